@@ -1,0 +1,48 @@
+// Package cli is the command line. Each command reads its flags, makes one
+// call and renders the result.
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+// app is what every command shares.
+type app struct {
+	ui *ui.UI
+}
+
+// Main runs the command that args name and returns the exit status.
+func Main(args []string) int {
+	a := &app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr)}
+	ctx, stop := cancelOnSignal(context.Background())
+	defer stop()
+	root := newRoot(a)
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	return a.exitStatus(ctx, cmd, err)
+}
+
+// Groups of commands in the help.
+const (
+	groupDaily  = "daily"
+	groupManage = "manage"
+)
+
+func newRoot(a *app) *cobra.Command {
+	root := group("sandbox", "A disposable computer for a coding agent")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.AddGroup(
+		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},
+		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
+	)
+	root.AddCommand(
+		newVersionCmd(a),
+	)
+	return root
+}

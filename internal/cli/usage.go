@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// usageError is a mistake in how a command was typed.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// between accepts from least to most arguments; a negative most means any number.
+func between(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return hint.With(usagef("too few arguments"), "usage: %s", cmd.UseLine())
+		case most >= 0 && len(args) > most:
+			return hint.With(usagef("unexpected argument %q", args[most]), "usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// group returns a command that only holds others. Unlike cobra's own, it
+// treats an unknown subcommand as wrong usage at every level.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:                        use,
+		Short:                      short,
+		Args:                       cobra.ArbitraryArgs,
+		SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			err := usagef("unknown command %q", args[0])
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return hint.With(err, "did you mean `%s %s`?", cmd.CommandPath(), near[0])
+			}
+			return err
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// jsonFlag adds --json, which everything that lists or reports has.
+func jsonFlag(cmd *cobra.Command, value *bool) {
+	cmd.Flags().BoolVar(value, "json", false, "print JSON")
+}
