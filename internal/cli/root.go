@@ -42,6 +42,7 @@ func newRoot(a *app) *cobra.Command {
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
 	)
 	root.AddCommand(
+		newTrustCmd(a),
 		newVersionCmd(a),
 	)
 	return root

@@ -1,0 +1,173 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// File is a project's sandbox.toml. A zero field was not set.
+//
+// A new key is a new field: parsing, suggestions and trust all follow the
+// tags. A key needs trust unless it is tagged `trust:"free"`.
+type File struct {
+	Path string `toml:"-"` // "" if the project has no file
+
+	Profile string    `toml:"profile" trust:"free"`
+	CPUs    int       `toml:"cpus" trust:"free"`
+	RAM     SizeValue `toml:"ram" trust:"free"`
+	Memory  Memory    `toml:"memory"`
+}
+
+// Memory is the [memory] table.
+type Memory struct {
+	Dir      string `toml:"dir"`      // the vault; see File.Resolve
+	Remote   string `toml:"remote"`   // s3://bucket/prefix, or a directory
+	Profile  string `toml:"profile"`  // of the AWS configuration
+	Endpoint string `toml:"endpoint"` // of an S3-compatible store
+}
+
+// SizeValue is a Size that is written as text, such as "2G".
+type SizeValue struct {
+	Size
+	err error // kept for parse, since the decoder does not always add the line
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (v *SizeValue) UnmarshalText(text []byte) error {
+	v.Size, v.err = ParseSize(string(text))
+	return nil
+}
+
+// Resolve returns the absolute form of a path that f names: "~/" is the user's
+// home, and a relative path starts at the project.
+func (f File) Resolve(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(f.Path), path)
+}
+
+// Load returns the settings of project, which may be "", provided that the
+// user trusts them.
+func Load(project string) (File, error) {
+	f, err := read(project)
+	if err == nil {
+		err = checkTrust(f)
+	}
+	if err != nil {
+		return File{}, err
+	}
+	return f, nil
+}
+
+const maxFileSize = MiB
+
+func read(project string) (File, error) {
+	if project == "" {
+		return File{}, nil
+	}
+	path := filepath.Join(project, FileName)
+	// A cloned repository can make this a link to a device that never ends.
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return File{}, nil
+	case err != nil:
+		return File{}, err
+	case !info.Mode().IsRegular() || info.Size() > int64(maxFileSize):
+		return File{}, hint.With(fmt.Errorf("%s is not a text file of at most %s", path, maxFileSize), "replace or remove it")
+	}
+	in, err := os.Open(path)
+	if err != nil {
+		return File{}, err
+	}
+	defer in.Close()
+	data, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	if err != nil {
+		return File{}, fmt.Errorf("reading %s: %w", path, err)
+	}
+	return parse(path, data)
+}
+
+func parse(path string, data []byte) (File, error) {
+	f := File{Path: path}
+	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&f)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		key := strings.Join(unknown.Errors[0].Key(), ".")
+		return f, hint.With(fmt.Errorf("%s:%d: unknown key %q", path, line, key), "the nearest known key is %q", nearestKey(key))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		cause := strings.TrimPrefix(bad.Error(), "toml: ")
+		if key := strings.Join(bad.Key(), "."); strings.HasPrefix(cause, "cannot ") && kindOf(key) != "" {
+			cause = key + " must be " + kindOf(key) // the library's wording names Go types
+		}
+		err = hint.WithDetail(fmt.Errorf("%s:%d: %s", path, line, cause), sourceLine(data, line))
+		return f, hint.With(err, `settings look like ram = "2G" or cpus = 2, one a line`)
+	}
+	if err != nil {
+		return f, hint.With(fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "toml: ")), "correct the file")
+	}
+	for _, s := range f.settings() {
+		if size, ok := reflect.TypeAssert[SizeValue](s.value); ok && size.err != nil {
+			return f, hint.With(fmt.Errorf("%s:%d: %w", path, lineOf(data, s.key), size.err), `write it as in %s = "2G"`, s.key)
+		}
+	}
+	switch {
+	case f.Profile != "" && f.Profile != "headless" && f.Profile != "desktop":
+		err = fmt.Errorf("%s:%d: unknown profile %q", path, lineOf(data, "profile"), f.Profile)
+		return f, hint.With(err, `use "headless" or "desktop"`)
+	case f.CPUs < 1 && lineOf(data, "cpus") > 0:
+		return f, hint.With(fmt.Errorf("%s:%d: cpus is %d", path, lineOf(data, "cpus"), f.CPUs), "use 1 or more")
+	}
+	return f, nil
+}
+
+func sourceLine(data []byte, line int) string {
+	if lines := strings.Split(string(data), "\n"); line >= 1 && line <= len(lines) {
+		return strings.TrimSpace(lines[line-1])
+	}
+	return ""
+}
+
+// lineOf returns the line of valid TOML that sets the dotted key, or 0.
+func lineOf(data []byte, key string) int {
+	var p unstable.Parser
+	p.Reset(data)
+	table := ""
+	for p.NextExpression() {
+		e := p.Expression()
+		var parts []string
+		line := 0
+		for it := e.Key(); it.Next(); {
+			parts = append(parts, string(it.Node().Data))
+			line = p.Shape(it.Node().Raw).Start.Line
+		}
+		if name := strings.Join(parts, "."); e.Kind != unstable.KeyValue {
+			table = name + "."
+		} else if strings.EqualFold(table+name, key) {
+			return line
+		}
+	}
+	return 0
+}

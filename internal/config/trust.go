@@ -1,0 +1,137 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// ErrUntrusted reports settings that the user has not agreed to. A cloned
+// repository or an agent can write sandbox.toml, so it is obeyed only as far
+// as it cannot do harm.
+var ErrUntrusted = errors.New("has settings that you have not trusted")
+
+// Change is a difference between the trusted settings and those in the file.
+// The values are JSON, and "" where the key is not set.
+type Change struct{ Key, Old, New string }
+
+func (c Change) String() string {
+	switch {
+	case c.Old == "":
+		return fmt.Sprintf("+ %s = %s", c.Key, c.New)
+	case c.New == "":
+		return fmt.Sprintf("- %s = %s", c.Key, c.Old)
+	default:
+		return fmt.Sprintf("~ %s = %s (was %s)", c.Key, c.New, c.Old)
+	}
+}
+
+const trustVersion = 1
+
+// trustRecord keeps values rather than a hash of the file, so that comments
+// and harmless keys can change freely and a refusal can show what is new.
+type trustRecord struct {
+	Version  int               `json:"version"`
+	Path     string            `json:"path"`
+	Settings map[string]string `json:"settings"`
+}
+
+// Trust records that the user agrees to the settings of project as they are
+// now. It returns them, and how they differ from those trusted before.
+func Trust(project string) (File, []Change, error) {
+	f, err := read(project)
+	if err != nil {
+		return File{}, nil, err
+	}
+	changes, err := untrusted(f)
+	if err != nil || len(changes) == 0 {
+		return f, nil, err
+	}
+	path, err := trustPath(f)
+	if err != nil {
+		return File{}, nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return File{}, nil, err
+	}
+	settings, err := f.guarded()
+	if err != nil {
+		return File{}, nil, err
+	}
+	return f, changes, durable.WriteJSON(path, trustRecord{trustVersion, f.Path, settings})
+}
+
+func checkTrust(f File) error {
+	changes, err := untrusted(f)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	var detail strings.Builder
+	for _, c := range changes {
+		fmt.Fprintln(&detail, c)
+	}
+	err = hint.WithDetail(fmt.Errorf("%s %w", f.Path, ErrUntrusted), detail.String())
+	return hint.With(err, "if you agree to them, run `sandbox trust`; in CI, pass --trust")
+}
+
+// untrusted counts a removed key as a change, since a key can be a protection.
+func untrusted(f File) ([]Change, error) {
+	if f.Path == "" {
+		return nil, nil
+	}
+	path, err := trustPath(f)
+	if err != nil {
+		return nil, err
+	}
+	old, err := durable.ReadJSON[trustRecord](path, trustVersion)
+	if errors.Is(err, durable.ErrNewer) {
+		return nil, err
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, hint.With(err, "remove it, then run `sandbox trust`")
+	}
+	now, err := f.guarded()
+	if err != nil {
+		return nil, err
+	}
+	keys := maps.Clone(now)
+	maps.Copy(keys, old.Settings)
+	var changes []Change
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		if old.Settings[key] != now[key] {
+			changes = append(changes, Change{key, old.Settings[key], now[key]})
+		}
+	}
+	return changes, nil
+}
+
+// guarded returns the settings of f that need trust.
+func (f File) guarded() (map[string]string, error) {
+	values := map[string]string{}
+	for _, s := range f.settings() {
+		if s.table || s.free || s.value.IsZero() {
+			continue
+		}
+		value, err := json.Marshal(s.value.Interface())
+		if err != nil {
+			return nil, err
+		}
+		values[s.key] = string(value)
+	}
+	return values, nil
+}
+
+func trustPath(f File) (string, error) {
+	home, err := Home()
+	return filepath.Join(home, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(f.Path)))), err
+}
