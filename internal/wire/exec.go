@@ -1,0 +1,149 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// InputWindow is how much input may be on its way to a command. The guest
+// buffers that much, so a signal never waits behind input that nobody reads.
+const InputWindow = 1 << 20
+
+// Command is what to run in the guest.
+type Command struct {
+	Args     Strings       `json:"args,omitempty"` // none means a login shell
+	Env      Strings       `json:"env,omitempty"`  // KEY=VALUE, over the defaults
+	Dir      String        `json:"dir,omitempty"`
+	User     string        `json:"user,omitempty"` // NAME or UID, with an optional :GROUP
+	Terminal *Terminal     `json:"terminal,omitempty"`
+	Timeout  time.Duration `json:"timeout,omitempty"`
+	// Detach replies once the command has started; its output goes to the console.
+	Detach bool `json:"detach,omitempty"`
+}
+
+// Terminal asks for a pseudo-terminal.
+type Terminal struct {
+	Type string     `json:"type"`
+	Size WindowSize `json:"size"`
+}
+
+// WindowSize is the size of a terminal.
+type WindowSize struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Status is as a shell gives it: 128+N for a signal, and 126 or 127 for a
+	// command that could not start.
+	Status   uint8 `json:"status"`
+	TimedOut bool  `json:"timed_out,omitempty"`
+	// Problem says what the command could not say itself.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Streams connects a command to its caller. Stdin and the channels may be nil.
+type Streams struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Signals go to the command's process group; SIGKILL ends its whole tree.
+	Signals <-chan syscall.Signal
+	Resizes <-chan WindowSize
+}
+
+// Run runs cmd to its end. If ctx ends or output cannot be written, it returns
+// that error, and the guest kills the command and all that it started.
+func Run(ctx context.Context, open Opener, cmd Command, streams Streams) (Exit, error) {
+	return Exec.Converse(ctx, open, cmd, func(s *Stream) (Exit, error) {
+		done := make(chan struct{})
+		defer close(done)
+		in := input{stream: s, credited: make(chan struct{}, 1), done: done}
+		if !cmd.Detach {
+			go in.send(streams.Stdin)
+			go sendControls(s, streams, done)
+		}
+		for {
+			kind, payload, err := s.Receive()
+			if err != nil {
+				return Exit{}, err
+			}
+			switch kind {
+			case Data:
+				_, err = streams.Stdout.Write(payload)
+			case Stderr:
+				_, err = streams.Stderr.Write(payload)
+			case Credit:
+				err = in.credit(payload)
+			default:
+				return Exec.decode(kind, payload)
+			}
+			if err != nil {
+				return Exit{}, err
+			}
+		}
+	})
+}
+
+func sendControls(s *Stream, streams Streams, done <-chan struct{}) {
+	for {
+		// A lost stream is noticed by the receiver.
+		select {
+		case sig := <-streams.Signals:
+			_ = SendJSON(s, Signal, int(sig))
+		case size := <-streams.Resizes:
+			_ = SendJSON(s, Resize, size)
+		case <-done:
+			return
+		}
+	}
+}
+
+// input sends standard input within InputWindow.
+type input struct {
+	stream   *Stream
+	inFlight atomic.Int64
+	credited chan struct{}
+	done     <-chan struct{}
+}
+
+// send treats a read error as the end of input: that is how a closed stdin or
+// the terminal of a background job shows.
+func (in *input) send(r io.Reader) {
+	frame := NewFrame(64 << 10)
+	for r != nil {
+		for in.inFlight.Load()+int64(len(frame)) > InputWindow {
+			select {
+			case <-in.credited:
+			case <-in.done:
+				return
+			}
+		}
+		n, err := r.Read(frame.Payload())
+		in.inFlight.Add(int64(n))
+		if n > 0 && in.stream.SendFrame(Data, frame, n) != nil {
+			return
+		}
+		if err != nil {
+			break
+		}
+	}
+	_ = in.stream.Send(End, nil)
+}
+
+func (in *input) credit(payload []byte) error {
+	var n uint32
+	if err := json.Unmarshal(payload, &n); err != nil {
+		return err
+	}
+	in.inFlight.Add(-int64(n))
+	select {
+	case in.credited <- struct{}{}:
+	default:
+	}
+	return nil
+}
