@@ -1,0 +1,122 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+
+	// reservedRAM is what commands must leave to the kernel and to this process.
+	reservedRAM = 64 << 20
+	// killPatience bounds the wait for killed processes, which can be stuck in the kernel.
+	killPatience = 10 * time.Second
+)
+
+// cgroup is the directory of a control group.
+type cgroup string
+
+// cgroups gives each command a control group. That is how its whole tree can
+// be killed, and why a fork bomb leaves processes and CPU time for the command
+// that comes to end it.
+type cgroups struct {
+	all     cgroup
+	maxPIDs string // for one command
+
+	mu   sync.Mutex
+	made int
+	used []cgroup // by commands that have ended, though maybe not their children
+}
+
+func newCgroups() (*cgroups, error) {
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return nil, err
+	}
+	text, err := os.ReadFile("/proc/sys/kernel/threads-max")
+	if err != nil {
+		return nil, err
+	}
+	threads, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, err
+	}
+	threads = min(threads, 32768) // the kernel's default pid_max
+	c := &cgroups{all: cgroupRoot + "/commands", maxPIDs: strconv.Itoa(threads / 4)}
+	return c, errors.Join(
+		cgroup(cgroupRoot).set("cgroup.subtree_control", "+cpu +memory +pids"),
+		os.Mkdir(string(c.all), 0o755),
+		c.all.set("cgroup.subtree_control", "+cpu +pids"),
+		c.all.set("pids.max", strconv.Itoa(threads*3/4)),
+		c.all.set("memory.max", strconv.FormatUint(system.Totalram*uint64(system.Unit)-reservedRAM, 10)),
+	)
+}
+
+// take returns an empty group. Making one costs as much as running a small
+// command, so they are used again.
+func (c *cgroups) take() (cgroup, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, g := range slices.Backward(c.used) {
+		if g.waitEmpty(0) {
+			c.used = slices.Delete(c.used, i, i+1)
+			return g, nil
+		}
+	}
+	c.made++
+	g := c.all + "/" + cgroup(strconv.Itoa(c.made))
+	if err := os.Mkdir(string(g), 0o755); err != nil {
+		return "", err
+	}
+	return g, g.set("pids.max", c.maxPIDs)
+}
+
+// release gives g back, and leaves its processes running.
+func (c *cgroups) release(g cgroup) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.used = append(c.used, g)
+}
+
+// destroy ends every process in g and removes it: some kernels kill whatever
+// is later born into a group that was once killed.
+func (g cgroup) destroy() {
+	g.kill()
+	g.waitEmpty(killPatience)
+	_ = unix.Rmdir(string(g))
+}
+
+func (g cgroup) kill() { _ = g.set("cgroup.kill", "1") }
+
+func (g cgroup) set(file, value string) error {
+	return os.WriteFile(string(g)+"/"+file, []byte(value), 0)
+}
+
+// waitEmpty reports whether g has no process left within the given time.
+func (g cgroup) waitEmpty(patience time.Duration) bool {
+	fd, err := unix.Open(string(g)+"/cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	events := make([]byte, 64)
+	for deadline := time.Now().Add(patience); ; {
+		if _, err := unix.Pread(fd, events, 0); err == nil && bytes.HasPrefix(events, []byte("populated 0")) {
+			return true
+		}
+		left := time.Until(deadline)
+		if left <= 0 {
+			return false
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLPRI}}, int(left.Milliseconds())+1)
+	}
+}

@@ -1,0 +1,57 @@
+package guest
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+)
+
+// children waits for every process that ends in the VM: PID 1 inherits all
+// orphans, so no other code here may call wait.
+type children struct {
+	mu      sync.Mutex
+	waiting map[int]chan<- syscall.WaitStatus
+	started chan struct{}
+}
+
+func reapChildren() *children {
+	c := &children{waiting: map[int]chan<- syscall.WaitStatus{}, started: make(chan struct{}, 1)}
+	go c.reap()
+	return c
+}
+
+func (c *children) reap() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			<-c.started
+		}
+		if err != nil {
+			continue
+		}
+		c.mu.Lock()
+		if ended, ok := c.waiting[pid]; ok {
+			delete(c.waiting, pid)
+			ended <- status
+		}
+		c.mu.Unlock()
+	}
+}
+
+// start starts a program, and returns its PID and where its status will arrive.
+func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (int, <-chan syscall.WaitStatus, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pid, err := syscall.ForkExec(path, args, attr)
+	if err != nil {
+		return 0, nil, err
+	}
+	ended := make(chan syscall.WaitStatus, 1)
+	c.waiting[pid] = ended
+	select {
+	case c.started <- struct{}{}:
+	default:
+	}
+	return pid, ended, nil
+}

@@ -1,0 +1,36 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/sandbox/sandbox/internal/archive"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+func put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
+	var opts archive.Options
+	if who, err := lookUp(wire.User); err == nil {
+		opts.Owner = &archive.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid)}
+	}
+	r := s.Reader()
+	if err := archive.Unpack(r, string(req.Name), absolute(string(req.Destination)), opts); err != nil {
+		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
+	}
+	_, err := io.Copy(io.Discard, r)
+	return wire.None{}, err
+}
+
+func get(s *wire.Stream, source wire.String) (wire.None, error) {
+	err := archive.Pack(s.Writer(), absolute(string(source)))
+	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		return wire.None{}, hint.With(fmt.Errorf("the sandbox has no %s", missing.Path), "a relative path starts at %s", wire.Workspace)
+	}
+	if err != nil {
+		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
+	}
+	return wire.None{}, s.Send(wire.End, nil)
+}

@@ -1,0 +1,121 @@
+// Package guest is what runs inside the VM, as PID 1.
+//
+// It boots in two stages. First it waits in the initramfs, knowing nothing of
+// any sandbox and having touched no drive. Then the host's Setup call tells it
+// who it is and what to mount.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// IsInit reports whether this process is the init of one of our VMs.
+func IsInit() bool { return os.Getpid() == 1 && os.Getenv(wire.LinkVariable) != "" }
+
+// Main runs the guest. It does not return.
+func Main() {
+	log.SetFlags(0)
+	log.SetPrefix("init: ")
+	log.Print(run())
+	// Exiting would bury the message under a kernel panic. A reboot ends the VMM.
+	_ = unix.IoctlSetInt(int(os.Stderr.Fd()), unix.TCSBRK, 1)
+	unix.Sync()
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
+	os.Exit(1)
+}
+
+// agent is the state that outlives any one session with the host.
+type agent struct {
+	children *children
+	groups   *cgroups
+	disk     *os.File // the writable filesystem; nil under a scratch root
+}
+
+func run() error {
+	if err := errors.Join(seal(), mountAll(kernelMounts), furnishDev(), loadModules()); err != nil {
+		return err
+	}
+	groups, err := newCgroups()
+	if err != nil {
+		return err
+	}
+	if err := raiseLoopback(); err != nil {
+		return err
+	}
+	accept, err := listen(os.Getenv(wire.LinkVariable))
+	if err != nil {
+		return err
+	}
+	a := &agent{children: reapChildren(), groups: groups}
+	services := wire.Mux{}
+	wire.Setup.Handle(services, a.setup)
+	wire.Clock.Handle(services, stepClock)
+	wire.Shutdown.Handle(services, a.shutdown)
+	wire.Exec.Handle(services, a.exec)
+	wire.Put.Handle(services, put)
+	wire.Get.Handle(services, get)
+	return wire.Serve(accept, services)
+}
+
+// seal keeps the guest's processes from ending or reading this one. The kernel
+// already shields PID 1 from SIGKILL and the OOM killer, but not from the
+// signals for which Go installs a handler. Those are caught rather than
+// ignored, because children would inherit the ignoring.
+func seal() error {
+	var signals []os.Signal
+	for sig := syscall.Signal(1); sig <= 64; sig++ {
+		if sig != syscall.SIGURG && sig != syscall.SIGCHLD {
+			signals = append(signals, sig)
+		}
+	}
+	signal.Notify(make(chan os.Signal, 1), signals...)
+	return errors.Join(
+		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
+		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20}),
+	)
+}
+
+func loadModules() error {
+	// Drives stay unprobed until Setup, so that it can be given any.
+	if err := os.WriteFile(virtioBus+"drivers_autoprobe", []byte("0"), 0); err != nil {
+		return err
+	}
+	modules, err := filepath.Glob(wire.ModuleDir + "/*")
+	if err != nil {
+		return err
+	}
+	for _, module := range modules {
+		f, err := os.Open(module)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(unix.FinitModule(int(f.Fd()), "", 0), f.Close()); err != nil {
+			return fmt.Errorf("load %s: %w", module, err)
+		}
+	}
+	return errors.Join(os.RemoveAll(wire.ModuleDir), probeAllButDrives())
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return os.NewSyscallError("raise lo", unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, lo))
+}

@@ -1,0 +1,159 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// process is a command that has started.
+type process struct {
+	pid   int
+	ended <-chan syscall.WaitStatus
+	group cgroup
+	*stdio
+}
+
+// startError is a command's own failure to start, which a shell reports with
+// status 126 or 127.
+type startError struct {
+	status  uint8
+	problem string
+}
+
+func (e startError) Error() string { return e.problem }
+
+func (a *agent) start(cmd wire.Command) (*process, error) {
+	who, err := lookUp(cmp.Or(cmd.User, wire.User))
+	if err != nil {
+		return nil, err
+	}
+	dir := absolute(string(cmd.Dir))
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or choose another with -w")
+	}
+	env := environment(who, cmd)
+	program, args := who.shell, []string{"-" + path.Base(who.shell)}
+	if len(cmd.Args) > 0 {
+		args = cmd.Args
+		if program, err = findProgram(args[0], env, dir); err != nil {
+			return nil, err
+		}
+	}
+
+	p := &process{}
+	if p.stdio, err = newStdio(cmd.Terminal, who); err != nil {
+		return nil, err
+	}
+	defer p.closeChildEnds()
+	if p.group, err = a.groups.take(); err == nil {
+		if err = a.spawn(p, program, args, &syscall.ProcAttr{Dir: dir, Env: env}, who); err != nil {
+			a.groups.release(p.group)
+		}
+	}
+	if err != nil {
+		p.close()
+		return nil, explain(err, args[0])
+	}
+	return p, nil
+}
+
+func (a *agent) spawn(p *process, program string, args []string, attr *syscall.ProcAttr, who account) error {
+	group, err := unix.Open(string(p.group), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("open cgroup", err)
+	}
+	defer unix.Close(group)
+	attr.Files = p.childEnds[:]
+	attr.Sys = &syscall.SysProcAttr{
+		Credential: &who.credential, Setsid: true, Setctty: p.isTerminal,
+		UseCgroupFD: true, CgroupFD: group,
+	}
+	p.pid, p.ended, err = a.children.start(program, args, attr)
+	if errors.Is(err, syscall.ENOEXEC) {
+		// As in a shell, a script needs no #! line.
+		p.pid, p.ended, err = a.children.start("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr)
+	}
+	return err
+}
+
+func explain(err error, name string) error {
+	errno, fromExec := err.(syscall.Errno) //nolint:errorlint // only ForkExec returns a bare Errno
+	switch {
+	case !fromExec:
+		return err
+	case errno == syscall.EAGAIN || errno == syscall.ENOMEM:
+		return hint.With(fmt.Errorf("the sandbox has no room for another process: %w", err), "restart it with `sandbox down`")
+	case errno == syscall.ENOENT:
+		return startError{127, fmt.Sprintf("%s: %v", name, err)}
+	default:
+		return startError{126, fmt.Sprintf("%s: %v", name, err)}
+	}
+}
+
+// absolute keeps a final "/" or "/.", which mean something to cp.
+func absolute(name string) string {
+	switch {
+	case name == "":
+		return wire.Workspace
+	case path.IsAbs(name):
+		return name
+	default:
+		return wire.Workspace + "/" + name
+	}
+}
+
+// environment owes nothing to init's own, nor to the host's.
+func environment(who account, cmd wire.Command) []string {
+	env := []string{
+		"PATH=" + path.Join(who.home, ".local/bin") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"HOME=" + who.home, "USER=" + who.name, "LOGNAME=" + who.name, "SHELL=" + who.shell, "LANG=C.UTF-8",
+	}
+	if cmd.Terminal != nil {
+		env = append(env, "TERM="+knownTerminal(cmd.Terminal.Type))
+	}
+	for _, entry := range cmd.Env {
+		key, _, _ := strings.Cut(entry, "=")
+		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
+		env = append(env, entry)
+	}
+	return env
+}
+
+// knownTerminal stands in for terminals that the image has no description of.
+func knownTerminal(name string) string {
+	for _, dir := range []string{"/etc/terminfo", "/usr/share/terminfo", "/lib/terminfo"} {
+		if name != "" && unix.Access(path.Join(dir, name[:1], name), unix.R_OK) == nil {
+			return name
+		}
+	}
+	return "xterm-256color"
+}
+
+func findProgram(name string, env []string, dir string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	at := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
+	for candidate := range strings.SplitSeq(strings.TrimPrefix(env[at], "PATH="), ":") {
+		if !path.IsAbs(candidate) {
+			candidate = path.Join(dir, candidate)
+		}
+		candidate = path.Join(candidate, name)
+		var stat unix.Stat_t
+		if unix.Stat(candidate, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0 {
+			return candidate, nil
+		}
+	}
+	return "", startError{127, name + ": command not found"}
+}

@@ -1,0 +1,173 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Where things are in the initramfs while the root is put together.
+const (
+	diskDir = "/disk"
+	newRoot = "/root"
+)
+
+// keptDirs sit on the disk outside the overlay, so that the system can be
+// swapped under them.
+var keptDirs = []string{"/home", wire.Workspace, "/memory"}
+
+type mount struct {
+	source, target, fstype string
+	flags                  uintptr
+	options                string
+}
+
+const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
+var kernelMounts = []mount{
+	{"proc", "/proc", "proc", inert, ""},
+	{"sysfs", "/sys", "sysfs", inert, ""},
+	{"cgroup2", cgroupRoot, "cgroup2", inert, ""},
+	{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=0755"},
+	{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=0620,ptmxmode=0666"},
+	{"shm", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
+	{"run", "/run", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=0755,size=20%"},
+	{"lock", "/run/lock", "tmpfs", inert, "mode=1777,size=5m"},
+}
+
+func mountAll(mounts []mount) error {
+	for _, m := range mounts {
+		if err := os.MkdirAll(m.target, 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount(m.source, m.target, m.fstype, m.flags, m.options); err != nil {
+			return fmt.Errorf("mount %s on %s: %w", m.source, m.target, err)
+		}
+	}
+	return nil
+}
+
+// mountRoot lays the writable disk over the layers and makes that the root.
+func (a *agent) mountRoot(layers int, scratch bool) error {
+	drives, err := probeDrives(1 + layers)
+	if err != nil {
+		return err
+	}
+	var lower []string
+	for i, drive := range drives[1:] {
+		dir := "/layer" + strconv.Itoa(i)
+		if err := mountAll([]mount{{drive, dir, "erofs", unix.MS_RDONLY, ""}}); err != nil {
+			return hint.With(err, "the image is damaged: run `sandbox doctor`")
+		}
+		lower = slices.Insert(lower, 0, dir)
+	}
+	if scratch {
+		err = mountAll([]mount{{"scratch", diskDir, "tmpfs", 0, "size=80%"}})
+	} else {
+		err = a.mountDisk(drives[0])
+	}
+	if err != nil {
+		return err
+	}
+	upper, work := diskDir+"/system/upper", diskDir+"/system/work"
+	if err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
+		return err
+	}
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)
+	if err := mountAll([]mount{{"overlay", newRoot, "overlay", unix.MS_NOATIME, options}}); err != nil {
+		return err
+	}
+	if scratch {
+		err = mountAll([]mount{{upper, wire.ScratchDir, "", unix.MS_BIND, ""}})
+	} else {
+		err = mountKeptDirs()
+	}
+	if err != nil {
+		return err
+	}
+	return switchRoot()
+}
+
+func (a *agent) mountDisk(drive string) (err error) {
+	// The disk is sparse: its inode tables already read as zeros, and discard
+	// gives the space of deleted files back to the host.
+	m := mount{drive, diskDir, "ext4", unix.MS_NOATIME, "discard,noinit_itable,no_prefetch_block_bitmaps"}
+	if err := mountAll([]mount{m}); err != nil {
+		return err
+	}
+	a.disk, err = os.Open(diskDir)
+	return err
+}
+
+func mountKeptDirs() error {
+	for _, dir := range keptDirs {
+		if _, err := os.Lstat(diskDir + dir); errors.Is(err, fs.ErrNotExist) {
+			if err := seed(dir); err != nil {
+				return err
+			}
+		}
+		if err := mountAll([]mount{{diskDir + dir, newRoot + dir, "", unix.MS_BIND, ""}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// seed starts a kept directory as a copy of the image's.
+func seed(dir string) error {
+	partial := diskDir + "/partial"
+	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(newRoot+dir, 0o755), os.CopyFS(partial, os.DirFS(newRoot+dir))); err != nil {
+		return err
+	}
+	err := fs.WalkDir(os.DirFS(newRoot+dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		stat := info.Sys().(*syscall.Stat_t)
+		if err := os.Lchown(partial+"/"+name, int(stat.Uid), int(stat.Gid)); err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return os.Chmod(partial+"/"+name, info.Mode())
+	})
+	if err != nil {
+		return err
+	}
+	return os.Rename(partial, diskDir+dir)
+}
+
+func switchRoot() error {
+	for _, dir := range []string{"/proc", "/sys", "/dev", "/run"} {
+		if err := mountAll([]mount{{dir, newRoot + dir, "", unix.MS_MOVE, ""}}); err != nil {
+			return err
+		}
+	}
+	if err := os.Chdir(newRoot); err != nil {
+		return err
+	}
+	return errors.Join(unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/"))
+}
+
+// furnishDev does the little that programs expect of udev.
+func furnishDev() error {
+	return errors.Join(
+		os.Symlink("/proc/self/fd", "/dev/fd"),
+		os.Symlink("fd/0", "/dev/stdin"),
+		os.Symlink("fd/1", "/dev/stdout"),
+		os.Symlink("fd/2", "/dev/stderr"),
+		os.Chmod("/dev/fuse", 0o666),
+	)
+}
