@@ -1,0 +1,125 @@
+// Package machine boots a VM around this binary and talks to the agent in it.
+// Sandboxes and image builders are both machines.
+package machine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// DefaultBootTimeout has room for many emulated boots at once on few cores.
+const DefaultBootTimeout = 2 * time.Minute
+
+// Config describes a machine.
+type Config struct {
+	// Spec lacks its Initrd, and may lack its Console.
+	vm.Spec
+	// Modules is the directory of the kernel modules that the agent loads.
+	Modules string
+	// Agent is the binary that becomes PID 1: by default, this one.
+	Agent string
+
+	Hostname string
+	// Scratch is as in wire.SetupRequest.
+	Scratch     bool
+	BootTimeout time.Duration
+}
+
+// Machine is a VM whose guest is ready for commands.
+type Machine struct {
+	vm.VM
+	session *wire.Session
+	console *tail
+}
+
+// Boot starts a machine. If that fails, nothing is left running and the error
+// carries the end of the console.
+func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
+	timeout := cmp.Or(c.BootTimeout, DefaultBootTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
+	defer cancel()
+
+	m := &Machine{console: &tail{next: c.Console}}
+	if err := m.boot(ctx, driver, c); err != nil {
+		if m.VM != nil {
+			m.Kill()
+		}
+		err = hint.WithDetail(fmt.Errorf("the guest did not boot: %w", err), m.console.String())
+		return nil, hint.With(err, "%s", cmp.Or(hint.Of(err), "run `sandbox doctor`"))
+	}
+	return m, nil
+}
+
+func (m *Machine) boot(ctx context.Context, driver vm.Driver, c Config) (err error) {
+	spec := c.Spec
+	spec.Console = m.console
+	if spec.Initrd, err = newInitrd(cmp.Or(c.Agent, "/proc/self/exe"), c.Modules); err != nil {
+		return err
+	}
+	defer spec.Initrd.Close()
+	// The VMM keeps the file open, and with it the memory.
+	defer func() { _ = spec.Initrd.Truncate(0) }()
+	if m.VM, err = driver.Start(ctx, spec); err != nil {
+		return err
+	}
+	if m.session, err = wire.Dial(ctx, m.Dial); err != nil {
+		return err
+	}
+	entropy := make([]byte, 32)
+	_, _ = rand.Read(entropy)
+	_, err = wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
+		Hostname: c.Hostname, Now: time.Now(), Entropy: entropy, Layers: len(spec.Layers), Scratch: c.Scratch,
+	})
+	return err
+}
+
+// Open returns a new stream to the agent. It is a wire.Opener.
+func (m *Machine) Open(ctx context.Context) (net.Conn, error) { return m.session.Open(ctx) }
+
+// Lost is closed when the agent can no longer be reached.
+func (m *Machine) Lost() <-chan struct{} { return m.session.Done() }
+
+// Kill pulls the plug.
+func (m *Machine) Kill() {
+	m.VM.Kill()
+	if m.session != nil {
+		_ = m.session.Close()
+	}
+}
+
+// Shutdown ends the guest's processes, flushes its disk and stops the VM. The
+// VM is gone even if it fails.
+func (m *Machine) Shutdown(ctx context.Context) error {
+	defer m.Kill()
+	_, err := wire.Shutdown.Call(ctx, m.Open, wire.None{})
+	return err
+}
+
+// Script runs a shell script as root, and fails with the end of its output.
+func (m *Machine) Script(ctx context.Context, script string, stdout io.Writer) error {
+	output := &tail{}
+	if stdout == nil {
+		stdout = output
+	}
+	cmd := wire.Command{Args: []string{"/bin/sh", "-ec", script}, User: "0", Dir: "/"}
+	exit, err := wire.Run(ctx, m.Open, cmd, wire.Streams{Stdout: stdout, Stderr: output})
+	switch {
+	case errors.Is(err, wire.ErrLost):
+		return hint.WithDetail(vm.ErrExited, m.console.String())
+	case err != nil:
+		return err
+	case exit.Status != 0:
+		return hint.WithDetail(fmt.Errorf("a script failed with status %d", exit.Status), output.String()+exit.Problem)
+	}
+	return nil
+}

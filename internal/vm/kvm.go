@@ -1,0 +1,68 @@
+package vm
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// KVMDevice is all that Firecracker needs of the host.
+const KVMDevice = "/dev/kvm"
+
+// ErrKVMDenied reports a host that lacks only the permission to use KVM.
+var ErrKVMDenied = errors.New("no permission to use " + KVMDevice)
+
+// CheckKVM returns nil if KVM can run our guests, and else the cause with its cure.
+func CheckKVM() error {
+	cpuinfo, err := os.Open("/proc/cpuinfo")
+	if err != nil {
+		return err
+	}
+	defer cpuinfo.Close()
+	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)
+	if err == nil {
+		_ = device.Close()
+	}
+	return diagnoseKVM(kvmModule(cpuinfo), err)
+}
+
+// kvmModule returns the module that drives the CPU's virtualisation, or "" if it has none.
+func kvmModule(cpuinfo io.Reader) string {
+	for lines := bufio.NewScanner(cpuinfo); lines.Scan(); {
+		switch flags := strings.Fields(lines.Text()); {
+		case len(flags) == 0 || flags[0] != "flags":
+		case slices.Contains(flags, "vmx"):
+			return "kvm_intel"
+		case slices.Contains(flags, "svm"):
+			return "kvm_amd"
+		default:
+			return ""
+		}
+	}
+	return ""
+}
+
+func diagnoseKVM(module string, opening error) error {
+	switch {
+	case module == "":
+		// Some cloud hosts offer a /dev/kvm all the same, on which no stock kernel boots.
+		return hint.With(errors.New("this CPU offers no virtualisation"),
+			"enable VT-x or AMD-V in the firmware, or nested virtualisation if this is a VM")
+	case errors.Is(opening, fs.ErrNotExist):
+		return hint.With(errors.New(KVMDevice+" is missing"),
+			"run `sudo modprobe %s`, or give a container `--device %s`", module, KVMDevice)
+	case errors.Is(opening, fs.ErrPermission):
+		return hint.With(ErrKVMDenied, "run `sudo usermod -aG kvm $USER`, then log in again")
+	case opening != nil:
+		return hint.With(fmt.Errorf("KVM is unusable: %w", opening),
+			"stop any other hypervisor, then run `sudo modprobe -r %[1]s && sudo modprobe %[1]s`", module)
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+// Package qemu drives QEMU's microvm machine under emulation, for hosts without
+// KVM. It runs the same kernel, drives and agent as Firecracker does, but QEMU's
+// emulator is not a security boundary.
+package qemu
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/sandbox/sandbox/internal/unixsock"
+	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// The files of Driver.Dir. Beside them lie the program's libraries.
+const (
+	Program = "qemu-system-x86_64"
+	Loader  = "ld-linux-x86-64.so.2"
+)
+
+// Firmware lists the ROMs that Driver.Dir must hold.
+var Firmware = []string{"qboot.rom", "pvh.bin", "linuxboot_dma.bin", "kvmvapic.bin"}
+
+const linkSocket = "link.sock"
+
+// Driver runs a QEMU that need not be installed.
+type Driver struct{ Dir string }
+
+type machine struct {
+	*vm.Process
+	monitor *monitor
+	link    string
+}
+
+// Start implements vm.Driver.
+func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
+	if err := spec.Prepare(); err != nil {
+		return nil, err
+	}
+	// QEMU inherits both its sockets, so there is nothing to poll for.
+	m := &machine{link: filepath.Join(spec.Dir, linkSocket)}
+	listener, err := unixsock.Listen(m.link)
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	link, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	defer link.Close()
+	ours, theirs, err := unixsock.Pair()
+	if err != nil {
+		return nil, err
+	}
+	m.Process, err = vm.Launch(ctx, spec, vm.Command{
+		Args:     d.args(spec),
+		Files:    []*os.File{theirs, link},
+		Programs: []string{d.Dir},
+		Devices:  []string{os.DevNull, "/dev/urandom"},
+	})
+	_ = theirs.Close()
+	if err != nil {
+		_ = ours.Close()
+		return nil, err
+	}
+	m.monitor = newMonitor(ours)
+	for _, command := range []string{"qmp_capabilities", "cont"} {
+		if err := m.monitor.run(ctx, command); err != nil {
+			m.Kill()
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func (d Driver) args(spec vm.Spec) []string {
+	args := []string{
+		filepath.Join(d.Dir, Loader), "--library-path", d.Dir, filepath.Join(d.Dir, Program), "-L", d.Dir,
+		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
+		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
+		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off",
+		"-accel", "tcg", "-bios", "qboot.rom",
+		// Emulated, `rep movsb` and five-level paging are slower than what they replace.
+		"-cpu", "max,erms=off,fsrm=off,la57=off",
+		"-smp", strconv.Itoa(spec.CPUs), "-m", fmt.Sprintf("%dM", spec.RAM>>20),
+		"-kernel", spec.Kernel, "-initrd", vm.InitrdPath,
+		// There is no speculation to mitigate in an emulator.
+		"-append", fmt.Sprintf("%s reboot=t mitigations=off tsc=reliable tsc_early_khz=%d %s=%s", vm.KernelArgs, tscKHz(), wire.LinkVariable, wire.LinkSerial),
+		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
+		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", vm.FirstExtraFD), "-mon", "chardev=monitor,mode=control",
+		"-chardev", fmt.Sprintf("socket,id=link,server=on,wait=off,fd=%d", vm.FirstExtraFD+1),
+		"-global", "virtio-mmio.force-legacy=false",
+		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,id=port,chardev=link",
+	}
+	for i := range spec.Drives() {
+		name, access := vm.DriveName(i), "readonly=on"
+		if i == 0 {
+			// By default QEMU would freeze the guest when the host's disk is full.
+			access = "discard=unmap,werror=report"
+		}
+		args = append(args,
+			"-drive", fmt.Sprintf("if=none,id=%s,file=%[1]s,format=raw,file.locking=off,%s", name, access),
+			"-device", "virtio-blk-device,drive="+name)
+	}
+	return args
+}
+
+// Dial waits for the guest to open its port: until then, what is sent is lost.
+func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
+	select {
+	case <-m.monitor.portOpen:
+		return unixsock.Dial(ctx, m.link)
+	case <-m.Done():
+		return nil, vm.ErrExited
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (m *machine) Pause(ctx context.Context) error  { return m.monitor.run(ctx, "stop") }
+func (m *machine) Resume(ctx context.Context) error { return m.monitor.run(ctx, "cont") }

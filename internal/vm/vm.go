@@ -1,0 +1,66 @@
+// Package vm is the contract between sandbox and a virtual machine monitor
+// (VMM), and what its drivers share. Package vmtest holds them to it.
+package vm
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+)
+
+// Driver starts VMs.
+type Driver interface {
+	// Start returns once the VM runs, which is before its guest can answer.
+	// The VM outlives ctx but not this process. Start waits until no other VM
+	// has spec.Disk, and leaves nothing running if it fails.
+	Start(ctx context.Context, spec Spec) (VM, error)
+}
+
+// Spec describes a VM. It has no network card.
+type Spec struct {
+	// Dir is the VMM's working directory, and the only one it may write to.
+	Dir string
+
+	Kernel string // an ELF file
+	// Initrd may be emptied once the guest has answered.
+	Initrd *os.File
+
+	CPUs int
+	RAM  int64 // bytes, in whole MiB
+
+	// Disk is the guest's first drive. What the guest flushes is durable, and
+	// what it discards is freed where the VMM can.
+	Disk string
+	// Layers are the further drives, in order. Not even the guest's kernel can
+	// change them.
+	Layers []string
+
+	// Console gets the guest's console and whatever the VMM has to say.
+	Console io.Writer
+}
+
+// VM is a running virtual machine.
+type VM interface {
+	// Dial connects to the guest's agent, waiting until it listens. The caller
+	// closes one connection before it dials the next. A connection may begin
+	// with stale bytes from the one before, and may be cut at any time.
+	Dial(ctx context.Context) (net.Conn, error)
+
+	// Pause and Resume stop and start the guest's CPUs, and maybe its clock.
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
+
+	// PID is the VMM's process.
+	PID() int
+	// Done is closed once the VMM has gone and all its output is written.
+	Done() <-chan struct{}
+	// Kill pulls the plug and waits for Done. It may be repeated.
+	Kill()
+}
+
+// KernelArgs is the part of the kernel's command line that suits every VMM.
+// A reboot or a panic ends the VMM. The rest skips work that only slows a boot.
+const KernelArgs = "console=ttyS0 quiet panic=-1 pci=off cryptomgr.notests no_timer_check " +
+	"i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd " +
+	"LD_LIBRARY_PATH=/lib"
