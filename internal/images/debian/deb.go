@@ -1,0 +1,61 @@
+package debian
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"pault.ag/go/debian/deb"
+)
+
+// Visitor gets each entry of an archive, with its name made absolute.
+type Visitor func(header *tar.Header, content io.Reader) error
+
+// Walk visits the files that the package at file installs.
+func Walk(file string, visit Visitor) error { return walk(file, "data.tar", visit) }
+
+func walk(file, member string, visit Visitor) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	ar, err := deb.LoadAr(f)
+	if err != nil {
+		return err
+	}
+	for {
+		entry, err := ar.Next()
+		if err != nil {
+			return fmt.Errorf("find %s: %w", member, err)
+		}
+		if strings.HasPrefix(entry.Name, member) {
+			return walkTar(entry, visit)
+		}
+	}
+}
+
+func walkTar(entry *deb.ArEntry, visit Visitor) error {
+	archive, closer, err := entry.Tarfile()
+	if err != nil {
+		return err
+	}
+	defer closer.Close()
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		header.Name = path.Clean("/" + header.Name)
+		if err := visit(header, archive); err != nil {
+			return err
+		}
+	}
+}

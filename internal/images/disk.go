@@ -1,0 +1,78 @@
+package images
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/sparse"
+)
+
+const blankFile = "ext4.packed"
+
+// The disk reads as zeros already, so no table or journal needs writing, and
+// with sparse_super2 it has two backups of its superblock rather than dozens.
+const formatScript = "mke2fs -q -t ext4 -b 4096 -m 1 -e remount-ro -O sparse_super2,^resize_inode -J size=64 " +
+	"-E assume_storage_prezeroed=1,nodiscard /dev/vda"
+
+// BlankDisk is an empty ext4 filesystem of the given size.
+func (l *Library) BlankDisk(size config.Size) store.Recipe {
+	build := func(ctx context.Context, out, scratch string) error {
+		image, err := l.Store.Ensure(ctx, l.Headless())
+		if err != nil {
+			return err
+		}
+		b, err := l.newBuilder(ctx, scratch)
+		if err != nil {
+			return err
+		}
+		_, finish := l.Progress(fmt.Sprintf("Formatting a blank %v disk", size), 0)
+		defer finish()
+		m, err := b.boot(ctx, image.Path(LayerFile), int64(size))
+		if err != nil {
+			return err
+		}
+		defer m.Kill()
+		if err := m.Script(ctx, formatScript, nil); err != nil {
+			return fmt.Errorf("format a disk: %w", err)
+		}
+		m.Kill()
+		return pack(b.disk(), filepath.Join(out, blankFile))
+	}
+	return store.Recipe{Name: "disk-" + size.String(), Revision: revision(formatScript), Plan: func(context.Context) (store.Plan, error) {
+		return store.Plan{Description: fmt.Sprintf("blank ext4, %v", size), Build: build}, nil
+	}}
+}
+
+func pack(disk, target string) error {
+	from, err := os.Open(disk)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(to)
+	return errors.Join(sparse.Pack(buffered, from), buffered.Flush(), to.Close())
+}
+
+// WriteDisk makes a sparse disk at path from the artifact of a BlankDisk.
+func WriteDisk(blank store.Artifact, path string) error {
+	from, err := os.Open(blank.Path(blankFile))
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(sparse.Unpack(to, from), to.Close())
+}

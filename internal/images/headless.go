@@ -1,0 +1,94 @@
+package images
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/images/rootfs"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+const (
+	// Headless names the default profile, and its artifact.
+	Headless = "headless"
+	// LayerFile is the EROFS image in a profile's artifact.
+	LayerFile = "root.erofs"
+)
+
+// headlessPackages come on top of those that Debian requires.
+var headlessPackages = []string{
+	"ca-certificates", "curl", "e2fsprogs", "git", "iproute2", "less", "make", "nano",
+	"procps", "python3", "ripgrep", "sudo", "vim-tiny", "xz-utils",
+}
+
+// omittedDirs hold what only takes up room. dpkg leaves them out later too.
+var omittedDirs = []string{"/usr/share/doc/", "/usr/share/info/", "/usr/share/lintian/", "/usr/share/locale/", "/usr/share/man/"}
+
+//go:embed headless.sh
+var headlessScript string
+
+// Headless is Debian with the tools that an agent reaches for first.
+func (l *Library) Headless() store.Recipe {
+	ingredients := slices.Concat(headlessPackages, omittedDirs, []string{headlessScript})
+	return store.Recipe{Name: Headless, Revision: revision(ingredients...), Plan: func(ctx context.Context) (store.Plan, error) {
+		index, err := l.packages(ctx)
+		if err != nil {
+			return store.Plan{}, err
+		}
+		packages, err := index.Resolve(append(index.Required(), headlessPackages...)...)
+		return store.Plan{
+			Source:      debian.Fingerprint(packages),
+			Description: fmt.Sprintf("Debian %s, %d packages", l.release.Version, len(packages)),
+			Build: func(ctx context.Context, out, scratch string) error {
+				return l.buildHeadless(ctx, packages, out, scratch)
+			},
+		}, err
+	}}
+}
+
+func (l *Library) buildHeadless(ctx context.Context, packages []debian.Package, out, scratch string) error {
+	tree, err := rootfs.New(scratch)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	unpacker := &debian.Unpacker{Tree: tree, Omit: isOmitted}
+	if err := l.pull(ctx, "Debian "+l.release.Version, packages, unpacker.Unpack); err != nil {
+		return err
+	}
+	if err := errors.Join(unpacker.Finish(), l.configureApt(tree)); err != nil {
+		return err
+	}
+	b, err := l.newBuilder(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	advance, finish := l.Progress("Setting up Debian in a builder VM", int64(len(packages)))
+	defer finish()
+	if err := b.install(ctx, tree, headlessScript, advance); err != nil {
+		return fmt.Errorf("build %s: %w", Headless, err)
+	}
+	return tree.WriteEROFS(ctx, filepath.Join(out, LayerFile))
+}
+
+func isOmitted(name string) bool {
+	return path.Base(name) != "copyright" && slices.ContainsFunc(omittedDirs, func(dir string) bool { return strings.HasPrefix(name, dir) })
+}
+
+func (l *Library) configureApt(tree *rootfs.Tree) error {
+	sources := fmt.Sprintf("Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: /usr/share/keyrings/debian-archive-keyring.pgp\n",
+		download.Redact(l.archive.Mirror), debian.Suite)
+	filters := "path-exclude=" + strings.Join(omittedDirs, "*\npath-exclude=") + "*\npath-include=/usr/share/doc/*/copyright\n"
+	return errors.Join(
+		tree.WriteFile("/etc/apt/sources.list.d/debian.sources", []byte(sources), 0o644),
+		tree.WriteFile("/etc/dpkg/dpkg.cfg.d/sandbox", []byte(filters), 0o644),
+	)
+}

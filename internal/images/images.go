@@ -1,0 +1,119 @@
+// Package images knows how to get all that a sandbox boots from: the kernel, the
+// root filesystem, a blank disk and the VMM. Each is pulled or built once, into
+// the store, and works offline from then on.
+package images
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/vm"
+)
+
+const parallelDownloads = 6
+
+// Progress announces slow work; see ui.UI.Task.
+type Progress func(title string, total int64) (advance func(steps int64), finish func())
+
+// Library makes recipes. It is for use by one goroutine.
+type Library struct {
+	Store    store.Store
+	Progress Progress
+	// Driver is asked for when a recipe needs a builder VM.
+	Driver func(context.Context) (vm.Driver, error)
+	// Agent is as in machine.Config.
+	Agent string
+
+	// What the mirror has said, once a recipe has had to ask.
+	archive debian.Archive
+	release debian.Release
+	index   *debian.Index
+}
+
+func (l *Library) downloads() download.Client {
+	return download.Client{Dir: l.Store.Downloads(), Backoff: 500 * time.Millisecond}
+}
+
+func (l *Library) packages(ctx context.Context) (*debian.Index, error) {
+	if l.index != nil {
+		return l.index, nil
+	}
+	if runtime.GOARCH != debian.Arch {
+		return nil, fmt.Errorf("there are no images for %s yet, only for %s", runtime.GOARCH, debian.Arch)
+	}
+	mirror, err := debian.Mirror(os.DirFS("/"))
+	if err != nil {
+		return nil, err
+	}
+	_, finish := l.Progress("Reading Debian's list of packages", 0)
+	defer finish()
+	l.archive = debian.Archive{Mirror: mirror, Keyring: debian.Keyring, Downloads: l.downloads()}
+	if l.release, err = l.archive.Release(ctx); err != nil {
+		return nil, err
+	}
+	l.index, err = l.archive.Index(ctx, l.release, func(int64) {})
+	return l.index, err
+}
+
+// pull downloads packages, and hands each to unpack as it arrives.
+func (l *Library) pull(ctx context.Context, what string, packages []debian.Package, unpack func(file string) error) error {
+	var size int64
+	for _, p := range packages {
+		size += p.Size
+	}
+	advance, finish := l.Progress(fmt.Sprintf("Pulling %s (%d MB)", what, size/1e6), 2*size)
+	defer finish()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelDownloads)
+	cores := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+	// The largest first, so that no core is left alone with one at the end.
+	for _, p := range slices.SortedFunc(slices.Values(packages), func(a, b debian.Package) int { return cmp.Compare(b.Size, a.Size) }) {
+		group.Go(func() error {
+			file, err := l.archive.Fetch(ctx, p, advance)
+			if err != nil {
+				return err
+			}
+			if err := cores.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer cores.Release(1)
+			defer advance(p.Size)
+			if err := unpack(file); err != nil {
+				return fmt.Errorf("unpack %s: %w", p.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// revision identifies a recipe by its ingredients.
+func revision(ingredients ...string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q", ingredients)))
+}
+
+func writeFile(path string, content io.Reader, mode os.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	return cmp.Or(err, f.Close())
+}

@@ -1,0 +1,125 @@
+package images
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"pault.ag/go/debian/deb"
+
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// Kernel names the kernel's artifact.
+const Kernel = "kernel"
+
+// The files of the kernel's artifact.
+const (
+	KernelFile = "vmlinux"
+	// BootModules are what the guest's init loads, named so that they sort in order.
+	BootModules = "boot"
+	// KVMModules, named likewise, let an emulated guest run VMs of its own.
+	KVMModules = "kvm"
+)
+
+var kernelModules = map[string][]string{
+	BootModules: {
+		"virtio_mmio", "virtio_blk", "virtio_balloon",
+		"vsock", "vmw_vsock_virtio_transport_common", "vmw_vsock_virtio_transport",
+		"libcrc32c", "erofs", "overlay",
+	},
+	KVMModules: {"irqbypass", "kvm", "kvm-amd"},
+}
+
+// Kernel is Debian's cloud kernel.
+func (l *Library) Kernel() store.Recipe {
+	return store.Recipe{Name: Kernel, Revision: revision("2", fmt.Sprint(kernelModules)), Plan: func(ctx context.Context) (store.Plan, error) {
+		index, err := l.packages(ctx)
+		if err != nil {
+			return store.Plan{}, err
+		}
+		meta, err := index.Package("linux-image-cloud-" + debian.Arch)
+		if err != nil {
+			return store.Plan{}, err
+		}
+		image, err := index.Package(meta.FirstNeed())
+		build := func(ctx context.Context, out, _ string) error {
+			return l.pull(ctx, "the kernel", []debian.Package{image}, func(file string) error { return unpackKernel(file, out) })
+		}
+		return store.Plan{Source: image.SHA256, Description: "Linux " + image.Version, Build: build}, err
+	}}
+}
+
+func unpackKernel(file, out string) error {
+	wanted := map[string]string{"vmlinuz": KernelFile}
+	for dir, modules := range kernelModules {
+		for i, module := range modules {
+			wanted[module+".ko.xz"] = filepath.Join(dir, fmt.Sprintf("%02d-%s.ko", i, module))
+		}
+	}
+	err := debian.Walk(file, func(header *tar.Header, content io.Reader) error {
+		name, decompress := path.Base(header.Name), unwrapModule
+		if strings.HasPrefix(header.Name, "/boot/vmlinuz-") {
+			name, decompress = "vmlinuz", unwrapBzImage
+		}
+		target, ok := wanted[name]
+		if !ok {
+			return nil
+		}
+		delete(wanted, name)
+		plain, err := decompress(content)
+		if err != nil {
+			return err
+		}
+		defer plain.Close()
+		return writeFile(filepath.Join(out, target), plain, 0o644)
+	})
+	if err == nil && len(wanted) > 0 {
+		err = fmt.Errorf("the package lacks %v", slices.Sorted(maps.Keys(wanted)))
+	}
+	return err
+}
+
+// unwrapBzImage returns the ELF kernel inside a bzImage, which is what
+// Firecracker boots, and which spares an emulated guest the decompression.
+func unwrapBzImage(r io.Reader) (io.ReadCloser, error) {
+	const setupSectorsAt, payloadAt, sizeTrailer = 0x1f1, 0x248, 4
+	image, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	if len(image) < payloadAt+8 {
+		return nil, errors.New("the kernel is not a bzImage")
+	}
+	start := (int(image[setupSectorsAt])+1)*512 + int(binary.LittleEndian.Uint32(image[payloadAt:]))
+	end := start + int(binary.LittleEndian.Uint32(image[payloadAt+4:])) - sizeTrailer
+	if start > end || end > len(image) {
+		return nil, errors.New("the kernel is not a bzImage")
+	}
+	return deb.DecompressorFor(".zst")(bytes.NewReader(image[start:end]))
+}
+
+// unwrapModule decompresses a module, and hides its type information and its
+// signature from the kernel: checking them takes longer than the rest of a boot's
+// work in user space, and the package's hash has vouched for the module already.
+func unwrapModule(r io.Reader) (io.ReadCloser, error) {
+	plain, err := deb.DecompressorFor(".xz")(r)
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	module, err := io.ReadAll(plain)
+	module = bytes.TrimSuffix(module, []byte("~Module signature appended~\n"))
+	module = bytes.ReplaceAll(module, []byte(".BTF\x00"), []byte(".btf\x00"))
+	return io.NopCloser(bytes.NewReader(module)), err
+}

@@ -1,0 +1,76 @@
+package rootfs
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/erofs/go-erofs"
+	"golang.org/x/sys/unix"
+)
+
+const xattrPrefix = "SCHILY.xattr."
+
+// WriteEROFS writes the tree as an image at path.
+func (t *Tree) WriteEROFS(ctx context.Context, path string) error {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	image := erofs.Create(f, erofs.WithTempDir(t.scratch))
+	err = t.root.walk("/", func(name string, n *node) error {
+		if err := n.write(image, name); err != nil {
+			return fmt.Errorf("add %s to the image: %w", name, err)
+		}
+		return context.Cause(ctx)
+	})
+	if err == nil {
+		err = image.Close()
+	}
+	return errors.Join(err, f.Close())
+}
+
+func (n *node) write(image *erofs.Writer, name string) (err error) {
+	h := &n.header
+	device := uint32(unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor)))
+	switch h.Typeflag {
+	case tar.TypeDir:
+		err = image.Mkdir(name, 0)
+	case tar.TypeReg:
+		err = writeFile(image, name, io.NewSectionReader(n.content, 0, h.Size))
+	case tar.TypeSymlink:
+		err = image.Symlink(h.Linkname, name)
+	case tar.TypeChar:
+		err = image.Mknod(name, unix.S_IFCHR, device)
+	case tar.TypeBlock:
+		err = image.Mknod(name, unix.S_IFBLK, device)
+	case tar.TypeFifo:
+		err = image.Mknod(name, unix.S_IFIFO, 0)
+	default:
+		err = fmt.Errorf("unknown kind of file %q", h.Typeflag)
+	}
+	if err != nil {
+		return err
+	}
+	for key, value := range h.PAXRecords {
+		if attr, ok := strings.CutPrefix(key, xattrPrefix); ok {
+			err = errors.Join(err, image.Setxattr(name, attr, value))
+		}
+	}
+	return errors.Join(err, image.Chmod(name, h.FileInfo().Mode()), image.Chown(name, h.Uid, h.Gid), image.Chtimes(name, h.ModTime, h.ModTime))
+}
+
+func writeFile(image *erofs.Writer, name string, content io.Reader) error {
+	f, err := image.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = f.ReadFrom(content)
+	return errors.Join(err, f.Close())
+}

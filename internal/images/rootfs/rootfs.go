@@ -1,0 +1,217 @@
+// Package rootfs assembles a root filesystem from tar entries and writes it as
+// EROFS. Nothing is unpacked on the host, so owners, devices and setuid bits
+// need no root, and a hostile name has no file to reach.
+package rootfs
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// What an archive can make a tree hold.
+const (
+	maxEntries = 1 << 20
+	maxBytes   = 32 << 30
+	maxName    = 4096
+)
+
+// Tree is a filesystem in the making. Entries may be added concurrently.
+type Tree struct {
+	scratch string
+	spool   *os.File // the contents of all files
+	spooled atomic.Int64
+	entries atomic.Int64
+
+	mu   sync.Mutex
+	root *node
+}
+
+type node struct {
+	header   tar.Header
+	content  *io.SectionReader
+	children map[string]*node
+}
+
+func newDir() *node {
+	return &node{header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}, children: map[string]*node{}}
+}
+
+// New returns an empty tree that keeps its contents in the directory scratch.
+func New(scratch string) (*Tree, error) {
+	spool, err := os.CreateTemp(scratch, "spool")
+	if err != nil {
+		return nil, err
+	}
+	return &Tree{scratch: scratch, spool: spool, root: newDir()}, nil
+}
+
+// Close frees the tree's contents.
+func (t *Tree) Close() error { return errors.Join(t.spool.Close(), os.Remove(t.spool.Name())) }
+
+// Add adds an entry, in place of any by that name. Directories merge.
+func (t *Tree) Add(header *tar.Header, content io.Reader) error {
+	if t.entries.Add(1) > maxEntries || len(header.Name) > maxName || len(header.Linkname) > maxName {
+		return fmt.Errorf("an image is limited to %d files, with names of up to %d bytes", maxEntries, maxName)
+	}
+	n := &node{header: *header}
+	if header.Typeflag == tar.TypeReg {
+		if header.Size > maxBytes-t.spooled.Load() {
+			return fmt.Errorf("an image is limited to %d GiB", maxBytes>>30)
+		}
+		offset := t.spooled.Add(header.Size) - header.Size
+		if _, err := io.CopyN(io.NewOffsetWriter(t.spool, offset), content, header.Size); err != nil {
+			return err
+		}
+		n.content = io.NewSectionReader(t.spool, offset, header.Size)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	parent, name, err := t.parent(header.Name)
+	if err != nil {
+		return err
+	}
+	switch old := parent.children[name]; {
+	case name == "":
+		return nil // the root keeps its own mode
+	case header.Typeflag == tar.TypeLink:
+		// The EROFS writer has no hard links, so each name gets a copy.
+		if n = t.find(header.Linkname); n == nil || n.children != nil {
+			return fmt.Errorf("%s is a hard link to %s, which is not a file", header.Name, header.Linkname)
+		}
+	case header.Typeflag == tar.TypeDir && old != nil && old.children != nil:
+		n.children = old.children
+	case header.Typeflag == tar.TypeDir:
+		n.children = map[string]*node{}
+	}
+	parent.children[name] = n
+	return nil
+}
+
+// WriteFile adds a file that root owns.
+func (t *Tree) WriteFile(name string, data []byte, mode int64) error {
+	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: int64(len(data)), Mode: mode, ModTime: time.Now()}
+	return t.Add(header, bytes.NewReader(data))
+}
+
+// Open returns the content of a file, following links within the tree.
+func (t *Tree) Open(name string) (*io.SectionReader, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for range 16 {
+		n := t.find(name)
+		switch {
+		case n != nil && n.content != nil:
+			return io.NewSectionReader(n.content, 0, n.content.Size()), nil
+		case n != nil && path.IsAbs(n.header.Linkname):
+			name = n.header.Linkname
+		case n != nil && n.header.Typeflag == tar.TypeSymlink:
+			name = path.Join(path.Dir(name), n.header.Linkname)
+		}
+	}
+	return nil, &os.PathError{Op: "open", Path: name, Err: os.ErrNotExist}
+}
+
+// Files returns the names of the regular files, in order.
+func (t *Tree) Files() (names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.root.walk("/", func(name string, n *node) error {
+		if n.content != nil {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
+}
+
+// Overlay applies a tar of an overlay's upper directory, with its deletions.
+func (t *Tree) Overlay(r io.Reader) error {
+	const overlayAttr = xattrPrefix + "trusted.overlay."
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		whiteout := header.Typeflag == tar.TypeChar && header.Devmajor == 0 && header.Devminor == 0
+		// Whiteouts are hard links to one another, and tar may say so.
+		whiteout = whiteout || header.Typeflag == tar.TypeLink && !t.has(header.Linkname)
+		if whiteout || header.PAXRecords[overlayAttr+"opaque"] == "y" {
+			t.remove(header.Name)
+		}
+		maps.DeleteFunc(header.PAXRecords, func(key, _ string) bool { return strings.HasPrefix(key, overlayAttr) })
+		if !whiteout {
+			if err := t.Add(header, archive); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (t *Tree) has(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.find(name) != nil
+}
+
+func (t *Tree) remove(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dir, base := path.Split(path.Clean("/" + name))
+	if parent := t.find(dir); parent != nil {
+		delete(parent.children, base)
+	}
+}
+
+func components(name string) []string { return strings.Split(path.Clean("/" + name)[1:], "/") }
+
+func (t *Tree) find(name string) *node {
+	n := t.root
+	for _, part := range components(name) {
+		if n != nil && part != "" {
+			n = n.children[part]
+		}
+	}
+	return n
+}
+
+// parent returns the directory that holds name, which it makes if need be.
+func (t *Tree) parent(name string) (*node, string, error) {
+	parts, dir := components(name), t.root
+	for _, part := range parts[:len(parts)-1] {
+		if dir.children[part] == nil {
+			dir.children[part] = newDir()
+		}
+		if dir = dir.children[part]; dir.children == nil {
+			return nil, "", fmt.Errorf("%s lies below %s, which is not a directory", name, part)
+		}
+	}
+	return dir, parts[len(parts)-1], nil
+}
+
+func (n *node) walk(dir string, visit func(name string, n *node) error) error {
+	for _, base := range slices.Sorted(maps.Keys(n.children)) {
+		name, child := path.Join(dir, base), n.children[base]
+		if err := visit(name, child); err != nil {
+			return err
+		}
+		if err := child.walk(name, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
