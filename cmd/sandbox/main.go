@@ -6,8 +6,17 @@ import (
 	"os"
 
 	"github.com/sandbox/sandbox/internal/cli"
+	"github.com/sandbox/sandbox/internal/guest"
+	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 func main() {
-	os.Exit(cli.Main(os.Args[1:]))
+	switch {
+	case guest.IsInit():
+		guest.Main()
+	case os.Args[0] == sandbox.SupervisorName && len(os.Args) == 2:
+		os.Exit(sandbox.Supervise(os.Args[1]))
+	default:
+		os.Exit(cli.Main(os.Args[1:]))
+	}
 }

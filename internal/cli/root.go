@@ -13,7 +13,8 @@ import (
 
 // app is what every command shares.
 type app struct {
-	ui *ui.UI
+	ui   *ui.UI
+	name string // of -n
 }
 
 // Main runs the command that args name and returns the exit status.
@@ -35,6 +36,7 @@ const (
 
 func newRoot(a *app) *cobra.Command {
 	root := group("sandbox", "A disposable computer for a coding agent")
+	cobra.EnableCommandSorting = false
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddGroup(
@@ -42,6 +44,8 @@ func newRoot(a *app) *cobra.Command {
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
 	)
 	root.AddCommand(
+		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
+		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newTrustCmd(a),
 		newVersionCmd(a),
 	)

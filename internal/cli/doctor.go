@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/doctor"
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+func newDoctorCmd(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check KVM, disk space and images, and say what to do",
+		Long:    "Check KVM, disk space and images, and say what to do about each problem.\nThe exit status is 1 if one of them keeps sandboxes from working.",
+		GroupID: groupManage,
+		Example: "  sandbox doctor",
+		Args:    between(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			m, err := a.manager()
+			if err != nil {
+				return err
+			}
+			findings := doctor.Examine(cmd.Context(), m.Home, m.Store)
+			if asJSON {
+				err = ui.JSON(a.ui, findings)
+			} else {
+				a.ui.Table(nil, findingRows(findings))
+			}
+			if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Failure }) {
+				return exitError(exitFailure)
+			}
+			return err
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func findingRows(findings []doctor.Finding) (rows [][]ui.Cell) {
+	tones := map[doctor.Verdict]ui.Tone{doctor.OK: ui.Good, doctor.Warning: ui.Caution, doctor.Failure: ui.Bad}
+	for _, f := range findings {
+		rows = append(rows, []ui.Cell{{Text: string(f.Verdict), Tone: tones[f.Verdict]}, {Text: f.Check}, {Text: f.Detail}})
+		if f.Cure != "" {
+			rows = append(rows, ui.Row("", "", "→ "+f.Cure))
+		}
+	}
+	return rows
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+func newDownCmd(a *app) *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "down [NAME...]",
+		Short:   "Stop sandboxes; their disks stay",
+		GroupID: groupDaily,
+		Example: "  sandbox down\n  sandbox down --all",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if all && (len(args) > 0 || a.name != "") {
+				return usagef("--all cannot be combined with a name")
+			}
+			m, targets, err := a.targets(args)
+			if err != nil {
+				return err
+			}
+			if all {
+				targets = nil
+				for _, name := range m.Names() {
+					targets = append(targets, sandbox.Target{Name: name})
+				}
+			}
+			return a.each(targets, false, func(name string) error {
+				wasUp, err := m.Down(cmd.Context(), name)
+				switch {
+				case err != nil:
+				case wasUp:
+					a.ui.Notef("%s is down.", name)
+				case !all:
+					a.ui.Notef("%s is already down.", name)
+				}
+				return err
+			})
+		},
+	}
+	a.nameFlag(cmd, -1)
+	cmd.Flags().BoolVar(&all, "all", false, "stop every sandbox")
+	return cmd
+}
+
+func newRmCmd(a *app) *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:     "rm [NAME...]",
+		Short:   "Delete sandboxes and everything in them",
+		GroupID: groupManage,
+		Example: "  sandbox rm big\n  sandbox rm -f build-1 build-2",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, targets, err := a.targets(args)
+			if err != nil {
+				return err
+			}
+			if t := targets[0]; !t.Named && t.Project == "" {
+				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
+			}
+			return a.each(targets, force, func(name string) error {
+				removal, err := m.Remove(cmd.Context(), name)
+				if err == nil {
+					a.ui.Notef("Removed %s and its disk (%s).", name, ui.Bytes(removal.Freed))
+				}
+				return err
+			})
+		},
+	}
+	a.nameFlag(cmd, -1)
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not fail if there is no such sandbox")
+	return cmd
+}
+
+// each acts on all the targets at once, whether or not some fail. A missing
+// sandbox is a failure only if it was asked for by name.
+func (a *app) each(targets []sandbox.Target, missingOK bool, act func(name string) error) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, t := range targets {
+		group.Go(func() error {
+			switch err := act(t.Name); {
+			case errors.Is(err, sandbox.ErrNotFound) && (missingOK || !t.Named):
+				a.ui.Notef("There is no sandbox named %s.", t.Name)
+			case err != nil && len(targets) > 1:
+				a.ui.Error(err)
+				return exitError(exitFailure)
+			default:
+				return err
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}

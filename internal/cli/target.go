@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/sandbox"
+)
+
+func (a *app) manager() (*sandbox.Manager, error) {
+	home, err := config.Home()
+	if err != nil {
+		return nil, err
+	}
+	cache, err := config.Cache()
+	waiting := func(why string) { a.ui.Notef("%s", why) }
+	return &sandbox.Manager{Home: home, Store: store.Store{Dir: cache, Waiting: waiting}, Report: a.ui}, err
+}
+
+// nameFlag adds -n to a command that acts on a sandbox, and completes names
+// for it and for as many arguments as the command takes; -1 is any number.
+func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
+	cmd.Flags().StringVarP(&a.name, "name", "n", "", "the sandbox (default: $SANDBOX_NAME, else the project's own)")
+	_ = cmd.RegisterFlagCompletionFunc("name", func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		return a.completeNames(cmd, nil, prefix)
+	})
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if arguments >= 0 && len(args) >= arguments {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return a.completeNames(cmd, args, prefix)
+	}
+}
+
+func (a *app) completeNames(cmd *cobra.Command, given []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+	m, err := a.manager()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	for _, s := range m.List(cmd.Context()) {
+		if strings.HasPrefix(s.Name, prefix) && !slices.Contains(given, s.Name) {
+			names = append(names, cobra.CompletionWithDesc(s.Name, string(s.State)))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// target returns the sandbox that a command with at most one NAME means.
+func (a *app) target(args []string) (*sandbox.Manager, sandbox.Target, error) {
+	m, targets, err := a.targets(args)
+	if err != nil {
+		return nil, sandbox.Target{}, err
+	}
+	return m, targets[0], nil
+}
+
+// targets returns the sandboxes named by args, or the one that is meant if there are none.
+func (a *app) targets(args []string) (*sandbox.Manager, []sandbox.Target, error) {
+	m, err := a.manager()
+	if err != nil {
+		return nil, nil, err
+	}
+	project, err := config.FindProject(".")
+	if err != nil {
+		return nil, nil, err
+	}
+	// An empty variable in a script must not come to mean some other sandbox.
+	if slices.Contains(args, "") {
+		return nil, nil, usageError{sandbox.CheckName("")}
+	}
+	if len(args) == 0 {
+		args = []string{cmp.Or(a.name, os.Getenv("SANDBOX_NAME"))}
+	}
+	targets := make([]sandbox.Target, len(args))
+	for i, name := range args {
+		if targets[i], err = m.Target(name, project); err != nil {
+			return nil, nil, usageError{err}
+		}
+	}
+	return m, targets, nil
+}

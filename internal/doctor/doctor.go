@@ -1,0 +1,142 @@
+// Package doctor checks that a host can run sandboxes, and names the cure for
+// whatever it finds. It changes nothing and uses no network.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/ui"
+	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/vm/firecracker"
+)
+
+// Verdict is the outcome of a check.
+type Verdict string
+
+// The verdicts: a warning leaves sandboxes working, and a failure does not.
+const (
+	OK      Verdict = "ok"
+	Warning Verdict = "warning"
+	Failure Verdict = "failure"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Check   string  `json:"check"`
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail"`
+	Cure    string  `json:"cure,omitempty"`
+}
+
+// A first pull needs about comfortableSpace while it works.
+const (
+	leastSpace       = 64 << 20
+	comfortableSpace = 2 << 30
+)
+
+// Examine runs every check.
+func Examine(ctx context.Context, home string, cache store.Store) []Finding {
+	findings := []Finding{
+		kvm(), installedFirecracker(ctx), landlock(),
+		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(),
+	}
+	return append(findings, artifacts(cache)...)
+}
+
+func failed(check string, err error) Finding {
+	return Finding{check, Failure, err.Error(), hint.Of(err)}
+}
+
+func kvm() Finding {
+	switch err := vm.CheckKVM(); {
+	case err == nil:
+		return Finding{"kvm", OK, vm.KVMDevice + " is usable", ""}
+	case errors.Is(err, vm.ErrKVMDenied):
+		return failed("kvm", err)
+	default:
+		return Finding{"kvm", Warning, err.Error() + "; QEMU will emulate, which is not a security boundary", hint.Of(err)}
+	}
+}
+
+func installedFirecracker(ctx context.Context) Finding {
+	program, err := firecracker.Installed(ctx)
+	if err != nil {
+		return failed("vmm", err)
+	}
+	return Finding{"vmm", OK, "Firecracker is " + cmp.Or(program, "pulled when it is needed"), ""}
+}
+
+func landlock() Finding {
+	if version := vm.LandlockVersion(); version > 0 {
+		return Finding{"landlock", OK, fmt.Sprintf("version %d confines each VMM to its own files", version), ""}
+	}
+	return Finding{"landlock", Warning, "this kernel has none, so a VMM can open any file that you can",
+		"run Linux 5.13 or later, with landlock in the kernel's lsm= list"}
+}
+
+func space(check, dir, variable string) Finding {
+	existing := dir
+	for unix.Access(existing, unix.F_OK) != nil && existing != "/" {
+		existing = filepath.Dir(existing)
+	}
+	var stat unix.Statfs_t
+	if err := cmp.Or(unix.Access(existing, unix.W_OK|unix.X_OK), unix.Statfs(existing, &stat)); err != nil {
+		return Finding{check, Failure, fmt.Sprintf("cannot write to %s: %v", existing, err), "set " + variable + " to a directory of yours"}
+	}
+	if stat.Flags&unix.ST_NOEXEC != 0 {
+		return Finding{check, Failure, dir + " is mounted noexec, so no VMM can run from it", "set " + variable + " to a directory on another filesystem"}
+	}
+	free := int64(stat.Bavail) * stat.Bsize
+	f := Finding{check, OK, fmt.Sprintf("%s free in %s", ui.Bytes(free), dir), ""}
+	if free < comfortableSpace {
+		f.Verdict, f.Cure = Warning, "run `sandbox prune`, remove sandboxes that you no longer need, or set "+variable
+	}
+	if free < leastSpace {
+		f.Verdict = Failure
+	}
+	return f
+}
+
+func mirror() Finding {
+	address, err := debian.Mirror(os.DirFS("/"))
+	if err != nil {
+		return failed("mirror", err)
+	}
+	return Finding{"mirror", OK, download.Redact(address), ""}
+}
+
+func artifacts(cache store.Store) (findings []Finding) {
+	names, err := cache.Names()
+	if err != nil {
+		return []Finding{failed("images", err)}
+	}
+	for _, name := range names {
+		a, err := cache.Current(name)
+		if err == nil {
+			err = a.Verify()
+		}
+		if err != nil {
+			cure := cmp.Or(hint.Of(err), fmt.Sprintf("run `sandbox image rm %s`, and it is pulled again when needed", name))
+			findings = append(findings, Finding{name, Failure, err.Error(), cure})
+		} else {
+			findings = append(findings, Finding{name, OK, a.Description + ", verified", ""})
+		}
+	}
+	if _, err := cache.Current(images.Headless); errors.Is(err, fs.ErrNotExist) {
+		findings = append(findings, Finding{"images", Warning, "not pulled yet, so the first start needs the network", "run `sandbox image pull`"})
+	}
+	return findings
+}

@@ -1,0 +1,86 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/unixsock"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// State is whether a sandbox runs.
+type State string
+
+// The states of a sandbox.
+const (
+	Running State = "running"
+	Stopped State = "stopped"
+	// Unresponsive is a supervisor that is there but does not answer.
+	Unresponsive State = "unresponsive"
+	// Unreadable is a sandbox whose record is damaged, or of a later release.
+	Unreadable State = "unreadable"
+)
+
+// probePatience is long for a process that only has to say that it is there.
+const probePatience = 5 * time.Second
+
+// dial connects to the supervisor. It is a wire.Opener.
+func (d dir) dial(ctx context.Context) (net.Conn, error) { return unixsock.Dial(ctx, d.socket()) }
+
+func (d dir) probe(ctx context.Context) (State, process) {
+	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	switch p, err := statusService.Call(ctx, d.dial, wire.None{}); {
+	case err == nil:
+		return Running, p
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, wire.ErrLost):
+		return Stopped, process{}
+	default:
+		return Unresponsive, process{}
+	}
+}
+
+// Connect returns the way to a sandbox's guest, and brings it up if need be.
+func (m *Manager) Connect(ctx context.Context, t *Target, opts UpOptions) (wire.Opener, error) {
+	conn, err := m.dir(t.Name).dial(ctx)
+	if err != nil {
+		opts.asIs = true
+		if _, err := m.Up(ctx, t, opts); err != nil {
+			return nil, err
+		}
+		return m.dir(t.Name).dial, nil
+	}
+	first := make(chan net.Conn, 1)
+	first <- conn
+	return func(ctx context.Context) (net.Conn, error) {
+		select {
+		case conn := <-first:
+			return conn, nil
+		default:
+			return m.dir(t.Name).dial(ctx)
+		}
+	}, nil
+}
+
+// DiskIsFull reports whether the host has run out of room for sandboxes, which
+// their guests see only as I/O errors.
+func (m *Manager) DiskIsFull() bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(m.root(), &stat) == nil && stat.Bavail*uint64(stat.Bsize) < 4<<20
+}
+
+// isRunning also covers a supervisor that is starting or stopping.
+func (d dir) isRunning() bool {
+	lock, err := flock.Try(d.runLock(), flock.Shared)
+	if err == nil {
+		_ = lock.Close()
+	}
+	return errors.Is(err, flock.ErrHeld)
+}

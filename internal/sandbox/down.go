@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// Down stops a sandbox and keeps its disk. It reports whether it was running.
+func (m *Manager) Down(ctx context.Context, name string) (bool, error) {
+	lock, err := m.lockExisting(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	defer lock.release()
+	state, _ := m.dir(name).probe(ctx)
+	return state != Stopped, m.stop(ctx, name, stopRequest{})
+}
+
+// Remove stops a sandbox and deletes it.
+func (m *Manager) Remove(ctx context.Context, name string) (store.Removal, error) {
+	m.sweep()
+	lock, err := m.lockExisting(ctx, name)
+	if err != nil {
+		return store.Removal{}, err
+	}
+	defer lock.release()
+	if err := m.stop(ctx, name, stopRequest{Discard: true}); err != nil {
+		return store.Removal{}, err
+	}
+	removal, err := m.dir(name).discard()
+	if errors.Is(err, fs.ErrNotExist) {
+		return store.Removal{What: name}, nil // a throwaway removes itself
+	}
+	return removal, err
+}
+
+func (m *Manager) lockExisting(ctx context.Context, name string) (nameLock, error) {
+	lock, err := m.lock(ctx, name)
+	if err == nil && !m.exists(name) {
+		lock.release()
+		err = m.notFound(name)
+	}
+	return lock, err
+}
+
+// stop returns once nothing of the sandbox runs. The caller has its name lock.
+func (m *Manager) stop(ctx context.Context, name string, req stopRequest) error {
+	d := m.dir(name)
+	var reply stopReply
+	switch state, _ := d.probe(ctx); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case state == Running:
+		var err error
+		if reply, err = stopService.Call(ctx, d.dial, req); err != nil && ctx.Err() == nil {
+			reply.Unclean = "its supervisor died"
+		}
+	case state == Unresponsive:
+		reply.Unclean = "its supervisor did not answer"
+		if err := d.killSupervisor(ctx); err != nil {
+			return err
+		}
+	}
+	if reply.Unclean != "" && !req.Discard {
+		m.Report.Warnf("%s did not shut down cleanly (%s); what it had not yet written to disk is lost", name, reply.Unclean)
+	}
+	// The VMM holds the second until it has really gone.
+	for _, path := range []string{d.runLock(), d.disk()} {
+		if !exists(path) {
+			continue
+		}
+		lock, err := flock.Wait(ctx, path, flock.Exclusive, nil)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		_ = lock.Close()
+	}
+	return nil
+}
+
+// killSupervisor asks the kernel who is listening on the sandbox's socket now.
+func (d dir) killSupervisor(ctx context.Context) error {
+	conn, err := d.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	socket, err := conn.(*net.UnixConn).File()
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	peer, err := unix.GetsockoptUcred(int(socket.Fd()), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return err
+	}
+	if peer.Pid <= 0 {
+		return errors.New("the supervisor does not answer, and is in another PID namespace")
+	}
+	return syscall.Kill(int(peer.Pid), syscall.SIGKILL)
+}

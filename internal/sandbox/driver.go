@@ -1,0 +1,68 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/vm/firecracker"
+	"github.com/sandbox/sandbox/internal/vm/qemu"
+)
+
+// vmm is a driver in a form that can be handed to a supervisor.
+type vmm struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+}
+
+func (v vmm) driver() vm.Driver {
+	if v.Name == QEMU {
+		return qemu.Driver{Dir: v.Path}
+	}
+	return firecracker.Driver{Program: v.Path}
+}
+
+// chooseDriver turns Auto into the driver that this host can run.
+func (m *Manager) chooseDriver(asked string) (string, error) {
+	if asked == QEMU {
+		return QEMU, nil
+	}
+	switch err := vm.CheckKVM(); {
+	case err == nil:
+		return Firecracker, nil
+	case asked == Firecracker || errors.Is(err, vm.ErrKVMDenied):
+		return "", fmt.Errorf("cannot run Firecracker: %w", err)
+	default:
+		m.Report.Warnf("%v, so QEMU emulates the VM, which is slower and not a security boundary; %s", err, hint.Of(err))
+		return QEMU, nil
+	}
+}
+
+// getter returns the artifact of a recipe, from the cache or from a pin.
+type getter func(context.Context, store.Recipe) (store.Artifact, error)
+
+func findVMM(ctx context.Context, name string, library *images.Library, get getter) (vmm, error) {
+	if name == QEMU {
+		a, err := get(ctx, library.QEMU())
+		return vmm{name, a.Dir}, err
+	}
+	if program, err := firecracker.Installed(ctx); program != "" || err != nil {
+		return vmm{name, program}, err
+	}
+	a, err := get(ctx, library.Firecracker())
+	return vmm{name, a.Path(images.FirecrackerFile)}, err
+}
+
+// library returns the recipes, with builders that run on the named driver.
+func (m *Manager) library(driver string) *images.Library {
+	library := &images.Library{Store: m.Store, Progress: m.Report.Task}
+	library.Driver = func(ctx context.Context) (vm.Driver, error) {
+		v, err := findVMM(ctx, driver, library, m.Store.Ensure)
+		return v.driver(), err
+	}
+	return library
+}

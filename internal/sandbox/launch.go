@@ -1,0 +1,110 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/unixsock"
+	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// SupervisorName is the argv[0] that makes this binary a supervisor.
+const SupervisorName = "sandbox-supervisor"
+
+// The descriptors that a supervisor inherits.
+const (
+	launchFD = 3 + iota
+	// The supervisor holds the name lock until it is ready, so that a launch is
+	// one step to other commands even if this one is killed.
+	nameLockFD
+	runLockFD
+)
+
+// launch is what a supervisor is told to boot.
+type launch struct {
+	Record  record        `json:"record"`
+	VMM     vmm           `json:"vmm"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+var launchService = wire.Service[launch, wire.None]{Name: "launch"}
+
+// supervisorProcess is a supervisor that this process started.
+type supervisorProcess struct {
+	cmd *exec.Cmd
+	// lifeline is its standard input, whose end is the end of a throwaway sandbox.
+	lifeline io.Closer
+}
+
+// launch starts a supervisor and waits until its guest is ready. If that fails,
+// nothing is left running.
+func (d dir) launch(ctx context.Context, l launch, lock nameLock) (_ *supervisorProcess, err error) {
+	if l.Timeout, err = bootTimeout(); err != nil {
+		return nil, err
+	}
+	// A supervisor that is on its way out still has this.
+	running, err := flock.Wait(ctx, d.runLock(), flock.Exclusive, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer running.Close()
+	log, err := openLog(d.log())
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	ours, theirs, err := unixsock.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer ours.Close()
+
+	// /proc/self/exe is this very binary even after an upgrade has replaced it.
+	s := &supervisorProcess{cmd: &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{SupervisorName, string(d)}, Dir: "/",
+		Stderr: log, ExtraFiles: []*os.File{theirs, lock.File, running},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}}
+	if s.lifeline, err = s.cmd.StdinPipe(); err == nil {
+		err = errors.Join(vm.HideDescriptors(), s.cmd.Start())
+	}
+	_ = theirs.Close()
+	if err != nil {
+		return nil, fmt.Errorf("start the supervisor: %w", err)
+	}
+	_, err = launchService.Call(ctx, func(context.Context) (net.Conn, error) { return ours, nil }, l)
+	if err != nil {
+		s.end()
+		if errors.Is(err, wire.ErrLost) {
+			err = hint.With(fmt.Errorf("the supervisor died: %v", s.cmd.ProcessState), "repeat the command, or run `sandbox doctor`")
+		}
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *supervisorProcess) end() {
+	_ = s.cmd.Process.Signal(syscall.SIGTERM)
+	_ = s.cmd.Wait()
+	_ = s.lifeline.Close()
+}
+
+// bootTimeout returns SANDBOX_BOOT_TIMEOUT, or 0 for the default.
+func bootTimeout() (time.Duration, error) {
+	text := os.Getenv("SANDBOX_BOOT_TIMEOUT")
+	timeout, err := time.ParseDuration(text)
+	if text != "" && (err != nil || timeout <= 0) {
+		return 0, hint.With(fmt.Errorf("SANDBOX_BOOT_TIMEOUT is %q", text), "set it to a duration such as 5m")
+	}
+	return timeout, nil
+}

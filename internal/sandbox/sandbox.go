@@ -1,0 +1,158 @@
+// Package sandbox looks after sandboxes: their directories, their locks, and
+// the supervisor process that each has while it runs.
+//
+// No PID is ever stored. A sandbox runs if its supervisor answers, and has
+// stopped once its run lock is free; the kernel keeps both true through any
+// kill. docs/architecture.md lists the files.
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// Reporter tells the user what is going on.
+type Reporter interface {
+	Warnf(format string, args ...any)
+	Task(title string, total int64) (advance func(steps int64), finish func())
+}
+
+// Manager acts on the sandboxes of one home.
+type Manager struct {
+	Home   string
+	Store  store.Store
+	Report Reporter
+}
+
+// Prefixes of what lies between the sandboxes. No name begins with a dot.
+const (
+	lockPrefix  = ".lock-"
+	newPrefix   = ".new-"
+	trashPrefix = ".trash-"
+)
+
+func (m *Manager) root() string        { return filepath.Join(m.Home, "sandboxes") }
+func (m *Manager) copies() string      { return filepath.Join(m.Home, "copies") }
+func (m *Manager) dir(name string) dir { return dir(filepath.Join(m.root(), name)) }
+
+// dir is the directory of one sandbox.
+type dir string
+
+func (d dir) file(name string) string { return filepath.Join(string(d), name) }
+func (d dir) record() string          { return d.file("sandbox.json") }
+func (d dir) disk() string            { return d.file("disk.img") }
+func (d dir) layer() string           { return filepath.Join(d.image(), images.LayerFile) }
+func (d dir) image() string           { return d.file("image") }
+func (d dir) socket() string          { return d.file("control.sock") }
+func (d dir) runLock() string         { return d.file("run.lock") }
+func (d dir) log() string             { return d.file("log") }
+
+const recordVersion = 1
+
+// record is what is known of a sandbox whether it runs or not.
+type record struct {
+	Version   int       `json:"version"`
+	Name      string    `json:"name"`
+	Project   string    `json:"project,omitempty"`
+	Created   time.Time `json:"created"`
+	Throwaway bool      `json:"throwaway,omitempty"`
+	Image     string    `json:"image"` // its description
+	// Flags are what `up` was ever told, and Settings what the last boot used.
+	Flags    Settings `json:"flags"`
+	Settings Resolved `json:"settings"`
+	VMM      string   `json:"vmm,omitempty"` // the driver of the last boot
+}
+
+func (d dir) read() (record, error) {
+	r, err := durable.ReadJSON[record](d.record(), recordVersion)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && hint.Of(err) == "" {
+		err = hint.With(err, "its files are in %s; `sandbox rm %s` deletes them", d.disk(), filepath.Base(string(d)))
+	}
+	return r, err
+}
+
+// discard deletes the sandbox. The rename makes it vanish all at once.
+func (d dir) discard() (store.Removal, error) {
+	parent, name := filepath.Split(string(d))
+	trash := filepath.Join(parent, trashPrefix+rand.Text())
+	if err := os.Rename(string(d), trash); err != nil {
+		return store.Removal{}, err
+	}
+	return store.RemoveTree(name, trash)
+}
+
+// nameLock is held by whoever creates, starts, stops or removes a sandbox.
+type nameLock struct{ *os.File }
+
+func (m *Manager) lock(ctx context.Context, name string) (nameLock, error) {
+	if err := os.MkdirAll(m.root(), 0o700); err != nil {
+		return nameLock{}, err
+	}
+	finish := func() {}
+	f, err := flock.Wait(ctx, filepath.Join(m.root(), lockPrefix+name), flock.Exclusive, func() {
+		_, finish = m.Report.Task("Waiting for another command on "+name, 0)
+	})
+	finish()
+	return nameLock{f}, err
+}
+
+func (l nameLock) release() {
+	_ = os.Remove(l.Name())
+	_ = l.Close()
+}
+
+// Names returns the names of the sandboxes, in order.
+func (m *Manager) Names() (names []string) {
+	entries, _ := os.ReadDir(m.root())
+	for _, entry := range entries {
+		if entry.IsDir() && CheckName(entry.Name()) == nil {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// sweep clears away what killed commands left behind. What it cannot clear
+// does no harm, and the next sweep tries again.
+func (m *Manager) sweep() {
+	entries, _ := os.ReadDir(m.root())
+	for _, entry := range entries {
+		name, wasLocked := strings.CutPrefix(entry.Name(), lockPrefix)
+		if strings.HasPrefix(name, trashPrefix) {
+			_ = os.RemoveAll(filepath.Join(m.root(), name))
+		}
+		if !wasLocked && !strings.HasPrefix(name, throwawayPrefix) {
+			continue
+		}
+		f, err := flock.Try(filepath.Join(m.root(), lockPrefix+name), flock.Exclusive)
+		if err != nil {
+			continue
+		}
+		_ = os.RemoveAll(string(m.dir(newPrefix + name)))
+		if r, err := m.dir(name).read(); err == nil && r.Throwaway {
+			if running, err := flock.Try(m.dir(name).runLock(), flock.Exclusive); err == nil {
+				_, _ = m.dir(name).discard()
+				_ = running.Close()
+			}
+		}
+		nameLock{f}.release()
+	}
+}
+
+// Prune frees the space of all that is unused and can be had again.
+func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
+	m.sweep()
+	return m.Store.Prune(ctx, m.copies())
+}

@@ -1,0 +1,138 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+)
+
+// The values of Settings.Driver.
+const (
+	Auto        = "auto"
+	Firecracker = "firecracker"
+	QEMU        = "qemu"
+)
+
+// Drivers and Profiles list what Settings.Driver and Settings.Profile may be.
+var (
+	Drivers  = []string{Auto, Firecracker, QEMU}
+	Profiles = []string{images.Headless}
+)
+
+const (
+	maxCPUs = 32 // Firecracker's limit
+	minRAM  = 256 * config.MiB
+	minDisk = config.GiB
+	maxDisk = 4 * config.TiB
+)
+
+// Settings shape a sandbox. A zero field is not set.
+type Settings struct {
+	Profile string      `json:"profile,omitempty"`
+	CPUs    int         `json:"cpus,omitempty"`
+	RAM     config.Size `json:"ram_bytes,omitempty"`
+	Disk    config.Size `json:"disk_bytes,omitempty"`
+	Driver  string      `json:"driver,omitempty"`
+}
+
+// Defaults are what holds unless something else is asked for.
+var Defaults = Settings{Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto}
+
+// Resolved is complete settings, and where each came from.
+type Resolved struct {
+	Settings
+	Sources Sources `json:"sources"`
+}
+
+// Sources names the origin of each setting: "flag", an environment variable,
+// "sandbox.toml" or "default".
+type Sources struct {
+	Profile string `json:"profile"`
+	CPUs    string `json:"cpus"`
+	RAM     string `json:"ram"`
+	Disk    string `json:"disk"`
+	Driver  string `json:"driver"`
+}
+
+// over returns s, with older filling in what s does not set.
+func (s Settings) over(older Settings) Settings {
+	return Settings{
+		cmp.Or(s.Profile, older.Profile), cmp.Or(s.CPUs, older.CPUs), cmp.Or(s.RAM, older.RAM),
+		cmp.Or(s.Disk, older.Disk), cmp.Or(s.Driver, older.Driver),
+	}
+}
+
+// resolve ranks flags over the environment over the project's file.
+func resolve(flags Settings, file config.File) (Resolved, error) {
+	var r Resolved
+	for _, layer := range []struct {
+		source string
+		Settings
+	}{
+		{"default", Defaults},
+		{config.FileName, Settings{Profile: file.Profile, CPUs: file.CPUs, RAM: file.RAM.Size}},
+		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
+		{"flag", flags},
+	} {
+		if err := layer.Check(); err != nil {
+			return Resolved{}, fmt.Errorf("%s: %w", layer.source, err)
+		}
+		take(&r.Profile, &r.Sources.Profile, layer.Profile, layer.source)
+		take(&r.CPUs, &r.Sources.CPUs, layer.CPUs, layer.source)
+		take(&r.RAM, &r.Sources.RAM, roundUp(layer.RAM), layer.source)
+		take(&r.Disk, &r.Sources.Disk, roundUp(layer.Disk), layer.source)
+		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
+	}
+	return r, nil
+}
+
+func take[T comparable](value *T, source *string, candidate T, from string) {
+	if candidate != *new(T) {
+		*value, *source = candidate, from
+	}
+}
+
+func roundUp(size config.Size) config.Size { return (size + config.MiB - 1) / config.MiB * config.MiB }
+
+// Check says which of the settings that s sets is out of bounds, if any.
+func (s Settings) Check() error {
+	var host unix.Sysinfo_t
+	_ = unix.Sysinfo(&host)
+	maxRAM := max(Defaults.RAM, config.Size(host.Totalram)*config.Size(host.Unit)/config.GiB*config.GiB)
+	switch {
+	case s.Profile != "" && !slices.Contains(Profiles, s.Profile):
+		return hint.With(fmt.Errorf("there is no profile %q", s.Profile), "use %s", strings.Join(Profiles, " or "))
+	case s.Driver != "" && !slices.Contains(Drivers, s.Driver):
+		return hint.With(fmt.Errorf("there is no driver %q", s.Driver), "use one of %s", strings.Join(Drivers, ", "))
+	case s.CPUs < 0 || s.CPUs > maxCPUs:
+		return hint.With(fmt.Errorf("a sandbox cannot have %d CPUs", s.CPUs), "give it 1 to %d", maxCPUs)
+	case s.RAM != 0 && (s.RAM < minRAM || s.RAM > maxRAM):
+		return hint.With(fmt.Errorf("a sandbox cannot have %v of RAM", s.RAM), "on this host, give it %v to %v", minRAM, maxRAM)
+	case s.Disk != 0 && (s.Disk < minDisk || s.Disk > maxDisk):
+		return hint.With(fmt.Errorf("a sandbox cannot have a disk of %v", s.Disk), "give it %v to %v", minDisk, maxDisk)
+	}
+	return nil
+}
+
+// changes lists how want differs from the running sandbox r.
+func (r record) changes(want Settings) (changes []string) {
+	have := r.Settings
+	if have.CPUs != want.CPUs {
+		changes = append(changes, fmt.Sprintf("%d CPUs, not %d", have.CPUs, want.CPUs))
+	}
+	if have.RAM != want.RAM {
+		changes = append(changes, fmt.Sprintf("%v of RAM, not %v", have.RAM, want.RAM))
+	}
+	if want.Driver != Auto && want.Driver != r.VMM {
+		changes = append(changes, fmt.Sprintf("%s, not %s", r.VMM, want.Driver))
+	}
+	return changes
+}

@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandbox/sandbox/internal/sparse"
+)
+
+// Status describes a sandbox. Scripts depend on its JSON.
+type Status struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Problem says why a sandbox is Unreadable.
+	Problem   string    `json:"problem,omitempty"`
+	Project   string    `json:"project"`
+	Throwaway bool      `json:"throwaway"`
+	Created   time.Time `json:"created,omitzero"`
+	Image     string    `json:"image"`
+	// VMM is the driver of the latest boot, and Settings its settings.
+	VMM      string   `json:"vmm"`
+	Settings Resolved `json:"settings"`
+	Dir      string   `json:"dir"`
+	// What it really takes of the host.
+	DiskUsed int64 `json:"disk_used_bytes"`
+	RAMUsed  int64 `json:"ram_used_bytes"`
+
+	// These are set only while it runs.
+	Started       time.Time `json:"started,omitzero"`
+	SupervisorPID int       `json:"supervisor_pid,omitzero"`
+	VMMPID        int       `json:"vmm_pid,omitzero"`
+}
+
+// Status describes the named sandbox, and never starts it.
+func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
+	if !m.exists(name) {
+		return Status{}, m.notFound(name)
+	}
+	d := m.dir(name)
+	r, err := d.read()
+	if err != nil {
+		return Status{}, err
+	}
+	state, p := d.probe(ctx)
+	s := Status{
+		Name: name, State: state, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
+		Image: r.Image, VMM: r.VMM, Settings: r.Settings, Dir: string(d),
+		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
+	}
+	if info, err := os.Stat(d.disk()); err == nil {
+		s.DiskUsed = sparse.Allocated(info)
+	}
+	if state == Running {
+		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)
+	}
+	return s, nil
+}
+
+// List describes every sandbox, in the order of their names.
+func (m *Manager) List(ctx context.Context) []Status {
+	m.sweep()
+	names := m.Names()
+	all := make([]Status, len(names))
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			if all[i], err = m.Status(ctx, name); err != nil && m.exists(name) {
+				all[i] = Status{Name: name, State: Unreadable, Problem: err.Error(), Dir: string(m.dir(name))}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return slices.DeleteFunc(all, func(removed Status) bool { return removed.Name == "" })
+}
+
+// privateMemory returns the bytes that a process shares with no other.
+func privateMemory(pid int) (kB int64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, value, _ := strings.Cut(string(status), "RssAnon:")
+	_, _ = fmt.Sscan(value, &kB)
+	return kB << 10
+}

@@ -1,0 +1,44 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Throwaway is a sandbox that lasts no longer than this process.
+type Throwaway struct {
+	Open       wire.Opener
+	dir        dir
+	supervisor *supervisorProcess
+}
+
+// Throwaway creates and starts one.
+func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions) (*Throwaway, error) {
+	m.sweep()
+	name := throwawayPrefix + strings.ToLower(rand.Text()[:10])
+	lock, err := m.lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.release()
+	supervisor, err := m.create(ctx, record{Name: name, Project: project, Throwaway: true}, opts, lock)
+	if err != nil {
+		return nil, err
+	}
+	return &Throwaway{m.dir(name).dial, m.dir(name), supervisor}, nil
+}
+
+// Close returns once the VM, the supervisor and the directory are gone.
+func (t *Throwaway) Close() error {
+	t.supervisor.end()
+	// The supervisor has done this, unless it was killed.
+	if _, err := t.dir.discard(); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
