@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,16 +68,11 @@ func writeIdentity(hostname string) error {
 	}
 	const ours = "127.0.1.1\t"
 	hosts, _ := os.ReadFile("/etc/hosts")
-	lines := ours + hostname + "\n"
-	for line := range strings.Lines(string(hosts)) {
-		if !strings.HasPrefix(line, ours) {
-			lines += line
-		}
-	}
+	others := slices.DeleteFunc(strings.SplitAfter(string(hosts), "\n"), func(line string) bool { return strings.HasPrefix(line, ours) })
 	id := make([]byte, 16)
 	_, _ = rand.Read(id)
 	for _, file := range [][2]string{
-		{"/etc/hosts", lines},
+		{"/etc/hosts", ours + hostname + "\n" + strings.Join(others, "")},
 		{"/etc/machine-id", hex.EncodeToString(id) + "\n"},
 		{"/etc/hostname", hostname + "\n"},
 	} {

@@ -108,6 +108,9 @@ func absolute(name string) string {
 		return wire.Workspace
 	case path.IsAbs(name):
 		return name
+	case name == "~" || strings.HasPrefix(name, "~/"):
+		who, _ := lookUp(wire.User)
+		return who.home + name[1:]
 	default:
 		return wire.Workspace + "/" + name
 	}

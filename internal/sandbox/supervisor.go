@@ -134,8 +134,11 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Exec.Relay(services, s.machine.Open)
 	wire.Put.Relay(services, s.machine.Open)
 	wire.Get.Relay(services, s.machine.Open)
-	served := make(chan error, 1)
-	go func() { served <- services.Serve(s.listener) }()
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		_ = services.Serve(s.listener)
+	}()
 	go func() {
 		if err := s.machine.KeepClock(ctx); err != nil {
 			s.log.Print(err)

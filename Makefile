@@ -1,0 +1,25 @@
+# Tests boot real VMs. The first run pulls their images into the ordinary cache.
+
+GOTEST = go test -timeout 60m
+
+.PHONY: build test test-race test-firecracker lint bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
+
+test:
+	SANDBOX_DRIVER=qemu $(GOTEST) ./...
+
+test-race:
+	SANDBOX_DRIVER=qemu $(GOTEST) -race ./internal/...
+
+test-firecracker:
+	test/firecracker.sh test
+
+lint:
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
+	go vet ./...
+	golangci-lint run
+
+bench:
+	go run ./test/bench

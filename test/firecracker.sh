@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Runs the VM tests (`test`) or the benchmarks (`bench`) on real Firecracker:
+# directly where KVM works, else inside an emulated sandbox, whose CPU offers KVM.
+# Further arguments go to each test binary, or to the benchmark.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+mode=$1
+shift
+
+suites=(internal/vm/vmtest test/scenarios)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+bin=$work/bin
+export CGO_ENABLED=0
+go build -o "$bin/sandbox" ./cmd/sandbox
+
+if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -w /dev/kvm ]; then
+	export SANDBOX_DRIVER=firecracker
+	case $mode in
+	test) go test -timeout 60m -count 1 "${suites[@]/#/./}" "$@" ;;
+	bench) go run ./test/bench "$@" ;;
+	esac
+	exit
+fi
+
+firecracker=$(command -v "${SANDBOX_FIRECRACKER:-firecracker}") || {
+	echo "no Firecracker: put 1.17 or later on PATH, or set SANDBOX_FIRECRACKER" >&2
+	exit 1
+}
+cp "$firecracker" "$bin/firecracker"
+case $mode in
+test)
+	CGO_ENABLED=1 go build -o "$bin/sandbox-cgo" ./cmd/sandbox
+	for suite in "${suites[@]}"; do
+		go test -c -o "$bin/${suite##*/}.test" "./$suite"
+	done
+	;;
+bench) go build -o "$bin/bench" ./test/bench ;;
+esac
+
+export SANDBOX_HOME=$work/home SANDBOX_DRIVER=qemu SANDBOX_NAME=outer
+sandbox=$bin/sandbox
+trap '"$sandbox" rm -f; rm -rf "$work"' EXIT
+# With more than one outer CPU, nested restores fail now and then.
+"$sandbox" up --cpus 1 --ram 6G
+"$sandbox" cp "$bin/." :/usr/local/bin
+"$sandbox" cp test/scenarios/testdata :
+
+cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
+for name in kernel headless disk-256G; do
+	echo "refs/$name"
+	echo "refs/$(readlink "$cache/refs/$name")" | sed 's,refs/\.\./,,'
+done | tar -c -C "$cache" -T - | "$sandbox" exec -- sh -c 'mkdir cache && tar -x -C cache'
+
+"$sandbox" exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
+	-e SANDBOX_TEST_BINARIES=/usr/local/bin -- bash -euc '
+	chown -R root: cache
+	for module in cache/refs/kernel/kvm/*; do
+		perl -e "syscall(313, 0, my \$none = q(), 0) == 0 or die qq(finit_module: \$!)" <"$module"
+	done
+	chmod 666 /dev/kvm
+	firecracker --version | head -1
+	sync
+	if [ "$0" = bench ]; then exec bench -nested "$@"; fi
+	status=0
+	for suite in /usr/local/bin/*.test; do
+		"$suite" -test.timeout 70m "$@" && echo "ok  ${suite##*/} on Firecracker, nested" || status=1
+	done
+	exit $status
+' "$mode" "$@" </dev/null

@@ -1,0 +1,93 @@
+// Package scenarios drives the real binary against real VMs, as a user would.
+// Most are transcripts in testdata; those about terminals and signals are in Go.
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandbox/sandbox/test/rig"
+)
+
+var (
+	bench *rig.Rig
+	// emptyMirror has nothing, so every scenario also shows that sandbox works offline.
+	emptyMirror *httptest.Server
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if bench, err = rig.New(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	defer bench.Close()
+	emptyMirror = httptest.NewServer(http.NotFoundHandler())
+	defer emptyMirror.Close()
+	m.Run()
+}
+
+// environment is all that a scenario in dir gets.
+func environment(dir string) []string {
+	return []string{
+		"PATH=" + bench.Dir + ":" + os.Getenv("PATH"),
+		"HOME=" + dir,
+		"TERM=xterm",
+		"SANDBOX_HOME=" + filepath.Join(dir, "home"),
+		"SANDBOX_CACHE=" + bench.Cache.Dir,
+		"SANDBOX_DRIVER=" + bench.DriverName,
+		"SANDBOX_FIRECRACKER=" + os.Getenv("SANDBOX_FIRECRACKER"),
+		"SANDBOX_DEBIAN_MIRROR=" + emptyMirror.URL,
+		"SANDBOX_BOOT_TIMEOUT=15m",
+	}
+}
+
+func command(dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command(bench.Binary, args...)
+	cmd.Dir, cmd.Env = dir, environment(dir)
+	return cmd
+}
+
+// processes lists the supervisors and VMMs of the sandboxes below dir.
+func processes(dir string) (found []string) {
+	procs, _ := filepath.Glob("/proc/[0-9]*")
+	for _, proc := range procs {
+		args, _ := os.ReadFile(proc + "/cmdline")
+		cwd, _ := os.Readlink(proc + "/cwd")
+		isSupervisor := strings.HasPrefix(string(args), "sandbox-supervisor\x00"+dir+"/")
+		isVMM := strings.HasPrefix(cwd, dir+"/") && strings.HasSuffix(strings.TrimSuffix(cwd, " (deleted)"), "/vm")
+		if isSupervisor || isVMM {
+			found = append(found, fmt.Sprintf("%s %.60q", proc, args))
+		}
+	}
+	return found
+}
+
+// tidy stops the sandboxes of a scenario, and says what is left all the same.
+func tidy(dir string) error {
+	out, err := command(dir, "down", "--all").CombinedOutput()
+	if left := processes(dir); err != nil || len(left) > 0 {
+		return fmt.Errorf("down --all: %v, and left %v\n%s", err, left, out)
+	}
+	return nil
+}
+
+// patience bounds every wait. It is no measure of speed.
+const patience = 5 * time.Minute
+
+func eventually(ok func() bool) bool {
+	for deadline := time.Now().Add(patience); !ok(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
