@@ -20,7 +20,7 @@ const (
 	guestMark = "sandbox!"
 )
 
-// greeting is what each side sends to begin a connection.
+// greeting is what each side sends to begin a connection, between its mark and a seal.
 type greeting struct {
 	Nonce    [8]byte // echoed, to tell the answer from stale bytes
 	Version  uint32
@@ -30,23 +30,30 @@ type greeting struct {
 
 func (g greeting) appendTo(b []byte, mark string) []byte {
 	b, _ = binary.Append(append(b, mark...), binary.BigEndian, g)
-	return b
+	return append(b, seal)
 }
 
-// readGreeting skips input up to mark, followed by nonce if there is one.
+// readGreeting skips input up to mark, followed by nonce if there is one. It also
+// skips a greeting that was cut, whose end is the zeros before the next.
 func readGreeting(in *bufio.Reader, mark string, nonce []byte) (greeting, error) {
 	var g greeting
 	want := append([]byte(mark), nonce...)
+	size := len(g.appendTo(nil, mark))
 	for {
-		if _, err := in.Peek(len(want)); err != nil {
+		if _, err := in.Peek(size); err != nil {
 			return g, err
 		}
 		buffered, _ := in.Peek(in.Buffered())
-		if at := bytes.Index(buffered, want); at >= 0 {
-			_, _ = in.Discard(at + len(mark))
-			return g, binary.Read(in, binary.BigEndian, &g)
+		switch at := bytes.Index(buffered, want); {
+		case at < 0:
+			_, _ = in.Discard(len(buffered) - len(want) + 1)
+		case at > 0 || buffered[size-1] != seal:
+			_, _ = in.Discard(max(at, 1))
+		default:
+			_, err := binary.Decode(buffered[len(mark):], binary.BigEndian, &g)
+			_, _ = in.Discard(size)
+			return g, err
 		}
-		_, _ = in.Discard(len(buffered) - len(want) + 1)
 	}
 }
 

@@ -108,7 +108,7 @@ func (l *Link) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// readFrame consumes nothing of a frame that is not whole.
+// readFrame consumes nothing of a frame until its whole length has arrived.
 func (l *Link) readFrame(c *conn) error {
 	header, err := c.in.Peek(headerSize)
 	if err != nil {
@@ -122,10 +122,11 @@ func (l *Link) readFrame(c *conn) error {
 	if err != nil {
 		return err
 	}
+	// A broken frame goes too, lest its payload be taken for a greeting.
+	_, _ = c.in.Discard(len(frame))
 	if frame[len(frame)-1] != seal {
 		return errBadFrame
 	}
-	_, _ = c.in.Discard(len(frame))
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
