@@ -41,7 +41,7 @@ type Owner struct{ UID, GID int }
 // destination if that is a directory, else in its place. Nothing is written
 // elsewhere or through a link, and a file is replaced only by a whole one.
 func Unpack(r io.Reader, name, destination string, opts Options) error {
-	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(r, bufferSize))}
+	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(unending{r}, bufferSize))}
 	top, err := u.tar.Next()
 	if err != nil {
 		return cutShort(err)
@@ -79,6 +79,18 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 	}
 }
 
+// unending leaves only tar's own trailer to end an archive, since package tar
+// also accepts a stream that stops between two entries.
+type unending struct{ io.Reader }
+
+func (u unending) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
 func cutShort(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the copy was cut short")
@@ -95,14 +107,24 @@ func place(name, destination string, isDir bool) (string, string, error) {
 		}
 		parent, name = filepath.Split(strings.TrimRight(destination, "/"))
 	}
-	resolved, err := filepath.Abs(parent)
-	if err == nil {
-		resolved, err = filepath.EvalSymlinks(resolved)
-	}
+	resolved, err := realPath(parent)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", "", fmt.Errorf("there is no directory %s", filepath.Clean(parent))
 	}
 	return resolved, name, err
+}
+
+// realPath does without filepath.Abs, which would read "link/.." without
+// following the link.
+func realPath(dir string) (string, error) {
+	if !filepath.IsAbs(dir) {
+		current, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		dir = current + string(filepath.Separator) + dir
+	}
+	return filepath.EvalSymlinks(dir)
 }
 
 func isGit(name string) bool { return strings.EqualFold(strings.TrimRight(name, ". "), ".git") }
@@ -160,7 +182,7 @@ func (u *unpacker) charge(header *tar.Header) error {
 	if u.Limit > 0 && header.Size > u.Limit-u.taken-entryCost {
 		return fmt.Errorf("the copy is larger than the limit of %d bytes", u.Limit)
 	}
-	u.taken += header.Size + entryCost
+	u.taken += max(header.Size, 0) + entryCost // tar lets an entry without content claim any size
 	return nil
 }
 
