@@ -66,10 +66,10 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 	}
 	n := &node{header: *header}
 	if header.Typeflag == tar.TypeReg {
-		if header.Size > maxBytes-t.spooled.Load() {
-			return fmt.Errorf("an image is limited to %d GiB", maxBytes>>30)
+		offset, err := t.reserve(header.Size)
+		if err != nil {
+			return err
 		}
-		offset := t.spooled.Add(header.Size) - header.Size
 		if _, err := io.CopyN(io.NewOffsetWriter(t.spool, offset), content, header.Size); err != nil {
 			return err
 		}
@@ -90,6 +90,9 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 		if n = t.find(header.Linkname); n == nil || n.children != nil {
 			return fmt.Errorf("%s is a hard link to %s, which is not a file", header.Name, header.Linkname)
 		}
+		if _, err := t.reserve(max(n.header.Size, 0)); err != nil {
+			return err
+		}
 	case header.Typeflag == tar.TypeDir && old != nil && old.children != nil:
 		n.children = old.children
 	case header.Typeflag == tar.TypeDir:
@@ -97,6 +100,14 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 	}
 	parent.children[name] = n
 	return nil
+}
+
+// reserve counts size bytes against the limit, and returns their place in the spool.
+func (t *Tree) reserve(size int64) (int64, error) {
+	if size > maxBytes-t.spooled.Load() {
+		return 0, fmt.Errorf("an image is limited to %d GiB", maxBytes>>30)
+	}
+	return t.spooled.Add(size) - size, nil
 }
 
 // WriteFile adds a file that root owns.
@@ -194,6 +205,7 @@ func (t *Tree) parent(name string) (*node, string, error) {
 	parts, dir := components(name), t.root
 	for _, part := range parts[:len(parts)-1] {
 		if dir.children[part] == nil {
+			t.entries.Add(1)
 			dir.children[part] = newDir()
 		}
 		if dir = dir.children[part]; dir.children == nil {
