@@ -77,7 +77,7 @@ func readSources(host fs.FS, file string) []source {
 
 func parseLines(text string) (sources []source) {
 	for line := range strings.Lines(text) {
-		line, _, _ = strings.Cut(line, "#")
+		line, _, _ = strings.Cut(strings.ReplaceAll(line, "\t", " "), "#")
 		var options string
 		if before, rest, ok := strings.Cut(line, " ["); ok {
 			options, rest, _ = strings.Cut(rest, "]")
@@ -97,11 +97,15 @@ func parseParagraphs(text string) (sources []source) {
 	}
 	paragraphs, _ := reader.All()
 	for _, p := range paragraphs {
-		s := source{uris: strings.Fields(p.Values["URIs"]), suites: strings.Fields(p.Values["Suites"]), components: strings.Fields(p.Values["Components"])}
-		if key := p.Values["Signed-By"]; key != "" {
-			s.options = "signed-by=" + key
+		fields := map[string][]string{}
+		for name, value := range p.Values {
+			fields[strings.ToLower(name)] = strings.Fields(value)
 		}
-		if p.Values["Enabled"] != "no" && slices.Contains(strings.Fields(p.Values["Types"]), "deb") {
+		s := source{uris: fields["uris"], suites: fields["suites"], components: fields["components"]}
+		if keys := fields["signed-by"]; len(keys) > 0 {
+			s.options = "signed-by=" + strings.Join(keys, ",")
+		}
+		if !slices.Contains(fields["enabled"], "no") && slices.Contains(fields["types"], "deb") {
 			sources = append(sources, s)
 		}
 	}
