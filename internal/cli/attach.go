@@ -42,7 +42,7 @@ func (a *app) attach(ctx context.Context, m *sandbox.Manager, open wire.Opener, 
 		a.ui.Error(fmt.Errorf("timed out after %v", command.Timeout))
 		return exitError(exitTimeout)
 	case errors.Is(err, wire.ErrLost):
-		return hint.With(err, "it was stopped, or it crashed: see `sandbox logs`")
+		return hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs`")
 	case err != nil:
 		return err
 	case exit.Problem != "":

@@ -83,11 +83,14 @@ func newRunCmd(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer a.reportTimes()
 			box, err := m.Throwaway(cmd.Context(), project, up)
 			if err != nil {
 				return err
 			}
 			err = a.attach(cmd.Context(), m, box.Open, command)
+			a.watch.Lap("run the command")
+			defer a.watch.Lap("remove the sandbox")
 			if err := box.Close(); err != nil {
 				a.ui.Warnf("could not remove the sandbox: %v", err)
 			}
@@ -96,7 +99,7 @@ func newRunCmd(a *app) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	opts.addTo(cmd)
-	opts.up.addTo(cmd)
+	opts.up.addTo(a, cmd)
 	cmd.SetFlagErrorFunc(suggestDash)
 	return cmd
 }

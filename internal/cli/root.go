@@ -8,13 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // app is what every command shares.
 type app struct {
-	ui   *ui.UI
-	name string // of -n
+	ui    *ui.UI
+	name  string           // of -n
+	watch *stopwatch.Watch // set by --verbose
 }
 
 // Main runs the command that args name and returns the exit status.
@@ -31,6 +33,7 @@ func Main(args []string) int {
 // Groups of commands in the help.
 const (
 	groupDaily  = "daily"
+	groupState  = "state"
 	groupManage = "manage"
 )
 
@@ -41,10 +44,12 @@ func newRoot(a *app) *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddGroup(
 		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},
+		&cobra.Group{ID: groupState, Title: "Saving and copying sandboxes:"},
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
 	)
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
+		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newTrustCmd(a),
 		newVersionCmd(a),

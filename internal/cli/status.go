@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -85,6 +86,10 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		state[1].Text += ", started " + ui.Ago(s.Started)
 	}
 	set, from := s.Settings, s.Settings.Sources
+	idle := "never suspends"
+	if set.Idle > 0 {
+		idle = "suspends after " + (time.Duration(set.Idle) * time.Second).String()
+	}
 	return [][]ui.Cell{
 		row("name", s.Name),
 		state,
@@ -98,6 +103,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("ram", set.RAM.String(), from.RAM),
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
+		setting("idle", idle, from.Idle),
 	}
 }
 
@@ -105,6 +111,8 @@ func stateCell(state sandbox.State) ui.Cell {
 	switch state {
 	case sandbox.Running:
 		return ui.Cell{Text: string(state), Tone: ui.Good}
+	case sandbox.Suspended:
+		return ui.Cell{Text: string(state), Tone: ui.Caution}
 	case sandbox.Stopped:
 		return ui.Cell{Text: string(state), Tone: ui.Quiet}
 	default:

@@ -19,8 +19,7 @@ func (a *app) manager() (*sandbox.Manager, error) {
 		return nil, err
 	}
 	cache, err := config.Cache()
-	waiting := func(why string) { a.ui.Notef("%s", why) }
-	return &sandbox.Manager{Home: home, Store: store.Store{Dir: cache, Waiting: waiting}, Report: a.ui}, err
+	return &sandbox.Manager{Home: home, Store: store.Store{Dir: cache, Waiting: a.ui.Spin}, Report: a.ui, Watch: a.watch}, err
 }
 
 // nameFlag adds -n to a command that acts on a sandbox, and completes names
@@ -30,7 +29,11 @@ func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
 	_ = cmd.RegisterFlagCompletionFunc("name", func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		return a.completeNames(cmd, nil, prefix)
 	})
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	cmd.ValidArgsFunction = a.completeFirst(arguments)
+}
+
+func (a *app) completeFirst(arguments int) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if arguments >= 0 && len(args) >= arguments {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

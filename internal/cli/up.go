@@ -1,14 +1,14 @@
 package cli
 
 import (
-	"errors"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/stopwatch"
 )
 
 func newUpCmd(a *app) *cobra.Command {
@@ -33,6 +33,7 @@ unless --restart allows a reboot.`,
 			if err != nil {
 				return err
 			}
+			defer a.reportTimes()
 			outcome, err := m.Up(cmd.Context(), &target, up)
 			switch {
 			case err != nil:
@@ -46,26 +47,45 @@ unless --restart allows a reboot.`,
 		},
 	}
 	a.nameFlag(cmd, 1)
-	opts.addTo(cmd)
+	opts.addTo(a, cmd)
+	cmd.Flags().Var(idleValue{&opts.flags.Idle}, "idle", "suspend it after this long with no command or busy process (default never)")
 	cmd.Flags().BoolVar(&opts.restart, "restart", false, "reboot if a change of settings needs it")
 	return cmd
 }
 
 // upOptions are the flags of every command that can start a sandbox.
 type upOptions struct {
-	flags          sandbox.Settings
-	restart, trust bool
+	flags                sandbox.Settings
+	restart, trust, cold bool
 }
 
 // addTo shows the defaults without setting them: only what is given is remembered.
-func (o *upOptions) addTo(cmd *cobra.Command) {
+func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	d := sandbox.Defaults
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
 	cmd.Flags().Var(countValue{&o.flags.CPUs}, "cpus", "virtual CPUs (default "+strconv.Itoa(d.CPUs)+")")
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
 	cmd.Flags().Var(sizeValue{&o.flags.Disk}, "disk", "the most that its sparse disk can hold (default "+d.Disk.String()+")")
 	choiceFlag(cmd, &o.flags.Driver, "driver", "the VMM", sandbox.Drivers)
+	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
+	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
+		a.watch = stopwatch.Start()
+		return nil
+	})
 	trustFlag(cmd, &o.trust)
+}
+
+// reportTimes prints what --verbose has recorded.
+func (a *app) reportTimes() {
+	if a.watch == nil {
+		return
+	}
+	var total time.Duration
+	for _, lap := range a.watch.Laps {
+		total += lap.Took
+		a.ui.Notef("%9.1f ms  %s", lap.Took.Seconds()*1000, lap.Name)
+	}
+	a.ui.Notef("%9.1f ms  in all", total.Seconds()*1000)
 }
 
 func (o *upOptions) resolve(a *app) (sandbox.UpOptions, error) {
@@ -73,33 +93,5 @@ func (o *upOptions) resolve(a *app) (sandbox.UpOptions, error) {
 		return sandbox.UpOptions{}, usageError{err}
 	}
 	load := func(project string) (config.File, error) { return a.settings(project, o.trust) }
-	return sandbox.UpOptions{Flags: o.flags, Restart: o.restart, Load: load}, nil
-}
-
-// choiceFlag adds a flag whose default is the first of its choices.
-func choiceFlag(cmd *cobra.Command, value *string, name, usage string, choices []string) {
-	cmd.Flags().StringVar(value, name, "", usage+": "+strings.Join(choices, ", ")+" (default "+choices[0]+")")
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
-}
-
-type sizeValue struct{ size *config.Size }
-
-func (v sizeValue) Type() string   { return "size" }
-func (v sizeValue) String() string { return v.size.String() }
-
-func (v sizeValue) Set(text string) (err error) {
-	*v.size, err = config.ParseSize(text)
-	return err
-}
-
-type countValue struct{ n *int }
-
-func (v countValue) Type() string   { return "int" }
-func (v countValue) String() string { return strconv.Itoa(*v.n) }
-
-func (v countValue) Set(text string) (err error) {
-	if *v.n, err = strconv.Atoi(text); err != nil || *v.n < 1 {
-		return errors.New("it takes a whole number from 1 up")
-	}
-	return nil
+	return sandbox.UpOptions{Flags: o.flags, Restart: o.restart, Cold: o.cold, Load: load}, nil
 }

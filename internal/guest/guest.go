@@ -8,6 +8,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
@@ -38,21 +39,27 @@ func Main() {
 type agent struct {
 	children *children
 	groups   *cgroups
-	disk     *os.File // the writable filesystem; nil under a scratch root
+	disk     disk
+	hasRoot  bool
+}
+
+// Listen readies the guest's devices and returns the source of the host's connections.
+func Listen() (func() (io.ReadWriteCloser, error), error) {
+	if err := errors.Join(mountAll(kernelMounts), furnishDev(), loadModules()); err != nil {
+		return nil, err
+	}
+	return listen(os.Getenv(wire.LinkVariable))
 }
 
 func run() error {
-	if err := errors.Join(seal(), mountAll(kernelMounts), furnishDev(), loadModules()); err != nil {
+	if err := errors.Join(seal(), raiseLoopback()); err != nil {
 		return err
 	}
-	groups, err := newCgroups()
+	accept, err := Listen()
 	if err != nil {
 		return err
 	}
-	if err := raiseLoopback(); err != nil {
-		return err
-	}
-	accept, err := listen(os.Getenv(wire.LinkVariable))
+	groups, err := newCgroups()
 	if err != nil {
 		return err
 	}
@@ -60,6 +67,8 @@ func run() error {
 	services := wire.Mux{}
 	wire.Setup.Handle(services, a.setup)
 	wire.Clock.Handle(services, stepClock)
+	wire.Flush.Handle(services, a.disk.flush)
+	wire.Load.Handle(services, a.load)
 	wire.Shutdown.Handle(services, a.shutdown)
 	wire.Exec.Handle(services, a.exec)
 	wire.Put.Handle(services, put)

@@ -1,8 +1,6 @@
 package guest
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log"
@@ -20,13 +18,16 @@ import (
 const shutdownGrace = 5 * time.Second
 
 func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) {
-	err := errors.Join(setClock(req.Now), reseed(req.Entropy), unix.Sethostname([]byte(req.Hostname)))
+	err := errors.Join(setClock(time.Unix(0, req.Now)), reseed(req.Entropy), unix.Sethostname([]byte(req.Hostname)))
+	if err == nil && !a.hasRoot {
+		a.hasRoot, err = true, a.mountRoot(req.Layers, req.Scratch)
+	}
 	if err == nil {
-		err = a.mountRoot(req.Layers, req.Scratch)
+		err = a.disk.thaw()
 	}
 	if err == nil && !req.Scratch {
 		// A full disk must not keep out the user who comes to clean it up.
-		if err := writeIdentity(req.Hostname); err != nil {
+		if err := writeIdentity(req.Hostname, req.MachineID); err != nil {
 			log.Print(err)
 		}
 	}
@@ -60,30 +61,44 @@ func reseed(entropy []byte) error {
 	return errors.Join(err, unix.IoctlSetPointerInt(fd, unix.RNDADDTOENTCNT, 8*len(entropy)), unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0))
 }
 
-// writeIdentity gives a root that last ran under another name, or under none,
-// this machine's name and a machine-id of its own.
-func writeIdentity(hostname string) error {
-	if old, _ := os.ReadFile("/etc/hostname"); string(old) == hostname+"\n" {
+// writeIdentity puts right the files that say which machine this is.
+func writeIdentity(hostname, machineID string) error {
+	const ours = "127.0.1.1\t"
+	return errors.Join(
+		rewrite("/etc/hostname", func(string) string { return hostname + "\n" }),
+		rewrite("/etc/machine-id", func(string) string { return machineID + "\n" }),
+		rewrite("/etc/hosts", func(hosts string) string {
+			others := slices.DeleteFunc(strings.SplitAfter(hosts, "\n"), func(line string) bool { return strings.HasPrefix(line, ours) })
+			return ours + hostname + "\n" + strings.Join(others, "")
+		}),
+	)
+}
+
+// rewrite changes a small file in place, which needs no new block and, unlike a
+// rename, makes ext4 flush nothing while the host is waiting.
+func rewrite(name string, change func(old string) string) error {
+	old, _ := os.ReadFile(name)
+	text := change(string(old))
+	if text == string(old) {
 		return nil
 	}
-	const ours = "127.0.1.1\t"
-	hosts, _ := os.ReadFile("/etc/hosts")
-	others := slices.DeleteFunc(strings.SplitAfter(string(hosts), "\n"), func(line string) bool { return strings.HasPrefix(line, ours) })
-	id := make([]byte, 16)
-	_, _ = rand.Read(id)
-	for _, file := range [][2]string{
-		{"/etc/hosts", ours + hostname + "\n" + strings.Join(others, "")},
-		{"/etc/machine-id", hex.EncodeToString(id) + "\n"},
-		{"/etc/hostname", hostname + "\n"},
-	} {
-		if err := os.WriteFile(file[0]+".new", []byte(file[1]), 0o644); err != nil {
-			return err
-		}
-		if err := os.Rename(file[0]+".new", file[0]); err != nil {
-			return err
-		}
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
 	}
-	return nil
+	if _, err = f.WriteString(text); err == nil && len(text) < len(old) {
+		err = f.Truncate(int64(len(text)))
+	}
+	return errors.Join(err, f.Close())
+}
+
+func (a *agent) load(*wire.Stream, wire.None) (time.Duration, error) {
+	var microseconds int64
+	stat, err := os.ReadFile(string(a.groups.all) + "/cpu.stat")
+	if err == nil {
+		_, err = fmt.Sscanf(string(stat), "usage_usec %d", &microseconds)
+	}
+	return time.Duration(microseconds) * time.Microsecond, err
 }
 
 func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
@@ -95,14 +110,5 @@ func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		a.groups.all.waitEmpty(killPatience)
 	}
-	if a.disk == nil {
-		unix.Sync()
-		return wire.None{}, nil
-	}
-	// Freezing leaves ext4 as clean as unmounting, which the root cannot be.
-	const freeze = 0xC0045877 // FIFREEZE
-	if err := unix.IoctlSetInt(int(a.disk.Fd()), freeze, 0); err != nil {
-		return wire.None{}, fmt.Errorf("flush the disk: %w", err)
-	}
-	return wire.None{}, nil
+	return wire.None{}, a.disk.freeze()
 }

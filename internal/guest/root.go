@@ -105,7 +105,7 @@ func (a *agent) mountDisk(drive string) (err error) {
 	if err := mountAll([]mount{m}); err != nil {
 		return err
 	}
-	a.disk, err = os.Open(diskDir)
+	a.disk.dir, err = os.Open(diskDir)
 	return err
 }
 

@@ -42,20 +42,21 @@ func (l *Library) BlankDisk(size config.Size) store.Recipe {
 			return fmt.Errorf("format a disk: %w", err)
 		}
 		m.Kill()
-		return pack(b.disk(), filepath.Join(out, blankFile))
+		return PackDisk(b.disk(), out)
 	}
 	return store.Recipe{Name: "disk-" + size.String(), Revision: revision(formatScript), Plan: func(context.Context) (store.Plan, error) {
 		return store.Plan{Description: fmt.Sprintf("blank ext4, %v", size), Build: build}, nil
 	}}
 }
 
-func pack(disk, target string) error {
+// PackDisk puts a disk into the artifact that is being built in out.
+func PackDisk(disk, out string) error {
 	from, err := os.Open(disk)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.Create(target)
+	to, err := os.Create(filepath.Join(out, blankFile))
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func pack(disk, target string) error {
 	return errors.Join(sparse.Pack(buffered, from), buffered.Flush(), to.Close())
 }
 
-// WriteDisk makes a sparse disk at path from the artifact of a BlankDisk.
+// WriteDisk makes a sparse disk at path from an artifact that PackDisk made.
 func WriteDisk(blank store.Artifact, path string) error {
 	from, err := os.Open(blank.Path(blankFile))
 	if err != nil {

@@ -16,10 +16,10 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// newInitrd packs the agent as /init, with the kernel's modules and, if it was
+// NewInitrd packs the agent as /init, with the kernel's modules and, if it was
 // linked dynamically, its loader and libraries. The result is in memory, so
 // that a sandbox still starts when the host's disk is full.
-func newInitrd(agent, modules string) (*os.File, error) {
+func NewInitrd(agent, modules string) (*os.File, error) {
 	fd, err := unix.MemfdCreate("initrd", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)

@@ -1,5 +1,5 @@
-// Package machine boots a VM around this binary and talks to the agent in it.
-// Sandboxes and image builders are both machines.
+// Package machine runs a VM around this binary and talks to the agent in it.
+// Sandboxes, templates and image builders are all machines.
 package machine
 
 import (
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -29,28 +30,40 @@ type Config struct {
 	// Agent is the binary that becomes PID 1: by default, this one.
 	Agent string
 
-	Hostname string
-	// Scratch is as in wire.SetupRequest.
-	Scratch     bool
+	// Bare stops after the first stage, when the guest has touched no drive.
+	Bare bool
+	// These are as in wire.SetupRequest.
+	Hostname, MachineID string
+	Scratch             bool
+
+	// Restored, if set, is called once Spec.Restore is loaded, before it runs.
+	Restored    func() error
 	BootTimeout time.Duration
+	Watch       *stopwatch.Watch
 }
 
-// Machine is a VM whose guest is ready for commands.
+// Machine is a VM whose agent answers.
 type Machine struct {
 	vm.VM
 	session *wire.Session
 	console *tail
+	ram     int64
 }
 
-// Boot starts a machine. If that fails, nothing is left running and the error
-// carries the end of the console.
+// Boot starts a machine, from its kernel or from c.Restore. If that fails,
+// nothing is left running and the error carries the end of the console.
 func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	timeout := cmp.Or(c.BootTimeout, DefaultBootTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
 
-	m := &Machine{console: &tail{next: c.Console}}
-	if err := m.boot(ctx, driver, c); err != nil {
+	m := &Machine{console: &tail{next: c.Console}, ram: c.RAM}
+	c.Console = m.console
+	err := m.start(ctx, driver, c)
+	if err == nil && !c.Bare {
+		err = m.setUp(ctx, c)
+	}
+	if err != nil {
 		if m.VM != nil {
 			m.Kill()
 		}
@@ -60,26 +73,42 @@ func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	return m, nil
 }
 
-func (m *Machine) boot(ctx context.Context, driver vm.Driver, c Config) (err error) {
-	spec := c.Spec
-	spec.Console = m.console
-	if spec.Initrd, err = newInitrd(cmp.Or(c.Agent, "/proc/self/exe"), c.Modules); err != nil {
+func (m *Machine) start(ctx context.Context, driver vm.Driver, c Config) (err error) {
+	if c.Restore == "" {
+		if c.Initrd, err = NewInitrd(cmp.Or(c.Agent, "/proc/self/exe"), c.Modules); err != nil {
+			return err
+		}
+		defer c.Initrd.Close()
+		// The VMM keeps the file open, and with it the memory.
+		defer func() { _ = c.Initrd.Truncate(0) }()
+		c.Watch.Lap("pack the initramfs")
+	}
+	if m.VM, err = driver.Start(ctx, c.Spec); err != nil {
 		return err
 	}
-	defer spec.Initrd.Close()
-	// The VMM keeps the file open, and with it the memory.
-	defer func() { _ = spec.Initrd.Truncate(0) }()
-	if m.VM, err = driver.Start(ctx, spec); err != nil {
+	if c.Restored != nil {
+		err = c.Restored()
+	}
+	if err == nil && c.Restore != "" {
+		err = m.Resume(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	if m.session, err = wire.Dial(ctx, m.Dial); err != nil {
-		return err
-	}
+	c.Watch.Lap("start the VMM")
+	m.session, err = wire.Dial(ctx, m.Dial)
+	c.Watch.Lap("wait for the guest")
+	return err
+}
+
+func (m *Machine) setUp(ctx context.Context, c Config) error {
 	entropy := make([]byte, 32)
 	_, _ = rand.Read(entropy)
-	_, err = wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
-		Hostname: c.Hostname, Now: time.Now(), Entropy: entropy, Layers: len(spec.Layers), Scratch: c.Scratch,
+	_, err := wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
+		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy,
+		Layers: len(c.Layers), Scratch: c.Scratch,
 	})
+	c.Watch.Lap("set up the guest")
 	return err
 }
 

@@ -20,8 +20,9 @@ type State string
 
 // The states of a sandbox.
 const (
-	Running State = "running"
-	Stopped State = "stopped"
+	Running   State = "running"
+	Stopped   State = "stopped"
+	Suspended State = "suspended"
 	// Unresponsive is a supervisor that is there but does not answer.
 	Unresponsive State = "unresponsive"
 	// Unreadable is a sandbox whose record is damaged, or of a later release.
@@ -40,10 +41,12 @@ func (d dir) probe(ctx context.Context) (State, process) {
 	switch p, err := statusService.Call(ctx, d.dial, wire.None{}); {
 	case err == nil:
 		return Running, p
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, wire.ErrLost):
-		return Stopped, process{}
-	default:
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, wire.ErrLost):
 		return Unresponsive, process{}
+	case exists(d.live().ram()):
+		return Suspended, process{}
+	default:
+		return Stopped, process{}
 	}
 }
 

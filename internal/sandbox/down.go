@@ -20,7 +20,15 @@ func (m *Manager) Down(ctx context.Context, name string) (bool, error) {
 		return false, err
 	}
 	defer lock.release()
-	state, _ := m.dir(name).probe(ctx)
+	d := m.dir(name)
+	state, _ := d.probe(ctx)
+	if state == Suspended {
+		// Its processes get to end as they would have. If they cannot, the disk is whole.
+		if _, err := m.resume(ctx, d, lock); err != nil {
+			m.Report.Warnf("%s cannot be resumed to shut it down (%v); its files are intact", name, err)
+			return true, d.live().dropRAM()
+		}
+	}
 	return state != Stopped, m.stop(ctx, name, stopRequest{})
 }
 
@@ -72,6 +80,10 @@ func (m *Manager) stop(ctx context.Context, name string, req stopRequest) error 
 	if reply.Unclean != "" && !req.Discard {
 		m.Report.Warnf("%s did not shut down cleanly (%s); what it had not yet written to disk is lost", name, reply.Unclean)
 	}
+	return d.waitGone(ctx)
+}
+
+func (d dir) waitGone(ctx context.Context) error {
 	// The VMM holds the second until it has really gone.
 	for _, path := range []string{d.runLock(), d.disk()} {
 		if !exists(path) {

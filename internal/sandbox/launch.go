@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,15 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -35,9 +40,11 @@ type launch struct {
 	Record  record        `json:"record"`
 	VMM     vmm           `json:"vmm"`
 	Timeout time.Duration `json:"timeout"`
+	// Restore is saved RAM to start from: a template's, or the sandbox's own.
+	Restore string `json:"restore"`
 }
 
-var launchService = wire.Service[launch, wire.None]{Name: "launch"}
+var launchService = wire.Service[launch, []stopwatch.Lap]{Name: "launch"}
 
 // supervisorProcess is a supervisor that this process started.
 type supervisorProcess struct {
@@ -48,10 +55,8 @@ type supervisorProcess struct {
 
 // launch starts a supervisor and waits until its guest is ready. If that fails,
 // nothing is left running.
-func (d dir) launch(ctx context.Context, l launch, lock nameLock) (_ *supervisorProcess, err error) {
-	if l.Timeout, err = bootTimeout(); err != nil {
-		return nil, err
-	}
+func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervisorProcess, error) {
+	d := m.dir(l.Record.Name)
 	// A supervisor that is on its way out still has this.
 	running, err := flock.Wait(ctx, d.runLock(), flock.Exclusive, nil)
 	if err != nil {
@@ -82,7 +87,8 @@ func (d dir) launch(ctx context.Context, l launch, lock nameLock) (_ *supervisor
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}
-	_, err = launchService.Call(ctx, func(context.Context) (net.Conn, error) { return ours, nil }, l)
+	laps, err := launchService.Call(ctx, func(context.Context) (net.Conn, error) { return ours, nil }, l)
+	m.Watch.Lap("start the supervisor", laps...)
 	if err != nil {
 		s.end()
 		if errors.Is(err, wire.ErrLost) {
@@ -99,12 +105,27 @@ func (s *supervisorProcess) end() {
 	_ = s.lifeline.Close()
 }
 
-// bootTimeout returns SANDBOX_BOOT_TIMEOUT, or 0 for the default.
+// machine describes the sandbox in d, as l would have it run.
+func (l launch) machine(d dir) (vm.Driver, machine.Config) {
+	if !filepath.IsAbs(l.VMM.Path) {
+		l.VMM.Path = d.file(l.VMM.Path)
+	}
+	r, kernel := l.Record, d.file(images.Kernel)
+	return l.VMM.driver(), machine.Config{
+		Spec: vm.Spec{
+			Dir: d.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
+			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: []string{d.layer()},
+		},
+		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
+	}
+}
+
+// bootTimeout returns SANDBOX_BOOT_TIMEOUT, or the default.
 func bootTimeout() (time.Duration, error) {
 	text := os.Getenv("SANDBOX_BOOT_TIMEOUT")
 	timeout, err := time.ParseDuration(text)
 	if text != "" && (err != nil || timeout <= 0) {
 		return 0, hint.With(fmt.Errorf("SANDBOX_BOOT_TIMEOUT is %q", text), "set it to a duration such as 5m")
 	}
-	return timeout, nil
+	return cmp.Or(timeout, machine.DefaultBootTimeout), nil
 }

@@ -67,9 +67,14 @@ func isAlphanumeric(r rune) bool {
 func isForeign(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-_.", r) }
 
 // CheckName says what is wrong with a name, if anything.
-func CheckName(name string) error {
+func CheckName(name string) error { return check(name, "sandbox") }
+
+// CheckTag is CheckName for a snapshot.
+func CheckTag(tag string) error { return check(tag, "snapshot") }
+
+func check(name, what string) error {
 	if name == "" || len(name) > maxNameLength || !isAlphanumeric(rune(name[0])) || strings.ContainsFunc(name, isForeign) {
-		return hint.With(fmt.Errorf("%q cannot name a sandbox", name),
+		return hint.With(fmt.Errorf("%q cannot name a %s", name, what),
 			"use up to %d letters, digits, '-', '_' and '.', beginning with a letter or digit", maxNameLength)
 	}
 	return nil

@@ -21,12 +21,14 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/stopwatch"
 )
 
 // Reporter tells the user what is going on.
 type Reporter interface {
 	Warnf(format string, args ...any)
 	Task(title string, total int64) (advance func(steps int64), finish func())
+	Spin(title string) (finish func())
 }
 
 // Manager acts on the sandboxes of one home.
@@ -34,6 +36,8 @@ type Manager struct {
 	Home   string
 	Store  store.Store
 	Report Reporter
+	// Watch, if set, times the steps of a start.
+	Watch *stopwatch.Watch
 }
 
 // Prefixes of what lies between the sandboxes. No name begins with a dot.
@@ -52,7 +56,8 @@ type dir string
 
 func (d dir) file(name string) string { return filepath.Join(string(d), name) }
 func (d dir) record() string          { return d.file("sandbox.json") }
-func (d dir) disk() string            { return d.file("disk.img") }
+func (d dir) disk() string            { return d.live().disk() }
+func (d dir) live() checkpoint        { return checkpoint(d.file("live")) }
 func (d dir) layer() string           { return filepath.Join(d.image(), images.LayerFile) }
 func (d dir) image() string           { return d.file("image") }
 func (d dir) socket() string          { return d.file("control.sock") }
@@ -69,6 +74,7 @@ type record struct {
 	Created   time.Time `json:"created"`
 	Throwaway bool      `json:"throwaway,omitempty"`
 	Image     string    `json:"image"` // its description
+	MachineID string    `json:"machine_id"`
 	// Flags are what `up` was ever told, and Settings what the last boot used.
 	Flags    Settings `json:"flags"`
 	Settings Resolved `json:"settings"`
@@ -102,10 +108,17 @@ func (m *Manager) lock(ctx context.Context, name string) (nameLock, error) {
 	}
 	finish := func() {}
 	f, err := flock.Wait(ctx, filepath.Join(m.root(), lockPrefix+name), flock.Exclusive, func() {
-		_, finish = m.Report.Task("Waiting for another command on "+name, 0)
+		finish = m.Report.Spin("Waiting for another command on " + name)
 	})
 	finish()
-	return nameLock{f}, err
+	if err != nil {
+		return nameLock{}, err
+	}
+	if err := m.dir(name).settle(); err != nil {
+		nameLock{f}.release()
+		return nameLock{}, err
+	}
+	return nameLock{f}, nil
 }
 
 func (l nameLock) release() {
@@ -140,7 +153,7 @@ func (m *Manager) sweep() {
 		if err != nil {
 			continue
 		}
-		_ = os.RemoveAll(string(m.dir(newPrefix + name)))
+		_, _ = os.RemoveAll(string(m.dir(newPrefix+name))), m.dir(name).settle()
 		if r, err := m.dir(name).read(); err == nil && r.Throwaway {
 			if running, err := flock.Try(m.dir(name).runLock(), flock.Exclusive); err == nil {
 				_, _ = m.dir(name).discard()
@@ -154,5 +167,5 @@ func (m *Manager) sweep() {
 // Prune frees the space of all that is unused and can be had again.
 func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
 	m.sweep()
-	return m.Store.Prune(ctx, m.copies())
+	return m.Store.Prune(ctx, m.copies(), isStaleTemplate)
 }

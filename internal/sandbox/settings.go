@@ -41,10 +41,15 @@ type Settings struct {
 	RAM     config.Size `json:"ram_bytes,omitempty"`
 	Disk    config.Size `json:"disk_bytes,omitempty"`
 	Driver  string      `json:"driver,omitempty"`
+	// Idle is the seconds of idleness after which it suspends itself, or Never.
+	Idle int `json:"idle_seconds,omitempty"`
 }
 
+// Never is the Idle of a sandbox that stays up.
+const Never = -1
+
 // Defaults are what holds unless something else is asked for.
-var Defaults = Settings{Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto}
+var Defaults = Settings{Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never}
 
 // Resolved is complete settings, and where each came from.
 type Resolved struct {
@@ -60,13 +65,14 @@ type Sources struct {
 	RAM     string `json:"ram"`
 	Disk    string `json:"disk"`
 	Driver  string `json:"driver"`
+	Idle    string `json:"idle"`
 }
 
 // over returns s, with older filling in what s does not set.
 func (s Settings) over(older Settings) Settings {
 	return Settings{
 		cmp.Or(s.Profile, older.Profile), cmp.Or(s.CPUs, older.CPUs), cmp.Or(s.RAM, older.RAM),
-		cmp.Or(s.Disk, older.Disk), cmp.Or(s.Driver, older.Driver),
+		cmp.Or(s.Disk, older.Disk), cmp.Or(s.Driver, older.Driver), cmp.Or(s.Idle, older.Idle),
 	}
 }
 
@@ -90,6 +96,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		take(&r.RAM, &r.Sources.RAM, roundUp(layer.RAM), layer.source)
 		take(&r.Disk, &r.Sources.Disk, roundUp(layer.Disk), layer.source)
 		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
+		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
 	}
 	return r, nil
 }

@@ -3,7 +3,9 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -53,9 +55,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		Image: r.Image, VMM: r.VMM, Settings: r.Settings, Dir: string(d),
 		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
-	if info, err := os.Stat(d.disk()); err == nil {
-		s.DiskUsed = sparse.Allocated(info)
-	}
+	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
 	if state == Running {
 		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)
 	}
@@ -79,6 +79,19 @@ func (m *Manager) List(ctx context.Context) []Status {
 	}
 	_ = group.Wait()
 	return slices.DeleteFunc(all, func(removed Status) bool { return removed.Name == "" })
+}
+
+// allocated returns the space that the files below dir take.
+func allocated(dir string) (total int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				total += sparse.Allocated(info)
+			}
+		}
+		return nil
+	})
+	return total
 }
 
 // privateMemory returns the bytes that a process shares with no other.

@@ -8,15 +8,14 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
-	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -27,6 +26,8 @@ const shutdownTimeout = time.Minute
 var (
 	statusService = wire.Service[wire.None, process]{Name: "status", Frozen: true}
 	stopService   = wire.Service[stopRequest, stopReply]{Name: "stop", Frozen: true}
+	saveService   = wire.Service[checkpoint, wire.None]{Name: "save"}
+	idleService   = wire.Service[int, wire.None]{Name: "idle"}
 )
 
 // process is what only a running sandbox has.
@@ -39,6 +40,8 @@ type process struct {
 type stopRequest struct {
 	// Discard skips the flush, for a disk that is about to be deleted.
 	Discard bool `json:"discard"`
+	// FlushOnly does not wait for the guest's processes to end.
+	FlushOnly bool `json:"flush_only"`
 }
 
 type stopReply struct {
@@ -48,14 +51,16 @@ type stopReply struct {
 
 // supervisor owns one VM, and serves the commands that come for it.
 type supervisor struct {
-	dir       dir
-	log       *log.Logger
-	throwaway bool
-	machine   *machine.Machine
-	listener  net.Listener
+	dir      dir
+	log      *log.Logger
+	record   record
+	machine  *machine.Machine
+	listener net.Listener
+	activity activity
 
-	stopping sync.Once
-	stopped  stopReply
+	// mu is held for whatever pauses or ends the VM.
+	mu      sync.Mutex
+	stopped *stopReply
 }
 
 // Supervise is the main function of a supervisor, for the sandbox at path.
@@ -69,14 +74,16 @@ func Supervise(path string) int {
 	}
 	s := &supervisor{dir: dir(path), log: log.New(&logWriter{path: dir(path).log()}, "sandbox: ", log.LstdFlags|log.Lmsgprefix)}
 	services := wire.Mux{}
-	launchService.Handle(services, func(_ *wire.Stream, l launch) (wire.None, error) {
-		if s.throwaway = l.Record.Throwaway; s.throwaway {
+	launchService.Handle(services, func(_ *wire.Stream, l launch) ([]stopwatch.Lap, error) {
+		if s.record = l.Record; s.record.Throwaway {
 			go func() {
 				_, _ = io.Copy(io.Discard, os.Stdin)
 				cancel()
 			}()
 		}
-		return wire.None{}, s.boot(ctx, l)
+		watch := stopwatch.Start()
+		err := s.boot(ctx, l, watch)
+		return watch.Laps, err
 	})
 	services.Answer(conn)
 	_ = conn.Close()
@@ -84,27 +91,27 @@ func Supervise(path string) int {
 
 	if s.machine != nil {
 		s.serve(ctx)
-	}
-	if s.throwaway {
-		_, _ = s.dir.discard()
+		if s.record.Throwaway {
+			_, _ = s.dir.discard()
+		}
 	}
 	return 0
 }
 
-func (s *supervisor) boot(ctx context.Context, l launch) error {
-	r, kernel := l.Record, s.dir.file(images.Kernel)
-	if !filepath.IsAbs(l.VMM.Path) {
-		l.VMM.Path = s.dir.file(l.VMM.Path)
+func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch) error {
+	driver, config := l.machine(s.dir)
+	config.Console, config.Watch = s.log.Writer(), watch
+	switch live := s.dir.live(); l.Restore {
+	case "":
+		s.log.Printf("booting on %s", l.VMM.Name)
+	case live.ram():
+		s.log.Printf("resuming on %s", l.VMM.Name)
+		// Once it has run, this RAM no longer fits the disk: a second resume would corrupt it.
+		config.Restored = live.dropRAM
+	default:
+		s.log.Printf("starting from a template on %s", l.VMM.Name)
 	}
-	s.log.Printf("booting on %s", l.VMM.Name)
-	m, err := machine.Boot(ctx, l.VMM.driver(), machine.Config{
-		Spec: vm.Spec{
-			Dir: s.dir.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile),
-			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM),
-			Disk: s.dir.disk(), Layers: []string{s.dir.layer()}, Console: s.log.Writer(),
-		},
-		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, BootTimeout: l.Timeout,
-	})
+	m, err := machine.Boot(ctx, driver, config)
 	if err != nil {
 		s.log.Print(err)
 		return err
@@ -112,7 +119,7 @@ func (s *supervisor) boot(ctx context.Context, l launch) error {
 	// Settings are remembered only once they have worked.
 	old, err := s.dir.read()
 	if err == nil {
-		err = s.dir.update(old, r)
+		err = s.dir.update(old, s.record)
 	}
 	if err == nil {
 		s.listener, err = unixsock.Listen(s.dir.socket())
@@ -128,17 +135,26 @@ func (s *supervisor) boot(ctx context.Context, l launch) error {
 
 func (s *supervisor) serve(ctx context.Context) {
 	status := process{time.Now().UTC().Truncate(time.Second), os.Getpid(), s.machine.PID()}
+	idle := make(chan int, 1)
 	services := wire.Mux{}
 	statusService.Handle(services, func(*wire.Stream, wire.None) (process, error) { return status, nil })
 	stopService.Handle(services, func(_ *wire.Stream, req stopRequest) (stopReply, error) { return s.stop(req), nil })
-	wire.Exec.Relay(services, s.machine.Open)
-	wire.Put.Relay(services, s.machine.Open)
-	wire.Get.Relay(services, s.machine.Open)
+	saveService.Handle(services, func(_ *wire.Stream, to checkpoint) (wire.None, error) { return wire.None{}, s.save(ctx, to) })
+	idleService.Handle(services, func(_ *wire.Stream, seconds int) (wire.None, error) {
+		idle <- seconds
+		return wire.None{}, nil
+	})
+	guest := s.activity.count(s.machine.Open)
+	wire.Exec.Relay(services, guest)
+	wire.Put.Relay(services, guest)
+	wire.Get.Relay(services, guest)
+
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
 		_ = services.Serve(s.listener)
 	}()
+	go s.suspendWhenIdle(ctx, idle)
 	go func() {
 		if err := s.machine.KeepClock(ctx); err != nil {
 			s.log.Print(err)
@@ -160,26 +176,69 @@ func (s *supervisor) serve(ctx context.Context) {
 
 // stop ends the VM. Every caller gets the outcome of the first.
 func (s *supervisor) stop(req stopRequest) stopReply {
-	s.stopping.Do(func() {
-		_ = s.listener.Close()
-		_ = os.Remove(s.dir.socket())
-		if req.Discard || s.throwaway {
-			s.machine.Kill()
-			return
-		}
-		ctx, cancel := context.WithTimeoutCause(context.Background(), shutdownTimeout, errors.New("the guest did not answer"))
-		defer cancel()
-		switch err := s.machine.Shutdown(ctx); {
-		case errors.Is(err, wire.ErrLost):
-			s.stopped.Unclean = "the VM ended by itself"
-		case err != nil:
-			s.stopped.Unclean = err.Error()
-		}
-		if s.stopped.Unclean != "" {
-			s.log.Print("stopped uncleanly: ", s.stopped.Unclean)
-		} else {
-			s.log.Print("stopped")
-		}
-	})
-	return s.stopped
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped != nil {
+		return *s.stopped
+	}
+	s.close()
+	if req.Discard || s.record.Throwaway {
+		s.machine.Kill()
+		return *s.stopped
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), shutdownTimeout, errors.New("the guest did not answer"))
+	defer cancel()
+	shutdown := s.machine.Shutdown
+	if req.FlushOnly {
+		shutdown = s.machine.Freeze
+	}
+	err := shutdown(ctx)
+	s.machine.Kill()
+	if errors.Is(err, wire.ErrLost) {
+		err = errors.New("the VM ended by itself")
+	}
+	if err != nil {
+		s.stopped.Unclean = err.Error()
+		s.log.Print("stopped uncleanly: ", err)
+	} else {
+		s.log.Print("stopped")
+	}
+	return *s.stopped
+}
+
+// close takes no more commands. The caller holds s.mu.
+func (s *supervisor) close() {
+	s.stopped = &stopReply{}
+	_ = s.listener.Close()
+	_ = os.Remove(s.dir.socket())
+}
+
+// save writes a checkpoint and runs on or, if it is the live one, suspends.
+// If it fails, the sandbox runs on as before.
+func (s *supervisor) save(ctx context.Context, to checkpoint) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped != nil {
+		return wire.ErrLost
+	}
+	// A guest that is left frozen would lose what it wants to write at shutdown.
+	ctx = context.WithoutCancel(ctx)
+	if err := s.machine.Freeze(ctx); err != nil {
+		return err
+	}
+	live := s.dir.live()
+	err := durable.Sync(live.disk())
+	if err == nil && to != live {
+		err = to.copyDisk(live)
+	}
+	if err == nil {
+		err = to.saveRAM(ctx, s.machine, s.record)
+	}
+	if err != nil || to != live {
+		return errors.Join(err, s.machine.Thaw(ctx))
+	}
+	s.close()
+	s.machine.Kill()
+	s.log.Print("suspended")
+	return nil
 }

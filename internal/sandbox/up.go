@@ -2,9 +2,10 @@ package sandbox
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -12,8 +13,6 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/store"
 )
 
 // UpOptions says how to bring a sandbox up.
@@ -21,6 +20,8 @@ type UpOptions struct {
 	Flags Settings
 	// Restart allows a reboot, if that is what it takes to apply the settings.
 	Restart bool
+	// Cold boots the kernel instead of restoring a template.
+	Cold bool
 	// Load reads a project's settings.
 	Load func(project string) (config.File, error)
 
@@ -36,6 +37,7 @@ type Outcome string
 const (
 	Created   Outcome = "created"
 	Started   Outcome = "started"
+	Resumed   Outcome = "resumed"
 	Restarted Outcome = "restarted"
 	Unchanged Outcome = "unchanged"
 )
@@ -63,21 +65,30 @@ func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, e
 }
 
 func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLock) (Outcome, error) {
-	d := m.dir(t.Name)
-	r, err := d.read()
-	if errors.Is(err, fs.ErrNotExist) && !m.exists(t.Name) {
+	if !m.exists(t.Name) {
 		if opts.asIs && t.Named {
 			return "", m.notFound(t.Name)
 		}
 		_, err := m.create(ctx, record{Name: t.Name, Project: t.Project}, opts, lock)
 		return Created, err
 	}
+	d, outcome := m.dir(t.Name), Unchanged
+	state, _ := d.probe(ctx)
+	if state == Suspended {
+		resumed, err := m.resume(ctx, d, lock)
+		if err != nil {
+			return "", err
+		}
+		if state = Stopped; resumed {
+			state, outcome = Running, Resumed
+		}
+	}
+	if state == Running && opts.asIs {
+		return outcome, nil
+	}
+	r, err := d.read()
 	if err != nil {
 		return "", err
-	}
-	state, _ := d.probe(ctx)
-	if state == Running && opts.asIs {
-		return Unchanged, nil
 	}
 	want, err := r.with(opts)
 	if err != nil {
@@ -88,11 +99,11 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		return "", hint.With(err, "make another with `sandbox up NAME --disk %v`, and move files with `sandbox cp`", want.Settings.Disk)
 	}
 
-	outcome := Started
 	switch changes := r.changes(want.Settings.Settings); {
 	case state == Stopped:
+		outcome = Started
 	case state == Running && len(changes) == 0:
-		return Unchanged, d.update(r, want)
+		return outcome, d.reconfigure(ctx, r, want)
 	case state == Running && !opts.Restart:
 		err := fmt.Errorf("%s is running with %s", r.Name, strings.Join(changes, ", and "))
 		return "", hint.With(err, "add --restart to reboot it, which ends its processes and keeps its files")
@@ -102,14 +113,28 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		outcome = Restarted
 	}
 	// Whatever can fail without a boot does so before anything is stopped.
-	l, err := m.prepare(ctx, want, d)
-	if err == nil && outcome == Restarted {
-		err = m.stop(ctx, r.Name, stopRequest{})
+	s, err := m.prepare(ctx, want, d, opts.Cold)
+	if err != nil {
+		return "", err
 	}
-	if err == nil {
-		_, err = d.launch(ctx, l, lock)
+	defer s.close()
+	if outcome == Restarted {
+		if err := m.stop(ctx, r.Name, stopRequest{}); err != nil {
+			return "", err
+		}
 	}
+	_, err = m.start(ctx, s, lock)
 	return outcome, err
+}
+
+// reconfigure applies to a running sandbox the settings that need no reboot.
+func (d dir) reconfigure(ctx context.Context, old, now record) error {
+	if now.Settings.Idle != old.Settings.Idle {
+		if _, err := idleService.Call(ctx, d.dial, now.Settings.Idle); err != nil {
+			return err
+		}
+	}
+	return d.update(old, now)
 }
 
 // with returns r as it would be after opts.
@@ -138,83 +163,45 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 	if err != nil {
 		return nil, err
 	}
-	r.Version, r.Created = recordVersion, time.Now().UTC().Truncate(time.Second)
-	d, staging := m.dir(r.Name), m.dir(newPrefix+r.Name)
-	defer os.RemoveAll(string(staging))
-	if err := errors.Join(os.RemoveAll(string(staging)), os.Mkdir(string(staging), 0o700)); err != nil {
-		return nil, err
-	}
-	l, err := m.prepare(ctx, r, staging)
+	var s *start
+	defer func() { s.close() }()
+	err = m.stage(r, func(staging dir, r record) (record, error) {
+		if s, err = m.prepare(ctx, r, staging, opts.Cold); err != nil {
+			return r, err
+		}
+		return s.Record, nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(durable.Sync(staging.disk()), durable.WriteJSON(staging.record(), l.Record)); err != nil {
-		return nil, err
-	}
-	if err := durable.Rename(string(staging), string(d)); err != nil {
-		return nil, err
-	}
-	supervisor, err := d.launch(ctx, l, lock)
+	m.Watch.Lap("create the sandbox")
+	supervisor, err := m.start(ctx, s, lock)
 	if err != nil {
-		_, _ = d.discard()
+		_, _ = m.dir(r.Name).discard()
 	}
 	return supervisor, err
 }
 
-// prepare puts all that r boots from into d, pulling what is missing.
-func (m *Manager) prepare(ctx context.Context, r record, d dir) (launch, error) {
-	driver, err := m.chooseDriver(r.Settings.Driver)
+// stage gives r an identity of its own, has fill make its directory under
+// another name, and then makes it appear all at once.
+func (m *Manager) stage(r record, fill func(staging dir, r record) (record, error)) error {
+	id := make([]byte, 16)
+	_, _ = rand.Read(id)
+	r.Version, r.Created, r.MachineID = recordVersion, time.Now().UTC().Truncate(time.Second), hex.EncodeToString(id)
+	staging := m.dir(newPrefix + r.Name)
+	defer os.RemoveAll(string(staging))
+	if err := errors.Join(os.RemoveAll(string(staging)), os.Mkdir(string(staging), 0o700)); err != nil {
+		return err
+	}
+	r, err := fill(staging, r)
 	if err != nil {
-		return launch{}, err
+		return err
 	}
-	hold, err := m.Store.Hold(ctx)
-	if err != nil {
-		return launch{}, err
+	if !r.Throwaway {
+		err = errors.Join(durable.Sync(staging.disk()), durable.Sync(string(staging.live())))
 	}
-	defer hold.Close()
-	library := m.library(driver)
-
-	// The paths are relative to the sandbox, which may yet be renamed.
-	pin := func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
-		return store.Artifact{Dir: recipe.Name}, m.pin(ctx, recipe, d.file(recipe.Name))
+	if err := errors.Join(err, durable.WriteJSON(staging.record(), r)); err != nil {
+		return err
 	}
-	l := launch{Record: r}
-	l.Record.VMM = driver
-	if l.VMM, err = findVMM(ctx, driver, library, pin); err != nil {
-		return launch{}, err
-	}
-	if _, err = pin(ctx, library.Kernel()); err != nil || r.Image != "" {
-		return l, err
-	}
-
-	// The image and the disk are a sandbox's for life.
-	image, err := m.Store.Ensure(ctx, library.Headless())
-	if err != nil {
-		return launch{}, err
-	}
-	blank, err := m.Store.Ensure(ctx, library.BlankDisk(r.Settings.Disk))
-	if err != nil {
-		return launch{}, err
-	}
-	l.Record.Image = image.Description
-	if _, err := image.Pin(d.image(), m.copies()); err != nil {
-		return launch{}, err
-	}
-	return l, images.WriteDisk(blank, d.disk())
-}
-
-// pin keeps the cache's artifact at path. If the cache has been cleared, the
-// one that is there will do.
-func (m *Manager) pin(ctx context.Context, recipe store.Recipe, path string) error {
-	pinned, err := store.Load(path)
-	if err == nil && pinned.Recipe == recipe.Revision {
-		if cached, err := m.Store.Current(recipe.Name); err != nil || cached.Digest == pinned.Digest {
-			return nil
-		}
-	}
-	a, err := m.Store.Ensure(ctx, recipe)
-	if err == nil {
-		_, err = a.Pin(path, m.copies())
-	}
-	return err
+	return durable.Rename(string(staging), string(m.dir(r.Name)))
 }

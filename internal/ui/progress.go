@@ -31,7 +31,7 @@ type task struct {
 func (u *UI) Task(title string, total int64) (advance func(steps int64), finish func()) {
 	t := &task{title: Clean(title), total: total, started: time.Now()}
 	advance = func(steps int64) { t.done.Add(steps) }
-	if !IsTerminal(u.Err) || os.Getenv("TERM") == "dumb" {
+	if !u.isLive() {
 		u.say(t.title)
 		return advance, func() {}
 	}
@@ -87,3 +87,15 @@ func (u *UI) progressLine(t *task) string {
 	}
 	return line + " " + faint.Render(elapsed.Truncate(time.Second).String())
 }
+
+// Spin is Task for work that is worth mentioning only to someone who is waiting
+// for it at a terminal.
+func (u *UI) Spin(title string) (finish func()) {
+	if !u.isLive() {
+		return func() {}
+	}
+	_, finish = u.Task(title, 0)
+	return finish
+}
+
+func (u *UI) isLive() bool { return IsTerminal(u.Err) && os.Getenv("TERM") != "dumb" }

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,11 +95,11 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Dir, cmd.Env = spec.Dir, []string{}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = null, spec.Console, spec.Console
-	cmd.ExtraFiles = append([]*os.File{spec.Initrd, lock}, c.Files...)
+	cmd.ExtraFiles = append([]*os.File{cmp.Or(spec.Initrd, null), lock}, c.Files...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	rules := []rule{
 		{c.Programs, mayRun},
-		{slices.Concat([]string{spec.Kernel}, spec.Layers), mayRead},
+		{slices.Concat([]string{cmp.Or(spec.Restore, spec.Kernel)}, spec.Layers), mayRead},
 		{slices.Concat([]string{spec.Disk}, c.Devices), mayUse},
 		{[]string{spec.Dir}, mayFill},
 	}

@@ -11,8 +11,8 @@ import (
 
 // Driver starts VMs.
 type Driver interface {
-	// Start returns once the VM runs, which is before its guest can answer.
-	// The VM outlives ctx but not this process. Start waits until no other VM
+	// Start returns once the VM runs, which is before its guest can answer, or
+	// with spec.Restore once it is loaded and paused. The VM outlives ctx but not this process. Start waits until no other VM
 	// has spec.Disk, and leaves nothing running if it fails.
 	Start(ctx context.Context, spec Spec) (VM, error)
 }
@@ -25,6 +25,11 @@ type Spec struct {
 	Kernel string // an ELF file
 	// Initrd may be emptied once the guest has answered.
 	Initrd *os.File
+	// Restore, in place of those two, is a directory that VM.Save has filled.
+	// The VM maps its RAM from there, so any number share what they do not
+	// change. The files may be deleted after Start, but never changed. The rest
+	// of the Spec is as it was, but for the files behind the drives.
+	Restore string
 
 	CPUs int
 	RAM  int64 // bytes, in whole MiB
@@ -50,6 +55,10 @@ type VM interface {
 	// Pause and Resume stop and start the guest's CPUs, and maybe its clock.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
+	// Save puts the state of a paused VM, without its drives, into the directory
+	// dir, which is on the filesystem of Spec.Dir. The VM can be resumed whether
+	// or not that succeeds.
+	Save(ctx context.Context, dir string) error
 
 	// PID is the VMM's process.
 	PID() int

@@ -8,10 +8,15 @@ import (
 
 // The guest's services.
 var (
-	// Setup is the second stage of a boot: it mounts the root.
+	// Setup is the first call of every session. It is the second stage of a
+	// boot, and makes a restored guest a machine of its own.
 	Setup = Service[SetupRequest, None]{Name: "setup"}
 	// Clock steps the guest's clock and returns its new reading.
 	Clock = Service[time.Duration, time.Time]{Name: "clock"}
+	// Flush writes out what the guest has cached.
+	Flush = Service[FlushMode, None]{Name: "flush", Frozen: true}
+	// Load returns the CPU time that the guest's processes have used.
+	Load = Service[None, time.Duration]{Name: "load"}
 	// Shutdown ends every process and leaves the disk clean, after which the
 	// host may kill the VM.
 	Shutdown = Service[None, None]{Name: "shutdown", Frozen: true}
@@ -42,15 +47,26 @@ const (
 
 // SetupRequest tells a guest who it is and what to mount.
 type SetupRequest struct {
-	Hostname string    `json:"hostname"`
-	Now      time.Time `json:"now"`
-	Entropy  []byte    `json:"entropy"`
+	Hostname  string `json:"hostname"`
+	MachineID string `json:"machine_id"`
+	Now       int64  `json:"now"` // Unix nanoseconds
+	Entropy   []byte `json:"entropy"`
 	// Layers counts the read-only drives that make the root, lowest first.
 	Layers int `json:"layers"`
 	// Scratch keeps changes to the root in RAM, and leaves the writable drive
 	// alone, as /dev/vda.
 	Scratch bool `json:"scratch,omitempty"`
 }
+
+// FlushMode says what follows a flush.
+type FlushMode string
+
+// The modes of Flush.
+const (
+	Sync   FlushMode = "sync"
+	Freeze FlushMode = "freeze" // the disk is clean, and writers wait until Thaw or Setup
+	Thaw   FlushMode = "thaw"
+)
 
 // PutRequest places an archive as cp would place a source called Name.
 type PutRequest struct {

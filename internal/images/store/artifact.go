@@ -6,15 +6,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/sparse"
 )
 
 const (
@@ -40,9 +40,17 @@ type Artifact struct {
 
 // File is one file of an artifact.
 type File struct {
-	Path   string `json:"path"`
-	Size   int64  `json:"size"`
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+	// SHA256 is of the blocks that are not zero, each after its offset: a
+	// template is gigabytes of holes.
 	SHA256 string `json:"sha256"`
+}
+
+func hash(path string) (string, error) {
+	h := sha256.New()
+	err := sparse.Hash(h, path)
+	return hex.EncodeToString(h.Sum(nil)), err
 }
 
 // Load reads the artifact in dir, and checks that its files have their sizes.
@@ -63,18 +71,29 @@ func Load(dir string) (Artifact, error) {
 // Path returns the full path of one of a's files.
 func (a Artifact) Path(name string) string { return filepath.Join(a.Dir, name) }
 
-// Size returns the bytes in a's files.
+// Size returns the space that a's files take.
 func (a Artifact) Size() (total int64) {
 	for _, f := range a.Files {
-		total += f.Size
+		if info, err := os.Stat(a.Path(f.Path)); err == nil {
+			total += sparse.Allocated(info)
+		}
 	}
 	return total
+}
+
+// Touched reports whether a file has been written to since a was made. It is
+// the check for damage that a start has time for.
+func (a Artifact) Touched() bool {
+	return slices.ContainsFunc(a.Files, func(f File) bool {
+		info, err := os.Stat(a.Path(f.Path))
+		return err != nil || info.ModTime().After(a.Created)
+	})
 }
 
 // Verify reads all of a, and checks it against its hashes.
 func (a Artifact) Verify() error {
 	for _, f := range a.Files {
-		if sum, err := download.Hash(a.Path(f.Path)); err != nil || sum != f.SHA256 {
+		if sum, err := hash(a.Path(f.Path)); err != nil || sum != f.SHA256 {
 			return cmp.Or(err, fmt.Errorf("%s is damaged", a.Path(f.Path)))
 		}
 	}
@@ -94,12 +113,12 @@ func (a *Artifact) seal() error {
 			if err != nil {
 				return err
 			}
-			sum, err := download.Hash(a.Path(name))
+			sum, err := hash(a.Path(name))
 			if err := errors.Join(err, os.Chmod(a.Path(name), info.Mode()&0o111|0o444)); err != nil {
 				return err
 			}
 			a.Files = append(a.Files, File{name, info.Size(), sum})
-			_, _ = fmt.Fprintf(digest, "%q %s\n", name, sum)
+			_, _ = fmt.Fprintf(digest, "%q %d %s\n", name, info.Size(), sum)
 		}
 		return durable.Sync(a.Path(name))
 	})
@@ -142,7 +161,7 @@ func (a Artifact) copyOnce(copies string) (Artifact, error) {
 		return Artifact{}, err
 	}
 	defer os.RemoveAll(staging)
-	if _, err := a.replicate(staging, copyFile); err != nil {
+	if _, err := a.replicate(staging, sparse.Copy); err != nil {
 		return Artifact{}, err
 	}
 	return publish(staging, dir)
@@ -180,22 +199,4 @@ func (a Artifact) replicate(dir string, transfer func(from, to string) error) (A
 		}
 	}
 	return replica, nil
-}
-
-func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Sync(), target.Close())
 }

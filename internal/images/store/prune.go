@@ -42,9 +42,16 @@ func (s Store) Remove(ctx context.Context, name string) (Removal, error) {
 	return RemoveTree(name, s.path("trees", filepath.Base(tree)))
 }
 
-// Prune deletes downloads, unfinished work, replaced artifacts, and those of the
-// copies made by Pin that nothing links to.
-func (s Store) Prune(ctx context.Context, copies string) ([]Removal, error) {
+// Drop deletes a volatile artifact at once, if it is there.
+func (s Store) Drop(name string) {
+	if tree, err := os.Readlink(s.path("refs", name)); err == nil && os.Remove(s.path("refs", name)) == nil {
+		_ = os.RemoveAll(s.path("trees", filepath.Base(tree)))
+	}
+}
+
+// Prune deletes downloads, unfinished work, artifacts that are replaced or that
+// stale picks, and those of the copies made by Pin that nothing links to.
+func (s Store) Prune(ctx context.Context, copies string, stale func(Artifact) bool) ([]Removal, error) {
 	lock, err := s.lock(ctx, "lock", flock.Exclusive, whyExclusive)
 	if err != nil {
 		return nil, err
@@ -56,6 +63,9 @@ func (s Store) Prune(ctx context.Context, copies string) ([]Removal, error) {
 	}
 	current := map[string]bool{}
 	for _, name := range names {
+		if a, err := s.Current(name); err == nil && stale(a) {
+			_ = os.Remove(s.path("refs", name))
+		}
 		tree, _ := os.Readlink(s.path("refs", name))
 		current[filepath.Base(tree)] = true
 	}

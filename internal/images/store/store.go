@@ -23,7 +23,7 @@ import (
 type Store struct {
 	Dir string
 	// Waiting, if set, hears when another process makes this one wait.
-	Waiting func(why string)
+	Waiting func(why string) (finish func())
 }
 
 // Recipe says how to get an artifact.
@@ -31,6 +31,9 @@ type Recipe struct {
 	Name string
 	// Revision changes whenever what an older recipe made will no longer do.
 	Revision string
+	// Volatile artifacts are never pinned, and their users can do without them.
+	// So one is deleted as soon as it is replaced.
+	Volatile bool
 	// Plan finds out what the artifact would be made of today.
 	Plan func(context.Context) (Plan, error)
 }
@@ -57,9 +60,11 @@ func (s Store) lock(ctx context.Context, name string, mode flock.Mode, why strin
 	if err := os.MkdirAll(filepath.Dir(s.path(name)), 0o700); err != nil {
 		return nil, err
 	}
+	finish := func() {}
+	defer func() { finish() }()
 	return flock.Wait(ctx, s.path(name), mode, func() {
 		if s.Waiting != nil {
-			s.Waiting(why)
+			finish = s.Waiting(why)
 		}
 	})
 }
@@ -118,6 +123,9 @@ func (s Store) make(ctx context.Context, r Recipe, update bool) (Artifact, error
 	}
 	if usable && old.Source == plan.Source && old.Verify() == nil {
 		return old, nil
+	}
+	if r.Volatile {
+		s.Drop(r.Name)
 	}
 	return s.build(ctx, r, plan)
 }

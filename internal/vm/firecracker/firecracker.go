@@ -49,7 +49,12 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	m := &machine{Process: process, dir: spec.Dir, api: newAPI(filepath.Join(spec.Dir, apiSocket))}
 	ctx, cancel := m.While(ctx)
 	defer cancel()
-	if err := m.boot(ctx, spec); err != nil {
+	if spec.Restore == "" {
+		err = m.boot(ctx, spec)
+	} else {
+		err = m.restore(ctx, spec.Restore)
+	}
+	if err != nil {
 		m.Kill()
 		return nil, err
 	}
@@ -98,10 +103,19 @@ func (m *machine) boot(ctx context.Context, spec vm.Spec) (err error) {
 	)); err != nil {
 		return explain(ctx, "add vsock", err)
 	}
+	if err := put(ctx, m.api, "/balloon", balloon{models.Balloon{AmountMib: new(int64(0)), DeflateOnOom: new(true)}, true}); err != nil {
+		return explain(ctx, "add a balloon", err)
+	}
 	_, err = m.api.CreateSyncAction(operations.NewCreateSyncActionParamsWithContext(ctx).WithInfo(
 		&models.InstanceActionInfo{ActionType: new(models.InstanceActionInfoActionTypeInstanceStart)},
 	))
 	return explain(ctx, "start the VM", err)
+}
+
+// balloon is never inflated. It is how the guest reports the RAM that it has freed.
+type balloon struct {
+	models.Balloon
+	FreePageReporting bool `json:"free_page_reporting"`
 }
 
 // drive adds the field that the SDK predates.

@@ -3,6 +3,7 @@ package qemu
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -12,8 +13,11 @@ import (
 
 // monitor speaks QMP, QEMU's control protocol.
 type monitor struct {
-	conn     net.Conn
-	portOpen chan struct{} // closed once the guest has opened its serial port
+	conn net.Conn
+	// portOpen is closed, by portOpened, once the guest has opened its serial port.
+	portOpen   chan struct{}
+	portOpened func()
+	migrated   chan bool // whether a migration that has ended succeeded
 
 	mu      sync.Mutex // one command at a time
 	lastID  int
@@ -21,23 +25,41 @@ type monitor struct {
 }
 
 type request struct {
-	ID      int    `json:"id"`
-	Execute string `json:"execute"`
+	ID        int       `json:"id"`
+	Execute   string    `json:"execute"`
+	Arguments arguments `json:"arguments,omitzero"`
+}
+
+// arguments has those of every command that we use.
+type arguments struct {
+	URI          string       `json:"uri,omitempty"`
+	Capabilities []capability `json:"capabilities,omitempty"`
+	MaxBandwidth int64        `json:"max-bandwidth,omitempty"`
+}
+
+type capability struct {
+	Name string `json:"capability"`
+	On   bool   `json:"state"`
 }
 
 type message struct {
 	ID    int    `json:"id"`
 	Event string `json:"event"`
 	Data  struct {
-		Open bool `json:"open"`
+		Open   bool   `json:"open"`
+		Status string `json:"status"`
 	} `json:"data"`
+	Return struct {
+		Problem string `json:"error-desc"`
+	} `json:"return"`
 	Error *struct {
 		Desc string `json:"desc"`
 	} `json:"error"`
 }
 
 func newMonitor(conn net.Conn) *monitor {
-	m := &monitor{conn: conn, portOpen: make(chan struct{}), replies: make(chan message, 16)}
+	m := &monitor{conn: conn, portOpen: make(chan struct{}), migrated: make(chan bool, 1), replies: make(chan message, 16)}
+	m.portOpened = sync.OnceFunc(func() { close(m.portOpen) })
 	go m.read()
 	return m
 }
@@ -45,42 +67,82 @@ func newMonitor(conn net.Conn) *monitor {
 func (m *monitor) read() {
 	defer m.conn.Close()
 	defer close(m.replies)
-	portOpened := sync.OnceFunc(func() { close(m.portOpen) })
+	defer close(m.migrated)
 	for decoder := json.NewDecoder(m.conn); ; {
 		var msg message
 		if decoder.Decode(&msg) != nil {
 			return
 		}
-		switch {
+		switch status := msg.Data.Status; {
 		case msg.ID != 0:
 			m.replies <- msg
 		case msg.Event == "VSERPORT_CHANGE" && msg.Data.Open:
-			portOpened()
+			m.portOpened()
+		case msg.Event == "MIGRATION" && (status == "completed" || status == "failed"):
+			select {
+			case m.migrated <- status == "completed":
+			default:
+			}
 		}
 	}
 }
 
-func (m *monitor) run(ctx context.Context, command string) error {
+// run sends the requests together, and returns the last reply or the first error.
+func (m *monitor) run(ctx context.Context, requests ...request) (message, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lastID++
-	if err := json.NewEncoder(m.conn).Encode(request{m.lastID, command}); err != nil {
-		return vm.ErrExited
+	first := m.lastID + 1
+	for _, r := range requests {
+		m.lastID++
+		r.ID = m.lastID
+		if err := json.NewEncoder(m.conn).Encode(r); err != nil {
+			return message{}, vm.ErrExited
+		}
 	}
 	for {
 		select {
 		case reply, ok := <-m.replies:
 			switch {
 			case !ok:
-				return vm.ErrExited
-			case reply.ID != m.lastID: // to a command that was given up
+				return reply, vm.ErrExited
+			case reply.ID < first: // to a command that was given up
 			case reply.Error != nil:
-				return fmt.Errorf("qemu: %s: %s", command, reply.Error.Desc)
-			default:
-				return nil
+				return reply, fmt.Errorf("qemu: %s", reply.Error.Desc)
+			case reply.ID == m.lastID:
+				return reply, nil
 			}
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return message{}, context.Cause(ctx)
 		}
 	}
+}
+
+func (m *monitor) do(ctx context.Context, command string) error {
+	_, err := m.run(ctx, request{Execute: command})
+	return err
+}
+
+// migrate runs a migration to or from a file, to its end.
+func (m *monitor) migrate(ctx context.Context, command, file string) error {
+	_, err := m.run(ctx,
+		request{Execute: "migrate-set-capabilities", Arguments: arguments{Capabilities: []capability{{"mapped-ram", true}, {"events", true}}}},
+		request{Execute: "migrate-set-parameters", Arguments: arguments{MaxBandwidth: 1 << 40}},
+		request{Execute: command, Arguments: arguments{URI: "file:" + file}},
+	)
+	if err != nil {
+		return err
+	}
+	select {
+	case succeeded := <-m.migrated:
+		if succeeded {
+			return nil
+		}
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	reply, err := m.run(ctx, request{Execute: "query-migrate"})
+	if err != nil {
+		return err
+	}
+	return errors.New("qemu: " + reply.Return.Problem)
 }

@@ -33,7 +33,7 @@ type Driver struct{ Dir string }
 type machine struct {
 	*vm.Process
 	monitor *monitor
-	link    string
+	dir     string
 }
 
 // Start implements vm.Driver.
@@ -41,9 +41,13 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	if err := spec.Prepare(); err != nil {
 		return nil, err
 	}
+	args, err := d.args(spec)
+	if err != nil {
+		return nil, err
+	}
 	// QEMU inherits both its sockets, so there is nothing to poll for.
-	m := &machine{link: filepath.Join(spec.Dir, linkSocket)}
-	listener, err := unixsock.Listen(m.link)
+	m := &machine{dir: spec.Dir}
+	listener, err := unixsock.Listen(filepath.Join(m.dir, linkSocket))
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +62,7 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 		return nil, err
 	}
 	m.Process, err = vm.Launch(ctx, spec, vm.Command{
-		Args:     d.args(spec),
+		Args:     args,
 		Files:    []*os.File{theirs, link},
 		Programs: []string{d.Dir},
 		Devices:  []string{os.DevNull, "/dev/urandom"},
@@ -69,28 +73,31 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 		return nil, err
 	}
 	m.monitor = newMonitor(ours)
-	for _, command := range []string{"qmp_capabilities", "cont"} {
-		if err := m.monitor.run(ctx, command); err != nil {
-			m.Kill()
-			return nil, err
-		}
+	switch err = m.monitor.do(ctx, "qmp_capabilities"); {
+	case err != nil:
+	case spec.Restore == "":
+		err = m.Resume(ctx)
+	default:
+		m.monitor.portOpened()
+		err = m.monitor.migrate(ctx, "migrate-incoming", snapshotLink)
+	}
+	if err != nil {
+		m.Kill()
+		return nil, err
 	}
 	return m, nil
 }
 
-func (d Driver) args(spec vm.Spec) []string {
+func (d Driver) args(spec vm.Spec) ([]string, error) {
 	args := []string{
 		filepath.Join(d.Dir, Loader), "--library-path", d.Dir, filepath.Join(d.Dir, Program), "-L", d.Dir,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
-		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off",
+		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,x-option-roms=off,memory-backend=" + ramID,
 		"-accel", "tcg", "-bios", "qboot.rom",
 		// Emulated, `rep movsb` and five-level paging are slower than what they replace.
 		"-cpu", "max,erms=off,fsrm=off,la57=off",
 		"-smp", strconv.Itoa(spec.CPUs), "-m", fmt.Sprintf("%dM", spec.RAM>>20),
-		"-kernel", spec.Kernel, "-initrd", vm.InitrdPath,
-		// There is no speculation to mitigate in an emulator.
-		"-append", fmt.Sprintf("%s reboot=t mitigations=off tsc=reliable tsc_early_khz=%d %s=%s", vm.KernelArgs, tscKHz(), wire.LinkVariable, wire.LinkSerial),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", vm.FirstExtraFD), "-mon", "chardev=monitor,mode=control",
 		"-chardev", fmt.Sprintf("socket,id=link,server=on,wait=off,fd=%d", vm.FirstExtraFD+1),
@@ -107,14 +114,23 @@ func (d Driver) args(spec vm.Spec) []string {
 			"-drive", fmt.Sprintf("if=none,id=%s,file=%[1]s,format=raw,file.locking=off,%s", name, access),
 			"-device", "virtio-blk-device,drive="+name)
 	}
-	return args
+	if spec.Restore != "" {
+		restore, err := restoreArgs(spec)
+		return append(args, restore...), err
+	}
+	// There is no speculation to mitigate in an emulator.
+	kernelArgs := fmt.Sprintf("%s reboot=t mitigations=off tsc=reliable tsc_early_khz=%d %s=%s", vm.KernelArgs, tscKHz(), wire.LinkVariable, wire.LinkSerial)
+	return append(args,
+		"-object", fmt.Sprintf("memory-backend-ram,id=%s,size=%d", ramID, spec.RAM),
+		"-kernel", spec.Kernel, "-initrd", vm.InitrdPath, "-append", kernelArgs,
+	), nil
 }
 
 // Dial waits for the guest to open its port: until then, what is sent is lost.
 func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	select {
 	case <-m.monitor.portOpen:
-		return unixsock.Dial(ctx, m.link)
+		return unixsock.Dial(ctx, filepath.Join(m.dir, linkSocket))
 	case <-m.Done():
 		return nil, vm.ErrExited
 	case <-ctx.Done():
@@ -122,5 +138,5 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-func (m *machine) Pause(ctx context.Context) error  { return m.monitor.run(ctx, "stop") }
-func (m *machine) Resume(ctx context.Context) error { return m.monitor.run(ctx, "cont") }
+func (m *machine) Pause(ctx context.Context) error  { return m.monitor.do(ctx, "stop") }
+func (m *machine) Resume(ctx context.Context) error { return m.monitor.do(ctx, "cont") }

@@ -1,0 +1,135 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// checkpoint is a directory with a disk and, if the machine was running, the RAM
+// that belongs to it. A sandbox's live state and its snapshots are checkpoints.
+type checkpoint string
+
+func (c checkpoint) disk() string { return filepath.Join(string(c), "disk.img") }
+func (c checkpoint) ram() string  { return filepath.Join(string(c), "ram") }
+
+// unfinished is RAM on its way in or out.
+func (c checkpoint) unfinished() string { return c.ram() + ".part" }
+
+const (
+	savedName    = "saved.json"
+	savedVersion = 1
+)
+
+// saved says what it takes to resume a checkpoint's RAM.
+type saved struct {
+	Version  int      `json:"version"`
+	Protocol int      `json:"protocol"`
+	CPU      string   `json:"cpu"`
+	VMM      string   `json:"vmm"`
+	Settings Resolved `json:"settings"`
+}
+
+func (c checkpoint) saved() (saved, error) {
+	return durable.ReadJSON[saved](filepath.Join(c.ram(), savedName), savedVersion)
+}
+
+// saveRAM adds the RAM of a paused machine, by one rename.
+func (c checkpoint) saveRAM(ctx context.Context, m *machine.Machine, r record) error {
+	defer os.RemoveAll(c.unfinished())
+	if err := os.RemoveAll(c.unfinished()); err != nil {
+		return err
+	}
+	if err := m.Save(ctx, c.unfinished()); err != nil {
+		return err
+	}
+	about := saved{savedVersion, wire.Version, machine.CPU(), r.VMM, r.Settings}
+	if err := durable.WriteJSON(filepath.Join(c.unfinished(), savedName), about); err != nil {
+		return err
+	}
+	return durable.Rename(c.unfinished(), c.ram())
+}
+
+// dropRAM leaves only the disk, durably.
+func (c checkpoint) dropRAM() error {
+	if err := os.RemoveAll(c.unfinished()); err != nil {
+		return err
+	}
+	if err := durable.Rename(c.ram(), c.unfinished()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(c.unfinished())
+}
+
+// copyDisk makes the directory c, with a copy of from's disk.
+func (c checkpoint) copyDisk(from checkpoint) error {
+	if err := os.Mkdir(string(c), 0o700); err != nil {
+		return err
+	}
+	if err := sparse.Copy(from.disk(), c.disk()); err != nil {
+		return err
+	}
+	return durable.Sync(string(c))
+}
+
+// copy makes c a copy of a checkpoint that no VM is using. RAM never changes,
+// so the two share its files, and machines that run from them share its pages.
+func (c checkpoint) copy(from checkpoint) error {
+	if err := c.copyDisk(from); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(from.ram())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	err = errors.Join(err, os.Mkdir(c.ram(), 0o700))
+	for _, f := range files {
+		err = errors.Join(err, os.Link(filepath.Join(from.ram(), f.Name()), filepath.Join(c.ram(), f.Name())))
+	}
+	return errors.Join(err, durable.Sync(c.ram()), durable.Sync(string(c)))
+}
+
+// Checkpoints of a sandbox that only the holder of its name lock may have.
+func (d dir) draft() checkpoint { return checkpoint(d.file("draft")) }
+func (d dir) next() checkpoint  { return checkpoint(d.file("next")) }
+
+// replaceLive makes the draft the live state. The first rename commits it.
+func (d dir) replaceLive() error {
+	if err := durable.Rename(string(d.draft()), string(d.next())); err != nil {
+		return err
+	}
+	return d.settle()
+}
+
+// settle finishes a replacement that was committed, and drops one that was not.
+func (d dir) settle() error {
+	_ = os.RemoveAll(string(d.draft()))
+	if !exists(string(d.next())) {
+		return nil
+	}
+	if err := os.RemoveAll(string(d.live())); err != nil {
+		return err
+	}
+	return durable.Rename(string(d.next()), string(d.live()))
+}
+
+// capture makes the draft a checkpoint of the sandbox as it is now, and leaves
+// the sandbox as it was. The caller has the name lock, and removes the draft.
+func (d dir) capture(ctx context.Context) error {
+	if state, _ := d.probe(ctx); state == Stopped || state == Suspended {
+		if err := d.waitGone(ctx); err != nil {
+			return err
+		}
+		return d.draft().copy(d.live())
+	}
+	// The supervisor cannot be interrupted, so it is waited for.
+	_, err := saveService.Call(context.WithoutCancel(ctx), d.dial, d.draft())
+	return errors.Join(err, context.Cause(ctx))
+}

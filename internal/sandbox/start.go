@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// start is a launch that has all its files.
+type start struct {
+	launch
+	template string   // the name of the artifact that it restores, if any
+	hold     *os.File // on the cache
+}
+
+func (s *start) close() {
+	if s != nil {
+		_ = s.hold.Close()
+	}
+}
+
+// prepare puts all that r boots from into d, pulling what is missing.
+func (m *Manager) prepare(ctx context.Context, r record, d dir, cold bool) (_ *start, err error) {
+	s := &start{launch: launch{Record: r}}
+	if s.Timeout, err = bootTimeout(); err != nil {
+		return nil, err
+	}
+	if s.Record.VMM, err = m.chooseDriver(r.Settings.Driver); err != nil {
+		return nil, err
+	}
+	if s.hold, err = m.Store.Hold(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.gather(ctx, s, d, cold); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err error) {
+	library := m.library(s.Record.VMM)
+	// The paths are relative to the sandbox, which may yet be renamed.
+	pin := func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
+		return store.Artifact{Dir: recipe.Name}, m.pin(ctx, recipe, d.file(recipe.Name))
+	}
+	if s.VMM, err = findVMM(ctx, s.Record.VMM, library, pin); err != nil {
+		return err
+	}
+	if _, err = pin(ctx, library.Kernel()); err != nil {
+		return err
+	}
+	var blank *store.Artifact
+	if isNew := s.Record.Image == ""; isNew {
+		// The image and the disk are a sandbox's for life.
+		image, err := m.Store.Ensure(ctx, library.Headless())
+		if err != nil {
+			return err
+		}
+		if _, err := image.Pin(d.image(), m.copies()); err != nil {
+			return err
+		}
+		disk, err := m.Store.Ensure(ctx, library.BlankDisk(s.Record.Settings.Disk))
+		if err != nil {
+			return err
+		}
+		s.Record.Image, blank = image.Description, &disk
+	}
+	m.Watch.Lap("find the images")
+
+	if !cold {
+		// Without a template it only starts more slowly, or fails with a better message.
+		if template, err := m.template(ctx, s.launch, d, blank); err == nil {
+			s.template, s.Restore = template.Name, checkpoint(template.Dir).ram()
+			if blank != nil {
+				blank = &template
+			}
+		}
+		m.Watch.Lap("find the template")
+	}
+	if blank == nil || ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := os.Mkdir(string(d.live()), 0o700); err != nil {
+		return err
+	}
+	return images.WriteDisk(*blank, d.disk())
+}
+
+// pin keeps the cache's artifact at path. If the cache has been cleared, the
+// one that is there will do.
+func (m *Manager) pin(ctx context.Context, recipe store.Recipe, path string) error {
+	pinned, err := store.Load(path)
+	if err == nil && pinned.Recipe == recipe.Revision {
+		if cached, err := m.Store.Current(recipe.Name); err != nil || cached.Digest == pinned.Digest {
+			return nil
+		}
+	}
+	a, err := m.Store.Ensure(ctx, recipe)
+	if err == nil {
+		_, err = a.Pin(path, m.copies())
+	}
+	return err
+}
+
+// start launches s. If its template fails where a boot succeeds, the template
+// is to blame, and the next start makes another.
+func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervisorProcess, error) {
+	cold := s.launch
+	if s.template != "" {
+		s.Timeout /= 4
+		if supervisor, err := m.launch(ctx, s.launch, lock); err == nil || ctx.Err() != nil {
+			return supervisor, err
+		}
+		cold.Restore = ""
+	}
+	supervisor, err := m.launch(ctx, cold, lock)
+	if err == nil && s.template != "" {
+		m.dropTemplates(s.launch)
+	}
+	return supervisor, err
+}

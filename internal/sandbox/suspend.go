@@ -1,0 +1,93 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Suspend saves a running sandbox with its processes, and frees its memory. It
+// returns the state that it found the sandbox in.
+func (m *Manager) Suspend(ctx context.Context, name string) (State, error) {
+	lock, err := m.lockExisting(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer lock.release()
+	d := m.dir(name)
+	if r, err := d.read(); err != nil || r.Throwaway {
+		return "", errors.Join(err, errThrowaway(r))
+	}
+	state, _ := d.probe(ctx)
+	if state == Stopped || state == Suspended {
+		return state, nil
+	}
+	defer m.Report.Spin("Suspending " + name)()
+	if _, err := saveService.Call(context.WithoutCancel(ctx), d.dial, d.live()); err != nil {
+		return "", fmt.Errorf("suspend %s: %w", name, err)
+	}
+	return state, d.waitGone(ctx)
+}
+
+func errThrowaway(r record) error {
+	if !r.Throwaway {
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s lasts only as long as its `sandbox run`", r.Name), "keep a copy with `sandbox fork %s NEW`", r.Name)
+}
+
+// resume starts a suspended sandbox from its RAM, and reports whether it could.
+// If not, the RAM is gone and the disk is as the guest left it. An error means
+// that the RAM may yet be good, and is kept.
+func (m *Manager) resume(ctx context.Context, d dir, lock nameLock) (bool, error) {
+	l := launch{Restore: d.live().ram()}
+	var err error
+	if l.Record, err = d.read(); err != nil {
+		return false, err
+	}
+	if l.Timeout, err = bootTimeout(); err != nil {
+		return false, err
+	}
+	about, obstacle := d.live().saved()
+	switch {
+	case errors.Is(obstacle, durable.ErrNewer):
+		return false, obstacle
+	case obstacle != nil:
+	case about.Protocol != wire.Version:
+		obstacle = errors.New("another release of sandbox saved it")
+	case about.CPU != machine.CPU():
+		obstacle = errors.New("it was saved on another CPU")
+	default:
+		if l.VMM, err = m.pinnedVMM(ctx, d, about.VMM); err != nil {
+			return false, hint.With(err, "%s; or `sandbox down` ends its processes and keeps its files", hint.Of(err))
+		}
+		// A snapshot may be of another size than the sandbox last had.
+		now, then := &l.Record.Settings, about.Settings
+		l.Record.VMM, now.CPUs, now.RAM = about.VMM, then.CPUs, then.RAM
+		// To interrupt a resume would be to end the processes that it brings back.
+		if _, obstacle = m.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
+			return true, nil
+		}
+	}
+	m.Report.Warnf("%s cannot be resumed (%v), so its processes are gone; its files are intact", l.Record.Name, obstacle)
+	return false, d.live().dropRAM()
+}
+
+// pinnedVMM prefers the VMM that the sandbox last ran on, whatever the cache has now.
+func (m *Manager) pinnedVMM(ctx context.Context, d dir, name string) (vmm, error) {
+	if _, err := m.chooseDriver(name); err != nil {
+		return vmm{}, err
+	}
+	return findVMM(ctx, name, m.library(name), func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
+		if pinned, err := store.Load(d.file(recipe.Name)); err == nil {
+			return pinned, nil
+		}
+		return m.Store.Ensure(ctx, recipe)
+	})
+}

@@ -1,0 +1,89 @@
+package sparse
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Copy makes a new file at to that reads as from does: by sharing its blocks
+// where the filesystem can, and else by copying those that are not zero.
+func Copy(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode())
+	if err != nil {
+		return err
+	}
+	if unix.IoctlFileClone(int(target.Fd()), int(source.Fd())) != nil {
+		err = runs(source, func(offset int64, data []byte) error {
+			_, err := target.WriteAt(data, offset)
+			return err
+		})
+	}
+	if err == nil {
+		err = errors.Join(target.Truncate(info.Size()), target.Sync())
+	}
+	return errors.Join(err, target.Close())
+}
+
+// Punch frees the blocks of the file at path that hold only zeros.
+func Punch(path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	var kept int64
+	punchUpTo := func(offset int64, data []byte) (err error) {
+		if offset > kept {
+			err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, kept, offset-kept)
+		}
+		kept = offset + int64(len(data))
+		return err
+	}
+	if err = runs(f, punchUpTo); err == nil {
+		err = punchUpTo(info.Size(), nil)
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil // the file only takes more room
+	}
+	return os.NewSyscallError("punch holes", err)
+}
+
+// Hash writes to h what identifies the content of the file at path, without
+// reading its holes, and whichever of its zeros are holes.
+func Hash(h io.Writer, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return runs(f, func(offset int64, data []byte) error {
+		for block := range slices.Chunk(data, blockSize) {
+			if _, err := h.Write(binary.BigEndian.AppendUint64(nil, uint64(offset))); err != nil {
+				return err
+			}
+			if _, err := h.Write(block); err != nil {
+				return err
+			}
+			offset += blockSize
+		}
+		return nil
+	})
+}
