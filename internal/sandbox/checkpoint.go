@@ -110,7 +110,7 @@ func (d dir) replaceLive() error {
 
 // settle finishes a replacement that was committed, and drops one that was not.
 func (d dir) settle() error {
-	_ = os.RemoveAll(string(d.draft()))
+	_, _ = os.RemoveAll(string(d.draft())), os.RemoveAll(d.live().unfinished())
 	if !exists(string(d.next())) {
 		return nil
 	}

@@ -73,12 +73,17 @@ func (m *Manager) Log(ctx context.Context, name string, follow bool, line func(s
 		follow = d.isRunning()
 		return true
 	}
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, 4*maxLogSize)
-	for lines.Scan() {
-		line(lines.Text())
+	// A line that never ends comes in pieces.
+	for lines := bufio.NewReaderSize(r, maxLogSize); ; {
+		text, _, err := lines.ReadLine()
+		if errors.Is(err, io.EOF) {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		line(string(text))
 	}
-	return errors.Join(lines.Err(), context.Cause(ctx))
 }
 
 // logReader reads on into the file that has replaced the one it has open.

@@ -198,7 +198,7 @@ func (m *Manager) stage(r record, fill func(staging dir, r record) (record, erro
 		return err
 	}
 	if !r.Throwaway {
-		err = errors.Join(durable.Sync(staging.disk()), durable.Sync(string(staging.live())))
+		err = errors.Join(durable.Sync(staging.disk()), durable.Sync(string(staging.live())), durable.Sync(staging.image()))
 	}
 	if err := errors.Join(err, durable.WriteJSON(staging.record(), r)); err != nil {
 		return err

@@ -56,13 +56,14 @@ func (svc Service[Request, Reply]) Converse(ctx context.Context, open Opener, re
 			r.reply, r.err = talk(s)
 		}
 		done <- r
+		hangUp(conn)
 	}()
 	select {
 	case r = <-done:
 	case <-ctx.Done():
 		r.err = context.Cause(ctx)
+		go conn.Close()
 	}
-	go hangUp(conn)
 	return r.reply, r.err
 }
 

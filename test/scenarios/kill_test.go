@@ -1,28 +1,40 @@
 package scenarios
 
 import (
+	"encoding/json"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 // stages are the traces that a start leaves in sandboxes/, in order. Waiting for
 // each puts a signal at that step however fast the machine is.
-var stages = []string{".lock-*", ".new-*/kernel", ".new-*/disk.img", "[^.]*/run.lock", "[^.]*/vm/drive0", "[^.]*/control.sock"}
+var stages = []string{".lock-*", ".new-*/kernel", ".new-*/live", "[^.]*/run.lock", "[^.]*/vm/drive0", "[^.]*/control.sock"}
 
-// reaches spins until the start has come to the given stage, or past it.
+// reaches waits until the start has come to the given stage, or past it.
 func (u user) reaches(stage int) {
 	u.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Microsecond) {
-		for _, pattern := range stages[stage:] {
-			if found, _ := filepath.Glob(filepath.Join(u.dir, "home/sandboxes", pattern)); len(found) > 0 {
-				return
-			}
+	u.spinUntil(func() bool { return slices.ContainsFunc(stages[stage:], u.has) })
+}
+
+func (u user) has(pattern string) bool {
+	found, _ := filepath.Glob(filepath.Join(u.dir, "home/sandboxes", pattern))
+	return len(found) > 0
+}
+
+func (u user) spinUntil(ok func() bool) {
+	u.Helper()
+	for deadline := time.Now().Add(patience); !ok(); time.Sleep(100 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			u.Fatal("the step was never reached")
 		}
 	}
-	u.Fatal("never saw", stages[stage])
 }
 
 func TestInterruptedRunLeavesNothing(t *testing.T) {
@@ -81,5 +93,50 @@ func TestKilledUpAndDownAreRepaired(t *testing.T) {
 	down.wait()
 	if out := u.sandbox("exec", "--", "cat", "file"); out != "unsynced\n" {
 		t.Errorf("after a kill during down, the file holds %q", out)
+	}
+}
+
+// Each of these is killed, with its supervisor, as soon as it leaves the given
+// trace. The sandbox must then be as it was before or after, never between.
+func TestKilledSavesLoseNothing(t *testing.T) {
+	u := newUser(t)
+	u.sandbox("up", "--ram", "256M")
+	u.sandbox("exec", "--", "sh", "-c", "echo old | tee a b; sync")
+	u.sandbox("snapshot", "save", "old")
+	for _, tt := range []struct{ command, trace string }{
+		{"suspend", "default/live/ram.part"},
+		{"suspend", "default/live/ram.part/state"},
+		{"suspend", "default/live/ram"},
+		{"snapshot save cut", "default/draft/disk.img"},
+		{"snapshot save cut", "default/draft/ram"},
+		{"fork default cut", ".new-cut/live"},
+		{"snapshot restore old", "default/draft/disk.img"},
+		{"snapshot restore old", "default/next"},
+		{"snapshot restore old", "default/live/ram"},
+	} {
+		u.sandbox("exec", "--", "sh", "-c", "echo new | tee a b; sync")
+		var status sandbox.Status
+		u.must(json.Unmarshal([]byte(u.sandbox("status", "--json")), &status))
+		supervisor, err := os.FindProcess(status.SupervisorPID)
+		u.must(err)
+
+		s := u.start(strings.Fields(tt.command)...)
+		ended := make(chan int, 1)
+		go func() { ended <- s.wait() }()
+		u.spinUntil(func() bool { return len(ended) > 0 || u.has(tt.trace) })
+		_, _ = s.cmd.Process.Kill(), supervisor.Kill()
+		<-ended
+
+		got := u.sandbox("exec", "--", "cat", "a", "b")
+		if restored := strings.Contains(tt.command, "restore") && got == "old\nold\n"; got != "new\nnew\n" && !restored {
+			t.Fatalf("%s, killed at %s: got %q", tt.command, tt.trace, got)
+		}
+		u.sandbox("rm", "-f", "cut")
+		_ = command(u.dir, "snapshot", "rm", "cut").Run() // it is there if the kill came late
+		for _, leftover := range []string{".*", "default/draft", "default/next", "default/live/ram*"} {
+			if u.has(leftover) {
+				t.Fatalf("%s, killed at %s: left %s", tt.command, tt.trace, leftover)
+			}
+		}
 	}
 }

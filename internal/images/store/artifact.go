@@ -42,9 +42,9 @@ type Artifact struct {
 type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
-	// SHA256 is of the blocks that are not zero, each after its offset: a
+	// Hash is the SHA-256 of the blocks that are not zero, each after its offset: a
 	// template is gigabytes of holes.
-	SHA256 string `json:"sha256"`
+	Hash string `json:"hash"`
 }
 
 func hash(path string) (string, error) {
@@ -93,7 +93,7 @@ func (a Artifact) Touched() bool {
 // Verify reads all of a, and checks it against its hashes.
 func (a Artifact) Verify() error {
 	for _, f := range a.Files {
-		if sum, err := hash(a.Path(f.Path)); err != nil || sum != f.SHA256 {
+		if sum, err := hash(a.Path(f.Path)); err != nil || sum != f.Hash {
 			return cmp.Or(err, fmt.Errorf("%s is damaged", a.Path(f.Path)))
 		}
 	}

@@ -154,7 +154,7 @@ func TestPinsShareOneCopyAndOutliveTheCache(t *testing.T) {
 			a := c.update(t, "a")
 			one, two := expect.Must(a.Pin(home+"/one", copies)), expect.Must(a.Pin(home+"/two", copies))
 			expect.Must(c.Remove(t.Context(), "thing"))
-			expect.Must(c.Prune(t.Context(), copies))
+			expect.Must(c.Prune(t.Context(), copies, nothingStale))
 			expect.Equal(t, content(t, expect.Must(store.Load(one.Dir))), "a")
 			info := expect.Must(os.Stat(one.Path("sub/file")))
 			expect.Equal(t, os.SameFile(info, expect.Must(os.Stat(two.Path("sub/file")))), true)
@@ -162,7 +162,7 @@ func TestPinsShareOneCopyAndOutliveTheCache(t *testing.T) {
 			expect.Equal(t, len(expect.Must(filepath.Glob(copies+"/*"))) == 1, device(home) != device(c.Dir))
 
 			expect.OK(t, errors.Join(os.RemoveAll(one.Dir), os.RemoveAll(two.Dir)))
-			expect.Must(c.Prune(t.Context(), copies))
+			expect.Must(c.Prune(t.Context(), copies, nothingStale))
 			expect.Equal(t, expect.Must(filepath.Glob(home+"/*/*")), nil)
 		})
 	}
@@ -192,10 +192,15 @@ func TestPruneWaitsForHoldersAndKeepsWhatIsCurrent(t *testing.T) {
 	expect.Files{"downloads/x": "x", "building/y/out/z": "z"}.Write(t, c.Dir)
 	hold := expect.Must(c.Hold(t.Context()))
 	var log []string
-	c.Waiting = func(string) { log = append(log, fmt.Sprint("waited: ", hold.Close())) }
-	for _, removal := range expect.Must(c.Prune(t.Context(), t.TempDir())) {
+	c.Waiting = func(string) func() {
+		log = append(log, fmt.Sprint("waited: ", hold.Close()))
+		return func() {}
+	}
+	for _, removal := range expect.Must(c.Prune(t.Context(), t.TempDir(), nothingStale)) {
 		log = append(log, removal.What)
 	}
 	expect.Equal(t, log, []string{"waited: <nil>", "downloads", "unfinished builds", "an old thing"})
 	expect.Equal(t, content(t, current), "a")
 }
+
+func nothingStale(store.Artifact) bool { return false }

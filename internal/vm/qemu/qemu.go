@@ -23,7 +23,7 @@ const (
 )
 
 // Firmware lists the ROMs that Driver.Dir must hold.
-var Firmware = []string{"qboot.rom", "pvh.bin", "linuxboot_dma.bin", "kvmvapic.bin"}
+var Firmware = []string{"qboot.rom", "kvmvapic.bin"}
 
 const linkSocket = "link.sock"
 

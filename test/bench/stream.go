@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/guest"
+	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/sandbox"
+)
+
+const chunk = 256 << 10
+
+func (b *bench) stream(ctx context.Context) {
+	size := int64(1 << 30)
+	if b.nested {
+		size /= 8
+	}
+	raw, stop := b.rawChannel(ctx)
+	if b.err != nil {
+		return
+	}
+	defer stop()
+	b.sandbox("up")
+
+	var cliMemory int64
+	took := medians(3, func() time.Duration {
+		cmd := b.command("exec", "--", "dd", "if=/dev/zero", fmt.Sprint("bs=", chunk), fmt.Sprint("count=", size/chunk))
+		var received counter
+		cmd.Stdout = &received
+		took := b.time(cmd)
+		if b.err == nil && int64(received) != size {
+			b.err = fmt.Errorf("exec gave %d of %d bytes", received, size)
+		}
+		if b.err == nil {
+			cliMemory = max(cliMemory, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+		}
+		return took
+	}, func() time.Duration {
+		start := time.Now()
+		b.ok(binary.Write(raw, binary.BigEndian, size))
+		_, err := io.CopyBuffer(new(counter), io.LimitReader(raw, size), make([]byte, chunk))
+		b.ok(err)
+		return time.Since(start)
+	})
+	b.ratio(fmt.Sprintf("%d MiB out of `exec`", size>>20), took[0], "the raw channel", took[1], 2)
+	b.memory("Peak memory of the CLI meanwhile", cliMemory, 60)
+	for _, s := range b.list() {
+		var kB int64
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.SupervisorPID))
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		if b.ok(err) {
+			_, err = fmt.Sscan(peak, &kB)
+			b.ok(err)
+		}
+		b.memory("Peak memory of the supervisor", kB<<10, 60)
+	}
+}
+
+type counter int64
+
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
+
+// rawChannel boots this program as init, and connects to it with no link,
+// multiplexer, pipe or second process in between.
+func (b *bench) rawChannel(ctx context.Context) (conn net.Conn, stop func()) {
+	c, err := b.Machine(b.dir)
+	if !b.ok(err) {
+		return nil, nil
+	}
+	c.RAM, c.Console = int64(sandbox.Defaults.RAM), io.Discard
+	if c.Initrd, err = machine.NewInitrd("/proc/self/exe", c.Modules); !b.ok(err) {
+		return nil, nil
+	}
+	defer c.Initrd.Close()
+	vm, err := b.Driver.Start(ctx, c.Spec)
+	if !b.ok(err) {
+		return nil, nil
+	}
+	if conn, err = vm.Dial(ctx); !b.ok(err) {
+		vm.Kill()
+	}
+	return conn, vm.Kill
+}
+
+// rawGuest writes as many zeros as it is asked for, again and again.
+func rawGuest() error {
+	accept, err := guest.Listen()
+	if err != nil {
+		return err
+	}
+	conn, err := accept()
+	for zeros := make([]byte, chunk); err == nil; {
+		var size int64
+		for err = binary.Read(conn, binary.BigEndian, &size); err == nil && size > 0; size -= chunk {
+			_, err = conn.Write(zeros)
+		}
+	}
+	return err
+}
