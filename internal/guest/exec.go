@@ -69,8 +69,15 @@ func (a *agent) wait(p *process, timeout time.Duration, signals <-chan syscall.S
 	if timeout > 0 {
 		expired = time.After(timeout)
 	}
+	var hungUp <-chan struct{}
+	if p.isTerminal {
+		hungUp = a.hungUp
+	}
 	for cancelled := false; ; {
 		select {
+		case <-hungUp:
+			hungUp = nil
+			_ = syscall.Kill(-p.pid, syscall.SIGHUP)
 		case <-expired:
 			exit.TimedOut, cancelled = true, true
 			p.group.kill()

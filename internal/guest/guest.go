@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,10 @@ type agent struct {
 	groups   *cgroups
 	disk     disk
 	hasRoot  bool
+	// hangUp closes hungUp, which ends the commands that have a terminal: an
+	// interactive shell ignores SIGTERM.
+	hungUp chan struct{}
+	hangUp func()
 }
 
 // Listen readies the guest's devices and returns the source of the host's connections.
@@ -63,7 +68,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a := &agent{children: reapChildren(), groups: groups}
+	a := &agent{children: reapChildren(), groups: groups, hungUp: make(chan struct{})}
+	a.hangUp = sync.OnceFunc(func() { close(a.hungUp) })
 	services := wire.Mux{}
 	wire.Setup.Handle(services, a.setup)
 	wire.Clock.Handle(services, stepClock)

@@ -102,10 +102,9 @@ func (a *agent) load(*wire.Stream, wire.None) (time.Duration, error) {
 }
 
 func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
-	// Interactive shells heed only a hang-up, and stopped jobs only SIGCONT.
-	for _, sig := range []unix.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGCONT} {
-		_ = unix.Kill(-1, sig)
-	}
+	_ = unix.Kill(-1, unix.SIGTERM)
+	_ = unix.Kill(-1, unix.SIGCONT) // or a stopped job would not hear it
+	a.hangUp()
 	if !a.groups.all.waitEmpty(shutdownGrace) {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		a.groups.all.waitEmpty(killPatience)

@@ -47,7 +47,6 @@ type Machine struct {
 	vm.VM
 	session *wire.Session
 	console *tail
-	ram     int64
 }
 
 // Boot starts a machine, from its kernel or from c.Restore. If that fails,
@@ -57,7 +56,7 @@ func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
 
-	m := &Machine{console: &tail{next: c.Console}, ram: c.RAM}
+	m := &Machine{console: &tail{next: c.Console}}
 	c.Console = m.console
 	err := m.start(ctx, driver, c)
 	if err == nil && !c.Bare {

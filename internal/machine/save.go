@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -52,13 +52,10 @@ func (m *Machine) flush(ctx context.Context, how wire.FlushMode) error {
 	return err
 }
 
-// Save writes the paused machine to the new directory dir, durably. Firecracker
-// needs room for all of RAM while it does.
+// Save writes the paused machine to the new directory dir, durably. It may
+// need room for all of RAM while it does.
 func (m *Machine) Save(ctx context.Context, dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
-	if err := CheckRoom(dir, m.ram); err != nil {
 		return err
 	}
 	if err := m.VM.Save(ctx, dir); err != nil {
@@ -78,7 +75,8 @@ func CheckRoom(dir string, size int64) error {
 		return &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	if free := int64(stat.Bavail) * stat.Bsize; free < size {
-		return fmt.Errorf("saving needs %d MiB, and %d MiB are free: %w", size/int64(config.MiB), free/int64(config.MiB), syscall.ENOSPC)
+		err := fmt.Errorf("it needs %d MiB, and %d MiB are free: %w", size>>20, free>>20, syscall.ENOSPC)
+		return hint.With(err, "free some disk space, then repeat the command")
 	}
 	return nil
 }

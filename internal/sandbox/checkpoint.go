@@ -73,6 +73,11 @@ func (c checkpoint) copyDisk(from checkpoint) error {
 	if err := os.Mkdir(string(c), 0o700); err != nil {
 		return err
 	}
+	// Only a filesystem that shares blocks might do with less, and trying would
+	// fill any other under the running guests.
+	if err := machine.CheckRoom(string(c), allocated(from.disk())); err != nil {
+		return err
+	}
 	if err := sparse.Copy(from.disk(), c.disk()); err != nil {
 		return err
 	}

@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -70,13 +68,6 @@ func (m *Manager) Connect(ctx context.Context, t *Target, opts UpOptions) (wire.
 			return m.dir(t.Name).dial(ctx)
 		}
 	}, nil
-}
-
-// DiskIsFull reports whether the host has run out of room for sandboxes, which
-// their guests see only as I/O errors.
-func (m *Manager) DiskIsFull() bool {
-	var stat unix.Statfs_t
-	return unix.Statfs(m.root(), &stat) == nil && stat.Bavail*uint64(stat.Bsize) < 4<<20
 }
 
 // isRunning also covers a supervisor that is starting or stopping.

@@ -20,6 +20,7 @@ func (m *Manager) Down(ctx context.Context, name string) (bool, error) {
 		return false, err
 	}
 	defer lock.release()
+	m.spendReserve()
 	d := m.dir(name)
 	state, _ := d.probe(ctx)
 	if state == Suspended {

@@ -94,8 +94,12 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 		if errors.Is(err, wire.ErrLost) {
 			err = hint.With(fmt.Errorf("the supervisor died: %v", s.cmd.ProcessState), "repeat the command, or run `sandbox doctor`")
 		}
+		if m.DiskIsFull() {
+			err = hint.With(err, "the host's disk is full: free some space, then repeat the command")
+		}
 		return nil, err
 	}
+	m.refillReserve()
 	return s, nil
 }
 

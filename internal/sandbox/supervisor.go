@@ -221,12 +221,16 @@ func (s *supervisor) save(ctx context.Context, to checkpoint) error {
 	if s.stopped != nil {
 		return wire.ErrLost
 	}
+	live := s.dir.live()
+	// Finding out by trying would fill the disk under the guest.
+	if err := machine.CheckRoom(string(live), int64(s.record.Settings.RAM)); err != nil {
+		return err
+	}
 	// A guest that is left frozen would lose what it wants to write at shutdown.
 	ctx = context.WithoutCancel(ctx)
 	if err := s.machine.Freeze(ctx); err != nil {
 		return err
 	}
-	live := s.dir.live()
 	err := durable.Sync(live.disk())
 	if err == nil && to != live {
 		err = to.copyDisk(live)

@@ -72,6 +72,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		_, err := m.create(ctx, record{Name: t.Name, Project: t.Project}, opts, lock)
 		return Created, err
 	}
+	m.spendReserve()
 	d, outcome := m.dir(t.Name), Unchanged
 	state, _ := d.probe(ctx)
 	if state == Suspended {

@@ -2,13 +2,14 @@ package scenarios
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/sandbox"
 )
@@ -85,7 +86,7 @@ func TestKilledUpAndDownAreRepaired(t *testing.T) {
 
 	// A process that is slow to end holds the shutdown open.
 	u.sandbox("exec", "--", "sh", "-c", "echo unsynced >file")
-	slow := u.start("exec", "--", "sh", "-c", `trap "" HUP; trap "echo ending" TERM; echo ready; while :; do sleep 0.1; done`)
+	slow := u.start("exec", "--", "sh", "-c", `trap "echo ending" TERM; echo ready; while :; do sleep 0.1; done`)
 	slow.sees("ready")
 	down := u.start("down")
 	slow.sees("ending")
@@ -117,15 +118,20 @@ func TestKilledSavesLoseNothing(t *testing.T) {
 		u.sandbox("exec", "--", "sh", "-c", "echo new | tee a b; sync")
 		var status sandbox.Status
 		u.must(json.Unmarshal([]byte(u.sandbox("status", "--json")), &status))
-		supervisor, err := os.FindProcess(status.SupervisorPID)
+		supervisor, err := unix.PidfdOpen(status.SupervisorPID, 0)
 		u.must(err)
 
 		s := u.start(strings.Fields(tt.command)...)
 		ended := make(chan int, 1)
 		go func() { ended <- s.wait() }()
 		u.spinUntil(func() bool { return len(ended) > 0 || u.has(tt.trace) })
-		_, _ = s.cmd.Process.Kill(), supervisor.Kill()
+		_, _ = s.cmd.Process.Kill(), unix.PidfdSendSignal(supervisor, unix.SIGKILL, nil, 0)
 		<-ended
+		u.spinUntil(func() bool {
+			gone, _ := unix.Poll([]unix.PollFd{{Fd: int32(supervisor), Events: unix.POLLIN}}, 0)
+			return gone == 1
+		})
+		u.must(unix.Close(supervisor))
 
 		got := u.sandbox("exec", "--", "cat", "a", "b")
 		if restored := strings.Contains(tt.command, "restore") && got == "old\nold\n"; got != "new\nnew\n" && !restored {
