@@ -51,6 +51,7 @@ func newRoot(a *app) *cobra.Command {
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
+		newMemoryCmd(a),
 		newTrustCmd(a),
 		newVersionCmd(a),
 	)

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+// memoryCmd is what the commands under `sandbox memory` share.
+type memoryCmd struct {
+	*app
+	dir           string
+	trust, asJSON bool
+}
+
+func newMemoryCmd(a *app) *cobra.Command {
+	m := &memoryCmd{app: a}
+	cmd := group("memory", "Keep an agent's memory: Markdown in git, pushed to S3",
+		m.initCmd(), m.commitCmd(), m.statusCmd(), m.logCmd(), m.pushCmd(), m.pullCmd(),
+		m.noteCmd(), m.showCmd(), m.searchCmd(), m.contextCmd(), m.mvCmd(), m.checkCmd(), m.rollupCmd(), m.graphCmd(),
+	)
+	cmd.GroupID = groupDaily
+	cmd.Example = `  sandbox memory init --remote s3://bucket/agents/me
+  sandbox memory note "Moved staging to Postgres 17"
+  sandbox memory search postgres
+  sandbox memory push`
+	cmd.PersistentFlags().StringVar(&m.dir, "dir", "", "the vault's `folder` (default: $SANDBOX_MEMORY, the vault you are in, or the project's)")
+	trustFlag(cmd, &m.trust)
+	return cmd
+}
+
+func (m *memoryCmd) place() (memory.Place, error) {
+	return memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
+		return m.settings(project, m.trust)
+	})
+}
+
+// withVault opens the vault for the length of call.
+func withVault[T any](ctx context.Context, m *memoryCmd, call func(*memory.Vault) (T, error)) (result T, err error) {
+	place, err := m.place()
+	if err != nil {
+		return result, err
+	}
+	v, err := memory.Open(ctx, place)
+	if err != nil {
+		return result, err
+	}
+	defer v.Close()
+	return call(v)
+}
+
+// reporting completes cmd as one that makes a call on the vault and prints its
+// result, as JSON or through render.
+func reporting[T any](m *memoryCmd, cmd *cobra.Command, call func(context.Context, *memory.Vault, []string) (T, error), render func(T)) *cobra.Command {
+	jsonFlag(cmd, &m.asJSON)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := withVault(cmd.Context(), m, func(v *memory.Vault) (T, error) { return call(cmd.Context(), v, args) })
+		return report(m, result, err, render)
+	}
+	return cmd
+}
+
+// report prints a result unless there is an error. An exitError is no failure of
+// the command but part of its answer, so the result is printed all the same.
+func report[T any](m *memoryCmd, result T, err error, render func(T)) error {
+	if _, answer := errors.AsType[exitError](err); err != nil && !answer {
+		return err
+	}
+	if m.asJSON {
+		return cmp.Or(ui.JSON(m.ui, result), err)
+	}
+	render(result)
+	return err
+}
+
+func (m *memoryCmd) initCmd() *cobra.Command {
+	var remote string
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Make a vault, or adopt a folder of notes",
+		Long: `Make a vault in ./memory, or adopt the notes that are there without changing them.
+
+The vault is an ordinary git repository, kept out of the project's own. Running
+this again is safe, and is how to change the remembered remote.`,
+		Example: "  sandbox memory init --remote s3://bucket/agents/me\n  sandbox memory init --dir ~/notes",
+		Args:    between(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			place, err := m.place()
+			if err != nil {
+				return err
+			}
+			result, err := memory.Init(cmd.Context(), place, remote)
+			switch {
+			case err != nil:
+				return err
+			case result.Existed:
+				m.ui.Notef("%s is already a vault.", place.Dir)
+			case result.Adopted > 0:
+				m.ui.Notef("Adopted %s in %s.", count(result.Adopted, "file"), place.Dir)
+			default:
+				m.ui.Notef("Made a vault in %s. Its README.md tells an agent how to use it.", place.Dir)
+			}
+			if result.Remote != "" {
+				m.ui.Notef("Its remote is %s.", result.Remote)
+			}
+			if result.Remote != "" && place.Remote != "" && place.Remote != result.Remote {
+				m.ui.Warnf("%s names %s, which beats it", config.FileName, place.Remote)
+			}
+			if result.Tracked {
+				m.ui.Warnf("the project's git still tracks files in the vault; `git rm -r --cached` on the folder ends that")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&remote, "remote", "", "the `URL` to push to: s3://bucket/prefix or a directory")
+	return cmd
+}
+
+// count returns a number with its noun, as in "1 file" and "2 files".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,182 @@
+package memory
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// apply makes edits as a commit and then checks that out, so a kill leaves all
+// of them or none. Pending edits must have been committed.
+func apply(repo *git.Repo, t *git.Txn, edits notes.Edits, message string) error {
+	if len(edits.Moves)+len(edits.Writes) == 0 {
+		return nil
+	}
+	batch := repo.NewBatch()
+	defer batch.Discard()
+	entries := map[string]git.Entry{}
+	for from, to := range edits.Moves {
+		if entries[to] = t.Entry(from); entries[to].IsZero() {
+			return hint.With(fmt.Errorf("the vault's git ignores %s", from), "move it by hand, or take it out of .gitignore")
+		}
+		entries[from] = git.Entry{}
+	}
+	for p, data := range edits.Writes {
+		e := cmp.Or(entries[p], t.Entry(p))
+		if e.IsZero() && exists(filepath.Join(repo.Dir, p)) {
+			continue // ignored, and a mended link is no reason to publish it
+		}
+		id, err := batch.PutBlob(data)
+		if err != nil {
+			return err
+		}
+		entries[p] = git.Entry{Mode: cmp.Or(e.Mode, filemode.Regular), ID: id}
+	}
+	head, err := batch.CommitEdits(t.Head, entries, message)
+	if err != nil {
+		return err
+	}
+	if err := batch.Keep(); err != nil {
+		return err
+	}
+	_, err = t.Checkout(head)
+	return err
+}
+
+// Note appends an event to the timeline, commits, and returns where it is.
+func (v *Vault) Note(ctx context.Context, event string, now time.Time) (notes.Place, error) {
+	place := notes.Place{Path: notes.EventPath(now), Text: event}
+	err := v.Repo.Update(ctx, func(t *git.Txn) error {
+		if _, err := commit(ctx, t, ""); err != nil {
+			return err
+		}
+		var old []byte
+		var err error
+		if e := t.Entry(place.Path); e.IsFile() {
+			if old, err = v.Repo.Blob(e.ID); err != nil {
+				return err
+			}
+		} else if exists(filepath.Join(v.Dir, place.Path)) {
+			return hint.With(fmt.Errorf("%s is ignored, or is not a file", place.Path), "move it away, or take it out of .gitignore")
+		}
+		var data []byte
+		data, place.Line = notes.AddEvent(old, now, event)
+		subject, _, _ := strings.Cut(strings.TrimSpace(event), "\n")
+		return apply(v.Repo, t, notes.Edits{Writes: map[string][]byte{place.Path: data}}, fmt.Sprintf("Note: %.66s", subject))
+	})
+	return place, err
+}
+
+// Moved is the result of Move.
+type Moved struct {
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Links int    `json:"links"` // that were mended
+}
+
+// Move renames a note as [notes.Index.Move] plans it, in a commit of its own.
+func (v *Vault) Move(ctx context.Context, name, destination string) (moved Moved, err error) {
+	err = v.Repo.Update(ctx, func(t *git.Txn) error {
+		if _, err := commit(ctx, t, ""); err != nil {
+			return err
+		}
+		index, err := notes.Load(v.Dir)
+		if err != nil {
+			return err
+		}
+		from, to, edits, err := index.Move(name, destination)
+		if err != nil {
+			return err
+		}
+		moved = Moved{from, to, edits.Links}
+		return apply(v.Repo, t, edits, "Move "+from+" to "+to)
+	})
+	return moved, err
+}
+
+// RollupOptions say how to roll up the timeline.
+type RollupOptions struct {
+	Now    time.Time
+	DryRun bool
+	// Summarise is a shell command that turns the entries on its standard input
+	// into what stands for them. Without one, every line is kept.
+	Summarise string
+}
+
+// RolledUp is the result of Rollup.
+type RolledUp struct {
+	Folds   []notes.Fold `json:"folds"`
+	Undated []string     `json:"undated"` // left alone, since their names tell no time
+}
+
+// Rollup folds old notes of the timeline upward, in a commit of its own.
+func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result RolledUp, err error) {
+	summaries := map[[2]string]string{}
+	var summarise func(into, entries string) (string, error)
+	if options.Summarise != "" {
+		summarise = func(into, entries string) (summary string, err error) {
+			if summary = summaries[[2]string{into, entries}]; summary == "" {
+				summary, err = runSummariser(ctx, options.Summarise, into, entries)
+				summaries[[2]string{into, entries}] = summary
+			}
+			return summary, err
+		}
+	}
+	plan := func() (notes.Edits, error) {
+		index, err := notes.Load(v.Dir)
+		if err != nil {
+			return notes.Edits{}, err
+		}
+		folds, undated := index.Folds(options.Now)
+		if result = (RolledUp{folds, append([]string{}, undated...)}); options.DryRun {
+			return notes.Edits{}, nil
+		}
+		return index.Rollup(folds, summarise)
+	}
+	// A model can take minutes, so the summaries are made before the vault is locked.
+	if _, err := plan(); err != nil || options.DryRun || len(result.Folds) == 0 {
+		return result, err
+	}
+	err = v.Repo.Update(ctx, func(t *git.Txn) error {
+		if _, err := commit(ctx, t, ""); err != nil {
+			return err
+		}
+		edits, err := plan()
+		if err != nil {
+			return err
+		}
+		return apply(v.Repo, t, edits, "Roll up the timeline")
+	})
+	return result, err
+}
+
+func runSummariser(ctx context.Context, command, into, entries string) (string, error) {
+	var complaints bytes.Buffer
+	cmd := exec.CommandContext(ctx, "sh", "-c", command)
+	cmd.Env = append(os.Environ(), "SANDBOX_ROLLUP_INTO="+into)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(entries), &complaints, time.Second
+	out, err := cmd.Output()
+	if err == nil && len(bytes.TrimSpace(out)) == 0 {
+		err = errors.New("it printed nothing")
+	}
+	if err != nil {
+		err = hint.WithDetail(fmt.Errorf("summarising for %s failed: %w", into, err), complaints.String())
+		return "", hint.With(err, "the command must read entries on stdin and print their summary; nothing was changed")
+	}
+	summary, _ := text.Decode(out)
+	return summary, nil
+}

@@ -1,0 +1,119 @@
+package git
+
+import (
+	"sync"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+// Batch is new objects in quarantine. It reads them along with those of the
+// repository, but nobody else sees them until Keep. Reads and puts may be concurrent.
+type Batch struct {
+	Objects
+	repo  *Repo
+	cache cache[ID]
+	// extents is what Receive has verified, so that of a run of bundles only
+	// the first pays for the whole tree.
+	extents map[ID]extent
+
+	mu   sync.Mutex
+	pack *packWriter // nil while the batch is empty
+}
+
+// NewBatch returns an empty batch, which the caller must Discard.
+func (r *Repo) NewBatch() *Batch {
+	b := &Batch{repo: r, extents: map[ID]extent{}}
+	b.Objects = Objects{b.readObject}
+	return b
+}
+
+// PutBlob adds the content of a file.
+func (b *Batch) PutBlob(data []byte) (ID, error) {
+	if limit := VaultLimits().Object; int64(len(data)) > limit {
+		return ID{}, tooLarge("the size of a file", limit)
+	}
+	return b.put(object{plumbing.BlobObject, data})
+}
+
+// PutCommit adds a commit by the user, passing over zero parents.
+func (b *Batch) PutCommit(tree ID, message string, parents ...ID) (ID, error) {
+	user := b.repo.signature()
+	c := Commit{Tree: tree, Parents: parents, Author: user, Committer: user, Message: message}
+	return b.put(object{plumbing.CommitObject, c.encode()})
+}
+
+func (b *Batch) put(obj object) (ID, error) {
+	id := plumbing.ComputeHash(obj.kind, obj.data)
+	if p, _ := b.repo.disk.locate(id); p != nil {
+		return id, nil
+	}
+	return id, b.add(id, deflated(obj.kind, obj.data))
+}
+
+func (b *Batch) add(id ID, e packEntry) (err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pack == nil {
+		if b.pack, err = b.repo.newPackWriter(""); err != nil {
+			return err
+		}
+	}
+	if b.pack.has(id) {
+		return nil
+	}
+	return b.pack.add(id, e)
+}
+
+func (b *Batch) lookup(id ID) (record written, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pack != nil {
+		record, ok = b.pack.written[id]
+	}
+	return record, ok
+}
+
+func (b *Batch) readObject(id ID) (object, error) {
+	if obj, ok := b.cache.get(id); ok {
+		return obj, nil
+	}
+	if _, ok := b.lookup(id); !ok {
+		return b.repo.disk.read(id)
+	}
+	b.mu.Lock()
+	e, err := b.pack.entry(id)
+	b.mu.Unlock()
+	if err != nil {
+		return object{}, err
+	}
+	obj := object{kind: e.kind}
+	if obj.data, err = e.inflate(); err == nil && e.kind.IsDelta() {
+		var base object
+		if base, err = b.readObject(e.baseID); err == nil {
+			obj, err = base.patch(obj.data)
+		}
+	}
+	if err == nil {
+		b.cache.put(id, obj)
+	}
+	return obj, err
+}
+
+// Keep makes the batch a durable part of the repository, and empties it.
+func (b *Batch) Keep() error {
+	if b.pack == nil {
+		return nil
+	}
+	defer b.Discard()
+	_, err := b.pack.install(b.repo.disk)
+	return err
+}
+
+// Discard drops what was not kept.
+func (b *Batch) Discard() {
+	if b.pack != nil {
+		b.pack.discard()
+	}
+	b.pack, b.cache = nil, cache[ID]{}
+	clear(b.extents)
+}

@@ -1,0 +1,183 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+)
+
+// Bundle returns a git bundle that sets ref to tip, for a reader who already
+// has the commit since, which may be zero. The file has no name, so closing it
+// frees its space.
+func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*os.File, error) {
+	history, err := r.Compare(tip, since)
+	if err != nil {
+		return nil, err
+	}
+	var header strings.Builder
+	header.WriteString(bundleV2 + "\n")
+	named := map[ID]bool{}
+	for _, c := range history.Ahead {
+		named[c.ID] = true
+		for _, parent := range c.Parents {
+			if !named[parent] {
+				named[parent] = true
+				fmt.Fprintf(&header, "-%s\n", parent)
+			}
+		}
+	}
+	if len(history.Ahead) == 0 {
+		fmt.Fprintf(&header, "-%s\n", tip)
+	}
+	fmt.Fprintf(&header, "%s %s\n\n", tip, ref)
+
+	w, err := r.newPackWriter(header.String())
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(w.file.Name())
+	p := packer{repo: r, out: w, theirs: map[ID]bool{}}
+	p.wants = func(id ID) bool { return !p.theirs[id] }
+	if err = p.addHistory(ctx, history.Ahead); err == nil {
+		_, err = w.finish()
+	}
+	if err == nil {
+		_, err = w.file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		w.discard()
+		return nil, err
+	}
+	return w.file, nil
+}
+
+// packer copies objects into a pack. It stores each as a delta against its
+// previous version at the same path, which needs no search and is what keeps a
+// one-line change to a large folder small.
+type packer struct {
+	repo   *Repo
+	out    *packWriter
+	wants  func(ID) bool
+	theirs map[ID]bool // bases that the reader has; nil if the pack must stand alone
+}
+
+// addHistory adds what commits introduce. Parents must precede their children.
+func (p *packer) addHistory(ctx context.Context, commits []Commit) error {
+	for _, c := range commits {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		var before []ID
+		for _, id := range c.Parents {
+			parent, err := p.repo.Commit(id)
+			if err != nil {
+				return err
+			}
+			before = append(before, parent.Tree)
+		}
+		if err := p.add(c.ID, ID{}); err != nil {
+			return err
+		}
+		if err := p.addTree(c.Tree, before); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *packer) addTree(id ID, before []ID) error {
+	if slices.Contains(before, id) || p.out.has(id) || !p.wants(id) {
+		return nil
+	}
+	entries, err := p.repo.tree(id)
+	if err != nil {
+		return err
+	}
+	old := make([][]treeEntry, len(before))
+	for i, tree := range before {
+		if old[i], err = p.repo.tree(tree); err != nil {
+			return err
+		}
+	}
+	var versions []ID
+	for _, e := range entries {
+		versions = versions[:0]
+		for i := range old {
+			for len(old[i]) > 0 && compareEntries(old[i][0], e) < 0 {
+				old[i] = old[i][1:]
+			}
+			if len(old[i]) > 0 && old[i][0].name == e.name && kindOf(old[i][0].Mode) == kindOf(e.Mode) {
+				versions = append(versions, old[i][0].ID)
+			}
+		}
+		switch kind := kindOf(e.Mode); {
+		case kind == plumbing.TreeObject:
+			err = p.addTree(e.ID, versions)
+		case kind == plumbing.BlobObject && !slices.Contains(versions, e.ID):
+			err = p.add(e.ID, first(versions))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return p.add(id, first(before))
+}
+
+func first(ids []ID) ID {
+	if len(ids) == 0 {
+		return ID{}
+	}
+	return ids[0]
+}
+
+// add adds one object; previous, if not zero, is likely to resemble it.
+func (p *packer) add(id, previous ID) error {
+	if p.out.has(id) || !p.wants(id) {
+		return nil
+	}
+	if p.theirs != nil && !previous.IsZero() && !p.out.has(previous) {
+		// Were it sent later on, as after a revert, the two could be deltas of each other.
+		p.theirs[previous] = true
+	}
+	var stored packEntry
+	if pack, i := p.repo.disk.locate(id); pack != nil {
+		var err error
+		if stored, err = pack.stored(i); err != nil {
+			return err
+		}
+	}
+	whole := stored.body != nil && !stored.kind.IsDelta()
+	if stored.kind.IsDelta() && p.canBuildOn(stored.baseID) || whole && !p.canBuildOn(previous) {
+		return p.out.add(id, stored)
+	}
+	obj, err := p.repo.read(id)
+	if err != nil {
+		return err
+	}
+	if p.canBuildOn(previous) {
+		base, err := p.repo.read(previous)
+		if err != nil {
+			return err
+		}
+		if delta := packfile.DiffDelta(base.data, obj.data); len(delta) < len(obj.data)/2 {
+			e := deflated(plumbing.REFDeltaObject, delta)
+			e.baseID = previous
+			return p.out.add(id, e)
+		}
+	}
+	if !whole {
+		stored = deflated(obj.kind, obj.data)
+	}
+	return p.out.add(id, stored)
+}
+
+func (p *packer) canBuildOn(base ID) bool {
+	record, inside := p.out.written[base]
+	return inside && record.chain < maxChain || p.theirs[base]
+}

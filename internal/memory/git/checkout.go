@@ -1,0 +1,257 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/durable"
+)
+
+// journal is a checkout that has begun. Each of its steps can be repeated, so
+// the next transaction simply runs it again.
+type journal struct {
+	Version int    `json:"version"`
+	From    string `json:"from"`
+	To      string `json:"to"`
+}
+
+const journalVersion = 1
+
+func (r *Repo) journalPath() string { return filepath.Join(r.Dir, OwnDir, "checkout.json") }
+
+// Recover finishes a checkout that was killed, for callers that only read.
+func (r *Repo) Recover(ctx context.Context) error {
+	if !exists(r.journalPath()) {
+		return nil
+	}
+	return r.Update(ctx, func(*Txn) error { return nil })
+}
+
+func (t *Txn) resumeCheckout() error {
+	j, err := durable.ReadJSON[journal](t.repo.journalPath(), journalVersion)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if to, err := ParseID(j.To); err == nil && j.From == t.Head.String() && t.repo.Has(to) {
+		_, err = t.Checkout(to)
+		return err
+	}
+	return os.Remove(t.repo.journalPath()) // it had finished, or the user has moved on with git
+}
+
+// Checkout moves the branch and the work tree to a commit that the repository
+// holds, and returns what changed. It overwrites and deletes only what Head has:
+// anything else that is in the way becomes a conflict copy. It never follows a
+// symbolic link, and never makes one.
+func (t *Txn) Checkout(commit ID) ([]Change, error) {
+	changes, err := t.repo.DiffCommits(t.Head, commit)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range changes {
+		if !ValidPath(c.Path) {
+			return nil, fmt.Errorf("commit %s holds the forbidden path %q", Short(commit), c.Path)
+		}
+	}
+	root, err := os.OpenRoot(t.repo.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := durable.WriteJSON(t.repo.journalPath(), journal{journalVersion, t.Head.String(), commit.String()}); err != nil {
+		return nil, err
+	}
+	entries, err := workTree{t.repo, root}.apply(changes)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range t.index {
+		if _, changed := slices.BinarySearchFunc(changes, e.path, func(c Change, p string) int { return strings.Compare(c.Path, p) }); !changed {
+			entries = append(entries, e)
+		}
+	}
+	entries = slices.DeleteFunc(entries, indexEntry.IsZero)
+	slices.SortFunc(entries, func(a, b indexEntry) int { return strings.Compare(a.path, b.path) })
+	if err := t.advance(commit, entries); err != nil {
+		return nil, err
+	}
+	return changes, os.Remove(t.repo.journalPath())
+}
+
+type workTree struct {
+	repo *Repo
+	root *os.Root
+}
+
+// apply returns an index entry for each change.
+func (w workTree) apply(changes []Change) (index, error) {
+	entries := make(index, len(changes))
+	byDir := map[string][]int{}
+	for i, c := range changes {
+		entries[i] = indexEntry{path: c.Path, Entry: c.New, skip: !c.New.IsFile()}
+		if c.New.IsFile() {
+			byDir[path.Dir(c.Path)] = append(byDir[path.Dir(c.Path)], i)
+		} else if err := w.remove(c); err != nil {
+			return nil, err
+		}
+	}
+	for dir := range byDir {
+		if err := w.makeDir(dir); err != nil {
+			return nil, err
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for name, files := range byDir {
+		group.Go(func() error {
+			dir, err := w.root.Open(name)
+			if err != nil {
+				return err
+			}
+			defer dir.Close()
+			for _, i := range files {
+				if entries[i].stat, err = w.write(dir, changes[i]); err != nil {
+					return fmt.Errorf("writing %s: %w", filepath.Join(w.repo.Dir, changes[i].Path), err)
+				}
+			}
+			return nil
+		})
+	}
+	return entries, group.Wait()
+}
+
+// isRealDir reports whether dir is reached without any symbolic link. A Root
+// alone would follow one that leads to .git.
+func (w workTree) isRealDir(dir string) bool {
+	if dir == "." {
+		return true
+	}
+	info, err := w.root.Lstat(dir)
+	return err == nil && info.IsDir() && w.isRealDir(path.Dir(dir))
+}
+
+func (w workTree) makeDir(dir string) error {
+	if w.isRealDir(dir) {
+		return nil
+	}
+	if err := w.makeDir(path.Dir(dir)); err != nil {
+		return err
+	}
+	if _, err := w.root.Lstat(dir); err == nil {
+		if err := w.setAside(dir); err != nil {
+			return err
+		}
+	}
+	return w.root.Mkdir(dir, 0o777)
+}
+
+// content returns what the file at p holds, if it is a regular file of a size
+// that could have been committed.
+func (w workTree) content(p string) (data []byte, ok bool) {
+	if info, err := w.root.Lstat(p); err != nil || !info.Mode().IsRegular() || info.Size() > VaultLimits().Object {
+		return nil, false
+	}
+	data, err := w.root.ReadFile(p)
+	return data, err == nil
+}
+
+// remove deletes a file unless it was edited, and the folders that this empties.
+func (w workTree) remove(c Change) error {
+	if !w.isRealDir(path.Dir(c.Path)) {
+		return nil
+	}
+	if data, ok := w.content(c.Path); ok && BlobID(data) == c.Old.ID {
+		if err := w.root.Remove(c.Path); err != nil {
+			return err
+		}
+	}
+	for dir := path.Dir(c.Path); dir != "." && w.root.Remove(dir) == nil; {
+		dir = path.Dir(dir)
+	}
+	return nil
+}
+
+func (w workTree) write(dir *os.File, c Change) (fileStat, error) {
+	data, err := w.repo.Blob(c.New.ID)
+	if err != nil {
+		return fileStat{}, err
+	}
+	name := path.Base(c.Path)
+	if c.Old.IsZero() {
+		if stat, err := create(dir, name, data, c.New.Mode); !errors.Is(err, fs.ErrExist) {
+			return stat, err
+		}
+	}
+	temps, err := w.root.Open(tempDir)
+	if err != nil {
+		return fileStat{}, err
+	}
+	defer temps.Close()
+	temp := rand.Text()
+	if _, err := create(temps, temp, data, c.New.Mode); err != nil {
+		return fileStat{}, err
+	}
+	// The look comes last, to leave an editor the least time to slip in. The
+	// start of a new file is what a kill during create leaves.
+	found, ok := w.content(c.Path)
+	expected := ok && (BlobID(found) == c.Old.ID || bytes.Equal(found, data) || c.Old.IsZero() && bytes.HasPrefix(data, found))
+	info, err := w.root.Lstat(c.Path)
+	switch {
+	case err != nil: // nothing is there
+	case !expected:
+		if err := w.setAside(c.Path); err != nil {
+			return fileStat{}, err
+		}
+	case c.Old.Mode == c.New.Mode: // a private note stays private
+		_ = unix.Fchmodat(int(temps.Fd()), temp, uint32(info.Mode().Perm()), 0)
+	}
+	if err := unix.Renameat(int(temps.Fd()), temp, int(dir.Fd()), name); err != nil {
+		return fileStat{}, err
+	}
+	return fileStat{}, nil // unknown, so the next scan reads the file
+}
+
+func create(dir *os.File, name string, data []byte, mode filemode.FileMode) (fileStat, error) {
+	perm := uint32(0o666)
+	if mode == filemode.Executable {
+		perm = 0o777
+	}
+	fd, err := unix.Openat(int(dir.Fd()), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, perm)
+	if err != nil {
+		return fileStat{}, err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	var st unix.Stat_t
+	_, err = f.Write(data)
+	err = errors.Join(err, unix.Fstat(fd, &st), f.Close())
+	return statOf(&st), err
+}
+
+// setAside renames whatever is at p to a conflict copy. An empty folder just goes.
+func (w workTree) setAside(p string) error {
+	if w.isRealDir(p) && w.root.Remove(p) == nil {
+		return nil
+	}
+	data, _ := w.content(p)
+	aside := ConflictPath(p, BlobID(data))
+	for exists(filepath.Join(w.repo.Dir, aside)) {
+		aside = ConflictPath(p, BlobID([]byte(aside)))
+	}
+	return w.root.Rename(p, aside)
+}

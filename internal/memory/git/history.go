@@ -1,0 +1,141 @@
+package git
+
+import (
+	"maps"
+	"slices"
+)
+
+// Comparison is how two commits are related. Where clocks were wrong, Ahead
+// may also hold commits that both sides have; it never lacks one.
+type Comparison struct {
+	Ahead []Commit // what only the first has, parents before their children
+	Bases []ID     // the best common ancestors; none for unrelated histories
+}
+
+// Compare relates a to b, reading no further back than where they meet.
+func (o Objects) Compare(a, b ID) (Comparison, error) {
+	ahead, candidates, err := o.paint(a, b)
+	if err != nil {
+		return Comparison{}, err
+	}
+	result := Comparison{Ahead: parentsFirst(ahead)}
+	for _, base := range candidates {
+		redundant := false
+		for _, other := range candidates {
+			if other != base && !redundant {
+				if redundant, err = o.Contains(other, base); err != nil {
+					return Comparison{}, err
+				}
+			}
+		}
+		if !redundant {
+			result.Bases = append(result.Bases, base)
+		}
+	}
+	return result, nil
+}
+
+// Contains reports whether commit is part of the history of tip.
+func (o Objects) Contains(tip, commit ID) (bool, error) {
+	if commit.IsZero() || tip == commit {
+		return true, nil
+	}
+	_, common, err := o.paint(tip, commit)
+	return slices.Contains(common, commit), err
+}
+
+// paint walks back from both commits, newest first, until all that is left lies
+// behind a common ancestor. Dates only steer the walk.
+func (o Objects) paint(a, b ID) (onlyA map[ID]Commit, common []ID, err error) {
+	const fromA, fromB, behind = 1, 2, 4
+	marks, commits := map[ID]int{}, map[ID]Commit{}
+	var queue []Commit
+	mark := func(id ID, with int) error {
+		if id.IsZero() || marks[id]&with == with {
+			return nil
+		}
+		c, err := o.Commit(id)
+		marks[id] |= with
+		commits[id] = c
+		queue = enqueue(queue, c)
+		return err
+	}
+	if err := mark(a, fromA); err != nil {
+		return nil, nil, err
+	}
+	if err := mark(b, fromB); err != nil {
+		return nil, nil, err
+	}
+	for slices.ContainsFunc(queue, func(c Commit) bool { return marks[c.ID]&behind == 0 }) {
+		c := queue[0]
+		queue = queue[1:]
+		with := marks[c.ID]
+		if with == fromA|fromB {
+			if !slices.Contains(common, c.ID) {
+				common = append(common, c.ID)
+			}
+			with |= behind
+		}
+		for _, parent := range c.Parents {
+			if err := mark(parent, with); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	maps.DeleteFunc(commits, func(id ID, _ Commit) bool { return marks[id] != fromA })
+	return commits, common, nil
+}
+
+// enqueue keeps queue newest first, and in order of arrival within a second.
+func enqueue(queue []Commit, c Commit) []Commit {
+	at := len(queue)
+	for at > 0 && queue[at-1].Committer.When.Before(c.Committer.When) {
+		at--
+	}
+	return slices.Insert(queue, at, c)
+}
+
+// Log calls visit for tip and its ancestors, newest first, while it returns true.
+func (o Objects) Log(tip ID, visit func(Commit) (bool, error)) error {
+	var queue []Commit
+	seen := map[ID]bool{{}: true}
+	for next := []ID{tip}; ; next, queue = queue[0].Parents, queue[1:] {
+		for _, id := range next {
+			if seen[id] {
+				continue
+			}
+			c, err := o.Commit(id)
+			if err != nil {
+				return err
+			}
+			seen[id], queue = true, enqueue(queue, c)
+		}
+		if len(queue) == 0 {
+			return nil
+		}
+		if more, err := visit(queue[0]); err != nil || !more {
+			return err
+		}
+	}
+}
+
+// parentsFirst empties commits into a slice in which none precedes a parent.
+func parentsFirst(commits map[ID]Commit) []Commit {
+	sorted := make([]Commit, 0, len(commits))
+	stack := slices.SortedFunc(maps.Keys(commits), compareIDs)
+	for len(stack) > 0 {
+		c, waiting := commits[stack[len(stack)-1]]
+		if at := slices.IndexFunc(c.Parents, func(p ID) bool { _, ok := commits[p]; return ok }); at >= 0 {
+			stack = append(stack, c.Parents[at])
+			continue
+		}
+		stack = stack[:len(stack)-1]
+		if waiting {
+			delete(commits, c.ID)
+			sorted = append(sorted, c)
+		}
+	}
+	return sorted
+}
+
+func compareIDs(a, b ID) int { return slices.Compare(a[:], b[:]) }

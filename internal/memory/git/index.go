@@ -1,0 +1,127 @@
+package git
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"encoding/binary"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"golang.org/x/sys/unix"
+)
+
+// index is git's index, sorted by path. Here it is only a cache of which files
+// need no reading, so one that cannot be understood counts as empty.
+type index []indexEntry
+
+type indexEntry struct {
+	path string
+	Entry
+	stat fileStat
+	skip bool // tells git that the entry is absent from the work tree on purpose
+}
+
+// fileStat is what git compares to see that a file is unchanged.
+type fileStat struct {
+	ctime, mtime             uint64 // seconds in the upper half, nanoseconds in the lower
+	dev, ino, uid, gid, size uint32
+}
+
+func statOf(st *unix.Stat_t) fileStat {
+	stamp := func(t unix.Timespec) uint64 { return uint64(t.Sec)<<32 | uint64(t.Nsec) }
+	return fileStat{stamp(st.Ctim), stamp(st.Mtim), uint32(st.Dev), uint32(st.Ino), st.Uid, st.Gid, uint32(st.Size)}
+}
+
+const (
+	indexFixed   = 62 // bytes of an entry before its name
+	flagExtended = 0x4000
+	flagSkip     = 0x4000 // among the extended flags
+	flagLength   = 0x0fff
+)
+
+func readIndex(path string) index {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	var st unix.Stat_t
+	data, err := mapFile(f)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = unix.Munmap(data) }()
+	end := len(data) - idSize
+	if end < 12 || unix.Fstat(int(f.Fd()), &st) != nil || string(data[:7]) != "DIRC\x00\x00\x00" || data[7] > 3 {
+		return nil
+	}
+	if sum := ID(data[end:]); !sum.IsZero() && sum != sha1.Sum(data[:end]) { // git can be told to leave it zero
+		return nil
+	}
+	be, written := binary.BigEndian, statOf(&st).mtime
+	count, rest := int(be.Uint32(data[8:])), data[12:end]
+	entries := make(index, 0, min(count, len(rest)/indexFixed))
+	for range count {
+		if len(rest) < indexFixed+2 {
+			return nil
+		}
+		e := indexEntry{
+			Entry: Entry{filemode.FileMode(be.Uint32(rest[24:])), ID(rest[40:])},
+			stat: fileStat{be.Uint64(rest), be.Uint64(rest[8:]), be.Uint32(rest[16:]), be.Uint32(rest[20:]),
+				be.Uint32(rest[28:]), be.Uint32(rest[32:]), be.Uint32(rest[36:])},
+		}
+		start := indexFixed
+		if be.Uint16(rest[60:])&flagExtended != 0 {
+			e.skip, start = be.Uint16(rest[indexFixed:])&flagSkip != 0, start+2
+		}
+		length := bytes.IndexByte(rest[start:], 0)
+		next := (start + length + 8) &^ 7
+		if length < 0 || next > len(rest) {
+			return nil
+		}
+		if e.stat.mtime >= written {
+			e.stat = fileStat{} // the file may have changed again within the same tick
+		}
+		e.path, rest = string(rest[start:start+length]), rest[next:]
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+func (x index) encode() []byte {
+	be := binary.BigEndian
+	data := append(make([]byte, 0, 32+len(x)*120), "DIRC\x00\x00\x00\x02"...)
+	data = be.AppendUint32(data, uint32(len(x)))
+	for _, e := range x {
+		start := len(data)
+		data = be.AppendUint64(be.AppendUint64(data, e.stat.ctime), e.stat.mtime)
+		for _, word := range [...]uint32{e.stat.dev, e.stat.ino, uint32(e.Mode), e.stat.uid, e.stat.gid, e.stat.size} {
+			data = be.AppendUint32(data, word)
+		}
+		data = append(data, e.ID[:]...)
+		if flags := uint16(min(len(e.path), flagLength)); e.skip {
+			data[7] = 3
+			data = be.AppendUint16(be.AppendUint16(data, flags|flagExtended), flagSkip)
+		} else {
+			data = be.AppendUint16(data, flags)
+		}
+		data = append(data, e.path...)
+		data = append(data, make([]byte, 8-(len(data)-start)%8)...)
+	}
+	sum := sha1.Sum(data)
+	return append(data, sum[:]...)
+}
+
+// from returns the entries from path onward.
+func (x index) from(path string) index {
+	at, _ := slices.BinarySearchFunc(x, path, func(e indexEntry, path string) int { return strings.Compare(e.path, path) })
+	return x[at:]
+}
+
+// IndexHas reports whether the index file at path tracks anything under dir.
+func IndexHas(path, dir string) bool {
+	rest := readIndex(path).from(dir + "/")
+	return len(rest) > 0 && strings.HasPrefix(rest[0].path, dir+"/")
+}

@@ -1,0 +1,191 @@
+package git
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// OwnDir is where a work tree keeps what is ours rather than git's.
+const OwnDir = ".git/sandbox"
+
+const tempDir = OwnDir + "/tmp"
+
+// MainBranch is the branch of a new repository.
+const MainBranch = "refs/heads/main"
+
+// Repo is a repository with a work tree. It is safe for concurrent use. Packs
+// stay mapped until Close, so open one for a task rather than for good.
+type Repo struct {
+	Objects
+	Dir  string // the work tree
+	disk *disk
+}
+
+// Init makes dir a repository. It completes one that is there, or half there.
+func Init(dir string) error {
+	if err := checkLayout(dir); err != nil {
+		return err
+	}
+	for _, sub := range []string{tempDir, ".git/objects/pack", ".git/refs/heads", ".git/info"} {
+		if err := os.MkdirAll(filepath.Join(dir, sub), 0o777); err != nil {
+			return err
+		}
+	}
+	for _, file := range [][2]string{
+		{"config", "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tautocrlf = false\n"},
+		{"HEAD", "ref: " + MainBranch + "\n"},
+	} {
+		if path := filepath.Join(dir, ".git", file[0]); !exists(path) {
+			if err := durable.WriteFile(path, []byte(file[1]), 0o644); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Open opens the repository that Init made or completed in dir.
+func Open(dir string) (*Repo, error) {
+	if err := checkLayout(dir); err != nil {
+		return nil, err
+	}
+	d := &disk{dir: filepath.Join(dir, ".git", "objects")}
+	return &Repo{Objects{d.read}, dir, d}, d.rescan()
+}
+
+// checkLayout refuses the kinds of repository that this package would misread.
+func checkLayout(dir string) error {
+	settings := readConfig(filepath.Join(dir, ".git", "config"))
+	extension := settings.Section("extensions").Option
+	info, err := os.Lstat(filepath.Join(dir, ".git"))
+	var kind string
+	switch {
+	case err == nil && !info.IsDir():
+		kind = "is a submodule or a linked work tree"
+	case cmp.Or(extension("objectformat"), "sha1") != "sha1":
+		kind = "uses SHA-256 object names"
+	case cmp.Or(extension("refstorage"), "files") != "files":
+		kind = "keeps its refs in a reftable"
+	case exists(filepath.Join(dir, ".git/shallow")), exists(filepath.Join(dir, ".git/objects/info/alternates")),
+		extension("partialclone") != "", settings.Section("remote").Subsection("origin").HasOption("promisor"):
+		kind = "is a clone without all of its history"
+	case settings.Section("core").Option("sparsecheckout") == "true",
+		readConfig(filepath.Join(dir, ".git", "config.worktree")).Section("core").Option("sparsecheckout") == "true":
+		kind = "is a sparse checkout"
+	default:
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s %s, which a vault cannot be", dir, kind), "use a plain, full clone, or copy the notes to a new folder")
+}
+
+// Close releases the repository's packs.
+func (r *Repo) Close() { r.disk.close() }
+
+// Has reports whether the repository holds id.
+func (r *Repo) Has(id ID) bool {
+	p, _ := r.disk.locate(id)
+	return p != nil || exists(r.disk.loosePath(id))
+}
+
+func (r *Repo) gitPath(name string) string { return filepath.Join(r.Dir, ".git", name) }
+
+// Head returns the commit that is checked out, which is zero before the first.
+func (r *Repo) Head() (ID, error) {
+	branch, err := r.branch()
+	if err != nil {
+		return ID{}, err
+	}
+	return r.resolve(branch)
+}
+
+func (r *Repo) branch() (string, error) {
+	data, err := os.ReadFile(r.gitPath("HEAD"))
+	if err != nil {
+		return "", err
+	}
+	branch, _ := strings.CutPrefix(strings.TrimSpace(string(data)), "ref: ")
+	if !strings.HasPrefix(branch, "refs/heads/") || !ValidPath(branch) {
+		return "", hint.With(fmt.Errorf("%s is on no branch", r.Dir), "finish what git is doing there, or run `git switch -` in it")
+	}
+	return branch, nil
+}
+
+func (r *Repo) resolve(branch string) (ID, error) {
+	data, err := os.ReadFile(r.gitPath(branch))
+	if err == nil {
+		return ParseID(strings.TrimSpace(string(data)))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		data, err = os.ReadFile(r.gitPath("packed-refs"))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return ID{}, err
+	}
+	for line := range strings.Lines(string(data)) {
+		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == branch {
+			return ParseID(id)
+		}
+	}
+	return ID{}, nil
+}
+
+// signature returns the user's git identity at this moment. No other part of
+// their git configuration has any effect.
+func (r *Repo) signature() Signature {
+	s := Signature{os.Getenv("GIT_AUTHOR_NAME"), os.Getenv("GIT_AUTHOR_EMAIL"), time.Now()}
+	paths := []string{r.gitPath("config")}
+	if home, err := os.UserHomeDir(); err == nil {
+		xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+		paths = append(paths, filepath.Join(home, ".gitconfig"), filepath.Join(xdg, "git", "config"))
+	}
+	for _, path := range paths {
+		user := readConfig(path).Section("user")
+		s.Name, s.Email = cmp.Or(s.Name, user.Option("name")), cmp.Or(s.Email, user.Option("email"))
+	}
+	s.Name, s.Email = cmp.Or(s.Name, "sandbox"), cmp.Or(s.Email, "sandbox@localhost")
+	return s
+}
+
+// readConfig returns as much of a git configuration file as can be read.
+func readConfig(path string) *config.Config {
+	settings := config.New()
+	if data, err := os.ReadFile(path); err == nil {
+		_ = config.NewDecoder(bytes.NewReader(data)).Decode(settings)
+	}
+	return settings
+}
+
+func (r *Repo) tempFile() (*os.File, error) {
+	return os.OpenFile(filepath.Join(r.Dir, tempDir, rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+// sweepTemp removes what killed processes left. Live ones may be writing a
+// batch here without any lock, hence the wait.
+func (r *Repo) sweepTemp() error {
+	dir := filepath.Join(r.Dir, tempDir)
+	files, _ := os.ReadDir(dir)
+	for _, f := range files {
+		if info, err := f.Info(); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(dir, f.Name()))
+		}
+	}
+	return os.MkdirAll(dir, 0o777)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

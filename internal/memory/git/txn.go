@@ -1,0 +1,206 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// Txn is the sole right, among our processes and git's, to change the branch,
+// the index and the work tree. Editors take no locks, and are not overwritten.
+type Txn struct {
+	Head ID
+
+	repo    *Repo
+	branch  string
+	index   index
+	started uint64 // by the filesystem's clock
+	lock    *os.File
+	held    []string // git's lock files
+}
+
+// Update runs change in a transaction, after finishing what a killed one began.
+func (r *Repo) Update(ctx context.Context, change func(*Txn) error) error {
+	t := &Txn{repo: r}
+	var err error
+	if t.lock, err = flock.Wait(ctx, filepath.Join(r.Dir, OwnDir, "lock"), flock.Exclusive, nil); err != nil {
+		return err
+	}
+	defer t.lock.Close()
+	if err = t.begin(ctx); err == nil {
+		err = change(t)
+	}
+	for _, path := range slices.Backward(t.held) {
+		err = errors.Join(err, os.Remove(path))
+	}
+	if err != nil {
+		return err
+	}
+	return r.repack(ctx)
+}
+
+func (t *Txn) begin(ctx context.Context) (err error) {
+	if err := t.repo.sweepTemp(); err != nil {
+		return err
+	}
+	if err := t.lockAsGit(ctx, "index"); err != nil {
+		return err
+	}
+	for _, state := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
+		if exists(t.repo.gitPath(state)) {
+			return hint.With(fmt.Errorf("git is in the middle of a merge or rebase in %s", t.repo.Dir), "finish or abort it; `git status` there says how")
+		}
+	}
+	if t.branch, err = t.repo.branch(); err != nil {
+		return err
+	}
+	if err := t.lockAsGit(ctx, t.branch); err != nil {
+		return err
+	}
+	if t.Head, err = t.repo.resolve(t.branch); err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	if err := unix.Stat(t.held[0], &st); err != nil {
+		return err
+	}
+	t.started, t.index = statOf(&st).mtime, readIndex(t.repo.gitPath("index"))
+	if err := t.repo.disk.rescan(); err != nil {
+		return err
+	}
+	return t.resumeCheckout()
+}
+
+// lockAsGit takes git's lock on a file. Ours are created with a mode that git
+// never uses, so the one that a kill leaves behind is known for what it is.
+func (t *Txn) lockAsGit(ctx context.Context, name string) error {
+	const ourMode, patience = 0o500, 10 * time.Second
+	path := t.repo.gitPath(name + ".lock")
+	for deadline := time.Now().Add(patience); ; {
+		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourMode)
+		switch {
+		case err == nil:
+			t.held = append(t.held, path)
+			return f.Close()
+		case errors.Is(err, fs.ErrNotExist): // git removes the folders that packed refs leave empty
+			err = os.MkdirAll(filepath.Dir(path), 0o777)
+		case !errors.Is(err, fs.ErrExist):
+		case hasMode(path, ourMode):
+			err = os.Remove(path)
+		case time.Now().After(deadline):
+			err = hint.With(fmt.Errorf("git holds %s", path), "let git finish; if none is running, remove that file")
+		default:
+			time.Sleep(10 * time.Millisecond)
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func hasMode(path string, mode fs.FileMode) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode() == mode
+}
+
+// Commit records every pending edit, if there is one, with the message that
+// describe gives. It returns what was pending.
+func (t *Txn) Commit(ctx context.Context, describe func([]Change) string) (Status, error) {
+	batch := t.repo.NewBatch()
+	defer batch.Discard()
+	s := scanner{repo: t.repo, cached: t.index, store: batch.PutBlob}
+	status, err := s.scan(ctx, t.Head)
+	if err != nil {
+		return Status{}, err
+	}
+	head := t.Head
+	if len(status.Changes) > 0 {
+		edits := make(map[string]Entry, len(status.Changes))
+		for _, c := range status.Changes {
+			edits[c.Path] = c.New
+		}
+		if head, err = batch.CommitEdits(t.Head, edits, describe(status.Changes)); err != nil {
+			return Status{}, err
+		}
+		if err := batch.Keep(); err != nil {
+			return Status{}, err
+		}
+	}
+	for i, e := range status.index {
+		if e.stat.mtime >= t.started {
+			status.index[i].stat = fileStat{} // it can change again without its time changing
+		}
+	}
+	return status, t.advance(head, status.index)
+}
+
+// Entry returns what Head holds at path. It is valid after Commit.
+func (t *Txn) Entry(path string) Entry {
+	if rest := t.index.from(path); len(rest) > 0 && rest[0].path == path {
+		return rest[0].Entry
+	}
+	return Entry{}
+}
+
+// CommitEdits adds a commit by the user that applies edits to parent.
+func (b *Batch) CommitEdits(parent ID, edits map[string]Entry, message string) (ID, error) {
+	before, err := b.Commit(parent)
+	if err != nil {
+		return ID{}, err
+	}
+	tree, err := b.EditTree(before.Tree, edits)
+	if err != nil {
+		return ID{}, err
+	}
+	return b.PutCommit(tree, message, parent)
+}
+
+// advance writes the index first: git then sees a kill in between as staged
+// changes, where the other order would have it commit their undoing.
+func (t *Txn) advance(head ID, x index) error {
+	if !slices.Equal(x, t.index) {
+		if err := t.replace("index", x.encode(), false); err != nil {
+			return err
+		}
+		t.index = x
+	}
+	if head != t.Head {
+		if err := t.replace(t.branch, []byte(head.String()+"\n"), true); err != nil {
+			return err
+		}
+		t.Head = head
+	}
+	return nil
+}
+
+// replace writes a file of git's by way of our own directory, since git would
+// take a temporary file beside a ref for another ref.
+func (t *Txn) replace(name string, data []byte, sync bool) error {
+	f, err := t.repo.tempFile()
+	if err != nil {
+		return err
+	}
+	defer removeTemp(f)
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	if !sync {
+		return os.Rename(f.Name(), t.repo.gitPath(name))
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return durable.Rename(f.Name(), t.repo.gitPath(name))
+}

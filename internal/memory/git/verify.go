@@ -1,0 +1,135 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+)
+
+const maxDepth = 64
+
+// kindOf returns the type of object that an entry needs in this repository.
+func kindOf(mode filemode.FileMode) plumbing.ObjectType {
+	switch mode {
+	case filemode.Dir:
+		return plumbing.TreeObject
+	case filemode.Regular, filemode.Executable, filemode.Symlink:
+		return plumbing.BlobObject
+	default:
+		return plumbing.InvalidObject
+	}
+}
+
+// extent is what checking out an object would take. A few small trees that name
+// each other many times can stand for billions of files.
+type extent struct {
+	kind         plumbing.ObjectType
+	bytes        int64
+	files, depth int
+}
+
+// verify checks the commits that arrived, from tip back to those already held.
+func (r *receiver) verify(ctx context.Context, tip ID) error {
+	for stack := []ID{tip}; len(stack) > 0; {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		c, err := r.Commit(stack[len(stack)-1])
+		if err != nil {
+			return err
+		}
+		stack = stack[:len(stack)-1]
+		if _, ok := r.fresh[c.ID]; !ok {
+			continue
+		}
+		delete(r.fresh, c.ID)
+		stack = append(stack, c.Parents...)
+		if _, err := r.measure(c.Tree, plumbing.TreeObject, 0); err != nil {
+			return err
+		}
+	}
+	if len(r.fresh) > 0 {
+		return fmt.Errorf("it holds %d objects that are no part of its history", len(r.fresh))
+	}
+	return nil
+}
+
+func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, error) {
+	size, known := r.extents[id]
+	var err error
+	switch fresh, ok := r.fresh[id]; {
+	case known:
+	case id.IsZero():
+		err = fmt.Errorf("object %s %w", id, errMissing)
+	case depth > maxDepth:
+	case kind == plumbing.TreeObject:
+		size, err = r.measureTree(id, depth)
+	case ok:
+		size = extent{kind: fresh.kind, bytes: fresh.size}
+	default:
+		size, err = r.measureHeld(id)
+	}
+	switch {
+	case err != nil:
+		return size, err
+	case depth+size.depth > maxDepth:
+		return size, fmt.Errorf("the nesting of its folders is %w of %d", ErrLimit, maxDepth)
+	case size.kind != kind:
+		return size, fmt.Errorf("object %s is a %s, not a %s", id, size.kind, kind)
+	case !known:
+		r.extents[id] = size
+		delete(r.fresh, id)
+	}
+	return size, nil
+}
+
+// measureHeld inflates an object only if its header does not tell its size.
+func (r *receiver) measureHeld(id ID) (extent, error) {
+	if p, i := r.repo.disk.locate(id); p != nil {
+		if e, err := parseEntry(p.data, p.offset(i)); err == nil && !e.kind.IsDelta() {
+			return extent{kind: e.kind, bytes: e.size}, nil
+		}
+	}
+	obj, err := r.read(id)
+	return extent{kind: obj.kind, bytes: int64(len(obj.data))}, err
+}
+
+func (r *receiver) measureTree(id ID, depth int) (extent, error) {
+	total := extent{kind: plumbing.TreeObject}
+	entries, err := r.tree(id)
+	if err != nil {
+		return total, err
+	}
+	for i, e := range entries {
+		if !validName(e.name) {
+			return total, fmt.Errorf("it holds the forbidden name %.80q", e.name)
+		}
+		clash := false
+		if e.isDir() {
+			_, clash = slices.BinarySearchFunc(entries[:i], treeEntry{name: e.name}, compareEntries)
+		}
+		if clash || i > 0 && compareEntries(entries[i-1], e) >= 0 {
+			return total, fmt.Errorf("tree %s repeats %q or is out of order", id, e.name)
+		}
+		var size extent
+		if kind := kindOf(e.Mode); kind != plumbing.InvalidObject {
+			size, err = r.measure(e.ID, kind, depth+1)
+		} else if e.Mode != filemode.Submodule {
+			err = fmt.Errorf("%q has the unknown mode %o", e.name, uint32(e.Mode))
+		}
+		if err != nil {
+			return total, err
+		}
+		total.bytes, total.files, total.depth = total.bytes+size.bytes, total.files+size.files+1, max(total.depth, size.depth+1)
+		if total.files > r.limits.Files {
+			return total, fmt.Errorf("the number of its files is %w of %d", ErrLimit, r.limits.Files)
+		}
+		if total.bytes > r.limits.Expanded {
+			return total, tooLarge("the size of its files", r.limits.Expanded)
+		}
+	}
+	return total, nil
+}

@@ -1,0 +1,198 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+)
+
+// Change is what happened to a file.
+type Change struct {
+	Path string `json:"path"`
+	Kind string `json:"kind"` // "added", "modified" or "deleted"
+}
+
+func changesOf(diff []git.Change) []Change {
+	changes := make([]Change, len(diff))
+	for i, c := range diff {
+		switch changes[i] = (Change{c.Path, "modified"}); {
+		case c.Old.IsZero():
+			changes[i].Kind = "added"
+		case c.New.IsZero():
+			changes[i].Kind = "deleted"
+		}
+	}
+	return changes
+}
+
+// Committed is the result of a commit, which had nothing to do if it has no changes.
+type Committed struct {
+	Head    string   `json:"head"`
+	Changes []Change `json:"changes"`
+	Skipped []string `json:"skipped"` // links and other things that a vault does not keep
+}
+
+// Commit records every pending edit. Without a message it names the notes.
+func (v *Vault) Commit(ctx context.Context, message string) (result Committed, err error) {
+	err = v.Repo.Update(ctx, func(t *git.Txn) (err error) {
+		result, err = commit(ctx, t, message)
+		return err
+	})
+	return result, err
+}
+
+func commit(ctx context.Context, t *git.Txn, message string) (Committed, error) {
+	status, err := t.Commit(ctx, func(changes []git.Change) string { return cmp.Or(strings.TrimSpace(message), describe(changes)) })
+	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...)}, err
+}
+
+func hex(id git.ID) string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}
+
+func describe(changes []git.Change) string {
+	const most = 3
+	var names []string
+	for _, c := range changes[:min(len(changes), most)] {
+		names = append(names, notes.Name(c.Path))
+	}
+	if len(changes) > most {
+		return fmt.Sprintf("Update %s and %d more", strings.Join(names, ", "), len(changes)-most)
+	}
+	return "Update " + strings.Join(names, ", ")
+}
+
+// Conflict is a second version of a file, which waits for someone to delete it.
+type Conflict struct {
+	Path string `json:"path"`
+	Copy string `json:"copy"`
+}
+
+func conflictsAmong(paths []string) []Conflict {
+	conflicts := []Conflict{}
+	for _, p := range paths {
+		if original, ok := git.ConflictOf(p); ok {
+			conflicts = append(conflicts, Conflict{original, p})
+		}
+	}
+	return conflicts
+}
+
+// Status is what is not yet safe in a vault.
+type Status struct {
+	Dir       string     `json:"dir"`
+	Head      string     `json:"head"`
+	Files     int        `json:"files"`
+	Changes   []Change   `json:"changes"` // not committed
+	Skipped   []string   `json:"skipped"`
+	Conflicts []Conflict `json:"conflicts"`
+	Remote    string     `json:"remote"`
+	Unpushed  int        `json:"unpushed"`        // commits that the remote lacked when last seen
+	Synced    time.Time  `json:"synced,omitzero"` // when that was
+}
+
+// Status neither writes nor reaches the remote.
+func (v *Vault) Status(ctx context.Context) (Status, error) {
+	work, err := v.Repo.Status(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	paths := work.Paths()
+	status := Status{Dir: v.Dir, Head: hex(work.Head), Files: len(paths), Changes: changesOf(work.Changes),
+		Skipped: append([]string{}, work.Skipped...), Conflicts: conflictsAmong(paths)}
+	s, err := readState(v.Dir)
+	if err != nil {
+		return Status{}, err
+	}
+	if status.Remote, err = v.location("", s); errors.Is(err, ErrNoRemote) {
+		return status, nil
+	} else if err != nil {
+		return Status{}, err
+	}
+	seen := s.Seen[status.Remote]
+	history, err := v.Repo.Compare(work.Head, v.held(seen.head()))
+	status.Unpushed, status.Synced = len(history.Ahead), seen.When
+	return status, err
+}
+
+// held returns id, or zero if git has pruned it.
+func (v *Vault) held(id git.ID) git.ID {
+	if v.Repo.Has(id) {
+		return id
+	}
+	return git.ID{}
+}
+
+// Revision is a commit as Log reports it.
+type Revision struct {
+	Commit  string    `json:"commit"`
+	Time    time.Time `json:"time"`
+	Author  string    `json:"author"`
+	Message string    `json:"message"`
+	Changes []Change  `json:"changes"`
+}
+
+// Log returns up to limit commits, newest first, or all if limit is 0. Given a
+// name, it returns those that changed that note, through renames and even if
+// the note is gone. Merges are left out: they only repeat other commits.
+func (v *Vault) Log(ctx context.Context, name string, limit int) ([]Revision, error) {
+	head, err := v.Repo.Head()
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	var unknown error
+	if name != "" {
+		index, err := notes.Load(v.Dir)
+		if err != nil {
+			return nil, err
+		}
+		p, err := index.Find(name)
+		if err != nil && !errors.Is(err, notes.ErrNoNote) {
+			return nil, err
+		}
+		paths, unknown = []string{p}, err
+	}
+	follows := func(c git.Change) bool {
+		return slices.Contains(paths, c.Path) || unknown != nil && (c.Path == name || strings.EqualFold(notes.Name(c.Path), name))
+	}
+	revisions := []Revision{}
+	err = v.Repo.Log(head, func(c git.Commit) (bool, error) {
+		if len(c.Parents) > 1 {
+			return true, nil
+		}
+		changes, err := v.Repo.DiffCommits(append(c.Parents, git.ID{})[0], c.ID)
+		if err != nil {
+			return false, err
+		}
+		at := slices.IndexFunc(changes, follows)
+		if at >= 0 && changes[at].Old.IsZero() {
+			removed := slices.DeleteFunc(slices.Clone(changes), func(c git.Change) bool { return !c.New.IsZero() })
+			before, err := merge.Closest(v.Repo.Objects, changes[at].Path, changes[at].New, removed)
+			if err != nil {
+				return false, err
+			} else if before >= 0 {
+				paths = append(paths, removed[before].Path)
+			}
+		}
+		if at >= 0 || name == "" {
+			revisions = append(revisions, Revision{c.ID.String(), c.Author.When, c.Author.Name, strings.TrimSpace(c.Message), changesOf(changes)})
+		}
+		return limit == 0 || len(revisions) < limit, context.Cause(ctx)
+	})
+	if err == nil && len(revisions) == 0 {
+		err = unknown
+	}
+	return revisions, err
+}

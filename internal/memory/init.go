@@ -1,0 +1,129 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// GraphFile is the usual name of the graph page, which a vault ignores.
+const GraphFile = "memory-graph.html"
+
+// Initialized is what Init found.
+type Initialized struct {
+	Existed bool   // it was a vault already
+	Adopted int    // files that were there
+	Remote  string // normalised
+	Tracked bool   // by the project's git, which an exclusion cannot undo
+}
+
+// Init makes a vault, or adopts a folder of notes and adds at most a README.
+// A remote that is not "" replaces the remembered one. Repeating it is safe.
+func Init(ctx context.Context, place Place, remote string) (Initialized, error) {
+	result := Initialized{Existed: isVault(place.Dir)}
+	var err error
+	if remote != "" {
+		if result.Remote, err = normalize(place.Dir, remote); err != nil {
+			return result, err
+		}
+	}
+	if err := makeRepo(place.Dir); err != nil {
+		return result, err
+	}
+	repo, err := git.Open(place.Dir)
+	if err != nil {
+		return result, err
+	}
+	defer repo.Close()
+	if !result.Existed {
+		err = repo.Update(ctx, func(t *git.Txn) error {
+			status, err := t.Commit(ctx, func([]git.Change) string { return "Adopt these notes" })
+			if err != nil {
+				return err
+			}
+			result.Adopted = len(status.Paths())
+			return scaffold(repo, t, status.Paths())
+		})
+	}
+	if err != nil {
+		return result, err
+	}
+	if result.Tracked, err = hideFromProject(place.Dir); err != nil {
+		return result, err
+	}
+	return result, updateState(ctx, place.Dir, func(s *state) { s.Remote = cmp.Or(result.Remote, s.Remote) })
+}
+
+func makeRepo(dir string) error {
+	if home, err := os.UserHomeDir(); dir == "/" || err == nil && within(dir, realPath(home)) {
+		return hint.With(fmt.Errorf("%s is too much to be a vault", dir), "name a folder of notes with --dir")
+	}
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return hint.With(fmt.Errorf("%s is a file, not a folder", dir), "name another place with --dir")
+	}
+	if err := git.Init(dir); err != nil {
+		return err
+	}
+	// What editors leave about changes all the time and means nothing elsewhere.
+	return exclude(filepath.Join(dir, ".git"),
+		".DS_Store", "Thumbs.db", ".*.sw?", "*~", ".#*", "/.trash/", "/.obsidian/workspace*.json", GraphFile)
+}
+
+// scaffold commits what a vault with the given files lacks.
+func scaffold(repo *git.Repo, t *git.Txn, files []string) error {
+	writes := map[string][]byte{}
+	if !exists(filepath.Join(repo.Dir, notes.ReadmePath)) && !slices.ContainsFunc(files, func(p string) bool { return strings.EqualFold(p, notes.ReadmePath) }) {
+		writes[notes.ReadmePath] = []byte(notes.Readme)
+	}
+	if len(files) == 0 {
+		for _, folder := range notes.Folders() {
+			writes[folder+"/.gitkeep"] = nil // git has no empty folders
+		}
+	}
+	return apply(repo, t, notes.Edits{Writes: writes}, "Start the memory")
+}
+
+// hideFromProject keeps the vault in dir out of the git repository around it,
+// without touching a file that the project shares.
+func hideFromProject(dir string) (tracked bool, err error) {
+	c, ok := checkoutAround(filepath.Dir(dir))
+	if !ok {
+		return false, nil
+	}
+	rel, err := filepath.Rel(c.top, dir)
+	if err != nil {
+		return false, err
+	}
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?")
+	return git.IndexHas(filepath.Join(c.gitDir, "index"), rel), exclude(c.commonDir, "/"+literal.Replace(rel)+"/")
+}
+
+// exclude adds the patterns that a repository's own list of ignored files lacks.
+func exclude(gitDir string, patterns ...string) error {
+	path := filepath.Join(gitDir, "info", "exclude")
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	present := strings.Split(string(data), "\n")
+	patterns = slices.DeleteFunc(patterns, func(p string) bool { return slices.Contains(present, p) })
+	if len(patterns) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return durable.WriteFile(realPath(path), []byte(text.Terminated(string(data))+strings.Join(patterns, "\n")+"\n"), 0o644)
+}

@@ -1,0 +1,72 @@
+package memory
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+)
+
+// Merged is what another history brought into a vault.
+type Merged struct {
+	Head      string     `json:"head"`
+	Changes   []Change   `json:"changes"`
+	Conflicts []Conflict `json:"conflicts"` // that are new here
+	Unrelated bool       `json:"unrelated"` // the two had no commit in common
+}
+
+// add extends m by a later merge.
+func (m *Merged) add(next Merged) {
+	m.Head, m.Unrelated, m.Conflicts = next.Head, m.Unrelated || next.Unrelated, append(m.Conflicts, next.Conflicts...)
+	m.Changes = append(m.Changes, next.Changes...)
+	slices.SortStableFunc(m.Changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	m.Changes = slices.CompactFunc(m.Changes, func(a, b Change) bool { return a.Path == b.Path })
+}
+
+// Merge joins the history of theirs, which batch or the vault holds, with the
+// vault's and checks out the result. The vault's history only ever grows by it:
+// a commit that it already has changes nothing, and pending edits are committed
+// before anything arrives. Unless it fails, the batch is kept.
+func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Merged, error) {
+	head, err := v.Repo.Head()
+	if err != nil {
+		return Merged{}, err
+	}
+	if known, err := batch.Contains(head, theirs); err != nil || known {
+		return Merged{Head: hex(head)}, err
+	}
+	var result Merged
+	err = v.Repo.Update(ctx, func(t *git.Txn) error {
+		if _, err := commit(ctx, t, ""); err != nil {
+			return err
+		}
+		if !t.Head.IsZero() {
+			history, err := batch.Compare(t.Head, theirs)
+			if err != nil {
+				return err
+			}
+			result.Unrelated = len(history.Bases) == 0
+		}
+		rules := merge.Rules{AppendOnly: notes.InTimeline, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
+		joined, err := merge.Commits(batch, t.Head, theirs, rules, message)
+		if err != nil {
+			return err
+		}
+		if err := batch.Keep(); err != nil {
+			return err
+		}
+		changes, err := t.Checkout(joined)
+		var added []string
+		for _, c := range changes {
+			if c.Old.IsZero() {
+				added = append(added, c.Path)
+			}
+		}
+		result.Head, result.Changes, result.Conflicts = hex(joined), changesOf(changes), conflictsAmong(added)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,238 @@
+// Package merge joins two histories without ever stopping for a person and
+// without dropping a line. What cannot be joined is kept twice: theirs in place,
+// and ours beside it as a conflict copy (see [git.ConflictPath]).
+package merge
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// Rules is what a merge must know about the files.
+type Rules struct {
+	// AppendOnly reports the files in which both sides' lines are simply kept.
+	AppendOnly func(path string) bool
+	// Stock holds files as a new vault has them. Where both sides added such a
+	// file, one that is still stock gives way.
+	Stock map[string]git.ID
+}
+
+// Commits returns a commit that contains both ours and theirs: one of the two
+// if it does, else a new one in batch. Histories need not be related.
+func Commits(batch *git.Batch, ours, theirs git.ID, rules Rules, message string) (git.ID, error) {
+	if ours.IsZero() || theirs.IsZero() {
+		return cmp.Or(ours, theirs), nil
+	}
+	history, err := batch.Compare(ours, theirs)
+	switch {
+	case err != nil:
+		return git.ID{}, err
+	case slices.Contains(history.Bases, theirs):
+		return ours, nil
+	case slices.Contains(history.Bases, ours):
+		return theirs, nil
+	}
+	// Several bases are themselves merged first, as in git's recursive strategy.
+	var base git.ID
+	for _, other := range history.Bases {
+		if base, err = Commits(batch, base, other, rules, "Join merge bases"); err != nil {
+			return git.ID{}, err
+		}
+	}
+	m := merger{batch: batch, rules: rules, edits: map[string]git.Entry{}}
+	tree, err := m.trees(base, ours, theirs)
+	if err != nil {
+		return git.ID{}, err
+	}
+	return batch.PutCommit(tree, message, ours, theirs)
+}
+
+// merger works out our changes as edits to their tree.
+type merger struct {
+	batch *git.Batch
+	rules Rules
+	edits map[string]git.Entry
+}
+
+// side is what one history did since the base, by path.
+type side map[string]git.Change
+
+func (m *merger) side(base, tip git.ID) (side, error) {
+	changes, err := m.batch.DiffCommits(base, tip)
+	s := make(side, len(changes))
+	for _, c := range changes {
+		s[c.Path] = c
+	}
+	return s, err
+}
+
+func (m *merger) trees(base, ourTip, theirTip git.ID) (git.ID, error) {
+	ours, err := m.side(base, ourTip)
+	if err != nil {
+		return git.ID{}, err
+	}
+	theirs, err := m.side(base, theirTip)
+	if err != nil {
+		return git.ID{}, err
+	}
+	var contested []string
+	for p, c := range ours {
+		if other, both := theirs[p]; !both {
+			m.edits[p] = c.New
+		} else if other.New != c.New {
+			contested = append(contested, p)
+		}
+	}
+	slices.Sort(contested)
+	ourAdds, theirAdds := ours.addedAlone(theirs), theirs.addedAlone(ours)
+	for _, p := range contested {
+		old, our, their := ours[p].Old, ours[p].New, theirs[p].New
+		switch {
+		case our.IsZero():
+			err = m.editedAndRemoved(p, old, their, &ourAdds)
+		case their.IsZero():
+			err = m.editedAndRemoved(p, old, our, &theirAdds)
+		case old.IsZero() && m.rules.Stock[p] == our.ID:
+		case old.IsZero() && m.rules.Stock[p] == their.ID:
+			m.edits[p] = our
+		default:
+			err = m.file(p, old, our, their)
+		}
+		if err != nil {
+			return git.ID{}, err
+		}
+	}
+	onto, err := m.batch.Commit(theirTip)
+	if err != nil {
+		return git.ID{}, err
+	}
+	return m.batch.EditTree(onto.Tree, m.edits)
+}
+
+// addedAlone returns the files that s added at paths that other did not touch.
+func (s side) addedAlone(other side) []git.Change {
+	var added []git.Change
+	for _, p := range slices.Sorted(maps.Keys(s)) {
+		if _, both := other[p]; !both && s[p].Old.IsZero() {
+			added = append(added, s[p])
+		}
+	}
+	return added
+}
+
+// editedAndRemoved settles a file that one side edited and the other removed,
+// perhaps by moving it to one of added.
+func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.Change) error {
+	if m.rules.AppendOnly(p) { // it was rolled up, and the next rollup takes the new lines
+		m.edits[p] = edited
+		return nil
+	}
+	m.edits[p] = git.Entry{}
+	at, err := Closest(m.batch.Objects, p, old, *added)
+	if err != nil {
+		return err
+	}
+	if at < 0 {
+		m.edits[git.ConflictPath(p, edited.ID)] = edited
+		return nil
+	}
+	moved := (*added)[at]
+	*added = slices.Delete(*added, at, at+1)
+	return m.file(moved.Path, old, edited, moved.New)
+}
+
+func (m *merger) file(p string, base, ours, theirs git.Entry) error {
+	result, clean := theirs, false
+	if ours.IsFile() && theirs.IsFile() {
+		var versions [3][]byte
+		var err error
+		for i, e := range []git.Entry{base, ours, theirs} {
+			if e.IsFile() {
+				if versions[i], err = m.batch.Blob(e.ID); err != nil {
+					return err
+				}
+			}
+		}
+		var merged []byte
+		switch {
+		case ours.ID == theirs.ID, ours.ID == base.ID:
+			merged, clean = versions[2], true
+		case theirs.ID == base.ID:
+			merged, clean = versions[1], true
+		default:
+			merged, clean = Text(versions[0], versions[1], versions[2], m.rules.AppendOnly(p))
+		}
+		if int64(len(merged)) > git.VaultLimits().Object {
+			merged, clean = versions[2], false
+		}
+		if result.ID, err = m.batch.PutBlob(merged); err != nil {
+			return err
+		}
+		if theirs.Mode == base.Mode {
+			result.Mode = ours.Mode
+		}
+	}
+	m.edits[p] = result
+	if !clean {
+		m.edits[git.ConflictPath(p, ours.ID)] = ours
+	}
+	return nil
+}
+
+// Closest returns which of the candidates, each a file that was added or removed,
+// is the file at p under another name, or -1. That is the one with the same
+// content, else with the most of its text, if that is over half.
+func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Change) (int, error) {
+	const mostToRead = 1000 // beyond that, only files of the same name are compared
+	entry := func(c git.Change) git.Entry { return cmp.Or(c.New, c.Old) }
+	if at := slices.IndexFunc(candidates, func(c git.Change) bool { return entry(c) == file }); at >= 0 || !file.IsFile() {
+		return at, nil
+	}
+	data, err := objects.Blob(file.ID)
+	if err != nil {
+		return -1, err
+	}
+	best, most := -1, 0.5
+	for i, c := range candidates {
+		sameName := path.Base(c.Path) == path.Base(p)
+		if _, isCopy := git.ConflictOf(c.Path); isCopy || !entry(c).IsFile() || len(candidates) > mostToRead && !sameName {
+			continue
+		}
+		other, err := objects.Blob(entry(c).ID)
+		if err != nil {
+			return -1, err
+		}
+		score := overlap(string(data), string(other))
+		if sameName {
+			score += 0.25
+		}
+		if score > most {
+			best, most = i, score
+		}
+	}
+	return best, nil
+}
+
+// overlap returns the share of the longer body that is lines of the other.
+// Frontmatter is left out, since all short notes have most of it in common.
+func overlap(a, b string) float64 {
+	_, bodyA := text.Frontmatter(a)
+	_, bodyB := text.Frontmatter(b)
+	a, b = a[bodyA:], b[bodyB:]
+	unmatched, shared := map[string]int{}, 0
+	for line := range strings.Lines(a) {
+		unmatched[line]++
+	}
+	for line := range strings.Lines(b) {
+		if unmatched[line]--; unmatched[line] >= 0 {
+			shared += len(line)
+		}
+	}
+	return float64(shared) / float64(max(len(a), len(b), 1))
+}

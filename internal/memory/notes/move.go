@@ -1,0 +1,173 @@
+package notes
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+// Edits is a change to a vault, to be made all at once.
+type Edits struct {
+	Moves  map[string]string // from where to where; several may be folded into one
+	Writes map[string][]byte // new content, by the path after the moves
+	Links  int               // how many were mended
+}
+
+// Move plans to rename a note or attachment and mend the links to it. The
+// destination is a new name, a path, or a folder to move it into. A note that is
+// a folder's _index.md takes the folder along.
+func (x *Index) Move(name, destination string) (from, to string, edits Edits, err error) {
+	if from, err = x.Find(name); err != nil {
+		return "", "", Edits{}, err
+	}
+	if to, err = x.destination(from, destination); err != nil {
+		return "", "", Edits{}, err
+	}
+	moves := map[string]string{from: to}
+	if isFolderNote(from) {
+		for _, p := range x.filesUnder(bare(from)) {
+			moves[p] = bare(to) + strings.TrimPrefix(p, bare(from))
+		}
+	}
+	texts, mended := x.relink(moves)
+	for old, p := range moves {
+		n := x.byPath[old]
+		if n == nil {
+			continue
+		}
+		s := cmp.Or(texts[old], n.Text)
+		if key(n.ID) == key(Name(old)) && Name(p) != Name(old) {
+			s = n.setField(s, "id", Name(p))
+		}
+		if status := statusByPlace(p); status != "" {
+			s = n.setField(s, "status", status)
+		}
+		texts[old] = s
+	}
+	return from, to, x.edits(moves, texts, mended), nil
+}
+
+func (x *Index) edits(moves, texts map[string]string, mended int) Edits {
+	edits := Edits{moves, map[string][]byte{}, mended}
+	for old, s := range texts {
+		if n := x.byPath[old]; s != n.Text {
+			edits.Writes[cmp.Or(moves[old], old)] = n.format.Encode(s)
+		}
+	}
+	return edits
+}
+
+func isFolderNote(p string) bool { return isNote(p) && bare(p) == path.Dir(p) }
+
+func (x *Index) destination(from, typed string) (string, error) {
+	place := path.Clean(typed)
+	switch {
+	case strings.HasSuffix(typed, "/"), place == ".", strings.Contains(place, "/") && (len(x.filesUnder(place)) > 0 || slices.Contains(Folders(), place)):
+		place = path.Join(place, Name(from))
+	case !strings.Contains(typed, "/"):
+		place = path.Join(path.Dir(bare(from)), typed)
+	}
+	to := place
+	switch {
+	case isFolderNote(from):
+		to = path.Join(bare(place), path.Base(from))
+	case isNote(from) && !isNote(place), !isNote(from) && path.Ext(place) == "":
+		to += path.Ext(from)
+	}
+	others := slices.DeleteFunc(slices.Concat(x.byName[key(Name(to))], x.byID[key(Name(to))]), func(p string) bool {
+		return p == from || p != to && key(Name(to)) == key(Name(from)) // a duplicate already, and no worse for the move
+	})
+	switch {
+	case typed == "" || typed == ".." || !git.ValidPath(to) || strings.Contains("/"+to, "/."):
+		return "", hint.With(fmt.Errorf("%q is not a place for a note", typed), "give a new name, or a path from the top of the vault such as knowledge/facts/")
+	case strings.ContainsAny(to, "[]|#^`\\") || strings.ContainsFunc(to, unicode.IsControl) || Name(to) != strings.TrimSpace(Name(to)):
+		return "", hint.With(fmt.Errorf("no link could name %q", typed), "leave out [ ] | # ^ ` \\ and spaces at either end")
+	case to == from:
+		return "", hint.With(fmt.Errorf("%s is already there", from), "give another name or folder")
+	case len(others) > 0:
+		return "", hint.With(fmt.Errorf("the name %q is taken by %s", Name(to), others[0]), "choose another, or move that one first")
+	case len(x.filesUnder(to)) > 0, isFolderNote(from) && (len(x.filesUnder(bare(to))) > 0 || strings.HasPrefix(to, bare(from)+"/")):
+		return "", hint.With(fmt.Errorf("the folder %s is in the way", bare(to)), "choose another name")
+	}
+	for dir := path.Dir(to); dir != "."; dir = path.Dir(dir) {
+		if _, isFile := slices.BinarySearch(x.files, dir); isFile {
+			return "", hint.With(fmt.Errorf("%s is a file, not a folder", dir), "choose another place")
+		}
+	}
+	return to, nil
+}
+
+// relink returns, by present path, the texts that change so that after the moves
+// every link leads where it does now. Labels and headings stay.
+func (x *Index) relink(moves map[string]string) (texts map[string]string, mended int) {
+	after := x.moved(moves)
+	texts = map[string]string{}
+	for _, n := range x.Notes {
+		var s strings.Builder
+		from, copied := cmp.Or(moves[n.Path], n.Path), 0
+		for _, l := range n.links {
+			now := x.resolve(n.Path, l)
+			if len(now) != 1 {
+				continue
+			}
+			target := cmp.Or(moves[now[0]], now[0])
+			if !slices.Equal(after.resolve(from, l), []string{target}) {
+				s.WriteString(n.Text[copied:l.start] + after.spell(from, target, l))
+				copied = l.end
+				mended++
+			}
+		}
+		if copied > 0 {
+			texts[n.Path] = s.String() + n.Text[copied:]
+		}
+	}
+	return texts, mended
+}
+
+// moved returns the index as it will be after the moves.
+func (x *Index) moved(moves map[string]string) *Index {
+	var files []string
+	var notes []*Note
+	for _, old := range x.files {
+		p := cmp.Or(moves[old], old)
+		files = append(files, p)
+		if n := x.byPath[old]; n != nil && p != old {
+			n = &Note{Path: p, ID: n.ID, Aliases: n.Aliases}
+			if key(n.ID) == key(Name(old)) {
+				n.ID = Name(p)
+			}
+			notes = append(notes, n)
+		} else {
+			notes = append(notes, n)
+		}
+	}
+	slices.Sort(files)
+	return newIndex(slices.Compact(files), notes)
+}
+
+// spell returns how a link in the manner of like names target from a note.
+func (x *Index) spell(from, target string, like link) string {
+	name := bare(target)
+	if isNote(like.target) && (like.markdown || !isFolderNote(target)) {
+		name = target
+	}
+	if like.markdown {
+		relative, _ := filepath.Rel(path.Dir(from), name) // both start at the top
+		return (&url.URL{Path: relative}).String()
+	}
+	parts := strings.Split(name, "/")
+	for n := min(len(parts), strings.Count(like.target, "/")+1); n <= len(parts); n++ {
+		if s := path.Join(parts[len(parts)-n:]...); slices.Equal(x.resolve(from, link{target: s}), []string{target}) {
+			return s
+		}
+	}
+	return "/" + target
+}

@@ -1,0 +1,192 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/store"
+)
+
+// These are git-remote-s3's.
+const (
+	headKey  = "HEAD"
+	lockName = "LOCK#.lock"
+	lockTTL  = 60 * time.Second
+)
+
+// refSnapshot is a remote in the GitRemoteS3 format: the branch that HEAD names
+// is one bundle of its whole history, named for its commit.
+type refSnapshot struct {
+	remote  *Remote
+	ref     string
+	hasHead bool
+	heads   []git.ID
+}
+
+func (r *Remote) readRef(ctx context.Context) (*refSnapshot, error) {
+	s := &refSnapshot{remote: r, ref: git.MainBranch}
+	data, _, err := r.Store.Read(ctx, headKey)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if s.hasHead = err == nil; s.hasHead {
+		s.ref = strings.TrimSpace(string(data))
+	}
+	if !strings.HasPrefix(s.ref, "refs/heads/") || !git.ValidPath(s.ref) || strings.ContainsAny(s.ref, " \n") {
+		err := fmt.Errorf("%s holds something else, such as a bare git repository", r.Location)
+		return nil, hint.With(err, "give the memory a prefix or directory of its own")
+	}
+	s.heads, _, err = s.list(ctx)
+	return s, err
+}
+
+func (s *refSnapshot) started() bool { return s.hasHead || len(s.heads) > 0 }
+
+func (s *refSnapshot) key(head git.ID) string { return s.ref + "/" + head.String() + ".bundle" }
+
+func (s *refSnapshot) list(ctx context.Context) (heads []git.ID, objects []store.Object, err error) {
+	objects, err = s.remote.Store.List(ctx, s.ref+"/")
+	for _, o := range objects {
+		if id, err := git.ParseID(strings.TrimSuffix(path.Base(o.Key), ".bundle")); err == nil && o.Key == s.key(id) {
+			heads = append(heads, id)
+		}
+	}
+	return heads, objects, err
+}
+
+func (s *refSnapshot) Format() Format  { return GitRemoteS3 }
+func (s *refSnapshot) Heads() []git.ID { return s.heads }
+
+func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
+	for _, head := range s.heads {
+		if batch.Has(head) {
+			continue
+		}
+		if err := s.remote.receive(ctx, batch, s.key(head), head, io.Discard); errors.Is(err, store.ErrNotFound) {
+			return ErrMoved
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, tip git.ID, whole bool) (int64, error) {
+	if s.hasHead && slices.Equal(s.heads, []git.ID{tip}) && !whole {
+		return 0, s.clearOwnLock(ctx)
+	}
+	f, size, err := bundle(ctx, repo, s.ref, tip, git.ID{})
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	ctx, unlock, err := s.lock(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
+	if heads, _, err := s.list(ctx); err != nil || !slices.Equal(heads, s.heads) {
+		return 0, cmp.Or(err, ErrMoved)
+	}
+	if !s.hasHead {
+		if err := s.remote.Store.Put(ctx, headKey, strings.NewReader(s.ref), store.Any); err != nil {
+			return 0, err
+		}
+	}
+	if err := s.remote.Store.Put(ctx, s.key(tip), f, store.Any); err != nil {
+		return 0, err
+	}
+	_, objects, err := s.list(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.key(tip) && o.Size == size }) {
+		return 0, s.remote.errNotStored(s.key(tip))
+	}
+	for _, old := range s.heads {
+		if old != tip {
+			if err := s.remote.Store.Delete(ctx, s.key(old)); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return size, nil
+}
+
+func (s *refSnapshot) lockKey() string { return s.ref + "/" + lockName }
+
+// clearOwnLock finishes a push of ours that died just before its last step.
+func (s *refSnapshot) clearOwnLock(ctx context.Context) error {
+	holder, _, err := s.remote.Store.Read(ctx, s.lockKey())
+	if err == nil && string(holder) == s.remote.Pusher {
+		return s.remote.Store.Delete(ctx, s.lockKey())
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// lock waits for the branch's lock, and renews it until unlock so that a long
+// upload does not look stale. The returned context ends if the lock is lost.
+func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(), err error) {
+	for {
+		if err = s.takeLock(ctx); !errors.Is(err, store.ErrChanged) {
+			break
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	held, release := context.WithCancelCause(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for held.Err() == nil {
+			select {
+			case <-time.After(lockTTL / 3):
+				if err := s.takeLock(ctx); errors.Is(err, store.ErrChanged) {
+					release(ErrMoved)
+				}
+			case <-held.Done():
+			}
+		}
+	})
+	return held, func() {
+		release(nil)
+		renewer.Wait()
+		// Even after an interrupt; failing that, the lock goes stale.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = s.clearOwnLock(ctx)
+	}, nil
+}
+
+// takeLock writes the lock if it is free, ours or stale, or fails with ErrChanged.
+func (s *refSnapshot) takeLock(ctx context.Context) error {
+	holder, version, err := s.remote.Store.Read(ctx, s.lockKey())
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if err == nil && string(holder) != s.remote.Pusher {
+		_, objects, err := s.list(ctx)
+		if err != nil || !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.lockKey() && o.Age > lockTTL }) {
+			return cmp.Or(err, store.ErrChanged)
+		}
+	}
+	return s.remote.Store.Put(ctx, s.lockKey(), strings.NewReader(s.remote.Pusher), version)
+}

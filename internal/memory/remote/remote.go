@@ -1,0 +1,128 @@
+// Package remote keeps one branch of history in a store, in either of two
+// formats: this project's manifest of incremental bundles, or the layout of
+// awslabs/git-remote-s3. docs/memory-remote.md describes both.
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/store"
+)
+
+// Format is a way of laying out history in a store.
+type Format string
+
+// The formats.
+const (
+	Native      Format = "sandbox"
+	GitRemoteS3 Format = "git-remote-s3"
+)
+
+// Remote is a store that holds, or is to hold, a vault's history.
+type Remote struct {
+	Store    store.Store
+	Location string // for messages
+	// Format is what an empty store gets, and what any other must have.
+	// If it is "", those are Native and anything.
+	Format Format
+	// Pusher names the local vault, which never pushes twice at once. A lock
+	// in that name was therefore left by a push that died.
+	Pusher string
+}
+
+// Snapshot is a remote at one moment.
+type Snapshot interface {
+	Format() Format
+	// Heads returns the remote's commit: none if it is empty, and several
+	// only where a push of git-remote-s3's kind was interrupted.
+	Heads() []git.ID
+	// Fetch adds to batch what it lacks of Heads. After ErrMoved, what it
+	// has added is sound and need not be fetched again.
+	Fetch(ctx context.Context, batch *git.Batch) error
+	// Push stores tip, which contains Heads, and returns the bytes of history
+	// sent. A nil error means that the store was seen to hold all of it. With
+	// whole, it relies on none of the bundles that are there.
+	Push(ctx context.Context, repo *git.Repo, tip git.ID, whole bool) (int64, error)
+}
+
+// ErrMoved reports that a snapshot is out of date: look again.
+var ErrMoved = errors.New("the remote changed meanwhile")
+
+// Look returns the remote as it is now.
+func (r *Remote) Look(ctx context.Context) (Snapshot, error) {
+	var snapshot Snapshot
+	native, err := r.readManifest(ctx)
+	if snapshot = native; err == nil && native.version == store.Absent {
+		var foreign *refSnapshot
+		if foreign, err = r.readRef(ctx); err == nil && (foreign.started() || r.Format == GitRemoteS3) {
+			snapshot = foreign
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.Format != "" && r.Format != snapshot.Format() {
+		err := fmt.Errorf("%s is already in the format %s", r.Location, snapshot.Format())
+		return nil, hint.With(err, "leave out --format, or push to a new prefix")
+	}
+	return snapshot, nil
+}
+
+// receive adds the bundle at key to batch, and checks that it leads to head.
+// Its bytes are also written to seen.
+func (r *Remote) receive(ctx context.Context, batch *git.Batch, key string, head git.ID, seen io.Writer) error {
+	body, err := r.Store.Open(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	tip, err := batch.Receive(ctx, io.TeeReader(body, seen), git.VaultLimits())
+	_, local := errors.AsType[*fs.PathError](err)
+	switch {
+	case local, ctx.Err() != nil, errors.Is(err, store.ErrUnreachable):
+		return cmp.Or(err, context.Cause(ctx))
+	case err != nil:
+		return r.damaged(key, err)
+	case tip != head:
+		return r.damaged(key, fmt.Errorf("it leads to %s instead of %s", git.Short(tip), git.Short(head)))
+	}
+	return nil
+}
+
+func (r *Remote) damaged(key string, cause error) error {
+	state := "is damaged or unsafe"
+	if errors.Is(cause, git.ErrLimit) {
+		state = "is refused"
+	}
+	err := fmt.Errorf("%s/%s %s: %w", r.Location, key, state, cause)
+	return hint.With(err, "run `sandbox memory push --repair` in the vault that pushed last, or push to a new prefix")
+}
+
+// bundle is git.Repo.Bundle for upload: within the limit, and with its size.
+func bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (*os.File, int64, error) {
+	f, err := repo.Bundle(ctx, ref, tip, since)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if limit := git.VaultLimits().Bundle; err == nil && info.Size() > limit {
+		err = hint.With(fmt.Errorf("the history to push is %w of %d GiB", git.ErrLimit, limit>>30), "keep large files out of the vault")
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, 0, err
+	}
+	return f, info.Size(), nil
+}
+
+func (r *Remote) errNotStored(key string) error {
+	return hint.With(fmt.Errorf("%s accepted %s but does not hold it", r.Location, key), "check the store, then push again")
+}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// directory keeps each object as a file. A lock makes Put's condition atomic.
+type directory string
+
+const uploadPrefix = ".upload-"
+
+func (d directory) path(key string) string { return filepath.Join(string(d), key) }
+
+func (d directory) Open(_ context.Context, key string) (io.ReadCloser, error) {
+	f, err := os.Open(d.path(key))
+	if errors.Is(err, fs.ErrNotExist) {
+		// Only the last folder is ever made, so that a drive that is not mounted
+		// does not pass for an empty remote.
+		if _, err := os.Stat(filepath.Dir(string(d))); err != nil {
+			return nil, hint.With(fmt.Errorf("%w %s: %s does not exist", ErrUnreachable, d, filepath.Dir(string(d))), "mount or create it")
+		}
+		return nil, ErrNotFound
+	}
+	if err != nil {
+		return nil, hint.With(err, "the remote must be a directory that you can read and write")
+	}
+	return f, nil
+}
+
+func (d directory) Read(ctx context.Context, key string) ([]byte, Version, error) {
+	f, err := d.Open(ctx, key)
+	if err != nil {
+		return nil, Absent, err
+	}
+	defer f.Close()
+	data, err := readSmall(f, d.path(key))
+	return data, Version(fmt.Sprintf("%x", sha256.Sum256(data))), err
+}
+
+func (d directory) Put(ctx context.Context, key string, body io.ReadSeeker, was Version) error {
+	if err := makeDirs(filepath.Dir(d.path(key))); err != nil {
+		return err
+	}
+	d.sweepUploads()
+	f, err := os.OpenFile(d.path(uploadPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = io.Copy(f, body)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if was != Any {
+		lock, err := d.lock(ctx)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		if _, now, err := d.Read(ctx, key); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		} else if now != was {
+			return ErrChanged
+		}
+	}
+	return durable.Rename(f.Name(), d.path(key))
+}
+
+// lock opens its file for writing, which NFS needs, and for everyone whom the
+// umask lets share the directory.
+func (d directory) lock(ctx context.Context) (*os.File, error) {
+	f, err := os.OpenFile(d.path(".lock"), os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return f, nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
+			_ = f.Close()
+			return nil, cmp.Or(context.Cause(ctx), error(&fs.PathError{Op: "lock", Path: f.Name(), Err: err}))
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// makeDirs is os.MkdirAll that has reached the disk when it returns.
+func makeDirs(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := makeDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return durable.Sync(filepath.Dir(dir))
+}
+
+// sweepUploads removes what killed writers left.
+func (d directory) sweepUploads() {
+	files, _ := os.ReadDir(string(d))
+	for _, f := range files {
+		if info, err := f.Info(); err == nil && strings.HasPrefix(f.Name(), uploadPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(d.path(f.Name()))
+		}
+	}
+}
+
+func (d directory) List(_ context.Context, dir string) ([]Object, error) {
+	var objects []Object
+	err := fs.WalkDir(os.DirFS(string(d)), strings.TrimSuffix(dir, "/"), func(key string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil && !entry.IsDir() {
+			if info, err = entry.Info(); err == nil {
+				objects = append(objects, Object{key, info.Size(), time.Since(info.ModTime())})
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return objects, err
+}
+
+func (d directory) Delete(_ context.Context, key string) error {
+	if err := os.Remove(d.path(key)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (d directory) Server() string { return "filesystem" }

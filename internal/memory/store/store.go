@@ -1,0 +1,134 @@
+// Package store is the place where a remote's objects lie: a prefix in S3, or a
+// directory. It knows nothing of what they hold.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// Store holds objects under slash-separated keys. A read sees every write that
+// has returned, and never part of one. It is safe for concurrent use.
+type Store interface {
+	// Open streams an object, or fails with ErrNotFound.
+	Open(ctx context.Context, key string) (io.ReadCloser, error)
+	// Read returns a small object and its version, or fails with ErrNotFound.
+	Read(ctx context.Context, key string) ([]byte, Version, error)
+	// Put durably stores body, provided that the object is at the version was,
+	// and otherwise fails with ErrChanged. After any error, ErrChanged included,
+	// the write may still have happened: a retry can meet its own first attempt.
+	Put(ctx context.Context, key string, body io.ReadSeeker, was Version) error
+	// List returns the objects below dir, which ends in "/", at any depth.
+	List(ctx context.Context, dir string) ([]Object, error)
+	// Delete removes an object. It is no error if there is none.
+	Delete(ctx context.Context, key string) error
+	// Server names what answers for the store, which its location does not.
+	Server() string
+}
+
+// Version stands for an object's content, as an ETag does.
+type Version string
+
+// Conditions for Put, besides the versions that Read returns.
+const (
+	Absent Version = ""
+	Any    Version = "*"
+)
+
+// Object is one line of a listing.
+type Object struct {
+	Key  string
+	Size int64
+	Age  time.Duration // by the store's clock
+}
+
+// Errors that callers act on.
+var (
+	ErrNotFound    = errors.New("no such object")
+	ErrChanged     = errors.New("the object has changed")
+	ErrUnreachable = errors.New("cannot reach") // as when offline: the same call may work later
+)
+
+const maxRead = 1 << 20
+
+func readSmall(r io.Reader, name string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxRead+1))
+	if len(data) > maxRead {
+		return nil, hint.With(fmt.Errorf("%s is too large to be part of a memory remote", name), "check the URL")
+	}
+	return data, err
+}
+
+// Options are settings for S3 that the environment can override.
+type Options struct {
+	Profile  string // unless AWS_PROFILE is set
+	Endpoint string // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
+}
+
+// IsURL reports whether location is something other than a path.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
+
+// Normalize returns the one spelling of a location: s3://[profile@]bucket/prefix
+// or an absolute path.
+func Normalize(location string) (string, error) {
+	scheme, rest, _ := strings.Cut(location, ":")
+	parts := strings.FieldsFunc(rest, func(r rune) bool { return r == '/' })
+	switch scheme = strings.ToLower(scheme); {
+	case scheme == "s3" && strings.HasPrefix(rest, "//") && len(parts) > 0 && rest[2] != '/':
+		if strings.Contains(parts[0], ":") {
+			return "", hint.With(errors.New("an S3 URL takes no key or port"), "write s3://bucket/prefix, with keys in the AWS configuration and the server in AWS_ENDPOINT_URL")
+		}
+		if !slices.Contains(parts, "..") && !slices.Contains(parts, ".") {
+			return "s3://" + strings.Join(parts, "/"), nil
+		}
+	case scheme == "file":
+		if u, err := url.Parse(location); err == nil && u.Host == "" && filepath.IsAbs(u.Path) {
+			return filepath.Clean(u.Path), nil
+		}
+	case location != "" && (!strings.Contains(location, ":") || strings.Contains(scheme, "/")):
+		return filepath.Abs(location)
+	}
+	return "", hint.With(fmt.Errorf("%q is not a remote", location), "use s3://bucket/prefix or a directory; name another S3 server in AWS_ENDPOINT_URL")
+}
+
+// Open returns the store at a location that Normalize gave, without reaching it.
+func Open(ctx context.Context, location string, options Options) (Store, error) {
+	if IsURL(location) {
+		return openS3(ctx, location, options)
+	}
+	return directory(location), nil
+}
+
+// Probe checks that s honours conditions. Some stores accept and ignore them,
+// and there two pushes at once would overwrite each other.
+func Probe(ctx context.Context, s Store) error {
+	key := "probe-" + rand.Text()
+	put := func(body string, was Version) error { return s.Put(ctx, key, strings.NewReader(body), was) }
+	if err := put("first", Absent); err != nil && !errors.Is(err, ErrChanged) {
+		return err
+	}
+	defer func() { _ = s.Delete(ctx, key) }() // one that stays behind is harmless
+	for _, stale := range []Version{Absent, `"00000000000000000000000000000000"`} {
+		if err := put("second", stale); err == nil {
+			return errNoConditions("ignores")
+		} else if !errors.Is(err, ErrChanged) {
+			return err
+		}
+	}
+	return nil
+}
+
+func errNoConditions(does string) error {
+	err := fmt.Errorf("the store %s conditional writes, so pushes could overwrite each other", does)
+	return hint.With(err, "use one that has them, such as AWS S3, Cloudflare R2, MinIO or a directory")
+}

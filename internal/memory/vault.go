@@ -1,0 +1,120 @@
+// Package memory is an agent's memory: a vault of Markdown notes that is an
+// ordinary git repository, and that never loses a line on its way to a remote
+// and back. It knows nothing of VMs.
+//
+// The work is done below: [notes] reads the notes, [git] keeps their history,
+// [merge] joins histories, and [remote] lays one out in a [store].
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/store"
+)
+
+// Place is where a vault is, or is to be, with the project's settings for it.
+type Place struct {
+	Dir    string // absolute
+	Remote string // beats the one that the vault remembers
+	S3     store.Options
+}
+
+// Vault is an open vault. Any number of goroutines and processes may use one
+// at once. It holds files until Close, so open it for a task, not for good.
+type Vault struct {
+	Place
+	Repo *git.Repo
+}
+
+// ErrNoVault reports a folder that neither Init nor Pull has marked.
+var ErrNoVault = errors.New("no memory vault")
+
+// Open opens a vault, first completing any change to its notes that was killed.
+func Open(ctx context.Context, place Place) (*Vault, error) {
+	if _, err := readState(place.Dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		err = fmt.Errorf("%w in %s", ErrNoVault, place.Dir)
+		return nil, hint.With(err, "make one with `sandbox memory init`, fetch one with `sandbox memory pull URL`, or name one with --dir")
+	} else if err != nil {
+		return nil, err
+	}
+	repo, err := git.Open(place.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := repo.Recover(ctx); err != nil {
+		repo.Close()
+		return nil, err
+	}
+	return &Vault{place, repo}, nil
+}
+
+// Close releases the vault's files.
+func (v *Vault) Close() { v.Repo.Close() }
+
+const stateVersion = 1
+
+// state also marks a folder as a vault. It lies inside .git, where no clone of
+// a project and no pulled commit can put it.
+type state struct {
+	Version int                    `json:"version"`
+	Remote  string                 `json:"remote,omitempty"`
+	Seen    map[string]remoteState `json:"seen,omitempty"` // by location
+}
+
+// remoteState is what was last seen of a remote.
+type remoteState struct {
+	Head   string    `json:"head,omitempty"`
+	When   time.Time `json:"when,omitzero"`
+	Probed string    `json:"probed,omitempty"` // the server that passed store.Probe
+}
+
+func (r remoteState) head() git.ID {
+	id, _ := git.ParseID(r.Head) // zero before the first contact
+	return id
+}
+
+func ownFile(dir, name string) string { return filepath.Join(dir, git.OwnDir, name) }
+
+func isVault(dir string) bool { return exists(ownFile(dir, "vault.json")) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func readState(dir string) (state, error) {
+	s, err := durable.ReadJSON[state](ownFile(dir, "vault.json"), stateVersion)
+	if err != nil && hint.Of(err) == "" && !errors.Is(err, fs.ErrPermission) {
+		err = hint.With(err, "remove that file and run `sandbox memory init`; it holds no notes")
+	}
+	return s, err
+}
+
+// updateState applies change to the state in dir, which it creates if need be.
+func updateState(ctx context.Context, dir string, change func(*state)) error {
+	lock, err := flock.Wait(ctx, ownFile(dir, "vault.lock"), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	s, err := readState(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if s.Version = stateVersion; s.Seen == nil {
+		s.Seen = map[string]remoteState{}
+	}
+	change(&s)
+	return durable.WriteJSON(ownFile(dir, "vault.json"), s)
+}
