@@ -64,8 +64,10 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 		add("remote", ui.Caution, "none; `sandbox memory push URL` sets one")
 	case s.Unpushed > 0:
 		add("remote", ui.Caution, "%s (%s to push)", s.Remote, count(s.Unpushed, "commit"))
+	case s.Synced.IsZero():
+		add("remote", ui.Caution, "%s (not reached yet)", s.Remote)
 	default:
-		add("remote", ui.Good, "%s (had every commit %s)", s.Remote, ui.Ago(s.Synced))
+		add("remote", ui.Good, "%s (nothing to push; last reached %s)", s.Remote, ui.Ago(s.Synced))
 	}
 	if len(s.Changes) == 0 {
 		add("edits", ui.Good, "all committed")

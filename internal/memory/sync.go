@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
@@ -85,52 +87,50 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, attempt func(*syn
 		return Synced{}, err
 	}
 	defer lock.Close()
-	s, err := v.newSyncer(ctx, options)
-	if err != nil {
-		return Synced{}, err
-	}
+	s := &syncer{Vault: v, options: options, batch: v.Repo.NewBatch()}
 	defer s.batch.Discard()
+	snapshot, err := s.begin(ctx)
 
-	// Every lost race means that another push won, so waiting is only for a store that misbehaves.
-	const patience = 5 * time.Minute
-	for started, pause := time.Now(), 10*time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		snapshot, err := s.remote.Look(ctx)
-		if err == nil {
-			s.result.Format, s.result.Empty = snapshot.Format(), len(snapshot.Heads()) == 0
-			err = attempt(s, ctx, snapshot)
-		}
-		if err == nil {
+	// Every lost race means that another push won, so only a store that misbehaves uses this up.
+	deadline := time.Now().Add(5 * time.Minute)
+	for pause := 10 * time.Millisecond; err == nil; pause = min(2*pause, 250*time.Millisecond) {
+		s.result.Format, s.result.Empty = snapshot.Format(), len(snapshot.Heads()) == 0
+		if err = attempt(s, ctx, snapshot); err == nil {
 			return s.result, s.remember(ctx)
 		}
-		if !errors.Is(err, remote.ErrMoved) || time.Since(started) > patience {
-			return s.result, err
+		if errors.Is(err, remote.ErrMoved) && time.Now().Before(deadline) {
+			time.Sleep(rand.N(pause))
+			snapshot, err = s.remote.Look(ctx)
 		}
-		time.Sleep(rand.N(pause))
 	}
+	return s.result, err
 }
 
-func (v *Vault) newSyncer(ctx context.Context, options SyncOptions) (*syncer, error) {
-	known, err := readState(v.Dir)
+// begin commits pending edits while it takes a first look at the remote. They
+// are committed even if that fails.
+func (s *syncer) begin(ctx context.Context) (remote.Snapshot, error) {
+	known, err := readState(s.Dir)
 	if err != nil {
 		return nil, err
 	}
-	location, err := v.location(options.URL, known)
+	location, err := s.location(s.options.URL, known)
 	if err != nil {
 		return nil, err
 	}
-	committed, err := v.Commit(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	objects, err := store.Open(ctx, location, v.S3)
-	if err != nil {
-		return nil, err
-	}
-	return &syncer{
-		Vault: v, options: options, seen: known.Seen[location], batch: v.Repo.NewBatch(),
-		remote: &remote.Remote{Store: objects, Location: location, Format: options.Format, Pusher: pusher(v.Dir)},
-		result: Synced{Remote: location, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}, Skipped: committed.Skipped},
-	}, nil
+	s.seen = known.Seen[location]
+	s.remote = &remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir)}
+	var snapshot remote.Snapshot
+	var looking errgroup.Group
+	looking.Go(func() (err error) {
+		if s.remote.Store, err = store.Open(ctx, location, s.S3); err == nil {
+			snapshot, err = s.remote.Look(ctx)
+		}
+		return err
+	})
+	committed, err := s.Commit(ctx, "")
+	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
+	err = cmp.Or(err, looking.Wait())
+	return snapshot, err
 }
 
 func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {

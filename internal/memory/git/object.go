@@ -1,8 +1,8 @@
 // Package git reads and writes an ordinary git repository while git itself,
 // an editor, or a kill -9 may act on it at any moment.
 //
-// go-git supplies hashing, deltas, pack indexes, ignore patterns and the config
-// syntax. Its storage is not used: that takes none of git's locks, never syncs,
+// go-git supplies hashing, deltas, pack indexes and the config syntax.
+// Its storage is not used: that takes none of git's locks, never syncs,
 // cannot write a thin pack, and allocates whatever a pack declares.
 //
 // Objects enter only through a [Batch], which is a quarantine until it is kept.

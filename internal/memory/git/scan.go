@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -65,7 +64,7 @@ func (s *scanner) scan(ctx context.Context, head ID) (Status, error) {
 		return Status{}, err
 	}
 	s.slots = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
-	top := &folder{tree: commit.Tree, ignore: readIgnore(nil, s.repo.gitPath("info/exclude"), nil)}
+	top := &folder{tree: commit.Tree, ignore: ignoreRules{}.with(s.repo.gitPath("info/exclude"), "")}
 	if err := s.scanFolder(ctx, top); err != nil {
 		return Status{}, err
 	}
@@ -81,7 +80,7 @@ type folder struct {
 	tree    ID     // as committed
 	absent  bool   // from the work tree
 	ignored bool
-	ignore  []gitignore.Pattern
+	ignore  ignoreRules
 
 	Status
 	children []*folder
@@ -133,15 +132,16 @@ func (s *scanner) list(f *folder) error {
 	var dir *os.File
 	var present []treeEntry
 	if !f.absent {
-		if dir, err = os.Open(filepath.Join(s.repo.Dir, f.path)); err != nil {
-			return err
+		if dir, err = os.Open(filepath.Join(s.repo.Dir, f.path)); err == nil {
+			defer dir.Close()
+			present, err = s.readDir(f, dir, committed)
 		}
-		defer dir.Close()
-		if present, err = s.readDir(f, dir, committed); err != nil {
+		if err != nil && (f.path == "" || !errors.Is(err, fs.ErrNotExist)) { // it may just have been moved
 			return err
 		}
 	}
 	cached := s.cached.from(f.path)
+	f.index = make(index, 0, len(present))
 	for before, now := range pairs(committed, present) {
 		name := cmp.Or(before.name, now.name)
 		e := indexEntry{path: f.path + name}
@@ -206,7 +206,7 @@ func (s *scanner) readDir(f *folder, dir *os.File, committed []treeEntry) ([]tre
 		case d.Type().IsRegular():
 			e.Mode = filemode.Regular
 			if e.name == ".gitignore" {
-				f.ignore = readIgnore(f.ignore, filepath.Join(dir.Name(), e.name), f.parts())
+				f.ignore = f.ignore.with(filepath.Join(dir.Name(), e.name), f.path)
 			}
 		}
 		entries = append(entries, e)
@@ -251,21 +251,6 @@ func (s *scanner) readFile(dir *os.File, name string, e *indexEntry, known index
 	return err
 }
 
-func (f *folder) parts() []string {
-	return strings.FieldsFunc(f.path, func(r rune) bool { return r == '/' })
-}
-
 func (f *folder) ignores(name string, isDir bool) bool {
-	return f.ignored || gitignore.NewMatcher(f.ignore).Match(append(f.parts(), name), isDir)
-}
-
-func readIgnore(outer []gitignore.Pattern, path string, dir []string) []gitignore.Pattern {
-	patterns := slices.Clip(outer)
-	data, _ := os.ReadFile(path) // as in git, an unreadable list ignores nothing
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
-			patterns = append(patterns, gitignore.ParsePattern(line, dir))
-		}
-	}
-	return patterns
+	return f.ignored || f.ignore.match(f.path+name, isDir)
 }

@@ -1,0 +1,56 @@
+package git
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// ignoreRules is the lines of .gitignore files, outermost first. go-git's
+// matcher is not used, because there "!*/" takes in every file of every folder.
+type ignoreRules []ignoreRule
+
+type ignoreRule struct {
+	dir, glob                  string
+	negated, anchored, dirOnly bool
+}
+
+// with returns the rules followed by those in file, which apply below dir.
+func (rules ignoreRules) with(file, dir string) ignoreRules {
+	rules = slices.Clip(rules)
+	data, _ := os.ReadFile(file) // as in git, an unreadable list ignores nothing
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		r := ignoreRule{dir: dir, glob: strings.TrimRight(line, " \r\n")}
+		if r.glob == "" || r.glob[0] == '#' {
+			continue
+		}
+		if strings.HasSuffix(r.glob, `\`) {
+			r.glob += " "
+		}
+		r.glob, r.negated = strings.CutPrefix(r.glob, "!")
+		r.glob, r.dirOnly = strings.CutSuffix(r.glob, "/")
+		if r.anchored = strings.Contains(r.glob, "/"); strings.HasSuffix(r.glob, "/**") {
+			r.glob += "/*" // what is inside, not the folder itself
+		}
+		r.glob = strings.NewReplacer("{", `\{`, "}", `\}`).Replace(strings.TrimPrefix(r.glob, "/"))
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+// match reports whether the entry at p is ignored, given that its folder is not.
+func (rules ignoreRules) match(p string, isDir bool) bool {
+	for _, r := range slices.Backward(rules) {
+		subject := path.Base(p)
+		if r.anchored {
+			subject = p[len(r.dir):]
+		}
+		if matched, _ := doublestar.Match(r.glob, subject); matched && (isDir || !r.dirOnly) {
+			return !r.negated
+		}
+	}
+	return false
+}
