@@ -24,7 +24,6 @@ func Run(m *testing.M) int {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(home)
 	path, ci, temp := os.Getenv("PATH"), os.Getenv("CI"), os.TempDir()
 	os.Clearenv()
 	for name, value := range map[string]string{
@@ -38,7 +37,8 @@ func Run(m *testing.M) int {
 			log.Fatal(err)
 		}
 	}
-	defer stopMinIO()
+	defer os.RemoveAll(home)
+	defer func() { stopMinIO() }()
 	return m.Run()
 }
 

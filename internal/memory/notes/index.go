@@ -69,9 +69,9 @@ func key(name string) string { return strings.ToLower(norm.NFC.String(name)) }
 // resolve returns the files that a link in the note at from could mean: one,
 // unless it is broken or ambiguous.
 func (x *Index) resolve(from string, l link) []string {
-	target := bare(strings.TrimSuffix(l.target, "/"))
-	if isNote(l.target) && Name(l.target) == indexName { // the one in the same folder
-		target = "./"
+	target := strings.TrimSuffix(bare(strings.TrimSuffix(l.target, "/")), "/"+indexName)
+	if target == indexName && strings.Contains(from, "/") { // the one in the same folder
+		target = "."
 	}
 	beside, fromTop := path.Join(path.Dir(from), target), path.Clean("/" + target)[1:]
 	at := func(place string) []string {
@@ -81,7 +81,7 @@ func (x *Index) resolve(from string, l link) []string {
 	switch {
 	case strings.HasPrefix(target, "/"):
 		found = at(fromTop)
-	case strings.HasPrefix(target, "./"), strings.HasPrefix(target, "../"):
+	case strings.HasPrefix(target+"/", "./"), strings.HasPrefix(target+"/", "../"):
 		found = at(beside)
 	case l.markdown && len(at(beside)) > 0:
 		found = at(beside)
