@@ -18,10 +18,15 @@ var ErrEmptyRemote = errors.New("holds no memory")
 // Pull is [Vault.Pull] that clones if the place is an empty or missing folder.
 // A clone that fails leaves it as it was.
 func Pull(ctx context.Context, place Place, options SyncOptions) (Synced, error) {
+	fetch := clone
 	if isVault(place.Dir) || options.URL == "" && place.Remote == "" {
-		return pull(ctx, place, options)
+		fetch = pull
 	}
-	return clone(ctx, place, options)
+	result, err := fetch(ctx, place, options)
+	if err != nil {
+		return result, err
+	}
+	return result, hideFromProject(place.Dir) // every time, as a clone may have been killed before it
 }
 
 func pull(ctx context.Context, place Place, options SyncOptions) (Synced, error) {
@@ -42,9 +47,6 @@ func clone(ctx context.Context, place Place, options SyncOptions) (Synced, error
 		return Synced{}, hint.With(fmt.Errorf("%s is neither empty nor a vault", place.Dir), "adopt what is there with `sandbox memory init`, then pull")
 	}
 	if err := makeRepo(place.Dir); err != nil {
-		return Synced{}, err
-	}
-	if _, err := hideFromProject(place.Dir); err != nil {
 		return Synced{}, err
 	}
 	if err := updateState(ctx, place.Dir, func(*state) {}); err != nil {

@@ -60,8 +60,11 @@ func Init(ctx context.Context, place Place, remote string) (Initialized, error) 
 	if err != nil {
 		return result, err
 	}
-	if result.Tracked, err = hideFromProject(place.Dir); err != nil {
+	if err := hideFromProject(place.Dir); err != nil {
 		return result, err
+	}
+	if c, ok := checkoutAround(filepath.Dir(place.Dir)); ok {
+		result.Tracked = git.IndexHas(filepath.Join(c.gitDir, "index"), c.relative(place.Dir))
 	}
 	return result, updateState(ctx, place.Dir, func(s *state) { s.Remote = cmp.Or(result.Remote, s.Remote) })
 }
@@ -97,17 +100,13 @@ func scaffold(repo *git.Repo, t *git.Txn, files []string) error {
 
 // hideFromProject keeps the vault in dir out of the git repository around it,
 // without touching a file that the project shares.
-func hideFromProject(dir string) (tracked bool, err error) {
+func hideFromProject(dir string) error {
 	c, ok := checkoutAround(filepath.Dir(dir))
 	if !ok {
-		return false, nil
-	}
-	rel, err := filepath.Rel(c.top, dir)
-	if err != nil {
-		return false, err
+		return nil
 	}
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?")
-	return git.IndexHas(filepath.Join(c.gitDir, "index"), rel), exclude(c.commonDir, "/"+literal.Replace(rel)+"/")
+	return exclude(c.commonDir, "/"+literal.Replace(c.relative(dir))+"/")
 }
 
 // exclude adds the patterns that a repository's own list of ignored files lacks.

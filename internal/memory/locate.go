@@ -98,6 +98,11 @@ func checkoutAround(dir string) (c checkout, ok bool) {
 	return c, exists(filepath.Join(c.commonDir, "HEAD"))
 }
 
+// relative returns a path inside c as git names it.
+func (c checkout) relative(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, c.top), "/")
+}
+
 // readPointer returns the path that one of git's one-line files names, or "".
 func readPointer(file, prefix string) string {
 	data, _ := os.ReadFile(file)
@@ -120,5 +125,5 @@ func inMainWorkTree(dir string) string {
 		readPointer(filepath.Join(c.gitDir, "gitdir"), "") != filepath.Join(c.top, ".git") {
 		return dir
 	}
-	return filepath.Join(strings.TrimSuffix(c.commonDir, "/.git"), strings.TrimPrefix(dir, c.top))
+	return filepath.Join(strings.TrimSuffix(c.commonDir, "/.git"), c.relative(dir))
 }

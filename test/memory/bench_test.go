@@ -19,23 +19,28 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 
-// BenchmarkBesideGitRemoteS3 pushes one vault to one MinIO with both tools in
-// turn, and fails where a ratio misses its target. Run it with -benchtime 1x.
+// BenchmarkBesideGitRemoteS3 pushes the same notes to one MinIO with both tools
+// in turn, and fails where a ratio misses its target. Run it with -benchtime 1x.
 func BenchmarkBesideGitRemoteS3(b *testing.B) {
 	memorytest.Need(b, "git", "git-remote-s3", "grep")
 	for _, size := range []int{6500, 65000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			endpoint, traffic := meter(b, memorytest.MinIO(b).Endpoint)
 			v := generate(b, size, memorytest.Remote{Endpoint: endpoint})
+			peer := newVault(b, v.remote)
+			memorytest.Write(b, peer.dir, memorytest.Read(b, v.dir))
+			run(b, peer.git("init", "--initial-branch=main"))
+			run(b, peer.git("add", "."))
+			run(b, peer.git("-c", "gc.autoDetach=false", "commit", "--quiet", "-m", "Notes"))
 			var ours, theirs string
 			first := race(b, 3, traffic, func(int) (_, _ *exec.Cmd) {
 				ours, theirs = memorytest.MinIO(b).URL, memorytest.MinIO(b).URL
-				return v.memory("push", ours), v.git("push", theirs, "main")
+				return v.memory("push", ours), peer.git("push", theirs, "main")
 			})
-			// Ours goes first, so it alone pays for the commit.
 			line := race(b, 7, traffic, func(i int) (_, _ *exec.Cmd) {
 				addLine(b, v, i)
-				return v.memory("push", ours), v.git("push", theirs, "main")
+				addLine(b, peer, i)
+				return v.memory("push", ours), peer.command("sh", "-c", `cd vault && git commit -am line && git push "$0" main`, theirs)
 			})
 			cloned := race(b, 3, traffic, func(int) (_, _ *exec.Cmd) {
 				return newVault(b, v.remote).memory("pull", ours), v.command("git", "clone", theirs, b.TempDir())

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+
+	"github.com/sandbox/sandbox/internal/hint"
 )
 
 // Bundle returns a git bundle that sets ref to tip, for a reader who already
@@ -120,13 +122,27 @@ func (p *packer) addTree(id ID, before []ID) error {
 		case kind == plumbing.TreeObject:
 			err = p.addTree(e.ID, versions)
 		case kind == plumbing.BlobObject && !slices.Contains(versions, e.ID):
-			err = p.add(e.ID, first(versions))
+			if err = p.checkSize(e); err == nil {
+				err = p.add(e.ID, first(versions))
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return p.add(id, first(before))
+}
+
+// checkSize keeps a file that git committed out of a bundle that no reader would take.
+func (p *packer) checkSize(e treeEntry) error {
+	if p.theirs == nil {
+		return nil
+	}
+	size, err := p.repo.extentOf(e.ID)
+	if limit := VaultLimits().Object; err == nil && size.bytes > limit {
+		err = hint.With(tooLarge(e.name+", which git committed,", limit), "take it out of the unpushed commits with git, then push again")
+	}
+	return err
 }
 
 func first(ids []ID) ID {

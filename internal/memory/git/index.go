@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"encoding/binary"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -90,11 +91,20 @@ func readIndex(path string) index {
 	return entries
 }
 
-func (x index) encode() []byte {
-	be := binary.BigEndian
-	data := append(make([]byte, 0, 32+len(x)*120), "DIRC\x00\x00\x00\x02"...)
-	data = be.AppendUint32(data, uint32(len(x)))
+func (x index) writeTo(file io.Writer) error {
+	const chunk = 256 << 10
+	be, sum, version := binary.BigEndian, sha1.New(), uint32(2)
+	if slices.ContainsFunc(x, func(e indexEntry) bool { return e.skip }) {
+		version = 3
+	}
+	data := be.AppendUint32(be.AppendUint32([]byte("DIRC"), version), uint32(len(x)))
 	for _, e := range x {
+		if len(data) > chunk {
+			if _, err := io.MultiWriter(file, sum).Write(data); err != nil {
+				return err
+			}
+			data = data[:0]
+		}
 		start := len(data)
 		data = be.AppendUint64(be.AppendUint64(data, e.stat.ctime), e.stat.mtime)
 		for _, word := range [...]uint32{e.stat.dev, e.stat.ino, uint32(e.Mode), e.stat.uid, e.stat.gid, e.stat.size} {
@@ -102,7 +112,6 @@ func (x index) encode() []byte {
 		}
 		data = append(data, e.ID[:]...)
 		if flags := uint16(min(len(e.path), flagLength)); e.skip {
-			data[7] = 3
 			data = be.AppendUint16(be.AppendUint16(data, flags|flagExtended), flagSkip)
 		} else {
 			data = be.AppendUint16(data, flags)
@@ -110,14 +119,31 @@ func (x index) encode() []byte {
 		data = append(data, e.path...)
 		data = append(data, make([]byte, 8-(len(data)-start)%8)...)
 	}
-	sum := sha1.Sum(data)
-	return append(data, sum[:]...)
+	sum.Write(data)
+	_, err := file.Write(sum.Sum(data))
+	return err
 }
 
 // from returns the entries from path onward.
 func (x index) from(path string) index {
 	at, _ := slices.BinarySearchFunc(x, path, func(e indexEntry, path string) int { return strings.Compare(e.path, path) })
 	return x[at:]
+}
+
+// take returns the entry for a name in dir, or one with only that path, and
+// drops those up to it. It is quickest when that is the first entry.
+func (x *index) take(dir, name string) indexEntry {
+	isFirst := func() bool {
+		return len(*x) > 0 && strings.HasPrefix((*x)[0].path, dir) && (*x)[0].path[len(dir):] == name
+	}
+	if !isFirst() {
+		if *x = x.from(dir + name); !isFirst() {
+			return indexEntry{path: dir + name}
+		}
+	}
+	e := (*x)[0]
+	*x = (*x)[1:]
+	return e
 }
 
 // IndexHas reports whether the index file at path tracks anything under dir.

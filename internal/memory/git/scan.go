@@ -144,21 +144,15 @@ func (s *scanner) list(f *folder) error {
 	f.index = make(index, 0, len(present))
 	for before, now := range pairs(committed, present) {
 		name := cmp.Or(before.name, now.name)
-		e := indexEntry{path: f.path + name}
 		if before.isDir() || now.isDir() {
-			child := &folder{path: e.path + "/", tree: before.ID, absent: now.IsZero(), ignore: f.ignore, ignored: f.ignores(name, true)}
+			child := &folder{path: f.path + name + "/", tree: before.ID, absent: now.IsZero(), ignore: f.ignore, ignored: f.ignores(name, true)}
 			if !child.ignored || !before.IsZero() {
 				f.children = append(f.children, child)
 			}
 			continue
 		}
-		if len(cached) > 0 && cached[0].path < e.path {
-			cached = cached.from(e.path)
-		}
-		var known indexEntry
-		if len(cached) > 0 && cached[0].path == e.path {
-			known, cached = cached[0], cached[1:]
-		}
+		known := cached.take(f.path, name)
+		e := indexEntry{path: known.path}
 		switch {
 		case before.IsZero() && known.IsZero() && f.ignores(name, false):
 		case now.IsFile():

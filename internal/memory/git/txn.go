@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -171,13 +172,17 @@ func (b *Batch) CommitEdits(parent ID, edits map[string]Entry, message string) (
 // changes, where the other order would have it commit their undoing.
 func (t *Txn) advance(head ID, x index) error {
 	if !slices.Equal(x, t.index) {
-		if err := t.replace("index", x.encode(), false); err != nil {
+		if err := t.replace("index", x.writeTo, false); err != nil {
 			return err
 		}
 		t.index = x
 	}
 	if head != t.Head {
-		if err := t.replace(t.branch, []byte(head.String()+"\n"), true); err != nil {
+		write := func(w io.Writer) error {
+			_, err := fmt.Fprintln(w, head)
+			return err
+		}
+		if err := t.replace(t.branch, write, true); err != nil {
 			return err
 		}
 		t.Head = head
@@ -187,13 +192,13 @@ func (t *Txn) advance(head ID, x index) error {
 
 // replace writes a file of git's by way of our own directory, since git would
 // take a temporary file beside a ref for another ref.
-func (t *Txn) replace(name string, data []byte, sync bool) error {
+func (t *Txn) replace(name string, write func(io.Writer) error, sync bool) error {
 	f, err := t.repo.tempFile()
 	if err != nil {
 		return err
 	}
 	defer removeTemp(f)
-	if _, err := f.Write(data); err != nil {
+	if err := write(f); err != nil {
 		return err
 	}
 	if !sync {

@@ -70,7 +70,11 @@ func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, 
 	case ok:
 		size = extent{kind: fresh.kind, bytes: fresh.size}
 	default:
-		size, err = r.measureHeld(id)
+		if record, inside := r.lookup(id); inside { // put there by its owner rather than received
+			size = extent{kind: record.kind, bytes: record.size}
+		} else {
+			size, err = r.repo.extentOf(id)
+		}
 	}
 	switch {
 	case err != nil:
@@ -86,9 +90,9 @@ func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, 
 	return size, nil
 }
 
-// measureHeld inflates an object only if its header does not tell its size.
-func (r *receiver) measureHeld(id ID) (extent, error) {
-	if p, i := r.repo.disk.locate(id); p != nil {
+// extentOf inflates an object only if its header does not tell its size.
+func (r *Repo) extentOf(id ID) (extent, error) {
+	if p, i := r.disk.locate(id); p != nil {
 		if e, err := parseEntry(p.data, p.offset(i)); err == nil && !e.kind.IsDelta() {
 			return extent{kind: e.kind, bytes: e.size}, nil
 		}
