@@ -95,8 +95,8 @@ func (d Driver) args(spec vm.Spec) ([]string, error) {
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
 		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,x-option-roms=off,memory-backend=" + ramID,
 		"-accel", "tcg", "-bios", "qboot.rom",
-		// Emulated, `rep movsb` and five-level paging are slower than what they replace.
-		"-cpu", "max,erms=off,fsrm=off,la57=off",
+		// Emulated, the "fast" string instructions and five-level paging are slower than what they replace.
+		"-cpu", "max,erms=off,fsrm=off,fsrs=off,fsrc=off,fzrm=off,la57=off",
 		"-smp", strconv.Itoa(spec.CPUs), "-m", fmt.Sprintf("%dM", spec.RAM>>20),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", vm.FirstExtraFD), "-mon", "chardev=monitor,mode=control",
