@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-race test-firecracker lint bench
+.PHONY: build test test-race test-firecracker lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -23,3 +23,9 @@ lint:
 
 bench:
 	go run ./test/bench
+
+bench-firecracker:
+	test/firecracker.sh bench
+
+bench-memory:
+	bash -c '. .ci/memory && $(GOTEST) ./test/memory -run "^$$" -bench . -benchtime 1x -v'

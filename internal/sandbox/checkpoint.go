@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -106,15 +107,22 @@ func (d dir) draft() checkpoint { return checkpoint(d.file("draft")) }
 func (d dir) next() checkpoint  { return checkpoint(d.file("next")) }
 
 // replaceLive makes the draft the live state. The first rename commits it.
-func (d dir) replaceLive() error {
+func (d dir) replaceLive(ctx context.Context) error {
 	if err := durable.Rename(string(d.draft()), string(d.next())); err != nil {
 		return err
 	}
-	return d.settle()
+	return d.settle(context.WithoutCancel(ctx))
 }
 
 // settle finishes a replacement that was committed, and drops one that was not.
-func (d dir) settle() error {
+func (d dir) settle(ctx context.Context) error {
+	if exists(d.saveLock()) {
+		saving, err := flock.Wait(ctx, d.saveLock(), flock.Exclusive, nil)
+		if err != nil {
+			return err
+		}
+		defer saving.Close()
+	}
 	_, _ = os.RemoveAll(string(d.draft())), os.RemoveAll(d.live().unfinished())
 	if !exists(string(d.next())) {
 		return nil

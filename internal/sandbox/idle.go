@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -104,17 +103,9 @@ func (s *supervisor) suspendIdle(ctx context.Context, limit time.Duration) error
 		return err
 	}
 	defer nameLock{f}.release()
-	// From here on commands find no socket, wait for the lock, and then resume.
-	// One that has just connected gets a moment to say what it wants.
-	socket, hidden := s.dir.socket(), s.dir.socket()+".hidden"
-	if err := os.Rename(socket, hidden); err != nil {
-		return err
-	}
-	time.Sleep(500 * time.Millisecond)
-	if s.activity.idleFor(limit) {
-		if err = s.save(ctx, s.dir.live()); err == nil {
-			return os.Remove(hidden)
-		}
-	}
-	return errors.Join(err, os.Rename(hidden, socket))
+	return s.suspend(ctx, func() bool {
+		// A command that has just connected gets a moment to say what it wants.
+		time.Sleep(500 * time.Millisecond)
+		return s.activity.idleFor(limit)
+	})
 }

@@ -114,7 +114,7 @@ func (m *Manager) lock(ctx context.Context, name string) (nameLock, error) {
 	if err != nil {
 		return nameLock{}, err
 	}
-	if err := m.dir(name).settle(); err != nil {
+	if err := m.dir(name).settle(ctx); err != nil {
 		nameLock{f}.release()
 		return nameLock{}, err
 	}
@@ -140,6 +140,8 @@ func (m *Manager) Names() (names []string) {
 // sweep clears away what killed commands left behind. What it cannot clear
 // does no harm, and the next sweep tries again.
 func (m *Manager) sweep() {
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
 	entries, _ := os.ReadDir(m.root())
 	for _, entry := range entries {
 		name, wasLocked := strings.CutPrefix(entry.Name(), lockPrefix)
@@ -153,7 +155,7 @@ func (m *Manager) sweep() {
 		if err != nil {
 			continue
 		}
-		_, _ = os.RemoveAll(string(m.dir(newPrefix+name))), m.dir(name).settle()
+		_, _ = os.RemoveAll(string(m.dir(newPrefix+name))), m.dir(name).settle(impatient)
 		if r, err := m.dir(name).read(); err == nil && r.Throwaway {
 			if running, err := flock.Try(m.dir(name).runLock(), flock.Exclusive); err == nil {
 				_, _ = m.dir(name).discard()

@@ -106,7 +106,7 @@ func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts Up
 	if err := m.stop(ctx, name, stopRequest{FlushOnly: true}); err != nil {
 		return err
 	}
-	if err := d.replaceLive(); err != nil {
+	if err := d.replaceLive(ctx); err != nil {
 		return err
 	}
 	opts.asIs = true

@@ -11,8 +11,10 @@ import (
 // start is a launch that has all its files.
 type start struct {
 	launch
-	template string   // the name of the artifact that it restores, if any
-	hold     *os.File // on the cache
+	template string // the name of the artifact that it restores, if any
+	// noTemplate is why a template could not be made.
+	noTemplate error
+	hold       *os.File // on the cache
 }
 
 func (s *start) close() {
@@ -70,9 +72,10 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err e
 	}
 	m.Watch.Lap("find the images")
 
-	if !cold {
+	if !cold && !m.templatesFail(s.launch) {
 		// Without a template it only starts more slowly, or fails with a better message.
-		if template, err := m.template(ctx, s.launch, d, blank); err == nil {
+		template, err := m.template(ctx, s.launch, d, blank)
+		if s.noTemplate = err; err == nil {
 			s.template, s.Restore = template.Name, checkpoint(template.Dir).ram()
 			if blank != nil {
 				blank = &template
@@ -119,6 +122,9 @@ func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervis
 	supervisor, err := m.launch(ctx, cold, lock)
 	if err == nil && s.template != "" {
 		m.dropTemplates(s.launch)
+	}
+	if err == nil && s.noTemplate != nil {
+		m.giveUpTemplates(s.launch, s.noTemplate)
 	}
 	return supervisor, err
 }

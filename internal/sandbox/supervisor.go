@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
@@ -211,38 +210,4 @@ func (s *supervisor) close() {
 	s.stopped = &stopReply{}
 	_ = s.listener.Close()
 	_ = os.Remove(s.dir.socket())
-}
-
-// save writes a checkpoint and runs on or, if it is the live one, suspends.
-// If it fails, the sandbox runs on as before.
-func (s *supervisor) save(ctx context.Context, to checkpoint) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopped != nil {
-		return wire.ErrLost
-	}
-	live := s.dir.live()
-	// Finding out by trying would fill the disk under the guest.
-	if err := machine.CheckRoom(string(live), int64(s.record.Settings.RAM)); err != nil {
-		return err
-	}
-	// A guest that is left frozen would lose what it wants to write at shutdown.
-	ctx = context.WithoutCancel(ctx)
-	if err := s.machine.Freeze(ctx); err != nil {
-		return err
-	}
-	err := durable.Sync(live.disk())
-	if err == nil && to != live {
-		err = to.copyDisk(live)
-	}
-	if err == nil {
-		err = to.saveRAM(ctx, s.machine, s.record)
-	}
-	if err != nil || to != live {
-		return errors.Join(err, s.machine.Thaw(ctx))
-	}
-	s.close()
-	s.machine.Kill()
-	s.log.Print("suspended")
-	return nil
 }

@@ -3,11 +3,14 @@ package sandbox
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -43,6 +46,24 @@ func isStaleTemplate(a store.Artifact) bool {
 func (m *Manager) dropTemplates(l launch) {
 	m.Store.Drop(l.templateName())
 	m.Store.Drop(l.warmTemplateName())
+}
+
+// A host that boots but cannot make templates would try at every start, and so
+// pay for two boots. It tries again after retryTemplates, or after a prune.
+const retryTemplates = time.Hour
+
+func (m *Manager) failureMark(l launch) string { return m.Store.Scratch(l.templateName() + ".failed") }
+
+func (m *Manager) templatesFail(l launch) bool {
+	mark, err := os.Stat(m.failureMark(l))
+	return err == nil && time.Since(mark.ModTime()) < retryTemplates
+}
+
+func (m *Manager) giveUpTemplates(l launch, cause error) {
+	// A lack of room is found out before any boot.
+	if !errors.Is(cause, syscall.ENOSPC) && os.WriteFile(m.failureMark(l), []byte(cause.Error()), 0o600) == nil {
+		m.Report.Warnf("could not make a template (%v), so starts will be slower for an hour", cause)
+	}
 }
 
 // template returns the template for the sandbox in d: the warm one if it is

@@ -74,8 +74,11 @@ func processes(dir string) (found []string) {
 // tidy stops the sandboxes of a scenario, and says what is left all the same.
 func tidy(dir string) error {
 	out, err := command(dir, "down", "--all").CombinedOutput()
-	if left := processes(dir); err != nil || len(left) > 0 {
-		return fmt.Errorf("down --all: %v, and left %v\n%s", err, left, out)
+	if err != nil {
+		return fmt.Errorf("down --all: %w\n%s", err, out)
+	}
+	if left := processes(dir); len(left) > 0 {
+		return fmt.Errorf("down --all left %v", left)
 	}
 	return nil
 }

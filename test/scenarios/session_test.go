@@ -50,10 +50,10 @@ func (u user) sandbox(args ...string) string {
 	return string(out)
 }
 
-// count returns how many processes of that name the default sandbox has.
-func (u user) count(name string) string {
+// sleeps counts the sleep processes in the default sandbox.
+func (u user) sleeps() string {
 	u.Helper()
-	return strings.TrimSpace(u.sandbox("exec", "--", "sh", "-c", "pgrep -cx "+name+" || true"))
+	return strings.TrimSpace(u.sandbox("exec", "--", "sh", "-c", "pgrep -cx sleep || true"))
 }
 
 // leftovers lists every sandbox, half-made directory, lock and process.

@@ -48,14 +48,14 @@ func TestTerminalsAndSignals(t *testing.T) {
 			shell := u.startOnTerminal("shell")
 			shell.sees(prompt)
 			shell.types("setsid nohup sleep 901 & sleep 902\r")
-			if !eventually(func() bool { return u.count("sleep") == "2" }) {
+			if !eventually(func() bool { return u.sleeps() == "2" }) {
 				u.Fatal("the sleeps never started")
 			}
 			shell.signal(sig)
-			if shell.wait(); sig != syscall.SIGKILL && (!shell.isRestored() || u.count("sleep") != "0") {
+			if shell.wait(); sig != syscall.SIGKILL && (!shell.isRestored() || u.sleeps() != "0") {
 				u.Errorf("after %v, the terminal is raw or a sleep remains", sig)
 			}
-			if !eventually(func() bool { return u.count("sleep") == "0" }) {
+			if !eventually(func() bool { return u.sleeps() == "0" }) {
 				u.Fatalf("after %v, a sleep remains", sig)
 			}
 		}
@@ -84,7 +84,7 @@ func TestTerminalsAndSignals(t *testing.T) {
 		s.sees("ready")
 		s.signal(syscall.SIGINT)
 		s.ends(130)
-		if n := u.count("sleep"); n != "0" {
+		if n := u.sleeps(); n != "0" {
 			u.Errorf("%s sleeps remain", n)
 		}
 	})

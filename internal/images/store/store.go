@@ -51,6 +51,9 @@ func (s Store) path(elem ...string) string { return filepath.Join(s.Dir, filepat
 // Downloads returns the directory for files from the network.
 func (s Store) Downloads() string { return s.path("downloads") }
 
+// Scratch returns a path for work in progress, which Prune deletes.
+func (s Store) Scratch(name string) string { return s.path("building", name) }
+
 // Hold keeps every artifact in place until the returned file is closed.
 func (s Store) Hold(ctx context.Context) (*os.File, error) {
 	return s.lock(ctx, "lock", flock.Shared, "Waiting for the cache to be pruned")
@@ -131,7 +134,7 @@ func (s Store) make(ctx context.Context, r Recipe, update bool) (Artifact, error
 }
 
 func (s Store) build(ctx context.Context, r Recipe, plan Plan) (Artifact, error) {
-	work := s.path("building", r.Name)
+	work := s.Scratch(r.Name)
 	if err := os.RemoveAll(work); err != nil {
 		return Artifact{}, err
 	}
