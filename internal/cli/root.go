@@ -41,6 +41,7 @@ func newRoot(a *app) *cobra.Command {
 	root := group("sandbox", "A disposable computer for a coding agent")
 	cobra.EnableCommandSorting = false
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetUsageFunc(wrapFlags(root.UsageFunc()))
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddGroup(
 		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},

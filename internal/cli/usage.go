@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -54,4 +56,21 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 // jsonFlag adds --json, which everything that lists or reports has.
 func jsonFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "json", false, "print JSON")
+}
+
+// wrapFlags makes usage fit 80 columns. Doing that with a usage template would
+// keep the linker from dropping unused methods: half as much binary again.
+func wrapFlags(usage func(*cobra.Command) error) func(*cobra.Command) error {
+	return func(cmd *cobra.Command) error {
+		out := cmd.OutOrStderr()
+		var text strings.Builder
+		cmd.SetOut(&text)
+		err := usage(cmd)
+		cmd.SetOut(out)
+		local, inherited := cmd.LocalFlags(), cmd.InheritedFlags()
+		wrapped := strings.Replace(text.String(), local.FlagUsages(), local.FlagUsagesWrapped(80), 1)
+		wrapped = strings.Replace(wrapped, inherited.FlagUsages(), inherited.FlagUsagesWrapped(80), 1)
+		_, _ = io.WriteString(out, wrapped)
+		return err
+	}
 }

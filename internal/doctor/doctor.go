@@ -7,9 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -123,6 +123,7 @@ func artifacts(cache store.Store) (findings []Finding) {
 	if err != nil {
 		return []Finding{failed("images", err)}
 	}
+	var verified int64
 	for _, name := range names {
 		a, err := cache.Current(name)
 		if err == nil {
@@ -130,13 +131,16 @@ func artifacts(cache store.Store) (findings []Finding) {
 		}
 		if err != nil {
 			cure := cmp.Or(hint.Of(err), fmt.Sprintf("run `sandbox image rm %s`, and it is pulled again when needed", name))
-			findings = append(findings, Finding{name, Failure, err.Error(), cure})
-		} else {
-			findings = append(findings, Finding{name, OK, a.Description + ", verified", ""})
+			findings = append(findings, Finding{"images", Failure, name + ": " + err.Error(), cure})
 		}
+		verified += a.Size()
 	}
-	if _, err := cache.Current(images.Headless); errors.Is(err, fs.ErrNotExist) {
-		findings = append(findings, Finding{"images", Warning, "not pulled yet, so the first start needs the network", "run `sandbox image pull`"})
+	switch {
+	case len(findings) > 0:
+		return findings
+	case !slices.Contains(names, images.Headless):
+		return []Finding{{"images", Warning, "not pulled yet, so the first start needs the network", "run `sandbox image pull`"}}
+	default:
+		return []Finding{{"images", OK, fmt.Sprintf("%d verified, %s in all", len(names), ui.Bytes(verified)), ""}}
 	}
-	return findings
 }

@@ -96,7 +96,7 @@ type templater struct {
 }
 
 func (t templater) base(ctx context.Context) (store.Artifact, error) {
-	return t.ensure(ctx, t.launch.templateName(), "booted", nil, func(ctx context.Context, c machine.Config, out string) error {
+	return t.ensure(ctx, t.launch.templateName(), "base template", nil, func(ctx context.Context, c machine.Config, out string) error {
 		c.Bare = true
 		if err := os.WriteFile(c.Disk, make([]byte, 512), 0o600); err != nil {
 			return err
@@ -107,7 +107,7 @@ func (t templater) base(ctx context.Context) (store.Artifact, error) {
 
 func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifact, error) {
 	madeOf := []string{digest(t.dir.image()), blank.Digest}
-	return t.ensure(ctx, t.launch.warmTemplateName(), "ready", madeOf, func(ctx context.Context, c machine.Config, out string) error {
+	return t.ensure(ctx, t.launch.warmTemplateName(), "warm template", madeOf, func(ctx context.Context, c machine.Config, out string) error {
 		base, err := t.base(ctx)
 		if err != nil {
 			return err
@@ -131,7 +131,7 @@ func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifa
 
 // ensure returns the named template, and has fill make it if what it would be
 // made of has changed, or if it has been tampered with.
-func (t templater) ensure(ctx context.Context, name, state string, madeOf []string, fill func(context.Context, machine.Config, string) error) (store.Artifact, error) {
+func (t templater) ensure(ctx context.Context, name, kind string, madeOf []string, fill func(context.Context, machine.Config, string) error) (store.Artifact, error) {
 	_, c := t.launch.machine(t.dir)
 	build := func(ctx context.Context, out, scratch string) error {
 		if err := machine.CheckRoom(out, c.RAM); err != nil {
@@ -146,7 +146,7 @@ func (t templater) ensure(ctx context.Context, name, state string, madeOf []stri
 		Name: name, Volatile: true,
 		Revision: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, t.madeOf, madeOf))),
 		Plan: func(context.Context) (store.Plan, error) {
-			description := fmt.Sprintf("a machine of %d CPUs and %v, %s", settings.CPUs, settings.RAM, state)
+			description := fmt.Sprintf("%s, --cpus %d --ram %v", kind, settings.CPUs, settings.RAM)
 			return store.Plan{Source: t.build, Description: description, Build: build}, nil
 		},
 	}
