@@ -66,7 +66,7 @@ func Wait(ctx context.Context, path string, mode Mode, waiting func()) (*os.File
 // lets the holder of an exclusive lock delete it.
 func acquire(path string, how int) (*os.File, error) {
 	for {
-		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600) // NFS locks only what is open for writing
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -22,16 +23,29 @@ type disk struct {
 	frozen bool
 }
 
-func (d *disk) flush(_ *wire.Stream, mode wire.FlushMode) (wire.None, error) {
+// flush freezes the processes with the disk, so that in a restored copy none
+// runs before Setup has given it its own random numbers and the time.
+func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err error) {
 	switch mode {
 	case wire.Freeze:
-		return wire.None{}, d.freeze()
+		if !a.halted.Swap(true) {
+			a.starting.Lock()
+		}
+		err = errors.Join(a.groups.all.set("cgroup.freeze", "1"), a.disk.freeze())
 	case wire.Thaw:
-		return wire.None{}, d.thaw()
+		err = a.thaw()
 	default:
 		unix.Sync()
-		return wire.None{}, nil
 	}
+	return wire.None{}, err
+}
+
+func (a *agent) thaw() error {
+	if !a.halted.Swap(false) {
+		return nil
+	}
+	defer a.starting.Unlock()
+	return errors.Join(a.disk.thaw(), a.groups.all.set("cgroup.freeze", "0"))
 }
 
 // freeze leaves ext4 as clean as unmounting, which a root cannot be.

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +43,10 @@ type agent struct {
 	groups   *cgroups
 	disk     disk
 	hasRoot  bool
+	halted   atomic.Bool // between a freeze and its thaw
+	// starting is held while halted too: a fork into a frozen cgroup would stop
+	// the thread that forks, and with it this process.
+	starting sync.Mutex
 	// hangUp closes hungUp, which ends the commands that have a terminal: an
 	// interactive shell ignores SIGTERM.
 	hungUp chan struct{}
@@ -73,7 +78,7 @@ func run() error {
 	services := wire.Mux{}
 	wire.Setup.Handle(services, a.setup)
 	wire.Clock.Handle(services, stepClock)
-	wire.Flush.Handle(services, a.disk.flush)
+	wire.Flush.Handle(services, a.flush)
 	wire.Load.Handle(services, a.load)
 	wire.Shutdown.Handle(services, a.shutdown)
 	wire.Exec.Handle(services, a.exec)

@@ -23,7 +23,7 @@ func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) 
 		a.hasRoot, err = true, a.mountRoot(req.Layers, req.Scratch)
 	}
 	if err == nil {
-		err = a.disk.thaw()
+		err = a.thaw()
 	}
 	if err == nil && !req.Scratch {
 		// A full disk must not keep out the user who comes to clean it up.

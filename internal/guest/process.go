@@ -79,6 +79,8 @@ func (a *agent) spawn(p *process, program string, args []string, attr *syscall.P
 		Credential: &who.credential, Setsid: true, Setctty: p.isTerminal,
 		UseCgroupFD: true, CgroupFD: group,
 	}
+	a.starting.Lock()
+	defer a.starting.Unlock()
 	p.pid, p.ended, err = a.children.start(program, args, attr)
 	if errors.Is(err, syscall.ENOEXEC) {
 		// As in a shell, a script needs no #! line.

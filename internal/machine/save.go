@@ -16,45 +16,60 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// flushTimeout is how long a guest gets to write out what it has cached.
-const flushTimeout = time.Minute
+// No step of a save may wait for ever on the guest or the VMM.
+const (
+	flushTimeout = time.Minute
+	saveTimeout  = 10 * time.Minute
+)
+
+var errSlowFlush = errors.New("the guest did not flush its disk in time")
 
 // Freeze leaves the guest's disk clean and its CPUs paused, so that the disk and
 // what Save writes belong together, and the disk is whole even alone. A machine
 // that Freeze fails on runs on. A restored copy is thawed by Boot.
 func (m *Machine) Freeze(ctx context.Context) error {
-	if err := m.flush(ctx, wire.Freeze); err != nil {
-		// The guest may get to it yet, and takes the calls in order.
-		go func() { _, _ = wire.Flush.Call(context.WithoutCancel(ctx), m.Open, wire.Thaw) }()
-		return err
+	background := context.WithoutCancel(ctx)
+	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errSlowFlush)
+	defer cancel()
+	// A slow guest may freeze after we have given up, so the thaw must wait for that.
+	frozen, kept := make(chan error, 1), make(chan bool, 1)
+	go func() {
+		_, err := wire.Flush.Call(background, m.Open, wire.Freeze)
+		if frozen <- err; !<-kept {
+			_, _ = wire.Flush.Call(background, m.Open, wire.Thaw)
+		}
+	}()
+	var err error
+	select {
+	case err = <-frozen:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
 	}
-	if err := m.Pause(ctx); err != nil {
-		return errors.Join(err, m.flush(ctx, wire.Thaw))
+	if err == nil {
+		err = m.Pause(ctx)
 	}
-	return nil
+	kept <- err == nil
+	return err
 }
 
 // Thaw undoes Freeze.
 func (m *Machine) Thaw(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errSlowFlush)
+	defer cancel()
 	if err := m.Resume(ctx); err != nil {
 		return err
 	}
-	if err := m.flush(ctx, wire.Thaw); err != nil {
+	if _, err := wire.Flush.Call(ctx, m.Open, wire.Thaw); err != nil {
 		return err
 	}
 	return m.SyncClock(ctx)
 }
 
-func (m *Machine) flush(ctx context.Context, how wire.FlushMode) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errors.New("the guest did not flush its disk in time"))
-	defer cancel()
-	_, err := wire.Flush.Call(ctx, m.Open, how)
-	return err
-}
-
 // Save writes the paused machine to the new directory dir, durably. It may
 // need room for all of RAM while it does.
 func (m *Machine) Save(ctx context.Context, dir string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, saveTimeout, errors.New("the VMM did not save in time"))
+	defer cancel()
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}

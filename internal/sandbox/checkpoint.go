@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -34,7 +35,7 @@ type saved struct {
 	Version  int      `json:"version"`
 	Protocol int      `json:"protocol"`
 	CPU      string   `json:"cpu"`
-	VMM      string   `json:"vmm"`
+	VMM      vmm      `json:"vmm"`
 	Settings Resolved `json:"settings"`
 }
 
@@ -43,15 +44,15 @@ func (c checkpoint) saved() (saved, error) {
 }
 
 // saveRAM adds the RAM of a paused machine, by one rename.
-func (c checkpoint) saveRAM(ctx context.Context, m *machine.Machine, r record) error {
+func (c checkpoint) saveRAM(ctx context.Context, m *machine.Machine, v vmm, settings Resolved) error {
 	defer os.RemoveAll(c.unfinished())
 	if err := os.RemoveAll(c.unfinished()); err != nil {
 		return err
 	}
-	if err := m.Save(ctx, c.unfinished()); err != nil {
+	if err := c.withRoom(int64(settings.RAM), func() error { return m.Save(ctx, c.unfinished()) }); err != nil {
 		return err
 	}
-	about := saved{savedVersion, wire.Version, machine.CPU(), r.VMM, r.Settings}
+	about := saved{savedVersion, wire.Version, machine.CPU(), v, settings}
 	if err := durable.WriteJSON(filepath.Join(c.unfinished(), savedName), about); err != nil {
 		return err
 	}
@@ -74,15 +75,28 @@ func (c checkpoint) copyDisk(from checkpoint) error {
 	if err := os.Mkdir(string(c), 0o700); err != nil {
 		return err
 	}
-	// Only a filesystem that shares blocks might do with less, and trying would
-	// fill any other under the running guests.
-	if err := machine.CheckRoom(string(c), allocated(from.disk())); err != nil {
-		return err
-	}
-	if err := sparse.Copy(from.disk(), c.disk()); err != nil {
-		return err
+	if sparse.Clone(from.disk(), c.disk()) != nil {
+		if err := c.withRoom(allocated(from.disk()), func() error { return sparse.Copy(from.disk(), c.disk()) }); err != nil {
+			return err
+		}
 	}
 	return durable.Sync(string(c))
+}
+
+// withRoom calls write only if size bytes are free, since finding out by trying
+// would fill the disk under running guests. A home's writers take turns, or each
+// would count on the same space.
+func (c checkpoint) withRoom(size int64, write func() error) error {
+	home := filepath.Join(string(c), "../../..")
+	turn, err := flock.Wait(context.Background(), filepath.Join(home, "space.lock"), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	if err := machine.CheckRoom(string(c), size); err != nil {
+		return err
+	}
+	return write()
 }
 
 // copy makes c a copy of a checkpoint that no VM is using. RAM never changes,
@@ -136,13 +150,21 @@ func (d dir) settle(ctx context.Context) error {
 // capture makes the draft a checkpoint of the sandbox as it is now, and leaves
 // the sandbox as it was. The caller has the name lock, and removes the draft.
 func (d dir) capture(ctx context.Context) error {
-	if state, _ := d.probe(ctx); state == Stopped || state == Suspended {
-		if err := d.waitGone(ctx); err != nil {
-			return err
-		}
-		return d.draft().copy(d.live())
+	state, _ := d.probe(ctx)
+	if state != Stopped && state != Suspended {
+		return errors.Join(d.save(ctx, state, d.draft()), context.Cause(ctx))
 	}
-	// The supervisor cannot be interrupted, so it is waited for.
-	_, err := saveService.Call(context.WithoutCancel(ctx), d.dial, d.draft())
-	return errors.Join(err, context.Cause(ctx))
+	if err := d.waitGone(ctx); err != nil {
+		return err
+	}
+	return d.draft().copy(d.live())
+}
+
+// save has the supervisor write a checkpoint. That cannot be interrupted, so it is waited for.
+func (d dir) save(ctx context.Context, state State, to checkpoint) error {
+	if state == Unresponsive {
+		return hint.With(errors.New("its supervisor does not answer"), "stop it with `sandbox down`")
+	}
+	_, err := saveService.Call(context.WithoutCancel(ctx), d.dial, to)
+	return err
 }

@@ -52,6 +52,10 @@ func (m *Manager) Remove(ctx context.Context, name string) (store.Removal, error
 }
 
 func (m *Manager) lockExisting(ctx context.Context, name string) (nameLock, error) {
+	// One that is still being created may turn out to be another project's.
+	if !m.exists(name) {
+		return nameLock{}, m.notFound(name)
+	}
 	lock, err := m.lock(ctx, name)
 	if err == nil && !m.exists(name) {
 		lock.release()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
@@ -16,7 +17,14 @@ import (
 // vmm is a driver in a form that can be handed to a supervisor.
 type vmm struct {
 	Name string `json:"name"`
-	Path string `json:"path"`
+	Path string `json:"path"` // relative to the sandbox, if it is pinned there
+}
+
+func (v vmm) in(d dir) vmm {
+	if !filepath.IsAbs(v.Path) {
+		v.Path = d.file(v.Path)
+	}
+	return v
 }
 
 func (v vmm) driver() vm.Driver {

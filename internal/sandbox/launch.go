@@ -46,6 +46,11 @@ type launch struct {
 
 var launchService = wire.Service[launch, []stopwatch.Lap]{Name: "launch"}
 
+// bootError is a failure of the VM, rather than of getting a supervisor to try.
+type bootError struct{ error }
+
+func (e bootError) Unwrap() error { return e.error }
+
 // supervisorProcess is a supervisor that this process started.
 type supervisorProcess struct {
 	cmd *exec.Cmd
@@ -93,6 +98,8 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 		s.end()
 		if errors.Is(err, wire.ErrLost) {
 			err = hint.With(fmt.Errorf("the supervisor died: %v", s.cmd.ProcessState), "repeat the command, or run `sandbox doctor`")
+		} else {
+			err = bootError{err}
 		}
 		if m.DiskIsFull() {
 			err = hint.With(err, "the host's disk is full: free some space, then repeat the command")
@@ -111,11 +118,8 @@ func (s *supervisorProcess) end() {
 
 // machine describes the sandbox in d, as l would have it run.
 func (l launch) machine(d dir) (vm.Driver, machine.Config) {
-	if !filepath.IsAbs(l.VMM.Path) {
-		l.VMM.Path = d.file(l.VMM.Path)
-	}
 	r, kernel := l.Record, d.file(images.Kernel)
-	return l.VMM.driver(), machine.Config{
+	return l.VMM.in(d).driver(), machine.Config{
 		Spec: vm.Spec{
 			Dir: d.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
 			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: []string{d.layer()},

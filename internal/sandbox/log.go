@@ -74,7 +74,7 @@ func (m *Manager) Log(ctx context.Context, name string, follow bool, line func(s
 		return true
 	}
 	// A line that never ends comes in pieces.
-	for lines := bufio.NewReaderSize(r, maxLogSize); ; {
+	for lines := bufio.NewReaderSize(r, 2*maxLogSize); ; {
 		text, _, err := lines.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return context.Cause(ctx)

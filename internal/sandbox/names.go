@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -45,7 +47,8 @@ func (m *Manager) Target(name, project string) (Target, error) {
 	// A project gets the name of its folder unless another has taken that.
 	plain := nameFromFolder(filepath.Base(project))
 	unique := fmt.Sprintf("%s-%.3x", plain, sha256.Sum256([]byte(project)))
-	r, err := m.dir(plain).read()
+	// A record of any release has this field, so a newer one is found, and refused by name.
+	r, err := durable.ReadJSON[struct{ Project string }](m.dir(plain).record(), math.MaxInt)
 	isFree := errors.Is(err, fs.ErrNotExist) && !m.exists(unique)
 	if plain != defaultName && (isFree || err == nil && r.Project == project && !m.exists(unique)) {
 		return Target{Name: plain, Project: project}, nil

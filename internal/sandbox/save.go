@@ -65,13 +65,14 @@ func (s *supervisor) checkpoint(ctx context.Context, to checkpoint) error {
 		err = to.copyDisk(live)
 	}
 	if err == nil {
-		err = to.saveRAM(ctx, s.machine, s.record)
+		err = to.saveRAM(ctx, s.machine, s.vmm, s.record.Settings)
 	}
-	if err != nil || to != live {
+	// If RAM that was half committed cannot be taken back, the guest must not run on.
+	if to != live || err != nil && live.dropRAM() == nil {
 		return errors.Join(err, s.machine.Thaw(ctx))
 	}
 	s.close()
 	s.machine.Kill()
 	s.log.Print("suspended")
-	return nil
+	return err
 }

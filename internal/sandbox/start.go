@@ -54,7 +54,7 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err e
 	if _, err = pin(ctx, library.Kernel()); err != nil {
 		return err
 	}
-	var blank *store.Artifact
+	var blank, warm *store.Artifact
 	if isNew := s.Record.Image == ""; isNew {
 		// The image and the disk are a sandbox's for life.
 		image, err := m.Store.Ensure(ctx, library.Headless())
@@ -78,7 +78,7 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err e
 		if s.noTemplate = err; err == nil {
 			s.template, s.Restore = template.Name, checkpoint(template.Dir).ram()
 			if blank != nil {
-				blank = &template
+				warm = &template
 			}
 		}
 		m.Watch.Lap("find the template")
@@ -89,6 +89,12 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err e
 	if err := os.Mkdir(string(d.live()), 0o700); err != nil {
 		return err
 	}
+	if warm != nil && images.WriteDisk(*warm, d.disk()) == nil {
+		return nil
+	}
+	// Another command may just have replaced the template.
+	s.template, s.Restore = "", ""
+	_ = os.Remove(d.disk())
 	return images.WriteDisk(*blank, d.disk())
 }
 

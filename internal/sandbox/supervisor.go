@@ -53,6 +53,7 @@ type supervisor struct {
 	dir      dir
 	log      *log.Logger
 	record   record
+	vmm      vmm
 	machine  *machine.Machine
 	listener net.Listener
 	activity activity
@@ -74,7 +75,7 @@ func Supervise(path string) int {
 	s := &supervisor{dir: dir(path), log: log.New(&logWriter{path: dir(path).log()}, "sandbox: ", log.LstdFlags|log.Lmsgprefix)}
 	services := wire.Mux{}
 	launchService.Handle(services, func(_ *wire.Stream, l launch) ([]stopwatch.Lap, error) {
-		if s.record = l.Record; s.record.Throwaway {
+		if s.record, s.vmm = l.Record, l.VMM; s.record.Throwaway {
 			go func() {
 				_, _ = io.Copy(io.Discard, os.Stdin)
 				cancel()
@@ -100,13 +101,20 @@ func Supervise(path string) int {
 func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch) error {
 	driver, config := l.machine(s.dir)
 	config.Console, config.Watch = s.log.Writer(), watch
-	switch live := s.dir.live(); l.Restore {
+	live := s.dir.live()
+	// RAM fits a disk only until either has moved on, and would then corrupt it.
+	if l.Restore == live.ram() {
+		config.Restored = live.dropRAM
+	} else if exists(live.ram()) {
+		if err := live.dropRAM(); err != nil {
+			return err
+		}
+	}
+	switch l.Restore {
 	case "":
 		s.log.Printf("booting on %s", l.VMM.Name)
 	case live.ram():
 		s.log.Printf("resuming on %s", l.VMM.Name)
-		// Once it has run, this RAM no longer fits the disk: a second resume would corrupt it.
-		config.Restored = live.dropRAM
 	default:
 		s.log.Printf("starting from a template on %s", l.VMM.Name)
 	}

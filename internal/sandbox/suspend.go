@@ -1,13 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -29,7 +29,7 @@ func (m *Manager) Suspend(ctx context.Context, name string) (State, error) {
 		return state, nil
 	}
 	defer m.Report.Spin("Suspending " + name)()
-	if _, err := saveService.Call(context.WithoutCancel(ctx), d.dial, d.live()); err != nil {
+	if err := d.save(ctx, state, d.live()); err != nil {
 		return "", fmt.Errorf("suspend %s: %w", name, err)
 	}
 	return state, d.waitGone(ctx)
@@ -65,29 +65,31 @@ func (m *Manager) resume(ctx context.Context, d dir, lock nameLock) (bool, error
 		obstacle = errors.New("it was saved on another CPU")
 	default:
 		if l.VMM, err = m.pinnedVMM(ctx, d, about.VMM); err != nil {
-			return false, hint.With(err, "%s; or `sandbox down` ends its processes and keeps its files", hint.Of(err))
+			return false, stillSuspended(err)
 		}
 		// A snapshot may be of another size than the sandbox last had.
 		now, then := &l.Record.Settings, about.Settings
-		l.Record.VMM, now.CPUs, now.RAM = about.VMM, then.CPUs, then.RAM
+		l.Record.VMM, now.CPUs, now.RAM = about.VMM.Name, then.CPUs, then.RAM
 		// To interrupt a resume would be to end the processes that it brings back.
 		if _, obstacle = m.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
 			return true, nil
+		}
+		if _, guilty := errors.AsType[bootError](obstacle); !guilty && exists(l.Restore) {
+			return false, stillSuspended(obstacle)
 		}
 	}
 	m.Report.Warnf("%s cannot be resumed (%v), so its processes are gone; its files are intact", l.Record.Name, obstacle)
 	return false, d.live().dropRAM()
 }
 
-// pinnedVMM prefers the VMM that the sandbox last ran on, whatever the cache has now.
-func (m *Manager) pinnedVMM(ctx context.Context, d dir, name string) (vmm, error) {
-	if _, err := m.chooseDriver(name); err != nil {
-		return vmm{}, err
+func stillSuspended(err error) error {
+	return hint.With(err, "%s; or `sandbox down` ends its processes and keeps its files", cmp.Or(hint.Of(err), "repeat the command"))
+}
+
+// pinnedVMM prefers the VMM that saved the RAM, whatever is installed or cached now.
+func (m *Manager) pinnedVMM(ctx context.Context, d dir, saver vmm) (vmm, error) {
+	if _, err := m.chooseDriver(saver.Name); err != nil || exists(saver.in(d).Path) {
+		return saver, err
 	}
-	return findVMM(ctx, name, m.library(name), func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
-		if pinned, err := store.Load(d.file(recipe.Name)); err == nil {
-			return pinned, nil
-		}
-		return m.Store.Ensure(ctx, recipe)
-	})
+	return findVMM(ctx, saver.Name, m.library(saver.Name), m.Store.Ensure)
 }

@@ -10,9 +10,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Copy makes a new file at to that reads as from does: by sharing its blocks
-// where the filesystem can, and else by copying those that are not zero.
+// Clone makes a new file at to that shares the blocks of from, where the
+// filesystem can do that.
+func Clone(from, to string) error {
+	return duplicate(from, to, func(source, target *os.File) error {
+		return os.NewSyscallError("reflink", unix.IoctlFileClone(int(target.Fd()), int(source.Fd())))
+	})
+}
+
+// Copy makes a new file at to with the blocks of from that are not zero.
 func Copy(from, to string) error {
+	return duplicate(from, to, func(source, target *os.File) error {
+		return runs(source, func(offset int64, data []byte) error {
+			_, err := target.WriteAt(data, offset)
+			return err
+		})
+	})
+}
+
+// duplicate leaves a durable file of from's size and mode, or none.
+func duplicate(from, to string, fill func(source, target *os.File) error) error {
 	source, err := os.Open(from)
 	if err != nil {
 		return err
@@ -26,16 +43,13 @@ func Copy(from, to string) error {
 	if err != nil {
 		return err
 	}
-	if unix.IoctlFileClone(int(target.Fd()), int(source.Fd())) != nil {
-		err = runs(source, func(offset int64, data []byte) error {
-			_, err := target.WriteAt(data, offset)
-			return err
-		})
-	}
-	if err == nil {
+	if err = fill(source, target); err == nil {
 		err = errors.Join(target.Truncate(info.Size()), target.Sync())
 	}
-	return errors.Join(err, target.Close())
+	if err = errors.Join(err, target.Close()); err != nil {
+		_ = os.Remove(to)
+	}
+	return err
 }
 
 // Punch frees the blocks of the file at path that hold only zeros.

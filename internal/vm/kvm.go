@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -26,11 +28,30 @@ func CheckKVM() error {
 		return err
 	}
 	defer cpuinfo.Close()
-	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)
-	if err == nil {
-		_ = device.Close()
+	module := kvmModule(cpuinfo)
+	if module != "" {
+		err = createVM()
 	}
-	return diagnoseKVM(kvmModule(cpuinfo), err)
+	return diagnoseKVM(module, err)
+}
+
+// createVM goes as far as it takes to find that another hypervisor has the CPU.
+func createVM() error {
+	const kvmCreateVM = 0xAE01
+	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	for {
+		fd, err := unix.IoctlRetInt(int(device.Fd()), kvmCreateVM)
+		if err == nil {
+			go unix.Close(fd) //nolint:errcheck // it takes milliseconds that a start need not wait
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("create a VM", err)
+		}
+	}
 }
 
 // kvmModule returns the module that drives the CPU's virtualisation, or "" if it has none.

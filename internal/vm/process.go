@@ -113,7 +113,7 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 		// The child inherits this thread's confinement, and is killed when the
 		// thread ends. It is never unlocked, so that Go discards it.
 		runtime.LockOSThread()
-		err := confineThread(rules)
+		err := errors.Join(blockTermination(), confineThread(rules))
 		if err == nil {
 			err = cmd.Start()
 		}
@@ -130,6 +130,14 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 		return nil, fmt.Errorf("start the VMM: %w", err)
 	}
 	return p, nil
+}
+
+// blockTermination keeps the calling thread's children from the signals of a
+// logout or a shutdown, so that a VMM lasts until its guest has flushed its disk.
+func blockTermination() error {
+	var signals unix.Sigset_t
+	signals.Val[0] = 1<<(unix.SIGTERM-1) | 1<<(unix.SIGHUP-1) | 1<<(unix.SIGINT-1)
+	return unix.PthreadSigmask(unix.SIG_BLOCK, &signals, nil)
 }
 
 func isKill(state *os.ProcessState) bool {
