@@ -11,11 +11,9 @@ import (
 	"io"
 	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -85,24 +83,6 @@ func run() error {
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
 	return wire.Serve(accept, services)
-}
-
-// seal keeps the guest's processes from ending or reading this one. The kernel
-// already shields PID 1 from SIGKILL and the OOM killer, but not from the
-// signals for which Go installs a handler. Those are caught rather than
-// ignored, because children would inherit the ignoring.
-func seal() error {
-	var signals []os.Signal
-	for sig := syscall.Signal(1); sig <= 64; sig++ {
-		if sig != syscall.SIGURG && sig != syscall.SIGCHLD {
-			signals = append(signals, sig)
-		}
-	}
-	signal.Notify(make(chan os.Signal, 1), signals...)
-	return errors.Join(
-		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20}),
-	)
 }
 
 func loadModules() error {
