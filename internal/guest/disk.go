@@ -18,9 +18,10 @@ const (
 
 // disk is the writable filesystem.
 type disk struct {
-	mu     sync.Mutex
-	dir    *os.File // nil until it is mounted, and under a scratch root
-	frozen bool
+	mu      sync.Mutex
+	dir     *os.File // nil until it is mounted, and under a scratch root
+	frozen  bool
+	trimmed int64 // the waste at the last trim
 }
 
 // flush freezes the processes with the disk, so that in a restored copy none
@@ -57,6 +58,9 @@ func (d *disk) set(frozen bool, ioctl uint) error {
 	defer d.mu.Unlock()
 	if d.dir == nil || d.frozen == frozen {
 		return nil
+	}
+	if frozen {
+		d.trimIfDue()
 	}
 	if err := unix.IoctlSetInt(int(d.dir.Fd()), ioctl, 0); err != nil {
 		return fmt.Errorf("flush the disk: %w", err)

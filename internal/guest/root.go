@@ -99,13 +99,16 @@ func (a *agent) mountRoot(layers int, scratch bool) error {
 }
 
 func (a *agent) mountDisk(drive string) (err error) {
-	// The disk is sparse: its inode tables already read as zeros, and discard
-	// gives the space of deleted files back to the host.
-	m := mount{drive, diskDir, "ext4", unix.MS_NOATIME, "discard,noinit_itable,no_prefetch_block_bitmaps"}
+	// The disk is sparse: its inode tables already read as zeros.
+	m := mount{drive, diskDir, "ext4", unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"}
 	if err := mountAll([]mount{m}); err != nil {
 		return err
 	}
-	a.disk.dir, err = os.Open(diskDir)
+	if a.disk.dir, err = os.Open(diskDir); err != nil {
+		return err
+	}
+	a.disk.trimmed, err = a.disk.waste()
+	go a.disk.trimForever()
 	return err
 }
 
