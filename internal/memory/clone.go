@@ -19,7 +19,7 @@ var ErrEmptyRemote = errors.New("holds no memory")
 // A clone that fails leaves it as it was.
 func Pull(ctx context.Context, place Place, options SyncOptions) (Synced, error) {
 	fetch := clone
-	if isVault(place.Dir) || options.URL == "" && place.Remote == "" {
+	if IsVault(place.Dir) || options.URL == "" && place.Remote == "" {
 		fetch = pull
 	}
 	result, err := fetch(ctx, place, options)
@@ -43,7 +43,7 @@ func clone(ctx context.Context, place Place, options SyncOptions) (Synced, error
 	for path := ownFile(place.Dir, ""); !exists(path); path = filepath.Dir(path) {
 		made = path
 	}
-	if !isBlank(place.Dir) && !isVault(place.Dir) { // another clone may just have begun
+	if !isBlank(place.Dir) && !IsVault(place.Dir) { // another clone may just have begun
 		return Synced{}, hint.With(fmt.Errorf("%s is neither empty nor a vault", place.Dir), "adopt what is there with `sandbox memory init`, then pull")
 	}
 	if err := makeRepo(place.Dir); err != nil {

@@ -111,19 +111,35 @@ func (v *Vault) Status(ctx context.Context) (Status, error) {
 	paths := work.Paths()
 	status := Status{Dir: v.Dir, Head: hex(work.Head), Files: len(paths), Changes: changesOf(work.Changes),
 		Skipped: append([]string{}, work.Skipped...), Conflicts: conflictsAmong(paths)}
+	err = v.compareRemote(&status, work.Head)
+	return status, err
+}
+
+// Unpushed is the Remote and Unpushed of Status, without a look at the notes.
+func (v *Vault) Unpushed() (remote string, commits int, err error) {
+	var status Status
+	head, err := v.Repo.Head()
+	if err == nil {
+		err = v.compareRemote(&status, head)
+	}
+	return status.Remote, status.Unpushed, err
+}
+
+// compareRemote fills in what status says of the remote.
+func (v *Vault) compareRemote(status *Status, head git.ID) error {
 	s, err := readState(v.Dir)
 	if err != nil {
-		return Status{}, err
+		return err
 	}
 	if status.Remote, err = v.location("", s); errors.Is(err, ErrNoRemote) {
-		return status, nil
+		return nil
 	} else if err != nil {
-		return Status{}, err
+		return err
 	}
 	seen := s.Seen[status.Remote]
-	history, err := v.Repo.Compare(work.Head, v.held(seen.head()))
+	history, err := v.Repo.Compare(head, v.held(seen.head()))
 	status.Unpushed, status.Synced = len(history.Ahead), seen.When
-	return status, err
+	return err
 }
 
 // held returns id, or zero if git has pruned it.

@@ -32,7 +32,7 @@ type Initialized struct {
 // Init makes a vault, or adopts a folder of notes and adds at most a README.
 // A remote that is not "" replaces the remembered one. Repeating it is safe.
 func Init(ctx context.Context, place Place, remote string) (Initialized, error) {
-	result := Initialized{Existed: isVault(place.Dir)}
+	result := Initialized{Existed: IsVault(place.Dir)}
 	var err error
 	if remote != "" {
 		if result.Remote, err = normalize(place.Dir, remote); err != nil {

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,9 @@ import (
 // DefaultDir is the name of a project's vault.
 const DefaultDir = "memory"
 
+// ErrLinked reports a link in the usual place of a project's vault.
+var ErrLinked = errors.New("is a symbolic link")
+
 // Locate returns the place of the vault for a command that runs in cwd: dir if
 // that is not "", else the vault around cwd, else the project's. There need not
 // be a vault there. It calls load for the project's trusted settings.
@@ -24,7 +28,7 @@ func Locate(cwd, dir string, load func(project string) (config.File, error)) (Pl
 		dir = filepath.Join(cwd, dir)
 	}
 	// A vault is not a project, and an agent's sandbox.toml in there means nothing.
-	if around := nearest(cwd, isVault); around != "" {
+	if around := nearest(cwd, IsVault); around != "" {
 		dir, cwd = cmp.Or(dir, around), filepath.Dir(around)
 	}
 	project, err := config.FindProject(cwd)
@@ -40,7 +44,7 @@ func Locate(cwd, dir string, load func(project string) (config.File, error)) (Pl
 	own := file.Resolve(cmp.Or(file.Memory.Dir, DefaultDir))
 	if dir == "" && file.Memory.Dir == "" && exists(own) && realPath(own) != own {
 		// A cloned repository can hold a link to some other vault of the user's.
-		return Place{}, hint.With(fmt.Errorf("%s is a symbolic link", own), "name the vault with --dir, or as dir under [memory] in %s", config.FileName)
+		return Place{}, hint.With(fmt.Errorf("%s %w", own, ErrLinked), "name the vault with --dir, or as dir under [memory] in %s", config.FileName)
 	}
 	place := Place{Dir: realPath(cmp.Or(dir, own))}
 	// The project's remote is no place for a vault from elsewhere.

@@ -25,9 +25,9 @@ import (
 
 // Place is where a vault is, or is to be, with the project's settings for it.
 type Place struct {
-	Dir    string // absolute
-	Remote string // beats the one that the vault remembers
-	S3     store.Options
+	Dir    string        `json:"dir"`              // absolute
+	Remote string        `json:"remote,omitempty"` // beats the one that the vault remembers
+	S3     store.Options `json:"s3,omitzero"`
 }
 
 // Vault is an open vault. Any number of goroutines and processes may use one
@@ -86,7 +86,8 @@ func (r remoteState) head() git.ID {
 
 func ownFile(dir, name string) string { return filepath.Join(dir, git.OwnDir, name) }
 
-func isVault(dir string) bool { return exists(ownFile(dir, "vault.json")) }
+// IsVault reports whether Init or Pull has marked dir.
+func IsVault(dir string) bool { return exists(ownFile(dir, "vault.json")) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

@@ -42,6 +42,12 @@ func (b *Batch) PutCommit(tree ID, message string, parents ...ID) (ID, error) {
 	return b.put(object{plumbing.CommitObject, c.encode()})
 }
 
+// PutCopy adds a commit like c, whose ID is the same wherever and whenever it is made.
+func (b *Batch) PutCopy(c Commit) (ID, error) {
+	c.Author.When, c.Committer.When = c.Author.When.UTC(), c.Committer.When.UTC()
+	return b.put(object{plumbing.CommitObject, c.encode()})
+}
+
 func (b *Batch) put(obj object) (ID, error) {
 	id := plumbing.ComputeHash(obj.kind, obj.data)
 	if p, _ := b.repo.disk.locate(id); p != nil {

@@ -48,6 +48,29 @@ func (r *Repo) Status(ctx context.Context) (Status, error) {
 	return s.scan(ctx, head)
 }
 
+// Salvage stores what the work tree adds to parent as a commit on no branch. It
+// takes no lock, so it works whatever state git is in. A file that is missing may
+// be so only because of that state, and stays.
+func (r *Repo) Salvage(ctx context.Context, parent ID, message string) (commit ID, skipped []string, err error) {
+	batch := r.NewBatch()
+	defer batch.Discard()
+	s := scanner{repo: r, store: batch.PutBlob, skipLarge: true}
+	status, err := s.scan(ctx, parent)
+	edits := map[string]Entry{}
+	for _, c := range status.Changes {
+		if !c.New.IsZero() {
+			edits[c.Path] = c.New
+		}
+	}
+	if err != nil || len(edits) == 0 {
+		return parent, status.Skipped, err
+	}
+	if commit, err = batch.CommitEdits(parent, edits, message); err != nil {
+		return ID{}, nil, err
+	}
+	return commit, status.Skipped, batch.Keep()
+}
+
 // scanner sees the work tree as `git add --all` would. Symbolic links and
 // submodules stay as the commit has them: they are neither added nor removed.
 type scanner struct {
@@ -56,6 +79,8 @@ type scanner struct {
 	store  func([]byte) (ID, error)
 	slots  chan struct{} // for goroutines beyond the first
 	seen   atomic.Int64
+
+	skipLarge bool // instead of failing
 }
 
 func (s *scanner) scan(ctx context.Context, head ID) (Status, error) {
@@ -156,7 +181,9 @@ func (s *scanner) list(f *folder) error {
 		switch {
 		case before.IsZero() && known.IsZero() && f.ignores(name, false):
 		case now.IsFile():
-			if err := s.readFile(dir, name, &e, known, before.ID); err != nil {
+			if err := s.readFile(dir, name, &e, known, before.ID); s.skipLarge && errors.Is(err, ErrLimit) {
+				f.Skipped, e.Entry = append(f.Skipped, e.path), before.Entry
+			} else if err != nil {
 				return err
 			}
 		case !before.IsZero() && !before.IsFile():

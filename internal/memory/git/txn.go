@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -145,6 +146,27 @@ func (t *Txn) Commit(ctx context.Context, describe func([]Change) string) (Statu
 		}
 	}
 	return status, t.advance(head, status.index)
+}
+
+// Reset moves the branch and the index to a commit, and leaves the work tree alone.
+func (t *Txn) Reset(commit ID) error {
+	changes, err := t.repo.DiffCommits(t.Head, commit)
+	if err != nil {
+		return err
+	}
+	var entries index
+	changed := map[string]bool{}
+	for _, c := range changes {
+		entries, changed[c.Path] = append(entries, indexEntry{path: c.Path, Entry: c.New}), true
+	}
+	for _, e := range t.index {
+		if !changed[e.path] {
+			entries = append(entries, e)
+		}
+	}
+	entries = slices.DeleteFunc(entries, indexEntry.IsZero)
+	slices.SortFunc(entries, func(a, b indexEntry) int { return strings.Compare(a.path, b.path) })
+	return t.advance(commit, entries)
 }
 
 // Entry returns what Head holds at path. It is valid after Commit.

@@ -71,8 +71,8 @@ func readSmall(r io.Reader, name string) ([]byte, error) {
 
 // Options are settings for S3 that the environment can override.
 type Options struct {
-	Profile  string // unless AWS_PROFILE is set
-	Endpoint string // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
+	Profile  string `json:"profile,omitempty"`  // unless AWS_PROFILE is set
+	Endpoint string `json:"endpoint,omitempty"` // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
 }
 
 // IsURL reports whether location is something other than a path.

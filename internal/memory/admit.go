@@ -1,0 +1,109 @@
+package memory
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+// Admitted is what a vault took of a history that it does not trust.
+type Admitted struct {
+	// Commit stands for that history's tip, and is the tip if nothing was refused.
+	Commit  git.ID
+	Refused []string // paths, sorted
+}
+
+// Admit is [Vault.Merge] for commits that may try to plant what the host would
+// follow or run: links, submodules, and files in dot-directories, where editors
+// keep their plugins. Such commits are copied without those changes, so that the
+// notes in and after them still arrive. The copies depend on nothing but the
+// originals, so admitting a history twice adds it once.
+func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Admitted, error) {
+	head, err := v.Repo.Head()
+	if err != nil {
+		return Admitted{}, err
+	}
+	history, err := batch.Compare(theirs, head)
+	if err != nil {
+		return Admitted{}, err
+	}
+	f := filter{batch: batch, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
+	for _, c := range history.Ahead {
+		if err := context.Cause(ctx); err != nil {
+			return Admitted{}, err
+		}
+		if f.seen[c.ID], err = f.apply(c); err != nil {
+			return Admitted{}, err
+		}
+	}
+	result := Admitted{Commit: f.lookUp(theirs).commit, Refused: slices.Sorted(maps.Keys(f.refused))}
+	_, err = v.Merge(ctx, batch, result.Commit, message)
+	return result, err
+}
+
+func inDotDirectory(file string) bool {
+	dir, _ := path.Split(file)
+	return strings.Contains("/"+dir, "/.")
+}
+
+// filter copies commits, parents first.
+type filter struct {
+	batch   *git.Batch
+	seen    map[git.ID]filtered
+	refused map[string]bool
+}
+
+type filtered struct {
+	commit git.ID
+	// trusted is the latest of its ancestors that the vault has. What the user put
+	// in that one, such as an editor's settings, may and must stay as it is.
+	trusted git.ID
+}
+
+func (f filter) lookUp(id git.ID) filtered {
+	if known, ok := f.seen[id]; ok {
+		return known
+	}
+	return filtered{id, id}
+}
+
+func (f filter) apply(original git.Commit) (filtered, error) {
+	c, trusted := original, git.ID{}
+	c.Parents = nil
+	for _, id := range original.Parents {
+		parent := f.lookUp(id)
+		c.Parents = append(c.Parents, parent.commit)
+		if later, err := f.batch.Contains(parent.trusted, trusted); err != nil {
+			return filtered{}, err
+		} else if later {
+			trusted = parent.trusted
+		}
+	}
+	changes, err := f.batch.DiffCommits(trusted, c.ID)
+	if err != nil {
+		return filtered{}, err
+	}
+	undo := map[string]git.Entry{}
+	for _, change := range changes {
+		if inDotDirectory(change.Path) || !change.New.IsZero() && !change.New.IsFile() {
+			undo[change.Path], f.refused[change.Path] = change.Old, true
+		}
+	}
+	if len(undo) == 0 && slices.Equal(c.Parents, original.Parents) {
+		return filtered{c.ID, trusted}, nil
+	}
+	if c.Tree, err = f.batch.EditTree(c.Tree, undo); err != nil {
+		return filtered{}, err
+	}
+	if len(c.Parents) == 1 {
+		if parent, err := f.batch.Commit(c.Parents[0]); err != nil || parent.Tree == c.Tree {
+			return filtered{parent.ID, trusted}, err // nothing is left of it
+		}
+	}
+	id, err := f.batch.PutCopy(c)
+	return filtered{id, trusted}, err
+}
