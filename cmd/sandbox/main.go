@@ -6,8 +6,10 @@ import (
 	"os"
 
 	"github.com/sandbox/sandbox/internal/cli"
+	"github.com/sandbox/sandbox/internal/courier"
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func main() {
@@ -16,6 +18,8 @@ func main() {
 		guest.Main()
 	case os.Args[0] == sandbox.SupervisorName && len(os.Args) == 2:
 		os.Exit(sandbox.Supervise(os.Args[1]))
+	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
+		os.Exit(courier.Answer())
 	default:
 		os.Exit(cli.Main(os.Args[1:]))
 	}

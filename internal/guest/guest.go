@@ -82,6 +82,9 @@ func run() error {
 	wire.Exec.Handle(services, a.exec)
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
+	if err := offerMemory(services, a.children); err != nil {
+		return err
+	}
 	return wire.Serve(accept, services)
 }
 

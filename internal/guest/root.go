@@ -24,7 +24,7 @@ const (
 
 // keptDirs sit on the disk outside the overlay, so that the system can be
 // swapped under them.
-var keptDirs = []string{"/home", wire.Workspace, "/memory"}
+var keptDirs = []string{"/home", wire.Workspace, wire.Memory}
 
 type mount struct {
 	source, target, fstype string

@@ -1,0 +1,180 @@
+package courier
+
+import (
+	"context"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+func TestMain(m *testing.M) { os.Exit(memorytest.Run(m)) }
+
+type files = map[string]string
+
+// guest is a clone that is served in this process.
+type guest struct {
+	*Courier
+	t          *testing.T
+	dir, vault string
+}
+
+func newVault(t *testing.T) string {
+	t.Parallel()
+	dir := t.TempDir()
+	memorytest.Write(t, dir, files{"plan.md": "one\n\ntwo\n\nthree\n", ".obsidian/app.json": "{}\n"})
+	_, err := memory.Init(t.Context(), memory.Place{Dir: dir}, "")
+	memorytest.Check(t, err)
+	return dir
+}
+
+func newGuest(t *testing.T, vault string) guest {
+	g := guest{t: t, dir: t.TempDir(), vault: vault}
+	services := clone(g.dir).services()
+	wire.AttachMemory.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) { return wire.None{}, nil })
+	open := func(context.Context) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		go func() {
+			services.Answer(theirs)
+			_ = theirs.Close()
+		}()
+		return ours, nil
+	}
+	g.Courier = &Courier{Place: memory.Place{Dir: vault}, Guest: open, Name: "test", Log: log.New(io.Discard, "", 0)}
+	g.inStep()
+	return g
+}
+
+func commit(t *testing.T, dir string, writes files) {
+	t.Helper()
+	memorytest.Write(t, dir, writes)
+	memorytest.Git(t, dir, "add", "--all")
+	memorytest.Git(t, dir, "commit", "--message", "Write "+strings.Join(slices.Sorted(maps.Keys(writes)), " "))
+}
+
+// inStep wants one exchange to bring both sides to the same commit.
+func (g guest) inStep() {
+	g.t.Helper()
+	memorytest.Check(g.t, g.Exchange(g.t.Context()))
+	if ours, theirs := memorytest.Git(g.t, g.vault, "rev-parse", "HEAD"), memorytest.Git(g.t, g.dir, "rev-parse", "HEAD"); ours != theirs {
+		g.t.Fatalf("the vault is at %s and the guest at %s: %+v", ours, theirs, g.Report())
+	}
+	memorytest.Sound(g.t, g.vault)
+}
+
+// has wants the files in dir, where "" is a file that is not there.
+func has(t *testing.T, dir string, want files) {
+	t.Helper()
+	got := memorytest.Read(t, dir)
+	for name, content := range want {
+		if got[name] != content {
+			t.Errorf("%s is %q, want %q", name, got[name], content)
+		}
+	}
+}
+
+func TestGuestsLearnFromEachOther(t *testing.T) {
+	vault := newVault(t)
+	a, b := newGuest(t, vault), newGuest(t, vault)
+	commit(t, a.dir, files{"plan.md": "ONE\n\ntwo\n\nthree\n"})
+	commit(t, b.dir, files{"plan.md": "one\n\ntwo\n\nTHREE\n"})
+	for _, g := range []guest{a, b, a} {
+		g.inStep()
+		memorytest.Sound(t, g.dir)
+	}
+	has(t, a.dir, files{"plan.md": "ONE\n\ntwo\n\nTHREE\n"})
+}
+
+func TestNewsWaitsForAnEditInProgress(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	draft := files{"plan.md": "one\n\ntwo\n\nthree, and"}
+	memorytest.Write(t, g.dir, draft)
+	commit(t, g.vault, files{"plan.md": "ONE\n\ntwo\n\nthree\n"})
+	memorytest.Check(t, g.Exchange(t.Context()))
+	has(t, g.dir, draft)
+	has(t, g.vault, files{"plan.md": "ONE\n\ntwo\n\nthree\n"})
+	if !g.Report().Held {
+		t.Error("the report does not say that news waits")
+	}
+	commit(t, g.dir, files{"plan.md": "one\n\ntwo\n\nthree, and four\n"})
+	g.inStep()
+	has(t, g.dir, files{"plan.md": "ONE\n\ntwo\n\nthree, and four\n"})
+}
+
+func TestWhatIsRefusedIsInNoCommit(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	memorytest.Check(t, os.Symlink("/", filepath.Join(g.dir, "link")))
+	commit(t, g.dir, files{"a/.hidden/x": "x\n", ".obsidian/app.json": "planted\n", "first.md": "1\n"})
+	memorytest.Check(t, os.Remove(filepath.Join(g.dir, "link")))
+	commit(t, g.dir, files{"first.md": "2\n"})
+	// A save moves nothing in the guest, so the same commits are sent again.
+	memorytest.Check(t, g.Save(t.Context()))
+	commit(t, g.vault, files{".obsidian/theme.json": "the user's\n"})
+	commit(t, g.dir, files{"first.md": "3\n"})
+	g.inStep()
+
+	want := "first.md first.md first.md .obsidian/theme.json .obsidian/app.json README.md plan.md"
+	got := strings.Fields(memorytest.Git(t, g.vault, "log", "--format=", "--name-only"))
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(strings.FieldsSeq(want))) {
+		t.Errorf("the vault's commits change %v, want %v", got, want)
+	}
+	if got, want := g.Report().Refused, []string{".obsidian/app.json", "a/.hidden/x", "link"}; !slices.Equal(got, want) {
+		t.Errorf("refused %v, want %v", got, want)
+	}
+	has(t, g.vault, files{"first.md": "3\n", ".obsidian/app.json": "{}\n"})
+	has(t, g.dir, files{"a/.hidden/x": "x\n", ".obsidian/theme.json": "the user's\n"})
+}
+
+func TestAMergeCannotBringBackOldSettings(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	commit(t, g.vault, files{".obsidian/app.json": "safer\n"})
+	g.inStep()
+	memorytest.Git(t, g.dir, "reset", "--hard", memorytest.Git(t, g.dir, "commit-tree", "-p", "HEAD~", "-p", "HEAD", "-m", "Back", "HEAD~^{tree}"))
+	g.inStep()
+	has(t, g.vault, files{".obsidian/app.json": "safer\n"})
+}
+
+func TestADeletedCloneComesBack(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	want := memorytest.Read(t, g.vault)
+	for _, gone := range []string{filepath.Join(g.dir, ".git"), g.dir} {
+		memorytest.Check(t, os.RemoveAll(gone))
+		g.inStep()
+		memorytest.Sound(t, g.dir)
+		if got := memorytest.Read(t, g.dir); !maps.Equal(got, want) {
+			t.Errorf("without %s, the guest has %v", gone, slices.Collect(maps.Keys(got)))
+		}
+	}
+}
+
+func TestSaveNeedsNoWorkingGit(t *testing.T) {
+	for name, wreck := range map[string]func(*testing.T, string){
+		"detached": func(t *testing.T, dir string) { memorytest.Git(t, dir, "switch", "--detach") },
+		"huge file": func(t *testing.T, dir string) {
+			commit(t, dir, files{"huge": strings.Repeat("x", int(git.VaultLimits().Object)+1)})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newGuest(t, newVault(t))
+			wreck(t, g.dir)
+			commit(t, g.dir, files{"committed.md": "a\n"})
+			memorytest.Write(t, g.dir, files{"pending.md": "b\n"})
+			if err := g.Exchange(t.Context()); err == nil || g.Report().Problem == "" {
+				t.Errorf("the exchange gave %v, and reports %+v", err, g.Report())
+			}
+			memorytest.Check(t, g.Save(t.Context()))
+			has(t, g.vault, files{"committed.md": "a\n", "pending.md": "b\n", "huge": ""})
+			memorytest.Sound(t, g.vault)
+		})
+	}
+}

@@ -1,0 +1,116 @@
+package courier
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const (
+	// mostHaves is how far back the two sides look for a commit that both have.
+	// Beyond that they send all of their history, which is only slower.
+	mostHaves = 256
+	// mostPaths bounds a list of files that is meant for a person.
+	mostPaths = 20
+)
+
+// guestLimits bound what a guest can send at once.
+func guestLimits() git.Limits {
+	limits := git.VaultLimits()
+	limits.Bundle, limits.Objects, limits.Expanded = 1<<30, 1_000_000, 8<<30
+	return limits
+}
+
+// collection is what came of asking a guest for its history.
+type collection struct {
+	memory.Admitted
+	sent   git.ID // the guest's head
+	common git.ID // a commit that both have
+}
+
+// collect merges the guest's history into v.
+func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
+	head, err := v.Repo.Head()
+	if err != nil {
+		return got, err
+	}
+	req := wire.CollectRequest{Scope: scope}
+	err = v.Repo.Log(head, func(commit git.Commit) (bool, error) {
+		req.Have = append(req.Have, commit.ID.String())
+		return len(req.Have) < mostHaves, nil
+	})
+	if err != nil {
+		return got, err
+	}
+
+	// A call outlives its context, so it gets a pipe rather than the vault.
+	var reply wire.Collected
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() {
+		var err error
+		reply, err = wire.Collect.Converse(ctx, c.Guest, req, func(s *wire.Stream) (wire.Collected, error) {
+			if _, err := io.Copy(w, s.Reader()); err != nil {
+				return wire.Collected{}, err
+			}
+			return wire.Collect.Reply(s)
+		})
+		w.CloseWithError(err)
+	}()
+	bundle := bufio.NewReader(r)
+	if _, err := bundle.Peek(1); errors.Is(err, io.EOF) {
+		return got, nil
+	} else if err != nil {
+		return got, err
+	}
+	batch := v.Repo.NewBatch()
+	defer batch.Discard()
+	if got.sent, err = batch.Receive(ctx, bundle, guestLimits()); err != nil {
+		return got, err
+	}
+	if got.Admitted, err = v.Admit(ctx, batch, got.sent, "Merge the sandbox "+c.Name); err != nil {
+		return got, err
+	}
+	got.Refused = append(got.Refused, reply.Skipped...)
+	if got.Commit == got.sent {
+		got.common = got.sent
+	} else if slices.Contains(req.Have, reply.Common) {
+		got.common = parse(reply.Common)
+	}
+	return got, nil
+}
+
+// deliver offers the guest tip, which contains what was collected.
+func (c *Courier) deliver(ctx context.Context, v *memory.Vault, got collection, tip git.ID) (wire.Delivered, error) {
+	bundle, err := v.Repo.Bundle(ctx, git.MainBranch, tip, got.common)
+	if err != nil {
+		return wire.Delivered{}, err
+	}
+	defer bundle.Close()
+	req := wire.DeliverRequest{Collected: got.sent.String(), Admitted: got.Commit.String()}
+	return wire.Deliver.Converse(ctx, c.Guest, req, func(s *wire.Stream) (wire.Delivered, error) {
+		if err := send(s, bundle); err != nil {
+			return wire.Delivered{}, err
+		}
+		return wire.Deliver.Reply(s)
+	})
+}
+
+func send(s *wire.Stream, bundle io.Reader) error {
+	if _, err := io.Copy(s.Writer(), bundle); err != nil {
+		return err
+	}
+	return s.Send(wire.End, nil)
+}
+
+// parse takes what is no commit for none.
+func parse(text string) git.ID {
+	id, _ := git.ParseID(text)
+	return id
+}

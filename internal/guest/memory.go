@@ -1,0 +1,152 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/unixsock"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const (
+	// initramfsDir shows the initramfs, and so this binary, below the new root.
+	initramfsDir = "/run/sandbox/initramfs"
+	commandPath  = "/usr/local/bin/sandbox"
+)
+
+// offerMemory adds the services for the clone in wire.Memory. It must be called
+// while the initramfs is still the root.
+func offerMemory(services wire.Mux, c *children) error {
+	initramfs, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("open the initramfs", err)
+	}
+	self := sync.OnceValues(func() ([]string, error) { return exposeSelf(initramfs) })
+	wire.AttachMemory.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) {
+		command, err := self()
+		if err == nil {
+			// A full disk or a wrecked system must not keep the notes from being saved.
+			if err := furnishForMemory(command); err != nil {
+				log.Print(err)
+			}
+		}
+		return wire.None{}, err
+	})
+	wire.WatchMemory.Handle(services, watchMemory)
+	helper := func(context.Context) (net.Conn, error) {
+		command, err := self()
+		if err != nil {
+			return nil, err
+		}
+		return startMemoryHelper(c, command)
+	}
+	wire.Collect.Relay(services, helper)
+	wire.Deliver.Relay(services, helper)
+	return nil
+}
+
+// exposeSelf returns the command that runs this binary, with its own loader and
+// libraries if it has any: the image's may be older, or absent.
+func exposeSelf(initramfs int) ([]string, error) {
+	tree, err := unix.OpenTree(initramfs, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+	if err != nil {
+		return nil, os.NewSyscallError("open_tree", err)
+	}
+	defer unix.Close(tree)
+	err = errors.Join(
+		os.MkdirAll(initramfsDir, 0o755),
+		unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}),
+		unix.MoveMount(tree, "", unix.AT_FDCWD, initramfsDir, unix.MOVE_MOUNT_F_EMPTY_PATH),
+	)
+	if err != nil {
+		return nil, os.NewSyscallError("mount the initramfs", err)
+	}
+	var loader []string
+	err = fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), "ld-") {
+			loader = []string{path.Join(initramfsDir, name), "--library-path", initramfsDir + "/lib"}
+		}
+		return err
+	})
+	return append(loader, initramfsDir+"/init"), err
+}
+
+// furnishForMemory lets any user run `sandbox memory` and git on the clone.
+func furnishForMemory(command []string) error {
+	const safe = "[safe]\n\tdirectory = " + wire.Memory + "\n"
+	script := "#!/bin/sh\nexport SANDBOX_MEMORY=\"${SANDBOX_MEMORY:-" + wire.Memory + "}\"\nexec " + strings.Join(command, " ") + " \"$@\"\n"
+	return errors.Join(
+		os.MkdirAll(path.Dir(commandPath), 0o755),
+		rewrite(commandPath, func(string) string { return script }),
+		os.Chmod(commandPath, 0o755),
+		rewrite("/etc/gitconfig", func(old string) string {
+			if strings.Contains(old, safe) {
+				return old
+			}
+			return safe + old
+		}),
+	)
+}
+
+// startMemoryHelper connects to a process that answers one call as the owner of
+// the clone. It is in no command's cgroup, so its work keeps no sandbox awake.
+func startMemoryHelper(c *children, command []string) (net.Conn, error) {
+	var owner unix.Stat_t
+	if err := unix.Stat(wire.Memory, &owner); err != nil {
+		return nil, &fs.PathError{Op: "stat", Path: wire.Memory, Err: err}
+	}
+	ours, theirs, err := unixsock.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	_, _, err = c.start(command[0], slices.Concat(command, []string{wire.MemoryRole}), &syscall.ProcAttr{
+		Dir: "/", Files: []uintptr{theirs.Fd(), uintptr(unix.Stderr), uintptr(unix.Stderr)},
+		Sys: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}, Setsid: true},
+	})
+	if err != nil {
+		return nil, errors.Join(err, ours.Close())
+	}
+	return ours, nil
+}
+
+func watchMemory(s *wire.Stream, known string) (string, error) {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return "", os.NewSyscallError("inotify_init", err)
+	}
+	events := os.NewFile(uintptr(fd), "inotify")
+	defer events.Close()
+	go func() {
+		_, _, _ = s.Receive() // until the host hangs up
+		_ = events.SetReadDeadline(time.Unix(1, 0))
+	}()
+	const gitDir = wire.Memory + "/.git/"
+	for buffer := make([]byte, 4096); ; {
+		head, _ := os.ReadFile(gitDir + "HEAD")
+		branch := gitDir + strings.TrimSpace(strings.TrimPrefix(string(head), "ref: "))
+		// Any of these may be missing, or have been replaced since the last turn.
+		for _, dir := range []string{wire.Memory, gitDir, gitDir + "refs", path.Dir(branch)} {
+			_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_CREATE|unix.IN_MOVE|unix.IN_DELETE)
+		}
+		text, _ := os.ReadFile(branch)
+		if commit := strings.TrimSpace(string(text)); commit != known {
+			return commit, nil
+		}
+		if _, err := events.Read(buffer); err != nil {
+			return "", err
+		}
+	}
+}
