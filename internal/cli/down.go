@@ -13,6 +13,7 @@ import (
 
 func newDownCmd(a *app) *cobra.Command {
 	var all bool
+	var leave sandbox.Leave
 	cmd := &cobra.Command{
 		Use:     "down [NAME...]",
 		Short:   "Stop sandboxes; their disks stay",
@@ -33,9 +34,9 @@ func newDownCmd(a *app) *cobra.Command {
 				}
 			}
 			return a.each(targets, false, func(name string) error {
-				wasUp, err := m.Down(cmd.Context(), name)
+				wasUp, err := m.Down(cmd.Context(), name, leave)
 				switch {
-				case err != nil:
+				case err != nil && !errors.Is(err, sandbox.ErrNotPushed):
 				case wasUp:
 					a.ui.Notef("%s is down.", name)
 				case !all:
@@ -47,11 +48,13 @@ func newDownCmd(a *app) *cobra.Command {
 	}
 	a.nameFlag(cmd, -1)
 	cmd.Flags().BoolVar(&all, "all", false, "stop every sandbox")
+	noPushFlag(cmd, &leave.NoPush)
 	return cmd
 }
 
 func newRmCmd(a *app) *cobra.Command {
 	var force bool
+	var leave sandbox.Leave
 	cmd := &cobra.Command{
 		Use:     "rm [NAME...]",
 		Short:   "Delete sandboxes and everything in them",
@@ -66,8 +69,8 @@ func newRmCmd(a *app) *cobra.Command {
 				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
 			}
 			return a.each(targets, force, func(name string) error {
-				removal, err := m.Remove(cmd.Context(), name)
-				if err == nil {
+				removal, err := m.Remove(cmd.Context(), name, leave)
+				if err == nil || errors.Is(err, sandbox.ErrNotPushed) {
 					a.ui.Notef("Removed %s and its disk (%s).", name, ui.Bytes(removal.Freed))
 				}
 				return err
@@ -76,6 +79,8 @@ func newRmCmd(a *app) *cobra.Command {
 	}
 	a.nameFlag(cmd, -1)
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not fail if there is no such sandbox")
+	noPushFlag(cmd, &leave.NoPush)
+	noSaveFlag(cmd, &leave.NoSave)
 	return cmd
 }
 

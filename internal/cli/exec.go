@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"os"
 	"strings"
@@ -90,6 +92,11 @@ func newRunCmd(a *app) *cobra.Command {
 			}
 			err = a.attach(cmd.Context(), m, box.Open, command)
 			a.watch.Lap("run the command")
+			// What was learned before a Ctrl-C counts too, and the command's own failure comes first.
+			if unsaved := box.SaveMemory(context.WithoutCancel(cmd.Context())); unsaved != nil {
+				a.ui.Error(unsaved)
+				err = cmp.Or[error](err, exitError(exitSandbox))
+			}
 			defer a.watch.Lap("remove the sandbox")
 			if err := box.Close(); err != nil {
 				a.ui.Warnf("could not remove the sandbox: %v", err)
@@ -100,6 +107,7 @@ func newRunCmd(a *app) *cobra.Command {
 	}
 	opts.addTo(cmd)
 	opts.up.addTo(a, cmd)
+	noPushFlag(cmd, &opts.up.leave.NoPush)
 	cmd.SetFlagErrorFunc(suggestDash)
 	return cmd
 }

@@ -98,6 +98,7 @@ func newSnapshotCmd(a *app) *cobra.Command {
 			return err
 		})
 	trustFlag(restore, &opts.trust)
+	noSaveFlag(restore, &opts.leave.NoSave)
 	remove := a.tagCommand("rm", "Delete a snapshot", func(cmd *cobra.Command, m *sandbox.Manager, name, tag string) error {
 		removal, err := m.RemoveSnapshot(cmd.Context(), name, tag)
 		if err == nil {

@@ -90,7 +90,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 	if set.Idle > 0 {
 		idle = "suspends after " + (time.Duration(set.Idle) * time.Second).String()
 	}
-	return [][]ui.Cell{
+	return append([][]ui.Cell{
 		row("name", s.Name),
 		state,
 		row("project", cmp.Or(s.Project, "-")),
@@ -104,7 +104,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}
+	}, memoryRows(s.Memory)...)
 }
 
 func stateCell(state sandbox.State) ui.Cell {

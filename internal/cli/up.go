@@ -57,6 +57,8 @@ unless --restart allows a reboot.`,
 type upOptions struct {
 	flags                sandbox.Settings
 	restart, trust, cold bool
+	memory               string
+	leave                sandbox.Leave
 }
 
 // addTo shows the defaults without setting them: only what is given is remembered.
@@ -67,6 +69,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
 	cmd.Flags().Var(sizeValue{&o.flags.Disk}, "disk", "the most that its sparse disk can hold (default "+d.Disk.String()+")")
 	choiceFlag(cmd, &o.flags.Driver, "driver", "the VMM", sandbox.Drivers)
+	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
 	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
 		a.watch = stopwatch.Start()
@@ -92,6 +95,9 @@ func (o *upOptions) resolve(a *app) (sandbox.UpOptions, error) {
 	if err := o.flags.Check(); err != nil {
 		return sandbox.UpOptions{}, usageError{err}
 	}
+	if err := checkMemoryFlag(o.memory); err != nil {
+		return sandbox.UpOptions{}, err
+	}
 	load := func(project string) (config.File, error) { return a.settings(project, o.trust) }
-	return sandbox.UpOptions{Flags: o.flags, Restart: o.restart, Cold: o.cold, Load: load}, nil
+	return sandbox.UpOptions{Flags: o.flags, Restart: o.restart, Cold: o.cold, Memory: o.memory, Leave: o.leave, Load: load}, nil
 }

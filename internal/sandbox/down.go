@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -14,7 +15,7 @@ import (
 )
 
 // Down stops a sandbox and keeps its disk. It reports whether it was running.
-func (m *Manager) Down(ctx context.Context, name string) (bool, error) {
+func (m *Manager) Down(ctx context.Context, name string, leave Leave) (bool, error) {
 	lock, err := m.lockExisting(ctx, name)
 	if err != nil {
 		return false, err
@@ -27,28 +28,36 @@ func (m *Manager) Down(ctx context.Context, name string) (bool, error) {
 		// Its processes get to end as they would have. If they cannot, the disk is whole.
 		if _, err := m.resume(ctx, d, lock); err != nil {
 			m.Report.Warnf("%s cannot be resumed to shut it down (%v); its files are intact", name, err)
-			return true, d.live().dropRAM()
+			if err := d.live().dropRAM(); err != nil {
+				return true, err
+			}
 		}
 	}
-	return state != Stopped, m.stop(ctx, name, stopRequest{})
+	r, _ := d.read() // one that cannot be read must still stop
+	err = m.stopAndSave(ctx, name, stopRequest{}, lock)
+	return state != Stopped, cmp.Or(err, m.pushMemory(ctx, r.Memory, leave))
 }
 
 // Remove stops a sandbox and deletes it.
-func (m *Manager) Remove(ctx context.Context, name string) (store.Removal, error) {
+func (m *Manager) Remove(ctx context.Context, name string, leave Leave) (store.Removal, error) {
 	m.sweep()
 	lock, err := m.lockExisting(ctx, name)
 	if err != nil {
 		return store.Removal{}, err
 	}
 	defer lock.release()
-	if err := m.stop(ctx, name, stopRequest{Discard: true}); err != nil {
+	r, _ := m.dir(name).read()
+	if err := m.stopAndSave(ctx, name, stopRequest{Discard: true, NoSave: leave.NoSave}, lock); err != nil {
 		return store.Removal{}, err
 	}
 	removal, err := m.dir(name).discard()
 	if errors.Is(err, fs.ErrNotExist) {
-		return store.Removal{What: name}, nil // a throwaway removes itself
+		removal, err = store.Removal{What: name}, nil // a throwaway removes itself
 	}
-	return removal, err
+	if err != nil {
+		return removal, err
+	}
+	return removal, m.pushMemory(ctx, r.Memory, leave)
 }
 
 func (m *Manager) lockExisting(ctx context.Context, name string) (nameLock, error) {
@@ -66,11 +75,17 @@ func (m *Manager) lockExisting(ctx context.Context, name string) (nameLock, erro
 
 // stop returns once nothing of the sandbox runs. The caller has its name lock.
 func (m *Manager) stop(ctx context.Context, name string, req stopRequest) error {
+	_, err := m.halt(ctx, name, req)
+	return err
+}
+
+// halt is stop with the supervisor's last words.
+func (m *Manager) halt(ctx context.Context, name string, req stopRequest) (stopReply, error) {
 	d := m.dir(name)
 	var reply stopReply
 	switch state, _ := d.probe(ctx); {
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return reply, context.Cause(ctx)
 	case state == Running:
 		var err error
 		if reply, err = stopService.Call(ctx, d.dial, req); err != nil && ctx.Err() == nil {
@@ -79,13 +94,13 @@ func (m *Manager) stop(ctx context.Context, name string, req stopRequest) error 
 	case state == Unresponsive:
 		reply.Unclean = "its supervisor did not answer"
 		if err := d.killSupervisor(ctx); err != nil {
-			return err
+			return reply, err
 		}
 	}
 	if reply.Unclean != "" && !req.Discard {
 		m.Report.Warnf("%s did not shut down cleanly (%s); what it had not yet written to disk is lost", name, reply.Unclean)
 	}
-	return d.waitGone(ctx)
+	return reply, d.waitGone(ctx)
 }
 
 func (d dir) waitGone(ctx context.Context) error {

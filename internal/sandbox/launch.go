@@ -42,6 +42,8 @@ type launch struct {
 	Timeout time.Duration `json:"timeout"`
 	// Restore is saved RAM to start from: a template's, or the sandbox's own.
 	Restore string `json:"restore"`
+	// NoPush keeps the memory from its remote.
+	NoPush bool `json:"no_push,omitempty"`
 }
 
 var launchService = wire.Service[launch, []stopwatch.Lap]{Name: "launch"}
@@ -53,7 +55,8 @@ func (e bootError) Unwrap() error { return e.error }
 
 // supervisorProcess is a supervisor that this process started.
 type supervisorProcess struct {
-	cmd *exec.Cmd
+	cmd    *exec.Cmd
+	record record
 	// lifeline is its standard input, whose end is the end of a throwaway sandbox.
 	lifeline io.Closer
 }
@@ -80,7 +83,7 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 	defer ours.Close()
 
 	// /proc/self/exe is this very binary even after an upgrade has replaced it.
-	s := &supervisorProcess{cmd: &exec.Cmd{
+	s := &supervisorProcess{record: l.Record, cmd: &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{SupervisorName, string(d)}, Dir: "/",
 		Stderr: log, ExtraFiles: []*os.File{theirs, lock.File, running},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -107,6 +110,7 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 		return nil, err
 	}
 	m.refillReserve()
+	m.checkMemory(ctx, l.Record)
 	return s, nil
 }
 

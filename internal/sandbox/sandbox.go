@@ -21,6 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 )
 
@@ -79,6 +80,8 @@ type record struct {
 	Flags    Settings `json:"flags"`
 	Settings Resolved `json:"settings"`
 	VMM      string   `json:"vmm,omitempty"` // the driver of the last boot
+	// Memory is its vault, if it has one.
+	Memory memory.Place `json:"memory,omitzero"`
 }
 
 func (d dir) read() (record, error) {

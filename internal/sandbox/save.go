@@ -55,6 +55,9 @@ func (s *supervisor) checkpoint(ctx context.Context, to checkpoint) error {
 	if err := machine.CheckRoom(string(live), int64(s.record.Settings.RAM)); err != nil {
 		return err
 	}
+	if s.memory != nil && to == live {
+		s.collectMemory(ctx)
+	}
 	// A guest that is left frozen would lose what it wants to write at shutdown.
 	ctx = context.WithoutCancel(ctx)
 	if err := s.machine.Freeze(ctx); err != nil {

@@ -103,7 +103,7 @@ func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts Up
 		return err
 	}
 	// Until the draft is committed, the state that it replaces must stay whole.
-	if err := m.stop(ctx, name, stopRequest{FlushOnly: true}); err != nil {
+	if err := m.stopAndSave(ctx, name, stopRequest{FlushOnly: true, NoSave: opts.Leave.NoSave}, lock); err != nil {
 		return err
 	}
 	if err := d.replaceLive(ctx); err != nil {

@@ -32,6 +32,8 @@ type Status struct {
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`
+	// Memory is nil if it has no vault.
+	Memory *MemoryStatus `json:"memory,omitempty"`
 
 	// These are set only while it runs.
 	Started       time.Time `json:"started,omitzero"`
@@ -55,6 +57,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		Image: r.Image, VMM: r.VMM, Settings: r.Settings, Dir: string(d),
 		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
+	s.Memory = d.memoryStatus(ctx, r, state)
 	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
 	if state == Running {
 		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/courier"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
@@ -41,11 +42,15 @@ type stopRequest struct {
 	Discard bool `json:"discard"`
 	// FlushOnly does not wait for the guest's processes to end.
 	FlushOnly bool `json:"flush_only"`
+	// NoSave leaves the guest's memory where it is.
+	NoSave bool `json:"no_save,omitempty"`
 }
 
 type stopReply struct {
 	// Unclean, if set, says why the guest's last writes may be lost.
 	Unclean string `json:"unclean,omitempty"`
+	// Memory is the outcome of saving it, if that was tried.
+	Memory *courier.Report `json:"memory,omitempty"`
 }
 
 // supervisor owns one VM, and serves the commands that come for it.
@@ -57,6 +62,7 @@ type supervisor struct {
 	machine  *machine.Machine
 	listener net.Listener
 	activity activity
+	memory   *guestMemory // nil without a vault
 
 	// mu is held for whatever pauses or ends the VM.
 	mu      sync.Mutex
@@ -118,6 +124,11 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	default:
 		s.log.Printf("starting from a template on %s", l.VMM.Name)
 	}
+	if l.Record.hasMemory() {
+		if err := s.dir.live().markUnsaved(); err != nil {
+			return err
+		}
+	}
 	m, err := machine.Boot(ctx, driver, config)
 	if err != nil {
 		s.log.Print(err)
@@ -136,6 +147,10 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 		return err
 	}
 	s.machine = m
+	if l.Record.hasMemory() {
+		s.memory = s.attachMemory(ctx, l)
+		watch.Lap("give the guest its memory")
+	}
 	s.log.Print("ready")
 	return nil
 }
@@ -151,6 +166,9 @@ func (s *supervisor) serve(ctx context.Context) {
 		idle <- seconds
 		return wire.None{}, nil
 	})
+	if s.memory != nil {
+		memoryService.Handle(services, func(*wire.Stream, wire.None) (courier.Report, error) { return s.memory.Report(), nil })
+	}
 	guest := s.activity.count(s.machine.Open)
 	wire.Exec.Relay(services, guest)
 	wire.Put.Relay(services, guest)
@@ -174,6 +192,9 @@ func (s *supervisor) serve(ctx context.Context) {
 	case <-s.machine.Lost():
 	}
 	s.stop(stopRequest{})
+	if s.memory != nil {
+		s.memory.halt() // or it could leave the vault locked
+	}
 	// Let the last replies out, but do not wait for a caller that is not reading.
 	select {
 	case <-served:
@@ -189,6 +210,10 @@ func (s *supervisor) stop(req stopRequest) stopReply {
 		return *s.stopped
 	}
 	s.close()
+	if s.memory != nil && !req.NoSave {
+		s.stopped.Memory = s.saveMemory()
+		req.Discard = req.Discard && s.stopped.Memory.Problem == ""
+	}
 	if req.Discard || s.record.Throwaway {
 		s.machine.Kill()
 		return *s.stopped

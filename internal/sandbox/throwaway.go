@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +16,8 @@ type Throwaway struct {
 	Open       wire.Opener
 	dir        dir
 	supervisor *supervisorProcess
+	manager    *Manager
+	leave      Leave
 }
 
 // Throwaway creates and starts one.
@@ -30,7 +33,20 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 	if err != nil {
 		return nil, err
 	}
-	return &Throwaway{m.dir(name).dial, m.dir(name), supervisor}, nil
+	return &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}, nil
+}
+
+// SaveMemory stops a throwaway that has a memory, and saves and pushes that.
+func (t *Throwaway) SaveMemory(ctx context.Context) error {
+	r := t.supervisor.record
+	if !r.hasMemory() {
+		return nil
+	}
+	reply, err := stopService.Call(ctx, t.dir.dial, stopRequest{})
+	if err != nil {
+		reply.Unclean = "it was stopped, or its supervisor died"
+	}
+	return cmp.Or(t.manager.judgeSave(r.Name, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
 }
 
 // Close returns once the VM, the supervisor and the directory are gone.

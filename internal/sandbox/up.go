@@ -22,6 +22,10 @@ type UpOptions struct {
 	Restart bool
 	// Cold boots the kernel instead of restoring a template.
 	Cold bool
+	// Memory is the folder of the vault, if it is not the project's.
+	Memory string
+	// Leave applies to the end of a throwaway, and to the state that a snapshot replaces.
+	Leave Leave
 	// Load reads a project's settings.
 	Load func(project string) (config.File, error)
 
@@ -99,8 +103,11 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		err := fmt.Errorf("%s has a disk of %v, and a disk's size is fixed", r.Name, r.Settings.Disk)
 		return "", hint.With(err, "make another with `sandbox up NAME --disk %v`, and move files with `sandbox cp`", want.Settings.Disk)
 	}
+	if want.Memory, err = m.findMemory(ctx, r, opts); err != nil {
+		return "", err
+	}
 
-	switch changes := r.changes(want.Settings.Settings); {
+	switch changes := append(r.changes(want.Settings.Settings), r.memoryChange(want.Memory)...); {
 	case state == Stopped:
 		outcome = Started
 	case state == Running && len(changes) == 0:
@@ -120,6 +127,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	}
 	defer s.close()
 	if outcome == Restarted {
+		// Notes that cannot be saved stay on the disk, and the start says what is wrong.
 		if err := m.stop(ctx, r.Name, stopRequest{}); err != nil {
 			return "", err
 		}
@@ -164,6 +172,9 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 	if err != nil {
 		return nil, err
 	}
+	if r.Memory, err = m.findMemory(ctx, r, opts); err != nil {
+		return nil, err
+	}
 	var s *start
 	defer func() { s.close() }()
 	err = m.stage(r, func(staging dir, r record) (record, error) {
@@ -176,6 +187,7 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 		return nil, err
 	}
 	m.Watch.Lap("create the sandbox")
+	s.NoPush = opts.Leave.NoPush
 	supervisor, err := m.start(ctx, s, lock)
 	if err != nil {
 		_, _ = m.dir(r.Name).discard()

@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
 func TestScripts(t *testing.T) {
@@ -37,6 +39,7 @@ func TestScripts(t *testing.T) {
 			"processes":     processesCmd,
 			"private-cache": privateCacheCmd,
 			"serve":         serveCmd,
+			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,
 		},
 	})
@@ -107,6 +110,19 @@ func serveCmd(ts *testscript.TestScript, _ bool, args []string) {
 	server := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs(args[0]))))
 	ts.Defer(server.Close)
 	ts.Setenv(args[1], server.URL)
+}
+
+// s3 serves an empty bucket on loopback, with $REMOTE a prefix in it.
+func s3Cmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, _ []string) {
+		remote := memorytest.FakeS3(t, nil)
+		for name, value := range map[string]string{
+			"REMOTE": remote.URL, "AWS_ENDPOINT_URL": remote.Endpoint, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
+			"AWS_ACCESS_KEY_ID": "made-up-access-key", "AWS_SECRET_ACCESS_KEY": "made-up-secret-key",
+		} {
+			ts.Setenv(name, value)
+		}
+	}
 }
 
 // build-cgo builds sandbox-cgo as `go install` does where there is a C compiler.
