@@ -43,7 +43,7 @@ func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err err
 
 func (a *agent) thaw() error {
 	if !a.halted.Swap(false) {
-		return nil
+		return a.disk.thaw() // which a shutdown freezes alone
 	}
 	defer a.starting.Unlock()
 	return errors.Join(a.disk.thaw(), a.groups.all.set("cgroup.freeze", "0"))
