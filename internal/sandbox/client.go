@@ -27,14 +27,21 @@ const (
 	Unreadable State = "unreadable"
 )
 
-// probePatience is long for a process that only has to say that it is there.
-const probePatience = 5 * time.Second
+const (
+	// probePatience is long for a process that only has to say that it is there.
+	probePatience = 5 * time.Second
+	// killPatience is longer, since a supervisor on a host that is swapping is
+	// not to be killed with its guest's unwritten data.
+	killPatience = 20 * time.Second
+)
 
 // dial connects to the supervisor. It is a wire.Opener.
 func (d dir) dial(ctx context.Context) (net.Conn, error) { return unixsock.Dial(ctx, d.socket()) }
 
-func (d dir) probe(ctx context.Context) (State, process) {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+func (d dir) probe(ctx context.Context) (State, process) { return d.probeFor(ctx, probePatience) }
+
+func (d dir) probeFor(ctx context.Context, patience time.Duration) (State, process) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	switch p, err := statusService.Call(ctx, d.dial, wire.None{}); {
 	case err == nil:

@@ -83,7 +83,7 @@ func (m *Manager) stop(ctx context.Context, name string, req stopRequest) error 
 func (m *Manager) halt(ctx context.Context, name string, req stopRequest) (stopReply, error) {
 	d := m.dir(name)
 	var reply stopReply
-	switch state, _ := d.probe(ctx); {
+	switch state, _ := d.probeFor(ctx, killPatience); {
 	case ctx.Err() != nil:
 		return reply, context.Cause(ctx)
 	case state == Running:
