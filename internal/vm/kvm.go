@@ -46,7 +46,7 @@ func createVM() error {
 	for {
 		fd, err := unix.IoctlRetInt(int(device.Fd()), kvmCreateVM)
 		if err == nil {
-			go unix.Close(fd) //nolint:errcheck // it takes milliseconds that a start need not wait
+			go unix.Close(fd) // it takes milliseconds that a start need not wait
 		}
 		if !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError("create a VM", err)
