@@ -44,7 +44,7 @@ trap '"$sandbox" rm -f; rm -rf "$work"' EXIT
 # With more than one outer CPU, nested restores fail now and then.
 "$sandbox" up --cpus 1 --ram 6G
 "$sandbox" cp "$bin/." :/usr/local/bin
-"$sandbox" cp test/scenarios/testdata :
+tar -c -C test/scenarios --exclude wide testdata | "$sandbox" exec -- tar -x
 
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
 for name in kernel headless disk-256G; do

@@ -71,8 +71,12 @@ type Sources struct {
 // over returns s, with older filling in what s does not set.
 func (s Settings) over(older Settings) Settings {
 	return Settings{
-		cmp.Or(s.Profile, older.Profile), cmp.Or(s.CPUs, older.CPUs), cmp.Or(s.RAM, older.RAM),
-		cmp.Or(s.Disk, older.Disk), cmp.Or(s.Driver, older.Driver), cmp.Or(s.Idle, older.Idle),
+		Profile: cmp.Or(s.Profile, older.Profile),
+		CPUs:    cmp.Or(s.CPUs, older.CPUs),
+		RAM:     cmp.Or(s.RAM, older.RAM),
+		Disk:    cmp.Or(s.Disk, older.Disk),
+		Driver:  cmp.Or(s.Driver, older.Driver),
+		Idle:    cmp.Or(s.Idle, older.Idle),
 	}
 }
 

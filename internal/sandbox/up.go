@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"time"
 
@@ -159,7 +160,7 @@ func (r record) with(opts UpOptions) (record, error) {
 
 // update writes nothing if nothing has changed, so that it works on a full disk.
 func (d dir) update(old, now record) error {
-	if now == old {
+	if reflect.DeepEqual(now, old) {
 		return nil
 	}
 	return durable.WriteJSON(d.record(), now)

@@ -20,9 +20,13 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
+// Scripts in testdata/wide owe nothing to the driver, or need programs that the
+// nested host of test/firecracker.sh lacks, so it is given only the others.
 func TestScripts(t *testing.T) {
+	core, _ := filepath.Glob("testdata/*.txt")
+	wide, _ := filepath.Glob("testdata/wide/*.txt")
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Files: append(core, wide...),
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(env.Vars, environment(env.WorkDir)...)
 			env.Defer(func() {
