@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
@@ -54,16 +55,16 @@ func (b builder) boot(ctx context.Context, layer string, diskSize int64) (*machi
 }
 
 // install runs script on tree and applies the changes that it makes. It calls
-// advance for each package that dpkg sets up.
-func (b builder) install(ctx context.Context, tree *rootfs.Tree, script string, advance func(int64)) error {
+// advance for each package that dpkg sets up, and returns the mirrors of the result.
+func (b builder) install(ctx context.Context, tree *rootfs.Tree, script string, advance func(int64)) (mirrors.Set, error) {
 	layer := filepath.Join(b.scratch, LayerFile)
 	if err := tree.WriteEROFS(ctx, layer); err != nil {
-		return err
+		return nil, err
 	}
 	defer os.Remove(layer)
 	m, err := b.boot(ctx, layer, 1<<20)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer m.Kill()
 	err = readScript(ctx, m, script, func(output io.Reader) error {
@@ -75,10 +76,13 @@ func (b builder) install(ctx context.Context, tree *rootfs.Tree, script string, 
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	const export = "tar --create --format=posix --numeric-owner --xattrs --xattrs-include='*' --blocking-factor=512 -C " + wire.ScratchDir + " ."
-	return readScript(ctx, m, export, tree.Overlay)
+	if err := readScript(ctx, m, export, tree.Overlay); err != nil {
+		return nil, err
+	}
+	return askMirrors(ctx, m)
 }
 
 // readScript runs script while read consumes its output.

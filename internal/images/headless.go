@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/images/debian"
-	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
 )
@@ -73,10 +73,11 @@ func (l *Library) buildHeadless(ctx context.Context, packages []debian.Package, 
 	}
 	advance, finish := l.Progress("Setting up Debian in a builder VM", int64(len(packages)))
 	defer finish()
-	if err := b.install(ctx, tree, headlessScript, advance); err != nil {
+	reported, err := b.install(ctx, tree, headlessScript, advance)
+	if err != nil {
 		return fmt.Errorf("build %s: %w", Headless, err)
 	}
-	return tree.WriteEROFS(ctx, filepath.Join(out, LayerFile))
+	return errors.Join(l.writeMirrors(out, reported), tree.WriteEROFS(ctx, filepath.Join(out, LayerFile)))
 }
 
 func isOmitted(name string) bool {
@@ -85,7 +86,7 @@ func isOmitted(name string) bool {
 
 func (l *Library) configureApt(tree *rootfs.Tree) error {
 	sources := fmt.Sprintf("Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: /usr/share/keyrings/debian-archive-keyring.pgp\n",
-		download.Redact(l.archive.Mirror), debian.Suite)
+		mirrors.ForGuest(l.archive.Mirror), debian.Suite)
 	filters := "path-exclude=" + strings.Join(omittedDirs, "*\npath-exclude=") + "*\npath-include=/usr/share/doc/*/copyright\n"
 	return errors.Join(
 		tree.WriteFile("/etc/apt/sources.list.d/debian.sources", []byte(sources), 0o644),

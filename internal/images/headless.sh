@@ -27,7 +27,11 @@ dpkg --configure --pending
 
 useradd --uid 1000 --create-home --shell /bin/bash agent
 install -d -o agent -g agent /workspace /memory
-echo 'agent ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent
+cat >/etc/sudoers.d/agent <<'END'
+agent ALL=(ALL:ALL) NOPASSWD: ALL
+# The package mirrors and certificates that the host passes on.
+Defaults env_keep += "GO* npm_config_* PIP_* *_CA_BUNDLE NODE_EXTRA_CA_CERTS SSL_CERT_FILE"
+END
 chmod 440 /etc/sudoers.d/agent
 
 rm -f /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/*.log

@@ -36,7 +36,7 @@ var kernelModules = map[string][]string{
 	BootModules: {
 		"virtio_mmio", "virtio_blk", "virtio_balloon",
 		"vsock", "vmw_vsock_virtio_transport_common", "vmw_vsock_virtio_transport",
-		"libcrc32c", "erofs", "overlay",
+		"libcrc32c", "erofs", "overlay", "tun",
 	},
 	KVMModules: {"irqbypass", "kvm", "kvm-amd"},
 }

@@ -1,0 +1,130 @@
+// Package policy decides what a guest may reach. It only decides: it looks up
+// no name and opens no socket.
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Mode is what holds where no rule applies.
+type Mode string
+
+// The modes.
+const (
+	Allowlist Mode = "allowlist" // nothing else
+	Open      Mode = "open"      // the public internet, UDP included
+	None      Mode = "none"      // nothing at all, whatever the rules say
+)
+
+// Modes lists the modes, the default first.
+var Modes = []string{string(Allowlist), string(Open), string(None)}
+
+// Rule allows or denies a pattern. Scripts depend on its JSON.
+type Rule struct {
+	Host Pattern `json:"host"`
+	Deny bool    `json:"deny"`
+	// Source says who wants it.
+	Source string `json:"source,omitempty"`
+}
+
+// Merge returns older followed by newer, with only the last rule for each pattern.
+func Merge(older, newer []Rule) (rules []Rule) {
+	for _, rule := range slices.Concat(older, newer) {
+		rules = append(slices.DeleteFunc(rules, func(r Rule) bool { return r.Host == rule.Host }), rule)
+	}
+	return rules
+}
+
+// Policy is a mode, and rules of which the last that matches wins.
+type Policy struct {
+	Mode  Mode   `json:"mode"`
+	Rules []Rule `json:"rules"`
+}
+
+// Denial is a refusal, with what would lift it.
+type Denial struct {
+	Reason string
+	// Cure is the arguments of the sandbox command that would allow it, if one would.
+	Cure string
+}
+
+func (d Denial) Error() string { return d.Reason }
+
+// match applies the rules to t. An exact match is by its very name, or by a
+// CIDR that is all private: 0.0.0.0/0 does not open the office network.
+func (p Policy) match(t Target) (allowed, exact, denied bool) {
+	for _, rule := range p.Rules {
+		if rule.Host.Matches(t) {
+			isExact := t.Name != "" && rule.Host.Name == t.Name || within(privateRanges, rule.Host.Prefix)
+			allowed, exact, denied = !rule.Deny, !rule.Deny && (exact || isExact), rule.Deny
+		}
+	}
+	return allowed, exact, denied
+}
+
+// Judge says whether t may be looked up and tried. Admit has the last word on each of its addresses.
+func (p Policy) Judge(t Target) error {
+	allowed, _, denied := p.match(t)
+	switch {
+	case p.Mode == None:
+		return Denial{"the network is off", "up --net allowlist --allow " + suggest(t)}
+	case t.Name == "" && isClosed(plain(t.Addr)):
+		return Denial{Reason: "the address is always closed"}
+	case denied:
+		return Denial{"a rule denies it", "net allow " + suggest(t)}
+	case !allowed && (p.Mode != Open || t.Name == HostName):
+		return Denial{"it is not on the allow-list", "net allow " + suggest(t)}
+	}
+	return nil
+}
+
+// JudgeUDP is Judge for datagrams, which name no server that could be checked.
+func (p Policy) JudgeUDP(t Target) error {
+	if p.Mode == Allowlist {
+		return Denial{"UDP needs an open network", "up --net open"}
+	}
+	return p.Judge(t)
+}
+
+// Knows reports whether name is allowed on any port, and so may be looked up.
+func (p Policy) Knows(name string) bool {
+	onPort := func(r Rule) bool { return p.Judge(Target{Name: name, Port: r.Host.Port}) == nil }
+	return onPort(Rule{}) || slices.ContainsFunc(p.Rules, onPort)
+}
+
+// Names reports whether a rule allows t by its exact name.
+func (p Policy) Names(t Target) bool {
+	_, exact, _ := p.match(t)
+	return exact && t.Name != ""
+}
+
+// Admit says whether t, which Judge has allowed, may be dialled at addr. The
+// host's own addresses are in own.
+func (p Policy) Admit(t Target, addr netip.Addr, own []netip.Addr) error {
+	if t.Name == HostName && addr.IsLoopback() {
+		return nil
+	}
+	addr = plain(addr)
+	_, exactAddress, denied := p.match(Target{Addr: addr, Port: t.Port})
+	switch {
+	case addr.IsLoopback() || slices.Contains(own, addr):
+		return Denial{Reason: fmt.Sprintf("%s is the host itself, which a sandbox reaches only as %s", addr, HostName)}
+	case isClosed(addr):
+		return Denial{Reason: fmt.Sprintf("%s is always closed", addr)}
+	case denied:
+		return Denial{fmt.Sprintf("a rule denies %s", addr), "net allow " + addr.String()}
+	case isPrivate(addr) && !exactAddress && !p.Names(t):
+		return Denial{fmt.Sprintf("%s is private, which only an exact rule opens", addr), "net allow " + suggest(t)}
+	}
+	return nil
+}
+
+// suggest returns the pattern that a person would allow for t.
+func suggest(t Target) string {
+	if t.Name != HostName && (t.Port == 80 || t.Port == 443) {
+		return t.Host()
+	}
+	return t.String()
+}

@@ -1,0 +1,39 @@
+package images
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/machine"
+)
+
+// mirrorsFile, in an image's artifact, has the package mirrors that its tools use.
+const mirrorsFile = "mirrors.json"
+
+// Mirrors returns what the image in dir reported when it was built, if anything.
+func Mirrors(dir string) (set mirrors.Set) {
+	if data, err := os.ReadFile(filepath.Join(dir, mirrorsFile)); err == nil {
+		_ = json.Unmarshal(data, &set) // `doctor` reports damage
+	}
+	return set
+}
+
+// askMirrors asks the tools in a builder.
+func askMirrors(ctx context.Context, m *machine.Machine) (set mirrors.Set, err error) {
+	err = readScript(ctx, m, mirrors.Script, func(output io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(output, 64<<10))
+		set = mirrors.Parse(string(text))
+		return err
+	})
+	return set, err
+}
+
+func (l *Library) writeMirrors(out string, set mirrors.Set) error {
+	set[mirrors.Debian] = mirrors.ForGuest(l.archive.Mirror)
+	return durable.WriteJSON(filepath.Join(out, mirrorsFile), set)
+}
