@@ -40,6 +40,7 @@ type agent struct {
 	children *children
 	groups   *cgroups
 	disk     disk
+	network  network
 	hasRoot  bool
 	halted   atomic.Bool // between a freeze and its thaw
 	// starting is held while halted too: a fork into a frozen cgroup would stop
@@ -82,6 +83,7 @@ func run() error {
 	wire.Exec.Handle(services, a.exec)
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
+	a.network.offer(services)
 	if err := offerMemory(services, a.children); err != nil {
 		return err
 	}

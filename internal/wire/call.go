@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/splice"
 )
 
 // Service names a call and fixes the types of its request and reply.
@@ -138,30 +139,11 @@ func (svc Service[Request, Reply]) Relay(m Mux, open Opener) {
 			return err
 		}
 		go func() {
-			relay(conn, s.conn)
+			_ = splice.Copy(conn, s.conn)
 			_ = conn.Close()
 		}()
-		relay(s.conn, conn)
+		_ = splice.Copy(s.conn, conn)
 		return s.conn.Close()
-	}
-}
-
-// relay is io.Copy with a buffer that grows for bulk data.
-func relay(to io.Writer, from io.Reader) {
-	buffer := make([]byte, 4<<10)
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return
-			}
-		}
-		if err != nil {
-			return
-		}
-		if n == len(buffer) && n < MaxPayload {
-			buffer = make([]byte, MaxPayload)
-		}
 	}
 }
 

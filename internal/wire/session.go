@@ -29,7 +29,7 @@ const (
 	Port = 2024
 
 	// MaxStreams and streamWindow bound what a guest can make the host buffer.
-	MaxStreams   = 256
+	MaxStreams   = 512
 	streamWindow = 1 << 20
 )
 
@@ -80,7 +80,7 @@ func muxConfig() *yamux.Config {
 // Open returns a new stream to the guest. It is an Opener.
 func (s *Session) Open(ctx context.Context) (net.Conn, error) {
 	if s.mux.NumStreams() >= MaxStreams {
-		return nil, fmt.Errorf("the sandbox already serves %d commands, which is the limit", MaxStreams)
+		return nil, fmt.Errorf("the sandbox already serves %d commands and connections, which is the limit", MaxStreams)
 	}
 	opened := make(chan *yamux.Stream)
 	go func() {

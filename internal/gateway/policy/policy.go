@@ -46,8 +46,9 @@ type Policy struct {
 // Denial is a refusal, with what would lift it.
 type Denial struct {
 	Reason string
-	// Cure is the arguments of the sandbox command that would allow it, if one would.
-	Cure string
+	// Mode and Allow are the mode and the rule that it would take. With neither, nothing would.
+	Mode  Mode
+	Allow string
 }
 
 func (d Denial) Error() string { return d.Reason }
@@ -69,21 +70,21 @@ func (p Policy) Judge(t Target) error {
 	allowed, _, denied := p.match(t)
 	switch {
 	case p.Mode == None:
-		return Denial{"the network is off", "up --net allowlist --allow " + suggest(t)}
+		return Denial{Reason: "the network is off", Mode: Allowlist, Allow: suggest(t)}
 	case t.Name == "" && isClosed(plain(t.Addr)):
 		return Denial{Reason: "the address is always closed"}
 	case denied:
-		return Denial{"a rule denies it", "net allow " + suggest(t)}
+		return Denial{Reason: "a rule denies it", Allow: suggest(t)}
 	case !allowed && (p.Mode != Open || t.Name == HostName):
-		return Denial{"it is not on the allow-list", "net allow " + suggest(t)}
+		return Denial{Reason: "it is not on the allow-list", Allow: suggest(t)}
 	}
 	return nil
 }
 
 // JudgeUDP is Judge for datagrams, which name no server that could be checked.
 func (p Policy) JudgeUDP(t Target) error {
-	if p.Mode == Allowlist {
-		return Denial{"UDP needs an open network", "up --net open"}
+	if p.Mode != Open {
+		return Denial{Reason: "UDP needs an open network", Mode: Open}
 	}
 	return p.Judge(t)
 }
@@ -114,9 +115,9 @@ func (p Policy) Admit(t Target, addr netip.Addr, own []netip.Addr) error {
 	case isClosed(addr):
 		return Denial{Reason: fmt.Sprintf("%s is always closed", addr)}
 	case denied:
-		return Denial{fmt.Sprintf("a rule denies %s", addr), "net allow " + addr.String()}
+		return Denial{Reason: fmt.Sprintf("a rule denies %s", addr), Allow: addr.String()}
 	case isPrivate(addr) && !exactAddress && !p.Names(t):
-		return Denial{fmt.Sprintf("%s is private, which only an exact rule opens", addr), "net allow " + suggest(t)}
+		return Denial{Reason: fmt.Sprintf("%s is private, which only an exact rule opens", addr), Allow: suggest(t)}
 	}
 	return nil
 }

@@ -1,0 +1,78 @@
+package gateway
+
+import (
+	"cmp"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"time"
+)
+
+// Authority signs the certificates that one sandbox trusts. Its key stays on the host.
+type Authority struct{ tls.Certificate }
+
+// LoadAuthority returns the one in the file at path, or else makes one. A lost
+// one is no harm: the guest is told the present one at every start.
+func LoadAuthority(path string) (*Authority, error) {
+	if pair, err := tls.LoadX509KeyPair(path, path); err == nil && time.Until(pair.Leaf.NotAfter) > year {
+		return &Authority{pair}, nil
+	}
+	pair, err := issue(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "sandbox gateway " + rand.Text()[:8]}, NotAfter: time.Now().Add(10 * year),
+		IsCA: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	}, nil)
+	if err != nil {
+		return nil, err
+	}
+	a := &Authority{pair}
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	_ = os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), a.PEM()...), 0o600)
+	return a, err
+}
+
+const (
+	day  = 24 * time.Hour
+	year = 365 * day
+)
+
+// PEM returns the certificate, without the key.
+func (a *Authority) PEM() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Leaf.Raw}))
+}
+
+// serverConfig answers as host.
+func (a *Authority) serverConfig(host string) *tls.Config {
+	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		template := &x509.Certificate{
+			Subject: pkix.Name{Organization: []string{"sandbox gateway"}}, NotAfter: time.Now().Add(30 * day), DNSNames: []string{host},
+			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		}
+		if ip := net.ParseIP(host); ip != nil {
+			template.DNSNames, template.IPAddresses = nil, []net.IP{ip}
+		}
+		pair, err := issue(template, &a.Certificate)
+		return &pair, err
+	}}
+}
+
+// issue certifies a new key. With no signer, the key signs for itself.
+func issue(template *x509.Certificate, signer *tls.Certificate) (tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	signer = cmp.Or(signer, &tls.Certificate{Leaf: template, PrivateKey: key})
+	template.NotBefore, template.BasicConstraintsValid = time.Now().Add(-day), true
+	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
+}

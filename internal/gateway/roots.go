@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// bundles are where Linux distributions keep the certificates that they trust.
+var bundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
+}
+
+// hostRoots returns the text of the system's bundle and of those that the environment adds.
+func hostRoots() (text []byte) {
+	var files []string
+	for _, bundle := range bundles {
+		if _, err := os.Stat(bundle); err == nil {
+			files = append(files, bundle)
+			break
+		}
+	}
+	for _, dir := range filepath.SplitList(os.Getenv("SSL_CERT_DIR")) {
+		if len(files) == 0 || filepath.Clean(dir) != filepath.Dir(files[0]) {
+			more, _ := filepath.Glob(filepath.Join(dir, "*"))
+			files = append(files, more...)
+		}
+	}
+	if file := os.Getenv("SSL_CERT_FILE"); file != "" && (len(files) == 0 || file != files[0]) {
+		files = append(files, file)
+	}
+	for _, file := range files {
+		data, _ := os.ReadFile(file)
+		text = append(append(text, data...), '\n')
+	}
+	return text
+}
+
+// certificatesOnly leaves out any key that shares a file with a certificate.
+func certificatesOnly(text []byte) string {
+	var out strings.Builder
+	seen := map[string]bool{}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" && !seen[string(block.Bytes)] {
+			seen[string(block.Bytes)] = true
+			_ = pem.Encode(&out, &pem.Block{Type: block.Type, Bytes: block.Bytes})
+		}
+	}
+	return out.String()
+}
+
+// Configure sends a guest req, and has it trust what this host trusts.
+func Configure(ctx context.Context, guest wire.Opener, req wire.NetworkRequest) error {
+	roots := hostRoots()
+	req.RootsDigest = fmt.Sprintf("%x", sha256.Sum256(roots))
+	reply, err := wire.Network.Call(ctx, guest, req)
+	if err == nil && reply.NeedsRoots {
+		req.Roots = certificatesOnly(roots) + "\n"
+		_, err = wire.Network.Call(ctx, guest, req)
+	}
+	return err
+}

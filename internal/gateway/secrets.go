@@ -1,0 +1,175 @@
+package gateway
+
+import (
+	"bufio"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+)
+
+// Secret is a value that a guest may use at some hosts, and never see.
+type Secret struct {
+	Name  string           `json:"name"`
+	Value string           `json:"value"`
+	Hosts []policy.Pattern `json:"hosts"`
+}
+
+// Placeholder returns what a guest has in place of a secret. It is worth nothing
+// outside the sandbox, so it need not be hard to guess, and stays right in a fork.
+func Placeholder(name string) string { return "sandbox-" + name + "-placeholder" }
+
+// Rules returns the rules that let a guest use s.
+func (s Secret) Rules() (rules []policy.Rule) {
+	for _, host := range s.Hosts {
+		rules = append(rules, policy.Rule{Host: withPort(host), Source: "the secret " + s.Name})
+	}
+	return rules
+}
+
+func withPort(host policy.Pattern) policy.Pattern {
+	if host.Port == 0 {
+		host.Port = 443
+	}
+	return host
+}
+
+func (a *Access) secretsFor(t policy.Target) (secrets []Secret) {
+	for _, s := range a.Secrets {
+		if t.Name != "" && slices.ContainsFunc(s.Hosts, func(host policy.Pattern) bool { return withPort(host).Matches(t) }) {
+			secrets = append(secrets, s)
+		}
+	}
+	return secrets
+}
+
+func (f *flow) noteSecrets(names []string) {
+	f.state.Lock()
+	defer f.state.Unlock()
+	f.secrets = slices.Compact(slices.Sorted(slices.Values(append(names, f.secrets...))))
+}
+
+// exchange is the secrets' part in one request and its reply.
+type exchange struct {
+	secrets []Secret
+	masker  masker
+}
+
+// fill puts the values in place of their placeholders, and returns the names of those that it used.
+func (e *exchange) fill(header http.Header) (used []string) {
+	if len(e.secrets) == 0 {
+		return nil
+	}
+	var pairs []string
+	for _, s := range e.secrets {
+		pairs = append(pairs, Placeholder(s.Name), s.Value)
+		e.masker.add(s.Value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	replace := func(text string) string {
+		for _, s := range e.secrets {
+			if strings.Contains(text, Placeholder(s.Name)) {
+				used = append(used, s.Name)
+			}
+		}
+		return replacer.Replace(text)
+	}
+	for name, values := range header {
+		for i, value := range values {
+			values[i] = replace(value)
+			scheme, encoded, _ := strings.Cut(value, " ")
+			if name != "Authorization" || !strings.EqualFold(scheme, "Basic") {
+				continue
+			}
+			if login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil {
+				if filled := replace(string(login)); filled != string(login) {
+					values[i] = scheme + " " + encodeBasic(filled)
+					e.masker.add(strings.TrimRight(encodeBasic(filled), "="))
+				}
+			}
+		}
+	}
+	// The reply must come in a form that can be searched.
+	header.Del("Sec-Websocket-Extensions")
+	if strings.Contains(header.Get("Accept-Encoding"), "gzip") {
+		header.Set("Accept-Encoding", "gzip")
+	} else if header["Accept-Encoding"] != nil {
+		header.Set("Accept-Encoding", "identity")
+	}
+	return used
+}
+
+func encodeBasic(login string) string { return base64.StdEncoding.EncodeToString([]byte(login)) }
+
+// mask hides the values in a reply, as it streams.
+func (e *exchange) mask(reply *http.Response) error {
+	if len(e.secrets) == 0 {
+		return nil
+	}
+	e.masker.maskHeader(reply.Header)
+	body := reply.Body
+	if socket, ok := body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		reply.Body = struct {
+			io.Reader
+			io.WriteCloser
+		}{e.masker.reader(socket, nil), socket}
+		return nil
+	}
+	var plain io.Reader = body
+	decoder := decoders[strings.ToLower(reply.Header.Get("Content-Encoding"))]
+	if decoder != nil && reply.Request.Method != http.MethodHead && reply.StatusCode != http.StatusPartialContent {
+		reply.Header.Del("Content-Encoding")
+		reply.Header.Del("Content-Length")
+		reply.ContentLength = -1
+		plain = lazyReader(sync.OnceValues(func() (io.Reader, error) { return decode(decoder, body) }))
+	}
+	reply.Body = struct {
+		io.Reader
+		io.Closer
+	}{e.masker.reader(plain, func() { e.masker.maskHeader(reply.Trailer) }), body}
+	return nil
+}
+
+// maskError is for the errors that quote what a server sent.
+func (e *exchange) maskError(err error) error {
+	if masked := e.masker.maskString(err.Error()); masked != err.Error() {
+		return errors.New(masked)
+	}
+	return err
+}
+
+var decoders = map[string]func(io.Reader) (io.Reader, error){
+	"gzip":    func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	"deflate": func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
+	"zstd": func(r io.Reader) (io.Reader, error) {
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+	},
+}
+
+func decode(decoder func(io.Reader) (io.Reader, error), body io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReader(body)
+	if _, err := buffered.Peek(1); err != nil {
+		return nil, err // an empty body is in every encoding
+	}
+	return decoder(buffered)
+}
+
+// lazyReader lets a reply's head go out before any of its body has come.
+type lazyReader func() (io.Reader, error)
+
+func (open lazyReader) Read(p []byte) (int, error) {
+	r, err := open()
+	if err != nil {
+		return 0, err
+	}
+	return r.Read(p)
+}

@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// udpLife is how long a flow lasts after its last datagram.
+const udpLife = 30 * time.Second
+
+func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn) {
+	// QUIC would carry placeholders past the gateway. Its clients fall back to TCP.
+	if to.Addr() == wire.GatewayAddr || to.Port() == 443 && len(g.access.Load().secretsFor(g.names.target(to))) > 0 {
+		return nil
+	}
+	f, err := g.begin(ctx, "udp", to)
+	if err != nil {
+		f.refuse(err)
+		f.end()
+		return nil
+	}
+	return func(guest net.Conn) {
+		defer f.end()
+		if guest != nil {
+			f.serveUDP(guest)
+		}
+	}
+}
+
+func (f *flow) serveUDP(guest net.Conn) {
+	defer guest.Close()
+	server, err := f.dialDirect(f.ctx)
+	if err != nil {
+		f.refuse(err)
+		return
+	}
+	idle := time.AfterFunc(udpLife, func() { f.cut(nil) })
+	defer idle.Stop()
+	context.AfterFunc(f.ctx, func() { _, _ = guest.Close(), server.Close() })
+	carry := func(to, from net.Conn, count *atomic.Int64) {
+		defer f.cut(nil)
+		for datagram := make([]byte, wire.MTU); ; {
+			n, err := from.Read(datagram)
+			if err != nil {
+				return
+			}
+			idle.Reset(udpLife)
+			count.Add(int64(n))
+			_, _ = to.Write(datagram[:n])
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { carry(guest, server, &f.received) })
+	carry(server, guest, &f.sent)
+	back.Wait()
+}

@@ -1,0 +1,111 @@
+package guest
+
+import (
+	"errors"
+	"io/fs"
+	"log"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"github.com/sandbox/sandbox/internal/splice"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// network is the guest's end of the gateway. It enforces nothing.
+type network struct {
+	mu          sync.Mutex
+	tun         *tun
+	env         []string
+	credentials net.Listener
+}
+
+func (n *network) offer(services wire.Mux) {
+	wire.Network.Handle(services, n.configure)
+	wire.Packets.Handle(services, func(s *wire.Stream, _ wire.None) (wire.None, error) {
+		n.mu.Lock()
+		t := n.tun
+		n.mu.Unlock()
+		if t == nil {
+			return wire.None{}, errors.New("the network is not configured")
+		}
+		return wire.None{}, t.carry(s)
+	})
+	wire.Connect.Handle(services, connect)
+}
+
+func (n *network) environment() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.env
+}
+
+func (n *network) configure(_ *wire.Stream, req wire.NetworkRequest) (reply wire.NetworkReply, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.tun == nil {
+		if n.tun, err = openTun(); err != nil {
+			return reply, err
+		}
+	}
+	n.env = append(trustEnv(), req.Env...)
+	reply.NeedsRoots, err = trust(req)
+	if req.Credentials && n.credentials == nil {
+		err = errors.Join(err, n.passOnCredentials())
+	}
+	// A full disk must not keep out the user who comes to clean it up.
+	if err := errors.Join(err, useGatewayDNS()); err != nil {
+		log.Print(err)
+	}
+	return reply, nil
+}
+
+func useGatewayDNS() error {
+	const name = "/etc/resolv.conf"
+	if info, err := os.Lstat(name); err == nil && info.Mode().Type() == fs.ModeSymlink {
+		_ = os.Remove(name) // it points to a resolver that the image expects to be running
+	}
+	return rewrite(name, func(string) string { return "nameserver " + wire.GatewayAddr.String() + "\n" })
+}
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+func tcpAddr(addr netip.Addr, port uint16) *net.TCPAddr {
+	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port))
+}
+
+func (n *network) passOnCredentials() error {
+	listener, err := net.ListenTCP("tcp", tcpAddr(loopback, wire.CredentialsPort))
+	if err != nil {
+		return err
+	}
+	n.credentials = listener
+	go func() {
+		for {
+			client, err := listener.AcceptTCP()
+			if err != nil {
+				log.Print(err)
+				return
+			}
+			go func() {
+				defer client.Close()
+				if gateway, err := net.DialTCP("tcp", nil, tcpAddr(wire.GatewayAddr, wire.CredentialsPort)); err == nil {
+					_ = splice.Join(client, gateway)
+				}
+			}()
+		}
+	}()
+	return nil
+}
+
+// connect finds a server whichever of the guest's addresses it listens on.
+func connect(s *wire.Stream, port uint16) (_ wire.None, err error) {
+	for _, addr := range []netip.Addr{loopback, netip.IPv6Loopback(), wire.GuestAddr} {
+		var conn *net.TCPConn
+		if conn, err = net.DialTCP("tcp", nil, tcpAddr(addr, port)); err == nil {
+			return wire.None{}, s.Splice(conn)
+		}
+	}
+	return wire.None{}, err
+}

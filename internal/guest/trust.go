@@ -1,0 +1,91 @@
+package guest
+
+import (
+	"errors"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const (
+	bundleFile = "/etc/ssl/certs/ca-certificates.crt"
+	// What is in localCerts stays in the bundle when update-ca-certificates rebuilds it.
+	localCerts    = "/usr/local/share/ca-certificates/"
+	authorityFile = localCerts + "sandbox.crt"
+	rootsFile     = localCerts + "sandbox-host.crt"
+	rootsDigest   = localCerts + "sandbox-host.digest"
+)
+
+// trustEnv is for the programs that bring a bundle of their own.
+func trustEnv() (env []string) {
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "PIP_CERT"} {
+		env = append(env, name+"="+bundleFile)
+	}
+	return env
+}
+
+// trust adds the host's roots and the gateway's authority to the system's
+// bundle, and reports whether it needs the roots for that.
+func trust(req wire.NetworkRequest) (needsRoots bool, err error) {
+	if digest, _ := os.ReadFile(rootsDigest); string(digest) != req.RootsDigest {
+		if req.Roots == "" {
+			return true, nil
+		}
+		if err := errors.Join(os.MkdirAll(localCerts, 0o755), os.MkdirAll(path.Dir(bundleFile), 0o755), install(rootsFile, req.Roots)); err != nil {
+			return false, err
+		}
+		if err := os.WriteFile(rootsDigest, []byte(req.RootsDigest), 0o644); err != nil {
+			return false, err
+		}
+	}
+	return false, install(authorityFile, req.Authority)
+}
+
+// install makes file hold those of certs that the bundle lacks, and the bundle
+// hold them in place of what file held before.
+func install(file, certs string) error {
+	data, _ := os.ReadFile(bundleFile)
+	before, _ := os.ReadFile(file)
+	bundle := string(data)
+	if string(before) == certs && strings.Contains(bundle, certs) {
+		return nil
+	}
+	for _, cert := range splitCerts(string(before)) {
+		bundle = strings.Replace(bundle, cert, "", 1)
+	}
+	var added string
+	for _, cert := range splitCerts(certs) {
+		if !strings.Contains(bundle, cert) {
+			added += cert
+		}
+	}
+	if bundle != "" && !strings.HasSuffix(bundle, "\n") {
+		bundle += "\n"
+	}
+	// Most starts only add to it, which is far quicker than writing it all.
+	kept := 0
+	if strings.HasPrefix(bundle, string(data)) {
+		kept = len(data)
+	}
+	f, err := os.OpenFile(bundleFile, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteAt([]byte(bundle[kept:]+added), int64(kept)); err == nil && kept == 0 {
+		err = f.Truncate(int64(len(bundle) + len(added)))
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	if added == "" {
+		return os.RemoveAll(file)
+	}
+	return rewrite(file, func(string) string { return added })
+}
+
+func splitCerts(text string) []string {
+	certs := strings.SplitAfter(text, "-----END CERTIFICATE-----\n")
+	return certs[:len(certs)-1]
+}

@@ -1,0 +1,86 @@
+package ports
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// The listeners outlive a suspend: the process that has them waits for a Knock,
+// and gives them to the one that resumes the guest, waiting connections and all.
+
+// descriptors are valid until the listeners are closed.
+func (p *Publisher) descriptors() (ports []Port, fds []int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for port, listener := range p.listeners {
+		if raw, err := listener.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { ports, fds = append(ports, port), append(fds, int(fd)) })
+		}
+	}
+	return ports, fds
+}
+
+// Knock returns a channel that is closed once a connection is waiting.
+func (p *Publisher) Knock() <-chan struct{} {
+	var polled []unix.PollFd
+	_, fds := p.descriptors()
+	for _, fd := range fds {
+		polled = append(polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+	}
+	knocked := make(chan struct{})
+	go func() {
+		defer close(knocked)
+		for {
+			if _, err := unix.Poll(polled, -1); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}()
+	return knocked
+}
+
+// Give sends the listeners to the process that is calling Take, and closes them here.
+func (p *Publisher) Give(to *net.UnixConn) error {
+	ports, fds := p.descriptors()
+	list, err := json.Marshal(ports)
+	if err == nil {
+		_, _, err = to.WriteMsgUnix(list, unix.UnixRights(fds...), nil)
+	}
+	return errors.Join(err, p.Set(nil))
+}
+
+// Take receives listeners into a publisher that has none.
+func (p *Publisher) Take(from *net.UnixConn) error {
+	list, control := make([]byte, 64<<10), make([]byte, unix.CmsgSpace(4*MaxPorts))
+	n, controlSize, _, _, err := from.ReadMsgUnix(list, control)
+	if err != nil {
+		return err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:controlSize])
+	if err != nil || len(messages) == 0 {
+		return err
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	rest, _ := io.ReadAll(from)
+	var ports []Port
+	err = errors.Join(err, json.Unmarshal(append(list[:n], rest...), &ports))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listeners = map[Port]*net.TCPListener{}
+	for i, fd := range fds {
+		file := os.NewFile(uintptr(fd), "listener")
+		if i < len(ports) {
+			listener, _ := net.FileListener(file)
+			if tcp, ok := listener.(*net.TCPListener); ok {
+				p.listeners[ports[i]] = tcp
+			}
+		}
+		_ = file.Close()
+	}
+	return err
+}
