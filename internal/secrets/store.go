@@ -1,0 +1,175 @@
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+const format = 1
+
+// ErrNotFound reports a name that no secret has.
+var ErrNotFound = errors.New("there is no secret")
+
+// Store is the secrets of one SANDBOX_HOME. Any number of processes may use it
+// at once. Only Set, Value and Known reach the keyring, and only for stored values.
+type Store struct{ Home string }
+
+// contents is the whole store. It is one file, so that one rename commits a
+// value together with its hosts and its key, and readers need no lock.
+type contents struct {
+	Version int     `json:"version"`
+	Key     key     `json:"key,omitzero"`
+	Secrets []entry `json:"secrets"` // by name
+}
+
+type entry struct {
+	Secret
+	Sealed []byte `json:"sealed,omitempty"` // the value, as an age file
+}
+
+func (s Store) dir() string  { return filepath.Join(s.Home, "secrets") }
+func (s Store) file() string { return filepath.Join(s.dir(), "secrets.json") }
+
+func (s Store) read() (contents, error) {
+	c, err := durable.ReadJSON[contents](s.file(), format)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return contents{}, nil
+	case err != nil && hint.Of(err) == "":
+		return c, hint.With(err, "repair it, or remove %s and set your secrets again", s.dir())
+	}
+	return c, err
+}
+
+// change applies edit to the store, in turn with other processes.
+func (s Store) change(ctx context.Context, edit func(*contents) error) error {
+	if err := os.MkdirAll(s.dir(), 0o700); err != nil {
+		return err
+	}
+	lock, err := flock.Wait(ctx, filepath.Join(s.dir(), "lock"), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// A killed writer's draft may hold a value that has since been removed.
+	drafts, _ := fs.Glob(os.DirFS(s.dir()), ".*")
+	for _, name := range drafts {
+		_ = os.Remove(filepath.Join(s.dir(), name))
+	}
+	c, err := s.read()
+	if err != nil {
+		return err
+	}
+	if err := edit(&c); err != nil {
+		return err
+	}
+	c.Version = format
+	return durable.WriteJSON(s.file(), c)
+}
+
+// List returns every secret, by name.
+func (s Store) List() ([]Secret, error) {
+	c, err := s.read()
+	list := []Secret{}
+	for _, e := range c.Secrets {
+		list = append(list, e.Secret)
+	}
+	return list, err
+}
+
+// Get returns the secret called name, or ErrNotFound.
+func (s Store) Get(name string) (Secret, error) {
+	c, err := s.read()
+	if err != nil {
+		return Secret{}, err
+	}
+	e, err := c.get(name)
+	return e.Secret, err
+}
+
+// Set adds or replaces a secret, and returns it as it was stored. Only a Stored
+// one takes a value. Without hosts it keeps those that it had; the caller has
+// checked their syntax.
+func (s Store) Set(ctx context.Context, secret Secret, value string) (Secret, error) {
+	err := CheckName(secret.Name)
+	if err == nil {
+		value, err = secret.checkSource(value)
+	}
+	if err != nil {
+		return Secret{}, err
+	}
+	secret.Updated = time.Now().UTC().Truncate(time.Second)
+	err = s.change(ctx, func(c *contents) (err error) {
+		if len(secret.Hosts) == 0 {
+			old, err := c.get(secret.Name)
+			if err != nil {
+				return NeedsHost(secret.Name)
+			}
+			secret.Hosts = old.Hosts
+		}
+		e := entry{Secret: secret}
+		if secret.Source == Stored {
+			if e.Sealed, err = s.seal(ctx, &c.Key, value); err != nil {
+				return err
+			}
+		}
+		c.drop(secret.Name)
+		c.Secrets = append(c.Secrets, e)
+		slices.SortFunc(c.Secrets, func(a, b entry) int { return strings.Compare(a.Name, b.Name) })
+		return nil
+	})
+	return secret, err
+}
+
+// NeedsHost is the error for a new secret without hosts.
+func NeedsHost(name string) error {
+	return hint.With(fmt.Errorf("%s needs a host that it may be sent to", name), "add --host, as in `--host api.github.com`")
+}
+
+// Remove forgets the secret called name, or returns ErrNotFound.
+func (s Store) Remove(name string) error {
+	if _, err := s.Get(name); err != nil {
+		return err
+	}
+	return s.change(context.Background(), func(c *contents) error {
+		c.drop(name)
+		return nil
+	})
+}
+
+func (c *contents) drop(name string) {
+	c.Secrets = slices.DeleteFunc(c.Secrets, func(e entry) bool { return e.Name == name })
+}
+
+// get guesses what the user meant, if there is no such secret.
+func (c *contents) get(name string) (entry, error) {
+	if i := slices.IndexFunc(c.Secrets, func(e entry) bool { return e.Name == name }); i >= 0 {
+		return c.Secrets[i], nil
+	}
+	if err := CheckName(name); err != nil {
+		return entry{}, err
+	}
+	err := fmt.Errorf("%w named %s", ErrNotFound, name)
+	cure := fmt.Sprintf("store it with `sandbox secret set %s --host HOST`", name)
+	distance := func(e entry) int { return levenshtein.ComputeDistance(strings.ToUpper(name), strings.ToUpper(e.Name)) }
+	if len(c.Secrets) > 0 {
+		near := slices.MinFunc(c.Secrets, func(a, b entry) int { return distance(a) - distance(b) })
+		if distance(near) <= min(2, len(name)-1) || strings.HasPrefix(near.Name, name) {
+			return entry{}, hint.With(err, "did you mean %s? If not, %s", near.Name, cure)
+		}
+	}
+	return entry{}, hint.With(err, "%s", cure)
+}
