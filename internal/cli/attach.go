@@ -28,7 +28,11 @@ const (
 // attach runs a command in a guest as if it were our child: with our streams,
 // our signals and our terminal. Its status comes back as an exitError.
 func (a *app) attach(ctx context.Context, m *sandbox.Manager, open wire.Opener, command wire.Command) error {
+	began := time.Now()
 	exit, err := a.runAttached(ctx, open, command)
+	if err == nil {
+		a.reportDenials(ctx, open, began)
+	}
 	if exit.Status != 0 && m.DiskIsFull() {
 		a.ui.Warnf("the host's disk is full, so writes in the sandbox fail; free some space, then run `sandbox down` and `sandbox up`")
 	}

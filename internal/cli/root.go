@@ -34,6 +34,7 @@ func Main(args []string) int {
 const (
 	groupDaily  = "daily"
 	groupState  = "state"
+	groupAccess = "access"
 	groupManage = "manage"
 )
 
@@ -46,11 +47,13 @@ func newRoot(a *app) *cobra.Command {
 	root.AddGroup(
 		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},
 		&cobra.Group{ID: groupState, Title: "Saving and copying sandboxes:"},
+		&cobra.Group{ID: groupAccess, Title: "Network and secrets:"},
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
 	)
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a),
+		newNetCmd(a), newPortCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
 		newTrustCmd(a),

@@ -104,7 +104,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}, memoryRows(s.Memory)...)
+	}, append(networkRows(s), memoryRows(s.Memory)...)...)
 }
 
 func stateCell(state sandbox.State) ui.Cell {

@@ -22,7 +22,8 @@ func newUpCmd(a *app) *cobra.Command {
 A sandbox remembers these flags. If it is running with other settings, up fails
 unless --restart allows a reboot.`,
 		Example: `  sandbox up
-  sandbox up big --cpus 8 --ram 16G`,
+  sandbox up big --cpus 8 --ram 16G
+  sandbox up --allow example.com --secret API_KEY -p 3000`,
 		Args: between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			m, target, err := a.target(args)
@@ -48,7 +49,7 @@ unless --restart allows a reboot.`,
 	}
 	a.nameFlag(cmd, 1)
 	opts.addTo(a, cmd)
-	cmd.Flags().Var(idleValue{&opts.flags.Idle}, "idle", "suspend it after this long with no command or busy process (default never)")
+	cmd.Flags().Var(idleValue{&opts.flags.Idle}, "idle", "suspend it after this long with no command, connection or busy process (default never)")
 	cmd.Flags().BoolVar(&opts.restart, "restart", false, "reboot if a change of settings needs it")
 	return cmd
 }
@@ -59,6 +60,7 @@ type upOptions struct {
 	restart, trust, cold bool
 	memory               string
 	leave                sandbox.Leave
+	network              networkOptions
 }
 
 // addTo shows the defaults without setting them: only what is given is remembered.
@@ -69,6 +71,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
 	cmd.Flags().Var(sizeValue{&o.flags.Disk}, "disk", "the most that its sparse disk can hold (default "+d.Disk.String()+")")
 	choiceFlag(cmd, &o.flags.Driver, "driver", "the VMM", sandbox.Drivers)
+	o.network.addTo(cmd)
 	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
 	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
@@ -91,7 +94,10 @@ func (a *app) reportTimes() {
 	a.ui.Notef("%9.1f ms  in all", total.Seconds()*1000)
 }
 
-func (o *upOptions) resolve(a *app) (sandbox.UpOptions, error) {
+func (o *upOptions) resolve(a *app) (_ sandbox.UpOptions, err error) {
+	if o.flags.Network, err = o.network.resolve(); err != nil {
+		return sandbox.UpOptions{}, err
+	}
 	if err := o.flags.Check(); err != nil {
 		return sandbox.UpOptions{}, usageError{err}
 	}

@@ -27,10 +27,14 @@ import (
 type File struct {
 	Path string `toml:"-"` // "" if the project has no file
 
-	Profile string    `toml:"profile" trust:"free"`
-	CPUs    int       `toml:"cpus" trust:"free"`
-	RAM     SizeValue `toml:"ram" trust:"free"`
-	Memory  Memory    `toml:"memory"`
+	Profile string      `toml:"profile" trust:"free"`
+	CPUs    int         `toml:"cpus" trust:"free"`
+	RAM     SizeValue   `toml:"ram" trust:"free"`
+	Ports   []PortValue `toml:"ports"`
+	Secrets []string    `toml:"secrets"`
+	Network Network     `toml:"network"`
+	AWS     AWS         `toml:"aws"`
+	Memory  Memory      `toml:"memory"`
 }
 
 // Memory is the [memory] table.
@@ -140,7 +144,7 @@ func parse(path string, data []byte) (File, error) {
 	case f.CPUs < 1 && lineOf(data, "cpus") > 0:
 		return f, hint.With(fmt.Errorf("%s:%d: cpus is %d", path, lineOf(data, "cpus"), f.CPUs), "use 1 or more")
 	}
-	return f, nil
+	return f, f.checkNetwork(data)
 }
 
 func sourceLine(data []byte, line int) string {

@@ -56,6 +56,8 @@ func kindOf(key string) string {
 		case !strings.EqualFold(s.key, key):
 		case s.table:
 			return "a table, which starts with the line [" + s.key + "]"
+		case s.value.Kind() == reflect.Slice:
+			return `a list, as in ["one", "two"]`
 		case s.value.CanInt():
 			return "a whole number, without quotes"
 		default:

@@ -32,6 +32,7 @@ func LoadAuthority(path string) (*Authority, error) {
 	}
 	a := &Authority{pair}
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	_ = os.Remove(path) // a fork may share the file
 	_ = os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), a.PEM()...), 0o600)
 	return a, err
 }

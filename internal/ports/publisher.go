@@ -28,7 +28,11 @@ type Published struct {
 	Address netip.Addr `json:"address"`
 	Host    uint16     `json:"host_port"`
 	Guest   uint16     `json:"guest_port"`
+	Asked   Port       `json:"asked"`
 }
+
+// At returns p as published at a port of the host.
+func (p Port) At(host uint16) Published { return Published{p.Host.Addr(), host, p.Guest, p} }
 
 // Publisher holds the listeners of one sandbox. While it is not serving,
 // connections wait in the kernel. The zero value has none.
@@ -87,22 +91,17 @@ func (p *Publisher) set(want []Port) error {
 	return nil
 }
 
-// Open returns the ports that are open, each with what was asked for.
-func (p *Publisher) Open() map[Port]Published {
+// Open returns the ports that are open, in the order of the guest's.
+func (p *Publisher) Open() (open []Published) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	open := map[Port]Published{}
 	for port, listener := range p.listeners {
-		open[port] = Published{port.Host.Addr(), uint16(listener.Addr().(*net.TCPAddr).Port), port.Guest}
+		open = append(open, port.At(uint16(listener.Addr().(*net.TCPAddr).Port)))
 	}
-	return open
-}
-
-// Sorted returns ports in the order of the guest's.
-func Sorted(ports map[Port]Published) []Published {
-	return slices.SortedFunc(maps.Values(ports), func(a, b Published) int {
+	slices.SortFunc(open, func(a, b Published) int {
 		return cmp.Or(cmp.Compare(a.Guest, b.Guest), cmp.Compare(a.Host, b.Host), a.Address.Compare(b.Address))
 	})
+	return open
 }
 
 // Serve passes connections to guest from now on. With nil, they wait.

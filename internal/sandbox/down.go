@@ -26,7 +26,7 @@ func (m *Manager) Down(ctx context.Context, name string, leave Leave) (bool, err
 	state, _ := d.probe(ctx)
 	if state == Suspended {
 		// Its processes get to end as they would have. If they cannot, the disk is whole.
-		if _, err := m.resume(ctx, d, lock); err != nil {
+		if _, err := m.resume(ctx, d, lock, nil); err != nil {
 			m.Report.Warnf("%s cannot be resumed to shut it down (%v); its files are intact", name, err)
 			if err := d.live().dropRAM(); err != nil {
 				return true, err
@@ -100,7 +100,9 @@ func (m *Manager) halt(ctx context.Context, name string, req stopRequest) (stopR
 	if reply.Unclean != "" && !req.Discard {
 		m.Report.Warnf("%s did not shut down cleanly (%s); what it had not yet written to disk is lost", name, reply.Unclean)
 	}
-	return reply, d.waitGone(ctx)
+	err := d.waitGone(ctx)
+	d.dismissDoorman(ctx)
+	return reply, err
 }
 
 func (d dir) waitGone(ctx context.Context) error {

@@ -41,7 +41,8 @@ func (m *Manager) Fork(ctx context.Context, source string, names []string, opts 
 	forks.SetLimit(4)
 	for _, name := range names {
 		fork := r
-		fork.Name, fork.Throwaway = name, false
+		fork.Name, fork.Throwaway, fork.Own = name, false, false
+		fork.Flags.Network.Ports, fork.Settings.Network.Ports = nil, nil
 		forks.Go(func() error { return m.forkOne(ctx, d, fork, opts) })
 	}
 	return forks.Wait()
@@ -71,6 +72,7 @@ func (m *Manager) forkOne(ctx context.Context, source dir, r record, opts UpOpti
 				err = errors.Join(err, pinErr)
 			}
 		}
+		_ = os.Link(source.authority(), staging.authority()) // or it gets a new one
 		return r, errors.Join(err, staging.live().copy(source.draft()))
 	})
 	if err == nil {

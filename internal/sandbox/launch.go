@@ -44,9 +44,19 @@ type launch struct {
 	Restore string `json:"restore"`
 	// NoPush keeps the memory from its remote.
 	NoPush bool `json:"no_push,omitempty"`
+	// Grant is nil for a guest that is to have no network.
+	Grant *grant `json:"grant"`
+	// Cache is for a doorman, which may have to start the sandbox.
+	Cache string `json:"cache"`
 }
 
-var launchService = wire.Service[launch, []stopwatch.Lap]{Name: "launch"}
+type launched struct {
+	Laps []stopwatch.Lap `json:"laps"`
+	// NoPort says which port could not be opened. Nothing else was tried then.
+	NoPort string `json:"no_port,omitempty"`
+}
+
+var launchService = wire.Service[launch, launched]{Name: "launch"}
 
 // bootError is a failure of the VM, rather than of getting a supervisor to try.
 type bootError struct{ error }
@@ -95,8 +105,13 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}
-	laps, err := launchService.Call(ctx, func(context.Context) (net.Conn, error) { return ours, nil }, l)
-	m.Watch.Lap("start the supervisor", laps...)
+	l.Cache = m.Store.Dir
+	reply, err := launchService.Call(ctx, func(context.Context) (net.Conn, error) { return ours, nil }, l)
+	m.Watch.Lap("start the supervisor", reply.Laps...)
+	if reply.NoPort != "" {
+		s.end()
+		return nil, portHint(errors.New(reply.NoPort))
+	}
 	if err != nil {
 		s.end()
 		if errors.Is(err, wire.ErrLost) {

@@ -53,12 +53,16 @@ func (w *logWriter) Write(p []byte) (n int, err error) {
 // Log hands each line of a sandbox's log to line, as the guest wrote it. With
 // follow it goes on until the sandbox stops.
 func (m *Manager) Log(ctx context.Context, name string, follow bool, line func(string)) error {
+	return m.readLog(ctx, name, m.dir(name).log(), follow, line)
+}
+
+func (m *Manager) readLog(ctx context.Context, name, path string, follow bool, line func(string)) error {
 	if !m.exists(name) {
 		return m.notFound(name)
 	}
 	d := m.dir(name)
-	r := &logReader{path: d.log()}
-	r.file, _ = os.Open(d.log() + olderLog)
+	r := &logReader{path: path}
+	r.file, _ = os.Open(path + olderLog)
 	defer func() { _ = r.file.Close() }()
 	r.more = func() bool {
 		if !follow {

@@ -156,7 +156,7 @@ func (m *Manager) revive(ctx context.Context, r record, lock nameLock) error {
 	defer m.Report.Spin("Starting " + r.Name + " to save its memory")()
 	d := m.dir(r.Name)
 	if exists(d.live().ram()) {
-		if resumed, err := m.resume(ctx, d, lock); resumed || err != nil {
+		if resumed, err := m.resume(ctx, d, lock, nil); resumed || err != nil {
 			return err
 		}
 	}

@@ -74,7 +74,8 @@ type record struct {
 	Project   string    `json:"project,omitempty"`
 	Created   time.Time `json:"created"`
 	Throwaway bool      `json:"throwaway,omitempty"`
-	Image     string    `json:"image"` // its description
+	Own       bool      `json:"own,omitempty"` // it is the one that its project means
+	Image     string    `json:"image"`         // its description
 	MachineID string    `json:"machine_id"`
 	// Flags are what `up` was ever told, and Settings what the last boot used.
 	Flags    Settings `json:"flags"`

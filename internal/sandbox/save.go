@@ -30,17 +30,19 @@ func (s *supervisor) save(ctx context.Context, to checkpoint) error {
 }
 
 // suspend first hides the socket, so that from then on commands wait for the
-// name lock and resume. It gives up if confirm then says so.
+// name lock and resume, and connections wait for the doorman. It gives up if confirm then says so.
 func (s *supervisor) suspend(ctx context.Context, confirm func() bool) (err error) {
 	socket, hidden := s.dir.socket(), s.dir.socket()+".hidden"
 	if err := os.Rename(socket, hidden); err != nil {
 		return err
 	}
+	s.network.ports.Serve(nil)
 	if confirm() {
 		if err = s.checkpoint(ctx, s.dir.live()); err == nil {
 			return os.Remove(hidden)
 		}
 	}
+	s.network.ports.Serve(s.activity.count(s.machine.Open))
 	return errors.Join(err, os.Rename(hidden, socket))
 }
 
@@ -75,6 +77,7 @@ func (s *supervisor) checkpoint(ctx context.Context, to checkpoint) error {
 		return errors.Join(err, s.machine.Thaw(ctx))
 	}
 	s.close()
+	s.suspended = true
 	s.machine.Kill()
 	s.log.Print("suspended")
 	return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 )
@@ -42,14 +43,18 @@ type Settings struct {
 	Disk    config.Size `json:"disk_bytes,omitempty"`
 	Driver  string      `json:"driver,omitempty"`
 	// Idle is the seconds of idleness after which it suspends itself, or Never.
-	Idle int `json:"idle_seconds,omitempty"`
+	Idle    int     `json:"idle_seconds,omitempty"`
+	Network Network `json:"network,omitzero"`
 }
 
 // Never is the Idle of a sandbox that stays up.
 const Never = -1
 
 // Defaults are what holds unless something else is asked for.
-var Defaults = Settings{Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never}
+var Defaults = Settings{
+	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never,
+	Network: Network{Mode: policy.Allowlist},
+}
 
 // Resolved is complete settings, and where each came from.
 type Resolved struct {
@@ -66,6 +71,8 @@ type Sources struct {
 	Disk    string `json:"disk"`
 	Driver  string `json:"driver"`
 	Idle    string `json:"idle"`
+	Network string `json:"network"` // of its mode
+	Role    string `json:"aws_role,omitempty"`
 }
 
 // over returns s, with older filling in what s does not set.
@@ -77,6 +84,7 @@ func (s Settings) over(older Settings) Settings {
 		Disk:    cmp.Or(s.Disk, older.Disk),
 		Driver:  cmp.Or(s.Driver, older.Driver),
 		Idle:    cmp.Or(s.Idle, older.Idle),
+		Network: s.Network.over(older.Network),
 	}
 }
 
@@ -88,7 +96,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		Settings
 	}{
 		{"default", Defaults},
-		{config.FileName, Settings{Profile: file.Profile, CPUs: file.CPUs, RAM: file.RAM.Size}},
+		{config.FileName, Settings{Profile: file.Profile, CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file)}},
 		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
 		{"flag", flags},
 	} {
@@ -101,6 +109,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		take(&r.Disk, &r.Sources.Disk, roundUp(layer.Disk), layer.source)
 		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
 		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
+		r.layNetwork(layer.Network, layer.source)
 	}
 	return r, nil
 }
@@ -130,7 +139,7 @@ func (s Settings) Check() error {
 	case s.Disk != 0 && (s.Disk < minDisk || s.Disk > maxDisk):
 		return hint.With(fmt.Errorf("a sandbox cannot have a disk of %v", s.Disk), "give it %v to %v", minDisk, maxDisk)
 	}
-	return nil
+	return s.Network.check()
 }
 
 // changes lists how want differs from the running sandbox r.

@@ -63,10 +63,12 @@ type supervisor struct {
 	listener net.Listener
 	activity activity
 	memory   *guestMemory // nil without a vault
+	network  guestNetwork
 
 	// mu is held for whatever pauses or ends the VM.
-	mu      sync.Mutex
-	stopped *stopReply
+	mu        sync.Mutex
+	stopped   *stopReply
+	suspended bool
 }
 
 // Supervise is the main function of a supervisor, for the sandbox at path.
@@ -80,16 +82,20 @@ func Supervise(path string) int {
 	}
 	s := &supervisor{dir: dir(path), log: log.New(&logWriter{path: dir(path).log()}, "sandbox: ", log.LstdFlags|log.Lmsgprefix)}
 	services := wire.Mux{}
-	launchService.Handle(services, func(_ *wire.Stream, l launch) ([]stopwatch.Lap, error) {
-		if s.record, s.vmm = l.Record, l.VMM; s.record.Throwaway {
+	var cache string
+	launchService.Handle(services, func(_ *wire.Stream, l launch) (launched, error) {
+		if s.record, s.vmm, cache = l.Record, l.VMM, l.Cache; s.record.Throwaway {
 			go func() {
 				_, _ = io.Copy(io.Discard, os.Stdin)
 				cancel()
 			}()
 		}
+		if err := s.openPorts(ctx, l.Grant); err != nil {
+			return launched{NoPort: err.Error()}, nil
+		}
 		watch := stopwatch.Start()
 		err := s.boot(ctx, l, watch)
-		return watch.Laps, err
+		return launched{Laps: watch.Laps}, err
 	})
 	services.Answer(conn)
 	_ = conn.Close()
@@ -99,6 +105,11 @@ func Supervise(path string) int {
 		s.serve(ctx)
 		if s.record.Throwaway {
 			_, _ = s.dir.discard()
+		}
+	}
+	if s.suspended && len(s.network.ports.Open()) > 0 {
+		if err := s.mindPorts(ctx, cache); err != nil {
+			s.log.Print("could not resume: ", err)
 		}
 	}
 	return 0
@@ -134,10 +145,13 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 		s.log.Print(err)
 		return err
 	}
+	attaching, cancel := context.WithTimeout(ctx, l.Timeout)
+	defer cancel()
+	err = s.attachNetwork(attaching, m.Open, l.Grant)
+	watch.Lap("set up the network")
 	// Settings are remembered only once they have worked.
-	old, err := s.dir.read()
 	if err == nil {
-		err = s.dir.update(old, s.record)
+		err = s.remember()
 	}
 	if err == nil {
 		s.listener, err = unixsock.Listen(s.dir.socket())
@@ -155,7 +169,17 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	return nil
 }
 
+func (s *supervisor) remember() error {
+	old, err := s.dir.read()
+	if err != nil {
+		return err
+	}
+	return s.dir.update(old, s.record)
+}
+
 func (s *supervisor) serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	status := process{time.Now().UTC().Truncate(time.Second), os.Getpid(), s.machine.PID()}
 	idle := make(chan int, 1)
 	services := wire.Mux{}
@@ -173,6 +197,8 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Exec.Relay(services, guest)
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
+	s.network.offer(ctx, services)
+	s.network.ports.Serve(guest)
 
 	served := make(chan struct{})
 	go func() {

@@ -45,7 +45,10 @@ func errThrowaway(r record) error {
 // resume starts a suspended sandbox from its RAM, and reports whether it could.
 // If not, the RAM is gone and the disk is as the guest left it. An error means
 // that the RAM may yet be good, and is kept.
-func (m *Manager) resume(ctx context.Context, d dir, lock nameLock) (bool, error) {
+//
+// It gets its network with the change, or none if that is nil: a sandbox that is
+// only resumed to be stopped must not depend on a free port or a secret.
+func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, change *Network) (bool, error) {
 	l := launch{Restore: d.live().ram()}
 	var err error
 	if l.Record, err = d.read(); err != nil {
@@ -53,6 +56,12 @@ func (m *Manager) resume(ctx context.Context, d dir, lock nameLock) (bool, error
 	}
 	if l.Timeout, err = bootTimeout(); err != nil {
 		return false, err
+	}
+	if old := l.Record; change != nil {
+		l.Record = old.withNetwork(*change)
+		if l.Grant, err = m.grantFor(ctx, old, l.Record); err != nil {
+			return false, err
+		}
 	}
 	about, obstacle := d.live().saved()
 	switch {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
@@ -117,6 +118,10 @@ func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifa
 		}
 		c.Restore = checkpoint(base.Dir).ram()
 		err = t.save(ctx, c, out, func(m *machine.Machine) error {
+			// The interface and the host's roots are the same for every sandbox.
+			if err := gateway.Configure(ctx, m.Open, wire.NetworkRequest{}); err != nil {
+				return err
+			}
 			cmd := wire.Command{Args: []string{"sh", "-c", warmUp}}
 			_, err := wire.Run(ctx, m.Open, cmd, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
 			return err

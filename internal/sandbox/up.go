@@ -74,14 +74,15 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		if opts.asIs && t.Named {
 			return "", m.notFound(t.Name)
 		}
-		_, err := m.create(ctx, record{Name: t.Name, Project: t.Project}, opts, lock)
+		own, _ := m.Target("", t.Project)
+		_, err := m.create(ctx, record{Name: t.Name, Project: t.Project, Own: own.Name == t.Name}, opts, lock)
 		return Created, err
 	}
 	m.spendReserve()
 	d, outcome := m.dir(t.Name), Unchanged
 	state, _ := d.probe(ctx)
 	if state == Suspended {
-		resumed, err := m.resume(ctx, d, lock)
+		resumed, err := m.resume(ctx, d, lock, &opts.Flags.Network)
 		if err != nil {
 			return "", err
 		}
@@ -112,7 +113,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	case state == Stopped:
 		outcome = Started
 	case state == Running && len(changes) == 0:
-		return outcome, d.reconfigure(ctx, r, want)
+		return outcome, m.reconfigure(ctx, r, want)
 	case state == Running && !opts.Restart:
 		err := fmt.Errorf("%s is running with %s", r.Name, strings.Join(changes, ", and "))
 		return "", hint.With(err, "add --restart to reboot it, which ends its processes and keeps its files")
@@ -122,11 +123,16 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		outcome = Restarted
 	}
 	// Whatever can fail without a boot does so before anything is stopped.
+	g, err := m.grantFor(ctx, r, want)
+	if err != nil {
+		return "", err
+	}
 	s, err := m.prepare(ctx, want, d, opts.Cold)
 	if err != nil {
 		return "", err
 	}
 	defer s.close()
+	s.Grant = g
 	if outcome == Restarted {
 		// Notes that cannot be saved stay on the disk, and the start says what is wrong.
 		if err := m.stop(ctx, r.Name, stopRequest{}); err != nil {
@@ -138,7 +144,11 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 }
 
 // reconfigure applies to a running sandbox the settings that need no reboot.
-func (d dir) reconfigure(ctx context.Context, old, now record) error {
+func (m *Manager) reconfigure(ctx context.Context, old, now record) error {
+	d := m.dir(now.Name)
+	if err := m.regrant(ctx, old, now); err != nil {
+		return err
+	}
 	if now.Settings.Idle != old.Settings.Idle {
 		if _, err := idleService.Call(ctx, d.dial, now.Settings.Idle); err != nil {
 			return err
@@ -152,6 +162,9 @@ func (r record) with(opts UpOptions) (record, error) {
 	file, err := opts.Load(r.Project)
 	if err != nil {
 		return record{}, err
+	}
+	if !r.Own {
+		file.Ports = nil // only one sandbox can have them
 	}
 	r.Flags = opts.Flags.over(r.Flags)
 	r.Settings, err = resolve(r.Flags, file)
@@ -176,6 +189,10 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 	if r.Memory, err = m.findMemory(ctx, r, opts); err != nil {
 		return nil, err
 	}
+	g, err := m.grantFor(ctx, record{}, r)
+	if err != nil {
+		return nil, err
+	}
 	var s *start
 	defer func() { s.close() }()
 	err = m.stage(r, func(staging dir, r record) (record, error) {
@@ -188,7 +205,7 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 		return nil, err
 	}
 	m.Watch.Lap("create the sandbox")
-	s.NoPush = opts.Leave.NoPush
+	s.NoPush, s.Grant = opts.Leave.NoPush, g
 	supervisor, err := m.start(ctx, s, lock)
 	if err != nil {
 		_, _ = m.dir(r.Name).discard()

@@ -1,0 +1,237 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/ports"
+	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// grant is network settings, with the values that a supervisor lacks for them.
+// They are fetched by the command, which may have a terminal to unlock them
+// with, and reach the supervisor through its socket, never through a file.
+type grant struct {
+	Network Network          `json:"network"`
+	Secrets []gateway.Secret `json:"secrets"`
+	// Mirrors are the host's. Nil keeps those that the supervisor has.
+	Mirrors mirrors.Set `json:"mirrors"`
+}
+
+// grantFor gathers all that a new supervisor needs for r, which was old.
+func (m *Manager) grantFor(ctx context.Context, old, r record) (*grant, error) {
+	old.Settings.Network.Secrets = nil
+	g, err := m.amend(ctx, old, r)
+	if err == nil {
+		g.Mirrors = m.hostMirrors(ctx)
+	}
+	return &g, err
+}
+
+func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
+	return mirrors.OfHost(ctx, m.Store.Scratch("mirrors"))
+}
+
+// amend gathers what r has and old has not.
+func (m *Manager) amend(ctx context.Context, old, r record) (grant, error) {
+	had, g := old.Settings.Network, grant{Network: r.Settings.Network}
+	for _, name := range values(g.Network.Secrets) {
+		if slices.Contains(values(had.Secrets), name) {
+			continue
+		}
+		secret, err := m.fetchSecret(ctx, name)
+		if err != nil && m.exists(r.Name) {
+			err = hint.With(err, "%s; or do without it: `sandbox up %s --no-secret %s`", cmp.Or(hint.Of(err), "repeat the command"), r.Name, name)
+		}
+		if err != nil {
+			return g, err
+		}
+		g.Secrets = append(g.Secrets, secret)
+	}
+	// A role that has worked is not tried again, so that the sandbox starts offline too.
+	if role := g.Network.role(); role != had.role() && role != (secrets.Role{}) {
+		issuer, err := secrets.NewIssuer(ctx, role, r.Name)
+		if err != nil {
+			return g, err
+		}
+		return g, issuer.Prime(ctx)
+	}
+	return g, nil
+}
+
+// describeSecret leaves out the value.
+func (m *Manager) describeSecret(name string) (gateway.Secret, error) {
+	secret := gateway.Secret{Name: name}
+	stored, err := secrets.Store{Home: m.Home}.Get(name)
+	for _, text := range stored.Hosts {
+		host, err := policy.ParsePattern(text)
+		if err != nil {
+			return secret, fmt.Errorf("the secret %s: %w", name, err)
+		}
+		secret.Hosts = append(secret.Hosts, host)
+	}
+	return secret, err
+}
+
+func (m *Manager) fetchSecret(ctx context.Context, name string) (gateway.Secret, error) {
+	secret, err := m.describeSecret(name)
+	if err == nil {
+		secret.Value, err = secrets.Store{Home: m.Home}.Value(ctx, name)
+	}
+	return secret, err
+}
+
+// regrant tells a running sandbox how now's network differs from old's.
+func (m *Manager) regrant(ctx context.Context, old, now record) error {
+	if reflect.DeepEqual(old.Settings.Network, now.Settings.Network) {
+		return nil
+	}
+	g, err := m.amend(ctx, old, now)
+	if err == nil {
+		// Interrupted, it would be in force and not be recorded.
+		_, err = grantService.Call(context.WithoutCancel(ctx), m.dir(now.Name).dial, g)
+	}
+	return err
+}
+
+// ChangeNetwork adds what change returns to a sandbox's flags, and puts it in
+// force. It starts no sandbox that is stopped.
+func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(now Network) (Network, error)) (State, error) {
+	lock, err := m.lockExisting(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer lock.release()
+	d := m.dir(name)
+	old, err := d.read()
+	if err != nil {
+		return "", err
+	}
+	flags, err := change(old.Settings.Network)
+	if err != nil {
+		return "", err
+	}
+	now := old.withNetwork(flags)
+	state, _ := d.probe(ctx)
+	switch {
+	case state == Running || state == Unresponsive:
+		err = m.regrant(ctx, old, now)
+	case state == Suspended && len(flags.Ports) > 0:
+		// Only a supervisor opens ports.
+		var resumed bool
+		if resumed, err = m.resume(ctx, d, lock, &flags); resumed {
+			return Running, nil
+		}
+		state = Stopped
+	}
+	if err != nil {
+		return "", err
+	}
+	return state, d.update(old, now)
+}
+
+// RenewSecret gives the running sandboxes that use a secret its present value,
+// or takes it from them if it has none. It returns their names.
+func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []string, err error) {
+	var users []string
+	for _, sandbox := range m.Names() {
+		if r, _ := m.dir(sandbox).read(); slices.Contains(values(r.Settings.Network.Secrets), name) && m.dir(sandbox).isRunning() {
+			users = append(users, sandbox)
+		}
+	}
+	if len(users) == 0 {
+		return nil, nil
+	}
+	secret, err := m.fetchSecret(ctx, name)
+	if err != nil {
+		secret = gateway.Secret{Name: name}
+	}
+	if errors.Is(err, secrets.ErrNotFound) {
+		err = nil
+	}
+	for _, sandbox := range users {
+		// One that is starting has the old value, and the lock until it can be told.
+		lock, failure := m.lock(ctx, sandbox)
+		if failure == nil {
+			if state, _ := m.dir(sandbox).probe(ctx); state == Running {
+				_, failure = renewService.Call(ctx, m.dir(sandbox).dial, secret)
+				renewed = append(renewed, sandbox)
+			}
+			lock.release()
+		}
+		err = errors.Join(err, failure)
+	}
+	return renewed, err
+}
+
+// NetworkStatus is what is in force, or will be at the next start.
+type NetworkStatus struct {
+	Policy policy.Policy     `json:"policy"`
+	Ports  []ports.Published `json:"ports"`
+}
+
+// NetworkStatus describes a sandbox's network, and never starts it.
+func (m *Manager) NetworkStatus(ctx context.Context, name string) (NetworkStatus, error) {
+	if !m.exists(name) {
+		return NetworkStatus{}, m.notFound(name)
+	}
+	d := m.dir(name)
+	if state, _ := d.probe(ctx); state == Running {
+		return networkService.Call(ctx, d.dial, wire.None{})
+	}
+	r, err := d.read()
+	if err != nil {
+		return NetworkStatus{}, err
+	}
+	g := grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx).Over(images.Mirrors(d.image()))}
+	for _, name := range values(g.Network.Secrets) {
+		secret, _ := m.describeSecret(name) // one that is missing allows nothing
+		g.Secrets = append(g.Secrets, secret)
+	}
+	status := NetworkStatus{Policy: g.policy()}
+	for _, port := range values(g.Network.Ports) {
+		status.Ports = append(status.Ports, port.At(port.Host.Port()))
+	}
+	return status, nil
+}
+
+// policy lets the user's rules overrule those that mirrors and secrets bring.
+func (g grant) policy() policy.Policy {
+	rules := g.Mirrors.Rules()
+	for _, secret := range g.Secrets {
+		rules = append(rules, secret.Rules()...)
+	}
+	return policy.Policy{Mode: cmp.Or(g.Network.Mode, policy.Allowlist), Rules: policy.Merge(rules, g.Network.Rules)}
+}
+
+// Denials returns what the sandbox behind open has been denied since a time.
+func Denials(ctx context.Context, open wire.Opener, since time.Time) []gateway.Entry {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probePatience)
+	defer cancel()
+	entries, _ := denialsService.Call(ctx, open, since) // they are in its log too
+	return entries
+}
+
+func (d dir) netLog() string { return d.file("net.log") }
+
+// NetLog is Log for a sandbox's connections.
+func (m *Manager) NetLog(ctx context.Context, name string, follow bool, entry func(gateway.Entry)) error {
+	return m.readLog(ctx, name, m.dir(name).netLog(), follow, func(line string) {
+		// A kill or a full disk may have cut one short.
+		if e := (gateway.Entry{}); json.Unmarshal([]byte(line), &e) == nil {
+			entry(e)
+		}
+	})
+}
