@@ -56,6 +56,7 @@ func newRoot(a *app) *cobra.Command {
 		newNetCmd(a), newPortCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
+		newSecretCmd(a),
 		newTrustCmd(a),
 		newVersionCmd(a),
 	)

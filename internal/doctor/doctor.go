@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/vm/firecracker"
@@ -52,6 +53,7 @@ func Examine(ctx context.Context, home string, cache store.Store) []Finding {
 	findings := []Finding{
 		kvm(), installedFirecracker(ctx), landlock(),
 		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(),
+		secretsKey(ctx, home),
 	}
 	return append(findings, artifacts(cache)...)
 }
@@ -116,6 +118,15 @@ func mirror() Finding {
 		return failed("mirror", err)
 	}
 	return Finding{"mirror", OK, download.Redact(address), ""}
+}
+
+// secretsKey finds no failure, since sandboxes without secrets work all the same.
+func secretsKey(ctx context.Context, home string) Finding {
+	place, err := secrets.Store{Home: home}.Examine(ctx)
+	if err != nil {
+		return Finding{"secrets", Warning, err.Error(), hint.Of(err)}
+	}
+	return Finding{"secrets", OK, place, ""}
 }
 
 func artifacts(cache store.Store) (findings []Finding) {

@@ -92,7 +92,7 @@ func (s Store) newKey(ctx context.Context) (key, error) {
 }
 
 // identity fetches the private half of k.
-func (s Store) identity(ctx context.Context, k key, mode promptMode) (*age.X25519Identity, error) {
+func (s Store) identity(ctx context.Context, k key, mode access) (*age.X25519Identity, error) {
 	var text string
 	var err error
 	place := s.keyFile()

@@ -29,16 +29,17 @@ var (
 	errSilent    = errors.New("the keyring does not answer")
 )
 
-// promptMode says whether a locked keyring may ask the user for its password.
-type promptMode bool
+// access says how far to go to reach the keyring.
+type access int
 
 const (
-	mayPrompt   promptMode = true
-	neverPrompt promptMode = false
+	asItIs    access = iota
+	mayStart         // have the bus start the service
+	mayPrompt        // and have that ask the user for its password
 )
 
 // keyringGet returns the entry for account, or fs.ErrNotExist.
-func keyringGet(ctx context.Context, account string, mode promptMode) (string, error) {
+func keyringGet(ctx context.Context, account string, mode access) (string, error) {
 	text, err := useKeyring(ctx, mode, func() (string, error) { return keyring.Get(keyringService, account) })
 	if errors.Is(err, keyring.ErrNotFound) {
 		return "", fs.ErrNotExist
@@ -53,8 +54,8 @@ func keyringSet(ctx context.Context, account, text string) error {
 
 // useKeyring guards a call to go-keyring, which by itself would launch a bus
 // where there is none, prompt whenever it is locked, and wait forever.
-func useKeyring(ctx context.Context, mode promptMode, call func() (string, error)) (string, error) {
-	switch err := probeKeyring(ctx, 0); {
+func useKeyring(ctx context.Context, mode access, call func() (string, error)) (string, error) {
+	switch err := probeKeyring(ctx, mode); {
 	case err == nil:
 		return within(ctx, answerTime, call)
 	case errors.Is(err, errLocked) && mode == mayPrompt:
@@ -68,9 +69,12 @@ func useKeyring(ctx context.Context, mode promptMode, call func() (string, error
 	}
 }
 
-// probeKeyring returns nil if there is an unlocked keyring. The bus starts the
-// service on demand, unless flags forbid it.
-func probeKeyring(ctx context.Context, flags dbus.Flags) error {
+// probeKeyring returns nil if there is an unlocked keyring.
+func probeKeyring(ctx context.Context, mode access) error {
+	var flags dbus.Flags
+	if mode == asItIs {
+		flags = dbus.FlagNoAutoStart
+	}
 	address, err := sessionBus()
 	if err != nil {
 		return err

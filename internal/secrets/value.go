@@ -68,7 +68,7 @@ func (s Store) Known(ctx context.Context) (map[string]string, error) {
 	if len(stored) == 0 {
 		return values, nil
 	}
-	identity, err := s.identity(ctx, c.Key, neverPrompt)
+	identity, err := s.identity(ctx, c.Key, mayStart)
 	if err != nil {
 		return values, err
 	}

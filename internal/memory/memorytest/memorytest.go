@@ -18,7 +18,8 @@ const (
 	secretKey = "test-secret-key"
 )
 
-// Run is m.Run with a new home, and none of the user's AWS or git settings.
+// Run is m.Run with a new home, and none of the user's AWS or git settings,
+// nor their keyring.
 func Run(m *testing.M) int {
 	home, err := os.MkdirTemp("", "memorytest")
 	if err != nil {
@@ -27,7 +28,7 @@ func Run(m *testing.M) int {
 	path, ci, temp := os.Getenv("PATH"), os.Getenv("CI"), os.TempDir()
 	os.Clearenv()
 	for name, value := range map[string]string{
-		"PATH": path, "CI": ci, "TMPDIR": temp, "HOME": home, "LANG": "C.UTF-8",
+		"PATH": path, "CI": ci, "TMPDIR": temp, "HOME": home, "LANG": "C.UTF-8", "SANDBOX_KEYRING": "off",
 		"AWS_ACCESS_KEY_ID": accessKey, "AWS_SECRET_ACCESS_KEY": secretKey,
 		"AWS_REGION": "us-east-1", "AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
 		"GIT_CONFIG_NOSYSTEM": "1", "GIT_AUTHOR_NAME": "test", "GIT_AUTHOR_EMAIL": "test@example.com",
@@ -51,7 +52,7 @@ func Need(t testing.TB, programs ...string) {
 		case os.Getenv("CI") == "true":
 			t.Fatalf("%s is not on PATH, and CI skips nothing", program)
 		default:
-			t.Skipf("%s is not on PATH; `. .ci/memory` installs it", program)
+			t.Skipf("%s is not on PATH; the scripts that .ci/run sources install it", program)
 		}
 	}
 }
