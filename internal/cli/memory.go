@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -38,9 +39,14 @@ func newMemoryCmd(a *app) *cobra.Command {
 }
 
 func (m *memoryCmd) place() (memory.Place, error) {
-	return memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
+	place, err := memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
 		return m.settings(project, m.trust)
 	})
+	// The memory works without a home, and then there are no secrets.
+	if home, err := config.Home(); err == nil {
+		place = sandbox.Guarded(place, home, m.ui.Warnf)
+	}
+	return place, err
 }
 
 // withVault opens the vault for the length of call.

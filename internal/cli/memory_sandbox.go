@@ -52,6 +52,12 @@ func memoryRows(m *sandbox.MemoryStatus) (rows [][]ui.Cell) {
 	if len(m.Refused) > 0 {
 		add("refused", ui.Cell{Text: strings.Join(m.Refused, ", "), Tone: ui.Caution})
 	}
+	if len(m.Masked) > 0 {
+		add("masked", ui.Cell{Text: strings.Join(m.Masked, ", "), Tone: ui.Caution})
+	}
+	if m.Unchecked != "" {
+		add("unchecked", ui.Cell{Text: m.Unchecked, Tone: ui.Caution})
+	}
 	if m.Problem != "" {
 		add("problem", ui.Cell{Text: m.Problem, Tone: ui.Bad})
 	}

@@ -38,6 +38,9 @@ type Courier struct {
 	Log   *log.Logger
 	// NoPush keeps the vault's commits from the remote.
 	NoPush bool
+	// Secrets, if set, gives values by name to keep out of the vault, besides those
+	// of the place's guard. It is called from several goroutines.
+	Secrets func() map[string]string
 
 	// exchanging guards what the last exchange left behind.
 	exchanging sync.Mutex
@@ -57,6 +60,11 @@ type Report struct {
 	Held bool `json:"held,omitempty"`
 	// Refused is the first of the guest's files that the vault would not take.
 	Refused []string `json:"refused,omitempty"`
+	// Masked is the first of the secrets that were taken out of the guest's
+	// commits, as "NAME in PATH:LINE".
+	Masked []string `json:"masked,omitempty"`
+	// Unchecked says why a commit since the start was not checked for every secret.
+	Unchecked string `json:"unchecked,omitempty"`
 }
 
 // Report says how things stand.
@@ -90,31 +98,46 @@ func (c *Courier) exchange(ctx context.Context, scope wire.CollectScope) error {
 			c.Log.Printf("memory: %q", now.Problem)
 		}
 	}
-	refused := slices.Clone(c.report.Refused)
-	for _, path := range now.Refused {
-		if path = fmt.Sprintf("%.200s", path); len(refused) < mostPaths && !slices.Contains(refused, path) {
-			refused = append(refused, path)
-			c.Log.Printf("memory: refused %q", path)
-		}
-	}
+	now.Refused = c.extend(c.report.Refused, now.Refused, "refused")
+	now.Masked = c.extend(c.report.Masked, now.Masked, "masked")
+	now.Unchecked = c.report.Unchecked
 	c.report = now
-	c.report.Refused = refused
 	return err
 }
 
-// carry delivers nothing to a guest that is being saved, since it is about to stop.
+// extend adds to a list of the report, and logs, what is new and has room.
+func (c *Courier) extend(list, more []string, verb string) []string {
+	list = slices.Clone(list)
+	for _, item := range more {
+		if item = fmt.Sprintf("%.200s", item); len(list) < mostPaths && !slices.Contains(list, item) {
+			list = append(list, item)
+			c.Log.Printf("memory: %s %q", verb, item)
+		}
+	}
+	return list
+}
+
+// carry delivers no news to a guest that is being saved, since it is about to stop.
 func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, error) {
 	c.vault = c.head(ctx)
 	if _, err := wire.AttachMemory.Call(ctx, c.Guest, wire.None{}); err != nil {
 		return Report{}, err
 	}
-	v, err := memory.Open(ctx, c.Place)
+	v, err := memory.Open(ctx, c.guarded())
 	if err != nil {
 		return Report{}, err
 	}
 	defer v.Close()
 	got, err := c.collect(ctx, v, scope)
-	report := Report{Refused: got.Refused}
+	report := Report{Masked: got.Masked}
+	for _, path := range got.Refused {
+		report.Refused = append(report.Refused, v.Mask(ctx, path))
+	}
+	if err == nil && scope == wire.Edits && len(got.Masked) > 0 {
+		// Or the next start would offer the originals again, perhaps to a host that
+		// cannot read its secrets just then. The notes are saved either way.
+		_, _ = c.deliver(ctx, v, got, got.Commit)
+	}
 	if err != nil || scope != wire.Commits {
 		return report, err
 	}

@@ -37,14 +37,14 @@ func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if !c.NoPush {
-		if pushed, err := Push(ctx, c.Place); pushed || err != nil {
+		if pushed, err := c.Push(ctx); pushed || err != nil {
 			return err // a push pulls too
 		}
 	}
 	if !pull {
 		return nil
 	}
-	v, err := memory.Open(ctx, c.Place)
+	v, err := memory.Open(ctx, c.guarded())
 	if err != nil {
 		return err
 	}
@@ -54,6 +54,9 @@ func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
 	}
 	return nil
 }
+
+// Push is the function Push for the courier's vault.
+func (c *Courier) Push(ctx context.Context) (bool, error) { return Push(ctx, c.guarded()) }
 
 // Push pushes the vault if it has commits that wait, and reports whether it did.
 func Push(ctx context.Context, place memory.Place) (bool, error) {

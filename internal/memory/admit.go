@@ -12,16 +12,18 @@ import (
 
 // Admitted is what a vault took of a history that it does not trust.
 type Admitted struct {
-	// Commit stands for that history's tip, and is the tip if nothing was refused.
+	// Commit stands for that history's tip, and is the tip if nothing was changed.
 	Commit  git.ID
 	Refused []string // paths, sorted
+	Masked  []string // the secrets that were taken out, as "NAME in PATH:LINE", sorted
 }
 
 // Admit is [Vault.Merge] for commits that may try to plant what the host would
 // follow or run: links, submodules, and files in dot-directories, where editors
 // keep their plugins. Such commits are copied without those changes, so that the
-// notes in and after them still arrive. The copies depend on nothing but the
-// originals, so admitting a history twice adds it once.
+// notes in and after them still arrive. A secret is replaced by its name. The
+// copies depend on nothing but the originals and the secrets, so admitting a
+// history twice adds it once.
 func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Admitted, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
@@ -32,6 +34,9 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 		return Admitted{}, err
 	}
 	f := filter{batch: batch, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
+	if len(history.Ahead) > 0 {
+		f.mask = masker{v.sieve(ctx), batch, map[git.ID]maskedBlob{}, map[string]bool{}}
+	}
 	for _, c := range history.Ahead {
 		if err := context.Cause(ctx); err != nil {
 			return Admitted{}, err
@@ -40,9 +45,20 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 			return Admitted{}, err
 		}
 	}
-	result := Admitted{Commit: f.lookUp(theirs).commit, Refused: slices.Sorted(maps.Keys(f.refused))}
+	result := Admitted{f.lookUp(theirs).commit, slices.Sorted(maps.Keys(f.refused)), slices.Sorted(maps.Keys(f.mask.found))}
+	if result.Commit != theirs {
+		// The originals would lie in .git unreachable, secrets and all.
+		if err := batch.Retain(result.Commit); err != nil {
+			return Admitted{}, err
+		}
+	}
 	_, err = v.Merge(ctx, batch, result.Commit, message)
 	return result, err
+}
+
+// isRefused reports whether a change could plant something.
+func isRefused(c git.Change) bool {
+	return inDotDirectory(c.Path) || !c.New.IsZero() && !c.New.IsFile()
 }
 
 func inDotDirectory(file string) bool {
@@ -55,6 +71,7 @@ type filter struct {
 	batch   *git.Batch
 	seen    map[git.ID]filtered
 	refused map[string]bool
+	mask    masker
 }
 
 type filtered struct {
@@ -87,16 +104,20 @@ func (f filter) apply(original git.Commit) (filtered, error) {
 	if err != nil {
 		return filtered{}, err
 	}
-	undo := map[string]git.Entry{}
+	edits := map[string]git.Entry{}
 	for _, change := range changes {
-		if inDotDirectory(change.Path) || !change.New.IsZero() && !change.New.IsFile() {
-			undo[change.Path], f.refused[change.Path] = change.Old, true
+		if isRefused(change) {
+			edits[change.Path], f.refused[change.Path] = change.Old, true
+		} else if change.New.IsFile() {
+			if err := f.mask.file(change, edits); err != nil {
+				return filtered{}, err
+			}
 		}
 	}
-	if len(undo) == 0 && slices.Equal(c.Parents, original.Parents) {
+	if masked := f.mask.commit(&c); !masked && len(edits) == 0 && slices.Equal(c.Parents, original.Parents) {
 		return filtered{c.ID, trusted}, nil
 	}
-	if c.Tree, err = f.batch.EditTree(c.Tree, undo); err != nil {
+	if c.Tree, err = f.batch.EditTree(c.Tree, edits); err != nil {
 		return filtered{}, err
 	}
 	if len(c.Parents) == 1 {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
@@ -22,11 +23,11 @@ import (
 
 // apply makes edits as a commit and then checks that out, so a kill leaves all
 // of them or none. Pending edits must have been committed.
-func apply(repo *git.Repo, t *git.Txn, edits notes.Edits, message string) error {
+func (v *Vault) apply(ctx context.Context, t *git.Txn, edits notes.Edits, message string) error {
 	if len(edits.Moves)+len(edits.Writes) == 0 {
 		return nil
 	}
-	batch := repo.NewBatch()
+	batch := v.Repo.NewBatch()
 	defer batch.Discard()
 	entries := map[string]git.Entry{}
 	for from, to := range edits.Moves {
@@ -37,7 +38,7 @@ func apply(repo *git.Repo, t *git.Txn, edits notes.Edits, message string) error 
 	}
 	for p, data := range edits.Writes {
 		e := cmp.Or(entries[p], t.Entry(p))
-		if e.IsZero() && exists(filepath.Join(repo.Dir, p)) {
+		if e.IsZero() && exists(filepath.Join(v.Dir, p)) {
 			continue // ignored, and a mended link is no reason to publish it
 		}
 		id, err := batch.PutBlob(data)
@@ -48,6 +49,13 @@ func apply(repo *git.Repo, t *git.Txn, edits notes.Edits, message string) error 
 	}
 	head, err := batch.CommitEdits(t.Head, entries, message)
 	if err != nil {
+		return err
+	}
+	changes, err := batch.DiffCommits(t.Head, head)
+	if err != nil {
+		return err
+	}
+	if err := v.sieve(ctx).check(batch.Objects, changes, message); err != nil {
 		return err
 	}
 	if err := batch.Keep(); err != nil {
@@ -61,7 +69,7 @@ func apply(repo *git.Repo, t *git.Txn, edits notes.Edits, message string) error 
 func (v *Vault) Note(ctx context.Context, event string, now time.Time) (notes.Place, error) {
 	place := notes.Place{Path: notes.EventPath(now), Text: event}
 	err := v.Repo.Update(ctx, func(t *git.Txn) error {
-		if _, err := commit(ctx, t, ""); err != nil {
+		if _, err := v.commit(ctx, t, ""); err != nil {
 			return err
 		}
 		var old []byte
@@ -75,10 +83,22 @@ func (v *Vault) Note(ctx context.Context, event string, now time.Time) (notes.Pl
 		}
 		var data []byte
 		data, place.Line = notes.AddEvent(old, now, event)
-		subject, _, _ := strings.Cut(strings.TrimSpace(event), "\n")
-		return apply(v.Repo, t, notes.Edits{Writes: map[string][]byte{place.Path: data}}, fmt.Sprintf("Note: %.66s", subject))
+		return v.apply(ctx, t, notes.Edits{Writes: map[string][]byte{place.Path: data}}, noteSubject(event))
 	})
 	return place, err
+}
+
+// noteSubject cuts between words, since most of a secret would pass for none.
+func noteSubject(event string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(event), "\n")
+	subject := "Note:"
+	for word := range strings.FieldsSeq(line) {
+		if utf8.RuneCountInString(subject+" "+word) > 72 {
+			return subject + " …"
+		}
+		subject += " " + word
+	}
+	return subject
 }
 
 // Moved is the result of Move.
@@ -91,7 +111,7 @@ type Moved struct {
 // Move renames a note as [notes.Index.Move] plans it, in a commit of its own.
 func (v *Vault) Move(ctx context.Context, name, destination string) (moved Moved, err error) {
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
-		if _, err := commit(ctx, t, ""); err != nil {
+		if _, err := v.commit(ctx, t, ""); err != nil {
 			return err
 		}
 		index, err := notes.Load(v.Dir)
@@ -103,7 +123,7 @@ func (v *Vault) Move(ctx context.Context, name, destination string) (moved Moved
 			return err
 		}
 		moved = Moved{from, to, edits.Links}
-		return apply(v.Repo, t, edits, "Move "+from+" to "+to)
+		return v.apply(ctx, t, edits, "Move "+from+" to "+to)
 	})
 	return moved, err
 }
@@ -152,14 +172,14 @@ func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result Rolle
 		return result, err
 	}
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
-		if _, err := commit(ctx, t, ""); err != nil {
+		if _, err := v.commit(ctx, t, ""); err != nil {
 			return err
 		}
 		edits, err := plan()
 		if err != nil {
 			return err
 		}
-		return apply(v.Repo, t, edits, "Roll up the timeline")
+		return v.apply(ctx, t, edits, "Roll up the timeline")
 	})
 	return result, err
 }

@@ -47,7 +47,8 @@ func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 // Follow moves from the commit sent to tip, the head of a vault that has admitted
 // it, and reports whether it did. It commits nothing and overwrites no edit: it
 // stays put if there is a newer commit, or if tip changes a note that is being
-// edited. Files that were refused stay, uncommitted.
+// edited. Files that were refused stay, uncommitted, and those that were masked
+// take their masked form.
 func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved bool, err error) {
 	// Outside the transaction, which makes git fail while it lasts. An edit that
 	// begins after this is kept as a conflict copy.
@@ -55,7 +56,13 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	if err != nil {
 		return false, err
 	}
-	arriving, err := v.Repo.DiffCommits(admitted, tip)
+	batch := v.Repo.NewBatch()
+	defer batch.Discard()
+	base, err := unmasked(batch, sent, admitted)
+	if err != nil {
+		return false, err
+	}
+	arriving, err := batch.DiffCommits(base, tip)
 	if err != nil {
 		return false, err
 	}
@@ -69,11 +76,30 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 		if moved = t.Head == sent; !moved {
 			return nil
 		}
-		if err := t.Reset(admitted); err != nil {
+		if err := batch.Keep(); err != nil {
+			return err
+		}
+		if err := t.Reset(base); err != nil {
 			return err
 		}
 		_, err := t.Checkout(tip)
 		return err
 	})
 	return moved, err
+}
+
+// unmasked returns admitted with the files that were masked as they were sent.
+// A checkout that starts from it replaces them, and not those that were refused.
+func unmasked(batch *git.Batch, sent, admitted git.ID) (git.ID, error) {
+	changes, err := batch.DiffCommits(admitted, sent)
+	edits := map[string]git.Entry{}
+	for _, c := range changes {
+		if !isRefused(c) {
+			edits[c.Path] = c.New
+		}
+	}
+	if err != nil || len(edits) == 0 {
+		return admitted, err
+	}
+	return batch.CommitEdits(admitted, edits, "Keep the notes as they were written")
 }

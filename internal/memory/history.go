@@ -41,16 +41,21 @@ type Committed struct {
 }
 
 // Commit records every pending edit. Without a message it names the notes.
+// Like all that commits, it fails with [ErrSecret] rather than record one.
 func (v *Vault) Commit(ctx context.Context, message string) (result Committed, err error) {
 	err = v.Repo.Update(ctx, func(t *git.Txn) (err error) {
-		result, err = commit(ctx, t, message)
+		result, err = v.commit(ctx, t, message)
 		return err
 	})
 	return result, err
 }
 
-func commit(ctx context.Context, t *git.Txn, message string) (Committed, error) {
-	status, err := t.Commit(ctx, func(changes []git.Change) string { return cmp.Or(strings.TrimSpace(message), describe(changes)) })
+func (v *Vault) commit(ctx context.Context, t *git.Txn, message string) (Committed, error) {
+	status, err := t.Commit(ctx, func(objects git.Objects, changes []git.Change) (string, error) {
+		// Masked, since it may name a file that is deleted for holding a secret in its name.
+		message := cmp.Or(strings.TrimSpace(message), v.Mask(ctx, describe(changes)))
+		return message, v.sieve(ctx).check(objects, changes, message)
+	})
 	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...)}, err
 }
 

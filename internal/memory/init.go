@@ -48,13 +48,16 @@ func Init(ctx context.Context, place Place, remote string) (Initialized, error) 
 	}
 	defer repo.Close()
 	if !result.Existed {
+		v := &Vault{Place: place, Repo: repo}
 		err = repo.Update(ctx, func(t *git.Txn) error {
-			status, err := t.Commit(ctx, func([]git.Change) string { return "Adopt these notes" })
+			status, err := t.Commit(ctx, func(objects git.Objects, changes []git.Change) (string, error) {
+				return "Adopt these notes", v.sieve(ctx).check(objects, changes, "")
+			})
 			if err != nil {
 				return err
 			}
 			result.Adopted = len(status.Paths())
-			return scaffold(repo, t, status.Paths())
+			return v.scaffold(ctx, t, status.Paths())
 		})
 	}
 	if err != nil {
@@ -85,9 +88,9 @@ func makeRepo(dir string) error {
 }
 
 // scaffold commits what a vault with the given files lacks.
-func scaffold(repo *git.Repo, t *git.Txn, files []string) error {
+func (v *Vault) scaffold(ctx context.Context, t *git.Txn, files []string) error {
 	writes := map[string][]byte{}
-	if !exists(filepath.Join(repo.Dir, notes.ReadmePath)) && !slices.ContainsFunc(files, func(p string) bool { return strings.EqualFold(p, notes.ReadmePath) }) {
+	if !exists(filepath.Join(v.Dir, notes.ReadmePath)) && !slices.ContainsFunc(files, func(p string) bool { return strings.EqualFold(p, notes.ReadmePath) }) {
 		writes[notes.ReadmePath] = []byte(notes.Readme)
 	}
 	if len(files) == 0 {
@@ -95,7 +98,7 @@ func scaffold(repo *git.Repo, t *git.Txn, files []string) error {
 			writes[folder+"/.gitkeep"] = nil // git has no empty folders
 		}
 	}
-	return apply(repo, t, notes.Edits{Writes: writes}, "Start the memory")
+	return v.apply(ctx, t, notes.Edits{Writes: writes}, "Start the memory")
 }
 
 // hideFromProject keeps the vault in dir out of the git repository around it,

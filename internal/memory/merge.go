@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -40,7 +41,9 @@ func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 	}
 	var result Merged
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
-		if _, err := commit(ctx, t, ""); err != nil {
+		// Edits that hold a secret stay pending, which a checkout respects. They must
+		// not cost a sandbox that is ending its notes.
+		if _, err := v.commit(ctx, t, ""); err != nil && !errors.Is(err, ErrSecret) {
 			return err
 		}
 		if !t.Head.IsZero() {

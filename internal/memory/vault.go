@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type Place struct {
 	Dir    string        `json:"dir"`              // absolute
 	Remote string        `json:"remote,omitempty"` // beats the one that the vault remembers
 	S3     store.Options `json:"s3,omitzero"`
+	Guard  *Guard        `json:"-"` // may be nil
 }
 
 // Vault is an open vault. Any number of goroutines and processes may use one
@@ -35,6 +37,9 @@ type Place struct {
 type Vault struct {
 	Place
 	Repo *git.Repo
+
+	asked   sync.Once
+	secrets sieve
 }
 
 // ErrNoVault reports a folder that neither Init nor Pull has marked.
@@ -56,7 +61,7 @@ func Open(ctx context.Context, place Place) (*Vault, error) {
 		repo.Close()
 		return nil, err
 	}
-	return &Vault{place, repo}, nil
+	return &Vault{Place: place, Repo: repo}, nil
 }
 
 // Close releases the vault's files.

@@ -61,7 +61,7 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 		return place, hint.With(err, "make another with `sandbox up NAME --memory %s`", place.Dir)
 	case memory.IsVault(place.Dir) || place.Remote != "":
 		defer m.Watch.Lap("pull the memory")
-		return place, m.pullMemory(ctx, place)
+		return place, m.pullMemory(ctx, m.guarded(place))
 	case dir == "":
 		return memory.Place{}, nil
 	case place.Dir == r.Memory.Dir:
@@ -176,6 +176,12 @@ func (m *Manager) judgeSave(name string, reply stopReply) error {
 	if refused := reply.Memory.Refused; len(refused) > 0 {
 		m.Report.Warnf("the memory takes no link, submodule, dot-directory or huge file from %s, and left out %s", name, strings.Join(refused, ", "))
 	}
+	if masked := reply.Memory.Masked; len(masked) > 0 {
+		m.Report.Warnf("the notes of %s held secrets, which the memory has by name only: %s", name, strings.Join(masked, ", "))
+	}
+	if reply.Memory.Unchecked != "" {
+		m.Report.Warnf("%s", reply.Memory.Unchecked)
+	}
 	if reply.Memory.Problem != "" {
 		return unsavedError(name, errors.New(reply.Memory.Problem))
 	}
@@ -198,7 +204,9 @@ func (m *Manager) pushMemory(ctx context.Context, place memory.Place, leave Leav
 	defer m.Report.Spin("Pushing the memory")()
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
-	if _, err := courier.Push(ctx, place); err != nil {
+	if _, err := courier.Push(ctx, m.guarded(place)); errors.Is(err, memory.ErrSecret) {
+		return hint.With(fmt.Errorf("%w: %w", ErrNotPushed, err), "take it out, then run `sandbox memory push --dir %s`", place.Dir)
+	} else if err != nil {
 		return hint.With(fmt.Errorf("%w: %w", ErrNotPushed, err), "run `sandbox memory push --dir %s` when the remote works; --no-push accepts the wait", place.Dir)
 	}
 	return nil

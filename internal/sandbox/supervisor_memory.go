@@ -43,7 +43,8 @@ type guestMemory struct {
 // attachMemory gives the guest its clone. A failure is only reported: the user
 // may need the sandbox to put it right.
 func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
-	c := &courier.Courier{Place: l.Record.Memory, Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
+	home := filepath.Dir(filepath.Dir(string(s.dir)))
+	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
 	first, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	_ = c.Exchange(first)
@@ -60,7 +61,7 @@ func (s *supervisor) collectMemory(ctx context.Context) {
 	_ = s.memory.Exchange(ctx) // if not, they are collected on resuming
 	ctx, cancel = context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
-	_, _ = courier.Push(ctx, s.record.Memory) // if not, status says so
+	_, _ = s.memory.Push(ctx) // if not, status says so
 }
 
 // saveMemory ends the guest's processes first, since they may write as they go.

@@ -105,6 +105,53 @@ func (b *Batch) readObject(id ID) (object, error) {
 	return obj, err
 }
 
+// Retain drops what the history of tip does not need, so that Keep leaves no
+// trace of it.
+func (b *Batch) Retain(tip ID) error {
+	kept := b.repo.NewBatch()
+	defer kept.Discard()
+	for stack := []ID{tip}; len(stack) > 0; {
+		id := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		_, isNew := b.lookup(id)
+		if _, done := kept.lookup(id); done || !isNew {
+			continue
+		}
+		obj, err := b.read(id)
+		if err != nil {
+			return err
+		}
+		// Whole, since the base of a delta may be among what is dropped.
+		if err := kept.add(id, deflated(obj.kind, obj.data)); err != nil {
+			return err
+		}
+		named, err := b.namedBy(id, obj.kind)
+		if err != nil {
+			return err
+		}
+		stack = append(stack, named...)
+	}
+	b.pack, kept.pack, b.cache = kept.pack, b.pack, cache[ID]{}
+	clear(b.extents)
+	return nil
+}
+
+// namedBy returns the objects that id refers to.
+func (o Objects) namedBy(id ID, kind plumbing.ObjectType) (ids []ID, err error) {
+	switch kind {
+	case plumbing.CommitObject:
+		c, err := o.Commit(id)
+		return append(c.Parents, c.Tree), err
+	case plumbing.TreeObject:
+		entries, err := o.tree(id)
+		for _, e := range entries {
+			ids = append(ids, e.ID)
+		}
+		return ids, err
+	}
+	return nil, nil
+}
+
 // Keep makes the batch a durable part of the repository, and empties it.
 func (b *Batch) Keep() error {
 	if b.pack == nil {

@@ -118,8 +118,9 @@ func hasMode(path string, mode fs.FileMode) bool {
 }
 
 // Commit records every pending edit, if there is one, with the message that
-// describe gives. It returns what was pending.
-func (t *Txn) Commit(ctx context.Context, describe func([]Change) string) (Status, error) {
+// describe gives. That can read the new files, and its error stops the commit.
+// Commit returns what was pending.
+func (t *Txn) Commit(ctx context.Context, describe func(Objects, []Change) (string, error)) (Status, error) {
 	batch := t.repo.NewBatch()
 	defer batch.Discard()
 	s := scanner{repo: t.repo, cached: t.index, store: batch.PutBlob}
@@ -133,7 +134,11 @@ func (t *Txn) Commit(ctx context.Context, describe func([]Change) string) (Statu
 		for _, c := range status.Changes {
 			edits[c.Path] = c.New
 		}
-		if head, err = batch.CommitEdits(t.Head, edits, describe(status.Changes)); err != nil {
+		message, err := describe(batch.Objects, status.Changes)
+		if err != nil {
+			return Status{}, err
+		}
+		if head, err = batch.CommitEdits(t.Head, edits, message); err != nil {
 			return Status{}, err
 		}
 		if err := batch.Keep(); err != nil {

@@ -19,7 +19,7 @@ import (
 func commit(t *testing.T, r *Repo) (head ID) {
 	t.Helper()
 	memorytest.Check(t, r.Update(t.Context(), func(txn *Txn) error {
-		_, err := txn.Commit(t.Context(), func([]Change) string { return "test" })
+		_, err := txn.Commit(t.Context(), func(Objects, []Change) (string, error) { return "test", nil })
 		head = txn.Head
 		return err
 	}))

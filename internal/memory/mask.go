@@ -1,0 +1,79 @@
+package memory
+
+import (
+	"fmt"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+// masker takes secrets out of the commits that are being admitted. To refuse
+// them instead would hold back every later note, with nobody there to rewrite
+// the history when a sandbox ends.
+type masker struct {
+	sieve sieve
+	batch *git.Batch
+	blobs map[git.ID]maskedBlob
+	found map[string]bool // as in Admitted.Masked
+}
+
+type maskedBlob struct {
+	id   git.ID
+	hits []hit
+}
+
+func (m masker) note(hits []hit, where func(hit) string) {
+	for _, h := range hits {
+		m.found[h.name+" in "+where(h)] = true
+	}
+}
+
+// file adds to edits what it takes to mask a new or changed file.
+func (m masker) file(c git.Change, edits map[string]git.Entry) error {
+	if len(m.sieve) == 0 {
+		return nil
+	}
+	blob, err := m.blob(c.New.ID)
+	if err != nil {
+		return err
+	}
+	path, inName := m.sieve.maskText(c.Path)
+	if inName != nil {
+		if !git.ValidPath(path) { // it has grown too long
+			path = "masked-" + git.Short(blob.id) + ".md"
+		}
+		edits[c.Path] = git.Entry{}
+	}
+	if inName != nil || blob.hits != nil {
+		edits[path] = git.Entry{Mode: c.New.Mode, ID: blob.id}
+	}
+	m.note(inName, func(hit) string { return "the name of " + path })
+	m.note(blob.hits, func(h hit) string { return fmt.Sprintf("%s:%d", path, h.line) })
+	return nil
+}
+
+func (m masker) blob(id git.ID) (maskedBlob, error) {
+	if blob, ok := m.blobs[id]; ok {
+		return blob, nil
+	}
+	data, err := m.batch.Blob(id)
+	if err != nil {
+		return maskedBlob{}, err
+	}
+	blob := maskedBlob{id: id}
+	if data, blob.hits = m.sieve.mask(data); blob.hits != nil {
+		blob.id, err = m.batch.PutBlob(data)
+	}
+	m.blobs[id] = blob
+	return blob, err
+}
+
+// commit masks what c says of itself, and reports whether that changed it.
+func (m masker) commit(c *git.Commit) (changed bool) {
+	for _, text := range []*string{&c.Message, &c.Author.Name, &c.Author.Email, &c.Committer.Name, &c.Committer.Email} {
+		var hits []hit
+		*text, hits = m.sieve.maskText(*text)
+		m.note(hits, func(hit) string { return "the message or author of " + git.Short(c.ID) })
+		changed = changed || hits != nil
+	}
+	return changed
+}

@@ -1,0 +1,24 @@
+package sandbox
+
+import (
+	"context"
+
+	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/secrets"
+)
+
+func (m *Manager) guarded(place memory.Place) memory.Place {
+	return Guarded(place, m.Home, m.Report.Warnf)
+}
+
+// Guarded returns place with the secrets of home kept out of its history.
+func Guarded(place memory.Place, home string, warnf func(string, ...any)) memory.Place {
+	place.Guard = &memory.Guard{
+		Secrets: func(ctx context.Context) ([]memory.Secret, error) {
+			known, err := secrets.Store{Home: home}.Known(ctx)
+			return memory.SecretsOf(known), err
+		},
+		Warn: func(err error) { warnf("%v", err) },
+	}
+	return place
+}
