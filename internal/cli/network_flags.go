@@ -35,6 +35,9 @@ func (o *networkOptions) addTo(cmd *cobra.Command) {
 	for _, flag := range []string{"allow", "publish", "aws-role", "aws-prefix"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
 	}
+	for _, flag := range []string{"secret", "no-secret"} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, completeSecrets)
+	}
 }
 
 func (o *networkOptions) resolve() (n sandbox.Network, err error) {

@@ -53,10 +53,9 @@ func newRoot(a *app) *cobra.Command {
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a),
-		newNetCmd(a), newPortCmd(a),
+		newNetCmd(a), newPortCmd(a), newSecretCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
-		newSecretCmd(a),
 		newTrustCmd(a),
 		newVersionCmd(a),
 	)

@@ -17,7 +17,7 @@ import (
 
 func newSecretCmd(a *app) *cobra.Command {
 	cmd := group("secret", "Keep keys that a sandbox can use but never read", newSecretSetCmd(a), newSecretLsCmd(a), newSecretRmCmd(a))
-	cmd.GroupID = groupManage
+	cmd.GroupID = groupAccess
 	cmd.Example = "  gh auth token | sandbox secret set GITHUB_TOKEN --host api.github.com\n  sandbox up --secret GITHUB_TOKEN"
 	return cmd
 }
@@ -105,6 +105,9 @@ func secretHosts(texts []string) (hosts []string, _ error) {
 			return nil, hint.With(usagef("a secret goes to a name, and %s is an address", text),
 				"give the name on the server's certificate, or host.sandbox.internal:PORT for a port of this machine")
 		}
+		if err := pattern.CheckAllowable(); err != nil {
+			return nil, err
+		}
 		if host := pattern.String(); !slices.Contains(hosts, host) {
 			hosts = append(hosts, host)
 		}
@@ -135,7 +138,20 @@ func (a *app) setSecret(ctx context.Context, secret secrets.Secret) error {
 		return err
 	}
 	a.ui.Notef("Set %s for %s.", secret.Name, strings.Join(secret.Hosts, ", "))
-	return nil
+	return a.renewSecret(ctx, secret.Name)
+}
+
+// renewSecret passes a change on to the sandboxes that are using the secret.
+func (a *app) renewSecret(ctx context.Context, name string) error {
+	m, err := a.manager()
+	if err != nil {
+		return err
+	}
+	renewed, err := m.RenewSecret(ctx, name)
+	if len(renewed) > 0 {
+		a.ui.Notef("That now holds in %s.", strings.Join(renewed, ", "))
+	}
+	return err
 }
 
 func newSecretLsCmd(a *app) *cobra.Command {
@@ -183,7 +199,7 @@ func newSecretRmCmd(a *app) *cobra.Command {
 		Short:   "Forget a secret",
 		Example: "  sandbox secret rm GITHUB_TOKEN",
 		Args:    between(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			store, err := secretStore()
 			if err != nil {
 				return err
@@ -198,7 +214,7 @@ func newSecretRmCmd(a *app) *cobra.Command {
 				return err
 			}
 			a.ui.Notef("Removed %s.", args[0])
-			return nil
+			return a.renewSecret(cmd.Context(), args[0])
 		},
 		ValidArgsFunction: completeSecretArgument,
 	}

@@ -11,8 +11,8 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	t.Setenv("SANDBOX_DRIVER", QEMU)
 	file := config.File{CPUs: 3, RAM: config.SizeValue{Size: config.GiB - 1}}
 	got := expect.Must(resolve(Settings{CPUs: 4}, file))
-	expect.Equal(t, got.Settings, Settings{Profile: Defaults.Profile, CPUs: 4, RAM: config.GiB, Disk: Defaults.Disk, Driver: QEMU, Idle: Never})
-	expect.Equal(t, got.Sources, Sources{Profile: "default", CPUs: "flag", RAM: "sandbox.toml", Disk: "default", Driver: "SANDBOX_DRIVER", Idle: "default"})
+	expect.Equal(t, got.Settings, Settings{Profile: Defaults.Profile, CPUs: 4, RAM: config.GiB, Disk: Defaults.Disk, Driver: QEMU, Idle: Never, Network: Defaults.Network})
+	expect.Equal(t, got.Sources, Sources{Profile: "default", CPUs: "flag", RAM: "sandbox.toml", Disk: "default", Driver: "SANDBOX_DRIVER", Idle: "default", Network: "default"})
 	expect.Equal(t, expect.Must(resolve(Settings{Driver: Auto}, file)).Driver, Auto)
 
 	t.Setenv("SANDBOX_DRIVER", "xen")
@@ -21,8 +21,8 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 }
 
 func TestSettingsHaveBounds(t *testing.T) {
-	for s, want := range map[Settings]string{
-		{}: "", Defaults: "", {CPUs: maxCPUs, RAM: minRAM, Disk: maxDisk}: "",
+	for s, want := range map[*Settings]string{
+		{}: "", &Defaults: "", {CPUs: maxCPUs, RAM: minRAM, Disk: maxDisk}: "",
 		{Profile: "tiny"}: "no profile", {CPUs: -1}: "-1 CPUs", {CPUs: 33}: "33 CPUs",
 		{RAM: 255 * config.MiB}: "255M of RAM", {RAM: 999 * config.TiB}: "999T of RAM",
 		{Disk: config.MiB}: "disk of 1M", {Disk: 5 * config.TiB}: "disk of 5T",
@@ -33,7 +33,7 @@ func TestSettingsHaveBounds(t *testing.T) {
 
 func TestChangesThatNeedARestart(t *testing.T) {
 	running := record{Settings: Resolved{Settings: Defaults}, VMM: QEMU}
-	for flags, want := range map[Settings][]string{
+	for flags, want := range map[*Settings][]string{
 		{}: nil, {Driver: QEMU}: nil,
 		{CPUs: 4, RAM: config.GiB, Driver: Firecracker}: {"2 CPUs, not 4", "2G of RAM, not 1G", "qemu, not firecracker"},
 	} {

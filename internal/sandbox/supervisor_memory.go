@@ -45,6 +45,7 @@ type guestMemory struct {
 func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
 	home := filepath.Dir(filepath.Dir(string(s.dir)))
 	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
+	c.Secrets = s.network.secretValues
 	first, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	_ = c.Exchange(first)

@@ -140,6 +140,16 @@ func (n *guestNetwork) enforce(fresh ...gateway.Secret) {
 	n.gateway.Grant(gateway.Access{Policy: n.grant.policy(), Secrets: n.grant.Secrets, Credentials: credentials})
 }
 
+func (n *guestNetwork) secretValues() map[string]string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	byName := map[string]string{}
+	for _, secret := range n.grant.Secrets {
+		byName[secret.Name] = secret.Value
+	}
+	return byName
+}
+
 func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
 	grantService.Handle(services, func(_ *wire.Stream, g grant) (wire.None, error) {
 		// What is enforced here is in force even if the guest will not listen.
