@@ -47,8 +47,8 @@ func (a *Authority) PEM() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Leaf.Raw}))
 }
 
-// serverConfig answers as host.
-func (a *Authority) serverConfig(host string) *tls.Config {
+// ServerConfig answers as host.
+func (a *Authority) ServerConfig(host string) *tls.Config {
 	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		template := &x509.Certificate{
 			Subject: pkix.Name{Organization: []string{"sandbox gateway"}}, NotAfter: time.Now().Add(30 * day), DNSNames: []string{host},

@@ -145,7 +145,8 @@ func (l *firstLine) scan(data []byte) {
 		default:
 			copy(l.last[:], l.last[1:])
 			l.last[len(l.last)-1] = c
-			l.http = bytes.EqualFold(l.last[:], []byte("HTTP/"))
+			// HTTP/0.9 has no version, and can still name a host.
+			l.http = bytes.EqualFold(l.last[:], []byte("HTTP/")) || bytes.EqualFold(l.last[:], []byte("http:"))
 			l.begun, l.over = true, l.http
 		}
 	}

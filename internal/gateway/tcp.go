@@ -79,7 +79,7 @@ func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
 	case err != nil:
 		f.explain(guest, f.refuse(err))
 	case offersHTTP && len(f.access.Load().secretsFor(f.target)) > 0:
-		serveHTTP(guest, f.Authority.serverConfig(f.target.Name), f.newRelay(server, "https"))
+		serveHTTP(guest, f.Authority.ServerConfig(f.target.Name), f.newRelay(server, "https"))
 	default:
 		_ = splice.Join(guest, server) // either end has been told
 	}
@@ -109,9 +109,9 @@ func (f *flow) explain(guest *watched, refusal Entry) {
 	case opening.http:
 		serveHTTP(guest, nil, reply)
 	case opening.hello != nil && opening.hello.ServerName != "":
-		serveHTTP(guest, f.Authority.serverConfig(opening.hello.ServerName), reply)
+		serveHTTP(guest, f.Authority.ServerConfig(opening.hello.ServerName), reply)
 	case opening.hello != nil:
-		serveHTTP(guest, f.Authority.serverConfig(f.target.Host()), reply)
+		serveHTTP(guest, f.Authority.ServerConfig(f.target.Host()), reply)
 	default:
 		_ = splice.Reset(guest)
 	}

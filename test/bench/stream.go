@@ -93,7 +93,8 @@ func (b *bench) rawChannel(ctx context.Context) (conn net.Conn, stop func()) {
 	return conn, vm.Kill
 }
 
-// rawGuest writes as many zeros as it is asked for, again and again.
+// rawGuest writes as many zeros as it is asked for, again and again. For a
+// negative number it reads them, and then writes one.
 func rawGuest() error {
 	accept, err := guest.Listen()
 	if err != nil {
@@ -104,6 +105,10 @@ func rawGuest() error {
 		var size int64
 		for err = binary.Read(conn, binary.BigEndian, &size); err == nil && size > 0; size -= chunk {
 			_, err = conn.Write(zeros)
+		}
+		if size < 0 {
+			_, _ = io.CopyBuffer(new(counter), io.LimitReader(conn, -size), make([]byte, chunk))
+			_, err = conn.Write([]byte{0})
 		}
 	}
 	return err

@@ -47,6 +47,7 @@ func environment(dir string) []string {
 		"SANDBOX_FIRECRACKER=" + os.Getenv("SANDBOX_FIRECRACKER"),
 		"SANDBOX_DEBIAN_MIRROR=" + emptyMirror.URL,
 		"SANDBOX_BOOT_TIMEOUT=15m",
+		"SANDBOX_KEYRING=off",
 	}
 }
 

@@ -16,8 +16,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-
-	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
 // Scripts in testdata/wide owe nothing to the driver, or need programs that the
@@ -36,11 +34,15 @@ func TestScripts(t *testing.T) {
 			})
 			return nil
 		},
+		// CI must not skip, so there each holds, and the script says what is wrong.
 		Condition: func(name string) (bool, error) {
+			if program, ok := strings.CutPrefix(name, "has:"); ok {
+				_, err := exec.LookPath(program)
+				return os.Getenv("CI") != "" || err == nil, nil
+			}
 			if name != "userns" {
 				return false, fmt.Errorf("unknown condition %q", name)
 			}
-			// CI must not skip, so there the script runs and says what is wrong.
 			return os.Getenv("CI") != "" || exec.Command("unshare", "--user", "--map-root-user", "--mount", "true").Run() == nil, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -51,6 +53,9 @@ func TestScripts(t *testing.T) {
 			"processes":     processesCmd,
 			"private-cache": privateCacheCmd,
 			"serve":         serveCmd,
+			"site":          siteCmd,
+			"internet":      internetCmd,
+			"free-port":     freePortCmd,
 			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,
 		},
@@ -122,19 +127,6 @@ func serveCmd(ts *testscript.TestScript, _ bool, args []string) {
 	server := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs(args[0]))))
 	ts.Defer(server.Close)
 	ts.Setenv(args[1], server.URL)
-}
-
-// s3 serves an empty bucket on loopback, with $REMOTE a prefix in it.
-func s3Cmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
-	return func(ts *testscript.TestScript, _ bool, _ []string) {
-		remote := memorytest.FakeS3(t, nil)
-		for name, value := range map[string]string{
-			"REMOTE": remote.URL, "AWS_ENDPOINT_URL": remote.Endpoint, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
-			"AWS_ACCESS_KEY_ID": "made-up-access-key", "AWS_SECRET_ACCESS_KEY": "made-up-secret-key",
-		} {
-			ts.Setenv(name, value)
-		}
-	}
 }
 
 // build-cgo builds sandbox-cgo as `go install` does where there is a C compiler.

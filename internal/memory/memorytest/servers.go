@@ -80,26 +80,47 @@ func EachRemote(t *testing.T, test func(*testing.T, Remote)) {
 var stopMinIO = func() {}
 
 var startMinIO = sync.OnceValues(func() (endpoint string, err error) {
+	endpoint, stopMinIO, err = launchMinIO(filepath.Join(os.Getenv("HOME"), "minio"))
+	return endpoint, err
+})
+
+// OwnMinIO is MinIO for a test outside Run, which must pass on Keys itself.
+func OwnMinIO(t testing.TB) Remote {
+	endpoint, stop, err := launchMinIO(t.TempDir())
+	t.Cleanup(stop)
+	Check(t, err)
+	return newPrefix(endpoint)
+}
+
+// Keys returns the variables that let a client into the test servers.
+func Keys() map[string]string {
+	return map[string]string{
+		"AWS_ACCESS_KEY_ID": accessKey, "AWS_SECRET_ACCESS_KEY": secretKey, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
+	}
+}
+
+func launchMinIO(dir string) (endpoint string, stop func(), err error) {
+	stop = func() {}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return "", err
+		return "", stop, err
 	}
 	address := free.Addr().String()
 	_ = free.Close()
-	cmd := exec.Command("minio", "server", "--quiet", "--address", address, filepath.Join(os.Getenv("HOME"), "minio"))
-	cmd.Env = append(os.Environ(), "MINIO_ROOT_USER="+accessKey, "MINIO_ROOT_PASSWORD="+secretKey,
-		"MINIO_REGION=us-east-1", "MINIO_UPDATE=off", "MINIO_BROWSER=off")
+	cmd := exec.Command("minio", "server", "--quiet", "--address", address, dir)
+	cmd.Env = []string{"HOME=" + dir, "MINIO_ROOT_USER=" + accessKey, "MINIO_ROOT_PASSWORD=" + secretKey,
+		"MINIO_REGION=us-east-1", "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
-		return "", err
+		return "", stop, err
 	}
-	stopMinIO = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
 	client := s3.New(s3.Options{BaseEndpoint: new("http://" + address), Region: "us-east-1", UsePathStyle: true, RetryMaxAttempts: 1,
 		Credentials: credentials.NewStaticCredentialsProvider(accessKey, secretKey, "")})
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if _, err = client.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: new(Bucket)}); err == nil {
-			return "http://" + address, nil
+			return "http://" + address, stop, nil
 		}
 	}
-	return "", fmt.Errorf("MinIO did not start: %w", err)
-})
+	return "", stop, fmt.Errorf("MinIO did not start: %w", err)
+}
