@@ -101,10 +101,14 @@ func (f *flow) judge(p policy.Policy) error {
 
 // refuse records why the flow goes no further, before the guest can know.
 func (f *flow) refuse(err error) Entry {
-	f.state.Lock()
-	f.refused = true
-	f.state.Unlock()
+	f.markRefused()
 	return f.record(err)
+}
+
+func (f *flow) markRefused() {
+	f.state.Lock()
+	defer f.state.Unlock()
+	f.refused = true
 }
 
 func (f *flow) end() {
@@ -154,7 +158,10 @@ func (g *Gateway) Denials(since time.Time) (entries []Entry) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, e := range g.denials {
-		if !e.Time.Before(since) && !slices.ContainsFunc(entries, func(seen Entry) bool { return seen.Target() == e.Target() }) {
+		same := func(seen Entry) bool {
+			return seen.Host == e.Host && seen.Port == e.Port && seen.Protocol == e.Protocol
+		}
+		if !e.Time.Before(since) && !slices.ContainsFunc(entries, same) {
 			entries = append(entries, e)
 		}
 	}

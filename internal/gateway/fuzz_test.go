@@ -89,10 +89,7 @@ func FuzzOpenings(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte, piece uint8) {
 		whole, split := watch(said{from: bytes.NewReader(data)}), watch(said{from: inPieces(data, piece)})
-		one, other := sniff(whole), sniff(split)
-		if len(data) > 0 && data[0] == 22 && (len(data) == 1 || data[1] != 3) {
-			return // a lone first byte is taken for TLS, which refuses more than need be
-		}
+		one, other := sniff(whole, true), sniff(split, true)
 		expect.Equal(t, []bool{other.http, other.hello != nil}, []bool{one.http, one.hello != nil})
 		expect.Equal(t, bytes.Equal(expect.Must(io.ReadAll(split)), data), true)
 	})

@@ -23,7 +23,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// MaxConnections is how many a guest can have at once.
+// MaxConnections is how many a guest can have at once, and how many HTTP requests.
 const MaxConnections = 512
 
 // Resolver is the part of *net.Resolver that the gateway uses.
@@ -68,9 +68,10 @@ type Gateway struct {
 	// Busy is told when a connection opens (1) and closes (-1).
 	Busy func(int)
 
-	access atomic.Pointer[Access]
-	names  names
-	local  atomic.Int32 // connections to the gateway itself
+	access   atomic.Pointer[Access]
+	names    names
+	local    atomic.Int32 // connections to the gateway itself
+	requests atomic.Int32 // being relayed
 
 	mu      sync.Mutex
 	flows   map[*flow]struct{}

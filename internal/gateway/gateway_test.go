@@ -29,7 +29,7 @@ func TestAnyProtocolPassesWholeAndIsCounted(t *testing.T) {
 	l.tcp(public+":7", echo)
 	l.tcp(public+":22", func(conn *net.TCPConn) { _, _ = io.WriteString(conn, "I speak first") })
 	l.start("allowlist a.test")
-	for _, data := range [][]byte{expect.Noise(1, 5<<20), []byte("no line ends"), []byte("GET key\r\n"), {22, 0}} {
+	for _, data := range [][]byte{expect.Noise(1, 5<<20), []byte("no line ends"), []byte("get http://key\r\n"), []byte(`{"a": "b HTTP/1.1"}`), {22, 0}} {
 		conn := l.dial("a.test:7")
 		go func() { _, _ = conn.Write(data) }()
 		back := make([]byte, len(data))
@@ -185,9 +185,34 @@ func TestAnAllowedAddressCarriesNoOtherName(t *testing.T) {
 		}
 	}
 
-	conn := tls.Client(l.dial("a.test:443"), &tls.Config{ServerName: "b.test", RootCAs: l.Client.Transport.(*http.Transport).TLSClientConfig.RootCAs})
-	expect.Must(io.WriteString(conn, "GET / HT"+rest))
-	expect.Contains(t, string(expect.Must(io.ReadAll(conn))), "its SNI names another host")
+	const warningAlert = "\x15\x03\x01\x00\x02\x01\x5a"
+	for _, prefix := range []string{"", warningAlert} {
+		raw := l.dial("a.test:443")
+		expect.Must(io.WriteString(raw, prefix))
+		conn := tls.Client(raw, &tls.Config{ServerName: "b.test", RootCAs: l.Client.Transport.(*http.Transport).TLSClientConfig.RootCAs})
+		expect.Must(io.WriteString(conn, "GET / HT"+rest))
+		expect.Contains(t, string(expect.Must(io.ReadAll(conn))), "its SNI names another host")
+	}
+}
+
+func TestAPrivateAddressCarriesOnlyTheNameThatOpenedIt(t *testing.T) {
+	l := newLab(t)
+	l.web("a.test", hello)
+	l.world.Names["a.test"], l.world.Servers["10.0.0.1:80"] = []netip.Addr{netip.MustParseAddr("10.0.0.1")}, l.world.Servers[public+":80"]
+	l.start("open a.test")
+	expect.Equal(t, l.get("http://a.test"), "200 hello a.test")
+	expect.Contains(t, l.get("http://a.test", "Host: admin.test"), "403 ")
+	expect.Equal(t, l.get("http://b.test", "Host: admin.test"), "200 hello admin.test")
+}
+
+func TestAClientThatHasFinishedSendingGetsItsReply(t *testing.T) {
+	l := newLab(t)
+	l.web("a.test", http.NotFound)
+	l.start("open")
+	conn := l.dial("a.test:80")
+	expect.Must(io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n"))
+	expect.OK(t, closeWrite(conn))
+	expect.Contains(t, string(expect.Must(io.ReadAll(conn))), "404 page not found")
 }
 
 func TestPlainHTTPArrivesAsItWasSent(t *testing.T) {
@@ -273,8 +298,8 @@ func TestTheHostsProxyIsUsed(t *testing.T) {
 			return
 		}
 		asked <- fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Header.Get("Proxy-Authorization"))
-		if r.Host == "refused.test:443" {
-			_, _ = io.WriteString(conn, "HTTP/1.1 407 Who are you\r\n\r\n")
+		if strings.HasPrefix(r.Host, "refused.test") {
+			_, _ = io.WriteString(conn, "HTTP/1.1 407 Who are you\r\n\r\n"+r.Header.Get("Proxy-Authorization"))
 		} else {
 			_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\nthrough the proxy")
 		}
@@ -287,7 +312,8 @@ func TestTheHostsProxyIsUsed(t *testing.T) {
 	expect.Equal(t, l.get("http://a.test/x", "Host: inside.test:22"), "200 through the proxy")
 	expect.Equal(t, <-asked, "GET http://a.test/x Basic bWU6c2VjcmV0")
 	expect.Contains(t, l.get("https://refused.test"), "502 sandbox could not reach refused.test:443: the host's proxy: 407 Who are you")
-	<-asked
+	expect.Equal(t, l.get("http://refused.test"), "407 Basic ************")
+	_, _ = <-asked, <-asked
 	expect.Contains(t, l.get("https://inside.test"), "10.0.0.1 is private")
 
 	conn := l.dial("a.test:80")

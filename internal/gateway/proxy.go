@@ -86,8 +86,7 @@ func (f *flow) tunnel(ctx context.Context, raw net.Conn, proxy *url.URL) (net.Co
 	}
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: f.target.String()}, Host: f.target.String(), Header: http.Header{}}
 	if proxy.User != nil {
-		password, _ := proxy.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+encodeBasic(proxy.User.Username()+":"+password))
+		request.Header.Set("Proxy-Authorization", "Basic "+basicLogin(proxy.User))
 	}
 	err := request.Write(conn)
 	if err == nil {
@@ -98,6 +97,11 @@ func (f *flow) tunnel(ctx context.Context, raw net.Conn, proxy *url.URL) (net.Co
 		return nil, err
 	}
 	return conn, nil
+}
+
+func basicLogin(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return encodeBasic(user.Username() + ":" + password)
 }
 
 // readConsent reads not a byte past the proxy's reply: the server may speak first.

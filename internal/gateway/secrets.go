@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -61,8 +62,13 @@ func (f *flow) noteSecrets(names []string) {
 // exchange is the secrets' part in one request and its reply.
 type exchange struct {
 	secrets []Secret
-	masker  masker
+	// proxyLogin is what the host's proxy is told, and may quote on an error page.
+	proxyLogin string
+	masker     masker
 }
+
+// framing is the headers that say how a request travels. Errors quote them.
+var framing = []string{"Connection", "Content-Length", "Expect", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
 // fill puts the values in place of their placeholders, and returns the names of those that it used.
 func (e *exchange) fill(header http.Header) (used []string) {
@@ -84,6 +90,9 @@ func (e *exchange) fill(header http.Header) (used []string) {
 		return replacer.Replace(text)
 	}
 	for name, values := range header {
+		if slices.Contains(framing, name) {
+			continue
+		}
 		for i, value := range values {
 			values[i] = replace(value)
 			scheme, encoded, _ := strings.Cut(value, " ")
@@ -112,7 +121,10 @@ func encodeBasic(login string) string { return base64.StdEncoding.EncodeToString
 
 // mask hides the values in a reply, as it streams.
 func (e *exchange) mask(reply *http.Response) error {
-	if len(e.secrets) == 0 {
+	if reply.StatusCode >= http.StatusBadRequest {
+		e.masker.add(e.proxyLogin)
+	}
+	if len(e.masker.values) == 0 {
 		return nil
 	}
 	e.masker.maskHeader(reply.Header)
@@ -141,8 +153,13 @@ func (e *exchange) mask(reply *http.Response) error {
 
 // maskError is for the errors that quote what a server sent.
 func (e *exchange) maskError(err error) error {
-	if masked := e.masker.maskString(err.Error()); masked != err.Error() {
-		return errors.New(masked)
+	text := err.Error()
+	for _, s := range e.secrets {
+		quoted := strconv.Quote(s.Value)
+		text = strings.NewReplacer(s.Value, "***", quoted[1:len(quoted)-1], "***").Replace(text)
+	}
+	if text = e.masker.maskString(text); text != err.Error() {
+		return errors.New(text)
 	}
 	return err
 }

@@ -154,3 +154,27 @@ func TestAnUpgradedConnectionPasses(t *testing.T) {
 	expect.OK(t, reply.Body.Close())
 	expect.Equal(t, l.logged(gateway.Allowed).Secrets, []string{"KEY"})
 }
+
+func TestARefusedRequestDoesNotShieldItsConnectionFromARule(t *testing.T) {
+	l := newLab(t)
+	l.web("api.test", func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
+	l.start("open", key)
+	reply := expect.Must(l.Client.Get("https://api.test"))
+	defer reply.Body.Close()
+	expect.Contains(t, l.get("https://api.test", "Host: a.test"), "403 ")
+	l.Gateway.Grant(access("none"))
+	if _, err := io.ReadAll(reply.Body); err == nil {
+		t.Fatal("the reply was not cut")
+	}
+}
+
+func TestAnErrorOfTheGatewaysQuotesNoSecret(t *testing.T) {
+	l := newLab(t)
+	l.web("api.test", hello)
+	l.start("open", gateway.Secret{Name: key.Name, Value: `made"up`, Hosts: key.Hosts})
+	l.Client.Transport.(*http.Transport).ForceAttemptHTTP2 = false
+	expect.Contains(t, l.get("https://api.test", "Connection: Upgrade", "Upgrade: "+placeholder), `Upgrade request header: ["`+placeholder)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/gateway/policy"
@@ -80,15 +81,20 @@ type opening struct {
 	err   error
 }
 
-func sniff(guest *watched) opening {
-	const tlsHandshake, tlsMajor = 22, 3
-	<-guest.spoke
-	if start := guest.unread; len(start) > 0 && start[0] == tlsHandshake && (len(start) == 1 || start[1] == tlsMajor) {
+// isTLS takes any kind of record, since a server may skip an alert before the
+// ClientHello. Off the web's ports, it also needs the version that TLS has.
+func isTLS(start []byte, web bool) bool {
+	const firstKind, lastKind, major = 20, 23, 3
+	return len(start) > 0 && firstKind <= start[0] && start[0] <= lastKind && (web || len(start) == 1 || start[1] == major)
+}
+
+func sniff(guest *watched, web bool) opening {
+	if <-guest.spoke; isTLS(guest.unread, web) {
 		return readHello(guest)
 	}
 	_ = guest.SetReadDeadline(time.Now().Add(linePatience))
 	defer func() { _ = guest.SetReadDeadline(time.Time{}) }()
-	var line firstLine
+	line := firstLine{web: web}
 	for seen := 0; ; {
 		line.scan(guest.unread[seen:])
 		if seen = len(guest.unread); line.over || guest.err != nil || guest.readMore() != nil {
@@ -128,26 +134,30 @@ func (l *lookingAhead) Read(p []byte) (int, error) {
 
 func (*lookingAhead) Write(p []byte) (int, error) { return len(p), nil }
 
-// firstLine finds out whether a stream begins with what any server could take for an HTTP request.
+// firstLine finds out whether a stream begins with what a server could take for an HTTP request.
 type firstLine struct {
-	begun, over, http bool
-	last              [len("HTTP/")]byte
+	// web also counts HTTP/0.9, which has no version and can still name a host.
+	web bool
+
+	begun, pastMethod, over, http bool
+	last                          [len("HTTP/")]byte
 }
 
 func (l *firstLine) scan(data []byte) {
 	for _, c := range data {
+		isSpace := strings.IndexByte("\r\n\t\v\f ", c) >= 0
+		isToken := ' ' < c && c <= '~' && strings.IndexByte(`"(),/:;<=>?@[\]{}`, c) < 0
 		switch {
 		case l.over:
 			return
-		case !l.begun && bytes.IndexByte([]byte("\r\n\t "), c) >= 0:
-		case c == '\n' || !l.begun && (c < ' ' || c > '~'):
+		case isSpace && !l.begun:
+		case c == '\n' || c == 0 || !l.pastMethod && !isToken && !isSpace:
 			l.over = true
 		default:
 			copy(l.last[:], l.last[1:])
 			l.last[len(l.last)-1] = c
-			// HTTP/0.9 has no version, and can still name a host.
-			l.http = bytes.EqualFold(l.last[:], []byte("HTTP/")) || bytes.EqualFold(l.last[:], []byte("http:"))
-			l.begun, l.over = true, l.http
+			l.http = bytes.EqualFold(l.last[:], []byte("HTTP/")) || l.web && bytes.EqualFold(l.last[:], []byte("http:"))
+			l.begun, l.pastMethod, l.over = true, l.pastMethod || isSpace, l.http
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
@@ -16,9 +15,9 @@ import (
 	"github.com/sandbox/sandbox/internal/splice"
 )
 
-// webPorts are where a refusal is put into an HTTP reply. On the others the
+// isWeb reports whether a refusal is put into an HTTP reply. On other ports the
 // connection is refused, which is what a program that waits for a port needs.
-var webPorts = []uint16{80, 443, 8080, 8443}
+func isWeb(port uint16) bool { return port == 80 || port == 443 || port == 8080 || port == 8443 }
 
 // serveTCP dials the server before it accepts the guest, whose connect
 // therefore fails if the real one does.
@@ -32,7 +31,7 @@ func (g *Gateway) serveTCP(ctx context.Context, to netip.AddrPort, accept netsta
 	if err != nil {
 		entry := f.refuse(err)
 		_, byProxy := errors.AsType[proxyError](err)
-		if slices.Contains(webPorts, to.Port()) && (byProxy || entry.Verdict == Denied) && !errors.Is(err, errTooMany) {
+		if isWeb(to.Port()) && (byProxy || entry.Verdict == Denied) && !errors.Is(err, errTooMany) {
 			if guest, err := accept(); err == nil {
 				f.explain(watch(guest), entry)
 			}
@@ -54,7 +53,7 @@ func (f *flow) carry(guest, server *watched) {
 	var opening opening
 	select {
 	case <-guest.spoke:
-		opening = sniff(guest)
+		opening = sniff(guest, isWeb(f.target.Port))
 	case <-server.spoke:
 	}
 	switch {
@@ -65,7 +64,7 @@ func (f *flow) carry(guest, server *watched) {
 	case f.forwarder() != nil:
 		f.refuse(policy.Denial{Reason: "the host's proxy takes only HTTP on port 80"})
 	case opening.hello == nil:
-		if err := splice.Join(&screened{watched: guest}, server); errors.Is(err, errLateHTTP) {
+		if err := splice.Join(&screened{guest, firstLine{web: isWeb(f.target.Port)}}, server); errors.Is(err, errLateHTTP) {
 			f.refuse(err)
 		}
 	default:
@@ -74,11 +73,10 @@ func (f *flow) carry(guest, server *watched) {
 }
 
 func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
-	offersHTTP := len(hello.SupportedProtos) == 0 || slices.Contains(hello.SupportedProtos, "h2") || slices.Contains(hello.SupportedProtos, "http/1.1")
 	switch err := f.checkName("SNI", hello.ServerName); {
 	case err != nil:
 		f.explain(guest, f.refuse(err))
-	case offersHTTP && len(f.access.Load().secretsFor(f.target)) > 0:
+	case len(f.access.Load().secretsFor(f.target)) > 0:
 		serveHTTP(guest, f.Authority.ServerConfig(f.target.Name), f.newRelay(server, "https"))
 	default:
 		_ = splice.Join(guest, server) // either end has been told
@@ -94,7 +92,14 @@ func (f *flow) checkName(field, host string) error {
 		other.Addr, _ = netip.ParseAddr(host)
 	}
 	access := f.access.Load()
-	if host == "" || other == f.target || len(access.secretsFor(f.target)) == 0 && access.Policy.Judge(other) == nil {
+	if host == "" || other == f.target {
+		return nil
+	}
+	f.state.Lock()
+	defer f.state.Unlock()
+	// A private address that one name has opened is not open to another.
+	admitted := !f.dialled.IsValid() || access.Policy.Admit(other, f.dialled, nil) == nil
+	if admitted && len(access.secretsFor(f.target)) == 0 && access.Policy.Judge(other) == nil {
 		return nil
 	}
 	return policy.Denial{Reason: fmt.Sprintf("its %s names another host, %.100q", field, host)}
@@ -105,7 +110,7 @@ func (f *flow) explain(guest *watched, refusal Entry) {
 	defer guest.Close()
 	defer time.AfterFunc(10*time.Second, func() { _ = splice.Reset(guest) }).Stop()
 	reply := closing(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeRefusal(w, refusal) }))
-	switch opening := sniff(guest); {
+	switch opening := sniff(guest, true); {
 	case opening.http:
 		serveHTTP(guest, nil, reply)
 	case opening.hello != nil && opening.hello.ServerName != "":

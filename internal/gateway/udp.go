@@ -4,10 +4,12 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -21,7 +23,12 @@ func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn
 	}
 	f, err := g.begin(ctx, "udp", to)
 	if err != nil {
-		f.refuse(err)
+		// Each datagram comes here, and a stream of them would soon be all of the log.
+		if g.refusedLately(f.target) {
+			f.markRefused()
+		} else {
+			f.refuse(err)
+		}
 		f.end()
 		return nil
 	}
@@ -31,6 +38,15 @@ func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn
 			f.serveUDP(guest)
 		}
 	}
+}
+
+func (g *Gateway) refusedLately(t policy.Target) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	host := t.Host()
+	return slices.ContainsFunc(g.denials, func(e Entry) bool {
+		return e.Protocol == "udp" && e.Host == host && e.Port == t.Port && time.Since(e.Time) < time.Second
+	})
 }
 
 func (f *flow) serveUDP(guest net.Conn) {

@@ -1,11 +1,13 @@
 package ports
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,23 +27,37 @@ func (p *Publisher) descriptors() (ports []Port, fds []int) {
 	return ports, fds
 }
 
-// Knock returns a channel that is closed once a connection is waiting.
-func (p *Publisher) Knock() <-chan struct{} {
+// Knock returns a channel that is closed once a connection is waiting at a
+// publisher that is not serving.
+func (p *Publisher) Knock() (<-chan struct{}, error) {
+	// A listener stays bound for as long as it is polled, so the poll must be able to end.
+	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("eventfd", err)
+	}
 	var polled []unix.PollFd
 	_, fds := p.descriptors()
-	for _, fd := range fds {
+	for _, fd := range append(fds, stop) {
 		polled = append(polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 	}
 	knocked := make(chan struct{})
-	go func() {
-		defer close(knocked)
-		for {
-			if _, err := unix.Poll(polled, -1); !errors.Is(err, unix.EINTR) {
-				return
-			}
+	var polling sync.WaitGroup
+	polling.Go(func() {
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll(polled, -1)
 		}
-	}()
-	return knocked
+		if polled[len(fds)].Revents == 0 {
+			close(knocked)
+		}
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.halt = func() {
+		_, _ = unix.Write(stop, binary.NativeEndian.AppendUint64(nil, 1))
+		polling.Wait()
+		_ = unix.Close(stop)
+	}
+	return knocked, nil
 }
 
 // Give sends the listeners to the process that is calling Take, and closes them here.

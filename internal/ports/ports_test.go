@@ -65,7 +65,7 @@ func echoAtEnd(conn *net.TCPConn) {
 
 func TestAConnectionWaitsThroughAHandOver(t *testing.T) {
 	doorman, next := publish(t), &Publisher{}
-	knocked, conn := doorman.Knock(), dial(doorman)
+	knocked, conn := expect.Must(doorman.Knock()), dial(doorman)
 	defer conn.Close()
 	<-knocked
 

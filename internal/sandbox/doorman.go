@@ -44,7 +44,10 @@ func (s *supervisor) mindPorts(ctx context.Context, cache string) error {
 	}
 	defer bell.Close()
 	_ = syscall.Close(runLockFD)
-	knocked := s.network.ports.Knock()
+	knocked, err := s.network.ports.Knock()
+	if err != nil {
+		return err
+	}
 	onDuty, relieve := context.WithCancel(ctx)
 	defer relieve()
 	go func() {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -26,29 +25,18 @@ import (
 type grant struct {
 	Network Network          `json:"network"`
 	Secrets []gateway.Secret `json:"secrets"`
-	// Mirrors are the host's. Nil keeps those that the supervisor has.
-	Mirrors mirrors.Set `json:"mirrors"`
-}
-
-// grantFor gathers all that a new supervisor needs for r, which was old.
-func (m *Manager) grantFor(ctx context.Context, old, r record) (*grant, error) {
-	old.Settings.Network.Secrets = nil
-	g, err := m.amend(ctx, old, r)
-	if err == nil {
-		g.Mirrors = m.hostMirrors(ctx)
-	}
-	return &g, err
+	Mirrors mirrors.Set      `json:"mirrors"` // the host's
 }
 
 func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
 	return mirrors.OfHost(ctx, m.Store.Scratch("mirrors"))
 }
 
-// amend gathers what r has and old has not.
-func (m *Manager) amend(ctx context.Context, old, r record) (grant, error) {
-	had, g := old.Settings.Network, grant{Network: r.Settings.Network}
+// grantFor gathers what a supervisor needs for r, which was old, but for the secrets that it holds.
+func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (*grant, error) {
+	had, g := old.Settings.Network, &grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx)}
 	for _, name := range values(g.Network.Secrets) {
-		if slices.Contains(values(had.Secrets), name) {
+		if slices.Contains(held, name) {
 			continue
 		}
 		secret, err := m.fetchSecret(ctx, name)
@@ -93,16 +81,24 @@ func (m *Manager) fetchSecret(ctx context.Context, name string) (gateway.Secret,
 	return secret, err
 }
 
-// regrant tells a running sandbox how now's network differs from old's.
+// regrant puts now's network in force in a running sandbox. It does so even if
+// the record has not changed: a command that was killed may have left the two apart.
 func (m *Manager) regrant(ctx context.Context, old, now record) error {
-	if reflect.DeepEqual(old.Settings.Network, now.Settings.Network) {
-		return nil
+	d := m.dir(now.Name)
+	status, err := networkService.Call(ctx, d.dial, wire.None{})
+	if err != nil {
+		return err
 	}
-	g, err := m.amend(ctx, old, now)
-	if err == nil {
-		// Interrupted, it would be in force and not be recorded.
-		_, err = grantService.Call(context.WithoutCancel(ctx), m.dir(now.Name).dial, g)
+	g, err := m.grantFor(ctx, old, now, status.Secrets...)
+	if err != nil {
+		return err
 	}
+	return d.grant(ctx, *g)
+}
+
+// grant cannot be interrupted, or it would be in force and not be recorded.
+func (d dir) grant(ctx context.Context, g grant) error {
+	_, err := grantService.Call(context.WithoutCancel(ctx), d.dial, g)
 	return err
 }
 
@@ -126,8 +122,10 @@ func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(no
 	now := old.withNetwork(flags)
 	state, _ := d.probe(ctx)
 	switch {
-	case state == Running || state == Unresponsive:
-		err = m.regrant(ctx, old, now)
+	case state == Unresponsive:
+		err = hint.With(fmt.Errorf("%s does not answer", name), "stop it with `sandbox down %s`", name)
+	case state == Running:
+		err = d.grant(ctx, grant{Network: now.Settings.Network, Mirrors: m.hostMirrors(ctx)})
 	case state == Suspended && len(flags.Ports) > 0:
 		// Only a supervisor opens ports.
 		var resumed bool
@@ -180,6 +178,8 @@ func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []strin
 type NetworkStatus struct {
 	Policy policy.Policy     `json:"policy"`
 	Ports  []ports.Published `json:"ports"`
+	// Secrets names those whose values the supervisor holds.
+	Secrets []string `json:"secrets"`
 }
 
 // NetworkStatus describes a sandbox's network, and never starts it.

@@ -3,12 +3,16 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
@@ -26,10 +30,12 @@ var (
 
 // guestNetwork is a supervisor's part in its guest's network.
 type guestNetwork struct {
-	name    string
-	guest   wire.Opener
-	gateway gateway.Gateway
-	ports   ports.Publisher
+	name         string
+	guest        wire.Opener
+	imageMirrors mirrors.Set
+	gateway      gateway.Gateway
+	ports        ports.Publisher
+	told         atomic.Pointer[wire.NetworkRequest]
 
 	mu     sync.Mutex
 	grant  grant
@@ -58,13 +64,16 @@ func (s *supervisor) attachNetwork(ctx context.Context, guest wire.Opener, g *gr
 	if g == nil {
 		g = &grant{Network: Network{Mode: policy.None}}
 	}
-	n.name, n.guest, n.grant.Mirrors = s.record.Name, guest, g.Mirrors.Over(images.Mirrors(s.dir.image()))
+	n.name, n.guest, n.imageMirrors = s.record.Name, guest, images.Mirrors(s.dir.image())
 	n.gateway.Host, n.gateway.Log = gateway.ThisHost(), &logWriter{path: s.dir.netLog()}
 	n.gateway.Cure, n.gateway.Busy = s.record.cure, s.activity.add
 	if n.gateway.Authority, err = gateway.LoadAuthority(s.dir.authority()); err != nil {
 		return err
 	}
 	if err := n.apply(ctx, *g); err != nil {
+		return err
+	}
+	if err := n.tellGuest(ctx); err != nil {
 		return err
 	}
 	go func() {
@@ -110,17 +119,35 @@ func (n *guestNetwork) apply(ctx context.Context, g grant) (err error) {
 	if err := n.ports.Set(values(g.Network.Ports)); err != nil {
 		return portHint(err)
 	}
-	n.grant.Network, n.issuer = g.Network, issuer
+	n.grant.Network, n.grant.Mirrors, n.issuer = g.Network, g.Mirrors.Over(n.imageMirrors), issuer
 	n.enforce(g.Secrets...)
+	return nil
+}
 
-	req := wire.NetworkRequest{Env: n.grant.Mirrors.Env(), Authority: n.gateway.Authority.PEM(), Credentials: issuer != nil}
-	for _, name := range values(g.Network.Secrets) {
+// tellGuest sends what commands need to use the grant, unless the guest has that already.
+func (n *guestNetwork) tellGuest(ctx context.Context) error {
+	req := n.request()
+	if told := n.told.Load(); told != nil && reflect.DeepEqual(*told, req) {
+		return nil
+	}
+	err := gateway.Configure(ctx, n.guest, req)
+	if err == nil {
+		n.told.Store(&req)
+	}
+	return err
+}
+
+func (n *guestNetwork) request() wire.NetworkRequest {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	req := wire.NetworkRequest{Env: n.grant.Mirrors.Env(), Authority: n.gateway.Authority.PEM(), Credentials: n.issuer != nil}
+	for _, name := range values(n.grant.Network.Secrets) {
 		req.Env = append(req.Env, name+"="+gateway.Placeholder(name))
 	}
-	if issuer != nil {
-		req.Env = append(append(req.Env, issuer.Env()...), fmt.Sprintf("AWS_CONTAINER_CREDENTIALS_FULL_URI=http://127.0.0.1:%d/", wire.CredentialsPort))
+	if n.issuer != nil {
+		req.Env = append(append(req.Env, n.issuer.Env()...), fmt.Sprintf("AWS_CONTAINER_CREDENTIALS_FULL_URI=http://127.0.0.1:%d/", wire.CredentialsPort))
 	}
-	return gateway.Configure(ctx, n.guest, req)
+	return req
 }
 
 // enforce tells the gateway, after replacing the secrets that are fresh. One
@@ -152,12 +179,13 @@ func (n *guestNetwork) secretValues() map[string]string {
 
 func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
 	grantService.Handle(services, func(_ *wire.Stream, g grant) (wire.None, error) {
-		// What is enforced here is in force even if the guest will not listen.
-		ctx, cancel := context.WithTimeout(ctx, killPatience)
-		defer cancel()
-		if err := n.apply(ctx, g); err != nil && ctx.Err() == nil {
+		if err := n.apply(ctx, g); err != nil {
 			return wire.None{}, err
 		}
+		// It is in force, and must be recorded, even if the guest will not listen.
+		ctx, cancel := context.WithTimeout(ctx, killPatience)
+		defer cancel()
+		_ = n.tellGuest(ctx)
 		return wire.None{}, nil
 	})
 	renewService.Handle(services, func(_ *wire.Stream, secret gateway.Secret) (wire.None, error) {
@@ -167,9 +195,10 @@ func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
 		return wire.None{}, nil
 	})
 	networkService.Handle(services, func(*wire.Stream, wire.None) (NetworkStatus, error) {
+		held := slices.Sorted(maps.Keys(n.secretValues()))
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return NetworkStatus{n.grant.policy(), n.ports.Open()}, nil
+		return NetworkStatus{n.grant.policy(), n.ports.Open(), held}, nil
 	})
 	denialsService.Handle(services, func(_ *wire.Stream, since time.Time) ([]gateway.Entry, error) { return n.gateway.Denials(since), nil })
 }

@@ -87,7 +87,7 @@ func (b *bench) network(ctx context.Context) {
 	b.sandbox("secret", "set", "KEY", "--from-env", "KEY", "--host", inGuest(masked), "--host", inGuest(intercepted))
 	b.sandbox("up", "--secret", "KEY", "--allow", inGuest(plain), "--allow", inGuest(secure))
 
-	size := int64(256 << 20)
+	size := int64(128 << 20)
 	if b.nested {
 		size /= 8
 	}

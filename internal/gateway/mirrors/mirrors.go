@@ -74,10 +74,16 @@ func port(u *url.URL) string {
 	return cmp.Or(u.Port(), "443")
 }
 
-// Over returns s, with older filling in for the tools that did not answer.
-func (s Set) Over(older Set) Set {
+// Over returns the host's set s, with an image's filling in for the tools that
+// did not answer. The image's tools cannot open an address, or a port of the host.
+func (s Set) Over(image Set) Set {
 	both := Set{}
-	maps.Copy(both, older)
+	isLocal := func(r policy.Rule) bool { return r.Host.Name == "" || r.Host.Name == policy.HostName }
+	for key, value := range image {
+		if key == Debian || !slices.ContainsFunc(Set{key: value}.Rules(), isLocal) {
+			both[key] = value
+		}
+	}
 	maps.Copy(both, s)
 	return both
 }

@@ -37,6 +37,8 @@ LD_PRELOAD=https://other.test
 		"npm.test:8443 npm's mirror", "host.sandbox.internal:3141 pip's mirror",
 	})
 	expect.Equal(t, hosts(Parse("GOPROXY=off\nGOSUMDB=off\n")), nil)
+	image := Parse("GOPROXY=http://10.0.0.1\nnpm_config_registry=http://localhost:2375\nPIP_INDEX_URL=https://pip.test\n")
+	expect.Equal(t, hosts(Set{}.Over(image)), []string{"pip.test:443 pip's mirror"})
 }
 
 func TestTheHostIsAskedAgainOnlyAfterAChange(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,7 @@ type Accept func() (splice.Conn, error)
 func (s *Stack) HandleTCP(serve func(to netip.AddrPort, accept Accept)) {
 	forwarder := tcp.NewForwarder(s.stack, bufferSize, maxHandshakes, func(r *tcp.ForwarderRequest) {
 		answered := false
+		var accepted tcpip.Endpoint
 		serve(destination(r.ID()), func() (splice.Conn, error) {
 			var queue waiter.Queue
 			endpoint, err := r.CreateEndpoint(&queue)
@@ -35,13 +37,31 @@ func (s *Stack) HandleTCP(serve func(to netip.AddrPort, accept Accept)) {
 			// A peer that has closed its half may since have forgotten the connection.
 			endpoint.SocketOptions().SetKeepAlive(true)
 			_ = endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(2 * time.Minute)))
+			accepted = endpoint
 			return &tcpConn{TCPConn: gonet.NewTCPConn(&queue, endpoint), endpoint: endpoint}, nil
 		})
 		if !answered {
 			r.Complete(true)
+		} else if accepted != nil {
+			s.linger(accepted)
 		}
 	})
 	s.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, forwarder.HandlePacket)
+}
+
+// linger bounds the connections that have been closed but still hold data, as
+// they do for as long as the peer does not read it.
+func (s *Stack) linger(endpoint tcpip.Endpoint) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closing = slices.DeleteFunc(append(s.closing, endpoint), func(e tcpip.Endpoint) bool {
+		state := tcp.EndpointState(e.State())
+		return state == tcp.StateFinWait2 || state == tcp.StateTimeWait || state == tcp.StateClose || state == tcp.StateError
+	})
+	if len(s.closing) > maxClosing {
+		s.closing[0].Abort()
+		s.closing = s.closing[1:]
+	}
 }
 
 type tcpConn struct {

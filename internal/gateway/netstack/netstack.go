@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/buffer"
@@ -27,6 +28,7 @@ const (
 	// These bound what a guest can make the host hold.
 	queuedPackets = 2048
 	maxHandshakes = 1024
+	maxClosing    = 512
 	bufferSize    = 512 << 10
 )
 
@@ -35,6 +37,9 @@ type Stack struct {
 	stack *stack.Stack
 	link  *channel.Endpoint
 	peer  tcpip.Address
+
+	mu      sync.Mutex
+	closing []tcpip.Endpoint
 }
 
 // New returns a stack at own, that takes packets only from peer. With an
