@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -40,7 +41,27 @@ func trust(req wire.NetworkRequest) (needsRoots bool, err error) {
 			return false, err
 		}
 	}
-	return false, install(authorityFile, req.Authority)
+	return false, installAuthority(req.Authority)
+}
+
+// installAuthority is install for every start, which has no time to read the bundle.
+func installAuthority(cert string) error {
+	before, _ := os.ReadFile(authorityFile)
+	bundle, err := os.OpenFile(bundleFile, os.O_RDWR|os.O_APPEND, 0)
+	if err != nil {
+		return install(authorityFile, cert)
+	}
+	defer bundle.Close()
+	if len(before) == 0 && cert != "" {
+		_, err := bundle.WriteString(cert)
+		return errors.Join(err, os.WriteFile(authorityFile, []byte(cert), 0o644))
+	}
+	size, _ := bundle.Seek(0, io.SeekEnd)
+	last := make([]byte, len(cert))
+	if _, _ = bundle.ReadAt(last, size-int64(len(last))); string(last) == cert && string(before) == cert {
+		return nil
+	}
+	return install(authorityFile, cert)
 }
 
 // install makes file hold those of certs that the bundle lacks, and the bundle
@@ -64,19 +85,7 @@ func install(file, certs string) error {
 	if bundle != "" && !strings.HasSuffix(bundle, "\n") {
 		bundle += "\n"
 	}
-	// Most starts only add to it, which is far quicker than writing it all.
-	kept := 0
-	if strings.HasPrefix(bundle, string(data)) {
-		kept = len(data)
-	}
-	f, err := os.OpenFile(bundleFile, os.O_WRONLY|os.O_CREATE, 0o644)
-	if err != nil {
-		return err
-	}
-	if _, err = f.WriteAt([]byte(bundle[kept:]+added), int64(kept)); err == nil && kept == 0 {
-		err = f.Truncate(int64(len(bundle) + len(added)))
-	}
-	if err := errors.Join(err, f.Close()); err != nil {
+	if err := rewrite(bundleFile, func(string) string { return bundle + added }); err != nil {
 		return err
 	}
 	if added == "" {
