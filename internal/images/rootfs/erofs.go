@@ -13,7 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const xattrPrefix = "SCHILY.xattr."
+// Prefixes of a tar header's records.
+const (
+	xattrPrefix = "SCHILY.xattr."
+	overlayAttr = xattrPrefix + "trusted.overlay."
+)
 
 // WriteEROFS writes the tree as an image at path.
 func (t *Tree) WriteEROFS(ctx context.Context, path string) error {
@@ -24,14 +28,25 @@ func (t *Tree) WriteEROFS(ctx context.Context, path string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	image := erofs.Create(f, erofs.WithTempDir(t.scratch))
-	err = t.root.walk("/", func(name string, n *node) error {
-		if err := n.write(image, name); err != nil {
+	links := t.hardLinks()
+	err = t.root.walk("/", func(name string, n *node) (err error) {
+		if names := links[n]; len(names) == 0 {
+			err = n.write(image, name)
+		} else if name == names[0] {
+			err = errors.Join(n.write(image, name), image.SetNlink(name, uint32(len(names))))
+		} else {
+			err = writeFile(image, name, strings.NewReader(""))
+		}
+		if err != nil {
 			return fmt.Errorf("add %s to the image: %w", name, err)
 		}
 		return context.Cause(ctx)
 	})
 	if err == nil {
 		err = image.Close()
+	}
+	if err == nil {
+		err = joinLinks(f, links)
 	}
 	return errors.Join(err, f.Close())
 }

@@ -24,6 +24,7 @@ const (
 	maxEntries = 1 << 20
 	maxBytes   = 32 << 30
 	maxName    = 4096
+	maxBase    = 255 // of one part of a name
 )
 
 // Tree is a filesystem in the making. Entries may be added concurrently.
@@ -32,11 +33,13 @@ type Tree struct {
 	spool   *os.File // the contents of all files
 	spooled atomic.Int64
 	entries atomic.Int64
+	xattrs  atomic.Int64 // bytes
 
 	mu   sync.Mutex
 	root *node
 }
 
+// node is an inode: the names of a hard link share one.
 type node struct {
 	header   tar.Header
 	content  *io.SectionReader
@@ -61,8 +64,8 @@ func (t *Tree) Close() error { return errors.Join(t.spool.Close(), os.Remove(t.s
 
 // Add adds an entry, in place of any by that name. Directories merge.
 func (t *Tree) Add(header *tar.Header, content io.Reader) error {
-	if t.entries.Add(1) > maxEntries || len(header.Name) > maxName || len(header.Linkname) > maxName {
-		return fmt.Errorf("an image is limited to %d files, with names of up to %d bytes", maxEntries, maxName)
+	if t.entries.Add(1) > maxEntries || len(header.Name) > maxName || len(header.Linkname) > maxName || hasLongPart(header.Name) {
+		return fmt.Errorf("an image is limited to %d files, with names of up to %d bytes and paths of %d", maxEntries, maxBase, maxName)
 	}
 	n := &node{header: *header}
 	if header.Typeflag == tar.TypeReg {
@@ -86,12 +89,8 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 	case name == "":
 		return nil // the root keeps its own mode
 	case header.Typeflag == tar.TypeLink:
-		// The EROFS writer has no hard links, so each name gets a copy.
 		if n = t.find(header.Linkname); n == nil || n.children != nil {
 			return fmt.Errorf("%s is a hard link to %s, which is not a file", header.Name, header.Linkname)
-		}
-		if _, err := t.reserve(max(n.header.Size, 0)); err != nil {
-			return err
 		}
 	case header.Typeflag == tar.TypeDir && old != nil && old.children != nil:
 		n.children = old.children
@@ -100,6 +99,10 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 	}
 	parent.children[name] = n
 	return nil
+}
+
+func hasLongPart(name string) bool {
+	return slices.ContainsFunc(components(name), func(part string) bool { return len(part) > maxBase })
 }
 
 // reserve counts size bytes against the limit, and returns their place in the spool.
@@ -118,18 +121,14 @@ func (t *Tree) WriteFile(name string, data []byte, mode int64) error {
 
 // Open returns the content of a file, following links within the tree.
 func (t *Tree) Open(name string) (*io.SectionReader, error) {
+	resolved, err := t.resolve(name)
+	if err != nil {
+		return nil, err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for range 16 {
-		n := t.find(name)
-		switch {
-		case n != nil && n.content != nil:
-			return io.NewSectionReader(n.content, 0, n.content.Size()), nil
-		case n != nil && path.IsAbs(n.header.Linkname):
-			name = n.header.Linkname
-		case n != nil && n.header.Typeflag == tar.TypeSymlink:
-			name = path.Join(path.Dir(name), n.header.Linkname)
-		}
+	if n := t.find(resolved); n != nil && n.content != nil {
+		return io.NewSectionReader(n.content, 0, n.content.Size()), nil
 	}
 	return nil, &os.PathError{Op: "open", Path: name, Err: os.ErrNotExist}
 }
@@ -149,7 +148,6 @@ func (t *Tree) Files() (names []string) {
 
 // Overlay applies a tar of an overlay's upper directory, with its deletions.
 func (t *Tree) Overlay(r io.Reader) error {
-	const overlayAttr = xattrPrefix + "trusted.overlay."
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -186,6 +184,28 @@ func (t *Tree) remove(name string) {
 	if parent := t.find(dir); parent != nil {
 		delete(parent.children, base)
 	}
+}
+
+// resolve follows the links in name as the guest's kernel would. What it ends at need not exist.
+func (t *Tree) resolve(name string) (string, error) {
+	const maxLinks = 40
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at, rest := "/", components(name)
+	for links := 0; len(rest) > 0; {
+		at, rest = path.Join(at, rest[0]), rest[1:]
+		n := t.find(at)
+		if n == nil || n.header.Typeflag != tar.TypeSymlink {
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", &os.PathError{Op: "follow the links in", Path: name, Err: os.ErrNotExist}
+		}
+		if at, rest = path.Dir(at), append(strings.Split(n.header.Linkname, "/"), rest...); path.IsAbs(n.header.Linkname) {
+			at = "/"
+		}
+	}
+	return at, nil
 }
 
 func components(name string) []string { return strings.Split(path.Clean("/" + name)[1:], "/") }

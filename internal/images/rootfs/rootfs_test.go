@@ -105,6 +105,7 @@ func TestAddRefuses(t *testing.T) {
 		"dir, which is not a file":       entry(tar.TypeLink, "x", "dir"),
 		"lost, which is not a file":      entry(tar.TypeLink, "x", "lost"),
 		"names of up to":                 file(strings.Repeat("x", 5000), 0),
+		"up to 255 bytes":                file(strings.Repeat("x", 256)+"/y", 0),
 		"limited to 32 GiB":              file("x", 1<<62),
 		"EOF":                            file("x", 10),
 	} {
@@ -113,13 +114,19 @@ func TestAddRefuses(t *testing.T) {
 	expect.Equal(t, tree.Files(), []string{"/dir/file"})
 }
 
-func TestHardLinksCountAsTheCopiesThatTheyBecome(t *testing.T) {
-	tree := treeOf(t, file("big", 4<<20))
-	var err error
-	for i := 0; i < 9000 && err == nil; i++ {
-		err = tree.Add(new(entry(tar.TypeLink, fmt.Sprint(i), "big")), nil)
+// As in BusyBox's image. The names fill several blocks of one directory, and part of another.
+func TestHardLinksShareAnInode(t *testing.T) {
+	headers := []tar.Header{file("bin/busybox", 1<<20), file("bin/other", 1), entry(tar.TypeLink, "a/first", "bin/busybox")}
+	for i := range 600 {
+		headers = append(headers, entry(tar.TypeLink, fmt.Sprint("bin/applet", i), "bin/busybox"))
 	}
-	expect.Error(t, err, "limited to 32 GiB")
+	got := image(t, treeOf(t, append(headers, file("bin/applet7", 2))...))
+	first := stat(got, "a/first")
+	expect.Equal(t, first.Nlink, 601)
+	for _, e := range expect.Must(fs.ReadDir(got, "bin")) {
+		expect.Equal(t, stat(got, "bin/"+e.Name()).Ino == first.Ino, e.Name() != "other" && e.Name() != "applet7")
+	}
+	expect.Equal(t, expect.Must(fs.ReadFile(got, "bin/applet599")), expect.Noise(1, 1<<20))
 }
 
 func TestAFullDiskIsReported(t *testing.T) {

@@ -1,0 +1,46 @@
+package rootfs
+
+import (
+	"archive/tar"
+	"io"
+	"time"
+)
+
+// EnsureDir adds the directory name with mode, unless there is one. A link to one will not do.
+func (t *Tree) EnsureDir(name string, mode int64) error {
+	t.mu.Lock()
+	n := t.find(name)
+	t.mu.Unlock()
+	if n != nil && n.children != nil {
+		return nil
+	}
+	return t.Add(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode, ModTime: time.Now()}, nil)
+}
+
+// Edit replaces the text of a small file, which need not exist, with one that root owns.
+func (t *Tree) Edit(name string, mode int64, change func(old string) string) error {
+	const small = 16 << 20
+	var old []byte
+	if content, err := t.Open(name); err == nil {
+		if old, err = io.ReadAll(io.LimitReader(content, small)); err != nil {
+			return err
+		}
+	}
+	name, err := t.resolveParent(name)
+	if err != nil {
+		return err
+	}
+	return t.WriteFile(name, []byte(change(string(old))), mode)
+}
+
+// Chown gives the files that pick picks to the user and the group with the number id.
+func (t *Tree) Chown(id int, pick func(name string, uid int) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.root.walk("/", func(name string, n *node) error {
+		if pick(name, n.header.Uid) {
+			n.header.Uid, n.header.Gid = id, id
+		}
+		return nil
+	})
+}

@@ -1,0 +1,124 @@
+package rootfs
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// How an OCI layer deletes what is in those below it.
+const (
+	whiteoutPrefix = ".wh."
+	opaqueMarker   = ".wh..wh..opq"
+)
+
+// ApplyLayer applies an OCI image's layer, with its deletions.
+func (t *Tree) ApplyLayer(r io.Reader) error {
+	// A deletion spares what its own layer adds, in whichever order they come.
+	added := map[string]bool{}
+	return t.eachEntry(r, func(header *tar.Header, content io.Reader) (err error) {
+		if header.Name, err = t.resolveParent(header.Name); err != nil {
+			return err
+		}
+		dir, base := path.Dir(header.Name), path.Base(header.Name)
+		if deleted, ok := strings.CutPrefix(base, whiteoutPrefix); ok {
+			t.removeOld(dir, added, func(name string) bool { return base == opaqueMarker || name == deleted })
+			return nil
+		}
+		if header.Typeflag == tar.TypeLink {
+			if header.Linkname, err = t.resolveParent(header.Linkname); err != nil {
+				return err
+			}
+		}
+		for name := header.Name; !added[name]; name = path.Dir(name) {
+			added[name] = true
+		}
+		// These would be orders to the overlay that the guest lays over the image.
+		maps.DeleteFunc(header.PAXRecords, func(key, _ string) bool { return strings.HasPrefix(key, overlayAttr) })
+		return t.Add(header, content)
+	})
+}
+
+// AddAll adds a tar as it is. That of an overlay's upper directory keeps its
+// whiteouts, and so makes a layer that can lie over the same image again.
+func (t *Tree) AddAll(r io.Reader) error { return t.eachEntry(r, t.Add) }
+
+func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case header.Typeflag == tar.TypeXGlobalHeader:
+			continue
+		case header.Typeflag == tar.TypeGNUSparse:
+			header.Typeflag = tar.TypeReg
+		}
+		if header.PAXRecords, err = t.keepXattrs(header); err != nil {
+			return err
+		}
+		header.Xattrs = nil //nolint:staticcheck // a second copy, which would stay in memory
+		if err := visit(header, archive); err != nil {
+			return err
+		}
+	}
+}
+
+// keepXattrs returns the extended attributes that Linux knows. They are held in
+// memory, and EROFS has 16 bits for their size.
+func (t *Tree) keepXattrs(header *tar.Header) (map[string]string, error) {
+	const maxOfFile, maxOfTree = 60 << 10, 256 << 20
+	kept, size := map[string]string{}, 0
+	for key, value := range header.PAXRecords {
+		name, ok := strings.CutPrefix(key, xattrPrefix)
+		space, _, _ := strings.Cut(name, ".")
+		if ok && len(name) <= maxBase && slices.Contains([]string{"user", "trusted", "security", "system"}, space) {
+			// The strings are slices of the whole header.
+			kept[strings.Clone(key)], size = strings.Clone(value), size+len(key)+len(value)
+		}
+	}
+	if size > maxOfFile || t.xattrs.Add(int64(size)) > maxOfTree {
+		return nil, fmt.Errorf("%.200s has more extended attributes than an image can hold", header.Name)
+	}
+	return kept, nil
+}
+
+// resolveParent follows the links that lead to name, but not name itself. A
+// layer may add lib/x without saying that lib is a link to usr/lib.
+func (t *Tree) resolveParent(name string) (string, error) {
+	if len(name) > maxName {
+		return "", fmt.Errorf("%.200s… is longer than %d bytes", name, maxName)
+	}
+	name = path.Clean("/" + name)
+	dir, err := t.resolve(path.Dir(name))
+	return path.Join(dir, path.Base(name)), err
+}
+
+// removeOld removes the entries of dir that pick picks, but for what is in added.
+func (t *Tree) removeOld(dir string, added map[string]bool, pick func(base string) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := t.find(dir); n != nil {
+		n.removeOld(dir, added, pick)
+	}
+}
+
+func (n *node) removeOld(dir string, added map[string]bool, pick func(base string) bool) {
+	for base, child := range n.children {
+		if !pick(base) {
+			continue
+		}
+		if name := path.Join(dir, base); added[name] {
+			child.removeOld(name, added, func(string) bool { return true })
+		} else {
+			delete(n.children, base)
+		}
+	}
+}
