@@ -61,33 +61,33 @@ func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) 
 		case header.Typeflag == tar.TypeGNUSparse:
 			header.Typeflag = tar.TypeReg
 		}
-		if header.PAXRecords, err = t.keepXattrs(header); err != nil {
+		if header, err = t.trim(header); err != nil {
 			return err
 		}
-		header.Xattrs = nil //nolint:staticcheck // a second copy, which would stay in memory
 		if err := visit(header, archive); err != nil {
 			return err
 		}
 	}
 }
 
-// keepXattrs returns the extended attributes that Linux knows. They are held in
-// memory, and EROFS has 16 bits for their size.
-func (t *Tree) keepXattrs(header *tar.Header) (map[string]string, error) {
+// trim copies what an image needs of h, which may be a megabyte and would stay in memory.
+func (t *Tree) trim(h *tar.Header) (*tar.Header, error) {
 	const maxOfFile, maxOfTree = 60 << 10, 256 << 20
-	kept, size := map[string]string{}, 0
-	for key, value := range header.PAXRecords {
+	xattrs, size := map[string]string{}, 0
+	for key, value := range h.PAXRecords {
 		name, ok := strings.CutPrefix(key, xattrPrefix)
 		space, _, _ := strings.Cut(name, ".")
 		if ok && len(name) <= maxBase && slices.Contains([]string{"user", "trusted", "security", "system"}, space) {
-			// The strings are slices of the whole header.
-			kept[strings.Clone(key)], size = strings.Clone(value), size+len(key)+len(value)
+			xattrs[strings.Clone(key)], size = strings.Clone(value), size+len(key)+len(value)
 		}
 	}
 	if size > maxOfFile || t.xattrs.Add(int64(size)) > maxOfTree {
-		return nil, fmt.Errorf("%.200s has more extended attributes than an image can hold", header.Name)
+		return nil, fmt.Errorf("%.200s has more extended attributes than an image can hold", h.Name)
 	}
-	return kept, nil
+	return &tar.Header{
+		Typeflag: h.Typeflag, Name: strings.Clone(h.Name), Linkname: strings.Clone(h.Linkname), Size: h.Size,
+		Mode: h.Mode, Uid: h.Uid, Gid: h.Gid, ModTime: h.ModTime, Devmajor: h.Devmajor, Devminor: h.Devminor, PAXRecords: xattrs,
+	}, nil
 }
 
 // resolveParent follows the links that lead to name, but not name itself. A
