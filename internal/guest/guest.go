@@ -50,6 +50,8 @@ type agent struct {
 	// interactive shell ignores SIGTERM.
 	hungUp chan struct{}
 	hangUp func()
+
+	hasReadOnly bool
 }
 
 // Listen readies the guest's devices and returns the source of the host's connections.
@@ -84,6 +86,7 @@ func run() error {
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
 	a.network.offer(services)
+	wire.Changes.Handle(services, a.changes)
 	if err := offerMemory(services, a.children); err != nil {
 		return err
 	}

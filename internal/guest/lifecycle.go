@@ -20,10 +20,13 @@ const shutdownGrace = 5 * time.Second
 func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) {
 	err := errors.Join(setClock(time.Unix(0, req.Now)), reseed(req.Entropy), unix.Sethostname([]byte(req.Hostname)))
 	if err == nil && !a.hasRoot {
-		a.hasRoot, err = true, a.mountRoot(req.Layers, req.Scratch)
+		a.hasRoot, err = true, a.mountRoot(req)
 	}
 	if err == nil {
 		err = a.thaw()
+	}
+	if err == nil {
+		err = a.mountReadOnly(req.Layers, req.ReadOnly)
 	}
 	if err == nil && !req.Scratch {
 		// A full disk must not keep out the user who comes to clean it up.

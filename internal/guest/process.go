@@ -50,6 +50,8 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 		if program, err = findProgram(args[0], env, dir); err != nil {
 			return nil, err
 		}
+	} else if unix.Access(program, unix.X_OK) != nil {
+		return nil, startError{127, "the sandbox has no shell at " + program + "; run a program with `sandbox exec`"}
 	}
 
 	p := &process{}
@@ -128,7 +130,7 @@ func environment(who account, cmd wire.Command) []string {
 	if cmd.Terminal != nil {
 		env = append(env, "TERM="+knownTerminal(cmd.Terminal.Type))
 	}
-	for _, entry := range cmd.Env {
+	for _, entry := range append(imageEnv(who), cmd.Env...) {
 		key, _, _ := strings.Cut(entry, "=")
 		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
 		env = append(env, entry)

@@ -58,8 +58,8 @@ func mountAll(mounts []mount) error {
 }
 
 // mountRoot lays the writable disk over the layers and makes that the root.
-func (a *agent) mountRoot(layers int, scratch bool) error {
-	drives, err := probeDrives(1 + layers)
+func (a *agent) mountRoot(req wire.SetupRequest) error {
+	drives, err := probeDrives(1 + req.Layers)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (a *agent) mountRoot(layers int, scratch bool) error {
 		}
 		lower = slices.Insert(lower, 0, dir)
 	}
-	if scratch {
+	if req.Scratch && !req.ScratchOnDisk {
 		err = mountAll([]mount{{"scratch", diskDir, "tmpfs", 0, "size=80%"}})
 	} else {
 		err = a.mountDisk(drives[0])
@@ -79,15 +79,16 @@ func (a *agent) mountRoot(layers int, scratch bool) error {
 	if err != nil {
 		return err
 	}
-	upper, work := diskDir+"/system/upper", diskDir+"/system/work"
-	if err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
+	system := diskDir + "/" + systemDir(req.System)
+	upper, work := system+"/upper", system+"/work"
+	if err := errors.Join(dropOldSystems(req.System), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
 		return err
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)
 	if err := mountAll([]mount{{"overlay", newRoot, "overlay", unix.MS_NOATIME, options}}); err != nil {
 		return err
 	}
-	if scratch {
+	if req.Scratch {
 		err = mountAll([]mount{{upper, wire.ScratchDir, "", unix.MS_BIND, ""}})
 	} else {
 		err = mountKeptDirs()

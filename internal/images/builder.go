@@ -45,13 +45,17 @@ func (b builder) boot(ctx context.Context, layer string, diskSize int64) (*machi
 	if err := errors.Join(os.WriteFile(b.disk(), nil, 0o600), os.Truncate(b.disk(), diskSize)); err != nil {
 		return nil, err
 	}
-	return machine.Boot(ctx, b.driver, machine.Config{
+	return machine.Boot(ctx, b.driver, b.config([]string{layer}))
+}
+
+func (b builder) config(layers []string) machine.Config {
+	return machine.Config{
 		Spec: vm.Spec{
 			Dir: filepath.Join(b.scratch, "vm"), Kernel: b.kernel.Path(KernelFile),
-			CPUs: min(runtime.NumCPU(), 2), RAM: builderRAM, Disk: b.disk(), Layers: []string{layer},
+			CPUs: min(runtime.NumCPU(), 2), RAM: builderRAM, Disk: b.disk(), Layers: layers,
 		},
 		Modules: b.kernel.Path(BootModules), Agent: b.agent, Hostname: "localhost", Scratch: true,
-	})
+	}
 }
 
 // install runs script on tree and applies the changes that it makes. It calls

@@ -35,6 +35,7 @@ type Config struct {
 	// These are as in wire.SetupRequest.
 	Hostname, MachineID string
 	Scratch             bool
+	wire.Mounts
 
 	// Restored, if set, is called once Spec.Restore is loaded, before it runs.
 	Restored    func() error
@@ -105,7 +106,7 @@ func (m *Machine) setUp(ctx context.Context, c Config) error {
 	_, _ = rand.Read(entropy)
 	_, err := wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
 		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy,
-		Layers: len(c.Layers), Scratch: c.Scratch,
+		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Mounts: c.Mounts,
 	})
 	c.Watch.Lap("set up the guest")
 	return err

@@ -56,6 +56,7 @@ type SetupRequest struct {
 	// Scratch keeps changes to the root in RAM, and leaves the writable drive
 	// alone, as /dev/vda.
 	Scratch bool `json:"scratch,omitempty"`
+	Mounts
 }
 
 // FlushMode says what follows a flush.

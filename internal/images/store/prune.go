@@ -106,6 +106,12 @@ func nameOf(dir string) string {
 	return "artifact"
 }
 
+// IsPinned reports whether a sandbox on the cache's own filesystem links to a.
+func (a Artifact) IsPinned() bool {
+	info, err := os.Stat(a.Path(manifestName))
+	return err == nil && links(info) > 1
+}
+
 func links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
 
 // RemoveTree is os.RemoveAll that counts the space it frees.

@@ -1,0 +1,56 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// mountReadOnly mounts the drives that follow the root's layers, unless an
+// earlier Setup has. It is the VMM that keeps them from being changed.
+func (a *agent) mountReadOnly(layers int, places []string) error {
+	if a.hasReadOnly || len(places) == 0 || places[0] == "" {
+		return nil
+	}
+	drives, err := probeDrives(1 + layers + len(places))
+	if err != nil {
+		return err
+	}
+	for i, place := range places {
+		if err = makeMountPoint(place); err == nil {
+			err = mountAll([]mount{{drives[1+layers+i], place, "erofs", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV, ""}})
+		}
+		if err != nil {
+			return hint.With(fmt.Errorf("put a read-only disk at %s: %w", place, err), "give --ro-disk another place, or start with --ro-disk none")
+		}
+	}
+	a.hasReadOnly = true
+	return nil
+}
+
+// makeMountPoint gives each new directory to the owner of the one above, so that
+// a disk at ~/.claude/skills does not take ~/.claude from the agent.
+func makeMountPoint(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeMountPoint(path.Dir(dir)); err != nil {
+		return err
+	}
+	parent, err := os.Stat(path.Dir(dir))
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	owner := parent.Sys().(*syscall.Stat_t)
+	return os.Chown(dir, int(owner.Uid), int(owner.Gid))
+}

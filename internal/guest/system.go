@@ -1,0 +1,65 @@
+package guest
+
+import (
+	"io/fs"
+	"log"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const systemPrefix = "system"
+
+// systemDir names the directory of the disk that holds the changes to the image.
+// The host resets a sandbox by counting on, which is atomic as no deletion can be.
+func systemDir(resets int) string {
+	if resets == 0 {
+		return systemPrefix
+	}
+	return systemPrefix + "." + strconv.Itoa(resets)
+}
+
+// dropOldSystems deletes, in the background, what resets have left behind. It
+// must be called while the initramfs is still the root.
+func dropOldSystems(resets int) error {
+	if resets == 0 {
+		return nil
+	}
+	disk, err := os.OpenRoot(diskDir)
+	if err != nil {
+		return err
+	}
+	go func() {
+		defer disk.Close()
+		names, _ := fs.Glob(disk.FS(), systemPrefix+"*")
+		for _, name := range names {
+			if name == systemDir(resets) {
+				continue
+			}
+			if err := disk.RemoveAll(name); err != nil {
+				log.Print(err)
+			}
+		}
+	}()
+	return nil
+}
+
+var readImageEnv = sync.OnceValue(func() []string {
+	text, _ := os.ReadFile(wire.ImageEnv)
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == 0 })
+})
+
+// imageEnv returns the ENV of a container image, for who.
+func imageEnv(who account) (env []string) {
+	for _, entry := range readImageEnv() {
+		if dirs, ok := strings.CutPrefix(entry, "PATH="); ok {
+			entry = "PATH=" + path.Join(who.home, ".local/bin") + ":" + dirs
+		}
+		env = append(env, entry)
+	}
+	return env
+}

@@ -1,0 +1,176 @@
+package images
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/rootfs"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Additions are what a builder VM lays over an image.
+type Additions struct {
+	// Packages are Debian's.
+	Packages []string `json:"packages,omitempty"`
+	// Setup is shell commands, which run as root once the packages are installed.
+	Setup []string `json:"setup,omitempty"`
+}
+
+// additionsFile, in an image's artifact, says what its top layer was built from.
+const additionsFile = "additions.json"
+
+// buildDisk is the default size, so that no further blank disk has to be made.
+const buildDisk = 256 * config.GiB
+
+func (a Additions) none() bool { return len(a.Packages)+len(a.Setup) == 0 }
+
+func (a Additions) id() string {
+	return fmt.Sprintf("%q %q", slices.Compact(slices.Sorted(slices.Values(a.Packages))), a.Setup)
+}
+
+func (a Additions) describe() string {
+	var text string
+	if len(a.Packages) > 0 {
+		text = " + " + strings.Join(a.Packages, " ")
+	}
+	if len(a.Setup) > 0 {
+		text += " + setup " + revision(a.Setup...)[:6]
+	}
+	return text
+}
+
+// areIn reports whether image was built with just these, as one that a teammate has pushed may be.
+func (a Additions) areIn(image store.Artifact) bool {
+	var its Additions
+	data, err := os.ReadFile(image.Path(additionsFile))
+	return err == nil && json.Unmarshal(data, &its) == nil && its.id() == a.id()
+}
+
+// extended is base with one more layer. It shares base's files, by hard links.
+func (l *Library) extended(s Spec, base store.Artifact) store.Recipe {
+	return store.Recipe{Name: s.Name(), Revision: revision(base.Digest, installScript), Plan: func(ctx context.Context) (store.Plan, error) {
+		below := Layers(base.Dir)
+		if len(below) == maxLayers {
+			err := fmt.Errorf("%s has %d layers, and there is room for no more", s.Base, maxLayers)
+			return store.Plan{}, hint.With(err, "build on the image that it was built on")
+		}
+		packages, err := l.missingPackages(ctx, s, below)
+		build := func(ctx context.Context, out, scratch string) error {
+			for _, layer := range below {
+				if err := os.Link(layer, filepath.Join(out, filepath.Base(layer))); err != nil {
+					return err
+				}
+			}
+			if err := durable.WriteJSON(filepath.Join(out, additionsFile), s.Additions); err != nil {
+				return err
+			}
+			return l.buildLayer(ctx, s, base, packages, out, scratch)
+		}
+		return store.Plan{Source: debian.Fingerprint(packages), Description: base.Description + s.describe(), Build: build}, err
+	}}
+}
+
+func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, packages []debian.Package, out, scratch string) error {
+	below, debs := Layers(base.Dir), filepath.Join(scratch, "packages.erofs")
+	if err := l.packPackages(ctx, packages, debs); err != nil {
+		return err
+	}
+	m, err := l.bootOnDisk(ctx, below, debs, scratch)
+	if err != nil {
+		return err
+	}
+	defer m.Kill()
+	if err := l.addTo(ctx, m, len(packages), s.Setup); err != nil {
+		return err
+	}
+	_, finish := l.Progress("Saving the layer", 0)
+	defer finish()
+	if err := saveChanges(ctx, m, filepath.Join(out, layerFile(len(below))), scratch); err != nil {
+		return fmt.Errorf("save the layer: %w", err)
+	}
+	// Mirrors open the allow-list, so the tools of a stranger's image are not asked.
+	reported := mirrors.Set{}
+	if s.Base == Headless {
+		if reported, err = askMirrors(ctx, m); err != nil {
+			return err
+		}
+	} else if len(packages) > 0 {
+		reported[mirrors.Debian] = mirrors.ForGuest(l.archive.Mirror)
+	}
+	return durable.WriteJSON(filepath.Join(out, mirrorsFile), reported.Over(Mirrors(base.Dir)))
+}
+
+// bootOnDisk boots a builder whose changes need not fit in its RAM, with debs at packagesDir.
+func (l *Library) bootOnDisk(ctx context.Context, layers []string, debs, scratch string) (*machine.Machine, error) {
+	blank, err := l.Store.Ensure(ctx, l.BlankDisk(buildDisk))
+	if err != nil {
+		return nil, err
+	}
+	b, err := l.newBuilder(ctx, scratch)
+	if err != nil {
+		return nil, err
+	}
+	if err := WriteDisk(blank, b.disk()); err != nil {
+		return nil, err
+	}
+	_, finish := l.Progress("Starting a builder VM", 0)
+	defer finish()
+	c := b.config(append(layers, debs))
+	c.Mounts = wire.Mounts{ReadOnly: []string{packagesDir}, ScratchOnDisk: true}
+	return machine.Boot(ctx, b.driver, c)
+}
+
+func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages int, setup []string) error {
+	if packages > 0 {
+		advance, finish := l.Progress("Installing packages in the builder VM", 2*int64(packages))
+		err := readScript(ctx, m, installScript, func(output io.Reader) error {
+			for lines := bufio.NewScanner(output); lines.Scan(); {
+				if strings.HasPrefix(lines.Text(), "Unpacking ") || strings.HasPrefix(lines.Text(), "Setting up ") {
+					advance(1)
+				}
+			}
+			return nil
+		})
+		if finish(); err != nil {
+			return hint.With(fmt.Errorf("install the packages: %w", err), "leave the one that fails out of %s; a builder has no network", config.FileName)
+		}
+	}
+	for _, command := range setup {
+		_, finish := l.Progress(fmt.Sprintf("Running %.60q", command), 0)
+		err := m.Script(ctx, command, nil)
+		if finish(); err != nil {
+			return hint.With(fmt.Errorf("setup %.100q: %w", command, err), "correct it in %s; it runs in /bin/sh, without the network or the project", config.FileName)
+		}
+	}
+	return nil
+}
+
+// saveChanges writes what has changed in a builder as a layer at path.
+func saveChanges(ctx context.Context, m *machine.Machine, path, scratch string) error {
+	tree, err := rootfs.New(scratch)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	_, err = wire.Changes.Converse(ctx, m.Open, wire.None{}, func(s *wire.Stream) (wire.None, error) {
+		return wire.None{}, tree.AddAll(s.Reader())
+	})
+	if err != nil {
+		return err
+	}
+	return tree.WriteEROFS(ctx, path)
+}

@@ -1,0 +1,57 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/images/oci"
+	"github.com/sandbox/sandbox/internal/images/rootfs"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// containerRevision changes with what adapt does.
+const containerRevision = "1"
+
+// container is the image that ref names. One in a file is converted again when
+// the file changes; one in a registry only on an update, so that it works offline.
+func (l *Library) container(ref oci.Ref) store.Recipe {
+	plan := func(ctx context.Context) (store.Plan, error) {
+		image, err := l.open(ctx, ref)
+		if err != nil {
+			return store.Plan{}, err
+		}
+		build := func(ctx context.Context, out, scratch string) error {
+			if image.IsBundle() {
+				return l.unbundle(ctx, image, imagePart, out)
+			}
+			return l.convert(ctx, image, out, scratch)
+		}
+		return store.Plan{Source: image.Digest, Description: fmt.Sprintf("%s (%.19s)", ref, image.Digest), Build: build}, nil
+	}
+	return store.Recipe{Name: Spec{Base: string(ref)}.Name(), Revision: revision(containerRevision, ref.Stamp()), Plan: plan}
+}
+
+func (l *Library) open(ctx context.Context, ref oci.Ref) (*oci.Image, error) {
+	_, finish := l.Progress("Looking up "+string(ref), 0)
+	defer finish()
+	return ref.Open(ctx)
+}
+
+// convert flattens the layers: a VM has too few drives for one each.
+func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch string) error {
+	tree, err := rootfs.New(scratch)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	if err := image.ReadLayers(ctx, l.Store.Downloads(), l.Progress, tree.ApplyLayer); err != nil {
+		return err
+	}
+	if err := adapt(tree, image.Env); err != nil {
+		return fmt.Errorf("prepare the image for booting: %w", err)
+	}
+	_, finish := l.Progress("Writing the image", 0)
+	defer finish()
+	return tree.WriteEROFS(ctx, filepath.Join(out, LayerFile))
+}

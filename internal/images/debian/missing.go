@@ -1,0 +1,48 @@
+package debian
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// Missing returns what a system with dpkg's status file needs to have the named
+// packages. That includes its own upgrades, if the archive has moved on: many a
+// package needs exactly the version of another that is there now.
+func (x *Index) Missing(status []byte, names []string) ([]Package, error) {
+	for _, name := range names {
+		if _, err := x.Package(name); err != nil {
+			return nil, x.suggest(err, name)
+		}
+	}
+	installed, wanted := map[string][]byte{}, slices.Clone(names)
+	for entry := range bytes.SplitSeq(status, []byte("\n\n")) {
+		if name := field(entry, "Package"); x.entries[name] != nil && strings.HasSuffix(field(entry, "Status"), " installed") {
+			installed[name], wanted = entry, append(wanted, name)
+		}
+	}
+	packages, err := x.Resolve(wanted...)
+	return slices.DeleteFunc(packages, func(p Package) bool {
+		return installed[p.Name] != nil && !isNewer(x.entries[p.Name], installed[p.Name])
+	}), err
+}
+
+func (x *Index) suggest(err error, typed string) error {
+	if providers := x.providers[typed]; len(providers) > 0 {
+		return hint.With(err, "name one that provides it: %.200s", strings.Join(providers, ", "))
+	}
+	typed = fmt.Sprintf("%.64s", typed)
+	best, least := "", len(typed)+1
+	for _, name := range slices.Sorted(maps.Keys(x.entries)) {
+		if d := levenshtein.ComputeDistance(typed, name); d < least {
+			best, least = name, d
+		}
+	}
+	return hint.With(err, "the nearest name is %q", best)
+}

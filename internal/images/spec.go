@@ -1,0 +1,86 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/images/oci"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+// Spec says what an image is made of. The image is one artifact, whatever the
+// number of its layers.
+type Spec struct {
+	// Base is a profile or an oci.Ref.
+	Base string `json:"base"`
+	Additions
+}
+
+// Name is that of s's artifact, and equal for specs that mean the same.
+func (s Spec) Name() string {
+	name := Headless
+	if ref := oci.Ref(s.Base); s.Base != Headless {
+		name = artifactName("oci", ref.Short(), ref.Canonical())
+	}
+	if s.none() {
+		return name
+	}
+	return "build-" + revision(name, s.id())
+}
+
+func (s Spec) String() string { return s.Base + s.describe() }
+
+// artifactName has a label for people, and a hash to tell it from others with that label.
+func artifactName(kind, label, identity string) string {
+	plain := func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
+			return r
+		}
+		return '-'
+	}
+	return fmt.Sprintf("%s-%.20s-%s", kind, strings.Map(plain, strings.ToLower(label)), revision(identity))
+}
+
+// Getter is Store.Ensure, Store.Update, or the like.
+type Getter = func(context.Context, store.Recipe) (store.Artifact, error)
+
+// Image returns the artifact of s, having had get pull or build it and its base.
+func (l *Library) Image(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
+	recipe := l.Headless()
+	if s.Base != Headless {
+		recipe = l.container(oci.Ref(s.Base))
+	}
+	base, err := get(ctx, recipe)
+	if err != nil || s.none() || s.areIn(base) {
+		return base, err
+	}
+	return get(ctx, l.extended(s, base))
+}
+
+// maxLayers leaves most of a VM's few drives to read-only disks.
+const maxLayers = 4
+
+// layerFile names the layers of an image, from 0 up.
+func layerFile(i int) string {
+	if i == 0 {
+		return LayerFile
+	}
+	return fmt.Sprintf("layer%d.erofs", i)
+}
+
+// Layers returns the EROFS files of the image in dir, lowest first.
+func Layers(dir string) []string {
+	layers := []string{filepath.Join(dir, LayerFile)}
+	for len(layers) < maxLayers {
+		next := filepath.Join(dir, layerFile(len(layers)))
+		if _, err := os.Stat(next); err != nil {
+			break
+		}
+		layers = append(layers, next)
+	}
+	return slices.Clip(layers)
+}
