@@ -10,13 +10,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
 func newImageCmd(a *app) *cobra.Command {
-	cmd := group("image", "Pull, list and remove what sandboxes boot from", newImagePullCmd(a), newImageLsCmd(a), newImageRmCmd(a))
+	cmd := group("image", "Pull, build, share and remove what sandboxes boot from",
+		newImagePullCmd(a), newImageBuildCmd(a), newImagePushCmd(a), newImageLsCmd(a), newImageRmCmd(a))
 	cmd.GroupID = groupManage
 	return cmd
 }
@@ -25,18 +27,21 @@ func newImagePullCmd(a *app) *cobra.Command {
 	var flags sandbox.Settings
 	var update bool
 	cmd := &cobra.Command{
-		Use:   "pull [PROFILE]",
+		Use:   "pull [PROFILE|REF]",
 		Short: "Get all that a sandbox needs to start offline",
 		Long: `Get all that a sandbox needs to start offline. The first "up" does this too.
 
 After --update, new sandboxes get the new system, and all get the new kernel at
-their next start.`,
-		Example:   "  sandbox image pull\n  sandbox image pull --update",
+their next start.
+
+REF is as for --image. If "sandbox image push" made it, and the cache has no
+kernel yet, its kernel becomes that of all your sandboxes.`,
+		Example:   "  sandbox image pull\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
 		Args:      between(0, 1),
 		ValidArgs: sandbox.Profiles,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				flags.Profile = args[0]
+			if len(args) > 0 && !slices.Contains(sandbox.Profiles, args[0]) {
+				flags.Image = absoluteRef(args[0])
 			}
 			if err := flags.Check(); err != nil {
 				return usageError{err}
@@ -117,7 +122,7 @@ func newImageLsCmd(a *app) *cobra.Command {
 
 func newImageRmCmd(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:     "rm NAME...",
+		Use:     "rm NAME|REF...",
 		Short:   "Remove images from the cache; sandboxes that use them go on working",
 		Example: "  sandbox image rm qemu",
 		Args:    between(1, -1),
@@ -128,6 +133,9 @@ func newImageRmCmd(a *app) *cobra.Command {
 			}
 			for _, name := range args {
 				removal, err := m.Store.Remove(cmd.Context(), name)
+				if errors.Is(err, fs.ErrNotExist) {
+					removal, err = m.Store.Remove(cmd.Context(), images.Spec{Base: absoluteRef(name)}.Name())
+				}
 				if errors.Is(err, fs.ErrNotExist) {
 					return hint.With(fmt.Errorf("the cache has no image named %q", name), "see `sandbox image ls`")
 				}
@@ -155,7 +163,7 @@ func newPruneCmd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "prune",
 		Short:   "Free the space of downloads, old images and leftovers",
-		Long:    "Free the space of downloads, replaced images and leftovers. Sandboxes and the\nimages in \"sandbox image ls\" stay.",
+		Long:    "Free the space of downloads, replaced images, and templates and read-only disks\nthat nothing uses. Sandboxes and current images stay.",
 		GroupID: groupManage,
 		Example: "  sandbox prune",
 		Args:    between(0, 0),

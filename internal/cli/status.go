@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -98,13 +99,13 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		row("image", s.Image),
 		row("vmm", s.VMM),
 		row("using", fmt.Sprintf("%s of RAM, %s of disk", ui.Bytes(s.RAMUsed), ui.Bytes(s.DiskUsed))),
-		setting("profile", set.Profile, from.Profile),
+		setting("profile", cmp.Or(set.Image, set.Profile), cmp.Or(from.Image, from.Profile)),
 		setting("cpus", strconv.Itoa(set.CPUs), from.CPUs),
 		setting("ram", set.RAM.String(), from.RAM),
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}, append(networkRows(s), memoryRows(s.Memory)...)...)
+	}, slices.Concat(readOnlyRows(s.ReadOnly), networkRows(s), memoryRows(s.Memory))...)
 }
 
 func stateCell(state sandbox.State) ui.Cell {

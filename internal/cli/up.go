@@ -57,6 +57,7 @@ unless --restart allows a reboot.`,
 // upOptions are the flags of every command that can start a sandbox.
 type upOptions struct {
 	flags                sandbox.Settings
+	readOnly             []sandbox.ReadOnlyDisk
 	restart, trust, cold bool
 	memory               string
 	leave                sandbox.Leave
@@ -67,6 +68,8 @@ type upOptions struct {
 func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	d := sandbox.Defaults
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
+	imageFlag(cmd, &o.flags)
+	readOnlyFlag(cmd, &o.readOnly)
 	cmd.Flags().Var(countValue{&o.flags.CPUs}, "cpus", "virtual CPUs (default "+strconv.Itoa(d.CPUs)+")")
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
 	cmd.Flags().Var(sizeValue{&o.flags.Disk}, "disk", "the most that its sparse disk can hold (default "+d.Disk.String()+")")
@@ -105,5 +108,5 @@ func (o *upOptions) resolve(a *app) (_ sandbox.UpOptions, err error) {
 		return sandbox.UpOptions{}, err
 	}
 	load := func(project string) (config.File, error) { return a.settings(project, o.trust) }
-	return sandbox.UpOptions{Flags: o.flags, Restart: o.restart, Cold: o.cold, Memory: o.memory, Leave: o.leave, Load: load}, nil
+	return sandbox.UpOptions{Flags: o.flags, ReadOnly: o.readOnly, Restart: o.restart, Cold: o.cold, Memory: o.memory, Leave: o.leave, Load: load}, nil
 }

@@ -35,6 +35,12 @@ type File struct {
 	Network Network     `toml:"network"`
 	AWS     AWS         `toml:"aws"`
 	Memory  Memory      `toml:"memory"`
+
+	// Image takes the place of Profile. Packages are Debian's own, and their
+	// scripts run only in a builder VM.
+	Image    string   `toml:"image"`
+	Packages []string `toml:"packages" trust:"free"`
+	Setup    []string `toml:"setup"`
 }
 
 // Memory is the [memory] table.

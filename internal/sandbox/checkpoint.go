@@ -80,7 +80,7 @@ func (c checkpoint) copyDisk(from checkpoint) error {
 			return err
 		}
 	}
-	return durable.Sync(string(c))
+	return errors.Join(c.copyDrives(from), durable.Sync(string(c)))
 }
 
 // withRoom calls write only if size bytes are free, since finding out by trying

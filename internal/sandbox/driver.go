@@ -8,7 +8,6 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/vm/firecracker"
 	"github.com/sandbox/sandbox/internal/vm/qemu"
@@ -50,10 +49,7 @@ func (m *Manager) chooseDriver(asked string) (string, error) {
 	}
 }
 
-// getter returns the artifact of a recipe, from the cache or from a pin.
-type getter func(context.Context, store.Recipe) (store.Artifact, error)
-
-func findVMM(ctx context.Context, name string, library *images.Library, get getter) (vmm, error) {
+func findVMM(ctx context.Context, name string, library *images.Library, get images.Getter) (vmm, error) {
 	if name == QEMU {
 		a, err := get(ctx, library.QEMU())
 		return vmm{name, a.Dir}, err

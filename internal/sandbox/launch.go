@@ -40,6 +40,9 @@ type launch struct {
 	Record  record        `json:"record"`
 	VMM     vmm           `json:"vmm"`
 	Timeout time.Duration `json:"timeout"`
+	Drives  drives        `json:"drives"`
+	// Extra counts the drives beyond the usual two, which a template must have as many of.
+	Extra int `json:"-"`
 	// Restore is saved RAM to start from: a template's, or the sandbox's own.
 	Restore string `json:"restore"`
 	// NoPush keeps the memory from its remote.
@@ -124,6 +127,7 @@ func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervi
 		}
 		return nil, err
 	}
+	d.unpinUnused()
 	m.refillReserve()
 	m.checkMemory(ctx, l.Record)
 	return s, nil
@@ -141,8 +145,9 @@ func (l launch) machine(d dir) (vm.Driver, machine.Config) {
 	return l.VMM.in(d).driver(), machine.Config{
 		Spec: vm.Spec{
 			Dir: d.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
-			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: []string{d.layer()},
+			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: l.Drives.files(d),
 		},
+		Mounts:  l.Drives.mounts(),
 		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
 	}
 }

@@ -160,7 +160,7 @@ func (m *Manager) revive(ctx context.Context, r record, lock nameLock) error {
 			return err
 		}
 	}
-	s, err := m.prepare(ctx, r, d, false)
+	s, err := m.prepare(ctx, r, d, UpOptions{})
 	if err != nil {
 		return err
 	}

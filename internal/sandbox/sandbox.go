@@ -59,8 +59,6 @@ func (d dir) file(name string) string { return filepath.Join(string(d), name) }
 func (d dir) record() string          { return d.file("sandbox.json") }
 func (d dir) disk() string            { return d.live().disk() }
 func (d dir) live() checkpoint        { return checkpoint(d.file("live")) }
-func (d dir) layer() string           { return filepath.Join(d.image(), images.LayerFile) }
-func (d dir) image() string           { return d.file("image") }
 func (d dir) socket() string          { return d.file("control.sock") }
 func (d dir) runLock() string         { return d.file("run.lock") }
 func (d dir) log() string             { return d.file("log") }
@@ -77,6 +75,9 @@ type record struct {
 	Own       bool      `json:"own,omitempty"` // it is the one that its project means
 	Image     string    `json:"image"`         // its description
 	MachineID string    `json:"machine_id"`
+	// Additions are the project's, and ReadOnly is what `up` was last told.
+	Additions images.Additions `json:"additions,omitzero"`
+	ReadOnly  []ReadOnlyDisk   `json:"read_only,omitempty"`
 	// Flags are what `up` was ever told, and Settings what the last boot used.
 	Flags    Settings `json:"flags"`
 	Settings Resolved `json:"settings"`
@@ -173,5 +174,5 @@ func (m *Manager) sweep() {
 // Prune frees the space of all that is unused and can be had again.
 func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
 	m.sweep()
-	return m.Store.Prune(ctx, m.copies(), isStaleTemplate)
+	return m.Store.Prune(ctx, m.copies(), m.isStale)
 }

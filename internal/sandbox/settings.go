@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/oci"
 )
 
 // The values of Settings.Driver.
@@ -45,6 +47,8 @@ type Settings struct {
 	// Idle is the seconds of idleness after which it suspends itself, or Never.
 	Idle    int     `json:"idle_seconds,omitempty"`
 	Network Network `json:"network,omitzero"`
+	// Image is an oci.Ref that takes the place of Profile.
+	Image string `json:"image,omitempty"`
 }
 
 // Never is the Idle of a sandbox that stays up.
@@ -73,12 +77,17 @@ type Sources struct {
 	Idle    string `json:"idle"`
 	Network string `json:"network"` // of its mode
 	Role    string `json:"aws_role,omitempty"`
+	Image   string `json:"image,omitempty"`
 }
 
 // over returns s, with older filling in what s does not set.
 func (s Settings) over(older Settings) Settings {
+	if s.Profile != "" || s.Image != "" {
+		older.Profile, older.Image = s.Profile, s.Image
+	}
 	return Settings{
-		Profile: cmp.Or(s.Profile, older.Profile),
+		Profile: older.Profile,
+		Image:   older.Image,
 		CPUs:    cmp.Or(s.CPUs, older.CPUs),
 		RAM:     cmp.Or(s.RAM, older.RAM),
 		Disk:    cmp.Or(s.Disk, older.Disk),
@@ -96,13 +105,17 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		Settings
 	}{
 		{"default", Defaults},
-		{config.FileName, Settings{Profile: file.Profile, CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file)}},
+		{config.FileName, Settings{Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file)}},
 		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
 		{"flag", flags},
 	} {
 		if err := layer.Check(); err != nil {
 			return Resolved{}, fmt.Errorf("%s: %w", layer.source, err)
 		}
+		if layer.Profile != "" {
+			r.Image, r.Sources.Image = "", ""
+		}
+		take(&r.Image, &r.Sources.Image, layer.Image, layer.source)
 		take(&r.Profile, &r.Sources.Profile, layer.Profile, layer.source)
 		take(&r.CPUs, &r.Sources.CPUs, layer.CPUs, layer.source)
 		take(&r.RAM, &r.Sources.RAM, roundUp(layer.RAM), layer.source)
@@ -130,6 +143,10 @@ func (s Settings) Check() error {
 	switch {
 	case s.Profile != "" && !slices.Contains(Profiles, s.Profile):
 		return hint.With(fmt.Errorf("there is no profile %q", s.Profile), "use %s", strings.Join(Profiles, " or "))
+	case s.Profile != "" && s.Image != "":
+		return hint.With(errors.New("there is both a profile and an image"), "keep one of them")
+	case s.Image != "" && oci.Ref(s.Image).Check() != nil:
+		return oci.Ref(s.Image).Check()
 	case s.Driver != "" && !slices.Contains(Drivers, s.Driver):
 		return hint.With(fmt.Errorf("there is no driver %q", s.Driver), "use one of %s", strings.Join(Drivers, ", "))
 	case s.CPUs < 0 || s.CPUs > maxCPUs:

@@ -125,6 +125,7 @@ func (m *Manager) RemoveSnapshot(ctx context.Context, name, tag string) (store.R
 	if err := durable.Rename(string(d.snapshot(tag)), string(d.draft())); err != nil {
 		return store.Removal{}, err
 	}
+	defer d.unpinUnused()
 	return store.RemoveTree("the snapshot "+tag, string(d.draft()))
 }
 

@@ -24,7 +24,7 @@ func (s *start) close() {
 }
 
 // prepare puts all that r boots from into d, pulling what is missing.
-func (m *Manager) prepare(ctx context.Context, r record, d dir, cold bool) (_ *start, err error) {
+func (m *Manager) prepare(ctx context.Context, r record, d dir, opts UpOptions) (_ *start, err error) {
 	s := &start{launch: launch{Record: r}}
 	if s.Timeout, err = bootTimeout(); err != nil {
 		return nil, err
@@ -35,14 +35,14 @@ func (m *Manager) prepare(ctx context.Context, r record, d dir, cold bool) (_ *s
 	if s.hold, err = m.Store.Hold(ctx); err != nil {
 		return nil, err
 	}
-	if err := m.gather(ctx, s, d, cold); err != nil {
+	if err := m.gather(ctx, s, d, opts); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err error) {
+func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (err error) {
 	library := m.library(s.Record.VMM)
 	// The paths are relative to the sandbox, which may yet be renamed.
 	pin := func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
@@ -54,25 +54,22 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, cold bool) (err e
 	if _, err = pin(ctx, library.Kernel()); err != nil {
 		return err
 	}
+	isNew := s.Record.Image == ""
+	if err := m.gatherDrives(ctx, s, d, library, opts.reset); err != nil {
+		return err
+	}
+	s.Extra = len(s.Drives.files(d)) - 1
 	var blank, warm *store.Artifact
-	if isNew := s.Record.Image == ""; isNew {
-		// The image and the disk are a sandbox's for life.
-		image, err := m.Store.Ensure(ctx, library.Headless())
-		if err != nil {
-			return err
-		}
-		if _, err := image.Pin(d.image(), m.copies()); err != nil {
-			return err
-		}
+	if isNew {
 		disk, err := m.Store.Ensure(ctx, library.BlankDisk(s.Record.Settings.Disk))
 		if err != nil {
 			return err
 		}
-		s.Record.Image, blank = image.Description, &disk
+		blank = &disk
 	}
 	m.Watch.Lap("find the images")
 
-	if !cold && !m.templatesFail(s.launch) {
+	if !opts.Cold && !m.templatesFail(s.launch) {
 		// Without a template it only starts more slowly, or fails with a better message.
 		template, err := m.template(ctx, s.launch, d, blank)
 		if s.noTemplate = err; err == nil {

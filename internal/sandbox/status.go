@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -25,6 +26,8 @@ type Status struct {
 	Throwaway bool      `json:"throwaway"`
 	Created   time.Time `json:"created,omitzero"`
 	Image     string    `json:"image"`
+	// ReadOnly are the read-only disks of the latest boot.
+	ReadOnly []ReadOnlyDisk `json:"read_only_disks,omitempty"`
 	// VMM is the driver of the latest boot, and Settings its settings.
 	VMM      string   `json:"vmm"`
 	Settings Resolved `json:"settings"`
@@ -54,7 +57,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	state, p := d.probe(ctx)
 	s := Status{
 		Name: name, State: state, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
-		Image: r.Image, VMM: r.VMM, Settings: r.Settings, Dir: string(d),
+		Image: cmp.Or(d.imageDescription(), r.Image), ReadOnly: d.readOnlyDisks(), VMM: r.VMM, Settings: r.Settings, Dir: string(d),
 		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
 	s.Memory = d.memoryStatus(ctx, r, state)

@@ -127,6 +127,9 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 			return err
 		}
 	}
+	if err := live.setDrives(l.Drives); err != nil {
+		return err
+	}
 	switch l.Restore {
 	case "":
 		s.log.Printf("booting on %s", l.VMM.Name)

@@ -54,6 +54,9 @@ func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, change *Netw
 	if l.Record, err = d.read(); err != nil {
 		return false, err
 	}
+	if l.Drives, err = d.live().drives(); err != nil {
+		return false, err
+	}
 	if l.Timeout, err = bootTimeout(); err != nil {
 		return false, err
 	}

@@ -26,15 +26,21 @@ import (
 // commands. It comes with that disk, and so serves only new sandboxes.
 const templatePrefix = "template-"
 
+const warmKind = "warm template"
+
 // warmUp brings the shell, and the agent's own code, into the template's RAM.
 const warmUp = "/bin/true; /bin/bash -lc true"
 
 func (l launch) templateName() string {
-	return fmt.Sprintf("%s%s-%dx%v", templatePrefix, l.VMM.Name, l.Record.Settings.CPUs, l.Record.Settings.RAM)
+	name := fmt.Sprintf("%s%s-%dx%v", templatePrefix, l.VMM.Name, l.Record.Settings.CPUs, l.Record.Settings.RAM)
+	if l.Extra > 0 {
+		name += fmt.Sprint("+", l.Extra)
+	}
+	return name
 }
 
 func (l launch) warmTemplateName() string {
-	return fmt.Sprintf("%s-%s-%v", l.templateName(), l.Record.Settings.Profile, l.Record.Settings.Disk)
+	return fmt.Sprintf("%s-%s-%v", l.templateName(), l.Drives.Image.Name(), l.Record.Settings.Disk)
 }
 
 // thisBuild identifies the agent that a template made now would hold.
@@ -108,7 +114,7 @@ func (t templater) base(ctx context.Context) (store.Artifact, error) {
 
 func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifact, error) {
 	madeOf := []string{digest(t.dir.image()), blank.Digest}
-	return t.ensure(ctx, t.launch.warmTemplateName(), "warm template", madeOf, func(ctx context.Context, c machine.Config, out string) error {
+	return t.ensure(ctx, t.launch.warmTemplateName(), warmKind, madeOf, func(ctx context.Context, c machine.Config, out string) error {
 		base, err := t.base(ctx)
 		if err != nil {
 			return err
@@ -143,6 +149,7 @@ func (t templater) ensure(ctx context.Context, name, kind string, madeOf []strin
 			return err
 		}
 		c.Dir, c.Disk = filepath.Join(scratch, "vm"), filepath.Join(scratch, "disk.img")
+		c.ReadOnly = make([]string, len(c.ReadOnly)) // each sandbox mounts its own
 		c.Hostname, c.MachineID = "-", strings.Repeat("0", 32)
 		return fill(ctx, c, out)
 	}

@@ -8,17 +8,21 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
 )
 
 // UpOptions says how to bring a sandbox up.
 type UpOptions struct {
 	Flags Settings
+	// ReadOnly, unless it is nil, replaces the read-only disks that were asked for before.
+	ReadOnly []ReadOnlyDisk
 	// Restart allows a reboot, if that is what it takes to apply the settings.
 	Restart bool
 	// Cold boots the kernel instead of restoring a template.
@@ -33,6 +37,8 @@ type UpOptions struct {
 	// asIs is for commands that only need the sandbox running: they create none
 	// by name, and take a running one as it is.
 	asIs bool
+	// reset swaps the system; see Reset.
+	reset bool
 }
 
 // Outcome is what Up had to do.
@@ -108,8 +114,12 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	if want.Memory, err = m.findMemory(ctx, r, opts); err != nil {
 		return "", err
 	}
+	drives, err := m.driveChanges(ctx, d, want, opts)
+	if err != nil {
+		return "", err
+	}
 
-	switch changes := append(r.changes(want.Settings.Settings), r.memoryChange(want.Memory)...); {
+	switch changes := slices.Concat(r.changes(want.Settings.Settings), r.memoryChange(want.Memory), drives); {
 	case state == Stopped:
 		outcome = Started
 	case state == Running && len(changes) == 0:
@@ -127,7 +137,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	if err != nil {
 		return "", err
 	}
-	s, err := m.prepare(ctx, want, d, opts.Cold)
+	s, err := m.prepare(ctx, want, d, opts)
 	if err != nil {
 		return "", err
 	}
@@ -166,6 +176,9 @@ func (r record) with(opts UpOptions) (record, error) {
 	if !r.Own {
 		file.Ports = nil // only one sandbox can have them
 	}
+	if r.Additions = (images.Additions{Packages: file.Packages, Setup: file.Setup}); opts.ReadOnly != nil {
+		r.ReadOnly = opts.ReadOnly
+	}
 	r.Flags = opts.Flags.over(r.Flags)
 	r.Settings, err = resolve(r.Flags, file)
 	return r, err
@@ -196,10 +209,10 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 	var s *start
 	defer func() { s.close() }()
 	err = m.stage(r, func(staging dir, r record) (record, error) {
-		if s, err = m.prepare(ctx, r, staging, opts.Cold); err != nil {
+		if s, err = m.prepare(ctx, r, staging, opts); err != nil {
 			return r, err
 		}
-		return s.Record, nil
+		return s.Record, staging.live().setDrives(s.Drives)
 	})
 	if err != nil {
 		return nil, err

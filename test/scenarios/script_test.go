@@ -56,6 +56,8 @@ func TestScripts(t *testing.T) {
 			"site":          siteCmd,
 			"internet":      internetCmd,
 			"free-port":     freePortCmd,
+			"registry":      registryCmd(t),
+			"debian-mirror": debianMirrorCmd,
 			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,
 		},

@@ -1,0 +1,167 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// maxReadOnly, with an image of the most layers, stays within Firecracker's 17 devices.
+const maxReadOnly = 8
+
+// ReadOnlyDisk is something of the host's that a guest has on a drive of its
+// own, and cannot change. Scripts depend on its JSON.
+type ReadOnlyDisk struct {
+	// Source is the absolute path of a folder.
+	Source string `json:"source"`
+	Guest  string `json:"guest"`
+}
+
+func (d ReadOnlyDisk) String() string { return d.Source + ":" + d.Guest }
+
+// ParseReadOnlyDisk reads DIR:GUEST.
+func ParseReadOnlyDisk(text string) (ReadOnlyDisk, error) {
+	at := strings.LastIndex(text, ":")
+	if at < 1 || !path.IsAbs(text[at+1:]) {
+		return ReadOnlyDisk{}, errors.New("it takes a folder and an absolute path, as in ./skills:/opt/skills")
+	}
+	guest := path.Clean(text[at+1:])
+	// What is in the last two is carried back to the host.
+	for _, taken := range []string{"/dev", "/proc", "/sys", "/run", wire.Workspace, wire.Memory} {
+		if overlap(guest, taken) {
+			return ReadOnlyDisk{}, fmt.Errorf("a read-only disk cannot share a place with %s", taken)
+		}
+	}
+	source, err := filepath.Abs(text[:at])
+	return ReadOnlyDisk{source, guest}, err
+}
+
+// within reports whether one clean path is, or lies below, another.
+func within(name, dir string) bool {
+	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+func overlap(a, b string) bool { return within(a, b) || within(b, a) }
+
+// diskOrder is a read-only disk, and the way to its content.
+type diskOrder struct {
+	ReadOnlyDisk
+	// recipe comes from images.Library.ReadOnlyDisk. It is asked for at every
+	// start, so it must be quick. If its source is gone, it fails with fs.ErrNotExist.
+	recipe func(context.Context, *images.Library) (store.Recipe, error)
+}
+
+// diskOrders lists the read-only disks that r is to have. Whatever is added here
+// is packed once, shared, swapped at a start, and kept with saved RAM.
+func (m *Manager) diskOrders(r record) (orders []diskOrder) {
+	for _, disk := range r.ReadOnly {
+		orders = append(orders, diskOrder{disk, func(ctx context.Context, library *images.Library) (store.Recipe, error) {
+			if err := m.checkFolder(disk.Source); err != nil {
+				return store.Recipe{}, err
+			}
+			return library.Folder(ctx, disk.Source)
+		}})
+	}
+	return orders
+}
+
+// checkFolder keeps the secrets and the other sandboxes out of a guest, and a disk out of itself.
+func (m *Manager) checkFolder(dir string) error {
+	folder, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	home, _ := filepath.EvalSymlinks(m.Home)
+	cache, _ := filepath.EvalSymlinks(m.Store.Dir)
+	if home != "" && overlap(folder, home) || cache != "" && within(cache, folder) {
+		return errors.New("it holds sandbox's own files")
+	}
+	return nil
+}
+
+// pinReadOnly packs and pins those of r's disks that old lacks, or has an older version of.
+func (m *Manager) pinReadOnly(ctx context.Context, d dir, library *images.Library, old []pinnedDisk, r record) (disks []pinnedDisk, err error) {
+	orders := m.diskOrders(r)
+	if len(orders) > maxReadOnly {
+		return nil, hint.With(fmt.Errorf("a sandbox cannot have %d read-only disks", len(orders)), "put folders together, to make at most %d", maxReadOnly)
+	}
+	for _, order := range orders {
+		if at := slices.IndexFunc(disks, func(other pinnedDisk) bool { return overlap(other.Guest, order.Guest) }); at >= 0 {
+			return nil, hint.With(fmt.Errorf("the read-only disks at %s and %s overlap", disks[at].Guest, order.Guest), "give each a place of its own")
+		}
+		pin, err := m.pinOrder(ctx, d, library, order, old)
+		if err != nil {
+			return nil, hint.With(fmt.Errorf("read-only disk %s: %w", order.Source, err), "%s", cmp.Or(hint.Of(err), "give --ro-disk another folder, or none"))
+		}
+		disks = append(disks, pinnedDisk{order.ReadOnlyDisk, pin})
+	}
+	return disks, nil
+}
+
+func (m *Manager) pinOrder(ctx context.Context, d dir, library *images.Library, order diskOrder, old []pinnedDisk) (string, error) {
+	recipe, err := order.recipe(ctx, library)
+	if at := slices.IndexFunc(old, func(disk pinnedDisk) bool { return disk.Source == order.Source }); at >= 0 {
+		if errors.Is(err, fs.ErrNotExist) {
+			m.Report.Warnf("%s stays as it was packed last: %v", order.Guest, err)
+			return old[at].Pin, nil
+		}
+		if err == nil && old[at].follows(d, recipe) {
+			return old[at].Pin, nil
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	a, err := m.Store.Ensure(ctx, recipe)
+	if err != nil {
+		return "", err
+	}
+	return m.pinDrive(a, d)
+}
+
+func (p pinnedDisk) follows(d dir, recipe store.Recipe) bool {
+	pinned, err := store.Load(d.file(p.Pin))
+	return err == nil && pinned.Recipe == recipe.Revision
+}
+
+// readOnlyChanges says how the disks that a sandbox has differ from what want
+// asks for. A changed folder counts only with content: else it waits for the next start.
+func (m *Manager) readOnlyChanges(ctx context.Context, d dir, have []pinnedDisk, want record, content bool) (changes []string) {
+	orders := m.diskOrders(want)
+	for _, order := range orders {
+		at := slices.IndexFunc(have, func(disk pinnedDisk) bool { return disk.ReadOnlyDisk == order.ReadOnlyDisk })
+		if at < 0 {
+			changes = append(changes, fmt.Sprint("no read-only disk ", order))
+		} else if content {
+			if recipe, err := order.recipe(ctx, m.library(want.VMM)); err == nil && !have[at].follows(d, recipe) {
+				changes = append(changes, "an older "+order.Guest)
+			}
+		}
+	}
+	for _, disk := range have {
+		if !slices.ContainsFunc(orders, func(order diskOrder) bool { return order.ReadOnlyDisk == disk.ReadOnlyDisk }) {
+			changes = append(changes, fmt.Sprint("the read-only disk ", disk))
+		}
+	}
+	return changes
+}
+
+// readOnlyDisks returns those of the latest boot.
+func (d dir) readOnlyDisks() (disks []ReadOnlyDisk) {
+	v, _ := d.live().drives()
+	for _, disk := range v.ReadOnly {
+		disks = append(disks, disk.ReadOnlyDisk)
+	}
+	return disks
+}

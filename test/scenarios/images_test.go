@@ -1,0 +1,80 @@
+package scenarios
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/images/debian"
+	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/images/oci/ocitest"
+)
+
+// debian-mirror lets the script download packages, as the host would.
+func debianMirrorCmd(ts *testscript.TestScript, _ bool, _ []string) {
+	ts.Setenv("SANDBOX_DEBIAN_MIRROR", expect.Must(debian.Mirror(os.DirFS("/"))))
+	for _, variable := range []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+		ts.Setenv(variable, os.Getenv(variable))
+	}
+}
+
+// registry [-busybox] serves one at $REGISTRY. With -busybox it has the image
+// busybox:1, and bare.tar is one that has nothing but that program.
+func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) {
+		registry := ocitest.NewRegistry(t)
+		ts.Setenv("REGISTRY", registry.Host)
+		if len(args) == 0 {
+			return
+		}
+		program := busybox(ts)
+		bare := ocitest.Image(nil, ocitest.Layer([]ocitest.Entry{program}))
+		ts.Check(tarball.WriteToFile(ts.MkAbs("bare.tar"), expect.Must(name.NewTag("bare")), bare))
+
+		base := []ocitest.Entry{
+			program, {Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "bin", Linkname: "usr/bin"}},
+			ocitest.File("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n"),
+			ocitest.File("etc/profile", "PATH=/bin\nfor f in /etc/profile.d/*.sh; do . $f; done\n"),
+			ocitest.File("opt/gone", ""), ocitest.File("opt/opaque/old", ""),
+		}
+		for applet := range strings.FieldsSeq("sh cat echo id ls mkdir rm stat touch") {
+			base = append(base, ocitest.Entry{Header: tar.Header{Typeflag: tar.TypeLink, Name: "bin/" + applet, Linkname: "bin/busybox"}})
+		}
+		// cap_net_raw, permitted and effective.
+		capable := map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
+		top := []ocitest.Entry{
+			ocitest.File("opt/.wh.gone", ""), ocitest.File("opt/opaque/new", ""), ocitest.File("opt/opaque/.wh..wh..opq", ""),
+			{Header: tar.Header{Typeflag: tar.TypeReg, Name: "opt/owned", Mode: 0o6750, Uid: 70000, Gid: 5}},
+			{Header: tar.Header{Typeflag: tar.TypeReg, Name: "opt/bin/grep", Mode: 0o755, PAXRecords: capable}, Text: program.Text},
+		}
+		registry.Put("busybox:1", ocitest.Image([]string{"PATH=/opt/bin:/bin", "GREETING=two words", "HOME=/root"}, ocitest.Layer(base), ocitest.Layer(top)))
+	}
+}
+
+// busybox returns the program of Debian's busybox-static.
+func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
+	ctx, quiet := context.Background(), func(int64) {}
+	defer expect.Must(bench.Cache.Hold(ctx)).Close()
+	archive := debian.Archive{Mirror: expect.Must(debian.Mirror(os.DirFS("/"))), Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
+	release, err := archive.Release(ctx)
+	ts.Check(err)
+	index, err := archive.Index(ctx, release, quiet)
+	ts.Check(err)
+	file, err := archive.Fetch(ctx, expect.Must(index.Package("busybox-static")), quiet)
+	ts.Check(err)
+	ts.Check(debian.Walk(file, func(header *tar.Header, content io.Reader) error {
+		if header.Name == "/usr/bin/busybox" {
+			program = ocitest.Entry{Header: *header, Text: string(expect.Must(io.ReadAll(content)))}
+		}
+		return nil
+	}))
+	return program
+}
