@@ -87,6 +87,10 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		state[1].Text += ", started " + ui.Ago(s.Started)
 	}
 	set, from := s.Settings, s.Settings.Sources
+	system := setting("profile", set.Profile, from.Profile)
+	if set.Image != "" {
+		system = setting("base", set.Image, from.Image)
+	}
 	idle := "never suspends"
 	if set.Idle > 0 {
 		idle = "suspends after " + (time.Duration(set.Idle) * time.Second).String()
@@ -99,7 +103,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		row("image", s.Image),
 		row("vmm", s.VMM),
 		row("using", fmt.Sprintf("%s of RAM, %s of disk", ui.Bytes(s.RAMUsed), ui.Bytes(s.DiskUsed))),
-		setting("profile", cmp.Or(set.Image, set.Profile), cmp.Or(from.Image, from.Profile)),
+		system,
 		setting("cpus", strconv.Itoa(set.CPUs), from.CPUs),
 		setting("ram", set.RAM.String(), from.RAM),
 		setting("disk", set.Disk.String(), from.Disk),

@@ -122,11 +122,14 @@ func (f File) guarded() (map[string]string, error) {
 		if s.table || s.free || s.value.IsZero() {
 			continue
 		}
-		value, err := json.Marshal(s.value.Interface())
-		if err != nil {
+		// The user must be able to read a command, with its > and &&, to agree to it.
+		var value strings.Builder
+		encoder := json.NewEncoder(&value)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(s.value.Interface()); err != nil {
 			return nil, err
 		}
-		values[s.key] = string(value)
+		values[s.key] = strings.TrimSpace(value.String())
 	}
 	return values, nil
 }

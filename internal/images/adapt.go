@@ -17,11 +17,16 @@ const (
 	agentHome = "/home/" + wire.User
 )
 
+// sudoers is as in the headless image, for an image that has sudo.
+const sudoers = wire.User + ` ALL=(ALL:ALL) NOPASSWD: ALL
+Defaults env_keep += "GO* npm_config_* PIP_* *_CA_BUNDLE NODE_EXTRA_CA_CERTS SSL_CERT_FILE"
+`
+
 // adapt gives a container image what an engine would add to it, and the agent's
 // account. It runs nothing, so the image needs neither a shell nor useradd.
 func adapt(tree *rootfs.Tree, env []string) error {
 	// Most of these are mounted on, which must not follow a link.
-	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/etc", "/home", agentHome, wire.Workspace, wire.Memory} {
+	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/home", agentHome, wire.Workspace, wire.Memory} {
 		if err := tree.EnsureDir(dir, 0o755); err != nil {
 			return err
 		}
@@ -37,8 +42,7 @@ func adapt(tree *rootfs.Tree, env []string) error {
 			}
 			return "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n" + old
 		}),
-		// Images link these to the files of services that will not run.
-		tree.Edit("/etc/resolv.conf", 0o644, replaceWith("")),
+		// The guest fills these in, and must not follow a link to do it.
 		tree.Edit("/etc/hostname", 0o644, replaceWith("")),
 		tree.Edit("/etc/machine-id", 0o644, replaceWith("")),
 	)
@@ -62,7 +66,7 @@ func addAgent(tree *rootfs.Tree) error {
 		tree.Edit("/etc/group", 0o644, func(old string) string {
 			return withAgent(old, "root:x:0:", fmt.Sprintf("%s:x:%d:", wire.User, agentID))
 		}),
-		tree.Edit("/etc/sudoers.d/"+wire.User, 0o440, replaceWith(wire.User+" ALL=(ALL:ALL) NOPASSWD: SETENV: ALL\n")),
+		tree.Edit("/etc/sudoers.d/"+wire.User, 0o440, replaceWith(sudoers)),
 	)
 	tree.Chown(agentID, func(name string, uid int) bool {
 		within := func(dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }

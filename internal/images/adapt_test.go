@@ -38,7 +38,7 @@ func TestAdaptTakesOverAnImagesOwnAgent(t *testing.T) {
 	for _, h := range []tar.Header{
 		{Typeflag: tar.TypeReg, Name: "usr/bin/bash"}, {Typeflag: tar.TypeSymlink, Name: "bin", Linkname: "usr/bin"},
 		{Typeflag: tar.TypeReg, Name: "srv/its", Uid: 77}, {Typeflag: tar.TypeReg, Name: "workspace/copied"}, {Typeflag: tar.TypeReg, Name: "workspaces"},
-		{Typeflag: tar.TypeSymlink, Name: "run", Linkname: "/var/run"}, {Typeflag: tar.TypeSymlink, Name: "etc/resolv.conf", Linkname: "/run/x"},
+		{Typeflag: tar.TypeSymlink, Name: "run", Linkname: "/var/run"}, {Typeflag: tar.TypeSymlink, Name: "etc/machine-id", Linkname: "/run/x"},
 	} {
 		expect.OK(t, tree.Add(&h, strings.NewReader("")))
 	}
@@ -55,7 +55,7 @@ func TestAdaptTakesOverAnImagesOwnAgent(t *testing.T) {
 	for name, owner := range map[string]uint32{"srv/its": agentID, "workspace/copied": agentID, "home/agent": agentID, "home": 0, "workspaces": 0} {
 		expect.Equal(t, statIn(disk, name).UID, owner)
 	}
-	for name, mode := range map[string]string{"run": "drwxr-xr-x", "tmp": "dtrwxrwxrwx", "etc/resolv.conf": "-rw-r--r--"} {
+	for name, mode := range map[string]string{"run": "drwxr-xr-x", "tmp": "dtrwxrwxrwx", "etc/machine-id": "-rw-r--r--"} {
 		expect.Equal(t, statIn(disk, name).Mode.String(), mode)
 	}
 }

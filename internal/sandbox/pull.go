@@ -2,8 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/images"
@@ -100,19 +98,4 @@ func (m *Manager) pull(ctx context.Context, library *images.Library, driver stri
 		return nil, err
 	}
 	return pulled, nil
-}
-
-// isStale picks what Prune takes although it is current: what is quick to make
-// again, and of no use to any sandbox that there is or could be.
-func (m *Manager) isStale(a store.Artifact) bool {
-	if isStaleTemplate(a) || images.IsReadOnlyDisk(a) && !a.IsPinned() {
-		return true
-	}
-	if !strings.HasPrefix(a.Name, templatePrefix) || !strings.HasPrefix(a.Description, warmKind) {
-		return false
-	}
-	// A warm template's name ends with those of its image and its disk's size.
-	upToSize := a.Name[:strings.LastIndex(a.Name, "-")]
-	names, _ := m.Store.Names()
-	return !slices.ContainsFunc(names, func(image string) bool { return strings.HasSuffix(upToSize, "-"+image) })
 }
