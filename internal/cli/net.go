@@ -173,6 +173,9 @@ func networkRows(s sandbox.Status) (rows [][]ui.Cell) {
 		rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: value + " (" + source + ")"}})
 	}
 	n, from := s.Settings.Network, s.Settings.Sources
+	if agent := s.Settings.Agent; agent != "" {
+		row("agent", agent, from.Agent)
+	}
 	row("net", string(n.Mode), from.Network)
 	for _, rule := range n.Rules {
 		row(ruleRow(rule.Deny, "", "")[0].Text, rule.Host.String(), rule.Source)

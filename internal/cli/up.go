@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 )
@@ -74,6 +75,10 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
 	cmd.Flags().Var(sizeValue{&o.flags.Disk}, "disk", "the most that its sparse disk can hold (default "+d.Disk.String()+")")
 	choiceFlag(cmd, &o.flags.Driver, "driver", "the VMM", sandbox.Drivers)
+	cmd.Flags().StringVar(&o.flags.Agent, "agent", "", "give it a coding agent, with its key held outside: claude, codex, a preset `NAME` of yours, or none")
+	_ = cmd.RegisterFlagCompletionFunc("agent", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return harness.Names(), cobra.ShellCompDirectiveNoFileComp
+	})
 	o.network.addTo(cmd)
 	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
@@ -100,6 +105,11 @@ func (a *app) reportTimes() {
 func (o *upOptions) resolve(a *app) (_ sandbox.UpOptions, err error) {
 	if o.flags.Network, err = o.network.resolve(); err != nil {
 		return sandbox.UpOptions{}, err
+	}
+	if agent := o.flags.Agent; agent != "" && agent != sandbox.NoAgent {
+		if _, err := harness.Load(agent); err != nil {
+			return sandbox.UpOptions{}, usageError{err}
+		}
 	}
 	if err := o.flags.Check(); err != nil {
 		return sandbox.UpOptions{}, usageError{err}

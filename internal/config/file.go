@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sandbox/sandbox/internal/hint"
 )
@@ -30,6 +26,7 @@ type File struct {
 	Profile string      `toml:"profile" trust:"free"`
 	CPUs    int         `toml:"cpus" trust:"free"`
 	RAM     SizeValue   `toml:"ram" trust:"free"`
+	Agent   string      `toml:"agent"`
 	Ports   []PortValue `toml:"ports"`
 	Secrets []string    `toml:"secrets"`
 	Network Network     `toml:"network"`
@@ -106,14 +103,9 @@ func read(project string) (File, error) {
 	case !info.Mode().IsRegular() || info.Size() > int64(maxFileSize):
 		return File{}, hint.With(fmt.Errorf("%s is not a text file of at most %s", path, maxFileSize), "replace or remove it")
 	}
-	in, err := os.Open(path)
+	data, err := ReadText(path)
 	if err != nil {
 		return File{}, err
-	}
-	defer in.Close()
-	data, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(encoding.Nop.NewDecoder())))
-	if err != nil {
-		return File{}, fmt.Errorf("reading %s: %w", path, err)
 	}
 	return parse(path, data)
 }

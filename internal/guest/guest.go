@@ -41,6 +41,7 @@ type agent struct {
 	groups   *cgroups
 	disk     disk
 	network  network
+	harness  harness
 	hasRoot  bool
 	halted   atomic.Bool // between a freeze and its thaw
 	// starting is held while halted too: a fork into a frozen cgroup would stop
@@ -85,6 +86,7 @@ func run() error {
 	wire.Exec.Handle(services, a.exec)
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
+	wire.Furnish.Handle(services, a.harness.furnish)
 	a.network.offer(services)
 	wire.Changes.Handle(services, a.changes)
 	if err := offerMemory(services, a.children); err != nil {

@@ -42,7 +42,7 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or choose another with -w")
 	}
-	cmd.Env = slices.Concat(a.network.environment(), cmd.Env)
+	cmd.Env = slices.Concat(a.network.environment(), a.harness.environment(), cmd.Env)
 	env := environment(who, cmd)
 	program, args := who.shell, []string{"-" + path.Base(who.shell)}
 	if len(cmd.Args) > 0 {

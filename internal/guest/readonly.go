@@ -24,7 +24,7 @@ func (a *agent) mountReadOnly(layers int, places []string) error {
 		return err
 	}
 	for i, place := range places {
-		if err = makeMountPoint(place); err == nil {
+		if err = makeDirs(place); err == nil {
 			err = mountAll([]mount{{drives[1+layers+i], place, "erofs", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV, ""}})
 		}
 		if err != nil {
@@ -35,13 +35,13 @@ func (a *agent) mountReadOnly(layers int, places []string) error {
 	return nil
 }
 
-// makeMountPoint gives each new directory to the owner of the one above, so that
+// makeDirs gives each new directory to the owner of the one above, so that
 // a disk at ~/.claude/skills does not take ~/.claude from the agent.
-func makeMountPoint(dir string) error {
+func makeDirs(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := makeMountPoint(path.Dir(dir)); err != nil {
+	if err := makeDirs(path.Dir(dir)); err != nil {
 		return err
 	}
 	parent, err := os.Stat(path.Dir(dir))

@@ -26,6 +26,8 @@ type grant struct {
 	Network Network          `json:"network"`
 	Secrets []gateway.Secret `json:"secrets"`
 	Mirrors mirrors.Set      `json:"mirrors"` // the host's
+	// Harness, if set, is passed on to the guest.
+	Harness *wire.Furnishing `json:"harness,omitempty"`
 }
 
 func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
@@ -33,7 +35,7 @@ func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
 }
 
 // grantFor gathers what a supervisor needs for r, which was old, but for the secrets that it holds.
-func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (*grant, error) {
+func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (_ *grant, err error) {
 	had, g := old.Settings.Network, &grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx)}
 	for _, name := range values(g.Network.Secrets) {
 		if slices.Contains(held, name) {
@@ -47,6 +49,9 @@ func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (
 			return g, err
 		}
 		g.Secrets = append(g.Secrets, secret)
+	}
+	if g.Harness, err = r.furnishing(); err != nil {
+		return g, err
 	}
 	// A role that has worked is not tried again, so that the sandbox starts offline too.
 	if role := g.Network.role(); role != had.role() && role != (secrets.Role{}) {

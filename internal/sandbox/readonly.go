@@ -23,7 +23,7 @@ const maxReadOnly = 8
 // ReadOnlyDisk is something of the host's that a guest has on a drive of its
 // own, and cannot change. Scripts depend on its JSON.
 type ReadOnlyDisk struct {
-	// Source is the absolute path of a folder.
+	// Source is the absolute path of a folder, or "agent" and a name.
 	Source string `json:"source"`
 	Guest  string `json:"guest"`
 }
@@ -72,6 +72,9 @@ func (m *Manager) diskOrders(r record) (orders []diskOrder) {
 			}
 			return library.Folder(ctx, disk.Source)
 		}})
+	}
+	if r.hasHarness() {
+		orders = append(orders, r.harnessOrder())
 	}
 	return orders
 }

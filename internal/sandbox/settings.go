@@ -47,6 +47,8 @@ type Settings struct {
 	// Idle is the seconds of idleness after which it suspends itself, or Never.
 	Idle    int     `json:"idle_seconds,omitempty"`
 	Network Network `json:"network,omitzero"`
+	// Agent names a harness's preset, or is NoAgent.
+	Agent string `json:"agent,omitempty"`
 	// Image is an oci.Ref that takes the place of Profile.
 	Image string `json:"image,omitempty"`
 }
@@ -76,6 +78,7 @@ type Sources struct {
 	Driver  string `json:"driver"`
 	Idle    string `json:"idle"`
 	Network string `json:"network"` // of its mode
+	Agent   string `json:"agent,omitempty"`
 	Role    string `json:"aws_role,omitempty"`
 	Image   string `json:"image,omitempty"`
 }
@@ -88,6 +91,7 @@ func (s Settings) over(older Settings) Settings {
 	return Settings{
 		Profile: older.Profile,
 		Image:   older.Image,
+		Agent:   cmp.Or(s.Agent, older.Agent),
 		CPUs:    cmp.Or(s.CPUs, older.CPUs),
 		RAM:     cmp.Or(s.RAM, older.RAM),
 		Disk:    cmp.Or(s.Disk, older.Disk),
@@ -105,7 +109,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		Settings
 	}{
 		{"default", Defaults},
-		{config.FileName, Settings{Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file)}},
+		{config.FileName, Settings{Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file), Agent: file.Agent}},
 		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
 		{"flag", flags},
 	} {
@@ -122,6 +126,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		take(&r.Disk, &r.Sources.Disk, roundUp(layer.Disk), layer.source)
 		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
 		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
+		take(&r.Agent, &r.Sources.Agent, layer.Agent, layer.source)
 		r.layNetwork(layer.Network, layer.source)
 	}
 	return r, nil

@@ -73,7 +73,7 @@ func (s *supervisor) attachNetwork(ctx context.Context, guest wire.Opener, g *gr
 	if err := n.apply(ctx, *g); err != nil {
 		return err
 	}
-	if err := n.tellGuest(ctx); err != nil {
+	if err := n.tellGuest(ctx, g.Harness); err != nil {
 		return err
 	}
 	go func() {
@@ -125,7 +125,12 @@ func (n *guestNetwork) apply(ctx context.Context, g grant) (err error) {
 }
 
 // tellGuest sends what commands need to use the grant, unless the guest has that already.
-func (n *guestNetwork) tellGuest(ctx context.Context) error {
+func (n *guestNetwork) tellGuest(ctx context.Context, harness *wire.Furnishing) error {
+	if harness != nil {
+		if _, err := wire.Furnish.Call(ctx, n.guest, *harness); err != nil {
+			return err
+		}
+	}
 	req := n.request()
 	if told := n.told.Load(); told != nil && reflect.DeepEqual(*told, req) {
 		return nil
@@ -185,7 +190,7 @@ func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
 		// It is in force, and must be recorded, even if the guest will not listen.
 		ctx, cancel := context.WithTimeout(ctx, killPatience)
 		defer cancel()
-		_ = n.tellGuest(ctx)
+		_ = n.tellGuest(ctx, g.Harness)
 		return wire.None{}, nil
 	})
 	renewService.Handle(services, func(_ *wire.Stream, secret gateway.Secret) (wire.None, error) {

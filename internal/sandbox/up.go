@@ -103,7 +103,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	if err != nil {
 		return "", err
 	}
-	want, err := r.with(opts)
+	want, err := m.settings(ctx, r, opts)
 	if err != nil {
 		return "", err
 	}
@@ -195,7 +195,7 @@ func (d dir) update(old, now record) error {
 // create makes a sandbox and starts it. One that never ran holds nothing of the
 // user's, so it is removed again if it does not start.
 func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nameLock) (*supervisorProcess, error) {
-	r, err := r.with(opts)
+	r, err := m.settings(ctx, r, opts)
 	if err != nil {
 		return nil, err
 	}

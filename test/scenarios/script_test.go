@@ -53,6 +53,7 @@ func TestScripts(t *testing.T) {
 			"processes":     processesCmd,
 			"private-cache": privateCacheCmd,
 			"serve":         serveCmd,
+			"host-npm":      hostNpmCmd,
 			"site":          siteCmd,
 			"internet":      internetCmd,
 			"free-port":     freePortCmd,

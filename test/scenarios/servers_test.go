@@ -24,12 +24,12 @@ import (
 	"github.com/sandbox/sandbox/internal/splice"
 )
 
-// site is what the scripts' servers serve. It takes $KEY as a bearer token or a password.
+// site is what the scripts' servers serve. It takes $KEY as an API key, a bearer token or a password.
 func site(ts *testscript.TestScript) http.Handler {
 	key, mux := ts.Getenv("KEY"), http.NewServeMux()
 	authorized := func(next http.Handler) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if _, password, _ := r.BasicAuth(); password == key || r.Header.Get("Authorization") == "Bearer "+key {
+			if _, password, _ := r.BasicAuth(); password == key || r.Header.Get("X-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
 				next.ServeHTTP(w, r)
 				return
 			}
@@ -49,7 +49,8 @@ func site(ts *testscript.TestScript) http.Handler {
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() { close(released) })
 	mux.HandleFunc("/release", func(http.ResponseWriter, *http.Request) { release() })
-	mux.HandleFunc("/v1/messages", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("POST /v1/messages", authorized(&messagesAPI{log: ts.MkAbs("requests")}))
+	mux.HandleFunc("GET /v1/messages", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "data: first\n\n")
 		w.(http.Flusher).Flush()
 		select {

@@ -1,0 +1,154 @@
+package harness
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/images/rootfs"
+	"github.com/sandbox/sandbox/internal/images/store"
+)
+
+const (
+	// versionLife is how long the registry is not asked again for the latest version.
+	versionLife = 24 * time.Hour
+	askPatience = 15 * time.Second
+)
+
+// Disk returns the recipe of the read-only disk: of the host's installation if
+// that is one program, else of the makers' package.
+func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe, error) {
+	if program, info := p.installed(); info != nil && p.Version == "" {
+		version := fmt.Sprint(program, info.Size(), info.ModTime().UnixNano(), p.program())
+		return library.ReadOnlyDisk("the host's "+p.Command, version, func(_ context.Context, tree *rootfs.Tree) error {
+			f, err := os.Open(program)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			return tree.Add(&tar.Header{Name: p.program(), Typeflag: tar.TypeReg, Mode: 0o755, Size: info.Size()}, f)
+		}), nil
+	}
+	version, err := p.version(ctx, library.Store)
+	if err != nil {
+		// As fs.ErrNotExist, it lets a sandbox keep the disk that it has.
+		err = fmt.Errorf("%s is not installed as one program, and its package cannot be had (%w): %w", p.Command, fs.ErrNotExist, err)
+		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
+	}
+	if p.Variant != "" {
+		version += "-" + p.Variant
+	}
+	return library.ReadOnlyDisk(p.Package, version, func(ctx context.Context, tree *rootfs.Tree) error {
+		return p.unpack(ctx, library.Store, p.Package+"@"+version, tree)
+	}), nil
+}
+
+// installed finds a program that needs nothing else of the host, as a script would.
+func (p Preset) installed() (string, fs.FileInfo) {
+	program, _ := exec.LookPath(p.Command)
+	f, err := elf.Open(program)
+	if err != nil {
+		return "", nil
+	}
+	defer f.Close()
+	if section := f.Section(".interp"); section != nil {
+		if loader, _ := section.Data(); !strings.HasPrefix(string(loader), "/lib") {
+			return "", nil
+		}
+	}
+	// A version manager's shim is a link to the manager.
+	program, _ = filepath.EvalSymlinks(program)
+	if !strings.Contains(program, p.Command) {
+		return "", nil
+	}
+	info, _ := os.Stat(program)
+	return program, info
+}
+
+// version falls back on the last that it knew, so that a sandbox starts offline.
+func (p Preset) version(ctx context.Context, cache store.Store) (string, error) {
+	if p.Package == "" {
+		return "", errors.New("its preset names none")
+	}
+	if p.Version != "" {
+		return p.Version, nil
+	}
+	file := cache.Scratch(strings.ReplaceAll(p.Package, "/", "-") + ".latest")
+	known, _ := os.ReadFile(file)
+	if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) < versionLife {
+		return string(known), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	latest, err := npm(ctx, "view", "--fetch-retries=0", "--", p.Package, "version")
+	if latest = cmp.Or(latest, string(known)); latest == "" {
+		return "", cmp.Or(err, errors.New("npm names no version"))
+	}
+	if os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+		_ = durable.WriteFile(file, []byte(latest), 0o600) // or it is asked again
+	}
+	return latest, nil
+}
+
+// unpack leaves the download to npm, which knows the user's registry and its
+// login, and checks the package's hash. No script of the package runs.
+func (p Preset) unpack(ctx context.Context, cache store.Store, spec string, tree *rootfs.Tree) error {
+	dir, err := os.MkdirTemp(cache.Scratch(""), "npm-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	name, err := npm(ctx, "pack", "--ignore-scripts", "--cache", dir, "--pack-destination", dir, "--", spec)
+	if err != nil {
+		return hint.With(err, "check that `npm view %s` works", spec)
+	}
+	f, err := os.Open(filepath.Join(dir, filepath.Base(name)))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	plain, err := gzip.NewReader(f)
+	if err != nil {
+		return err
+	}
+	for files := tar.NewReader(plain); err == nil; {
+		var header *tar.Header
+		if header, err = files.Next(); err == nil && header.Typeflag == tar.TypeReg {
+			_, name, _ := strings.Cut(header.Name, "/")
+			err = tree.Add(&tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644 | header.Mode&0o111, Size: header.Size}, files)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	if _, err := tree.Open(p.program()); err != nil {
+		return hint.With(fmt.Errorf("%s has no %s", spec, p.program()), "set `program` or `version` in a preset of your own")
+	}
+	return nil
+}
+
+// npm runs outside any project, whose .npmrc an agent may have written.
+func npm(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...)
+	cmd.Dir, cmd.WaitDelay = "/", time.Second
+	output, err := cmd.Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		return "", hint.WithDetail(fmt.Errorf("npm %s: %w", args[0], err), string(failed.Stderr))
+	}
+	return strings.TrimSpace(string(output)), err
+}

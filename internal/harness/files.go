@@ -1,0 +1,130 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// maxCopied bounds the files of the user's that go with a harness.
+const maxCopied = config.MiB
+
+const (
+	aboutSandbox = `# This sandbox
+
+You are in a disposable VM, with the project in ` + wire.Workspace + `, and may use sudo. The network reaches only what the
+user has allowed. A denial names the command that lifts it, which only the user can run.
+`
+	aboutMemory = `
+` + wire.Memory + ` is your memory, which outlives this VM: Markdown notes in git. Read ` + wire.Memory + `/README.md before you
+write there. Begin a task with ` + "`sandbox memory context`" + `, and end it by committing what you learned.
+`
+)
+
+// Furnishing returns what a guest needs besides the disk, with the user's files from home.
+func (p Preset) Furnishing(home string, hasMemory bool) (wire.Furnishing, error) {
+	f := wire.Furnishing{Command: p.Command, Program: path.Join(p.Dir(), p.program()), Files: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		f.Env = append(f.Env, name+"="+p.Env[name])
+	}
+	if err := p.copy(home, f.Files); err != nil {
+		return f, err
+	}
+	for _, file := range p.Settings {
+		text, err := file.merge(home)
+		if err != nil {
+			return f, hint.With(fmt.Errorf("%s: %w", filepath.Join(home, file.Path), err), "correct that file, or use --agent none")
+		}
+		f.Files[file.Path] = text
+	}
+	if p.Instructions == "" {
+		return f, nil
+	}
+	text, err := readIfThere(filepath.Join(home, p.Instructions))
+	if len(text) > 0 {
+		text = append(text, "\n\n"...)
+	}
+	if text = append(text, aboutSandbox...); hasMemory {
+		text = append(text, aboutMemory...)
+	}
+	f.Files[p.Instructions] = text
+	return f, err
+}
+
+func readIfThere(file string) ([]byte, error) {
+	text, err := config.ReadText(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return text, err
+}
+
+// copy takes links to files, which is how dotfiles are often kept, but nothing hidden.
+func (p Preset) copy(home string, files map[string][]byte) error {
+	var size config.Size
+	for _, top := range p.Copy {
+		err := fs.WalkDir(os.DirFS(home), path.Clean(top), func(name string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			hidden := name != path.Clean(top) && entry.Name()[0] == '.'
+			if hidden && entry.IsDir() {
+				return fs.SkipDir
+			}
+			info, err := os.Stat(filepath.Join(home, name))
+			if hidden || err != nil || !info.Mode().IsRegular() {
+				return nil
+			}
+			if size += config.Size(info.Size()); size > maxCopied {
+				return hint.With(fmt.Errorf("%s brings the files for %s over %v", filepath.Join(home, name), p.Name, maxCopied), "move it elsewhere, and give it to the sandbox with --ro-disk")
+			}
+			files[name], err = os.ReadFile(filepath.Join(home, name))
+			return err
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// merge returns the base with the user's keys on top. Only the harness knows their types.
+func (s SettingsFile) merge(home string) ([]byte, error) {
+	marshal, unmarshal := func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
+	if path.Ext(s.Path) == ".toml" {
+		marshal, unmarshal = toml.Marshal, toml.Unmarshal
+	}
+	merged, users := map[string]any{}, map[string]any{}
+	if s.Base != "" {
+		if err := unmarshal([]byte(s.Base), &merged); err != nil {
+			return nil, fmt.Errorf("its base in the preset: %w", err)
+		}
+	}
+	if len(s.Keep) > 0 {
+		text, err := readIfThere(filepath.Join(home, s.Path))
+		if len(text) > 0 {
+			err = unmarshal(text, &users)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range s.Keep {
+		if value, ok := users[key]; ok {
+			merged[key] = value
+		}
+	}
+	return marshal(merged)
+}

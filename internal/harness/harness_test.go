@@ -1,0 +1,54 @@
+package harness
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/gateway"
+)
+
+func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	home := expect.Files{
+		".codex/config.toml":   "\ufeffmodel = 'mine'\r\n[mcp_servers.mail]\r\ntoken = 'stays'\r\n",
+		".codex/auth.json":     `{"OPENAI_API_KEY": "stays"}`,
+		".codex/prompts":       "-> ../dotfiles",
+		"dotfiles/a/review.md": "review", "dotfiles/.env": "stays", "dotfiles/.git/config": "stays", "dotfiles/gone": "-> nowhere",
+	}.Write(t, t.TempDir())
+	f := expect.Must(expect.Must(Load("codex")).Furnishing(home, false))
+	expect.Equal(t, slices.Sorted(maps.Keys(f.Files)), []string{".codex/AGENTS.md", ".codex/auth.json", ".codex/config.toml", ".codex/prompts/a/review.md"})
+	expect.Contains(t, string(f.Files[".codex/config.toml"]), "model = 'mine'")
+	expect.Contains(t, string(f.Files[".codex/auth.json"]), gateway.Placeholder("OPENAI_API_KEY"))
+	for name, text := range f.Files {
+		if strings.Contains(string(text), "stays") || strings.Contains(string(text), "/memory") {
+			t.Errorf("%s is %s", name, text)
+		}
+	}
+
+	placeholder := gateway.Placeholder("ANTHROPIC_API_KEY")
+	f = expect.Must(expect.Must(Load("claude")).Furnishing(home, true))
+	expect.Contains(t, string(f.Files[".claude.json"]), `"`+placeholder[len(placeholder)-20:]+`"`)
+
+	expect.Files{".claude/settings.json": "{", ".codex/prompts/big": strings.Repeat("x", 2<<20)}.Write(t, home)
+	for name, want := range map[string]string{"claude": "settings.json: unexpected end", "codex": "over 1M"} {
+		_, err := expect.Must(Load(name)).Furnishing(home, false)
+		expect.Error(t, err, want)
+	}
+}
+
+func TestAPresetsMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"command = 'a'": "", "": "command must be", "command = 'a'\nhost = []": `claude.toml:2: unknown key "host"`, "\ncommand = a": "claude.toml:2: ",
+		"command = 'a'\nhosts = ['a b']": "not a host", "command = 'a'\ncopy = ['../x']": "within a home",
+		"command = 'a'\nsecrets = ['A']": "need hosts", "command = 'a'\npackage = 'a'": "within the package",
+	} {
+		t.Setenv("XDG_CONFIG_HOME", expect.Files{"sandbox/agents/claude.toml": text}.Write(t, t.TempDir()))
+		_, err := Load("claude")
+		expect.Error(t, err, want)
+	}
+	_, err := Load("../agents/claude")
+	expect.Error(t, err, "there is no agent")
+}

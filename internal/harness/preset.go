@@ -1,0 +1,128 @@
+// Package harness knows what it takes to run a coding agent's own program in a
+// sandbox. All that it knows of any one of them is a preset, which is data.
+package harness
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/secrets"
+)
+
+//go:embed presets/*.toml
+var builtIn embed.FS
+
+// Preset describes a harness. Its paths are relative to a home; docs/agents.md has the format.
+type Preset struct {
+	Name string `toml:"-"`
+
+	Command string `toml:"command"`
+	Package string `toml:"package"`
+	Version string `toml:"version"`
+	Variant string `toml:"variant"`
+	Program string `toml:"program"`
+
+	Hosts   []policy.Pattern  `toml:"hosts"`
+	Secrets []string          `toml:"secrets"`
+	Env     map[string]string `toml:"env"`
+
+	Instructions string         `toml:"instructions"`
+	Copy         []string       `toml:"copy"`
+	Settings     []SettingsFile `toml:"settings"`
+}
+
+// SettingsFile is JSON or TOML that may hold credentials, so only named keys are copied.
+type SettingsFile struct {
+	Path string   `toml:"path"`
+	Keep []string `toml:"keep"`
+	Base string   `toml:"base"`
+}
+
+// userDir holds the user's own presets. A project can name one, but not bring one.
+func userDir() string {
+	dir, _ := os.UserConfigDir()
+	return filepath.Join(cmp.Or(dir, "/etc"), "sandbox", "agents")
+}
+
+// Names lists the presets.
+func Names() (names []string) {
+	ours, _ := fs.Glob(builtIn, "presets/*.toml")
+	theirs, _ := fs.Glob(os.DirFS(userDir()), "*.toml")
+	for _, file := range append(ours, theirs...) {
+		names = append(names, strings.TrimSuffix(path.Base(file), ".toml"))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// Load returns the user's preset of that name, else the built-in one.
+func Load(name string) (Preset, error) {
+	if !slices.Contains(Names(), name) {
+		return Preset{}, hint.With(fmt.Errorf("there is no agent %q", name), "use %s or none, or add a preset to %s", strings.Join(Names(), ", "), userDir())
+	}
+	file := filepath.Join(userDir(), name+".toml")
+	data, err := config.ReadText(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		data, err = builtIn.ReadFile("presets/" + name + ".toml")
+	}
+	if err != nil {
+		return Preset{}, err
+	}
+	p := Preset{Name: name}
+	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&p)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		file, err = fmt.Sprint(file, ":", line), fmt.Errorf("unknown key %q", strings.Join(unknown.Errors[0].Key(), "."))
+	} else if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		file = fmt.Sprint(file, ":", line)
+	}
+	if err := cmp.Or(err, p.check()); err != nil {
+		return Preset{}, hint.With(fmt.Errorf("%s: %w", file, err), "%s", cmp.Or(hint.Of(err), "correct it; the manual's page on agents has the format"))
+	}
+	return p, nil
+}
+
+func (p Preset) check() (err error) {
+	switch {
+	case !filepath.IsLocal(p.Command) || strings.Contains(p.Command, "/"):
+		return errors.New("command must be the name of a program")
+	case p.Package != "" && !filepath.IsLocal(p.Program):
+		return errors.New("program must be a path within the package")
+	case len(p.Secrets) > 0 && len(p.Hosts) == 0:
+		return errors.New("secrets need hosts to be sent to")
+	}
+	paths := append([]string{cmp.Or(p.Instructions, ".")}, p.Copy...)
+	for _, file := range p.Settings {
+		paths = append(paths, file.Path)
+	}
+	if at := slices.IndexFunc(paths, func(name string) bool { return !filepath.IsLocal(name) }); at >= 0 {
+		return fmt.Errorf("%q is not a path within a home", paths[at])
+	}
+	for _, name := range p.Secrets {
+		err = cmp.Or(err, secrets.CheckName(name))
+	}
+	for _, host := range p.Hosts {
+		err = cmp.Or(err, host.CheckAllowable())
+	}
+	return err
+}
+
+// Dir is where the guest has the harness's disk.
+func (p Preset) Dir() string { return "/opt/sandbox/" + p.Name }
+
+// program is its place on that disk.
+func (p Preset) program() string { return cmp.Or(p.Program, p.Command) }

@@ -1,0 +1,14 @@
+package wire
+
+// Furnish sets a guest up for a harness.
+var Furnish = Service[Furnishing, None]{Name: "furnish"}
+
+// Furnishing is what a harness needs besides its disk.
+type Furnishing struct {
+	// Command goes on the PATH, and runs Program.
+	Command string   `json:"command"`
+	Program string   `json:"program"`
+	Env     []string `json:"env"`
+	// Files go into User's home, but replace none that the guest has changed.
+	Files map[string][]byte `json:"files"`
+}
