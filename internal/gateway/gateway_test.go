@@ -106,7 +106,7 @@ func TestOtherRecordsResolve(t *testing.T) {
 func TestClosedAddressesAreNeverDialled(t *testing.T) {
 	var always, private []netip.Addr
 	spell := func(all *[]netip.Addr, texts string) {
-		for _, text := range strings.Fields(texts) {
+		for text := range strings.FieldsSeq(texts) {
 			addr := netip.MustParseAddr(text)
 			if *all = append(*all, addr); addr.Is4() {
 				b := addr.As4()

@@ -113,12 +113,21 @@ func (l *lab) request(method, url, body string, headers ...string) *http.Request
 	return request
 }
 
+// reply is closed when the test ends.
+type reply struct{ *http.Response }
+
+func (l *lab) do(request *http.Request) reply {
+	l.Helper()
+	r, err := l.Client.Do(request)
+	expect.OK(l, err)
+	l.Cleanup(func() { _ = r.Body.Close() })
+	return reply{r}
+}
+
 // get returns the status and the body.
 func (l *lab) get(url string, headers ...string) string {
 	l.Helper()
-	reply, err := l.Client.Do(l.request(http.MethodGet, url, "", headers...))
-	expect.OK(l, err)
-	defer reply.Body.Close()
+	reply := l.do(l.request(http.MethodGet, url, "", headers...))
 	return fmt.Sprintf("%d %s", reply.StatusCode, expect.Must(io.ReadAll(reply.Body)))
 }
 

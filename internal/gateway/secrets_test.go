@@ -35,8 +35,8 @@ func TestASecretGoesIntoHeadersAndNowhereElse(t *testing.T) {
 		l.web("api.test", shout)
 		l.start("open", key)
 		l.Client.Transport.(*http.Transport).ForceAttemptHTTP2 = proto == "HTTP/2.0"
-		reply := expect.Must(l.Client.Do(l.request(http.MethodPost, "https://api.test/?"+placeholder, placeholder,
-			"X-Key: Bearer "+placeholder, "Authorization: "+basic("git:"+placeholder), "Connection: close")))
+		reply := l.do(l.request(http.MethodPost, "https://api.test/?"+placeholder, placeholder,
+			"X-Key: Bearer "+placeholder, "Authorization: "+basic("git:"+placeholder), "Connection: close"))
 		want := fmt.Sprintf("Bearer %s|%[1]s|%s|%[2]s", key.Value, placeholder)
 		expect.Equal(t, string(expect.Must(io.ReadAll(reply.Body))), strings.ToUpper(want))
 		expect.OK(t, reply.Body.Close())
@@ -71,8 +71,7 @@ func TestOtherHostsKeepTheirOwnTLS(t *testing.T) {
 	l := newLab(t)
 	l.web("a.test", hello)
 	l.start("open", key)
-	reply := expect.Must(l.Client.Get("https://a.test"))
-	defer reply.Body.Close()
+	reply := l.do(l.request(http.MethodGet, "https://a.test", ""))
 	expect.Equal(t, reply.TLS.PeerCertificates[0].Issuer.CommonName, l.ca.Leaf.Subject.CommonName)
 }
 
@@ -97,8 +96,7 @@ func TestAnEchoIsMasked(t *testing.T) {
 	expect.Equal(t, l.get("https://api.test", "X-Key: "+placeholder, "Accept-Encoding: br"), "200 identity<"+stars+">")
 	expect.Equal(t, l.get("https://api.test", "Authorization: "+basic("a:"+placeholder)), "200 <Basic "+strings.Repeat("*", 20)+">")
 
-	reply := expect.Must(l.Client.Do(l.request(http.MethodGet, "https://api.test", "", "X-Key: "+placeholder)))
-	defer reply.Body.Close()
+	reply := l.do(l.request(http.MethodGet, "https://api.test", "", "X-Key: "+placeholder))
 	expect.Must(io.ReadAll(reply.Body))
 	expect.Equal(t, []string{reply.Header.Get("X-Echo"), reply.Trailer.Get("X-Late")}, []string{stars, stars})
 }
@@ -121,7 +119,7 @@ func TestEventsArriveAsTheyAreSent(t *testing.T) {
 		})
 		l.start("open", key)
 		l.Client.Transport.(*http.Transport).ForceAttemptHTTP2 = http2
-		reply := expect.Must(l.Client.Get("https://api.test/v1/messages"))
+		reply := l.do(l.request(http.MethodGet, "https://api.test/v1/messages", ""))
 		for _, event := range []string{"data: one\n\n", "data: " + key.Value + "\n\n", "ends like the value: ma"} {
 			events <- event
 			got := make([]byte, len(event))
@@ -145,8 +143,8 @@ func TestAnUpgradedConnectionPasses(t *testing.T) {
 		_, _ = io.Copy(conn, buffered)
 	})
 	l.start("open", key)
-	reply := expect.Must(l.Client.Do(l.request(http.MethodGet, "https://api.test", "",
-		"Connection: Upgrade", "Upgrade: websocket", "X-Key: "+placeholder, "Sec-WebSocket-Extensions: permessage-deflate")))
+	reply := l.do(l.request(http.MethodGet, "https://api.test", "",
+		"Connection: Upgrade", "Upgrade: websocket", "X-Key: "+placeholder, "Sec-WebSocket-Extensions: permessage-deflate"))
 	lines := bufio.NewReader(reply.Body)
 	expect.Equal(t, expect.Must(lines.ReadString('\n')), stars+"\n")
 	expect.Must(io.WriteString(reply.Body.(io.Writer), placeholder+"\n"))
@@ -162,8 +160,7 @@ func TestARefusedRequestDoesNotShieldItsConnectionFromARule(t *testing.T) {
 		<-r.Context().Done()
 	})
 	l.start("open", key)
-	reply := expect.Must(l.Client.Get("https://api.test"))
-	defer reply.Body.Close()
+	reply := l.do(l.request(http.MethodGet, "https://api.test", ""))
 	expect.Contains(t, l.get("https://api.test", "Host: a.test"), "403 ")
 	l.Gateway.Grant(access("none"))
 	if _, err := io.ReadAll(reply.Body); err == nil {

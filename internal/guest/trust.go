@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/wire"
@@ -76,12 +77,7 @@ func install(file, certs string) error {
 	for _, cert := range splitCerts(string(before)) {
 		bundle = strings.Replace(bundle, cert, "", 1)
 	}
-	var added string
-	for _, cert := range splitCerts(certs) {
-		if !strings.Contains(bundle, cert) {
-			added += cert
-		}
-	}
+	added := strings.Join(slices.DeleteFunc(splitCerts(certs), func(cert string) bool { return strings.Contains(bundle, cert) }), "")
 	if bundle != "" && !strings.HasSuffix(bundle, "\n") {
 		bundle += "\n"
 	}

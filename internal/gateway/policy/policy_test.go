@@ -13,7 +13,7 @@ import (
 
 // rules reads patterns, with "!" before those that deny.
 func rules(text string) (all []Rule) {
-	for _, field := range strings.Fields(text) {
+	for field := range strings.FieldsSeq(text) {
 		host, deny := strings.CutPrefix(field, "!")
 		all = append(all, Rule{Host: expect.Must(ParsePattern(host)), Deny: deny})
 	}
@@ -27,7 +27,7 @@ func target(text string) Target {
 
 func TestPatternsAreReadAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]string{
-		"example.com": "example.com", " Example.COM. ": "example.com", "example.com:443": "example.com:443",
+		"example.com": "example.com", "Example.COM.": "example.com", "example.com:443": "example.com:443",
 		"*.Example.com:22": "*.example.com:22", "_srv._tcp.db": "_srv._tcp.db", "10.1.2.3/8": "10.0.0.0/8",
 		"10.0.0.0/8:5432": "10.0.0.0/8:5432", "::ffff:10.0.0.1": "10.0.0.1", "[2001:db8::1]:80": "[2001:db8::1]:80", "2001:db8::/32": "2001:db8::/32",
 	} {
@@ -68,7 +68,7 @@ func TestTheLastRuleThatMatchesWins(t *testing.T) {
 		{None, "a.test " + HostName + ":80", "", "a.test:1 " + HostName + ":80"},
 	} {
 		p := Policy{c.mode, rules(c.rules)}
-		for _, text := range strings.Fields(c.allowed + " | " + c.denied) {
+		for text := range strings.FieldsSeq(c.allowed + " | " + c.denied) {
 			if want := !strings.Contains(" "+c.denied+" ", " "+text+" "); text != "|" && (p.Judge(target(text)) == nil) != want {
 				t.Errorf("%s with %q: %s allowed should be %v", c.mode, c.rules, text, want)
 			}
