@@ -20,6 +20,8 @@ func main() {
 		os.Exit(sandbox.Supervise(os.Args[1]))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(courier.Answer())
+	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
+		os.Exit(guest.ServeSFTP())
 	default:
 		os.Exit(cli.Main(os.Args[1:]))
 	}

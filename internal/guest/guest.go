@@ -89,9 +89,12 @@ func run() error {
 	wire.Furnish.Handle(services, a.harness.furnish)
 	a.network.offer(services)
 	wire.Changes.Handle(services, a.changes)
-	if err := offerMemory(services, a.children); err != nil {
+	self, err := keepSelf()
+	if err != nil {
 		return err
 	}
+	offerMemory(services, a.children, self)
+	offerSSH(services, self)
 	return wire.Serve(accept, services)
 }
 

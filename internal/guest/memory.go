@@ -26,14 +26,15 @@ const (
 	commandPath  = "/usr/local/bin/sandbox"
 )
 
-// offerMemory adds the services for the clone in wire.Memory. It must be called
-// while the initramfs is still the root.
-func offerMemory(services wire.Mux, c *children) error {
+// keepSelf returns exposeSelf, to be done when it is first needed. It must be
+// called while the initramfs is still the root.
+func keepSelf() (func() ([]string, error), error) {
 	initramfs, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("open the initramfs", err)
-	}
-	self := sync.OnceValues(func() ([]string, error) { return exposeSelf(initramfs) })
+	return sync.OnceValues(func() ([]string, error) { return exposeSelf(initramfs) }), os.NewSyscallError("open the initramfs", err)
+}
+
+// offerMemory adds the services for the clone in wire.Memory.
+func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) {
 	wire.AttachMemory.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) {
 		command, err := self()
 		if err == nil {
@@ -54,7 +55,6 @@ func offerMemory(services wire.Mux, c *children) error {
 	}
 	wire.Collect.Relay(services, helper)
 	wire.Deliver.Relay(services, helper)
-	return nil
 }
 
 // exposeSelf returns the command that runs this binary, with its own loader and

@@ -202,6 +202,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Get.Relay(services, guest)
 	s.network.offer(ctx, services)
 	s.network.ports.Serve(guest)
+	relaySSH(services, guest)
 
 	served := make(chan struct{})
 	go func() {

@@ -67,9 +67,15 @@ func SplitPackets(payload []byte) iter.Seq[[]byte] {
 	}
 }
 
+// Duplex is a connection whose directions end separately.
+type Duplex interface {
+	io.ReadWriteCloser
+	CloseWrite() error
+}
+
 // Splice carries conn over the stream until both directions have ended, and
 // closes it. If either side breaks off, the other's connection is reset.
-func (s *Stream) Splice(conn *net.TCPConn) error {
+func (s *Stream) Splice(conn Duplex) error {
 	defer conn.Close()
 	sent, hungUp := make(chan error, 1), make(chan error, 1)
 	go func() {
@@ -81,7 +87,10 @@ func (s *Stream) Splice(conn *net.TCPConn) error {
 	}()
 	if _, err := io.Copy(conn, s.Reader()); err != nil {
 		s.Abandon()
-		return errors.Join(err, conn.SetLinger(0))
+		if tcp, ok := conn.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0)
+		}
+		return err
 	}
 	_ = conn.CloseWrite()
 	go func() {
