@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -53,7 +54,7 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), isGit) {
+	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), IsGit) {
 		return fmt.Errorf("will not write to %s: git would run what a sandbox puts in .git", filepath.Join(parent, name))
 	}
 	root, err := os.OpenRoot(parent)
@@ -127,7 +128,17 @@ func realPath(dir string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-func isGit(name string) bool { return strings.EqualFold(strings.TrimRight(name, ". "), ".git") }
+// IsGit reports whether some filesystem would take name for ".git".
+func IsGit(name string) bool {
+	visible := strings.Map(func(r rune) rune {
+		// Filesystems that fold case skip these too.
+		if r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			return -1
+		}
+		return r
+	}, name)
+	return strings.EqualFold(strings.TrimRight(visible, ". "), ".git")
+}
 
 type unpacker struct {
 	Options
@@ -154,7 +165,7 @@ func (u *unpacker) add(header *tar.Header) error {
 	if header.Name != path.Clean(header.Name) || !filepath.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
 		return fmt.Errorf("the archive holds %q, which is outside what was asked for", header.Name)
 	}
-	if u.RefuseGit && isGit(name) {
+	if u.RefuseGit && IsGit(name) {
 		u.skipping = header.Name + "/"
 		return u.skip(header, "git would run what a sandbox puts there")
 	}
