@@ -22,6 +22,10 @@ func main() {
 		os.Exit(courier.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
+	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:
+		os.Exit(guest.ServeFolders())
+	case len(os.Args) > 4 && os.Args[1] == wire.LaunchRole:
+		os.Exit(guest.Launch(os.Args[2], os.Args[3], os.Args[4:]))
 	default:
 		os.Exit(cli.Main(os.Args[1:]))
 	}

@@ -52,7 +52,7 @@ func newRoot(a *app) *cobra.Command {
 	)
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
-		newSSHCmd(a),
+		newSSHCmd(a), newMountCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a),
 		newNetCmd(a), newPortCmd(a), newSecretCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),

@@ -109,7 +109,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}, slices.Concat(readOnlyRows(s.ReadOnly), networkRows(s), memoryRows(s.Memory))...)
+	}, slices.Concat(readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), memoryRows(s.Memory))...)
 }
 
 func stateCell(state sandbox.State) ui.Cell {

@@ -61,6 +61,7 @@ type upOptions struct {
 	readOnly             []sandbox.ReadOnlyDisk
 	restart, trust, cold bool
 	memory               string
+	volumes              []string
 	leave                sandbox.Leave
 	network              networkOptions
 }
@@ -81,6 +82,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	})
 	o.network.addTo(cmd)
 	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
+	cmd.Flags().StringArrayVarP(&o.volumes, "volume", "v", nil, "share a folder, live: `HOST:GUEST[:ro]`; see \"sandbox mount\"")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
 	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
 		a.watch = stopwatch.Start()
@@ -117,6 +119,10 @@ func (o *upOptions) resolve(a *app) (_ sandbox.UpOptions, err error) {
 	if err := checkMemoryFlag(o.memory); err != nil {
 		return sandbox.UpOptions{}, err
 	}
+	mounts, err := a.parseMounts(o.volumes)
+	if err != nil {
+		return sandbox.UpOptions{}, err
+	}
 	load := func(project string) (config.File, error) { return a.settings(project, o.trust) }
-	return sandbox.UpOptions{Flags: o.flags, ReadOnly: o.readOnly, Restart: o.restart, Cold: o.cold, Memory: o.memory, Leave: o.leave, Load: load}, nil
+	return sandbox.UpOptions{Flags: o.flags, ReadOnly: o.readOnly, Mounts: mounts, Restart: o.restart, Cold: o.cold, Memory: o.memory, Leave: o.leave, Load: load}, nil
 }

@@ -102,7 +102,10 @@ func (g cgroup) set(file, value string) error {
 }
 
 // waitEmpty reports whether g has no process left within the given time.
-func (g cgroup) waitEmpty(patience time.Duration) bool {
+func (g cgroup) waitEmpty(patience time.Duration) bool { return g.waitFor("populated 0", patience) }
+
+// waitFor reports whether cgroup.events has a line within the given time.
+func (g cgroup) waitFor(line string, patience time.Duration) bool {
 	fd, err := unix.Open(string(g)+"/cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
@@ -110,7 +113,7 @@ func (g cgroup) waitEmpty(patience time.Duration) bool {
 	defer unix.Close(fd)
 	events := make([]byte, 64)
 	for deadline := time.Now().Add(patience); ; {
-		if _, err := unix.Pread(fd, events, 0); err == nil && bytes.HasPrefix(events, []byte("populated 0")) {
+		if _, err := unix.Pread(fd, events, 0); err == nil && bytes.Contains(events, []byte(line)) {
 			return true
 		}
 		left := time.Until(deadline)

@@ -32,7 +32,9 @@ func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err err
 		if !a.halted.Swap(true) {
 			a.starting.Lock()
 		}
-		err = errors.Join(a.groups.all.set("cgroup.freeze", "1"), a.disk.freeze())
+		err = a.groups.all.set("cgroup.freeze", "1")
+		a.folders.settle(a.groups.all)
+		err = errors.Join(err, a.disk.freeze())
 	case wire.Thaw:
 		err = a.thaw()
 	default:

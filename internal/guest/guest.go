@@ -40,6 +40,7 @@ type agent struct {
 	children *children
 	groups   *cgroups
 	disk     disk
+	folders  folders
 	network  network
 	harness  harness
 	hasRoot  bool
@@ -95,6 +96,7 @@ func run() error {
 	}
 	offerMemory(services, a.children, self)
 	offerSSH(services, self)
+	a.offerFolders(services, self)
 	return wire.Serve(accept, services)
 }
 

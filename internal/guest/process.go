@@ -34,6 +34,7 @@ type startError struct {
 func (e startError) Error() string { return e.problem }
 
 func (a *agent) start(cmd wire.Command) (*process, error) {
+	a.folders.refresh()
 	who, err := lookUp(cmp.Or(cmd.User, wire.User))
 	if err != nil {
 		return nil, err
@@ -84,6 +85,7 @@ func (a *agent) spawn(p *process, program string, args []string, attr *syscall.P
 	}
 	a.starting.Lock()
 	defer a.starting.Unlock()
+	program, args = a.folders.viaLauncher(program, args, attr)
 	p.pid, p.ended, err = a.children.start(program, args, attr)
 	if errors.Is(err, syscall.ENOEXEC) {
 		// As in a shell, a script needs no #! line.

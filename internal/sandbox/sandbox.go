@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -84,6 +85,8 @@ type record struct {
 	VMM      string   `json:"vmm,omitempty"` // the driver of the last boot
 	// Memory is its vault, if it has one.
 	Memory memory.Place `json:"memory,omitzero"`
+	// Mounts are its live folders.
+	Mounts []folder.Mount `json:"mounts,omitempty"`
 }
 
 func (d dir) read() (record, error) {

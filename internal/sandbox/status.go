@@ -32,6 +32,8 @@ type Status struct {
 	VMM      string   `json:"vmm"`
 	Settings Resolved `json:"settings"`
 	Dir      string   `json:"dir"`
+	// Mounts are its live folders.
+	Mounts []MountStatus `json:"mounts"`
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`
@@ -61,6 +63,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
 	s.Memory = d.memoryStatus(ctx, r, state)
+	s.Mounts = d.mountStatus(ctx, r, state)
 	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
 	if state == Running {
 		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)

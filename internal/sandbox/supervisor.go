@@ -62,6 +62,7 @@ type supervisor struct {
 	machine  *machine.Machine
 	listener net.Listener
 	activity activity
+	folders  liveFolders
 	memory   *guestMemory // nil without a vault
 	network  guestNetwork
 
@@ -148,6 +149,7 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 		s.log.Print(err)
 		return err
 	}
+	s.attachMounts(m, l)
 	attaching, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
 	err = s.attachNetwork(attaching, m.Open, l.Grant)
@@ -203,6 +205,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	s.network.offer(ctx, services)
 	s.network.ports.Serve(guest)
 	relaySSH(services, guest)
+	s.offerMounts(services)
 
 	served := make(chan struct{})
 	go func() {

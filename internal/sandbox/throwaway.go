@@ -33,7 +33,11 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 	if err != nil {
 		return nil, err
 	}
-	return &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}, nil
+	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}
+	if err := m.mountForUp(ctx, name, opts); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
 }
 
 // SaveMemory stops a throwaway that has a memory, and saves and pushes that.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 )
@@ -29,6 +30,8 @@ type UpOptions struct {
 	Cold bool
 	// Memory is the folder of the vault, if it is not the project's.
 	Memory string
+	// Mounts are added to its live folders.
+	Mounts []folder.Mount
 	// Leave applies to the end of a throwaway, and to the state that a snapshot replaces.
 	Leave Leave
 	// Load reads a project's settings.
@@ -68,7 +71,11 @@ func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, e
 		}
 		if now == *t {
 			defer lock.release()
-			return m.up(ctx, *t, opts, lock)
+			outcome, err := m.up(ctx, *t, opts, lock)
+			if err == nil {
+				err = m.mountForUp(ctx, t.Name, opts)
+			}
+			return outcome, err
 		}
 		lock.release()
 		*t = now

@@ -1,0 +1,149 @@
+package folder
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/archive"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Every path of a guest's passes through this file. os.Root opens its directory,
+// and from there the server names only one component, and follows no link.
+
+// intent is whether an operation changes what it is given.
+type intent bool
+
+const (
+	reading intent = false
+	writing intent = true
+)
+
+// openRoot refuses a folder that has become a link: a guest that shares its
+// parent could have pointed it anywhere.
+func openRoot(dir string) (*os.Root, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	top, err := root.Open(".")
+	if err == nil {
+		defer top.Close()
+		var actual string
+		if actual, err = os.Readlink(byDescriptor(top)); err == nil && !strings.EqualFold(actual, dir) {
+			err = fmt.Errorf("%s has become a link to %s", dir, actual)
+		}
+	}
+	if err != nil {
+		_ = root.Close()
+		return nil, err
+	}
+	return root, nil
+}
+
+// byDescriptor names the very file that f is, whatever has become of its path.
+func byDescriptor(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
+func hasGit(name string) bool { return slices.ContainsFunc(strings.Split(name, "/"), archive.IsGit) }
+
+// checkWritable asks the kernel where f is, because a path can reach .git
+// through a link. A name, if given, is one in the directory f.
+func (s *server) checkWritable(f *os.File, name string) error {
+	switch s.mount.Access {
+	case WithGit:
+		return nil
+	case ReadWrite:
+		actual, err := os.Readlink(byDescriptor(f))
+		if err != nil || !hasGit(actual+"/"+name) {
+			return err
+		}
+		s.refusedGit()
+	}
+	return unix.EROFS
+}
+
+// parent opens the directory that holds a path, and returns the name in it.
+func (s *server) parent(name string, why intent) (*os.File, string, error) {
+	if len(name) >= unix.PathMax {
+		return nil, "", unix.ENAMETOOLONG
+	}
+	// Names are bytes, and fs.ValidPath is only to judge the dots and slashes.
+	if !fs.ValidPath(strings.ToValidUTF8(name, "?")) {
+		return nil, "", unix.EINVAL
+	}
+	dir, err := s.root.OpenFile(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, "", err
+	}
+	if why == writing {
+		if err := s.checkWritable(dir, path.Base(name)); err != nil {
+			_ = dir.Close()
+			return nil, "", err
+		}
+	}
+	return dir, path.Base(name), nil
+}
+
+// pin holds on to a file without opening it, which a device or a FIFO would notice.
+func pin(dir *os.File, name string) (*os.File, error) {
+	return openAt(int(dir.Fd()), name, unix.O_PATH|unix.O_NOFOLLOW, 0)
+}
+
+func openAt(dir int, name string, flags int, mode uint32) (*os.File, error) {
+	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC, mode)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// find pins the file that a request means by its handle or its path.
+func (s *server) find(r wire.FileRequest, why intent) (f *os.File, attr wire.Attr, err error) {
+	if r.Handle != 0 {
+		if s.handles[r.Handle] == nil {
+			return nil, attr, unix.EBADF
+		}
+		f, err = reopen(s.handles[r.Handle], unix.O_PATH)
+	} else {
+		var dir *os.File
+		var name string
+		if dir, name, err = s.parent(r.Path, reading); err == nil {
+			defer dir.Close()
+			f, err = pin(dir, name)
+		}
+	}
+	if err != nil {
+		return nil, attr, err
+	}
+	if attr, err = s.stat(f, ""); err == nil && r.ID != (wire.FileID{}) && r.ID != attr.ID {
+		err = unix.ESTALE
+	}
+	if err == nil && why == writing {
+		err = s.checkWritable(f, "")
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, attr, err
+	}
+	return f, attr, nil
+}
+
+func reopen(f *os.File, flags int) (*os.File, error) {
+	return openAt(unix.AT_FDCWD, byDescriptor(f), flags, 0)
+}
+
+// harmless drops the bits that would let others on the host run a guest's
+// program as this user.
+func harmless(mode uint32) uint32 {
+	if mode&unix.S_IFMT == unix.S_IFDIR {
+		return mode & 0o7777
+	}
+	return mode & 0o1777
+}

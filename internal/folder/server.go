@@ -1,0 +1,163 @@
+package folder
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// server answers for one Mount during one call of wire.ShareFolder.
+type server struct {
+	mount      Mount
+	root       *os.Root
+	device     uint64 // of root
+	refusedGit func()
+
+	handles    map[uint64]*os.File
+	lastHandle uint64
+	buffer     []byte
+}
+
+// Share offers m to a guest, and answers it until ctx ends or the call fails. It
+// calls mounted when the guest says so.
+func Share(ctx context.Context, guest wire.Opener, m Mount, logger *log.Logger, mounted func()) error {
+	root, err := openRoot(m.Host)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	info, err := root.Stat(".")
+	if err != nil {
+		return err
+	}
+	s := &server{
+		mount: m, root: root, device: info.Sys().(*syscall.Stat_t).Dev,
+		handles: map[uint64]*os.File{}, buffer: make([]byte, wire.MaxFileData),
+		refusedGit: sync.OnceFunc(func() {
+			logger.Printf("refusing writes to .git in %s; mounting it with :git allows them", m.Guest)
+		}),
+	}
+	_, err = wire.ShareFolder.Converse(ctx, guest, m.Folder(), func(call *wire.Stream) (wire.None, error) {
+		return wire.None{}, s.serve(ctx, call, mounted)
+	})
+	return err
+}
+
+// serve takes one request at a time. That bounds its memory to a few frames, and
+// costs little, since the trip to the guest is far slower than the work.
+func (s *server) serve(ctx context.Context, call *wire.Stream, mounted func()) error {
+	defer func() {
+		for handle := range s.handles {
+			_ = s.release(handle)
+		}
+	}()
+	for stream := (&wire.FileStream{Stream: call}); ; {
+		request, err := stream.ReceiveRequest()
+		// Hanging up closes only our half of a stream, and a guest can go on sending.
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if request.Op == wire.OpMounted {
+			mounted()
+		}
+		if err := stream.SendReply(s.answer(request)); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
+	var err error
+	switch r.Op {
+	case wire.OpMounted:
+	case wire.OpStat:
+		err = s.inspect(r, &reply, func(*os.File) error { return nil })
+	case wire.OpReadlink:
+		err = s.inspect(r, &reply, func(f *os.File) error { return s.readlink(f, &reply) })
+	case wire.OpList:
+		err = s.inspect(r, &reply, func(f *os.File) error { return s.list(f, r.Offset, &reply) })
+	case wire.OpStatFS:
+		err = s.inspect(r, &reply, func(f *os.File) error { return statFS(f, &reply) })
+	case wire.OpSync:
+		err = s.sync(r, &reply)
+	case wire.OpSetAttr:
+		err = s.setAttr(r, &reply)
+	case wire.OpOpen:
+		err = s.hold(&reply, func() (*os.File, error) { return s.open(r) })
+	case wire.OpCreate:
+		err = s.hold(&reply, func() (*os.File, error) { return s.create(r) })
+	case wire.OpRead:
+		err = s.read(r, &reply)
+	case wire.OpWrite:
+		err = s.write(r, &reply)
+	case wire.OpClose:
+		err = s.release(r.Handle)
+	case wire.OpMake:
+		err = s.make(r, &reply)
+	case wire.OpLink:
+		err = s.link(r, &reply)
+	case wire.OpRename:
+		err = s.rename(r)
+	case wire.OpRemove:
+		err = s.remove(r)
+	default:
+		err = unix.ENOSYS
+	}
+	if err == nil {
+		return reply
+	}
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok {
+		errno = unix.EACCES // os.Root has refused a way out
+	}
+	return wire.FileReply{FileResult: wire.FileResult{Errno: uint32(errno)}}
+}
+
+// held counts the files that this process has open for its guest.
+var held atomic.Int64
+
+// maxHeld leaves a supervisor the descriptors that it needs to stop.
+var maxHeld = sync.OnceValue(func() int64 {
+	limit := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	return int64(min(limit.Cur/2, 16384))
+})
+
+// hold gives the guest a handle for the file that open returns.
+func (s *server) hold(reply *wire.FileReply, open func() (*os.File, error)) error {
+	if held.Load() >= maxHeld() {
+		return unix.ENFILE
+	}
+	f, err := open()
+	if err != nil {
+		return err
+	}
+	if reply.Attr, err = s.stat(f, ""); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	held.Add(1)
+	s.lastHandle++
+	s.handles[s.lastHandle], reply.Value = f, s.lastHandle
+	return nil
+}
+
+func (s *server) release(handle uint64) error {
+	f := s.handles[handle]
+	if f == nil {
+		return unix.EBADF
+	}
+	delete(s.handles, handle)
+	held.Add(-1)
+	return f.Close()
+}

@@ -1,0 +1,152 @@
+package folderfs
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// file is an open file. In a new session it opens itself again, by its name.
+type file struct {
+	node  *node
+	flags uint32
+
+	mu      sync.Mutex
+	session *session // of handle
+	handle  uint64
+	closed  bool
+}
+
+var (
+	_ interface {
+		fs.NodeOpener
+		fs.NodeCreater
+		fs.NodeOpendirHandler
+	} = (*node)(nil)
+	_ interface {
+		fs.FileReader
+		fs.FileWriter
+		fs.FileFlusher
+		fs.FileFsyncer
+		fs.FileReleaser
+	} = (*file)(nil)
+)
+
+func newFile(flags uint32) *file {
+	// The kernel writes a mapping's pages through any file that can be mapped,
+	// and those writes must land where they are aimed.
+	if flags&syscall.O_ACCMODE != syscall.O_WRONLY {
+		flags &^= syscall.O_APPEND
+	}
+	return &file{flags: flags}
+}
+
+// open is called with f.mu held, or before f is shared.
+func (f *file) open(s *session) (wire.FileReply, syscall.Errno) {
+	reply, errno := f.node.askOn(s, wire.FileArgs{Op: wire.OpOpen, Flags: f.flags})
+	if errno == 0 {
+		f.session, f.handle = s, reply.Value
+	}
+	return reply, errno
+}
+
+func (f *file) ask(r wire.FileRequest, into []byte) (wire.FileReply, syscall.Errno) {
+	return f.node.fs.host.do(func(s *session) (reply wire.FileReply, errno syscall.Errno) {
+		f.mu.Lock()
+		if f.closed {
+			errno = syscall.ESTALE
+		} else if f.session != s {
+			_, errno = f.open(s)
+		}
+		r.Handle = f.handle
+		f.mu.Unlock()
+		if errno != 0 {
+			return reply, errno
+		}
+		return s.ask(r, into)
+	})
+}
+
+// Open shows the file as it is on the host now, whatever the kernel has cached.
+func (n *node) Open(_ context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
+	f := newFile(flags)
+	f.node = n
+	reply, errno := n.fs.host.do(f.open)
+	if errno != 0 {
+		return nil, 0, errno
+	}
+	same := func(a wire.Attr) bool { return a.Size == reply.Attr.Size && a.Ctime == reply.Attr.Ctime }
+	n.mu.Lock()
+	keepAttr, keepContents := same(n.attr), same(n.cached)
+	n.cached, n.files = reply.Attr, append(n.files, f)
+	n.mu.Unlock()
+	if !keepAttr {
+		n.forgetAttr()
+	}
+	if keepContents {
+		return f, fuse.FOPEN_KEEP_CACHE, 0
+	}
+	return f, 0, 0
+}
+
+func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
+	at, errno := n.childPath(name)
+	if errno != 0 {
+		return nil, nil, 0, errno
+	}
+	defer n.fs.cache.changes.Add(1)
+	f := newFile(flags)
+	reply, errno := n.fs.host.do(func(s *session) (wire.FileReply, syscall.Errno) {
+		f.session = s
+		return s.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpCreate, Flags: f.flags, Mode: mode}, Path: at}, nil)
+	})
+	if errno == syscall.EEXIST && flags&syscall.O_EXCL == 0 {
+		errno = syscall.ESTALE // the host has just made it: the kernel will look again
+	}
+	if errno != 0 {
+		return nil, nil, 0, errno
+	}
+	n.RmChild(name)
+	child := n.child(ctx, name, reply.Attr, out)
+	f.node, f.handle = child.Operations().(*node), reply.Value
+	f.node.files = []*file{f}
+	return child, f, 0, 0
+}
+
+func (f *file) Read(_ context.Context, into []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+	reply, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpRead, Offset: offset, Size: int64(len(into))}}, into)
+	return fuse.ReadResultData(reply.Data), errno
+}
+
+func (f *file) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+	defer f.node.fs.cache.changes.Add(1)
+	reply, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpWrite, Offset: offset}, Data: data}, nil)
+	return uint32(reply.Value), errno
+}
+
+// Flush has nothing to do, since no write is held back. ENOSYS ends the asking.
+func (f *file) Flush(context.Context) syscall.Errno { return syscall.ENOSYS }
+
+func (f *file) Fsync(context.Context, uint32) syscall.Errno {
+	_, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpSync}}, nil)
+	return errno
+}
+
+func (f *file) Release(context.Context) syscall.Errno {
+	f.node.mu.Lock()
+	// askOpen may be reading the old slice.
+	f.node.files = slices.DeleteFunc(slices.Clone(f.node.files), func(other *file) bool { return other == f })
+	f.node.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	// A session that has ended took its handles with it.
+	_, _ = f.session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpClose, Handle: f.handle}}, nil)
+	return 0
+}

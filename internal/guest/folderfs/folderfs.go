@@ -1,0 +1,159 @@
+// Package folderfs is the guest's side of live folders: FUSE filesystems whose
+// every operation is a request to the host.
+//
+// It has a process of its own, beside init. That process is in no command's
+// cgroup, so it runs on while they are frozen, and if it dies the kernel fails
+// its callers rather than keep them waiting.
+package folderfs
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Serve answers init's calls until the listener fails. Every file will seem to
+// belong to uid and gid.
+func Serve(listener net.Listener, uid, gid uint32) error {
+	t := &table{owner: fuse.Owner{Uid: uid, Gid: gid}, mounts: map[wire.Folder]*filesystem{}}
+	services := wire.Mux{}
+	wire.ShareFolder.Handle(services, t.share)
+	wire.KeepFolders.Handle(services, t.keep)
+	wire.RefreshFolders.Handle(services, t.refresh)
+	return services.Serve(listener)
+}
+
+// table holds the mounts, which outlive any one session with the host.
+type table struct {
+	owner  fuse.Owner
+	mu     sync.Mutex
+	mounts map[wire.Folder]*filesystem
+}
+
+// filesystem is one mount.
+type filesystem struct {
+	owner fuse.Owner
+	host  *host
+	cache cache
+	// mount does its work the first time.
+	mount func() error
+}
+
+func (t *table) share(s *wire.Stream, folder wire.Folder) (wire.None, error) {
+	t.mu.Lock()
+	f := t.mounts[folder]
+	if f == nil || f.host.isClosed() {
+		f = &filesystem{owner: t.owner, host: newHost()}
+		f.mount = sync.OnceValue(func() error { return f.mountOn(folder) })
+		t.mounts[folder] = f
+	}
+	t.mu.Unlock()
+	// Mounting already takes answers from the host.
+	session := f.host.attach(s)
+	if err := f.mount(); err != nil {
+		f.host.close()
+		detachDead(folder.Path)
+		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
+	}
+	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // a loss shows below
+	select {
+	case <-session.lost:
+		return wire.None{}, wire.ErrLost
+	case <-f.host.closed:
+		return wire.None{}, errors.New("the sandbox has unmounted it")
+	}
+}
+
+func (t *table) keep(_ *wire.Stream, folders []wire.Folder) (wire.None, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for folder, f := range t.mounts {
+		if slices.Contains(folders, folder) {
+			continue
+		}
+		delete(t.mounts, folder)
+		f.host.close()
+		_ = f.mount() // in case that is under way
+		detachDead(folder.Path)
+	}
+	return wire.None{}, nil
+}
+
+// detachDead unmounts a filesystem that has no host or no server, and leaves any
+// other alone. A process that is still inside gets errors, and holds nothing up.
+func detachDead(dir string) {
+	// Unlike stat, statfs is never cached.
+	if errors.Is(unix.Statfs(dir, new(unix.Statfs_t)), unix.ENOTCONN) {
+		_ = unix.Unmount(dir, unix.MNT_DETACH)
+	}
+}
+
+func (t *table) refresh(*wire.Stream, wire.None) (wire.None, error) {
+	t.mu.Lock()
+	var stale []promise
+	for _, f := range t.mounts {
+		stale = append(stale, f.cache.takeAll()...)
+	}
+	t.mu.Unlock()
+	for _, p := range stale {
+		p.revoke()
+	}
+	return wire.None{}, nil
+}
+
+func (f *filesystem) mountOn(folder wire.Folder) error {
+	detachDead(folder.Path) // an earlier server may have been killed
+	if err := makeMountPoint(folder.Path); err != nil {
+		return err
+	}
+	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME)
+	if folder.ReadOnly {
+		flags |= unix.MS_RDONLY
+	}
+	server, err := fs.Mount(folder.Path, &node{fs: f}, &fs.Options{
+		MountOptions: fuse.MountOptions{
+			Name: "sandbox", FsName: "host", DirectMountStrict: true, DirectMountFlags: flags,
+			AllowOther: true, Options: []string{"default_permissions"},
+			MaxWrite: wire.MaxFileData, MaxBackground: maxInFlight / 2, DisableXAttrs: true, DisableSplice: true,
+		},
+		EntryTimeout: new(cacheTime), AttrTimeout: new(cacheTime), NegativeTimeout: new(cacheTime),
+		NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1},
+	})
+	if err != nil {
+		return fmt.Errorf("mount %s: %w", folder.Path, err)
+	}
+	go func() {
+		server.Wait()
+		f.host.close()
+	}()
+	return nil
+}
+
+// makeMountPoint gives what it makes to the owner of the directory above, so that
+// a mount on ~/.cache/go leaves no ~/.cache of root's.
+func makeMountPoint(dir string) error {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory", dir)
+	} else if err == nil {
+		return nil
+	}
+	var above syscall.Stat_t
+	if err := makeMountPoint(path.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return errors.Join(syscall.Stat(path.Dir(dir), &above), os.Lchown(dir, int(above.Uid), int(above.Gid)))
+}

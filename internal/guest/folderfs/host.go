@@ -1,0 +1,142 @@
+package folderfs
+
+import (
+	"bytes"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const (
+	maxInFlight = 64
+	// hostPatience is how long requests wait for the next session. A guest's
+	// time stands still while it is saved.
+	hostPatience = time.Minute
+	// errLost is no errno of the kernel's: the request is to be sent again.
+	errLost syscall.Errno = 1 << 16
+)
+
+// host carries requests over one session after another, so that a mount and its
+// open files survive a suspend or a fork.
+type host struct {
+	closed chan struct{}
+	close  func()
+
+	mu      sync.Mutex
+	current *session
+}
+
+func newHost() *host {
+	h := &host{closed: make(chan struct{})}
+	h.close = sync.OnceFunc(func() { close(h.closed) })
+	return h
+}
+
+func (h *host) isClosed() bool {
+	select {
+	case <-h.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// attach makes s the way to the host.
+func (h *host) attach(s *wire.Stream) *session {
+	next := &session{
+		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, maxInFlight),
+		lost: make(chan struct{}), replaced: make(chan struct{}), abandoned: make(chan struct{}),
+	}
+	go next.receive()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.current != nil {
+		close(h.current.replaced)
+	}
+	h.current = next
+	return next
+}
+
+// do runs try again on each new session for as long as it loses them. That
+// repeats no change: init lets requests finish before the guest is saved.
+func (h *host) do(try func(*session) (wire.FileReply, syscall.Errno)) (wire.FileReply, syscall.Errno) {
+	for !h.isClosed() {
+		h.mu.Lock()
+		s := h.current
+		h.mu.Unlock()
+		if reply, errno := try(s); errno != errLost {
+			return reply, errno
+		}
+		select {
+		case <-s.replaced:
+		case <-h.closed:
+		case <-s.abandoned:
+			return wire.FileReply{}, syscall.EIO
+		}
+	}
+	return wire.FileReply{}, syscall.ENOTCONN
+}
+
+// ask is do for a request that needs no handle.
+func (h *host) ask(r wire.FileRequest) (wire.FileReply, syscall.Errno) {
+	return h.do(func(s *session) (wire.FileReply, syscall.Errno) { return s.ask(r, nil) })
+}
+
+// session is one call of wire.ShareFolder. Replies come in the order of requests.
+type session struct {
+	stream  *wire.FileStream
+	sending sync.Mutex
+	waiting chan *call
+
+	lost, replaced chan struct{}
+	abandoned      chan struct{} // hostPatience after lost
+}
+
+type call struct {
+	into  []byte
+	reply chan wire.FileReply
+}
+
+// ask returns the reply's Data in into, if that is given.
+func (s *session) ask(r wire.FileRequest, into []byte) (wire.FileReply, syscall.Errno) {
+	c := &call{into, make(chan wire.FileReply, 1)}
+	s.sending.Lock()
+	select {
+	case s.waiting <- c:
+		_ = s.stream.SendRequest(r) // receive notices a loss
+	case <-s.lost:
+	}
+	s.sending.Unlock()
+	select {
+	case reply := <-c.reply:
+		return reply, syscall.Errno(reply.Errno)
+	case <-s.lost:
+	}
+	select {
+	case reply := <-c.reply:
+		return reply, syscall.Errno(reply.Errno)
+	default:
+		return wire.FileReply{}, errLost
+	}
+}
+
+func (s *session) receive() {
+	for {
+		reply, err := s.stream.ReceiveReply()
+		if err != nil {
+			break
+		}
+		c := <-s.waiting
+		if c.into != nil {
+			reply.Data = c.into[:copy(c.into, reply.Data)]
+		} else {
+			reply.Data = bytes.Clone(reply.Data)
+		}
+		c.reply <- reply
+	}
+	s.stream.Abandon()
+	close(s.lost)
+	time.AfterFunc(hostPatience, func() { close(s.abandoned) })
+}

@@ -1,0 +1,172 @@
+package folderfs
+
+import (
+	"context"
+	"encoding/binary"
+	"path"
+	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// node is a file or a directory. The host knows it by its path, so a new host
+// needs to be told nothing.
+type node struct {
+	fs.Inode
+	fs *filesystem
+
+	mu     sync.Mutex
+	attr   wire.Attr // as the kernel was last told
+	cached wire.Attr // when the kernel last began to keep its contents
+	files  []*file
+}
+
+var _ interface {
+	fs.NodeGetattrer
+	fs.NodeSetattrer
+	fs.NodeReadlinker
+	fs.NodeStatfser
+} = (*node)(nil)
+
+// path fails for a node that has lost its last name.
+func (n *node) path() (string, syscall.Errno) {
+	name := "."
+	for at := &n.Inode; !at.IsRoot(); {
+		var part string
+		if part, at = at.Parent(); at == nil {
+			return "", syscall.ESTALE
+		}
+		if name = path.Join(part, name); len(name) >= unix.PathMax {
+			return "", syscall.ENAMETOOLONG
+		}
+	}
+	return name, 0
+}
+
+// request returns one that reaches this very node or fails.
+func (n *node) request(args wire.FileArgs) (wire.FileRequest, syscall.Errno) {
+	if !n.IsRoot() {
+		args.ID = wire.FileID{Inode: n.StableAttr().Ino, Birth: n.StableAttr().Gen}
+	}
+	name, errno := n.path()
+	return wire.FileRequest{FileArgs: args, Path: name}, errno
+}
+
+// askOn answers ESTALE if the host has moved or removed the node, upon which
+// the kernel looks its path up afresh.
+func (n *node) askOn(s *session, args wire.FileArgs) (reply wire.FileReply, errno syscall.Errno) {
+	r, errno := n.request(args)
+	if errno == 0 {
+		reply, errno = s.ask(r, nil)
+	}
+	if errno == syscall.ENOENT {
+		errno = syscall.ESTALE
+	}
+	return reply, errno
+}
+
+func (n *node) ask(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
+	return n.fs.host.do(func(s *session) (wire.FileReply, syscall.Errno) { return n.askOn(s, args) })
+}
+
+// askOpen falls back on a handle, which is the only way to a file that has no name.
+func (n *node) askOpen(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
+	reply, errno := n.ask(args)
+	n.mu.Lock()
+	files := n.files
+	n.mu.Unlock()
+	for i := 0; i < len(files) && errno == syscall.ESTALE; i++ {
+		reply, errno = files[i].ask(wire.FileRequest{FileArgs: args}, nil)
+	}
+	return reply, errno
+}
+
+// report passes attributes on to the kernel.
+func (n *node) report(a wire.Attr, out *fuse.Attr) {
+	n.mu.Lock()
+	n.attr = a
+	n.mu.Unlock()
+	n.fs.cache.note(n, "")
+	*out = fuse.Attr{
+		Ino: n.StableAttr().Ino, Mode: a.Mode, Nlink: a.Links, Size: a.Size, Blocks: a.Blocks, Blksize: wire.MaxFileData, Owner: n.fs.owner,
+		Atime: uint64(a.Atime.Sec), Mtime: uint64(a.Mtime.Sec), Ctime: uint64(a.Ctime.Sec),
+		Atimensec: uint32(a.Atime.Nsec), Mtimensec: uint32(a.Mtime.Nsec), Ctimensec: uint32(a.Ctime.Nsec),
+	}
+}
+
+// forgetAttr makes the kernel ask again. A negative offset spares the contents.
+func (n *node) forgetAttr() { _ = n.NotifyContent(-1, 0) }
+
+func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	reply, errno := n.askOpen(wire.FileArgs{Op: wire.OpStat})
+	if _, parent := n.Parent(); errno == syscall.ESTALE && parent == nil && !n.IsRoot() {
+		// A removed FIFO or directory can still be in use, without a handle.
+		n.mu.Lock()
+		reply.Attr, reply.Attr.Links, errno = n.attr, 0, 0
+		n.mu.Unlock()
+	}
+	if errno == 0 {
+		n.report(reply.Attr, &out.Attr)
+	}
+	return errno
+}
+
+func (n *node) Setattr(_ context.Context, handle fs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	uid, setsUID := in.GetUID()
+	gid, setsGID := in.GetGID()
+	if setsUID && uid != n.fs.owner.Uid || setsGID && gid != n.fs.owner.Gid {
+		return syscall.EPERM
+	}
+	when := func(set, now uint32, seconds uint64, nanoseconds uint32) syscall.Timespec {
+		switch {
+		case in.Valid&now != 0:
+			return syscall.Timespec{Nsec: unix.UTIME_NOW} // by the clock that stamps writes
+		case in.Valid&set != 0:
+			return syscall.Timespec{Sec: int64(seconds), Nsec: int64(nanoseconds)}
+		}
+		return syscall.Timespec{Nsec: unix.UTIME_OMIT}
+	}
+	args := wire.FileArgs{
+		Op: wire.OpSetAttr, Mode: in.Mode, Size: int64(in.Size),
+		Atime: when(fuse.FATTR_ATIME, fuse.FATTR_ATIME_NOW, in.Atime, in.Atimensec),
+		Mtime: when(fuse.FATTR_MTIME, fuse.FATTR_MTIME_NOW, in.Mtime, in.Mtimensec),
+	}
+	for valid, flag := range map[uint32]uint32{fuse.FATTR_MODE: wire.SetMode, fuse.FATTR_SIZE: wire.SetSize, fuse.FATTR_ATIME | fuse.FATTR_MTIME: wire.SetTimes} {
+		if in.Valid&valid != 0 {
+			args.Flags |= flag
+		}
+	}
+	defer n.fs.cache.changes.Add(1)
+	var reply wire.FileReply
+	var errno syscall.Errno
+	if f, ok := handle.(*file); ok {
+		reply, errno = f.ask(wire.FileRequest{FileArgs: args}, nil)
+	} else {
+		reply, errno = n.askOpen(args)
+	}
+	if errno == 0 {
+		n.report(reply.Attr, &out.Attr)
+		out.SetTimeout(cacheTime)
+	}
+	return errno
+}
+
+func (n *node) Readlink(context.Context) ([]byte, syscall.Errno) {
+	reply, errno := n.ask(wire.FileArgs{Op: wire.OpReadlink})
+	return reply.Data, errno
+}
+
+func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
+	reply, errno := n.fs.host.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpStatFS}, Path: "."})
+	var stat syscall.Statfs_t
+	if _, err := binary.Decode(reply.Data, binary.LittleEndian, &stat); errno == 0 && err != nil {
+		return syscall.EIO
+	}
+	out.FromStatfsT(&stat)
+	return errno
+}
