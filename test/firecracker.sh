@@ -47,10 +47,12 @@ trap '"$sandbox" rm -f; rm -rf "$work"' EXIT
 tar -c -C test/scenarios --exclude wide testdata | "$sandbox" exec -- tar -x
 
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
+# A file "changes" whenever another sandbox links to it.
+pack() { tar -c --warning=no-file-changed -C "$cache" -T - || [ $? = 1 ]; }
 for name in kernel headless disk-256G; do
 	echo "refs/$name"
 	echo "refs/$(readlink "$cache/refs/$name")" | sed 's,refs/\.\./,,'
-done | tar -c -C "$cache" -T - | "$sandbox" exec -- sh -c 'mkdir cache && tar -x -C cache'
+done | pack | "$sandbox" exec -- sh -c 'mkdir cache && tar -x -C cache'
 
 "$sandbox" exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
 	-e SANDBOX_TEST_BINARIES=/usr/local/bin -- bash -euc '
