@@ -20,8 +20,9 @@ import (
 
 // disk is the objects directory. It is safe for concurrent use.
 type disk struct {
-	dir   string
-	cache cache[packPlace]
+	dir      string
+	borrowed []string // its alternates, which are only read
+	cache    cache[packPlace]
 
 	mu      sync.RWMutex
 	packs   []*pack
@@ -37,14 +38,20 @@ type packPlace struct {
 func (d *disk) rescan() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	files, err := os.ReadDir(filepath.Join(d.dir, "pack"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	var files []string
+	for _, dir := range append([]string{d.dir}, d.borrowed...) {
+		entries, err := os.ReadDir(filepath.Join(dir, "pack"))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		for _, entry := range entries {
+			files = append(files, filepath.Join(dir, "pack", entry.Name()))
+		}
 	}
 	var packs []*pack
-	for _, f := range files {
-		path, ok := strings.CutSuffix(filepath.Join(d.dir, "pack", f.Name()), ".idx")
-		if !ok || !strings.HasPrefix(f.Name(), "pack-") {
+	for _, file := range files {
+		path, ok := strings.CutSuffix(file, ".idx")
+		if !ok || !strings.HasPrefix(filepath.Base(file), "pack-") {
 			continue
 		}
 		if at := slices.IndexFunc(d.packs, func(p *pack) bool { return p.path == path }); at >= 0 {
@@ -91,7 +98,13 @@ func (d *disk) locate(id ID) (*pack, int) {
 
 func (d *disk) loosePath(id ID) string {
 	name := id.String()
-	return d.dir + "/" + name[:2] + "/" + name[2:]
+	name = "/" + name[:2] + "/" + name[2:]
+	for _, dir := range d.borrowed {
+		if exists(dir + name) {
+			return dir + name
+		}
+	}
+	return d.dir + name
 }
 
 var errMissing = errors.New("is missing")

@@ -9,9 +9,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// ignoreRules is the lines of .gitignore files, outermost first. go-git's
+// Patterns is the lines of .gitignore files, outermost first. go-git's
 // matcher is not used, because there "!*/" takes in every file of every folder.
-type ignoreRules []ignoreRule
+type Patterns []ignoreRule
 
 type ignoreRule struct {
 	dir, glob                  string
@@ -19,10 +19,16 @@ type ignoreRule struct {
 }
 
 // with returns the rules followed by those in file, which apply below dir.
-func (rules ignoreRules) with(file, dir string) ignoreRules {
-	rules = slices.Clip(rules)
+func (rules Patterns) with(file, dir string) Patterns {
 	data, _ := os.ReadFile(file) // as in git, an unreadable list ignores nothing
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+	return rules.With(string(data), dir)
+}
+
+// With returns the rules followed by the lines of text, which apply below dir.
+// That is "" or ends in "/".
+func (rules Patterns) With(text, dir string) Patterns {
+	rules = slices.Clip(rules)
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		r := ignoreRule{dir: dir, glob: strings.TrimRight(line, " \r\n")}
 		if r.glob == "" || r.glob[0] == '#' {
 			continue
@@ -41,8 +47,8 @@ func (rules ignoreRules) with(file, dir string) ignoreRules {
 	return rules
 }
 
-// match reports whether the entry at p is ignored, given that its folder is not.
-func (rules ignoreRules) match(p string, isDir bool) bool {
+// Match reports whether the entry at p is ignored, given that its folder is not.
+func (rules Patterns) Match(p string, isDir bool) bool {
 	for _, r := range slices.Backward(rules) {
 		subject := path.Base(p)
 		if r.anchored {
@@ -53,4 +59,11 @@ func (rules ignoreRules) match(p string, isDir bool) bool {
 		}
 	}
 	return false
+}
+
+// NamesBelow reports whether a rule spells out a path that leads through dir.
+func (rules Patterns) NamesBelow(dir string) bool {
+	return slices.ContainsFunc(rules, func(r ignoreRule) bool {
+		return r.anchored && !r.negated && strings.HasPrefix(r.dir+r.glob, dir+"/")
+	})
 }

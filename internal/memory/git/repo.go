@@ -32,6 +32,7 @@ type Repo struct {
 	Objects
 	Dir  string // the work tree
 	disk *disk
+	temp string // the path of a temporary file begins with this
 }
 
 // Init makes dir a repository. It completes one that is there, or half there.
@@ -63,7 +64,7 @@ func Open(dir string) (*Repo, error) {
 		return nil, err
 	}
 	d := &disk{dir: filepath.Join(dir, ".git", "objects")}
-	return &Repo{Objects{d.read}, dir, d}, d.rescan()
+	return &Repo{Objects{d.read}, dir, d, filepath.Join(dir, tempDir) + "/"}, d.rescan()
 }
 
 // checkLayout refuses the kinds of repository that this package would misread.
@@ -169,7 +170,7 @@ func readConfig(path string) *config.Config {
 }
 
 func (r *Repo) tempFile() (*os.File, error) {
-	return os.OpenFile(filepath.Join(r.Dir, tempDir, rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	return os.OpenFile(r.temp+rand.Text(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
 // sweepTemp removes what killed processes left. Live ones may be writing a

@@ -89,7 +89,7 @@ func (s *scanner) scan(ctx context.Context, head ID) (Status, error) {
 		return Status{}, err
 	}
 	s.slots = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
-	top := &folder{tree: commit.Tree, ignore: ignoreRules{}.with(s.repo.gitPath("info/exclude"), "")}
+	top := &folder{tree: commit.Tree, ignore: Patterns{}.with(s.repo.gitPath("info/exclude"), "")}
 	if err := s.scanFolder(ctx, top); err != nil {
 		return Status{}, err
 	}
@@ -105,7 +105,7 @@ type folder struct {
 	tree    ID     // as committed
 	absent  bool   // from the work tree
 	ignored bool
-	ignore  ignoreRules
+	ignore  Patterns
 
 	Status
 	children []*folder
@@ -273,5 +273,5 @@ func (s *scanner) readFile(dir *os.File, name string, e *indexEntry, known index
 }
 
 func (f *folder) ignores(name string, isDir bool) bool {
-	return f.ignored || f.ignore.match(f.path+name, isDir)
+	return f.ignored || f.ignore.Match(f.path+name, isDir)
 }

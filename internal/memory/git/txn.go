@@ -84,13 +84,16 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 	return t.resumeCheckout()
 }
 
-// lockAsGit takes git's lock on a file. Ours are created with a mode that git
-// never uses, so the one that a kill leaves behind is known for what it is.
+// ourLockMode is one that git never uses, so the lock that a kill leaves behind
+// is known for what it is.
+const ourLockMode = 0o500
+
+// lockAsGit takes git's lock on a file.
 func (t *Txn) lockAsGit(ctx context.Context, name string) error {
-	const ourMode, patience = 0o500, 10 * time.Second
+	const patience = 10 * time.Second
 	path := t.repo.gitPath(name + ".lock")
 	for deadline := time.Now().Add(patience); ; {
-		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourMode)
+		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourLockMode)
 		switch {
 		case err == nil:
 			t.held = append(t.held, path)
@@ -98,7 +101,7 @@ func (t *Txn) lockAsGit(ctx context.Context, name string) error {
 		case errors.Is(err, fs.ErrNotExist): // git removes the folders that packed refs leave empty
 			err = os.MkdirAll(filepath.Dir(path), 0o777)
 		case !errors.Is(err, fs.ErrExist):
-		case hasMode(path, ourMode):
+		case hasMode(path, ourLockMode):
 			err = os.Remove(path)
 		case time.Now().After(deadline):
 			err = hint.With(fmt.Errorf("git holds %s", path), "let git finish; if none is running, remove that file")

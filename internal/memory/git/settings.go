@@ -1,0 +1,85 @@
+package git
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+)
+
+// Settings returns the user's git configuration as it applies in w, with the
+// files that it includes. Of a key that is set twice, the last counts.
+func (w WorkTree) Settings() *config.Config {
+	files := []string{userFile("config"), expandHome("~/.gitconfig")}
+	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
+		files = []string{global}
+	}
+	all := config.New()
+	for _, file := range append(files, filepath.Join(w.CommonDir, "config"), filepath.Join(w.GitDir, "config.worktree")) {
+		w.addSettings(all, file, 0)
+	}
+	return all
+}
+
+func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
+	const deepest = 10 // as in git
+	for _, section := range readConfig(file).Sections {
+		var included []string
+		if section.IsName("include") {
+			included = section.OptionAll("path")
+		}
+		to := all.Section(section.Name)
+		to.Options = append(to.Options, section.Options...)
+		for _, sub := range section.Subsections {
+			if section.IsName("includeIf") && w.meets(sub.Name) {
+				included = append(included, sub.OptionAll("path")...)
+			}
+			to := to.Subsection(sub.Name)
+			to.Options = append(to.Options, sub.Options...)
+		}
+		for _, other := range included {
+			if depth < deepest {
+				w.addSettings(all, relativeTo(filepath.Dir(file), expandHome(other)), depth+1)
+			}
+		}
+	}
+}
+
+// meets knows the condition by which people keep a second identity for work.
+func (w WorkTree) meets(condition string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
+		pattern = "**/" + pattern
+	}
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	dir := w.GitDir
+	if kind == "gitdir/i" {
+		kind, pattern, dir = "gitdir", strings.ToLower(pattern), strings.ToLower(dir)
+	}
+	matched, _ := doublestar.Match(pattern, dir)
+	return kind == "gitdir" && matched
+}
+
+// Excludes returns the lines that git ignores in w besides those of its .gitignore files.
+func (w WorkTree) Excludes() string {
+	file := cmp.Or(expandHome(w.Settings().Section("core").Option("excludesfile")), userFile("ignore"))
+	users, _ := os.ReadFile(relativeTo(w.Top, file))
+	own, _ := os.ReadFile(filepath.Join(w.CommonDir, "info", "exclude"))
+	return string(users) + "\n" + string(own)
+}
+
+func userFile(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")), "git", name)
+}
+
+func expandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return os.Getenv("HOME") + "/" + rest
+	}
+	return path
+}

@@ -1,0 +1,176 @@
+package git
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/durable"
+)
+
+// WorkTree is a checkout of any layout: plain, linked, or a submodule. Unlike a
+// Repo it is someone else's, so objects and branches are all that is ever added.
+type WorkTree struct {
+	Top       string
+	GitDir    string // its own
+	CommonDir string // that of all the repository's work trees
+}
+
+// WorkTreeAt returns the work tree whose top is dir, if there is one.
+func WorkTreeAt(dir string) (WorkTree, bool) {
+	w := WorkTree{Top: dir, GitDir: filepath.Join(dir, ".git")}
+	w.GitDir = cmp.Or(pointer(w.GitDir, "gitdir:"), w.GitDir)
+	if resolved, err := filepath.EvalSymlinks(w.GitDir); err == nil {
+		w.GitDir = resolved
+	}
+	w.CommonDir = cmp.Or(pointer(filepath.Join(w.GitDir, "commondir"), ""), w.GitDir)
+	return w, exists(filepath.Join(w.GitDir, "HEAD")) && exists(filepath.Join(w.CommonDir, "objects"))
+}
+
+// WorkTreeAround returns the nearest work tree that holds dir.
+func WorkTreeAround(dir string) (WorkTree, bool) {
+	for ; ; dir = filepath.Dir(dir) {
+		if w, ok := WorkTreeAt(dir); ok || dir == filepath.Dir(dir) {
+			return w, ok
+		}
+	}
+}
+
+// pointer returns the path that one of git's one-line files names, or "".
+func pointer(file, prefix string) string {
+	data, _ := os.ReadFile(file)
+	path, ok := strings.CutPrefix(string(data), prefix)
+	if path = strings.TrimSpace(path); !ok || path == "" {
+		return ""
+	}
+	return relativeTo(filepath.Dir(file), path)
+}
+
+func relativeTo(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// Exotic says why this package cannot read the history, or returns "".
+func (w WorkTree) Exotic() string {
+	switch extension := readConfig(filepath.Join(w.CommonDir, "config")).Section("extensions").Option; {
+	case cmp.Or(extension("objectformat"), "sha1") != "sha1":
+		return "it uses SHA-256 object names"
+	case cmp.Or(extension("refstorage"), "files") != "files":
+		return "it keeps its refs in a reftable"
+	default:
+		return ""
+	}
+}
+
+// ObjectDirs returns the directory of its objects, then those that it borrows from.
+func (w WorkTree) ObjectDirs() []string {
+	dirs := []string{filepath.Join(w.CommonDir, "objects")}
+	for i := 0; i < len(dirs); i++ {
+		list, _ := os.ReadFile(filepath.Join(dirs[i], "info", "alternates"))
+		for line := range strings.Lines(string(list)) {
+			line = strings.TrimSpace(line)
+			if dir := relativeTo(dirs[i], line); line != "" && line[0] != '#' && !slices.Contains(dirs, dir) && exists(dir) {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}
+
+// OpenObjects returns a Repo that is good for reading objects and for batches.
+func (w WorkTree) OpenObjects() (*Repo, error) {
+	dirs := w.ObjectDirs()
+	d := &disk{dir: dirs[0], borrowed: dirs[1:]}
+	// `git gc` removes what a kill leaves under this name.
+	return &Repo{Objects{d.read}, w.Top, d, filepath.Join(d.dir, "tmp_pack_")}, d.rescan()
+}
+
+// Head returns what HEAD holds: "ref: " and a branch, or a commit.
+func (w WorkTree) Head() string {
+	data, _ := os.ReadFile(filepath.Join(w.GitDir, "HEAD"))
+	return strings.TrimSpace(string(data))
+}
+
+// Refs returns the object that each ref names, in hex. It has "HEAD" too once
+// there is a commit, and no other symbolic ref.
+func (w WorkTree) Refs() (map[string]string, error) {
+	refs := map[string]string{}
+	// Loose ones first, since git packs a ref before it removes its file.
+	err := fs.WalkDir(os.DirFS(w.CommonDir), "refs", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && !strings.HasSuffix(name, ".lock") && entry.Name()[0] != '.' {
+			var data []byte
+			data, err = os.ReadFile(filepath.Join(w.CommonDir, name))
+			if id, bad := ParseID(strings.TrimSpace(string(data))); bad == nil {
+				refs[name] = id.String()
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	packed, err := os.ReadFile(filepath.Join(w.CommonDir, "packed-refs"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for line := range strings.Lines(string(packed)) {
+		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); len(id) == 2*idSize && refs[name] == "" {
+			refs[name] = id
+		}
+	}
+	head := w.Head()
+	if branch, ok := strings.CutPrefix(head, "ref: "); ok {
+		head = refs[branch]
+	}
+	if _, err := ParseID(head); err == nil {
+		refs["HEAD"] = head
+	}
+	return refs, nil
+}
+
+// IsCheckedOut reports whether any of the repository's work trees is on the branch.
+func (w WorkTree) IsCheckedOut(branch string) bool {
+	dirs := []string{w.CommonDir}
+	linked, _ := os.ReadDir(filepath.Join(w.CommonDir, "worktrees"))
+	for _, entry := range linked {
+		dirs = append(dirs, filepath.Join(w.CommonDir, "worktrees", entry.Name()))
+	}
+	return slices.ContainsFunc(dirs, func(dir string) bool { return WorkTree{GitDir: dir}.Head() == "ref: "+branch })
+}
+
+// MoveBranch sets a branch that is at old, which is "" for a new one, under git's
+// own lock. The caller keeps others of us from the same branch.
+func (w WorkTree) MoveBranch(branch, old string, to ID) error {
+	path := filepath.Join(w.CommonDir, branch)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	if hasMode(path+".lock", ourLockMode) {
+		_ = os.Remove(path + ".lock")
+	}
+	lock, err := os.OpenFile(path+".lock", os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourLockMode)
+	if err != nil {
+		return err
+	}
+	defer removeTemp(lock)
+	refs, err := w.Refs()
+	if err != nil {
+		return err
+	}
+	if refs[branch] != old {
+		return fmt.Errorf("git has just moved %s", branch)
+	}
+	// Its temporary file begins with a dot, as no ref may.
+	return durable.WriteFile(path, []byte(to.String()+"\n"), 0o644)
+}
