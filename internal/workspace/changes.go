@@ -1,0 +1,252 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Work is what a guest has done that the host does not have.
+type Work struct {
+	Changes []Change
+	// Tips are the ends of its commits.
+	Tips []wire.Tip
+	// Refused are changes that will never be applied, such as those to hidden paths.
+	Refused []string
+}
+
+// IsEmpty reports whether there is nothing to apply.
+func (w Work) IsEmpty() bool { return len(w.Changes)+len(w.Tips) == 0 }
+
+// Change is a file that the guest has changed. Scripts depend on its JSON.
+type Change struct {
+	Path string `json:"path"`
+	Kind Kind   `json:"kind"`
+	// Both says that the host has changed it too.
+	Both bool `json:"changed_on_host"`
+
+	base, guest file
+}
+
+// Kind says what became of a file.
+type Kind string
+
+// The kinds of change.
+const (
+	Added    Kind = "added"
+	Modified Kind = "modified"
+	Deleted  Kind = "deleted"
+)
+
+const (
+	maxDepth = 128
+	maxTips  = 100
+)
+
+// review is a guest's work, with what it takes to show or apply it.
+type review struct {
+	*Workspace
+	Work
+	baseline  *baseline
+	host      *tree
+	repos     []repo
+	originals *originals
+	// agreed are versions that both sides turn out to have.
+	agreed []file
+	// unlock lets syncs go on, after which the baseline must not be saved.
+	unlock func() error
+}
+
+// Unapplied returns the guest's work.
+func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
+	err = w.review(ctx, nil, func(r *review) error {
+		work = r.Work
+		return nil
+	})
+	return work, err
+}
+
+// review calls use with the guest's changes at or below the paths. Without any
+// it takes them all, and the commits too.
+func (w *Workspace) review(ctx context.Context, paths []string, use func(*review) error) error {
+	lock, err := w.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	r := &review{Workspace: w, unlock: lock.Close}
+	if r.baseline, err = w.load(); err != nil {
+		return err
+	}
+	if r.host, err = openTree(w.Dir); err != nil {
+		return err
+	}
+	defer r.host.close()
+	files, tips, err := r.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if len(paths) > 0 {
+		tips = nil
+		files = slices.DeleteFunc(files, func(f file) bool {
+			return !slices.ContainsFunc(paths, func(p string) bool { _, ok := within(p, f.path); return ok || p == "." })
+		})
+	}
+	if len(files)+len(tips) > 0 {
+		if err := r.judge(ctx, files, tips); err != nil {
+			return err
+		}
+	}
+	r.originals = w.originals(r.repos)
+	defer r.originals.close()
+	return use(r)
+}
+
+// survey returns the guest's version of each file that differs from the baseline.
+func (r *review) survey(ctx context.Context) (files []file, tips []wire.Tip, err error) {
+	// A file that is held or in doubt is asked about even if the guest ignores it.
+	asked := slices.Clone(r.baseline.files)
+	report, _ := r.LastReport()
+	for _, held := range report.Held {
+		asked = append(asked, file{path: held})
+	}
+	for _, f := range r.baseline.sending {
+		asked = append(asked, file{path: f.path})
+	}
+	slices.SortStableFunc(asked, byPath)
+	asked = slices.CompactFunc(asked, func(a, b file) bool { return a.path == b.path })
+
+	rules, _ := r.rules()
+	reply, err := converse(ctx, r.Workspace, wire.Survey, rules, func(l *line) (err error) {
+		if err = l.sendList(asked); err == nil {
+			files, err = readList(l.in, len(asked)+maxFiles)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	for i := range files {
+		if files[i].stamp = 0; i > 0 && files[i-1].path >= files[i].path {
+			return nil, nil, errMalformed
+		}
+	}
+	return files, reply.Tips[:min(len(reply.Tips), maxTips)], nil
+}
+
+// judge keeps what is really the guest's work, and may come home.
+func (r *review) judge(ctx context.Context, files []file, tips []wire.Tip) error {
+	found, err := r.list(ctx)
+	if err != nil {
+		return err
+	}
+	r.repos = found.repos
+	bounds := r.boundsAround(found)
+	for _, f := range files {
+		c := Change{Path: f.path, Kind: Modified, base: find(r.baseline.files, f.path), guest: f}
+		switch {
+		case f.Entry == c.base.Entry:
+			continue
+		case r.baseline.wasSending(f.path) && f.Entry == find(r.baseline.sending, f.path).Entry:
+			continue // a killed sync put it there
+		case bounds.forbids(f.path), c.isTrap():
+			r.Refused = append(r.Refused, f.path)
+			continue
+		case c.base.IsZero():
+			c.Kind = Added
+		case f.IsZero():
+			c.Kind = Deleted
+		}
+		host, err := r.host.look(f.path)
+		if err != nil {
+			return err
+		}
+		if c.Both = host.Entry != c.base.Entry; host.Entry == f.Entry {
+			r.agreed = append(r.agreed, host.file)
+		} else {
+			r.Changes = append(r.Changes, c)
+		}
+	}
+	for _, tip := range tips {
+		if _, known := r.repoOf(tip); known && !slices.Contains(r.baseline.Taken, tip.Commit) {
+			r.Tips = append(r.Tips, tip)
+		}
+	}
+	return nil
+}
+
+// isTrap reports whether a change would do harm by merely being there.
+func (c Change) isTrap() bool {
+	switch {
+	case c.Path == config.FileName:
+		return !c.guest.IsFile() // the next sync would send what the settings hid
+	case path.Base(c.Path) == "HEAD":
+		return c.base.IsZero() // git would take its folder for a repository, and obey a config in it
+	default:
+		return strings.Count(c.Path, "/") > maxDepth
+	}
+}
+
+// boundsAround adds the private folders that only a walk finds.
+func (p Project) boundsAround(found listing) bounds {
+	p.Private = slices.Clone(p.Private)
+	for _, r := range found.repos {
+		p.Private = append(p.Private, r.GitDir, r.CommonDir)
+	}
+	for _, h := range found.hidden {
+		if h.Reason == Vault {
+			p.Private = append(p.Private, p.Dir+"/"+h.Path)
+		}
+	}
+	return p.bounds()
+}
+
+// errUnsettled is what reading a file gives if the guest was writing to it.
+var errUnsettled = errors.New("it changed while it was being read")
+
+// fetch calls take for each of the files as it is now, which need not be as the
+// survey found it. take must call content once, unless the file is gone.
+func (r *review) fetch(ctx context.Context, files []file, take func(f file, content func(io.Writer) error) error) error {
+	if len(files) == 0 {
+		return nil
+	}
+	_, err := converse(ctx, r.Workspace, wire.Fetch, wire.None{}, func(l *line) error {
+		if err := l.sendList(files); err != nil {
+			return err
+		}
+		room := maxBytes
+		for _, asked := range files {
+			f, err := readRecord(l.in)
+			if err != nil {
+				return err
+			}
+			if f.path != asked.path {
+				return errMalformed
+			}
+			if room -= f.size; room < 0 {
+				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", config.Size(maxBytes)), "name the paths that you want")
+			}
+			f.stamp = 0
+			err = take(f, func(w io.Writer) error {
+				good, err := l.receiveContent(w, f.size)
+				if err == nil && !good {
+					return errUnsettled
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,180 @@
+package workspace
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/unixsock"
+)
+
+// pair is a project and a guest's copy of it, with both halves in this process.
+type pair struct {
+	*Workspace
+	t           *testing.T
+	host, guest side
+	calls       int
+	// wrap, if set, comes between the host and the next calls.
+	wrap    func(net.Conn) net.Conn
+	helpers sync.WaitGroup
+}
+
+// side is a directory in which to act as a user would.
+type side struct {
+	t   *testing.T
+	dir string
+}
+
+func newPair(t *testing.T) *pair {
+	t.Helper()
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	for _, name := range []string{"GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"} {
+		t.Setenv(name, "")
+		check(t, os.Unsetenv(name))
+	}
+	t.Setenv("HOME", dir+"/home")
+	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	p := &pair{t: t, host: side{t, dir + "/project"}, guest: side{t, dir + "/guest"}}
+	side{t, dir}.sh("mkdir home project guest; git config --global user.name Ada; git config --global user.email ada@example.com;" +
+		"git config --global init.defaultBranch main; git config --global protocol.file.allow always")
+	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir}, State: dir + "/state", Name: "box", Volatile: true}
+	p.Guest = func(context.Context) (net.Conn, error) {
+		p.calls++
+		ours, theirs, err := unixsock.Pair()
+		if err != nil {
+			return nil, err
+		}
+		defer theirs.Close()
+		conn, err := net.FileConn(theirs)
+		p.helpers.Go(func() {
+			defer conn.Close()
+			guest{p.guest.dir, dir + "/cache"}.answer(conn)
+		})
+		if p.wrap != nil {
+			ours = p.wrap(ours)
+		}
+		return ours, err
+	}
+	t.Cleanup(p.helpers.Wait)
+	return p
+}
+
+// newRepoPair begins with a commit of what script makes, and a sync.
+func newRepoPair(t *testing.T, script string) *pair {
+	t.Helper()
+	p := newPair(t)
+	p.host.sh("git init -q; " + script + "; git add -A; git commit -qm first")
+	p.sync()
+	return p
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s side) sh(script string) string {
+	s.t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = s.dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		s.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return strings.TrimRight(string(out), "\n")
+}
+
+// wants compares a script's output, with "|" between the lines.
+func (s side) wants(script, want string) {
+	s.t.Helper()
+	if got := strings.ReplaceAll(s.sh(script), "\n", "|"); got != want {
+		s.t.Errorf("%s in %s:\n got %q\nwant %q", script, filepath.Base(s.dir), got, want)
+	}
+}
+
+// files returns the kind and content of all but git's own.
+func (s side) files() map[string]string {
+	s.t.Helper()
+	all := map[string]string{}
+	check(s.t, filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
+		switch name := strings.TrimPrefix(path, s.dir+"/"); {
+		case err != nil:
+			return err
+		case entry.Name() == ".git" && entry.IsDir():
+			return fs.SkipDir
+		case entry.Type() == fs.ModeSymlink:
+			target, _ := os.Readlink(path)
+			all[name] = "link\n" + target + "\n"
+		case entry.Type().IsRegular() && entry.Name() != ".git":
+			info, _ := entry.Info()
+			data, _ := os.ReadFile(path)
+			all[name] = (info.Mode() & 0o100).String() + "\n" + string(data)
+		}
+		return nil
+	}))
+	return all
+}
+
+func (s side) holds(want string) {
+	s.t.Helper()
+	if got := strings.Join(slices.Sorted(maps.Keys(s.files())), " "); got != want {
+		s.t.Errorf("%s holds\n     %s\nwant %s", filepath.Base(s.dir), got, want)
+	}
+}
+
+func (p *pair) agree() {
+	p.t.Helper()
+	if host, guest := p.host.files(), p.guest.files(); !maps.Equal(host, guest) {
+		p.t.Fatalf("the host has\n%q\nand the guest\n%q", host, guest)
+	}
+}
+
+func (p *pair) sync() Synced {
+	p.t.Helper()
+	synced, err := p.Sync(p.t.Context())
+	check(p.t, err)
+	if len(synced.Warnings) > 0 {
+		p.t.Errorf("warnings: %q", synced.Warnings)
+	}
+	return synced
+}
+
+// applies wants these outcomes, with "|" between them.
+func (p *pair) applies(want string, paths ...string) Applied {
+	p.t.Helper()
+	done, err := p.Apply(p.t.Context(), paths)
+	check(p.t, err)
+	var got []string
+	for _, f := range done.Files {
+		got = append(got, string(f.Result)+" "+f.Path)
+	}
+	for _, b := range done.Branches {
+		got = append(got, "branch "+b.Name+" in "+b.Repo)
+	}
+	for _, path := range done.Refused {
+		got = append(got, "refused "+path)
+	}
+	if strings.Join(got, "|") != want {
+		p.t.Errorf("applied\n     %s\nwant %s", strings.Join(got, "|"), want)
+	}
+	return done
+}
+
+func (p *pair) isClean() {
+	p.t.Helper()
+	work, err := p.Unapplied(p.t.Context())
+	if check(p.t, err); !work.IsEmpty() {
+		p.t.Fatalf("the guest has %+v", work)
+	}
+}

@@ -1,0 +1,133 @@
+// Package workspace keeps a copy of a project in a guest, and brings the guest's
+// work home. It knows nothing of VMs.
+//
+// All rests on the baseline: the version of each file that both sides last had.
+// A side whose file differs from it has changed that file. Sync sends the host's
+// changes and Apply takes the guest's; neither overwrites the other side's.
+//
+// The host keeps the baseline and makes every decision. The guest's half, in the
+// files named guest*.go, only says what it has and does as it is told.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// The most that a project may hold, and so the most that a guest may send.
+const (
+	maxFiles = 200_000
+	maxBytes = int64(4 * config.GiB)
+)
+
+// Project is what to copy.
+type Project struct {
+	Dir string // absolute, without links
+	// Hide and Include are lines as in .gitignore.
+	Hide, Include []string
+	// Private are folders that are neither copied nor written to, such as the vault.
+	Private []string
+}
+
+// Workspace is one guest's copy of a project.
+type Workspace struct {
+	Project
+	// State is the directory of the baseline, which must go wherever the guest's
+	// disk goes. Its files are replaced rather than changed, so copies may be links.
+	State string
+	Guest wire.Opener
+	// Name is the sandbox's, which its branches are named after.
+	Name string
+	// Volatile says that the guest's disk will not outlive its VM.
+	Volatile bool
+}
+
+// Check refuses a project that is too much to copy, without reading any file.
+func (p Project) Check(ctx context.Context) error {
+	_, err := p.list(ctx)
+	return err
+}
+
+func (p Project) checkPlace() error {
+	home, err := os.UserHomeDir()
+	if err == nil {
+		home, err = filepath.EvalSymlinks(home)
+	}
+	if _, inside := within(p.Dir, home); err == nil && inside {
+		err := fmt.Errorf("the project is %s, which would give a sandbox your whole home directory", p.Dir)
+		return hint.With(err, "run `sandbox init` in the folder that you mean")
+	}
+	return nil
+}
+
+// Counterpart returns where a guest has the host's directory dir.
+func (p Project) Counterpart(dir string) (string, bool) {
+	name, inside := within(p.Dir, dir)
+	if !inside || name != "" && p.bounds().forbids(name) {
+		return "", false
+	}
+	return filepath.Join(wire.Workspace, name), true
+}
+
+// within returns path as it is named from dir, which is "" for dir itself.
+func within(dir, path string) (string, bool) {
+	if path == dir {
+		return "", true
+	}
+	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// converse is Converse that also waits for talk, which here uses the caller's
+// files. It ends soon after ctx, since the connection is closed under it.
+func converse[Request, Reply any](ctx context.Context, w *Workspace, service wire.Service[Request, Reply], request Request, talk func(*line) error) (Reply, error) {
+	var talking sync.Mutex
+	over := false
+	defer func() {
+		talking.Lock()
+		defer talking.Unlock()
+		over = true
+	}()
+	return service.Converse(ctx, w.Guest, request, func(s *wire.Stream) (reply Reply, err error) {
+		talking.Lock()
+		defer talking.Unlock()
+		if over {
+			return reply, context.Canceled
+		}
+		if err = talk(newLine(s)); errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return reply, err
+		}
+		return service.Reply(s)
+	})
+}
+
+// MakeRoomFor returns the folder into which a guest's output called name may be
+// copied, and creates it. No link leads there, which a guest might have planted.
+func (p Project) MakeRoomFor(name string) (string, error) {
+	p.Hide = nil // to name it is to want it
+	b := p.bounds()
+	holds := func(private string) bool { _, ok := within(name, private); return ok }
+	if b.forbids(name) || slices.ContainsFunc(b.private, holds) {
+		return "", hint.With(fmt.Errorf("a sandbox may not write to %s", name), "name a folder that holds only output")
+	}
+	t, err := openTree(p.Dir)
+	if err != nil {
+		return "", err
+	}
+	defer t.close()
+	dir, _, err := t.parent(name, true)
+	return filepath.Join(p.Dir, dir.path), err
+}
