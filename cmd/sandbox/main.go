@@ -10,6 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 func main() {
@@ -20,6 +21,8 @@ func main() {
 		os.Exit(sandbox.Supervise(os.Args[1]))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(courier.Answer())
+	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:
+		os.Exit(workspace.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
 	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:

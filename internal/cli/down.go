@@ -69,6 +69,11 @@ func newRmCmd(a *app) *cobra.Command {
 				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
 			}
 			return a.each(targets, force, func(name string) error {
+				if !force {
+					if err := a.confirmRemoval(cmd.Context(), m, name); err != nil {
+						return err
+					}
+				}
 				removal, err := m.Remove(cmd.Context(), name, leave)
 				if err == nil || errors.Is(err, sandbox.ErrNotPushed) {
 					a.ui.Notef("Removed %s and its disk (%s).", name, ui.Bytes(removal.Freed))
@@ -78,7 +83,7 @@ func newRmCmd(a *app) *cobra.Command {
 		},
 	}
 	a.nameFlag(cmd, -1)
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not fail if there is no such sandbox")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "drop work that was not applied, and accept a name that does not exist")
 	noPushFlag(cmd, &leave.NoPush)
 	noSaveFlag(cmd, &leave.NoSave)
 	return cmd

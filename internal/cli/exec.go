@@ -62,6 +62,7 @@ func newExecCmd(a *app) *cobra.Command {
 
 func newRunCmd(a *app) *cobra.Command {
 	var opts execOptions
+	var results resultOptions
 	cmd := &cobra.Command{
 		Use:     "run [flags] -- COMMAND [ARG...]",
 		Short:   "Run a command in a throwaway sandbox",
@@ -85,13 +86,15 @@ func newRunCmd(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := results.resolve(project); err != nil {
+				return err
+			}
 			defer a.reportTimes()
 			box, err := m.Throwaway(cmd.Context(), project, up)
 			if err != nil {
 				return err
 			}
-			err = a.attach(cmd.Context(), m, box.Open, command)
-			a.watch.Lap("run the command")
+			err = a.runInProject(cmd.Context(), m, box, up, command, results)
 			// What was learned before a Ctrl-C counts too, and the command's own failure comes first.
 			if unsaved := box.SaveMemory(context.WithoutCancel(cmd.Context())); unsaved != nil {
 				a.ui.Error(unsaved)
@@ -108,6 +111,7 @@ func newRunCmd(a *app) *cobra.Command {
 	opts.addTo(cmd)
 	opts.up.addTo(a, cmd)
 	noPushFlag(cmd, &opts.up.leave.NoPush)
+	results.addTo(cmd)
 	cmd.SetFlagErrorFunc(suggestDash)
 	return cmd
 }
@@ -129,6 +133,9 @@ func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) er
 	if err != nil {
 		return err
 	}
+	if _, err := a.enterProject(cmd.Context(), m, target.Name, up, &command); err != nil {
+		return err
+	}
 	return a.attach(cmd.Context(), m, open, command)
 }
 
@@ -145,7 +152,7 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 	cmd.GroupID, cmd.Annotations = groupDaily, map[string]string{passesStatus: "yes"}
 	f := cmd.Flags()
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable: `KEY[=VALUE]`; without a value, the host's")
-	f.StringVarP(&o.dir, "workdir", "w", "", "start in `DIR` (default "+wire.Workspace+")")
+	f.StringVarP(&o.dir, "workdir", "w", "", "start in `DIR` (default: this directory's place in "+wire.Workspace+")")
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`, by name or number (default "+wire.User+")")
 	f.BoolVarP(&o.tty, "tty", "t", false, "give it a terminal even if stdin or stdout is none")
 	f.BoolVarP(&o.noTTY, "no-tty", "T", false, "give it no terminal")

@@ -95,7 +95,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 	if set.Idle > 0 {
 		idle = "suspends after " + (time.Duration(set.Idle) * time.Second).String()
 	}
-	return append([][]ui.Cell{
+	return slices.Concat([][]ui.Cell{
 		row("name", s.Name),
 		state,
 		row("project", cmp.Or(s.Project, "-")),
@@ -109,7 +109,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}, slices.Concat(readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), memoryRows(s.Memory))...)
+	}, readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), workspaceRows(s.Workspace), memoryRows(s.Memory))
 }
 
 func stateCell(state sandbox.State) ui.Cell {

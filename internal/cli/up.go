@@ -37,6 +37,9 @@ unless --restart allows a reboot.`,
 			}
 			defer a.reportTimes()
 			outcome, err := m.Up(cmd.Context(), &target, up)
+			if err == nil {
+				_, err = m.Sync(cmd.Context(), target.Name, up)
+			}
 			switch {
 			case err != nil:
 				return err

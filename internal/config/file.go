@@ -33,6 +33,8 @@ type File struct {
 	AWS     AWS         `toml:"aws"`
 	Memory  Memory      `toml:"memory"`
 
+	Workspace Workspace `toml:"workspace"`
+
 	// Image takes the place of Profile. Packages are Debian's own, and their
 	// scripts run only in a builder VM.
 	Image    string   `toml:"image"`

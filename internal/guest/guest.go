@@ -95,6 +95,7 @@ func run() error {
 		return err
 	}
 	offerMemory(services, a.children, self)
+	offerWorkspace(services, a.children, self)
 	offerSSH(services, self)
 	a.offerFolders(services, self)
 	return wire.Serve(accept, services)

@@ -40,6 +40,9 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 		return nil, err
 	}
 	dir := absolute(string(cmd.Dir))
+	if cmd.MakeDir {
+		makeLikeParent(dir)
+	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or choose another with -w")
 	}

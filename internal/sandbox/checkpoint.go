@@ -13,6 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // checkpoint is a directory with a disk and, if the machine was running, the RAM
@@ -70,7 +71,7 @@ func (c checkpoint) dropRAM() error {
 	return os.RemoveAll(c.unfinished())
 }
 
-// copyDisk makes the directory c, with a copy of from's disk.
+// copyDisk makes the directory c, with a copy of from's disk and of its baseline.
 func (c checkpoint) copyDisk(from checkpoint) error {
 	if err := os.Mkdir(string(c), 0o700); err != nil {
 		return err
@@ -80,7 +81,7 @@ func (c checkpoint) copyDisk(from checkpoint) error {
 			return err
 		}
 	}
-	return errors.Join(c.copyDrives(from), durable.Sync(string(c)))
+	return errors.Join(c.copyDrives(from), workspace.CopyState(from.workspace(), c.workspace()), durable.Sync(string(c)))
 }
 
 // withRoom calls write only if size bytes are free, since finding out by trying

@@ -153,7 +153,7 @@ func (m *Manager) stopAndSave(ctx context.Context, name string, req stopRequest,
 
 // revive runs a sandbox as it last ran.
 func (m *Manager) revive(ctx context.Context, r record, lock nameLock) error {
-	defer m.Report.Spin("Starting " + r.Name + " to save its memory")()
+	defer m.Report.Spin("Starting " + r.Name + " to see what it holds")()
 	d := m.dir(r.Name)
 	if exists(d.live().ram()) {
 		if resumed, err := m.resume(ctx, d, lock, nil); resumed || err != nil {

@@ -39,6 +39,8 @@ type Status struct {
 	RAMUsed  int64 `json:"ram_used_bytes"`
 	// Memory is nil if it has no vault.
 	Memory *MemoryStatus `json:"memory,omitempty"`
+	// Workspace is nil until a project has been copied in.
+	Workspace *WorkspaceStatus `json:"workspace,omitempty"`
 
 	// These are set only while it runs.
 	Started       time.Time `json:"started,omitzero"`
@@ -64,6 +66,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	}
 	s.Memory = d.memoryStatus(ctx, r, state)
 	s.Mounts = d.mountStatus(ctx, r, state)
+	s.Workspace = d.workspaceStatus()
 	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
 	if state == Running {
 		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)

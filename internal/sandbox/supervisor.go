@@ -202,6 +202,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Exec.Relay(services, guest)
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
+	wire.RelayWorkspace(services, guest)
 	s.network.offer(ctx, services)
 	s.network.ports.Serve(guest)
 	relaySSH(services, guest)

@@ -209,6 +209,9 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 	if r.Memory, err = m.findMemory(ctx, r, opts); err != nil {
 		return nil, err
 	}
+	if err := m.checkProject(ctx, r, opts); err != nil {
+		return nil, err
+	}
 	g, err := m.grantFor(ctx, record{}, r)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type Command struct {
 	User     string        `json:"user,omitempty"` // NAME or UID, with an optional :GROUP
 	Terminal *Terminal     `json:"terminal,omitempty"`
 	Timeout  time.Duration `json:"timeout,omitempty"`
+	// MakeDir creates Dir if it is missing.
+	MakeDir bool `json:"make_dir,omitempty"`
 	// Detach replies once the command has started; its output goes to the console.
 	Detach bool `json:"detach,omitempty"`
 }

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/ui"
+	"github.com/sandbox/sandbox/internal/workspace"
+)
+
+// reviewOptions are the flags that diff and apply share.
+type reviewOptions struct {
+	up     upOptions
+	asJSON bool
+}
+
+func (o *reviewOptions) addTo(a *app, cmd *cobra.Command) {
+	cmd.GroupID = groupDaily
+	a.nameFlag(cmd, 0)
+	cmd.ValidArgsFunction = nil // files
+	jsonFlag(cmd, &o.asJSON)
+	trustFlag(cmd, &o.up.trust)
+}
+
+// open returns the workspace that is meant, and args as paths in it.
+func (o *reviewOptions) open(a *app, cmd *cobra.Command, args []string) (*workspace.Workspace, []string, error) {
+	m, target, err := a.target(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	up, err := o.up.resolve(a)
+	if err != nil {
+		return nil, nil, err
+	}
+	w, err := m.Workspace(cmd.Context(), target.Name, up)
+	if err != nil {
+		return nil, nil, err
+	}
+	paths, err := inProject(w.Dir, args)
+	return w, paths, err
+}
+
+func newDiffCmd(a *app) *cobra.Command {
+	var opts reviewOptions
+	var stat bool
+	cmd := &cobra.Command{
+		Use:   "diff [PATH...]",
+		Short: "Show what a sandbox has changed in the project",
+		Long: `Show what a sandbox has changed in its copy of the project, committed or not,
+as a patch. Your own edits are not part of it.`,
+		Example: "  sandbox diff\n  sandbox diff --stat -n try-a",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, paths, err := opts.open(a, cmd, args)
+			if err != nil {
+				return err
+			}
+			patches := []workspace.Patch{}
+			work, err := w.Diff(cmd.Context(), paths, func(p workspace.Patch) error {
+				if !stat && !opts.asJSON {
+					return a.printPatch(p.Text)
+				}
+				p.Text = ""
+				patches = append(patches, p)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			a.warnOfRefused(work.Refused)
+			if len(work.Tips) > 0 {
+				a.ui.Notef("%s has new commits, which `sandbox apply` makes a branch.", w.Name)
+			}
+			if opts.asJSON {
+				return ui.JSON(a.ui, patches)
+			}
+			a.printStat(patches)
+			return nil
+		},
+	}
+	opts.addTo(a, cmd)
+	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, and count the lines")
+	return cmd
+}
+
+// printPatch is exact for a program, and safe for a terminal.
+func (a *app) printPatch(text string) error {
+	if ui.IsTerminal(a.ui.Out) {
+		text = a.ui.Patch(text)
+	}
+	_, err := io.WriteString(a.ui.Out, text)
+	return err
+}
+
+func (a *app) printStat(patches []workspace.Patch) {
+	if len(patches) == 0 {
+		return
+	}
+	var rows [][]ui.Cell
+	var insertions, deletions int
+	for _, p := range patches {
+		row := ui.Row(string(p.Kind), p.Path, "binary", "")
+		if !p.Binary {
+			row[2], row[3] = ui.Cell{Text: fmt.Sprint("+", p.Insertions), Tone: ui.Good}, ui.Cell{Text: fmt.Sprint("-", p.Deletions), Tone: ui.Bad}
+		}
+		if p.Both {
+			row = append(row, ui.Cell{Text: "changed here too", Tone: ui.Caution})
+		}
+		rows, insertions, deletions = append(rows, row), insertions+p.Insertions, deletions+p.Deletions
+	}
+	a.ui.Table(nil, rows)
+	a.ui.Resultf("%s changed, %s, %s", count(len(patches), "file"), count(insertions, "insertion"), count(deletions, "deletion"))
+}
+
+func (a *app) warnOfRefused(paths []string) {
+	if len(paths) > 0 {
+		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(paths))
+	}
+}
+
+func newApplyCmd(a *app) *cobra.Command {
+	var opts reviewOptions
+	cmd := &cobra.Command{
+		Use:   "apply [PATH...]",
+		Short: "Bring a sandbox's changes into the project",
+		Long: `Bring a sandbox's changes into the project's files. Without a PATH, its
+commits also arrive as the branch sandbox/NAME.
+
+A file that you have changed too is merged. If that fails, yours stays, the
+sandbox's is put beside it, and the exit status is 1.`,
+		Example: "  sandbox apply\n  sandbox apply src/parser.go docs",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, paths, err := opts.open(a, cmd, args)
+			if err != nil {
+				return err
+			}
+			done, err := w.Apply(cmd.Context(), paths)
+			if opts.asJSON {
+				_ = ui.JSON(a.ui, done)
+			} else if rows := appliedRows(done); len(rows) > 0 {
+				a.ui.Table(nil, rows)
+			} else if err == nil {
+				a.ui.Notef("%s has nothing to apply.", w.Name)
+			}
+			return a.judgeApplied(done, err)
+		},
+	}
+	opts.addTo(a, cmd)
+	return cmd
+}
+
+func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
+	for _, f := range done.Files {
+		row := ui.Row(string(f.Result), f.Path)
+		switch {
+		case f.Copy != "":
+			row[0].Tone, row[1].Text = ui.Bad, f.Path+" (the sandbox's is "+f.Copy+")"
+		case f.Result == workspace.Conflict:
+			row[0].Tone, row[1].Text = ui.Bad, f.Path+" (the sandbox deleted it)"
+		}
+		rows = append(rows, row)
+	}
+	for _, b := range done.Branches {
+		if b.Repo != "." {
+			b.Name += " in " + b.Repo
+		}
+		rows = append(rows, ui.Row("branch", b.Name))
+	}
+	return rows
+}
+
+// judgeApplied fails unless all that was asked for is in place.
+func (a *app) judgeApplied(done workspace.Applied, err error) error {
+	a.warnOfRefused(done.Refused)
+	paths := map[workspace.Kind][]string{}
+	for _, f := range done.Files {
+		paths[f.Result] = append(paths[f.Result], f.Path)
+	}
+	switch conflicts, busy := paths[workspace.Conflict], paths[workspace.Busy]; {
+	case err != nil:
+		return err
+	case len(busy) > 0:
+		return hint.With(fmt.Errorf("the sandbox is still writing to %s", sandbox.Some(busy)), "apply again once it has finished")
+	case len(conflicts) > 0:
+		err := fmt.Errorf("both sides changed %s", sandbox.Some(conflicts))
+		return hint.With(err, "yours is untouched: take what you want from the .conflict- copy, then delete that")
+	default:
+		return nil
+	}
+}

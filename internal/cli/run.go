@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace"
+)
+
+// resultOptions say what to keep of a throwaway.
+type resultOptions struct {
+	apply bool
+	out   []string
+}
+
+func (o *resultOptions) addTo(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&o.apply, "apply", false, "if the command succeeds, bring its changes into the project")
+	cmd.Flags().StringArrayVar(&o.out, "out", nil, "copy `PATH` back, even if git ignores it or the command fails")
+}
+
+// resolve finds mistakes before the command has run for nothing.
+func (o *resultOptions) resolve(project string) (err error) {
+	if o.apply && project == "" {
+		return hint.With(usagef("--apply needs a project"), "run `sandbox init` here, or name what you want with --out")
+	}
+	if o.out, err = inProject(cmp.Or(project, currentDir()), o.out); slices.Contains(o.out, ".") {
+		return hint.With(usagef("--out cannot be the whole project"), "use --apply, which keeps your own changes")
+	}
+	return err
+}
+
+// runInProject runs the command in a throwaway, and saves what was asked for.
+func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox.Throwaway, up sandbox.UpOptions, command wire.Command, keep resultOptions) error {
+	w, err := a.enterProject(ctx, m, box.Name(), up, &command)
+	if err != nil {
+		return err
+	}
+	project := workspace.Project{Dir: currentDir()}
+	if w != nil {
+		project = w.Project
+	}
+	status := a.attach(ctx, m, box.Open, command)
+	a.watch.Lap("run the command")
+	if _, ended := errors.AsType[exitError](status); status != nil && !ended {
+		return status
+	}
+	if ctx.Err() != nil {
+		if w != nil || len(keep.out) > 0 {
+			a.ui.Notef("Interrupted, so nothing is brought back.")
+		}
+		return status
+	}
+	ctx, cancel := withPatience(ctx, command)
+	defer cancel()
+	failed := false
+	report := func(err error) {
+		if err != nil {
+			a.ui.Error(err)
+			failed = true
+		}
+	}
+	for _, name := range keep.out {
+		dir, err := project.MakeRoomFor(name)
+		if err == nil {
+			err = m.CopyOut(ctx, box.Open, box.Name(), path.Join(wire.Workspace, name), dir)
+		}
+		report(err)
+	}
+	if w != nil && keep.apply && status == nil {
+		report(a.applyOrKeep(ctx, m, w, up))
+	} else if w != nil {
+		a.noteDiscarded(ctx, w, keep)
+	}
+	a.watch.Lap("look for changes")
+	if failed {
+		return cmp.Or[error](status, exitError(exitSandbox))
+	}
+	return status
+}
+
+// applyOrKeep does not let work go with a throwaway only because it could not be applied.
+func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace, up sandbox.UpOptions) error {
+	done, err := w.Apply(ctx, nil)
+	for _, row := range appliedRows(done) {
+		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text) // stdout is the command's
+	}
+	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
+	if err = a.judgeApplied(done, err); isWhole || ctx.Err() != nil {
+		return err
+	}
+	kept := "kept-" + w.Name
+	if failure := m.Fork(ctx, w.Name, []string{kept}, sandbox.UpOptions{Load: up.Load}); failure != nil {
+		return hint.With(errors.Join(err, failure), "with `sandbox exec` and `sandbox apply`, the work stays until it is applied")
+	}
+	_, _ = m.Down(ctx, kept, sandbox.Leave{NoPush: true}) // `sandbox ls` shows it either way
+	return hint.With(err, "the work is kept in a sandbox: put that right, then run `sandbox apply -n %s`", kept)
+}
+
+func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep resultOptions) {
+	work, err := w.Unapplied(ctx)
+	work.Changes = slices.DeleteFunc(work.Changes, func(c workspace.Change) bool {
+		return slices.ContainsFunc(keep.out, func(out string) bool { return strings.HasPrefix(c.Path+"/", out+"/") })
+	})
+	switch {
+	case err != nil:
+		a.ui.Warnf("any changes to the project are discarded, and cannot be listed: %v", err)
+	case work.IsEmpty():
+	case keep.apply:
+		a.ui.Notef("Discarded %s, since the command failed.", describeWork(work))
+	default:
+		a.ui.Notef("Discarded %s; --apply would keep them.", describeWork(work))
+	}
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/ui"
+	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace"
+)
+
+// enterProject brings the sandbox's copy of its project up to date, and has the
+// command start in its counterpart of this directory. There may be no project.
+func (a *app) enterProject(ctx context.Context, m *sandbox.Manager, name string, up sandbox.UpOptions, command *wire.Command) (*workspace.Workspace, error) {
+	ctx, cancel := withPatience(ctx, *command)
+	defer cancel()
+	w, err := m.Sync(ctx, name, up)
+	if isShell := len(command.Args) == 0; err != nil && w != nil && isShell && ctx.Err() == nil {
+		// A shell is how the user frees a full disk.
+		a.ui.Warnf("%s is out of date: %v", wire.Workspace, err)
+	} else if err != nil || w == nil {
+		return nil, err
+	}
+	here, inside := w.Counterpart(currentDir())
+	switch dir := string(command.Dir); {
+	case !inside || path.IsAbs(dir) || strings.HasPrefix(dir, "~"):
+	case dir == "":
+		// An empty or ignored folder was not sent.
+		command.Dir, command.MakeDir = wire.String(here), here != wire.Workspace
+	default:
+		command.Dir = wire.String(path.Join(here, dir))
+	}
+	return w, nil
+}
+
+// withPatience keeps a guest that hangs before or after the command from outlasting --timeout for good.
+func withPatience(ctx context.Context, command wire.Command) (context.Context, context.CancelFunc) {
+	if command.Timeout == 0 {
+		return ctx, func() {}
+	}
+	limit := max(command.Timeout, 10*time.Minute)
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("the files were not copied within %v", limit))
+}
+
+// currentDir has no links in it, like a project's path.
+func currentDir() string {
+	dir, _ := os.Getwd()
+	dir, _ = filepath.EvalSymlinks(dir)
+	return dir
+}
+
+// inProject returns paths of the command line as they are named from the top of
+// the project. From outside it, that is how they are given.
+func inProject(project string, paths []string) ([]string, error) {
+	from, err := filepath.Rel(project, currentDir())
+	if err != nil || !filepath.IsLocal(from) {
+		from = "."
+	}
+	names := make([]string, len(paths))
+	for i, p := range paths {
+		if names[i] = filepath.Join(from, p); filepath.IsAbs(p) {
+			names[i], _ = filepath.Rel(project, p)
+		}
+		if p == "" || !filepath.IsLocal(names[i]) {
+			return nil, usagef("%q is not inside %s", p, project)
+		}
+	}
+	return names, nil
+}
+
+// describeWork completes "it has ...".
+func describeWork(work workspace.Work) string {
+	var parts, paths []string
+	for _, c := range work.Changes {
+		paths = append(paths, c.Path)
+	}
+	if len(paths) > 0 {
+		parts = append(parts, "changes to "+sandbox.Some(paths))
+	}
+	if len(work.Tips) > 0 {
+		parts = append(parts, "new commits")
+	}
+	return strings.Join(parts, ", and ")
+}
+
+// asking keeps the questions about several sandboxes apart.
+var asking sync.Mutex
+
+// confirmRemoval fails unless the sandbox has no work to lose, or the user gives that up.
+func (a *app) confirmRemoval(ctx context.Context, m *sandbox.Manager, name string) error {
+	work, err := m.Unapplied(ctx, name)
+	switch {
+	case errors.Is(err, sandbox.ErrNotFound) || ctx.Err() != nil:
+		return err
+	case err != nil:
+		err = hint.With(fmt.Errorf("%s may have work that was not applied: %w", name, err), "`sandbox rm -f %s` removes it all the same", name)
+	case work.IsEmpty():
+		return nil
+	default:
+		err = fmt.Errorf("%s has work that was not applied: %s", name, describeWork(work))
+		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)
+	}
+	if !isForeground(a.ui.In) || !ui.IsTerminal(a.ui.Err) {
+		return err
+	}
+	asking.Lock()
+	defer asking.Unlock()
+	_, _ = fmt.Fprintf(a.ui.Err, "%s\nRemove it all the same? [y/N] ", ui.Clean(err.Error()))
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.ui.In).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return hint.With(fmt.Errorf("%s stays", name), "%s", hint.Of(err))
+}
+
+// workspaceRows are the part of `status` that is about the project's copy, which may be nil.
+func workspaceRows(w *sandbox.WorkspaceStatus) (rows [][]ui.Cell) {
+	if w == nil {
+		return nil
+	}
+	add := func(label string, cell ui.Cell) { rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, cell}) }
+	add("workspace", ui.Cell{Text: count(w.Files, "file")})
+	const most = 10
+	for _, h := range w.Hidden[:min(len(w.Hidden), most)] {
+		add("hidden", ui.Cell{Text: fmt.Sprintf("%s (%s)", h.Path, h.Reason)})
+	}
+	if more := len(w.Hidden) - most; more > 0 {
+		add("hidden", ui.Cell{Text: fmt.Sprintf("%d more, which --json lists; see [workspace] in %s", more, config.FileName)})
+	}
+	if len(w.Held) > 0 {
+		add("not sent", ui.Cell{Text: sandbox.Some(w.Held) + " (changed on both sides)", Tone: ui.Caution})
+	}
+	return rows
+}
