@@ -58,7 +58,7 @@ func newRoot(a *app) *cobra.Command {
 		newNetCmd(a), newPortCmd(a), newSecretCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
-		newTrustCmd(a),
+		newInitCmd(a), newTrustCmd(a),
 		newVersionCmd(a),
 	)
 	return root

@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/config"
+)
+
+func newInitCmd(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "init",
+		Short:   "Make this directory a project, with a sandbox.toml",
+		GroupID: groupManage,
+		Long: `Write a short, commented sandbox.toml, which makes this directory a project.
+
+A git work tree is a project without one. A file that is there stays as it is.`,
+		Example: "  sandbox init",
+		Args:    between(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			path, created, err := config.Init(currentDir())
+			switch {
+			case err != nil:
+				return err
+			case created:
+				a.ui.Notef("Wrote %s. `sandbox up` starts its sandbox.", path)
+			default:
+				a.ui.Notef("%s is already there.", path)
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+}

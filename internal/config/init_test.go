@@ -1,0 +1,35 @@
+package config_test
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/config"
+)
+
+func TestInitWritesATrustedFileWhoseExamplesWork(t *testing.T) {
+	dir := projectWith(t, "[workspace]\nhide = ['a']")
+	if _, _, err := config.Trust(dir); err != nil {
+		t.Fatal(err)
+	}
+	path, created, err := config.Init(dir)
+	if f, _ := config.Load(dir); err != nil || created || len(f.Workspace.Hide) != 1 {
+		t.Fatalf("it did not leave the file alone: %v", err)
+	}
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	if _, created, err = config.Init(dir); err != nil || !created {
+		t.Fatalf("it wrote nothing: %v", err)
+	}
+	if _, err := config.Load(dir); err != nil {
+		t.Fatal(err)
+	}
+
+	text, _ := os.ReadFile(path)
+	writeSettings(t, dir, regexp.MustCompile(`(?m)^# (\w+ +=)`).ReplaceAllString(string(text), "$1"))
+	if f, _, err := config.Trust(dir); err != nil || f.CPUs == 0 || len(f.Workspace.Include) == 0 {
+		t.Errorf("the examples give %+v, %v", f, err)
+	}
+}
