@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/sandbox"
+)
+
+func (b *bench) workspace(ctx context.Context) {
+	// First, since a child's peak memory starts at its parent's.
+	b.largeFile()
+	sizes := []int{5_000, 50_000}
+	if b.nested {
+		sizes = sizes[:1]
+	}
+	for _, files := range sizes {
+		project := b.project(files)
+		b.firstCopy(project, files)
+		b.check(ctx, project, files)
+	}
+}
+
+func (b *bench) shell(dir, script string) time.Duration {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, b.command().Env
+	cmd.Env = append(cmd.Env, "PATH="+b.Dir+":"+os.Getenv("PATH"))
+	return b.time(cmd)
+}
+
+// project makes a packed repository of files of 2 KiB on average, twenty to a folder.
+func (b *bench) project(files int) string {
+	dir := filepath.Join(b.dir, fmt.Sprint("project-", files))
+	random, then := rand.New(rand.NewPCG(1, 1)), time.Now().Add(-time.Hour)
+	for i := 0; i < files && b.err == nil; i++ {
+		path := fmt.Sprintf("%s/pkg%d/part%d/file%d.c", dir, i/400, i/20%20, i%20)
+		var text []byte
+		for range 1 + random.IntN(160) {
+			text = fmt.Appendf(text, "int value%d = %d;\n", random.IntN(1000), random.Uint32())
+		}
+		b.ok(os.MkdirAll(filepath.Dir(path), 0o755))
+		b.ok(os.WriteFile(path, text, 0o644))
+		b.ok(os.Chtimes(path, then, then))
+	}
+	b.shell(dir, `printf '*.o\n/build/\nnode_modules/\n' >.gitignore; touch -d yesterday .gitignore; git init -q
+		git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 -c user.name=b -c user.email=b commit -qm first; git repack -adq --window=0`)
+	return dir
+}
+
+// firstCopy times a sandbox that is up and has nothing: its project is empty while it starts.
+func (b *bench) firstCopy(project string, files int) {
+	rounds := 3
+	if files > 5_000 {
+		rounds = 1
+	}
+	took := medians(rounds, func() time.Duration {
+		b.shell(project, `sandbox rm -f copy; p=$PWD; mv "$p" "$p.aside"; mkdir -p "$p/.git"; cd "$p"
+			sandbox up copy; sandbox exec copy -- true; rm -r "$p"; mv "$p.aside" "$p"`)
+		return b.shell(project, "sandbox exec copy -- true")
+	}, func() time.Duration {
+		b.shell("/", "sandbox rm -f tar; sandbox up tar; sandbox exec tar -- true")
+		return b.shell(project, "tar c . | sandbox exec tar -- tar x")
+	})
+	b.ratio(fmt.Sprintf("First copy of %d files", files), took[0], "`tar` into `exec`", took[1], 2)
+}
+
+// check times in this process what `exec` does first, since a guest's noise would drown it.
+func (b *bench) check(ctx context.Context, project string, files int) {
+	m := sandbox.Manager{Home: b.dir, Store: b.Cache, Report: silent{}}
+	took := medians(20, func() time.Duration {
+		start := time.Now()
+		_, err := m.Sync(ctx, "copy", sandbox.UpOptions{Load: config.Load})
+		b.ok(err)
+		return time.Since(start)
+	}, func() time.Duration {
+		cmd := exec.Command("git", "status")
+		cmd.Dir = project
+		return b.time(cmd)
+	})
+	b.ratio(fmt.Sprintf("The check before `exec`, of %d files", files), took[0], "`git status`", took[1], 2)
+}
+
+func (b *bench) largeFile() {
+	project := filepath.Join(b.dir, "large")
+	b.shell(b.dir, "mkdir large; cd large; touch sandbox.toml; sandbox up; truncate -s 512M in")
+	var most int64
+	for _, args := range [][]string{{"exec", "--", "mv", "in", "out"}, {"apply"}} {
+		cmd := b.command(args...)
+		cmd.Dir = project
+		if b.time(cmd); b.err == nil {
+			most = max(most, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+		}
+	}
+	b.sandbox("rm", "large")
+	b.memory("Peak memory of the CLI, sending and applying a file of 512 MiB", most, 60)
+}
+
+type silent struct{}
+
+func (silent) Warnf(string, ...any)                     {}
+func (silent) Task(string, int64) (func(int64), func()) { return func(int64) {}, func() {} }
+func (silent) Spin(string) func()                       { return func() {} }
