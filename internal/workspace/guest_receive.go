@@ -171,7 +171,9 @@ func (r *receiver) commit() (failed []file, err error) {
 					moved = seen.path + "/"
 				}
 			}
-			if _, blocked := errors.AsType[obstacle](err); err != nil && !blocked && !errors.Is(err, errChanged) {
+			_, blocked := errors.AsType[obstacle](err)
+			mounted := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EROFS)
+			if err != nil && !blocked && !mounted && !errors.Is(err, errChanged) {
 				return nil, err
 			}
 			if err != nil && !isGits(f.path) {

@@ -53,8 +53,9 @@ type walker struct {
 	// isGuest lets through what looks secret, such as a new .env.example.
 	isGuest bool
 
-	group *errgroup.Group
-	now   time.Time
+	group  *errgroup.Group
+	now    time.Time
+	device uint64 // of dir
 
 	mu sync.Mutex
 	listing
@@ -123,7 +124,9 @@ func trackedBy(w git.WorkTree) (paths []string, err error) {
 }
 
 func (w *walker) walk(ctx context.Context, top *place) (listing, error) {
-	w.now, top.known = time.Now(), w.known
+	var st unix.Stat_t
+	_ = unix.Stat(w.dir, &st) // reading it says what is wrong
+	w.now, w.device, top.known = time.Now(), st.Dev, w.known
 	w.group, ctx = errgroup.WithContext(ctx)
 	w.group.SetLimit(2 * runtime.GOMAXPROCS(0))
 	w.group.Go(func() error { return w.descend(ctx, top) })
@@ -204,7 +207,9 @@ func (w *walker) read(p *place) error {
 		if !git.ValidPath(names[0]) || w.isPrivate(path) {
 			continue
 		}
-		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.isGuest && st.Dev != w.device {
+			w.leaveOut(path+"/", Unreadable) // what a mount covers is not deleted, nor is what it holds new
+		} else if isDir {
 			w.addFolder(p, path, names[0])
 		} else if f := (listed{stat: statOf(path, &st, w.now)}); !f.IsZero() && w.admit(p, &f, names[0]) {
 			p.files, bytes = append(p.files, f), bytes+f.size
