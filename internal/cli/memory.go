@@ -13,6 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // memoryCmd is what the commands under `sandbox memory` share.
@@ -40,6 +41,9 @@ func newMemoryCmd(a *app) *cobra.Command {
 
 func (m *memoryCmd) place() (memory.Place, error) {
 	place, err := memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
+		if os.Getenv(wire.GuestVariable) != "" {
+			return config.File{}, nil // the project's copy names the host's vault and remote
+		}
 		return m.settings(project, m.trust)
 	})
 	// The memory works without a home, and then there are no secrets.

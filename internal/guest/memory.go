@@ -86,7 +86,7 @@ func exposeSelf(initramfs int) ([]string, error) {
 // furnishForMemory lets any user run `sandbox memory` and git on the clone.
 func furnishForMemory(command []string) error {
 	const safe = "[safe]\n\tdirectory = " + wire.Memory + "\n"
-	script := "#!/bin/sh\nexport SANDBOX_MEMORY=\"${SANDBOX_MEMORY:-" + wire.Memory + "}\"\nexec " + strings.Join(command, " ") + " \"$@\"\n"
+	script := "#!/bin/sh\nexport " + wire.GuestVariable + "=1 SANDBOX_MEMORY=\"${SANDBOX_MEMORY:-" + wire.Memory + "}\"\nexec " + strings.Join(command, " ") + " \"$@\"\n"
 	return errors.Join(
 		os.MkdirAll(path.Dir(commandPath), 0o755),
 		rewrite(commandPath, func(string) string { return script }),

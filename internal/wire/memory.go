@@ -3,6 +3,9 @@ package wire
 // Memory is where a guest has its clone of the vault.
 const Memory = "/memory"
 
+// GuestVariable is set for the `sandbox` command of a guest.
+const GuestVariable = "SANDBOX_IN_GUEST"
+
 // MemoryRole is the argument that makes this binary answer one call of Collect
 // or Deliver on its standard input.
 const MemoryRole = "--answer-for-memory"
