@@ -106,6 +106,10 @@ func proxyCommand(m *sandbox.Manager) ([]string, error) {
 func (a *app) serveSSH(ctx context.Context, m *sandbox.Manager, target sandbox.Target, up sandbox.UpOptions) error {
 	open, err := m.Connect(ctx, &target, up)
 	if err == nil {
+		// As for a shell, this is how the user would put it right.
+		if _, err := m.Sync(ctx, target.Name, up); err != nil {
+			a.ui.Warnf("%s is out of date: %v", wire.Workspace, err)
+		}
 		err = sshd.Serve(ctx, a.ui.In, a.ui.Out, open)
 	}
 	if errors.Is(err, wire.ErrLost) {
