@@ -39,12 +39,13 @@ bench) go build -o "$bin/bench" ./test/bench ;;
 esac
 
 export SANDBOX_HOME=$work/home SANDBOX_DRIVER=qemu SANDBOX_NAME=outer
-sandbox=$bin/sandbox
-trap '"$sandbox" rm -f; rm -rf "$work"' EXIT
+# Outside the checkout, which would be copied in.
+sandbox() { env -C / "$bin/sandbox" "$@"; }
+trap 'sandbox rm -f; rm -rf "$work"' EXIT
 # With more than one outer CPU, nested restores fail now and then.
-"$sandbox" up --cpus 1 --ram 6G
-"$sandbox" cp "$bin/." :/usr/local/bin
-tar -c -C test/scenarios --exclude wide testdata | "$sandbox" exec -- tar -x
+sandbox up --cpus 1 --ram 6G
+sandbox cp "$bin/." :/usr/local/bin
+tar -c -C test/scenarios --exclude wide testdata | sandbox exec -- tar -x
 
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
 # A file "changes" whenever another sandbox links to it.
@@ -52,9 +53,9 @@ pack() { tar -c --warning=no-file-changed -C "$cache" -T - || [ $? = 1 ]; }
 for name in kernel headless disk-256G; do
 	echo "refs/$name"
 	echo "refs/$(readlink "$cache/refs/$name")" | sed 's,refs/\.\./,,'
-done | pack | "$sandbox" exec -- sh -c 'mkdir cache && tar -x -C cache'
+done | pack | sandbox exec -- sh -c 'mkdir cache && tar -x -C cache'
 
-"$sandbox" exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
+sandbox exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
 	-e SANDBOX_TEST_BINARIES=/usr/local/bin -- bash -euc '
 	chown -R root: cache
 	for module in cache/refs/kernel/kvm/*; do

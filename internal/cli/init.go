@@ -12,6 +12,7 @@ func newInitCmd(a *app) *cobra.Command {
 		Short:   "Make this directory a project, with a sandbox.toml",
 		GroupID: groupManage,
 		Long: `Write a short, commented sandbox.toml, which makes this directory a project.
+It names the packages that a go.mod, package.json or pyproject.toml calls for.
 
 A git work tree is a project without one. A file that is there stays as it is.`,
 		Example: "  sandbox init",

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 func TestInitWritesATrustedFileWhoseExamplesWork(t *testing.T) {
@@ -32,4 +33,12 @@ func TestInitWritesATrustedFileWhoseExamplesWork(t *testing.T) {
 	if f, _, err := config.Trust(dir); err != nil || f.CPUs == 0 || len(f.Workspace.Include) == 0 {
 		t.Errorf("the examples give %+v, %v", f, err)
 	}
+}
+
+func TestInitNamesThePackagesThatAProjectCallsFor(t *testing.T) {
+	t.Setenv("SANDBOX_HOME", t.TempDir())
+	dir := expect.Files{"go.mod": "", "pyproject.toml": ""}.Write(t, t.TempDir())
+	_, _, err := config.Init(dir)
+	expect.OK(t, err)
+	expect.Equal(t, expect.Must(config.Load(dir)).Packages, []string{"golang-go", "python3-pip", "python3-venv"})
 }
