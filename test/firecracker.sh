@@ -38,7 +38,7 @@ test)
 bench) go build -o "$bin/bench" ./test/bench ;;
 esac
 
-export SANDBOX_HOME=$work/home SANDBOX_DRIVER=qemu SANDBOX_NAME=outer
+export SANDBOX_HOME=$work/home SANDBOX_CONFIG=$work SANDBOX_DRIVER=qemu SANDBOX_NAME=outer
 # Outside the checkout, which would be copied in.
 sandbox() { env -C / "$bin/sandbox" "$@"; }
 trap 'sandbox rm -f; rm -rf "$work"' EXIT

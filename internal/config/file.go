@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,7 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// File is a project's sandbox.toml. A zero field was not set.
+// File is a project's sandbox.toml, or the user's config.toml. A zero field was not set.
 //
 // A new key is a new field: parsing, suggestions and trust all follow the
 // tags. A key needs trust unless it is tagged `trust:"free"`.
@@ -40,6 +41,10 @@ type File struct {
 	Image    string   `toml:"image"`
 	Packages []string `toml:"packages" trust:"free"`
 	Setup    []string `toml:"setup"`
+
+	// Only the user's own file has these.
+	Driver string `toml:"driver"`
+	Kernel string `toml:"kernel"`
 }
 
 // Memory is the [memory] table.
@@ -95,7 +100,10 @@ func read(project string) (File, error) {
 	if project == "" {
 		return File{}, nil
 	}
-	path := filepath.Join(project, FileName)
+	return readFile(filepath.Join(project, FileName))
+}
+
+func readFile(path string) (File, error) {
 	// A cloned repository can make this a link to a device that never ends.
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -144,7 +152,7 @@ func parse(path string, data []byte) (File, error) {
 	case f.CPUs < 1 && lineOf(data, "cpus") > 0:
 		return f, hint.With(fmt.Errorf("%s:%d: cpus is %d", path, lineOf(data, "cpus"), f.CPUs), "use 1 or more")
 	}
-	return f, f.checkNetwork(data)
+	return f, cmp.Or(f.checkPlace(data), f.checkNetwork(data))
 }
 
 func sourceLine(data []byte, line int) string {

@@ -54,8 +54,8 @@ type SettingsFile struct {
 
 // userDir holds the user's own presets. A project can name one, but not bring one.
 func userDir() string {
-	dir, _ := os.UserConfigDir()
-	return filepath.Join(cmp.Or(dir, "/etc"), "sandbox", "agents")
+	dir, _ := config.Dir()
+	return filepath.Join(cmp.Or(dir, "/etc/sandbox"), "agents")
 }
 
 // Names lists the presets.

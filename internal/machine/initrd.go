@@ -3,7 +3,9 @@ package machine
 import (
 	"bufio"
 	"debug/elf"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -50,7 +52,7 @@ func writeInitrd(w io.Writer, agent, modules string) error {
 		files["/lib/"+name] = file
 	}
 	entries, err := os.ReadDir(modules)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may have it all built in
 		return err
 	}
 	for _, entry := range entries {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestFlagsAddToTheFilesListsAndTakeFromThem(t *testing.T) {
+	t.Setenv("SANDBOX_CONFIG", t.TempDir())
 	port := func(text string) ports.Port { return expect.Must(ports.Parse(text)) }
 	host := policy.Pattern{Name: "a.test"}
 	file := config.File{

@@ -51,6 +51,8 @@ type Settings struct {
 	Agent string `json:"agent,omitempty"`
 	// Image is an oci.Ref that takes the place of Profile.
 	Image string `json:"image,omitempty"`
+	// Kernel is the folder of the user's own.
+	Kernel string `json:"kernel,omitempty"`
 }
 
 // Never is the Idle of a sandbox that stays up.
@@ -69,7 +71,7 @@ type Resolved struct {
 }
 
 // Sources names the origin of each setting: "flag", an environment variable,
-// "sandbox.toml" or "default".
+// "sandbox.toml", "config.toml" or "default".
 type Sources struct {
 	Profile string `json:"profile"`
 	CPUs    string `json:"cpus"`
@@ -101,15 +103,30 @@ func (s Settings) over(older Settings) Settings {
 	}
 }
 
-// resolve ranks flags over the environment over the project's file.
+func settingsOf(file config.File) Settings {
+	return Settings{
+		Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size,
+		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent,
+	}
+}
+
+// resolve ranks flags over the environment over the project's file over the user's.
 func resolve(flags Settings, file config.File) (Resolved, error) {
 	var r Resolved
+	users, err := config.LoadUser()
+	if err != nil {
+		return r, err
+	}
+	if users.Kernel != "" {
+		r.Kernel = users.Resolve(users.Kernel)
+	}
 	for _, layer := range []struct {
 		source string
 		Settings
 	}{
 		{"default", Defaults},
-		{config.FileName, Settings{Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size, Network: networkOf(file), Agent: file.Agent}},
+		{config.UserFileName, settingsOf(users)},
+		{config.FileName, settingsOf(file)},
 		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
 		{"flag", flags},
 	} {
@@ -172,6 +189,9 @@ func (r record) changes(want Settings) (changes []string) {
 	}
 	if have.RAM != want.RAM {
 		changes = append(changes, fmt.Sprintf("%v of RAM, not %v", have.RAM, want.RAM))
+	}
+	if have.Kernel != want.Kernel {
+		changes = append(changes, "another kernel")
 	}
 	if want.Driver != Auto && want.Driver != r.VMM {
 		changes = append(changes, fmt.Sprintf("%s, not %s", r.VMM, want.Driver))

@@ -8,6 +8,7 @@ import (
 )
 
 func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
+	t.Setenv("SANDBOX_CONFIG", expect.Files{config.UserFileName: "driver = 'firecracker'\nram = '3G'"}.Write(t, t.TempDir()))
 	t.Setenv("SANDBOX_DRIVER", QEMU)
 	file := config.File{CPUs: 3, RAM: config.SizeValue{Size: config.GiB - 1}}
 	got := expect.Must(resolve(Settings{CPUs: 4}, file))

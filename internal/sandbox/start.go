@@ -51,7 +51,13 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 	if s.VMM, err = findVMM(ctx, s.Record.VMM, library, pin); err != nil {
 		return err
 	}
-	if _, err = pin(ctx, library.Kernel()); err != nil {
+	kernel := library.Kernel()
+	if own := s.Record.Settings.Kernel; own != "" {
+		if kernel, err = images.OwnKernel(own); err != nil {
+			return err
+		}
+	}
+	if err = m.pin(ctx, kernel, d.file(images.Kernel)); err != nil {
 		return err
 	}
 	isNew := s.Record.Image == ""

@@ -41,7 +41,7 @@ func (b *bench) scaled(n int) int {
 func (b *bench) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(b.Binary, args...)
 	cmd.Dir = "/"
-	cmd.Env = append(os.Environ(), "SANDBOX_HOME="+b.dir, "SANDBOX_DRIVER="+b.DriverName, "SANDBOX_NAME=", "SANDBOX_BOOT_TIMEOUT=10m")
+	cmd.Env = append(os.Environ(), "SANDBOX_HOME="+b.dir, "SANDBOX_CONFIG="+b.dir, "SANDBOX_DRIVER="+b.DriverName, "SANDBOX_NAME=", "SANDBOX_BOOT_TIMEOUT=10m")
 	cmd.Env = append(cmd.Env, b.env...)
 	return cmd
 }

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// UserFileName is the file in Dir with the user's defaults for every sandbox.
+const UserFileName = "config.toml"
+
+var (
+	// machineKeys decide what the boundary around a guest is made of, so no project may set them.
+	machineKeys = []string{"driver", "kernel"}
+	// sharedKeys may be in either file. The others describe one project.
+	sharedKeys = []string{"cpus", "ram", "agent", "secrets", "network", "aws"}
+)
+
+// Dir returns the directory of the user's own settings.
+func Dir() (string, error) { return userDir("SANDBOX_CONFIG", "XDG_CONFIG_HOME", ".config") }
+
+// LoadUser returns the user's defaults. They need no trust.
+func LoadUser() (File, error) {
+	dir, err := Dir()
+	if err != nil {
+		return File{}, nil // whoever has no home has no settings there
+	}
+	return readFile(filepath.Join(dir, UserFileName))
+}
+
+// checkPlace refuses the keys that belong in the other file.
+func (f File) checkPlace(data []byte) error {
+	isUsers := filepath.Base(f.Path) == UserFileName
+	for _, s := range f.settings() {
+		top, _, _ := strings.Cut(s.key, ".")
+		if s.table || s.value.IsZero() || slices.Contains(sharedKeys, top) || slices.Contains(machineKeys, top) == isUsers {
+			continue
+		}
+		other := "a project's " + FileName
+		if !isUsers {
+			dir, _ := Dir()
+			other = filepath.Join(dir, UserFileName)
+		}
+		return hint.With(fmt.Errorf("%s:%d: %s cannot be set here", f.Path, lineOf(data, s.key), s.key), "it belongs in %s", other)
+	}
+	return nil
+}
