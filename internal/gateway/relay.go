@@ -142,12 +142,12 @@ func (r *relay) address(p *httputil.ProxyRequest) {
 	}
 }
 
-// bufferPool has room for a whole packet of the guest's.
+// bufferPool's buffers nearly fill a packet. Any larger, and each would take two.
 type bufferPool struct{ pool sync.Pool }
 
 var buffers bufferPool
 
-type buffer = [64 << 10]byte
+type buffer = [63 << 10]byte
 
 func (p *bufferPool) Get() []byte {
 	if b, ok := p.pool.Get().(*buffer); ok {
