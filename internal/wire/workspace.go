@@ -12,7 +12,7 @@ var (
 	// Survey says how the guest's files differ from a list, and which commits it has made.
 	Survey = Service[SurveyRequest, Surveyed]{Name: "workspace-survey"}
 	// Fetch sends the files of a list.
-	Fetch = Service[None, None]{Name: "workspace-fetch"}
+	Fetch = Service[FetchRequest, None]{Name: "workspace-fetch"}
 	// FetchCommits sends a git bundle of what the host lacks of a Tip.
 	FetchCommits = Service[Tip, None]{Name: "workspace-commits"}
 )
@@ -39,6 +39,13 @@ type SurveyRequest struct {
 	// that ignores, by the folder in which the lines apply, outermost first.
 	Prefix String      `json:"prefix"`
 	Outer  [][2]String `json:"outer"`
+	// Flush has the disk hold what is reported, since the host will record it.
+	Flush bool `json:"flush"`
+}
+
+// FetchRequest precedes the list of files.
+type FetchRequest struct {
+	Flush bool `json:"flush"` // as in SurveyRequest
 }
 
 // Surveyed follows the list of changes.

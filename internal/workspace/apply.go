@@ -45,7 +45,7 @@ const (
 // is returned even with an error.
 func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) {
 	done := Applied{Files: []Outcome{}, Branches: []Branch{}, Refused: []string{}}
-	err := w.review(ctx, paths, func(r *review) error {
+	err := w.review(ctx, paths, toRecord, func(r *review) error {
 		done.Refused = append(done.Refused, r.Refused...)
 		a := applier{review: r, settled: r.agreed}
 		err := a.run(ctx)

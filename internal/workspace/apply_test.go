@@ -117,7 +117,7 @@ func (p *pair) lie(files ...file) {
 		_, _ = readList(l.in, mostListed)
 		return wire.Surveyed{}, l.sendList(files)
 	})
-	wire.Fetch.Handle(services, func(s *wire.Stream, _ wire.None) (wire.None, error) {
+	wire.Fetch.Handle(services, func(s *wire.Stream, _ wire.FetchRequest) (wire.None, error) {
 		l := newLine(s)
 		asked, _ := readList(l.in, mostListed)
 		for _, f := range asked {

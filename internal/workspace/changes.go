@@ -61,28 +61,38 @@ type review struct {
 	originals *originals
 	// agreed are versions that both sides turn out to have.
 	agreed []file
+	// flush is set if a crash of the guest must not take back what it has said.
+	flush bool
 	// unlock lets syncs go on, after which the baseline must not be saved.
 	unlock func() error
 }
 
 // Unapplied returns the guest's work.
 func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
-	err = w.review(ctx, nil, func(r *review) error {
+	err = w.review(ctx, nil, toShow, func(r *review) error {
 		work = r.Work
 		return nil
 	})
 	return work, err
 }
 
+// purpose says whether a review may move the baseline.
+type purpose int
+
+const (
+	toShow purpose = iota
+	toRecord
+)
+
 // review calls use with the guest's changes at or below the paths. Without any
 // it takes them all, and the commits too.
-func (w *Workspace) review(ctx context.Context, paths []string, use func(*review) error) error {
+func (w *Workspace) review(ctx context.Context, paths []string, why purpose, use func(*review) error) error {
 	lock, err := w.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	r := &review{Workspace: w, unlock: lock.Close}
+	r := &review{Workspace: w, unlock: lock.Close, flush: why == toRecord && !w.Volatile}
 	if r.baseline, err = w.load(); err != nil {
 		return err
 	}
@@ -125,6 +135,7 @@ func (r *review) survey(ctx context.Context) (files []file, tips []wire.Tip, err
 	asked = slices.CompactFunc(asked, func(a, b file) bool { return a.path == b.path })
 
 	rules, _ := r.rules()
+	rules.Flush = r.flush
 	reply, err := converse(ctx, r.Workspace, wire.Survey, rules, func(l *line) (err error) {
 		if err = l.sendList(asked); err == nil {
 			files, err = readList(l.in, len(asked)+maxFiles)
@@ -218,7 +229,7 @@ func (r *review) fetch(ctx context.Context, files []file, take func(f file, cont
 	if len(files) == 0 {
 		return nil
 	}
-	_, err := converse(ctx, r.Workspace, wire.Fetch, wire.None{}, func(l *line) error {
+	_, err := converse(ctx, r.Workspace, wire.Fetch, wire.FetchRequest{Flush: r.flush}, func(l *line) error {
 		if err := l.sendList(files); err != nil {
 			return err
 		}

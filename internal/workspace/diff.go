@@ -30,7 +30,7 @@ type Patch struct {
 // Diff calls show for each of the guest's changes at or below the paths, in
 // order. It compares with the baseline, so the host's own edits do not show.
 func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) error) (work Work, err error) {
-	err = w.review(ctx, paths, func(r *review) error {
+	err = w.review(ctx, paths, toShow, func(r *review) error {
 		work = r.Work
 		_ = r.unlock() // a pager may keep show waiting for hours
 		var wanted []file

@@ -11,6 +11,8 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -27,12 +29,26 @@ func Answer() int {
 	// It is soon gone, and collecting is slow under emulation.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(96 << 20)
-	guest{wire.Workspace, guestCache}.answer(conn)
+	guest{wire.Workspace, guestCache, unix.Syncfs}.answer(conn)
 	return 0
 }
 
 // guest is the guest's half.
-type guest struct{ dir, cache string }
+type guest struct {
+	dir, cache string
+	syncfs     func(fd int) error
+}
+
+// flush comes before an answer that the host will record. If a crash took back
+// what the baseline has, the older file would pass for the guest's own change.
+func (g guest) flush() error {
+	dir, err := os.Open(g.dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return os.NewSyscallError("syncfs", g.syncfs(int(dir.Fd())))
+}
 
 func (g guest) answer(conn net.Conn) {
 	services := wire.Mux{}
@@ -87,6 +103,11 @@ func (g guest) survey(s *wire.Stream, rules wire.SurveyRequest) (reply wire.Surv
 			return reply, err
 		}
 		reply.Tips = append(reply.Tips, tips...)
+	}
+	if rules.Flush && len(changed) > 0 {
+		if err := g.flush(); err != nil {
+			return reply, err
+		}
 	}
 	return reply, l.sendList(changed)
 }
@@ -152,7 +173,7 @@ func (g guest) remember(files []file, how int) {
 	_ = out.Flush()
 }
 
-func (g guest) fetch(s *wire.Stream, _ wire.None) (wire.None, error) {
+func (g guest) fetch(s *wire.Stream, req wire.FetchRequest) (wire.None, error) {
 	l := newLine(s)
 	files, err := readList(l.in, mostListed)
 	if err != nil {
@@ -168,7 +189,10 @@ func (g guest) fetch(s *wire.Stream, _ wire.None) (wire.None, error) {
 			return wire.None{}, err
 		}
 	}
-	return wire.None{}, l.out.Flush()
+	if err := l.out.Flush(); err != nil || !req.Flush {
+		return wire.None{}, err
+	}
+	return wire.None{}, g.flush()
 }
 
 func sendAsItIs(l *line, t *tree, path string) error {

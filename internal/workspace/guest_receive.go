@@ -40,7 +40,7 @@ func (g guest) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed,
 		if req.Volatile {
 			return nil
 		}
-		return os.NewSyscallError("syncfs", unix.Syncfs(r.tree.open[0].fd()))
+		return g.flush()
 	}
 	for _, step := range []func() error{r.answer, r.stageAll, flush} {
 		if err := step(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/unixsock"
@@ -22,6 +23,7 @@ type pair struct {
 	t           *testing.T
 	host, guest side
 	calls       int
+	flushes     atomic.Int32
 	// wrap, if set, comes between the host and the next calls.
 	wrap    func(net.Conn) net.Conn
 	helpers sync.WaitGroup
@@ -57,7 +59,7 @@ func newPair(t *testing.T) *pair {
 		conn, err := net.FileConn(theirs)
 		p.helpers.Go(func() {
 			defer conn.Close()
-			guest{p.guest.dir, dir + "/cache"}.answer(conn)
+			guest{p.guest.dir, dir + "/cache", func(int) error { p.flushes.Add(1); return nil }}.answer(conn)
 		})
 		if p.wrap != nil {
 			ours = p.wrap(ours)
