@@ -175,6 +175,9 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 // judgeApplied fails unless all that was asked for is in place.
 func (a *app) judgeApplied(done workspace.Applied, err error) error {
 	a.warnOfRefused(done.Refused)
+	if done.Backup != "" {
+		a.ui.Notef("Your earlier versions, which git does not have, are in %s until you delete it.", done.Backup)
+	}
 	paths := map[workspace.Kind][]string{}
 	for _, f := range done.Files {
 		paths[f.Result] = append(paths[f.Result], f.Path)

@@ -28,7 +28,10 @@ func (m *Manager) workspace(r record, file config.File) *workspace.Workspace {
 	if r.hasMemory() {
 		project.Private = append(project.Private, r.Memory.Dir)
 	}
-	return &workspace.Workspace{Project: project, State: d.live().workspace(), Guest: d.dial, Name: r.Name, Volatile: r.Throwaway}
+	return &workspace.Workspace{
+		Project: project, State: d.live().workspace(), Backups: filepath.Join(m.Home, "backups"),
+		Guest: d.dial, Name: r.Name, Volatile: r.Throwaway,
+	}
 }
 
 // checkProject refuses a project that cannot be copied, before anything is pulled or booted.

@@ -21,6 +21,8 @@ type Applied struct {
 	Files    []Outcome `json:"files"`
 	Branches []Branch  `json:"branches"`
 	Refused  []string  `json:"refused"`
+	// Backup is the folder with the files that were replaced or deleted, and that git does not have.
+	Backup string `json:"backup,omitempty"`
 }
 
 // Outcome is what became of one change.
@@ -49,7 +51,7 @@ func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) 
 		done.Refused = append(done.Refused, r.Refused...)
 		a := applier{review: r, settled: r.agreed}
 		err := a.run(ctx)
-		done.Files = append(done.Files, a.outcomes...)
+		done.Files, done.Backup = append(done.Files, a.outcomes...), a.backup
 		for _, tip := range r.Tips {
 			branch, failure := r.makeBranch(ctx, tip)
 			if err = errors.Join(err, failure); failure == nil {
@@ -70,6 +72,8 @@ type applier struct {
 	outcomes []Outcome
 	// settled are the guest's versions of which the host now has all.
 	settled []file
+	// backup is made for the first file that needs it.
+	backup string
 }
 
 // run touches nothing of the project until all has arrived.
@@ -144,7 +148,9 @@ func (a *applier) apply(c Change) (Outcome, error) {
 	case host.Entry != c.base.Entry:
 		outcome.Result, err = Merged, a.merge(c, host, theirs)
 	case c.guest.IsZero():
-		err = a.host.remove(host)
+		if err = a.backUp(host); err == nil {
+			err = a.host.remove(host)
+		}
 	default:
 		err = a.install(host, c.guest)
 	}
@@ -158,6 +164,11 @@ func (a *applier) apply(c Change) (Outcome, error) {
 
 // install puts the staged f in the place of what the host has, with its permissions.
 func (a *applier) install(host stat, f file) error {
+	if host.ID != f.ID {
+		if err := a.backUp(host); err != nil {
+			return err
+		}
+	}
 	if host.IsFile() && f.IsFile() {
 		if err := a.staging.top().Chmod(f.path, withMode(host.perm, f.Mode)); err != nil {
 			return err

@@ -24,3 +24,17 @@ func TestWhatApplyRecordsIsOnTheGuestsDisk(t *testing.T) {
 	p.applies("modified a")
 	flushed(2) // it may have changed again after the survey
 }
+
+func TestApplyKeepsWhatGitDoesNotHave(t *testing.T) {
+	p := newRepoPair(t, "echo 1 >a; echo 1 >b")
+	p.host.sh("echo mine >>a; mkdir d; echo notes >d/notes; ln -s a link")
+	p.sync()
+	p.guest.sh("git stash -uq; echo 2 >b")
+	backup := side{t, p.applies("deleted d/notes|deleted link|modified a|modified b").Backup}
+	backup.holds("a d/notes link")
+	backup.wants("cat link d/notes", "1|mine|notes")
+	p.guest.sh("echo 3 >a; chmod +x b")
+	if done := p.applies("modified a|modified b"); done.Backup != "" {
+		t.Errorf("nothing was lost, but there is %s", done.Backup)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 )
@@ -54,11 +55,13 @@ func (o *originals) close() {
 	}
 }
 
+func (o *originals) inHistory(id git.ID) bool {
+	return slices.ContainsFunc(o.repos, func(r *git.Repo) bool { return r.Has(id) })
+}
+
 func (o *originals) keep(id git.ID, data []byte) {
-	for _, r := range o.repos {
-		if r.Has(id) {
-			return
-		}
+	if o.inHistory(id) {
+		return
 	}
 	if _, kept := o.kept(id); !kept && isText(data) {
 		_ = os.WriteFile(filepath.Join(o.dir, id.String()), data, 0o600)

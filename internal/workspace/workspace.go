@@ -46,7 +46,9 @@ type Workspace struct {
 	// State is the directory of the baseline, which must go wherever the guest's
 	// disk goes. Its files are replaced rather than changed, so copies may be links.
 	State string
-	Guest wire.Opener
+	// Backups is where Apply keeps what it replaces. It must outlive the sandbox.
+	Backups string
+	Guest   wire.Opener
 	// Name is the sandbox's, which its branches are named after.
 	Name string
 	// Volatile says that the guest's disk will not outlive its VM.
