@@ -175,6 +175,9 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 // judgeApplied fails unless all that was asked for is in place.
 func (a *app) judgeApplied(done workspace.Applied, err error) error {
 	a.warnOfRefused(done.Refused)
+	if done.Stashed {
+		a.ui.Warnf("left out a stash: run `git stash pop` in the sandbox to make it a change")
+	}
 	if done.Backup != "" {
 		a.ui.Notef("Your earlier versions, which git does not have, are in %s until you delete it.", done.Backup)
 	}

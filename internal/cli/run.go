@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -94,22 +95,31 @@ func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.
 		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text) // stdout is the command's
 	}
 	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
-	if err = a.judgeApplied(done, err); isWhole || ctx.Err() != nil {
+	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
+	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() || ctx.Err() != nil {
 		return err
+	}
+	if err == nil {
+		err = fmt.Errorf("--apply does not take %s", describeWork(left))
 	}
 	kept := "kept-" + w.Name
 	if failure := m.Fork(ctx, w.Name, []string{kept}, sandbox.UpOptions{Load: up.Load}); failure != nil {
 		return hint.With(errors.Join(err, failure), "with `sandbox exec` and `sandbox apply`, the work stays until it is applied")
 	}
 	_, _ = m.Down(ctx, kept, sandbox.Leave{NoPush: true}) // `sandbox ls` shows it either way
+	if isWhole {
+		return hint.With(err, "the work is kept in the sandbox %s: %s", kept, rescue(kept))
+	}
 	return hint.With(err, "the work is kept in a sandbox: put that right, then run `sandbox apply -n %s`", kept)
 }
 
 func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep resultOptions) {
 	work, err := w.Unapplied(ctx)
-	work.Changes = slices.DeleteFunc(work.Changes, func(c workspace.Change) bool {
-		return slices.ContainsFunc(keep.out, func(out string) bool { return strings.HasPrefix(c.Path+"/", out+"/") })
-	})
+	isOut := func(name string) bool {
+		return slices.ContainsFunc(keep.out, func(out string) bool { return strings.HasPrefix(name+"/", out+"/") })
+	}
+	work.Changes = slices.DeleteFunc(work.Changes, func(c workspace.Change) bool { return isOut(c.Path) })
+	work.Refused = slices.DeleteFunc(work.Refused, isOut)
 	switch {
 	case err != nil:
 		a.ui.Warnf("any changes to the project are discarded, and cannot be listed: %v", err)

@@ -85,13 +85,21 @@ func describeWork(work workspace.Work) string {
 	for _, c := range work.Changes {
 		paths = append(paths, c.Path)
 	}
-	if len(paths) > 0 {
+	if paths = append(paths, work.Refused...); len(paths) > 0 {
 		parts = append(parts, "changes to "+sandbox.Some(paths))
 	}
 	if len(work.Tips) > 0 {
 		parts = append(parts, "new commits")
 	}
+	if work.Stashed {
+		parts = append(parts, "a stash")
+	}
 	return strings.Join(parts, ", and ")
+}
+
+// rescue says how to get at the work that apply leaves behind.
+func rescue(name string) string {
+	return fmt.Sprintf("take files with `sandbox cp`, and a stash with `sandbox exec -n %s -- git stash pop` and `sandbox apply`", name)
 }
 
 // asking keeps the questions about several sandboxes apart.
@@ -107,6 +115,9 @@ func (a *app) confirmRemoval(ctx context.Context, m *sandbox.Manager, name strin
 		err = hint.With(fmt.Errorf("%s may have work that was not applied: %w", name, err), "`sandbox rm -f %s` removes it all the same", name)
 	case work.IsEmpty():
 		return nil
+	case len(work.Changes)+len(work.Tips) == 0:
+		err = fmt.Errorf("%s has work that apply does not take: %s", name, describeWork(work))
+		err = hint.With(err, "%s, or drop it with `sandbox rm -f %s`", rescue(name), name)
 	default:
 		err = fmt.Errorf("%s has work that was not applied: %s", name, describeWork(work))
 		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)

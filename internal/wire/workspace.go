@@ -51,6 +51,8 @@ type FetchRequest struct {
 // Surveyed follows the list of changes.
 type Surveyed struct {
 	Tips []Tip `json:"tips"`
+	// Stashed says that some repository has a stash.
+	Stashed bool `json:"stashed"`
 }
 
 // Tip is the last of some commits that were made in a guest.

@@ -21,6 +21,8 @@ type Applied struct {
 	Files    []Outcome `json:"files"`
 	Branches []Branch  `json:"branches"`
 	Refused  []string  `json:"refused"`
+	// Stashed says that the guest has a stash, which stays there.
+	Stashed bool `json:"stashed"`
 	// Backup is the folder with the files that were replaced or deleted, and that git does not have.
 	Backup string `json:"backup,omitempty"`
 }
@@ -48,10 +50,10 @@ const (
 func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) {
 	done := Applied{Files: []Outcome{}, Branches: []Branch{}, Refused: []string{}}
 	err := w.review(ctx, paths, toRecord, func(r *review) error {
-		done.Refused = append(done.Refused, r.Refused...)
 		a := applier{review: r, settled: r.agreed}
 		err := a.run(ctx)
 		done.Files, done.Backup = append(done.Files, a.outcomes...), a.backup
+		done.Refused, done.Stashed = append(done.Refused, r.Refused...), r.Stashed
 		for _, tip := range r.Tips {
 			branch, failure := r.makeBranch(ctx, tip)
 			if err = errors.Join(err, failure); failure == nil {

@@ -21,10 +21,12 @@ type Work struct {
 	Tips []wire.Tip
 	// Refused are changes that will never be applied, such as those to hidden paths.
 	Refused []string
+	// Stashed says that there is a stash, which does not come home either.
+	Stashed bool
 }
 
-// IsEmpty reports whether there is nothing to apply.
-func (w Work) IsEmpty() bool { return len(w.Changes)+len(w.Tips) == 0 }
+// IsEmpty reports whether nothing would be lost with the guest.
+func (w Work) IsEmpty() bool { return len(w.Changes)+len(w.Tips)+len(w.Refused) == 0 && !w.Stashed }
 
 // Change is a file that the guest has changed. Scripts depend on its JSON.
 type Change struct {
@@ -105,7 +107,7 @@ func (w *Workspace) review(ctx context.Context, paths []string, why purpose, use
 		return err
 	}
 	if len(paths) > 0 {
-		tips = nil
+		tips, r.Stashed = nil, false
 		files = slices.DeleteFunc(files, func(f file) bool {
 			return !slices.ContainsFunc(paths, func(p string) bool { _, ok := within(p, f.path); return ok || p == "." })
 		})
@@ -150,6 +152,7 @@ func (r *review) survey(ctx context.Context) (files []file, tips []wire.Tip, err
 			return nil, nil, errMalformed
 		}
 	}
+	r.Stashed = reply.Stashed
 	return files, reply.Tips[:min(len(reply.Tips), maxTips)], nil
 }
 

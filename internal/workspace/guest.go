@@ -102,7 +102,7 @@ func (g guest) survey(s *wire.Stream, rules wire.SurveyRequest) (reply wire.Surv
 		if err != nil {
 			return reply, err
 		}
-		reply.Tips = append(reply.Tips, tips...)
+		reply.Tips, reply.Stashed = append(reply.Tips, tips...), reply.Stashed || hasStash(r)
 	}
 	if rules.Flush && len(changed) > 0 {
 		if err := g.flush(); err != nil {

@@ -213,6 +213,12 @@ func newTips(r repo) (tips []wire.Tip, err error) {
 	return tips, nil
 }
 
+// hasStash finds only the guest's own, since the host's is not sent.
+func hasStash(r repo) bool {
+	refs, _ := r.Refs() // newTips says what is wrong
+	return refs["refs/stash"] != ""
+}
+
 func (g guest) fetchCommits(s *wire.Stream, tip wire.Tip) (wire.None, error) {
 	tree, _ := git.WorkTreeAt(filepath.Join(g.dir, string(tip.Repo)))
 	c := clone{tree}

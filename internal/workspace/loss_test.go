@@ -38,3 +38,15 @@ func TestApplyKeepsWhatGitDoesNotHave(t *testing.T) {
 		t.Errorf("nothing was lost, but there is %s", done.Backup)
 	}
 }
+
+func TestWhatApplyLeavesIsStillWork(t *testing.T) {
+	for script, outcome := range map[string]string{"echo 2 >a; git stash -q": "", "mkdir d; echo x >d/HEAD": "refused d/HEAD"} {
+		p := newRepoPair(t, "echo 1 >a")
+		p.guest.sh(script)
+		done := p.applies(outcome)
+		work, err := p.Unapplied(t.Context())
+		if check(t, err); work.IsEmpty() || done.Stashed != (outcome == "") {
+			t.Errorf("after %s, apply says %+v and leaves %+v", script, done, work)
+		}
+	}
+}
