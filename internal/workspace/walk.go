@@ -231,7 +231,8 @@ func readIgnore(dir *os.File) string {
 // enterRepo starts afresh in a submodule, or any other work tree within.
 func (w *walker) enterRepo(p *place, dir string) (err error) {
 	tree, ok := git.WorkTreeAt(dir)
-	if !ok || p.hidden {
+	// An ignored one is visited only for the files that are named in it.
+	if !ok || p.hidden || p.ignored && !w.isGuest {
 		return nil
 	}
 	p.inRepo, p.ignored, p.ignore = "", false, git.Patterns{}.With(tree.Excludes(), "")
