@@ -99,7 +99,10 @@ func (a *applier) run(ctx context.Context) (err error) {
 			}
 			outcome := Outcome{Path: c.Path, Result: Busy}
 			if c.guest = find(arrived, c.Path); deletions || !c.guest.IsZero() {
-				if outcome, err = a.apply(c); err != nil {
+				if outcome, err = a.apply(c); errors.Is(err, errRefused) {
+					a.Refused = append(a.Refused, c.Path)
+					continue
+				} else if err != nil {
 					return err
 				}
 			}
@@ -134,8 +137,13 @@ func (a *applier) receive(ctx context.Context) (arrived []file, err error) {
 	return arrived, err
 }
 
+var errRefused = errors.New("a sandbox may not change that")
+
 func (a *applier) apply(c Change) (Outcome, error) {
 	outcome := Outcome{Path: c.Path, Result: c.Kind}
+	if c.isTrap(a.host) { // what arrived need not be what the survey found
+		return outcome, errRefused
+	}
 	var theirs []byte
 	if !c.guest.IsZero() && c.guest.size <= maxText {
 		var err error

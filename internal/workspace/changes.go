@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -171,7 +169,7 @@ func (r *review) judge(ctx context.Context, files []file, tips []wire.Tip) error
 			continue
 		case r.baseline.wasSending(f.path) && f.Entry == find(r.baseline.sending, f.path).Entry:
 			continue // a killed sync put it there
-		case bounds.forbids(f.path), c.isTrap():
+		case bounds.forbids(f.path), c.isTrap(r.host):
 			r.Refused = append(r.Refused, f.path)
 			continue
 		case c.base.IsZero():
@@ -197,18 +195,6 @@ func (r *review) judge(ctx context.Context, files []file, tips []wire.Tip) error
 	return nil
 }
 
-// isTrap reports whether a change would do harm by merely being there.
-func (c Change) isTrap() bool {
-	switch {
-	case c.Path == config.FileName:
-		return !c.guest.IsFile() // the next sync would send what the settings hid
-	case path.Base(c.Path) == "HEAD":
-		return c.base.IsZero() // git would take its folder for a repository, and obey a config in it
-	default:
-		return strings.Count(c.Path, "/") > maxDepth
-	}
-}
-
 // boundsAround adds the private folders that only a walk finds.
 func (p Project) boundsAround(found listing) bounds {
 	p.Private = slices.Clone(p.Private)
@@ -216,7 +202,7 @@ func (p Project) boundsAround(found listing) bounds {
 		p.Private = append(p.Private, r.GitDir, r.CommonDir)
 	}
 	for _, h := range found.hidden {
-		if h.Reason == Vault {
+		if h.Reason == Vault || h.Reason == GitDirectory {
 			p.Private = append(p.Private, p.Dir+"/"+h.Path)
 		}
 	}

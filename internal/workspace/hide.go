@@ -24,11 +24,12 @@ type Reason string
 
 // The reasons for hiding.
 const (
-	EnvFile    Reason = "environment file"
-	PrivateKey Reason = "private key"
-	Pattern    Reason = "hide pattern"
-	Unreadable Reason = "unreadable"
-	Vault      Reason = "memory vault"
+	EnvFile      Reason = "environment file"
+	PrivateKey   Reason = "private key"
+	Pattern      Reason = "hide pattern"
+	GitDirectory Reason = "git directory"
+	Unreadable   Reason = "unreadable"
+	Vault        Reason = "memory vault"
 )
 
 // bounds are the rules besides git's.

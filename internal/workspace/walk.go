@@ -190,6 +190,9 @@ func (w *walker) read(p *place) error {
 		if err := w.enterRepo(p, dir.Name()); err != nil {
 			return err
 		}
+	} else if p.path != "" && !w.isGuest && isGitDirectory(names) && !has(p.tracked, p.inRepo+"HEAD") {
+		w.leaveOut(p.path, GitDirectory) // its config may hold a token
+		return nil
 	}
 	if slices.Contains(names, ".gitignore") {
 		p.ignore = p.ignore.With(readIgnore(dir), p.inRepo)

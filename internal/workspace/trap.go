@@ -1,0 +1,48 @@
+package workspace
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/config"
+)
+
+// isTrap reports whether a change would do harm by merely being there.
+func (c Change) isTrap(host *tree) bool {
+	parts := strings.Split(c.Path, "/")
+	isSettings := func(name string) bool { return strings.EqualFold(name, config.FileName) }
+	switch {
+	case len(parts) > maxDepth+1, slices.ContainsFunc(parts[:len(parts)-1], isSettings), steersGit(host, parts):
+		return true
+	case isSettings(c.Path):
+		return !c.guest.IsFile() // the next sync would send what the settings hid
+	case isSettings(path.Base(c.Path)):
+		// Its folder would be a project of its own, in which nothing is hidden.
+		return !c.guest.IsZero() && (c.base.IsZero() || !c.guest.IsFile())
+	case path.Base(c.Path) == "HEAD":
+		return c.base.IsZero() // git would take its folder for a repository, and obey a config in it
+	default:
+		return false
+	}
+}
+
+// steersGit reports whether a path can name a command for git to run. HEAD is
+// enough to go by, since a guest could add the rest of a repository.
+func steersGit(host *tree, parts []string) bool {
+	for i, name := range parts {
+		switch strings.ToLower(name) {
+		case "config", "config.worktree", "commondir", "hooks":
+			if head, _ := host.stat(path.Join(path.Join(parts[:i]...), "HEAD")); !head.IsZero() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isGitDirectory reports whether a folder with these sorted names is git's own,
+// as a bare repository is.
+func isGitDirectory(names []string) bool {
+	return has(names, "HEAD") && (has(names, "objects") && has(names, "refs") || has(names, "commondir"))
+}
