@@ -70,9 +70,9 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 		}
 	}
 	for _, name := range keep.out {
-		dir, err := project.MakeRoomFor(name)
+		out, err := project.MakeRoomFor(ctx, name)
 		if err == nil {
-			err = m.CopyOut(ctx, box.Open, box.Name(), path.Join(wire.Workspace, name), dir)
+			err = m.CopyOut(ctx, box.Open, box.Name(), path.Join(wire.Workspace, name), out.Dir, out.Refuses)
 		}
 		report(err)
 	}

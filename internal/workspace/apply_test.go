@@ -161,8 +161,8 @@ func TestAGuestWritesOnlyWhereItMay(t *testing.T) {
 		t.Error("it wrote to git's directory")
 	}
 	for _, out := range []string{"inside/x", "outside/x", ".bare", "notes"} {
-		if dir, err := p.MakeRoomFor(out); err == nil {
-			t.Errorf("the output %s may go to %s", out, dir)
+		if o, err := p.MakeRoomFor(t.Context(), out); err == nil {
+			t.Errorf("the output %s may go to %s", out, o.Dir)
 		}
 	}
 }

@@ -1,8 +1,12 @@
 package workspace
 
 import (
+	"bytes"
+	"errors"
 	"net"
 	"testing"
+
+	"github.com/sandbox/sandbox/internal/archive"
 )
 
 func TestIncludeTakesNoMoreOfAnIgnoredRepository(t *testing.T) {
@@ -41,4 +45,29 @@ func TestABareRepositoryIsNotTheGuestsToSteer(t *testing.T) {
 	p.guest.holds("fixture/HEAD fixture/config")
 	p.guest.sh("mkdir mirror fixture/hooks; for f in mirror/x fixture/config fixture/commondir fixture/hooks/update fixture/packed-refs; do echo >>$f; done")
 	p.applies("added fixture/packed-refs|refused fixture/commondir|refused fixture/config|refused fixture/hooks/update|refused mirror/x")
+}
+
+func TestOutputIsHeldToTheRulesOfApply(t *testing.T) {
+	p := newRepoPair(t, "mkdir out; echo host >out/.env.example")
+	p.Hide = []string{"*.db"}
+	p.host.sh("cd out; echo host | tee .env a.db >old; git init -q --bare --template= mirror")
+	p.guest.sh("cd out; mkdir bare mirror; for f in .env .env.example .env.new a.db old sandbox.toml bare/HEAD mirror/config; do echo guest >$f; done")
+	copyOut := func(name string) error {
+		var stream bytes.Buffer
+		check(t, archive.Pack(&stream, p.guest.dir+"/"+name))
+		out, err := p.MakeRoomFor(t.Context(), name)
+		if err != nil {
+			return err
+		}
+		return archive.Unpack(&stream, archive.Name(name), out.Dir, archive.Options{Refuse: out.Refuses})
+	}
+	check(t, copyOut("out"))
+	for _, name := range []string{"out/sandbox.toml", "out/bare/HEAD", "out/mirror/config"} {
+		if copyOut(name) == nil {
+			t.Errorf("%s was copied", name)
+		}
+	}
+	p.host.wants("grep -rl guest out | LC_ALL=C sort", "out/.env.example|out/.env.new|out/old")
+	check(t, errors.Join(copyOut("out/.env"), copyOut("out/a.db")))
+	p.host.wants("cat out/.env out/a.db", "guest|guest")
 }

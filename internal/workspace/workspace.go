@@ -16,7 +16,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -114,22 +113,4 @@ func converse[Request, Reply any](ctx context.Context, w *Workspace, service wir
 		}
 		return service.Reply(s)
 	})
-}
-
-// MakeRoomFor returns the folder into which a guest's output called name may be
-// copied, and creates it. No link leads there, which a guest might have planted.
-func (p Project) MakeRoomFor(name string) (string, error) {
-	p.Hide = nil // to name it is to want it
-	b := p.bounds()
-	holds := func(private string) bool { _, ok := within(name, private); return ok }
-	if b.forbids(name) || slices.ContainsFunc(b.private, holds) {
-		return "", hint.With(fmt.Errorf("a sandbox may not write to %s", name), "name a folder that holds only output")
-	}
-	t, err := openTree(p.Dir)
-	if err != nil {
-		return "", err
-	}
-	defer t.close()
-	dir, _, err := t.parent(name, true)
-	return filepath.Join(p.Dir, dir.path), err
 }
