@@ -106,7 +106,7 @@ func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts Up
 	if err := m.stopAndSave(ctx, name, stopRequest{FlushOnly: true, NoSave: opts.Leave.NoSave}, lock); err != nil {
 		return err
 	}
-	if err := d.replaceLive(ctx); err != nil {
+	if err := d.rewind(ctx); err != nil {
 		return err
 	}
 	opts.asIs = true

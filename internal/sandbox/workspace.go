@@ -9,12 +9,27 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // workspace holds the baseline, which describes the disk and so goes where that goes.
 func (c checkpoint) workspace() string { return filepath.Join(string(c), "workspace") }
+
+func (d dir) workspaceLock() string { return filepath.Join(string(d), "workspace.lock") }
+
+// rewind is replaceLive for a disk that a sync or an apply may have been using,
+// which would go on to save its baseline beside the older one. The guest must
+// have stopped, so that neither waits for it.
+func (d dir) rewind(ctx context.Context) error {
+	lock, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return d.replaceLive(ctx)
+}
 
 // Name returns the name that the throwaway was given.
 func (t *Throwaway) Name() string { return t.supervisor.record.Name }
@@ -29,7 +44,7 @@ func (m *Manager) workspace(r record, file config.File) *workspace.Workspace {
 		project.Private = append(project.Private, r.Memory.Dir)
 	}
 	return &workspace.Workspace{
-		Project: project, State: d.live().workspace(), Backups: filepath.Join(m.Home, "backups"),
+		Project: project, State: d.live().workspace(), Lock: d.workspaceLock(), Backups: filepath.Join(m.Home, "backups"),
 		Guest: d.dial, Name: r.Name, Volatile: r.Throwaway,
 	}
 }

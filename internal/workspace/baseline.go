@@ -22,7 +22,6 @@ const (
 	baselineVersion = 1
 	reportName      = "report.json"
 	reportVersion   = 1
-	lockName        = "lock"
 )
 
 // baseline is one file, so that a snapshot of it is whole at any moment: a line
@@ -53,10 +52,14 @@ func (w *Workspace) HasBaseline() bool {
 
 // lock is held from reading a baseline to writing the next.
 func (w *Workspace) lock(ctx context.Context) (*os.File, error) {
-	if err := os.Mkdir(w.State, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	lock, err := flock.Wait(ctx, w.Lock, flock.Exclusive, nil)
+	if err != nil {
 		return nil, err
 	}
-	return flock.Wait(ctx, w.stateFile(lockName), flock.Exclusive, nil)
+	if err := os.Mkdir(w.State, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
 }
 
 func (w *Workspace) load() (*baseline, error) {
@@ -152,7 +155,7 @@ func CopyState(from, to string) error {
 		case err != nil:
 		case entry.IsDir():
 			err = os.Mkdir(filepath.Join(to, name), 0o700)
-		case name != lockName:
+		default:
 			err = os.Link(filepath.Join(from, name), filepath.Join(to, name))
 		}
 		if errors.Is(err, fs.ErrNotExist) { // or a sync has just dropped it

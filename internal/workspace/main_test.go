@@ -48,7 +48,7 @@ func newPair(t *testing.T) *pair {
 	p := &pair{t: t, host: side{t, dir + "/project"}, guest: side{t, dir + "/guest"}}
 	side{t, dir}.sh("mkdir home project guest; git config --global user.name Ada; git config --global user.email ada@example.com;" +
 		"git config --global init.defaultBranch main; git config --global protocol.file.allow always")
-	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir}, State: dir + "/state", Backups: dir + "/backups", Name: "box", Volatile: true}
+	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir}, State: dir + "/state", Lock: dir + "/lock", Backups: dir + "/backups", Name: "box", Volatile: true}
 	p.Guest = func(context.Context) (net.Conn, error) {
 		p.calls++
 		ours, theirs, err := unixsock.Pair()

@@ -45,6 +45,8 @@ type Workspace struct {
 	// State is the directory of the baseline, which must go wherever the guest's
 	// disk goes. Its files are replaced rather than changed, so copies may be links.
 	State string
+	// Lock is the file that whoever replaces State must lock, and so lies outside it.
+	Lock string
 	// Backups is where Apply keeps what it replaces. It must outlive the sandbox.
 	Backups string
 	Guest   wire.Opener
