@@ -155,6 +155,8 @@ func (a *applier) apply(c Change) (Outcome, error) {
 	host, err := a.host.look(c.Path)
 	switch {
 	case err != nil, host.Entry == c.guest.Entry:
+	case losesToPointer(a.host, host, theirs):
+		err = errRefused
 	case host.Entry != c.base.Entry:
 		outcome.Result, err = Merged, a.merge(c, host, theirs)
 	case c.guest.IsZero():

@@ -50,3 +50,11 @@ func TestWhatApplyLeavesIsStillWork(t *testing.T) {
 		}
 	}
 }
+
+func TestAPointerDoesNotReplaceItsFile(t *testing.T) {
+	p := newRepoPair(t, `git config filter.lfs.clean 'echo `+lfsPointer+`v1; sha1sum'; echo '*.bin filter=lfs' >.gitattributes
+		echo real >x.bin; echo `+lfsPointer+`v1 >pointer`)
+	p.guest.sh("rm x.bin; git reset -q --hard; echo oid >>pointer")
+	p.applies("modified pointer|refused x.bin")
+	p.host.wants("cat x.bin", "real")
+}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -45,4 +46,18 @@ func steersGit(host *tree, parts []string) bool {
 // as a bare repository is.
 func isGitDirectory(names []string) bool {
 	return has(names, "HEAD") && (has(names, "objects") && has(names, "refs") || has(names, "commondir"))
+}
+
+// lfsPointer begins what git has in place of a file that LFS stores.
+const lfsPointer = "version https://git-lfs.github.com/spec/"
+
+// losesToPointer reports whether theirs only stands for a file that the host has.
+// A guest's git has no filters, so it checks out the pointer.
+func losesToPointer(t *tree, host stat, theirs []byte) bool {
+	if !host.IsFile() || !bytes.HasPrefix(theirs, []byte(lfsPointer)) {
+		return false
+	}
+	host.size = min(host.size, int64(len(lfsPointer)))
+	start, _ := t.read(host.file)
+	return string(start) != lfsPointer
 }
