@@ -32,9 +32,10 @@ func (r *review) repoOf(tip wire.Tip) (repo, bool) {
 }
 
 // commitLimits bound what a guest can send at once.
-func commitLimits() git.Limits {
+func commitLimits(tree git.WorkTree) git.Limits {
 	limits := git.VaultLimits()
 	limits.Bundle, limits.Objects, limits.Object, limits.Expanded = 1<<30, 1_000_000, 128<<20, 64<<30
+	limits.Partial = tree.IsPartial()
 	return limits
 }
 
@@ -51,7 +52,7 @@ func (r *review) makeBranch(ctx context.Context, tip wire.Tip) (Branch, error) {
 	batch := objects.NewBatch()
 	defer batch.Discard()
 	_, err = converse(ctx, r.Workspace, wire.FetchCommits, tip, func(l *line) error {
-		sent, err := batch.Receive(ctx, l.in, commitLimits())
+		sent, err := batch.Receive(ctx, l.in, commitLimits(tree.WorkTree))
 		if err == nil && sent != id {
 			err = io.ErrUnexpectedEOF
 		}

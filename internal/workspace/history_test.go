@@ -131,3 +131,15 @@ func TestACommitThatWouldPlantAHookIsRefused(t *testing.T) {
 	}
 	p.host.wants("find .git -type f | sort", strings.ReplaceAll(before, "\n", "|"))
 }
+
+func TestCommitsComeHomeToASparsePartialClone(t *testing.T) {
+	p := newPair(t)
+	p.host.sh(`git init -q ../origin; cd ../origin; git config uploadpack.allowfilter true; mkdir d; echo 1 >a; echo far >d/x
+		git add -A; git commit -qm one; git clone -q --filter=blob:none --sparse "file://$PWD" ../project`)
+	p.sync()
+	for range 2 {
+		p.guest.sh("echo more >>a; git commit -qam more")
+		p.applies("modified a|branch sandbox/box in .")
+	}
+	p.host.wants("git fsck --no-dangling; git show sandbox/box:d/x", "far")
+}

@@ -28,6 +28,8 @@ type Limits struct {
 	Object   int64 // bytes of one file, folder listing or commit
 	Expanded int64 // bytes of all objects in a bundle, and of all files in a commit
 	Files    int   // files and folders in one commit
+	// Partial lets a commit keep files that a partial clone has yet to fetch.
+	Partial bool
 }
 
 // VaultLimits returns what a vault may hold, and so what a remote may send.
@@ -111,9 +113,10 @@ type receiver struct {
 	*Batch
 	limits   Limits
 	expanded int64
-	ids      map[int64]ID          // by offset in the incoming pack
-	waiting  map[baseRef][]pending // deltas that came before their base
-	fresh    map[ID]freshObject    // new to us, and not yet found in the history
+	ids      map[int64]ID               // by offset in the incoming pack
+	waiting  map[baseRef][]pending      // deltas that came before their base
+	fresh    map[ID]freshObject         // new to us, and not yet found in the history
+	promised map[ID]plumbing.ObjectType // named by the history that it builds on, but not held
 }
 
 type baseRef struct {

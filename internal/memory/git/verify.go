@@ -33,6 +33,11 @@ type extent struct {
 
 // verify checks the commits that arrived, from tip back to those already held.
 func (r *receiver) verify(ctx context.Context, tip ID) error {
+	if r.limits.Partial {
+		if err := r.findPromised(ctx, tip); err != nil {
+			return err
+		}
+	}
 	for stack := []ID{tip}; len(stack) > 0; {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -65,6 +70,8 @@ func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, 
 	case id.IsZero():
 		err = fmt.Errorf("object %s %w", id, errMissing)
 	case depth > maxDepth:
+	case r.promised[id] != plumbing.InvalidObject:
+		size = extent{kind: r.promised[id]}
 	case kind == plumbing.TreeObject:
 		size, err = r.measureTree(id, depth)
 	case ok:
