@@ -50,6 +50,9 @@ func linkCommand(command, program string) error {
 }
 
 func furnishHome(who account, files map[string][]byte) (err error) {
+	if len(files) == 0 {
+		return nil
+	}
 	digest := func(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 	write := func(name string, data []byte) error {
 		name = path.Join(who.home, name)

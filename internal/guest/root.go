@@ -127,15 +127,23 @@ func mountKeptDirs() error {
 	return nil
 }
 
-// seed starts a kept directory as a copy of the image's.
+// seed starts the home as a copy of the image's. The others start empty, or the
+// image's files would go to the host as the guest's own work.
 func seed(dir string) error {
-	partial := diskDir + "/partial"
-	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(newRoot+dir, 0o755), os.CopyFS(partial, os.DirFS(newRoot+dir))); err != nil {
+	partial, isHome := diskDir+"/partial", dir == "/home"
+	err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755), os.MkdirAll(newRoot+dir, 0o755))
+	if err == nil && isHome {
+		err = os.CopyFS(partial, os.DirFS(newRoot+dir))
+	}
+	if err != nil {
 		return err
 	}
-	err := fs.WalkDir(os.DirFS(newRoot+dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(newRoot+dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
+		}
+		if name != "." && !isHome {
+			return fs.SkipAll
 		}
 		info, err := entry.Info()
 		if err != nil {

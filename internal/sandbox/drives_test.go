@@ -54,7 +54,8 @@ func TestPinningReadOnlyDisks(t *testing.T) {
 	}
 	skills := ReadOnlyDisk{top + "/skills", "/opt/skills"}
 	for want, disks := range map[string][]ReadOnlyDisk{
-		"link: it holds sandbox's own":      {{top + "/link", "/opt"}},
+		"data: it holds sandbox's own":      {expect.Must(ParseReadOnlyDisk(top + "/link:/opt"))},
+		"link: it has become a link":        {{top + "/link", "/opt"}},
 		"sandboxes: it holds sandbox's own": {{m.root(), "/opt"}},
 		"cache: it holds sandbox's own":     {{top + "/cache", "/opt"}},
 		"no such file":                      {{top + "/missing", "/opt"}},

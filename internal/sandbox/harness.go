@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -97,5 +100,9 @@ func (r record) furnishing() (*wire.Furnishing, error) {
 		return nil, err
 	}
 	f, err := preset.Furnishing(home, r.hasMemory())
+	// In a live folder they would be written to the host.
+	maps.DeleteFunc(f.Files, func(name string, _ []byte) bool {
+		return slices.ContainsFunc(r.Mounts, func(m folder.Mount) bool { return within(path.Join("/home", wire.User, name), m.Guest) })
+	})
 	return &f, err
 }

@@ -44,7 +44,10 @@ func ParseReadOnlyDisk(text string) (ReadOnlyDisk, error) {
 		}
 	}
 	source, err := filepath.Abs(text[:at])
-	return ReadOnlyDisk{source, guest}, err
+	if err != nil {
+		return ReadOnlyDisk{}, err
+	}
+	return ReadOnlyDisk{resolved(source), guest}, nil
 }
 
 // within reports whether one clean path is, or lies below, another.
@@ -85,6 +88,10 @@ func (m *Manager) checkFolder(dir string) error {
 	if err != nil {
 		return err
 	}
+	// It was none when it was given, and a guest's work can bring one.
+	if folder != dir {
+		return fmt.Errorf("it has become a link to %s", folder)
+	}
 	home, _ := filepath.EvalSymlinks(m.Home)
 	cache, _ := filepath.EvalSymlinks(m.Store.Dir)
 	if home != "" && overlap(folder, home) || cache != "" && within(cache, folder) {
@@ -113,24 +120,24 @@ func (m *Manager) pinReadOnly(ctx context.Context, d dir, library *images.Librar
 }
 
 func (m *Manager) pinOrder(ctx context.Context, d dir, library *images.Library, order diskOrder, old []pinnedDisk) (string, error) {
+	at := slices.IndexFunc(old, func(disk pinnedDisk) bool { return disk.Source == order.Source })
 	recipe, err := order.recipe(ctx, library)
-	if at := slices.IndexFunc(old, func(disk pinnedDisk) bool { return disk.Source == order.Source }); at >= 0 {
-		if errors.Is(err, fs.ErrNotExist) {
-			m.Report.Warnf("%s stays as it was packed last: %v", order.Guest, err)
+	outOfReach := errors.Is(err, fs.ErrNotExist)
+	if err == nil {
+		if at >= 0 && old[at].follows(d, recipe) {
 			return old[at].Pin, nil
 		}
-		if err == nil && old[at].follows(d, recipe) {
-			return old[at].Pin, nil
+		var a store.Artifact
+		if a, err = m.Store.Ensure(ctx, recipe); err == nil {
+			return m.pinDrive(a, d)
 		}
+		outOfReach = ctx.Err() == nil
 	}
-	if err != nil {
+	if at < 0 || !outOfReach {
 		return "", err
 	}
-	a, err := m.Store.Ensure(ctx, recipe)
-	if err != nil {
-		return "", err
-	}
-	return m.pinDrive(a, d)
+	m.Report.Warnf("%s stays as it was packed last: %v", order.Guest, err)
+	return old[at].Pin, nil
 }
 
 func (p pinnedDisk) follows(d dir, recipe store.Recipe) bool {

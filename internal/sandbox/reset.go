@@ -20,6 +20,8 @@ func (m *Manager) Reset(ctx context.Context, name string, opts UpOptions) (strin
 		return "", errors.Join(err, errThrowaway(r))
 	}
 	opts.reset, opts.Restart = true, true
-	_, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock)
+	if _, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock); err == nil {
+		err = m.mountForUp(ctx, name, opts)
+	}
 	return m.dir(name).imageDescription(), err
 }

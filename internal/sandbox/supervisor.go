@@ -128,6 +128,12 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 			return err
 		}
 	}
+	// A reset is recorded first. The other way round, a kill would leave the next one to undo it.
+	if old, _ := live.drives(); old.Resets != l.Drives.Resets {
+		if err := s.remember(); err != nil {
+			return err
+		}
+	}
 	if err := live.setDrives(l.Drives); err != nil {
 		return err
 	}

@@ -62,7 +62,9 @@ func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, change *Netw
 	}
 	if old := l.Record; change != nil {
 		l.Record = old.withNetwork(*change)
-		if l.Grant, err = m.grantFor(ctx, old, l.Record); err != nil {
+		furnished := l.Record
+		furnished.Settings.Agent = NoAgent // its RAM has all that, whatever has become of the preset
+		if l.Grant, err = m.grantFor(ctx, old, furnished); err != nil {
 			return false, err
 		}
 	}

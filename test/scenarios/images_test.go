@@ -41,6 +41,7 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 
 		base := []ocitest.Entry{
 			program, {Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "bin", Linkname: "usr/bin"}},
+			ocitest.File("workspace/stale", ""),
 			ocitest.File("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n"),
 			ocitest.File("etc/profile", "PATH=/bin\nfor f in /etc/profile.d/*.sh; do . $f; done\n"),
 			ocitest.File("opt/gone", ""), ocitest.File("opt/opaque/old", ""),
