@@ -112,6 +112,9 @@ func (f *flow) markRefused() {
 }
 
 func (f *flow) end() {
+	f.mu.Lock()
+	delete(f.flows, f)
+	f.mu.Unlock()
 	f.state.Lock()
 	refused := f.refused
 	f.state.Unlock()
@@ -121,9 +124,6 @@ func (f *flow) end() {
 		f.record(nil)
 	}
 	f.cut(nil)
-	f.mu.Lock()
-	delete(f.flows, f)
-	f.mu.Unlock()
 	f.Busy(-1)
 }
 
