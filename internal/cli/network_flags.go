@@ -26,12 +26,12 @@ func (o *networkOptions) addTo(cmd *cobra.Command) {
 	f := cmd.Flags()
 	choiceFlag(cmd, &o.mode, "net", "what it may reach", policy.Modes)
 	f.StringSliceVar(&o.allow, "allow", nil, "let it reach `HOST[:PORT]`: a name, *.domain or CIDR; repeatable")
-	f.StringSliceVarP(&o.publish, "publish", "p", nil, "open a port of its on the host's loopback: `[[ADDRESS:]HOST:]GUEST`; repeatable")
+	f.StringSliceVarP(&o.publish, "publish", "p", nil, "open a `PORT` on the host's loopback, as [[ADDRESS:]HOST:]GUEST; repeatable")
 	f.StringSliceVar(&o.secrets, "secret", nil, "let it use, but not read, the secret `NAME`; repeatable")
 	f.StringSliceVar(&o.noSecrets, "no-secret", nil, "take the secret `NAME` away from it")
 	f.StringVar(&o.role, "aws-role", "", "give it short-lived keys for the role `ARN`, or none")
 	f.StringVar(&o.rolePolicyFile, "aws-policy", "", "narrow that role by the session policy in `FILE`")
-	f.StringVar(&o.roleS3Prefix, "aws-prefix", "", "narrow that role to `s3://BUCKET/PREFIX`")
+	f.StringVar(&o.roleS3Prefix, "aws-prefix", "", "narrow that role to the `URL` s3://BUCKET/PREFIX")
 	for _, flag := range []string{"allow", "publish", "aws-role", "aws-prefix"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
 	}

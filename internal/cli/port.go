@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -81,11 +82,13 @@ func newPortRmCmd(a *app) *cobra.Command {
 				return err
 			}
 			var change sandbox.Network
+			var closed []string
 			for i, text := range args {
 				before := len(change.Ports)
 				for _, p := range status.Ports {
 					if p.Asked == named[i].Value || text == strconv.Itoa(int(p.Host)) || text == strconv.Itoa(int(p.Guest)) {
 						change.Ports = append(change.Ports, sandbox.Choice[ports.Port]{Value: p.Asked, Off: true})
+						closed = append(closed, hostOf(p))
 					}
 				}
 				if len(change.Ports) == before {
@@ -95,8 +98,8 @@ func newPortRmCmd(a *app) *cobra.Command {
 			if _, err := m.ChangeNetwork(cmd.Context(), target.Name, func(sandbox.Network) (sandbox.Network, error) { return change, nil }); err != nil {
 				return err
 			}
-			for _, port := range change.Ports {
-				a.ui.Notef("Closed %s.", port.Value)
+			if len(closed) > 0 {
+				a.ui.Notef("Closed %s.", strings.Join(closed, ", "))
 			}
 			return nil
 		},
