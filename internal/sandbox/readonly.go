@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -39,7 +40,7 @@ func ParseReadOnlyDisk(text string) (ReadOnlyDisk, error) {
 	guest := path.Clean(text[at+1:])
 	// What is in the last two is carried back to the host.
 	for _, taken := range []string{"/dev", "/proc", "/sys", "/run", wire.Workspace, wire.Memory} {
-		if overlap(guest, taken) {
+		if folder.Overlap(guest, taken) {
 			return ReadOnlyDisk{}, fmt.Errorf("a read-only disk cannot share a place with %s", taken)
 		}
 	}
@@ -54,8 +55,6 @@ func ParseReadOnlyDisk(text string) (ReadOnlyDisk, error) {
 func within(name, dir string) bool {
 	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }
-
-func overlap(a, b string) bool { return within(a, b) || within(b, a) }
 
 // diskOrder is a read-only disk, and the way to its content.
 type diskOrder struct {
@@ -84,17 +83,17 @@ func (m *Manager) diskOrders(r record) (orders []diskOrder) {
 
 // checkFolder keeps the secrets and the other sandboxes out of a guest, and a disk out of itself.
 func (m *Manager) checkFolder(dir string) error {
-	folder, err := filepath.EvalSymlinks(dir)
+	actual, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return err
 	}
 	// It was none when it was given, and a guest's work can bring one.
-	if folder != dir {
-		return fmt.Errorf("it has become a link to %s", folder)
+	if actual != dir {
+		return fmt.Errorf("it has become a link to %s", actual)
 	}
 	home, _ := filepath.EvalSymlinks(m.Home)
 	cache, _ := filepath.EvalSymlinks(m.Store.Dir)
-	if home != "" && overlap(folder, home) || cache != "" && within(cache, folder) {
+	if home != "" && folder.Overlap(dir, home) || cache != "" && within(cache, dir) {
 		return errors.New("it holds sandbox's own files")
 	}
 	return nil
@@ -107,7 +106,7 @@ func (m *Manager) pinReadOnly(ctx context.Context, d dir, library *images.Librar
 		return nil, hint.With(fmt.Errorf("a sandbox cannot have %d read-only disks", len(orders)), "put folders together, to make at most %d", maxReadOnly)
 	}
 	for _, order := range orders {
-		if at := slices.IndexFunc(disks, func(other pinnedDisk) bool { return overlap(other.Guest, order.Guest) }); at >= 0 {
+		if at := slices.IndexFunc(disks, func(other pinnedDisk) bool { return folder.Overlap(other.Guest, order.Guest) }); at >= 0 {
 			return nil, hint.With(fmt.Errorf("the read-only disks at %s and %s overlap", disks[at].Guest, order.Guest), "give each a place of its own")
 		}
 		pin, err := m.pinOrder(ctx, d, library, order, old)
