@@ -1,0 +1,149 @@
+// Package tools runs on the host what a guest asks for with its `tools`
+// command, so that the guest holds no token, cookie or password. It knows
+// nothing of VMs.
+//
+// `tools NAMESPACE ACTION ARGS...` names an Action of a Namespace. The guest's
+// command only passes its words on. The Broker parses them, checks the Rules of
+// the Grant, waits for the user if they say so, runs the action within its
+// limits, masks the secrets in its Result, and writes the log. So an action
+// does none of that, and is given only arguments that fit its Params.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// Namespace is a set of actions under one name.
+//
+// Several may have the same name, as "secret" does: the guest sees one, with
+// the first's Summary and the actions of all, each under its own Grant.
+type Namespace struct {
+	Name string
+	// Summary is one line for `tools --help`, and Help is what else an agent
+	// should know before it uses the actions.
+	Summary, Help string
+	Actions       []Action
+	// Discover, if set, takes the place of Actions. It is called for each call.
+	Discover func(context.Context) ([]Action, error)
+	// Close, if set, is called once, when the sandbox stops or is suspended, or
+	// the namespace is granted no more. Its calls have been cancelled and have
+	// returned by then. It should take seconds at most. After `kill -9` it is
+	// not called, so nothing may depend on it alone.
+	Close func()
+}
+
+// Action is one thing that a guest can have done. Define makes one.
+type Action struct {
+	Name          string
+	Summary, Help string
+	Params        []Param
+	// Open lets through, from JSON, the arguments that Params does not name.
+	Open bool
+	// Saves, if set, is where Result.File goes unless the guest gives --out,
+	// such as "screenshot.png".
+	Saves string
+	// Run is called on a goroutine of its own, so calls may overlap. It must
+	// return soon after ctx ends, which it does at the time limit, when the
+	// caller hangs up, and when the sandbox stops. An error is shown to the
+	// guest, masked, with its hint, and is ExitFailed unless made by WithExit.
+	Run func(ctx context.Context, call *Call) (Result, error)
+
+	// verbatim marks a host command: the only action of its namespace, whose
+	// arguments are a list of words. With input, it takes standard input too.
+	verbatim, input bool
+}
+
+// Grant lets a sandbox use a namespace.
+type Grant struct {
+	// Namespace is compared by address: one that is granted again stays open.
+	Namespace *Namespace
+	Rules
+}
+
+// Rules narrow a Grant. A limit of zero is the default one.
+type Rules struct {
+	// Only names the actions that are granted, or is empty for all. Ask names
+	// those that wait for the user. Both take the patterns of path.Match.
+	Only, Ask []string
+	// Secrets names those that only these actions may use.
+	Secrets []string
+	// Timeout bounds Run, and AskTimeout the wait for the user before it.
+	Timeout, AskTimeout time.Duration
+	// MaxOutput bounds the text of a result, in bytes.
+	MaxOutput int
+	// Calls may begin in any span of Per.
+	Calls int
+	Per   time.Duration
+}
+
+// Call is what an action knows of the call that it serves.
+type Call struct {
+	// Sandbox is the name of the caller's. A fork has a Broker of its own.
+	Sandbox string
+	// Args is a JSON object with a member for each Param that was given.
+	Args json.RawMessage
+	// Secret returns a secret that the sandbox has, or that the Rules name. Its
+	// error for any other tells the agent how to ask for it.
+	Secret func(name string) (Secret, error)
+	// Mask hides a value, such as a cookie, in this result and all later ones.
+	// The secrets that Secret can return are hidden already.
+	Mask func(value string)
+
+	input []byte
+	limit int // of the output
+}
+
+// Secret is a value that may be sent to some hosts, and never to the guest.
+type Secret struct {
+	Name  string           `json:"name"`
+	Value string           `json:"value"`
+	Hosts []policy.Pattern `json:"hosts"`
+}
+
+// Result is what the guest's command prints, and how it exits.
+type Result struct {
+	// Text goes to standard output as it is, so it should end in a newline.
+	// Notes goes to standard error.
+	Text, Notes string
+	Exit        int
+	// File, of at most MaxFile bytes, is written in the guest by its command,
+	// with its caller's rights; see Action.Saves. Only a secret's very bytes
+	// are masked in it: one that shows in a picture is the action's to cover.
+	File []byte
+}
+
+// MaxFile is the size of the largest Result.File.
+const MaxFile = 32 << 20
+
+// The exit statuses of `tools`. A host command's own is passed on.
+const (
+	ExitFailed  = 1   // the tool ran, and reports a failure
+	ExitUsage   = 2   // wrong arguments
+	ExitCut     = 122 // the tool ran and succeeded, but its result is over the limit
+	ExitBusy    = 123 // over a limit, so nothing ran: it may work later
+	ExitTimeout = 124 // stopped at its time limit, perhaps half done
+	ExitBroken  = 125 // the tool could not be reached, or was lost halfway
+	ExitRefused = 126 // not granted, rejected, or not approved in time
+	ExitUnknown = 127 // no such namespace or action
+)
+
+type exitError struct {
+	error
+	exit int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// WithExit returns err with the exit status that it should cause.
+func WithExit(err error, exit int) error { return exitError{err, exit} }
+
+// fail returns an error with its exit status and the next step.
+func fail(exit int, next, format string, args ...any) error {
+	return WithExit(hint.With(fmt.Errorf(format, args...), "%s", next), exit)
+}
