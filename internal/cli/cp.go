@@ -57,7 +57,7 @@ behind any .git directory, since git would run what it finds there.`,
 		},
 	}
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = nil // files
+	cmd.ValidArgsFunction = a.completePlace
 	trustFlag(cmd, &opts.trust)
 	return cmd
 }

@@ -21,7 +21,7 @@ type reviewOptions struct {
 func (o *reviewOptions) addTo(a *app, cmd *cobra.Command) {
 	cmd.GroupID = groupDaily
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = nil // files
+	cmd.ValidArgsFunction = completeFiles
 	jsonFlag(cmd, &o.asJSON)
 	trustFlag(cmd, &o.up.trust)
 }

@@ -15,7 +15,7 @@ func newDoctorCmd(a *app) *cobra.Command {
 		Use:     "doctor",
 		Short:   "Check KVM, disk space and images, and say what to do",
 		Long:    "Check KVM, disk space and images, and say what to do about each problem.\nThe exit status is 1 if one of them keeps sandboxes from working.",
-		GroupID: groupManage,
+		GroupID: groupSetup,
 		Example: "  sandbox doctor",
 		Args:    between(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -34,7 +34,6 @@ func newDoctorCmd(a *app) *cobra.Command {
 			}
 			return err
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd

@@ -14,19 +14,20 @@ import (
 )
 
 // addImageTo adds the flags that say which image is meant.
-func (o *upOptions) addImageTo(cmd *cobra.Command) {
+func (o *upOptions) addImageTo(a *app, cmd *cobra.Command) {
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
-	imageFlag(cmd, &o.flags)
+	a.imageFlag(cmd, &o.flags)
 	trustFlag(cmd, &o.trust)
 }
 
-func imageFlag(cmd *cobra.Command, flags *sandbox.Settings) {
+func (a *app) imageFlag(cmd *cobra.Command, flags *sandbox.Settings) {
 	cmd.Flags().Func("image", "boot the container image `REF`, or an OCI layout or archive at ./PATH[:TAG]", func(text string) error {
 		if flags.Image = absoluteRef(text); text == "" {
 			return errors.New("it names no image")
 		}
 		return nil
 	})
+	completeFlags(cmd, orImageFile(anyOf(a.containerCandidates)), "image")
 }
 
 // absoluteRef makes a path mean the same from any directory, since it is remembered.
@@ -52,6 +53,7 @@ func readOnlyFlag(cmd *cobra.Command, disks *[]sandbox.ReadOnlyDisk) {
 		*disks = append(*disks, disk)
 		return err
 	})
+	completeFlags(cmd, completeFolders, "ro-disk")
 }
 
 func readOnlyRows(disks []sandbox.ReadOnlyDisk) (rows [][]ui.Cell) {

@@ -57,6 +57,7 @@ func newExecCmd(a *app) *cobra.Command {
 	trustFlag(cmd, &opts.up.trust)
 	cmd.Flags().BoolVarP(&opts.detach, "detach", "d", false, "return once it has started; its output goes to \"sandbox logs\"")
 	cmd.SetFlagErrorFunc(suggestDash)
+	cmd.ValidArgsFunction = completeCommand(cmd.ValidArgsFunction)
 	return cmd
 }
 
@@ -106,7 +107,7 @@ func newRunCmd(a *app) *cobra.Command {
 			}
 			return err
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: completeCommand(cobra.NoFileCompletions),
 	}
 	opts.addTo(cmd)
 	opts.up.addTo(a, cmd)
@@ -157,6 +158,7 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 	f.BoolVarP(&o.tty, "tty", "t", false, "give it a terminal even if stdin or stdout is none")
 	f.BoolVarP(&o.noTTY, "no-tty", "T", false, "give it no terminal")
 	f.DurationVar(&o.timeout, "timeout", 0, "kill it, and all that it started, after this long")
+	completeFlags(cmd, completeFolders, "workdir")
 }
 
 func (o execOptions) command(a *app, args []string) (wire.Command, error) {

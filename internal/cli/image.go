@@ -19,7 +19,7 @@ import (
 func newImageCmd(a *app) *cobra.Command {
 	cmd := group("image", "Pull, build, share and remove what sandboxes boot from",
 		newImagePullCmd(a), newImageBuildCmd(a), newImagePushCmd(a), newImageLsCmd(a), newImageRmCmd(a))
-	cmd.GroupID = groupManage
+	cmd.GroupID, cmd.Example = groupManage, "  sandbox image pull\n  sandbox image ls"
 	return cmd
 }
 
@@ -36,9 +36,8 @@ their next start.
 
 REF is as for --image. If "sandbox image push" made it, and the cache has no
 kernel yet, its kernel becomes that of all your sandboxes.`,
-		Example:   "  sandbox image pull\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
-		Args:      between(0, 1),
-		ValidArgs: sandbox.Profiles,
+		Example: "  sandbox image pull\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
+		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && !slices.Contains(sandbox.Profiles, args[0]) {
 				flags.Image = absoluteRef(args[0])
@@ -57,6 +56,7 @@ kernel yet, its kernel becomes that of all your sandboxes.`,
 			return err
 		},
 	}
+	cmd.ValidArgsFunction = onlyFirst(orImageFile(anyOf(a.baseCandidates)))
 	cmd.Flags().BoolVar(&update, "update", false, "also replace what is damaged or has a newer version")
 	choiceFlag(cmd, &flags.Driver, "driver", "the VMM", sandbox.Drivers)
 	return cmd
@@ -114,7 +114,6 @@ func newImageLsCmd(a *app) *cobra.Command {
 			a.ui.Table([]string{"NAME", "DIGEST", "SIZE", "DESCRIPTION"}, rows)
 			return nil
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
@@ -123,7 +122,7 @@ func newImageLsCmd(a *app) *cobra.Command {
 func newImageRmCmd(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "rm NAME|REF...",
-		Short:   "Remove images from the cache; sandboxes that use them go on working",
+		Short:   "Remove images from the cache; their sandboxes go on working",
 		Example: "  sandbox image rm qemu",
 		Args:    between(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -146,15 +145,7 @@ func newImageRmCmd(a *app) *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-			infos, _ := a.images()
-			for _, i := range infos {
-				if !slices.Contains(args, i.Name) {
-					names = append(names, cobra.CompletionWithDesc(i.Name, i.Description))
-				}
-			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
+		ValidArgsFunction: anyOf(a.artifactCandidates),
 	}
 }
 
@@ -184,7 +175,6 @@ func newPruneCmd(a *app) *cobra.Command {
 			}
 			return err
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd

@@ -70,7 +70,7 @@ func (a *app) projectImageCommand(cmd *cobra.Command, act func(*cobra.Command, [
 		return act(cmd, args, m, project, up)
 	}
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	opts.addImageTo(cmd)
+	opts.addImageTo(a, cmd)
 	choiceFlag(cmd, &opts.flags.Driver, "driver", "the VMM", sandbox.Drivers)
 	return cmd
 }

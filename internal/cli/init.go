@@ -10,7 +10,7 @@ func newInitCmd(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "init",
 		Short:   "Make this directory a project, with a sandbox.toml",
-		GroupID: groupManage,
+		GroupID: groupSetup,
 		Long: `Write a short, commented sandbox.toml, which makes this directory a project.
 It names the packages that a go.mod, package.json or pyproject.toml calls for.
 
@@ -29,6 +29,5 @@ A git work tree is a project without one. A file that is there stays as it is.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 }

@@ -35,6 +35,7 @@ func newMemoryCmd(a *app) *cobra.Command {
   sandbox memory search postgres
   sandbox memory push`
 	cmd.PersistentFlags().StringVar(&m.dir, "dir", "", "the vault's `folder` (default: $SANDBOX_MEMORY, the vault you are in, or the project's)")
+	completeFlags(cmd, completeFolders, "dir")
 	trustFlag(cmd, &m.trust)
 	return cmd
 }
@@ -96,7 +97,7 @@ func (m *memoryCmd) initCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make a vault, or adopt a folder of notes",
-		Long: `Make a vault in ./memory, or adopt the notes that are there without changing them.
+		Long: `Make a vault in ./memory, or adopt the notes that are there, unchanged.
 
 The vault is an ordinary git repository, kept out of the project's own. Running
 this again is safe, and is how to change the remembered remote.`,
@@ -131,6 +132,7 @@ this again is safe, and is how to change the remembered remote.`,
 		},
 	}
 	cmd.Flags().StringVar(&remote, "remote", "", "the `URL` to push to: s3://bucket/prefix or a directory")
+	completeFlags(cmd, completeFolders, "remote")
 	return cmd
 }
 

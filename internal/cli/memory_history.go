@@ -95,6 +95,7 @@ func (m *memoryCmd) logCmd() *cobra.Command {
 		Example: "  sandbox memory log\n  sandbox memory log deploy --limit 0",
 		Args:    between(0, 1),
 	}
+	cmd.ValidArgsFunction = oneOf(m.noteCandidates)
 	cmd.Flags().UintVar(&limit, "limit", 20, "how many commits; 0 for all")
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) ([]memory.Revision, error) {
 		return v.Log(ctx, strings.Join(args, ""), int(min(limit, math.MaxInt32)))
@@ -115,7 +116,7 @@ func (m *memoryCmd) pushCmd() *cobra.Command {
 		Short: "Commit, merge what others pushed, and store the result",
 		Long: `Commit pending edits, merge what others have pushed, and store the result.
 
-The remote is s3://bucket/prefix or a directory; the first one used is remembered.
+The remote is s3://bucket/prefix or a directory; the first used is remembered.
 S3 is reached with the standard AWS configuration, AWS_ENDPOINT_URL included.`,
 		Example: "  sandbox memory push s3://bucket/agents/me\n  sandbox memory push",
 		Args:    between(0, 1),
@@ -127,6 +128,8 @@ S3 is reached with the standard AWS configuration, AWS_ENDPOINT_URL included.`,
 		},
 	}
 	cmd.Flags().StringVar((*string)(&options.Format), "format", "", "the `layout` of a new remote: sandbox (the default) or git-remote-s3")
+	completeFlags(cmd, cobra.FixedCompletions([]string{string(remote.Native), string(remote.GitRemoteS3)}, cobra.ShellCompDirectiveNoFileComp), "format")
+	cmd.ValidArgsFunction = onlyFirst(completeFolders)
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "send the whole history again, to replace damaged bundles")
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (memory.Synced, error) {
 		options.URL = strings.Join(args, "")
@@ -146,7 +149,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "pull [URL]",
 		Short:   "Commit, then merge what the remote has; or clone it",
-		Long:    "Commit pending edits, then merge what the remote has. Into an empty or missing folder, clone it.",
+		Long:    "Commit pending edits, then merge what the remote has. Into an empty or missing\nfolder, clone it.",
 		Example: "  sandbox memory pull s3://bucket/agents/me\n  sandbox memory pull",
 		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -169,6 +172,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 			})
 		},
 	}
+	cmd.ValidArgsFunction = onlyFirst(completeFolders)
 	jsonFlag(cmd, &m.asJSON)
 	return cmd
 }

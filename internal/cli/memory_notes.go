@@ -46,6 +46,7 @@ func (m *memoryCmd) noteCmd() *cobra.Command {
 		Example: `  sandbox memory note "Moved [[staging]] to Postgres 17"`,
 		Args:    between(1, -1),
 	}
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (notes.Place, error) {
 		const longest = 1 << 20
 		event := strings.Join(args, " ")
@@ -69,10 +70,11 @@ func (m *memoryCmd) showCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show ID",
 		Short:   "Print a note and what links to it",
-		Long:    "Print a note and what links to it. ID may also be an alias or a path in the vault.",
+		Long:    "Print a note and what links to it. ID may also be an alias, or a path in the\nvault.",
 		Example: "  sandbox memory show staging",
 		Args:    between(1, -1),
 	}
+	cmd.ValidArgsFunction = oneOf(m.noteCandidates)
 	return reporting(m, cmd, onIndex(func(index *notes.Index, args []string) (notes.Page, error) {
 		return index.Show(strings.Join(args, " "))
 	}), func(page notes.Page) {
@@ -99,6 +101,7 @@ grep, it exits with 1 if there is no such note.`,
 		Example: "  sandbox memory search postgres staging",
 		Args:    between(1, -1),
 	}
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Flags().UintVar(&limit, "limit", 20, "how many notes; 0 for all")
 	return reporting(m, cmd, func(_ context.Context, v *memory.Vault, args []string) (hits []notes.Hit, err error) {
 		if hits, total, err = notes.Search(v.Dir, strings.Join(args, " "), int(min(limit, math.MaxInt32))); err == nil && total == 0 {
@@ -151,6 +154,7 @@ and a workstream's status, follow.`,
 		Example: "  sandbox memory mv staging staging-eu\n  sandbox memory mv migration workstreams/completed/",
 		Args:    between(2, 2),
 	}
+	cmd.ValidArgsFunction = oneOf(m.noteCandidates)
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (memory.Moved, error) {
 		return v.Move(ctx, args[0], args[1])
 	}, func(moved memory.Moved) {
@@ -163,7 +167,7 @@ func (m *memoryCmd) checkCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check",
 		Short:   "Report broken links, duplicate ids, bad frontmatter and conflicts",
-		Long:    "Report by path:line where the vault breaks its rules, and exit with 1 if it does.",
+		Long:    "Report by path:line where the vault breaks its rules, and if so exit with 1.",
 		Example: "  sandbox memory check --all",
 		Args:    between(0, 0),
 	}
@@ -235,7 +239,7 @@ func (m *memoryCmd) graphCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "graph",
 		Short:   "Write an HTML page of the notes and their links",
-		Long:    "Write one HTML page of the notes and their links. It holds the text of every note, and needs no network.",
+		Long:    "Write one HTML page of the notes and their links. It holds the text of every\nnote, and needs no network.",
 		Example: "  xdg-open \"$(sandbox memory graph)\"",
 		Args:    between(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -260,5 +264,6 @@ func (m *memoryCmd) graphCmd() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "the `file` to write, or - for stdout (default: "+memory.GraphFile+" in the vault)")
+	completeFlags(cmd, completeFiles, "output")
 	return cmd
 }

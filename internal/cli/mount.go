@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -21,8 +22,8 @@ func newMountCmd(a *app) *cobra.Command {
 		Long: `Share folders of the host with a sandbox, which remembers them.
 
 What the sandbox writes there changes your files at once, and no snapshot undoes
-it. It can write nothing with :ro, and inside .git only with :git, since your own
-git would run what it puts there.`,
+it. It can write nothing with :ro, and inside .git only with :git, since your
+own git would run what it puts there.`,
 		Example: "  sandbox mount ./data:/data:ro\n  sandbox mount ls\n  sandbox mount rm /data",
 		Args:    between(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -49,7 +50,7 @@ git would run what it puts there.`,
 		},
 	}
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	cmd.ValidArgsFunction = completeFolders
 	cmd.AddCommand(newMountLsCmd(a), newMountRmCmd(a))
 	return cmd
 }
@@ -105,22 +106,16 @@ func newMountRmCmd(a *app) *cobra.Command {
 		},
 	}
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, _ string) (paths []string, _ cobra.ShellCompDirective) {
-		mounts, _ := a.mounts(cmd, nil)
-		for _, m := range mounts {
-			paths = append(paths, cobra.CompletionWithDesc(m.Guest, m.Host))
-		}
-		return paths, cobra.ShellCompDirectiveNoFileComp
-	}
+	cmd.ValidArgsFunction = anyOf(a.mountCandidates)
 	return cmd
 }
 
-func (a *app) mounts(cmd *cobra.Command, name []string) ([]sandbox.MountStatus, error) {
+func (a *app) mounts(ctx context.Context, name []string) ([]sandbox.MountStatus, error) {
 	m, target, err := a.target(name)
 	if err != nil {
 		return nil, err
 	}
-	status, err := m.Status(cmd.Context(), target.Name)
+	status, err := m.Status(ctx, target.Name)
 	return status.Mounts, err
 }
 
@@ -133,7 +128,7 @@ func newMountLsCmd(a *app) *cobra.Command {
 		Example: "  sandbox mount ls --json | jq -r '.[].host'",
 		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			mounts, err := a.mounts(cmd, args)
+			mounts, err := a.mounts(cmd.Context(), args)
 			switch {
 			case err != nil:
 				return err

@@ -32,12 +32,8 @@ func (o *networkOptions) addTo(cmd *cobra.Command) {
 	f.StringVar(&o.role, "aws-role", "", "give it short-lived keys for the role `ARN`, or none")
 	f.StringVar(&o.rolePolicyFile, "aws-policy", "", "narrow that role by the session policy in `FILE`")
 	f.StringVar(&o.roleS3Prefix, "aws-prefix", "", "narrow that role to the `URL` s3://BUCKET/PREFIX")
-	for _, flag := range []string{"allow", "publish", "aws-role", "aws-prefix"} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
-	}
-	for _, flag := range []string{"secret", "no-secret"} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, completeSecrets)
-	}
+	completeFlags(cmd, anyOf(secretCandidates), "secret", "no-secret")
+	completeFlags(cmd, completeFiles, "aws-policy")
 }
 
 func (o *networkOptions) resolve() (n sandbox.Network, err error) {

@@ -25,7 +25,8 @@ func newPortAddCmd(a *app) *cobra.Command {
 		Short: "Open ports, and print where",
 		Long: `Open TCP ports of a sandbox on the host, and print where.
 
-They are on the loopback unless an ADDRESS is given. A HOST of 0 is any free port.`,
+They are on the loopback unless an ADDRESS is given. A HOST of 0 is any free
+port.`,
 		Example: "  sandbox port add 3000\n  sandbox port add 8080:80 0.0.0.0:2222:22\n  curl $(sandbox port add 0:3000)",
 		Args:    between(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {

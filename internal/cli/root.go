@@ -30,16 +30,27 @@ func Main(args []string) int {
 	return a.exitStatus(ctx, cmd, err)
 }
 
+// Commands returns the tree of commands, for the manual to describe.
+func Commands() *cobra.Command {
+	root := newRoot(&app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr)})
+	root.InitDefaultHelpCmd()
+	return root
+}
+
 // Groups of commands in the help.
 const (
 	groupDaily  = "daily"
 	groupState  = "state"
 	groupAccess = "access"
 	groupManage = "manage"
+	groupSetup  = "setup"
 )
 
 func newRoot(a *app) *cobra.Command {
 	root := group("sandbox", "A disposable computer for a coding agent")
+	root.Example = "  sandbox up\n  sandbox exec -- make test\n  sandbox diff && sandbox apply\n  sandbox down"
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	root.SetHelpCommand(newHelpCmd())
 	cobra.EnableCommandSorting = false
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetUsageFunc(wrapFlags(root.UsageFunc()))
@@ -49,6 +60,7 @@ func newRoot(a *app) *cobra.Command {
 		&cobra.Group{ID: groupState, Title: "Saving and copying sandboxes:"},
 		&cobra.Group{ID: groupAccess, Title: "Network and secrets:"},
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
+		&cobra.Group{ID: groupSetup, Title: "Setting up:"},
 	)
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
@@ -59,7 +71,7 @@ func newRoot(a *app) *cobra.Command {
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
 		newInitCmd(a), newTrustCmd(a),
-		newVersionCmd(a),
+		newCompletionCmd(), newVersionCmd(a),
 	)
 	return root
 }

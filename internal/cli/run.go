@@ -26,6 +26,7 @@ type resultOptions struct {
 func (o *resultOptions) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.apply, "apply", false, "if the command succeeds, bring its changes into the project")
 	cmd.Flags().StringArrayVar(&o.out, "out", nil, "copy `PATH` back, even if git ignores it or the command fails")
+	completeFlags(cmd, completeFiles, "out")
 }
 
 // resolve finds mistakes before the command has run for nothing.

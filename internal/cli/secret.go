@@ -36,9 +36,9 @@ func newSecretSetCmd(a *app) *cobra.Command {
 stdin, or from a hidden prompt. NAME is the variable that stands for it in a
 sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 		Example: `  sandbox secret set ANTHROPIC_API_KEY --host api.anthropic.com
-  gh auth token | sandbox secret set GH_TOKEN --host github.com --host api.github.com
+  gh auth token | sandbox secret set GH_TOKEN --host github.com,api.github.com
   sandbox secret set NPM_TOKEN --host npm.example.com --from-env CI_NPM_TOKEN
-  sandbox secret set API_KEY --host api.example.com --from-command 'pass show api'`,
+  sandbox secret set KEY --host api.example.com --from-command 'pass show api'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			// The usual complaint would repeat the value.
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
@@ -54,14 +54,11 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 			}
 			return a.setSecret(cmd.Context(), secret)
 		},
-		ValidArgsFunction: completeSecretArgument,
+		ValidArgsFunction: oneOf(secretCandidates),
 	}
 	cmd.Flags().StringSliceVar(&secret.Hosts, "host", nil, "a `HOST[:PORT]` that may be sent the value; repeatable")
 	cmd.Flags().StringVar(&secret.Variable, "from-env", "", "store no value, and read this `VARIABLE` when it is needed")
 	cmd.Flags().StringVar(&secret.Command, "from-command", "", "store no value, and run this shell `COMMAND` when it is needed")
-	for _, flag := range []string{"host", "from-env", "from-command"} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
-	}
 	return cmd
 }
 
@@ -179,7 +176,6 @@ func newSecretLsCmd(a *app) *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
@@ -216,27 +212,6 @@ func newSecretRmCmd(a *app) *cobra.Command {
 			a.ui.Notef("Removed %s.", args[0])
 			return a.renewSecret(cmd.Context(), args[0])
 		},
-		ValidArgsFunction: completeSecretArgument,
+		ValidArgsFunction: oneOf(secretCandidates),
 	}
-}
-
-func completeSecretArgument(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return completeSecrets(cmd, args, prefix)
-}
-
-func completeSecrets(_ *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	store, err := secretStore()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	list, _ := store.List()
-	for _, s := range list {
-		if strings.HasPrefix(s.Name, prefix) {
-			names = append(names, cobra.CompletionWithDesc(s.Name, strings.Join(s.Hosts, ", ")))
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

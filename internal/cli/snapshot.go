@@ -69,7 +69,7 @@ The copies share the memory that they do not change, and outlive the source.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: a.completeFirst(1),
+		ValidArgsFunction: oneOf(a.sandboxCandidates),
 	}
 	trustFlag(cmd, &opts.trust)
 	return cmd
@@ -108,6 +108,7 @@ func newSnapshotCmd(a *app) *cobra.Command {
 	})
 	cmd := group("snapshot", "Checkpoint a sandbox, and go back", save, restore, newSnapshotLsCmd(a), remove)
 	cmd.GroupID = groupState
+	cmd.Example = "  sandbox snapshot save before-upgrade\n  sandbox snapshot restore before-upgrade"
 	return cmd
 }
 
@@ -130,14 +131,7 @@ func (a *app) tagCommand(verb, short string, act func(cmd *cobra.Command, m *san
 		},
 	}
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (tags []string, _ cobra.ShellCompDirective) {
-		if snapshots, _ := a.snapshots(); len(args) == 0 {
-			for _, s := range snapshots {
-				tags = append(tags, cobra.CompletionWithDesc(s.Tag, ui.Ago(s.Created)))
-			}
-		}
-		return tags, cobra.ShellCompDirectiveNoFileComp
-	}
+	cmd.ValidArgsFunction = oneOf(a.snapshotCandidates)
 	return cmd
 }
 

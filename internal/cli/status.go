@@ -44,7 +44,6 @@ func newLsCmd(a *app) *cobra.Command {
 			a.ui.Table([]string{"NAME", "STATE", "VMM", "CPUS", "RAM", "DISK", "PROJECT"}, rows)
 			return nil
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd

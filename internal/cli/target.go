@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,32 +25,15 @@ func (a *app) manager() (*sandbox.Manager, error) {
 // for it and for as many arguments as the command takes; -1 is any number.
 func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
 	cmd.Flags().StringVarP(&a.name, "name", "n", "", "the sandbox (default: $SANDBOX_NAME, else the project's own)")
-	_ = cmd.RegisterFlagCompletionFunc("name", func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		return a.completeNames(cmd, nil, prefix)
-	})
-	cmd.ValidArgsFunction = a.completeFirst(arguments)
-}
-
-func (a *app) completeFirst(arguments int) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if arguments >= 0 && len(args) >= arguments {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return a.completeNames(cmd, args, prefix)
+	completeFlags(cmd, anyOf(a.sandboxCandidates), "name")
+	switch arguments {
+	case 0:
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	case 1:
+		cmd.ValidArgsFunction = oneOf(a.sandboxCandidates)
+	default:
+		cmd.ValidArgsFunction = anyOf(a.sandboxCandidates)
 	}
-}
-
-func (a *app) completeNames(cmd *cobra.Command, given []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	m, err := a.manager()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	for _, s := range m.List(cmd.Context()) {
-		if strings.HasPrefix(s.Name, prefix) && !slices.Contains(given, s.Name) {
-			names = append(names, cobra.CompletionWithDesc(s.Name, string(s.State)))
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // target returns the sandbox that a command with at most one NAME means.

@@ -13,7 +13,7 @@ func newTrustCmd(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "trust",
 		Short:   "Agree to the settings in the project's sandbox.toml",
-		GroupID: groupManage,
+		GroupID: groupSetup,
 		Long: `Agree to the settings in the project's sandbox.toml.
 
 A cloned repository or an agent can write that file, so a key that could do harm

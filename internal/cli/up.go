@@ -73,7 +73,7 @@ type upOptions struct {
 func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	d := sandbox.Defaults
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
-	imageFlag(cmd, &o.flags)
+	a.imageFlag(cmd, &o.flags)
 	readOnlyFlag(cmd, &o.readOnly)
 	cmd.Flags().Var(countValue{&o.flags.CPUs}, "cpus", "virtual CPUs (default "+strconv.Itoa(d.CPUs)+")")
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")
@@ -86,6 +86,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	o.network.addTo(cmd)
 	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
 	cmd.Flags().StringArrayVarP(&o.volumes, "volume", "v", nil, "share a folder, live: `HOST:GUEST[:ro]`; see \"sandbox mount\"")
+	completeFlags(cmd, completeFolders, "memory", "volume")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
 	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
 		a.watch = stopwatch.Start()

@@ -42,15 +42,19 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return cmd.Help()
 			}
-			err := usagef("unknown command %q", args[0])
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return hint.With(err, "did you mean `%s %s`?", cmd.CommandPath(), near[0])
-			}
-			return err
+			return unknownCommand(cmd, args[0])
 		},
 	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	err := usagef("unknown command %q", name)
+	if near := parent.SuggestionsFor(name); len(near) > 0 {
+		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), near[0])
+	}
+	return hint.With(err, "see `%s --help`", parent.CommandPath())
 }
 
 // jsonFlag adds --json, which everything that lists or reports has.

@@ -20,6 +20,7 @@ func newVersionCmd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
+		GroupID: groupSetup,
 		Example: "  sandbox version --json",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
