@@ -61,6 +61,7 @@ func TestScripts(t *testing.T) {
 			"debian-mirror": debianMirrorCmd,
 			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,
+			"example":       exampleCmd,
 			"tab":           tabCmd,
 		},
 	})
