@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/cli"
 	"github.com/sandbox/sandbox/internal/courier"
+	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -23,6 +24,8 @@ func main() {
 		os.Exit(courier.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:
 		os.Exit(workspace.Answer())
+	case len(os.Args) == 2 && os.Args[1] == wire.FilesRole:
+		os.Exit(files.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
 	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:

@@ -1,10 +1,13 @@
 package guest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
+	"syscall"
 
 	"github.com/sandbox/sandbox/internal/archive"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -33,4 +36,16 @@ func get(s *wire.Stream, source wire.String) (wire.None, error) {
 		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
 	}
 	return wire.None{}, s.Send(wire.End, nil)
+}
+
+// offerFiles has a process answer each call, with no rights but the user's.
+func (a *agent) offerFiles(services wire.Mux, self func() ([]string, error)) {
+	wire.RelayFiles(services, func(context.Context) (net.Conn, error) {
+		a.folders.refresh()
+		who, err := lookUp(wire.User)
+		if err != nil {
+			return nil, err
+		}
+		return startHelper(a.children, self, wire.FilesRole, environment(who, wire.Command{}), &syscall.SysProcAttr{Credential: &who.credential})
+	})
 }

@@ -96,6 +96,7 @@ func run() error {
 	}
 	offerMemory(services, a.children, self)
 	offerWorkspace(services, a.children, self)
+	a.offerFiles(services, self)
 	offerSSH(services, self)
 	a.offerFolders(services, self)
 	return wire.Serve(accept, services)

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -47,11 +45,11 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 	})
 	wire.WatchMemory.Handle(services, watchMemory)
 	helper := func(context.Context) (net.Conn, error) {
-		command, err := self()
-		if err != nil {
-			return nil, err
+		var owner unix.Stat_t
+		if err := unix.Stat(wire.Memory, &owner); err != nil {
+			return nil, &fs.PathError{Op: "stat", Path: wire.Memory, Err: err}
 		}
-		return startMemoryHelper(c, command)
+		return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}})
 	}
 	wire.Collect.Relay(services, helper)
 	wire.Deliver.Relay(services, helper)
@@ -98,28 +96,6 @@ func furnishForMemory(command []string) error {
 			return safe + old
 		}),
 	)
-}
-
-// startMemoryHelper connects to a process that answers one call as the owner of
-// the clone. It is in no command's cgroup, so its work keeps no sandbox awake.
-func startMemoryHelper(c *children, command []string) (net.Conn, error) {
-	var owner unix.Stat_t
-	if err := unix.Stat(wire.Memory, &owner); err != nil {
-		return nil, &fs.PathError{Op: "stat", Path: wire.Memory, Err: err}
-	}
-	ours, theirs, err := unixsock.Pair()
-	if err != nil {
-		return nil, err
-	}
-	defer theirs.Close()
-	_, _, err = c.start(command[0], slices.Concat(command, []string{wire.MemoryRole}), &syscall.ProcAttr{
-		Dir: "/", Files: []uintptr{theirs.Fd(), uintptr(unix.Stderr), uintptr(unix.Stderr)},
-		Sys: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}, Setsid: true},
-	})
-	if err != nil {
-		return nil, errors.Join(err, ours.Close())
-	}
-	return ours, nil
 }
 
 func watchMemory(s *wire.Stream, known string) (string, error) {

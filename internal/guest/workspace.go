@@ -7,12 +7,10 @@ import (
 	"net"
 	"os"
 	"path"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -20,32 +18,16 @@ import (
 // project cannot take init's memory, and so that it may run git.
 func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error)) {
 	wire.RelayWorkspace(services, func(context.Context) (net.Conn, error) {
-		command, err := self()
-		if err != nil {
-			return nil, err
-		}
 		var owner unix.Stat_t
 		if err := unix.Stat(wire.Workspace, &owner); err != nil {
 			return nil, &fs.PathError{Op: "stat", Path: wire.Workspace, Err: err}
 		}
-		ours, theirs, err := unixsock.Pair()
-		if err != nil {
-			return nil, err
-		}
-		defer theirs.Close()
 		who, _ := lookUp(wire.User)
-		_, _, err = c.start(command[0], slices.Concat(command, []string{wire.WorkspaceRole}), &syscall.ProcAttr{
-			Dir: "/", Env: environment(who, wire.Command{}), Files: []uintptr{theirs.Fd(), uintptr(unix.Stderr), uintptr(unix.Stderr)},
-			Sys: &syscall.SysProcAttr{
-				Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}, Setsid: true,
-				// What it makes belongs to the owner, but what sudo made is no obstacle.
-				AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
-			},
+		return startHelper(c, self, wire.WorkspaceRole, environment(who, wire.Command{}), &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid},
+			// What it makes belongs to the owner, but what sudo made is no obstacle.
+			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
 		})
-		if err != nil {
-			return nil, errors.Join(err, ours.Close())
-		}
-		return ours, nil
 	})
 }
 

@@ -209,6 +209,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
 	wire.RelayWorkspace(services, guest)
+	wire.RelayFiles(services, guest)
 	s.network.offer(ctx, services)
 	s.network.ports.Serve(guest)
 	relaySSH(services, guest)

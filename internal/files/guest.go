@@ -1,0 +1,196 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Answer is the main function of wire.FilesRole.
+func Answer() int {
+	conn, err := net.FileConn(os.Stdin)
+	if err != nil {
+		log.Print("this is for a sandbox's init to start: ", err)
+		return 1
+	}
+	guest{wire.Workspace, os.Getenv("HOME")}.services().Answer(conn)
+	return 0
+}
+
+// guest is the guest's half.
+type guest struct{ dir, home string }
+
+func (g guest) services() wire.Mux {
+	services := wire.Mux{}
+	wire.ReadFile.Handle(services, func(s *wire.Stream, req wire.ReadRequest) (wire.FileInfo, error) {
+		path := g.absolute(req.Path)
+		f, err := load(path, req.Line)
+		if err != nil {
+			return wire.FileInfo{}, explain(path, err)
+		}
+		return f.FileInfo, send(s, f.Data)
+	})
+	wire.WriteFile.Handle(services, func(s *wire.Stream, req wire.WriteRequest) (bool, error) {
+		// All of it comes first, so a caller that hangs up changes nothing.
+		data, err := receive(s)
+		if err != nil {
+			return false, err
+		}
+		path := g.absolute(req.Path)
+		isNew, err := store(path, data, req.Was)
+		return isNew, explain(path, err)
+	})
+	return services
+}
+
+// absolute does not clean the path, since ".." after a link is for the kernel to read.
+func (g guest) absolute(path string) string {
+	switch {
+	case filepath.IsAbs(path):
+		return path
+	case strings.HasPrefix(path+"/", "~/"):
+		return g.home + path[1:]
+	default:
+		return g.dir + "/" + path
+	}
+}
+
+var (
+	errSpecial = errors.New("not a regular file")
+	errChanged = errors.New("it has changed since it was read")
+)
+
+// explain names the file that was asked for, rather than a temporary one.
+func explain(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	}
+	switch err = fmt.Errorf("%s: %w", path, err); {
+	case errors.Is(err, fs.ErrPermission):
+		return hint.With(err, "files are opened as the user %s; a command can use sudo", wire.User)
+	case errors.Is(err, errChanged):
+		return hint.With(err, "nothing was written; read it again")
+	default:
+		return err
+	}
+}
+
+func load(path string, line int) (File, error) {
+	// Opening a pipe would wait for its other end.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return File{}, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return File{}, err
+	case info.IsDir():
+		names, err := list(path)
+		return File{wire.FileInfo{IsDir: true}, names}, err
+	case !info.Mode().IsRegular():
+		return File{}, errSpecial
+	case info.Size() <= wire.MaxFile:
+		// The files in /proc claim to be empty.
+		data, err := io.ReadAll(io.LimitReader(f, wire.MaxFile+1))
+		if len(data) > wire.MaxFile {
+			return File{}, errTooLarge()
+		}
+		return File{wire.FileInfo{Size: int64(len(data))}, data}, err
+	}
+	r := bufio.NewReaderSize(f, wire.FilePart)
+	for line > 1 && (err == nil || errors.Is(err, bufio.ErrBufferFull)) {
+		if _, err = r.ReadSlice('\n'); err == nil {
+			line--
+		}
+	}
+	data, err := io.ReadAll(io.LimitReader(r, wire.FilePart))
+	return File{wire.FileInfo{Size: info.Size(), IsPart: true}, data}, err
+}
+
+func list(dir string) (names []byte, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if names = append(names, strings.ReplaceAll(entry.Name(), "\n", `\n`)...); entry.IsDir() {
+			names = append(names, '/')
+		}
+		if names = append(names, '\n'); len(names) > wire.MaxFile {
+			return nil, errTooLarge()
+		}
+	}
+	return names, err
+}
+
+func store(path string, data, was []byte) (isNew bool, _ error) {
+	if was != nil {
+		old, err := load(path, 1)
+		if sum := sha256.Sum256(old.Data); err != nil || !bytes.Equal(sum[:], was) {
+			return false, cmp.Or(err, errChanged)
+		}
+	}
+	info, err := os.Stat(path)
+	switch dir, name := filepath.Split(path); {
+	case name == "" || err == nil && info.IsDir():
+		return false, syscall.EISDIR
+	case errors.Is(err, fs.ErrNotExist):
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return false, err
+		}
+		return true, os.WriteFile(path, data, 0o666)
+	case err != nil:
+		return false, err
+	case !info.Mode().IsRegular():
+		return false, errSpecial
+	}
+	// A rename would get around a file's being read-only.
+	const writable = 2
+	if err := syscall.Access(path, writable); err != nil {
+		return false, err
+	}
+	if err := swap(path, data, info); err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) {
+		return false, err
+	}
+	return false, os.WriteFile(path, data, 0)
+}
+
+// swap replaces a file by a rename, so that a full disk cannot leave half of it.
+// It fails where the new file could not pass for the old.
+func swap(path string, data []byte, old fs.FileInfo) error {
+	stat := old.Sys().(*syscall.Stat_t)
+	if stat.Nlink > 1 {
+		return syscall.EMLINK
+	}
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".sandbox-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Chown(int(stat.Uid), int(stat.Gid)), f.Chmod(old.Mode()), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
