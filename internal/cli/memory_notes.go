@@ -48,7 +48,7 @@ func (m *memoryCmd) noteCmd() *cobra.Command {
 	}
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (notes.Place, error) {
-		const longest = 1 << 20
+		const longest = notes.MaxText
 		event := strings.Join(args, " ")
 		if event == "-" {
 			data, err := io.ReadAll(io.LimitReader(m.ui.In, longest+1))
@@ -104,7 +104,7 @@ grep, it exits with 1 if there is no such note.`,
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Flags().UintVar(&limit, "limit", 20, "how many notes; 0 for all")
 	return reporting(m, cmd, func(_ context.Context, v *memory.Vault, args []string) (hits []notes.Hit, err error) {
-		if hits, total, err = notes.Search(v.Dir, strings.Join(args, " "), int(min(limit, math.MaxInt32))); err == nil && total == 0 {
+		if hits, total, err = (notes.Reader{Dir: v.Dir}).Search(strings.Join(args, " "), int(min(limit, math.MaxInt32))); err == nil && total == 0 {
 			err = exitError(exitFailure)
 		}
 		return hits, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 
 // shortestSecret keeps a value such as "true" from stopping every commit.
@@ -118,6 +119,16 @@ func (s sieve) maskText(text string) (string, []hit) {
 func (v *Vault) Mask(ctx context.Context, text string) string {
 	text, _ = v.sieve(ctx).maskText(text)
 	return text
+}
+
+// Masked reads the notes with any secret replaced by its name. History has none,
+// but a note that is ignored, not yet committed or older than the secret may.
+func (v *Vault) Masked(ctx context.Context) notes.Reader {
+	s := v.sieve(ctx)
+	return notes.Reader{Dir: v.Dir, Mask: func(data []byte) []byte {
+		data, _ = s.mask(data)
+		return data
+	}}
 }
 
 // check fails with ErrSecret if a commit would add one. Files come before the

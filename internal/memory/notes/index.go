@@ -25,13 +25,16 @@ type Index struct {
 }
 
 // Load reads the vault in dir.
-func Load(dir string) (*Index, error) {
-	files, err := listFiles(nil, dir, "")
+func Load(dir string) (*Index, error) { return Reader{Dir: dir}.Load() }
+
+// Load reads every note.
+func (r Reader) Load() (*Index, error) {
+	files, err := listFiles(nil, r.Dir, "")
 	if err != nil {
 		return nil, err
 	}
 	parsed := make([]*Note, len(files))
-	err = readNotes(dir, files, func() func(int, []byte) {
+	err = r.readNotes(files, func() func(int, []byte) {
 		return func(i int, data []byte) { parsed[i] = parse(files[i], data) }
 	})
 	return newIndex(files, parsed), err

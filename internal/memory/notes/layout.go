@@ -13,6 +13,9 @@ const ReadmePath = "README.md"
 //go:embed vault-readme.md
 var Readme string
 
+// MaxText is the most that one event, or one note from an agent outside a sandbox, may hold.
+const MaxText = 1 << 20
+
 // Folders returns the layout of a vault.
 func Folders() []string {
 	return []string{

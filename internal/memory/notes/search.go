@@ -21,16 +21,16 @@ type Hit struct {
 // their name or text, and how many do. A limit of 0 means all. Words match inside
 // other words, as in grep, which also serves scripts written without spaces.
 // There is no index to go stale: every note is read.
-func Search(dir, query string, limit int) (hits []Hit, total int, err error) {
+func (r Reader) Search(query string, limit int) (hits []Hit, total int, err error) {
 	words := bytes.Fields(new(folder).fold(nil, []byte(query)))
-	files, err := listFiles(nil, dir, "")
+	files, err := listFiles(nil, r.Dir, "")
 	if err != nil || len(words) == 0 {
 		return []Hit{}, 0, err
 	}
 	scores := make([]float64, len(files))
-	err = readNotes(dir, files, func() func(int, []byte) {
-		r := ranker{words: words, phrase: string(bytes.Join(words, []byte(" ")))}
-		return func(i int, data []byte) { scores[i] = r.score(files[i], data) }
+	err = r.readNotes(files, func() func(int, []byte) {
+		rank := ranker{words: words, phrase: string(bytes.Join(words, []byte(" ")))}
+		return func(i int, data []byte) { scores[i] = rank.score(files[i], data) }
 	})
 	if err != nil {
 		return nil, 0, err
@@ -49,8 +49,8 @@ func Search(dir, query string, limit int) (hits []Hit, total int, err error) {
 	})
 	hits = []Hit{}
 	for _, i := range found[:min(len(found), cmp.Or(limit, len(found)))] {
-		if data, err := os.ReadFile(filepath.Join(dir, files[i])); err == nil {
-			n := parse(files[i], data)
+		if data, err := os.ReadFile(filepath.Join(r.Dir, files[i])); err == nil {
+			n := parse(files[i], r.mask(data))
 			hits = append(hits, Hit{n.ID, n.bestLine(words)})
 		}
 	}

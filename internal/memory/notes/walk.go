@@ -15,6 +15,21 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
+// Reader reads the notes of a vault.
+type Reader struct {
+	Dir string
+	// Mask, if set, stands between the files and all that is done with them, so
+	// that no search or excerpt gives away a part of what it hides.
+	Mask func(data []byte) []byte
+}
+
+func (r Reader) mask(data []byte) []byte {
+	if r.Mask == nil {
+		return data
+	}
+	return r.Mask(data)
+}
+
 // listFiles returns the regular files below dir. Like Obsidian it passes over
 // folders whose names start with a dot.
 func listFiles(files []string, dir, below string) ([]string, error) {
@@ -40,8 +55,8 @@ func listFiles(files []string, dir, below string) ([]string, error) {
 
 // readNotes reads the notes among files on every core. Each core gets a visitor
 // of its own, which is told the index in files and must not keep the data.
-func readNotes(dir string, files []string, newVisitor func() func(i int, data []byte)) error {
-	top, err := os.Open(dir)
+func (r Reader) readNotes(files []string, newVisitor func() func(i int, data []byte)) error {
+	top, err := os.Open(r.Dir)
 	if err != nil {
 		return err
 	}
@@ -57,9 +72,9 @@ func readNotes(dir string, files []string, newVisitor func() func(i int, data []
 					continue
 				}
 				if data, err = readAt(fd, files[i], data[:0]); err == nil {
-					visit(i, data)
+					visit(i, r.mask(data))
 				} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, git.ErrLimit) {
-					return &fs.PathError{Op: "read", Path: filepath.Join(dir, files[i]), Err: err}
+					return &fs.PathError{Op: "read", Path: filepath.Join(r.Dir, files[i]), Err: err}
 				}
 			}
 			return nil

@@ -102,6 +102,12 @@ func Decode(data []byte) (string, Format) {
 	return strings.ReplaceAll(s, f.newline, "\n"), f
 }
 
+// Holds reports whether the format has every character of s.
+func (f Format) Holds(s string) bool {
+	_, err := f.charset.encoding().NewEncoder().String(s)
+	return err == nil
+}
+
 // Encode saves s in the format, or in UTF-8 if the format lacks one of its characters.
 func (f Format) Encode(s string) []byte {
 	if f.newline != "" {
