@@ -31,10 +31,9 @@ func (a *app) attach(ctx context.Context, m *sandbox.Manager, open wire.Opener, 
 	began := time.Now()
 	exit, err := a.runAttached(ctx, open, command)
 	if err == nil {
-		a.reportDenials(ctx, open, began)
-	}
-	if exit.Status != 0 && m.DiskIsFull() {
-		a.ui.Warnf("the host's disk is full, so writes in the sandbox fail; free some space, then run `sandbox down` and `sandbox up`")
+		for _, warning := range m.Aftermath(ctx, open, began, exit) {
+			a.ui.Warnf("%s", warning)
+		}
 	}
 	sig, signalled := errors.AsType[signalError](err)
 	switch {

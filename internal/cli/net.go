@@ -13,7 +13,6 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func newNetCmd(a *app) *cobra.Command {
@@ -150,22 +149,6 @@ func outcome(e gateway.Entry) string {
 		text += ", with " + strings.Join(e.Secrets, ", ")
 	}
 	return text
-}
-
-// reportDenials explains what may have made a command fail, since few programs show a reply's text.
-func (a *app) reportDenials(ctx context.Context, open wire.Opener, since time.Time) {
-	const most = 5
-	denials := sandbox.Denials(ctx, open, since)
-	for _, e := range denials[:min(len(denials), most)] {
-		if e.Cure == "" {
-			a.ui.Warnf("denied %s: %s", e.Target(), e.Reason)
-		} else {
-			a.ui.Warnf("denied %s: %s; to allow it: %s", e.Target(), e.Reason, e.Cure)
-		}
-	}
-	if len(denials) > most {
-		a.ui.Warnf("denied %d more; `sandbox net log` lists them", len(denials)-most)
-	}
 }
 
 func networkRows(s sandbox.Status) (rows [][]ui.Cell) {
