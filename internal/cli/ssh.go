@@ -90,9 +90,15 @@ func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
 // proxyCommand spells everything out, since an editor has not the PATH and the
 // variables of the user's shell.
 func proxyCommand(m *sandbox.Manager) ([]string, error) {
+	self, err := ownPath()
+	return []string{"env", "SANDBOX_HOME=" + m.Home, "SANDBOX_CACHE=" + m.Store.Dir, self, "ssh", "--stdio"}, err
+}
+
+// ownPath returns how another program's settings should name this one.
+func ownPath() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	// A link on the PATH outlives the upgrade that removes its target.
 	if link, err := exec.LookPath(filepath.Base(os.Args[0])); err == nil {
@@ -100,7 +106,7 @@ func proxyCommand(m *sandbox.Manager) ([]string, error) {
 			self = link
 		}
 	}
-	return []string{"env", "SANDBOX_HOME=" + m.Home, "SANDBOX_CACHE=" + m.Store.Dir, self, "ssh", "--stdio"}, nil
+	return self, nil
 }
 
 func (a *app) serveSSH(ctx context.Context, m *sandbox.Manager, target sandbox.Target, up sandbox.UpOptions) error {

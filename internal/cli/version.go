@@ -24,10 +24,7 @@ func newVersionCmd(a *app) *cobra.Command {
 		Example: "  sandbox version --json",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			v := versionInfo{"devel", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
-				v.Version = build.Main.Version
-			}
+			v := versionInfo{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
 				return ui.JSON(a.ui, v)
 			}
@@ -37,4 +34,11 @@ func newVersionCmd(a *app) *cobra.Command {
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
+		return build.Main.Version
+	}
+	return "devel"
 }
