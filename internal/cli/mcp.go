@@ -28,7 +28,9 @@ func newMCPCmd(a *app) *cobra.Command {
 		GroupID: groupDaily,
 		Long: `Serve a sandbox and its memory over the Model Context Protocol, on stdin and
 stdout. The agent's own program starts this command; --config prints the
-settings for that. CLIENT is one of ` + strings.Join(names, ", ") + `.
+settings for that.
+
+CLIENT is one of ` + strings.Join(names, ", ") + `.
 
 The agent can run commands, read and edit files, use the desktop, and save and
 restore snapshots. It cannot change the sandbox's settings or read a secret.`,
@@ -66,7 +68,7 @@ restore snapshots. It cannot change the sandbox's settings or read a secret.`,
 	cmd.ValidArgsFunction = cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)
 	cmd.Flags().BoolVar(&printConfig, "config", false, "print the settings for CLIENT, or for each")
 	cmd.Flags().StringVarP(&dir, "directory", "C", "", "act as if started in `DIR`")
-	_ = cmd.MarkFlagDirname("directory")
+	completeFlags(cmd, completeFolders, "directory")
 	return cmd
 }
 
