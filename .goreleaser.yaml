@@ -12,8 +12,8 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
-    # Go stamps the version itself, from the tag.
+    # With -buildvcs, Go stamps the version itself, from the tag.
+    flags: [-trimpath, -buildvcs=true]
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

@@ -27,6 +27,7 @@ mkdir -p "$work/archive" "$work/deb/var/lib/dpkg"
 tar -x -f dist/*_linux_"$arch".tar.gz -C "$work/archive"
 PATH=$PATH:/usr/sbin:/sbin dpkg --root "$work/deb" --log /dev/null --force-not-root \
 	--path-include '*' --install dist/*_linux_"$arch".deb
+"$work/archive/sandbox" version | grep -F "sandbox v"
 git clone --quiet "file://$PWD" "$work/clone"
 GOBIN=$work/go go -C "$work/clone" install ./cmd/sandbox
 
@@ -59,11 +60,11 @@ for bin in archive deb/usr/bin go; do
 		sandbox init
 		sandbox memory init
 		sandbox up --ram 512M
-		sandbox exec -- sh -ec "hostname >proof; sandbox memory note it works"
+		sandbox exec -- sh -ec "hostname >proof; sandbox memory note xylophone"
 		sandbox apply
 		sandbox rm
 		grep -x project proof
-		sandbox memory search it works
+		sandbox memory search xylophone
 	' </dev/null
 	rm -rf "$home"
 	echo "ok  $bin"

@@ -17,6 +17,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -93,6 +94,8 @@ func Load(name string) (Preset, error) {
 	if err := cmp.Or(err, p.check()); err != nil {
 		return Preset{}, hint.With(fmt.Errorf("%s: %w", file, err), "%s", cmp.Or(hint.Of(err), "correct it; the manual's page on agents has the format"))
 	}
+	here := strings.NewReplacer("{cpu}", arch.Pick("x64", "arm64"), "{machine}", arch.Machine()).Replace
+	p.Package, p.Variant, p.Program = here(p.Package), here(p.Variant), here(p.Program)
 	return p, nil
 }
 

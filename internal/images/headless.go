@@ -33,7 +33,9 @@ var headlessPackages = []string{
 var omittedDirs = []string{"/usr/share/doc/", "/usr/share/info/", "/usr/share/lintian/", "/usr/share/locale/", "/usr/share/man/"}
 
 //go:embed headless.sh
-var headlessScript string
+var headlessTemplate string
+
+var headlessScript = strings.Replace(headlessTemplate, "@ARCH@", debian.Arch, 1)
 
 // Headless is Debian with the tools that an agent reaches for first.
 func (l *Library) Headless() store.Recipe {

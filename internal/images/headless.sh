@@ -15,7 +15,7 @@ ln -s mawk /usr/bin/awk
 for script in /var/lib/dpkg/info/base-passwd.preinst /var/lib/dpkg/info/*.preinst; do
 	package=${script##*/}
 	package=${package%.preinst}
-	DPKG_MAINTSCRIPT_PACKAGE=${package%:*} DPKG_MAINTSCRIPT_ARCH=amd64 DPKG_MAINTSCRIPT_NAME=preinst \
+	DPKG_MAINTSCRIPT_PACKAGE=${package%:*} DPKG_MAINTSCRIPT_ARCH=@ARCH@ DPKG_MAINTSCRIPT_NAME=preinst \
 		DPKG_ADMINDIR=/var/lib/dpkg DPKG_ROOT= "$script" install
 done
 

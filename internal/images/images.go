@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -52,8 +53,8 @@ func (l *Library) packages(ctx context.Context) (*debian.Index, error) {
 	if l.index != nil {
 		return l.index, nil
 	}
-	if runtime.GOARCH != debian.Arch {
-		return nil, fmt.Errorf("there are no images for %s yet, only for %s", runtime.GOARCH, debian.Arch)
+	if !slices.Contains([]string{arch.AMD64, arch.ARM64}, arch.Host) {
+		return nil, fmt.Errorf("there are no images for %s, only for %s and %s", arch.Host, arch.AMD64, arch.ARM64)
 	}
 	mirror, err := debian.Mirror(os.DirFS("/"))
 	if err != nil {

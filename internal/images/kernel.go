@@ -2,6 +2,7 @@ package images
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/binary"
@@ -16,6 +17,7 @@ import (
 
 	"pault.ag/go/debian/deb"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/store"
 )
@@ -38,7 +40,7 @@ var kernelModules = map[string][]string{
 		"vsock", "vmw_vsock_virtio_transport_common", "vmw_vsock_virtio_transport",
 		"libcrc32c", "erofs", "overlay", "tun",
 	},
-	KVMModules: {"irqbypass", "kvm", "kvm-amd"},
+	KVMModules: arch.Pick([]string{"irqbypass", "kvm", "kvm-amd"}, nil), // arm64 has it built in
 }
 
 // Kernel is Debian's cloud kernel.
@@ -70,7 +72,7 @@ func unpackKernel(file, out string) error {
 	err := debian.Walk(file, func(header *tar.Header, content io.Reader) error {
 		name, decompress := path.Base(header.Name), unwrapModule
 		if strings.HasPrefix(header.Name, "/boot/vmlinuz-") {
-			name, decompress = "vmlinuz", unwrapBzImage
+			name, decompress = "vmlinuz", arch.Pick(unwrapBzImage, checkImage)
 		}
 		target, ok := wanted[name]
 		if !ok {
@@ -107,6 +109,17 @@ func unwrapBzImage(r io.Reader) (io.ReadCloser, error) {
 		return nil, errors.New("the kernel is not a bzImage")
 	}
 	return deb.DecompressorFor(".zst")(bytes.NewReader(image[start:end]))
+}
+
+// checkImage passes on an arm64 kernel, which Debian ships as the uncompressed
+// Image that Firecracker boots.
+func checkImage(r io.Reader) (io.ReadCloser, error) {
+	const magicAt, magic = 0x38, "ARM\x64"
+	image := bufio.NewReader(r)
+	if header, _ := image.Peek(magicAt + len(magic)); len(header) < magicAt || string(header[magicAt:]) != magic {
+		return nil, errors.New("the kernel is not an arm64 Image")
+	}
+	return io.NopCloser(image), nil
 }
 
 // unwrapModule decompresses a module, and hides its type information and its

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
@@ -29,9 +30,11 @@ const firecrackerVersion = "v1.17.0"
 // Firecracker is the pinned release.
 func (l *Library) Firecracker() store.Recipe {
 	return l.firecracker(download.File{
-		URL:    fmt.Sprintf("https://github.com/firecracker-microvm/firecracker/releases/download/%s/firecracker-%[1]s-x86_64.tgz", firecrackerVersion),
-		SHA256: "06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558",
-		Size:   64 << 20,
+		URL: fmt.Sprintf("https://github.com/firecracker-microvm/firecracker/releases/download/%s/firecracker-%[1]s-%s.tgz", firecrackerVersion, arch.Machine()),
+		SHA256: arch.Pick(
+			"06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558",
+			"e351ebe4f7a16b5873bbd51005d2e6767103cff4d5ebc829df2d3f95a93e2256"),
+		Size: 64 << 20,
 	})
 }
 
@@ -46,7 +49,7 @@ func (l *Library) firecracker(release download.File) store.Recipe {
 		if err != nil {
 			return err
 		}
-		member := fmt.Sprintf("release-%s-x86_64/firecracker-%[1]s-x86_64", firecrackerVersion)
+		member := fmt.Sprintf("release-%s-%s/firecracker-%[1]s-%s", firecrackerVersion, arch.Machine())
 		return extract(file, member, filepath.Join(out, FirecrackerFile))
 	}
 	return store.Recipe{Name: "firecracker", Revision: revision(release.SHA256), Plan: func(context.Context) (store.Plan, error) {
@@ -78,7 +81,7 @@ func extract(tgz, member, target string) error {
 // QEMU is Debian's emulator with just the files that it loads, in one directory.
 func (l *Library) QEMU() store.Recipe {
 	return store.Recipe{Name: "qemu", Revision: revision(qemu.Firmware...), Plan: func(ctx context.Context) (store.Plan, error) {
-		const name = "qemu-system-x86"
+		name := arch.Pick("qemu-system-x86", "qemu-system-arm")
 		index, err := l.packages(ctx)
 		if err != nil {
 			return store.Plan{}, err
@@ -110,7 +113,7 @@ func (l *Library) buildQEMU(ctx context.Context, packages []debian.Package, out,
 			continue
 		}
 		taken[name] = true
-		content, err := openIn(tree, name, "/usr/bin", "/usr/lib/x86_64-linux-gnu", "/usr/share/qemu", "/usr/share/seabios")
+		content, err := openIn(tree, name, "/usr/bin", "/usr/lib/"+arch.Machine()+"-linux-gnu", "/usr/share/qemu", "/usr/share/seabios")
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/download"
@@ -24,8 +25,8 @@ import (
 func tarball(t *testing.T, name, content string) []byte {
 	var b bytes.Buffer
 	zipped := gzip.NewWriter(&b)
-	w, dir := tar.NewWriter(zipped), "release-"+firecrackerVersion+"-x86_64/"
-	expect.OK(t, w.AddFS(fstest.MapFS{dir + "LICENSE": {}, dir + name + "-" + firecrackerVersion + "-x86_64": {Data: []byte(content)}}))
+	w, dir := tar.NewWriter(zipped), "release-"+firecrackerVersion+"-"+arch.Machine()+"/"
+	expect.OK(t, w.AddFS(fstest.MapFS{dir + "LICENSE": {}, dir + name + "-" + firecrackerVersion + "-" + arch.Machine(): {Data: []byte(content)}}))
 	expect.OK(t, w.Close())
 	expect.OK(t, zipped.Close())
 	return b.Bytes()

@@ -14,6 +14,12 @@ import (
 
 // What a saved machine depends on, besides its VMM and its kernel.
 
+// cpuKeys are those of /proc/cpuinfo on x86-64, then those on arm64.
+var cpuKeys = []string{
+	"vendor_id", "cpu family", "model", "model name", "stepping", "flags",
+	"CPU implementer", "CPU variant", "CPU part", "CPU revision", "Features",
+}
+
 // CPU identifies the host's processor, with the features that a guest sees.
 func CPU() string {
 	h := sha256.New()
@@ -21,7 +27,7 @@ func CPU() string {
 		defer f.Close()
 		for lines := bufio.NewScanner(f); lines.Scan() && lines.Text() != ""; {
 			key, _, _ := strings.Cut(lines.Text(), "\t")
-			if slices.Contains([]string{"vendor_id", "cpu family", "model", "model name", "stepping", "flags"}, key) {
+			if slices.Contains(cpuKeys, key) {
 				h.Write(lines.Bytes())
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -37,27 +38,41 @@ func CheckKVM() error {
 
 // createVM goes as far as it takes to find that another hypervisor has the CPU.
 func createVM() error {
-	const kvmCreateVM = 0xAE01
+	const kvmCreateVM, kvmCheckExtension, capAddressBits = 0xAE01, 0xAE03, 165
 	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer device.Close()
-	for {
-		fd, err := unix.IoctlRetInt(int(device.Fd()), kvmCreateVM)
-		if err == nil {
-			go unix.Close(fd) // it takes milliseconds that a start need not wait
+	var kind uintptr
+	if arch.Host == arch.ARM64 {
+		// The default of 40 address bits is more than some CPUs have.
+		if bits, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), kvmCheckExtension, capAddressBits); errno == 0 {
+			kind = bits
 		}
-		if !errors.Is(err, unix.EINTR) {
-			return os.NewSyscallError("create a VM", err)
+	}
+	for {
+		switch fd, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), kvmCreateVM, kind); errno {
+		case 0:
+			go unix.Close(int(fd)) // it takes milliseconds that a start need not wait
+			return nil
+		case unix.EINTR:
+		default:
+			return os.NewSyscallError("create a VM", errno)
 		}
 	}
 }
+
+// builtIn stands for the module on arm64, where KVM is part of the kernel and
+// only its device tells whether the CPU can virtualise.
+const builtIn = "built in"
 
 // kvmModule returns the module that drives the CPU's virtualisation, or "" if it has none.
 func kvmModule(cpuinfo io.Reader) string {
 	for lines := bufio.NewScanner(cpuinfo); lines.Scan(); {
 		switch flags := strings.Fields(lines.Text()); {
+		case len(flags) > 0 && flags[0] == "Features":
+			return builtIn
 		case len(flags) == 0 || flags[0] != "flags":
 		case slices.Contains(flags, "vmx"):
 			return "kvm_intel"
@@ -76,6 +91,9 @@ func diagnoseKVM(module string, opening error) error {
 		// Some cloud hosts offer a /dev/kvm all the same, on which no stock kernel boots.
 		return hint.With(errors.New("this CPU offers no virtualisation"),
 			"enable VT-x or AMD-V in the firmware, or nested virtualisation if this is a VM")
+	case module == builtIn && opening != nil && !errors.Is(opening, fs.ErrPermission):
+		return hint.With(fmt.Errorf("KVM is unusable: %w", opening),
+			"boot a kernel with KVM at EL2, enable nested virtualisation if this is a VM, or give a container `--device %s`", KVMDevice)
 	case errors.Is(opening, fs.ErrNotExist):
 		return hint.With(errors.New(KVMDevice+" is missing"),
 			"run `sudo modprobe %s`, or give a container `--device %s`", module, KVMDevice)

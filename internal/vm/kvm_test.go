@@ -11,7 +11,7 @@ import (
 )
 
 func TestEachLackOfKVMHasItsCure(t *testing.T) {
-	const intel, amd = "processor\t: 0\n\nflags\t\t: fpu vmx\n", "flags : svm lm\n"
+	const intel, amd, arm = "processor\t: 0\n\nflags\t\t: fpu vmx\n", "flags : svm lm\n", "processor\t: 0\nFeatures\t: fp asimd\n"
 	for _, c := range []struct {
 		cpuinfo   string
 		opening   error
@@ -23,6 +23,9 @@ func TestEachLackOfKVMHasItsCure(t *testing.T) {
 		{intel, syscall.ENOENT, "is missing", "modprobe kvm_intel"},
 		{amd, syscall.EACCES, "no permission", "usermod -aG kvm"},
 		{amd, syscall.EBUSY, "unusable", "modprobe -r kvm_amd"},
+		{arm, nil, "", ""},
+		{arm, syscall.ENOENT, "unusable", "EL2"},
+		{arm, syscall.EACCES, "no permission", "usermod -aG kvm"},
 	} {
 		err := diagnoseKVM(kvmModule(strings.NewReader(c.cpuinfo)), c.opening)
 		expect.Error(t, err, c.err)

@@ -22,7 +22,7 @@ type Spec struct {
 	// Dir is the VMM's working directory, and the only one it may write to.
 	Dir string
 
-	Kernel string // an ELF file
+	Kernel string // an ELF file; on arm64, an Image
 	// Initrd may be emptied once the guest has answered.
 	Initrd *os.File
 	// Restore, in place of those two, is a directory that VM.Save has filled.
@@ -70,5 +70,5 @@ type VM interface {
 
 // KernelArgs is the part of the kernel's command line that suits every VMM.
 // A reboot or a panic ends the VMM. The rest skips work that only slows a boot.
-const KernelArgs = "console=ttyS0 quiet panic=-1 pci=off cryptomgr.notests no_timer_check init_on_alloc=0 " +
+const KernelArgs = "quiet panic=-1 cryptomgr.notests no_timer_check init_on_alloc=0 " +
 	"initcall_blacklist=i8042_init,pci_arch_init,jent_mod_init LD_LIBRARY_PATH=/lib"

@@ -21,6 +21,7 @@ import (
 	"pault.ag/go/debian/control"
 	"pault.ag/go/debian/deb"
 
+	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/download"
 )
@@ -28,7 +29,7 @@ import (
 // The release and architecture that everything comes from.
 const (
 	Suite = "trixie"
-	Arch  = "amd64"
+	Arch  = arch.Host
 )
 
 // Keyring holds the Debian Project's public keys for Debian 13, as in its

@@ -92,13 +92,13 @@ func pull(t *testing.T, a debian.Archive) (string, error) {
 func TestTheChainOfTrust(t *testing.T) {
 	const (
 		releasePath = "dists/trixie/InRelease"
-		indexPath   = "dists/trixie/main/binary-amd64/Packages.xz"
+		indexPath   = "dists/trixie/main/binary-" + debian.Arch + "/Packages.xz"
 		debPath     = "pool/g++.deb"
 		distrust    = "not to be trusted"
 	)
 	key, content := newKey(), "a package"
 	index := compress(fmt.Sprintf("Package: g++\nFilename: %s\nSize: %d\nSHA256: %x\n", debPath, len(content), sha256.Sum256([]byte(content))))
-	release := fmt.Sprintf("Version: 13.1\nCodename: trixie\nValid-Until: Sat, 01 Jan 2800 00:00:00 UTC\nSHA256:\n %x %d main/binary-amd64/Packages.xz\n",
+	release := fmt.Sprintf("Version: 13.1\nCodename: trixie\nValid-Until: Sat, 01 Jan 2800 00:00:00 UTC\nSHA256:\n %x %d main/binary-"+debian.Arch+"/Packages.xz\n",
 		sha256.Sum256([]byte(index)), len(index))
 	signed := sign(key, release)
 	resigned := func(from, to string) files {
@@ -116,7 +116,7 @@ func TestTheChainOfTrust(t *testing.T) {
 		"tampered release":       {files{releasePath: strings.Replace(signed, "13.1", "13.2", 1)}, "signature is not Debian's", distrust, 0},
 		"wrong codename":         {resigned("trixie", "sid"), `it is for "sid"`, distrust, 0},
 		"expired":                {resigned("2800", "2000"), "expired on 2000-01-01", distrust, 0},
-		"no index":               {resigned("amd64", "arm64"), "does not list", distrust, 0},
+		"no index":               {resigned(debian.Arch, "s390x"), "does not list", distrust, 0},
 		"tampered index":         {files{indexPath: compress("Package: evil\n")}, "Packages.xz: its SHA-256 is wrong", distrust, 0},
 		"tampered package":       {files{debPath: "A package"}, "g%2b%2b.deb: its SHA-256 is wrong", distrust, 1},
 		"missing package":        {files{debPath: "-> nowhere"}, "404", "choose a mirror", 1},
@@ -148,7 +148,7 @@ func TestTheKeyringHoldsTheKeysThatItNames(t *testing.T) {
 }
 
 func TestTheDatabaseIsDpkgs(t *testing.T) {
-	const common = "Version: 1\nArchitecture: amd64\nMaintainer: me\nDescription: short\n long\n"
+	const common = "Version: 1\nArchitecture: " + debian.Arch + "\nMaintainer: me\nDescription: short\n long\n"
 	debs := files{
 		"tool": deb(files{
 			"control": "Package: tool\n" + common, "conffiles": "/etc/tool\nremove-on-upgrade /etc/old\n",
@@ -169,7 +169,7 @@ func TestTheDatabaseIsDpkgs(t *testing.T) {
 	}
 	for name, want := range (files{
 		"/lib.so": "code", "/doc": "", "/var/lib/dpkg/triggers/File": "/usr/share/man tool/noawait\n", "/var/lib/dpkg/triggers/rebuild": "tool\n",
-		"/var/lib/dpkg/info/tool.list": "/.\n/doc\n/etc/tool\n", "/var/lib/dpkg/info/lib:amd64.list": "/.\n/lib.so\n",
+		"/var/lib/dpkg/info/tool.list": "/.\n/doc\n/etc/tool\n", "/var/lib/dpkg/info/lib:" + debian.Arch + ".list": "/.\n/lib.so\n",
 		"/var/lib/dpkg/status": "Package: lib\nMulti-Arch: same\n" + common + "Status: install ok unpacked\n\n" +
 			"Package: tool\n" + common + fmt.Sprintf("Status: install ok unpacked\nConffiles:\n /etc/tool %x\n", md5.Sum([]byte("setting"))),
 	}) {
@@ -180,8 +180,8 @@ func TestTheDatabaseIsDpkgs(t *testing.T) {
 	if query, err := exec.LookPath("dpkg-query"); err == nil {
 		admin := "--admindir=" + got.Write(t, t.TempDir()) + "/var/lib/dpkg"
 		for args, want := range map[string]string{
-			"-W -f ${binary:Package}=${db:Status-Status},": "lib:amd64=unpacked,tool=unpacked,",
-			"-S /lib.so": "lib:amd64: /lib.so\n",
+			"-W -f ${binary:Package}=${db:Status-Status},": "lib:" + debian.Arch + "=unpacked,tool=unpacked,",
+			"-S /lib.so": "lib:" + debian.Arch + ": /lib.so\n",
 		} {
 			out, _ := exec.Command(query, append([]string{admin}, strings.Fields(args)...)...).CombinedOutput()
 			expect.Equal(t, string(out), want)

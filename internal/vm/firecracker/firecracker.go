@@ -89,7 +89,7 @@ func (m *machine) boot(ctx context.Context, spec vm.Spec) (err error) {
 	if _, err := m.api.PutGuestBootSource(operations.NewPutGuestBootSourceParamsWithContext(ctx).WithBody(&models.BootSource{
 		KernelImagePath: &spec.Kernel,
 		InitrdPath:      vm.InitrdPath,
-		BootArgs:        vm.KernelArgs + " reboot=k " + wire.LinkVariable + "=" + wire.LinkVsock,
+		BootArgs:        vm.KernelArgs + " console=ttyS0 pci=off reboot=k " + wire.LinkVariable + "=" + wire.LinkVsock,
 	})); err != nil {
 		return explain(ctx, "load the kernel", err)
 	}

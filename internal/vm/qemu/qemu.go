@@ -1,6 +1,6 @@
-// Package qemu drives QEMU's microvm machine under emulation, for hosts without
-// KVM. It runs the same kernel, drives and agent as Firecracker does, but QEMU's
-// emulator is not a security boundary.
+// Package qemu drives QEMU under emulation, for hosts without KVM. It runs the
+// same kernel, drives and agent as Firecracker does, but QEMU's emulator is not
+// a security boundary.
 package qemu
 
 import (
@@ -15,15 +15,6 @@ import (
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )
-
-// The files of Driver.Dir. Beside them lie the program's libraries.
-const (
-	Program = "qemu-system-x86_64"
-	Loader  = "ld-linux-x86-64.so.2"
-)
-
-// Firmware lists the ROMs that Driver.Dir must hold.
-var Firmware = []string{"qboot.rom", "kvmvapic.bin"}
 
 const linkSocket = "link.sock"
 
@@ -93,17 +84,15 @@ func (d Driver) args(spec vm.Spec) ([]string, error) {
 		filepath.Join(d.Dir, Loader), "--library-path", d.Dir, filepath.Join(d.Dir, Program), "-L", d.Dir,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
-		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,x-option-roms=off,memory-backend=" + ramID,
-		"-accel", "tcg", "-bios", "qboot.rom",
-		// Emulated, the "fast" string instructions and five-level paging are slower than what they replace.
-		"-cpu", "max,erms=off,fsrm=off,fsrs=off,fsrc=off,fzrm=off,la57=off",
+		"-accel", "tcg", "-machine", "memory-backend=" + ramID,
 		"-smp", strconv.Itoa(spec.CPUs), "-m", fmt.Sprintf("%dM", spec.RAM>>20),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", vm.FirstExtraFD), "-mon", "chardev=monitor,mode=control",
 		"-chardev", fmt.Sprintf("socket,id=link,server=on,wait=off,fd=%d", vm.FirstExtraFD+1),
 		"-global", "virtio-mmio.force-legacy=false",
-		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,id=port,chardev=link",
+		"-device", "virtio-serial-device,max_ports=2" + hostBoard.place(0), "-device", "virtserialport,id=port,chardev=link",
 	}
+	args = append(args, hostBoard.args()...)
 	for i := range spec.Drives() {
 		name, access := vm.DriveName(i), "readonly=on"
 		if i == 0 {
@@ -112,14 +101,14 @@ func (d Driver) args(spec vm.Spec) ([]string, error) {
 		}
 		args = append(args,
 			"-drive", fmt.Sprintf("if=none,id=%s,file=%[1]s,format=raw,file.locking=off,%s", name, access),
-			"-device", "virtio-blk-device,drive="+name)
+			"-device", "virtio-blk-device,drive="+name+hostBoard.place(1+i))
 	}
 	if spec.Restore != "" {
 		restore, err := restoreArgs(spec)
 		return append(args, restore...), err
 	}
 	// There is no speculation to mitigate in an emulator.
-	kernelArgs := fmt.Sprintf("%s reboot=t mitigations=off tsc=reliable tsc_early_khz=%d %s=%s", vm.KernelArgs, tscKHz(), wire.LinkVariable, wire.LinkSerial)
+	kernelArgs := fmt.Sprintf("%s %s mitigations=off %s=%s", vm.KernelArgs, hostBoard.kernelArgs(), wire.LinkVariable, wire.LinkSerial)
 	return append(args,
 		"-object", fmt.Sprintf("memory-backend-ram,id=%s,size=%d", ramID, spec.RAM),
 		"-kernel", spec.Kernel, "-initrd", vm.InitrdPath, "-append", kernelArgs,
