@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -114,12 +115,14 @@ func mcpLaunch(m *sandbox.Manager, target sandbox.Target) (mcp.Launch, error) {
 	} else {
 		l.Args = append(l.Args, "-C", cmp.Or(target.Project, currentDir()))
 	}
-	for _, name := range []string{
-		"SANDBOX_CONFIG", "SANDBOX_DRIVER", "SANDBOX_FIRECRACKER", "SANDBOX_KEYRING", "SANDBOX_MEMORY", "SANDBOX_BOOT_TIMEOUT",
-		"XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "AWS_PROFILE",
-	} {
+	for _, name := range []string{"SANDBOX_DRIVER", "SANDBOX_FIRECRACKER", "SANDBOX_KEYRING", "SANDBOX_BOOT_TIMEOUT", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "AWS_PROFILE"} {
 		if value := os.Getenv(name); value != "" {
 			l.Env[name] = value
+		}
+	}
+	for _, name := range []string{"SANDBOX_CONFIG", "SANDBOX_MEMORY"} {
+		if path := os.Getenv(name); path != "" {
+			l.Env[name], _ = filepath.Abs(path)
 		}
 	}
 	return l, nil

@@ -15,12 +15,18 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// startPatience is below the minute after which many clients give up on a call
-// and tell their model nothing of why.
-const startPatience = 45 * time.Second
+const (
+	// startPatience is below the minute after which many clients give up on a
+	// call and tell their model nothing of why.
+	startPatience = 45 * time.Second
+	// guestPatience is how long a guest may take over anything but a command.
+	guestPatience = 5 * time.Minute
+)
 
 // box is the one sandbox that a server is for.
 type box struct {
+	patience time.Duration // of one call, with a start
+
 	mu       sync.Mutex
 	target   sandbox.Target
 	starting *start // nil unless one is under way
@@ -52,7 +58,7 @@ func (s *server) connect(ctx context.Context) (wire.Opener, error) {
 		return attempt.open, attempt.err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case <-time.After(startPatience):
+	case <-time.After(s.box.patience):
 		err := fmt.Errorf("the sandbox is still starting (%s), so nothing was done", cmp.Or(s.report.doing(), "Booting"))
 		return nil, hint.With(err, "repeat the call; a first start can take some minutes")
 	}
@@ -107,6 +113,14 @@ func (s *server) enter(ctx context.Context) (wire.Opener, error) {
 		return open, nil
 	}
 	return open, err
+}
+
+// ask bounds a call to the guest.
+func ask(ctx context.Context, open wire.Opener, do func(context.Context, wire.Opener) (reply, error)) (reply, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, guestPatience, fmt.Errorf("the sandbox did not answer within %v", guestPatience))
+	defer cancel()
+	r, err := do(ctx, open)
+	return r, fromGuest(err)
 }
 
 // fromGuest is for the error of a call to the guest.

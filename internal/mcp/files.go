@@ -18,7 +18,7 @@ func (s *server) offerFiles() {
 	offer(s, tool{name: "edit_file", title: "Edit a file", effect: destroys, about: `Replace exact text in a file in the sandbox. old_text must occur exactly once, spaces and tabs included, unless replace_all is set. Write line breaks as \n: the file keeps its own line endings, encoding and mode.`}, s.editFile)
 }
 
-// withFile bounds a call about one of the guest's files.
+// withFile is for a call about one of the guest's files.
 func (s *server) withFile(ctx context.Context, path string, do func(context.Context, wire.Opener) (reply, error)) (reply, error) {
 	if path == "" || strings.Contains(path, "\x00") {
 		return reply{}, errors.New("a path cannot be empty, or hold a NUL")
@@ -27,10 +27,7 @@ func (s *server) withFile(ctx context.Context, path string, do func(context.Cont
 	if err != nil {
 		return reply{}, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, filePatience, fmt.Errorf("the sandbox did not answer within %v", filePatience))
-	defer cancel()
-	r, err := do(ctx, open)
-	return r, fromGuest(err)
+	return ask(ctx, open, do)
 }
 
 type readInput struct {

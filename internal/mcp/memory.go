@@ -172,16 +172,16 @@ func memoryWrite(ctx context.Context, v *memory.Vault, in noteWriteInput) (reply
 	if err != nil {
 		return reply{}, err
 	}
-	lines := []string{fmt.Sprintf("%s %s.", wrote(isNew), in.Path)}
+	r := say("%s %s.", wrote(isNew), in.Path)
 	if index, err := v.Masked(ctx).Load(); err == nil {
 		for _, p := range index.Check() {
 			// A duplicate id is put down to whichever of the two sorts last.
-			if (p.Path == in.Path || strings.HasSuffix(p.Message, " "+in.Path)) && len(lines) <= maxWarnings {
-				lines = append(lines, "warning: "+oneLine(fmt.Sprintf("%s:%d: %s", p.Path, p.Line, p.Message)))
+			if (p.Path == in.Path || strings.HasSuffix(p.Message, " "+in.Path)) && len(r.warnings) < maxWarnings {
+				r.warnings = append(r.warnings, v.Mask(ctx, fmt.Sprintf("%s:%d: %s", p.Path, p.Line, p.Message)))
 			}
 		}
 	}
-	return reply{text: strings.Join(lines, "\n")}, nil
+	return r, nil
 }
 
 type eventInput struct {

@@ -23,8 +23,6 @@ const (
 	maxCommand = 120_000
 	// grace is how long a guest may take to act on a signal or a timeout.
 	grace = 5 * time.Second
-	// filePatience is how long it may take over one file.
-	filePatience = 2 * time.Minute
 )
 
 type runInput struct {
@@ -154,21 +152,17 @@ func (s *server) tell(ctx context.Context, p *process, label string) (reply, err
 	defer p.telling.Unlock()
 	hasEnded, since := p.hasEnded(), p.told // before the output is taken, so that none comes later
 	p.told = time.Now()
-	text, exit := show(ctx, p.open, p.output.take()), wire.Exit{}
-	if hasEnded {
-		exit = p.exit
+	r := reply{text: show(ctx, p.open, p.output.take())}
+	if !hasEnded {
+		r.text, r.warnings = r.text+"["+label+"still running]", s.manager.Aftermath(ctx, p.open, since, wire.Exit{})
+		return r, nil
 	}
-	for _, warning := range s.manager.Aftermath(ctx, p.open, since, exit) {
-		s.report.Warnf("%s", warning)
+	if p.err != nil {
+		return r, fromGuest(p.err)
 	}
-	switch {
-	case !hasEnded:
-		return say("%s[%sstill running]", text, label), nil
-	case p.err != nil:
-		return reply{text: text}, fromGuest(p.err)
-	default:
-		return reply{text: text + "[" + label + p.ending() + "]", failed: exit.TimedOut || exit.Status != 0}, nil
-	}
+	r.text, r.warnings = r.text+"["+label+p.ending()+"]", s.manager.Aftermath(ctx, p.open, since, p.exit)
+	r.failed = p.exit.TimedOut || p.exit.Status != 0
+	return r, nil
 }
 
 // show saves what it has to cut, since the command may be costly to repeat.
@@ -176,7 +170,7 @@ func show(ctx context.Context, open wire.Opener, t transcript) string {
 	if !t.isLong() {
 		return t.show("")
 	}
-	ctx, cancel := context.WithTimeout(ctx, filePatience)
+	ctx, cancel := context.WithTimeout(ctx, guestPatience)
 	defer cancel()
 	path := "/tmp/output-" + strings.ToLower(rand.Text()[:8]) + ".txt"
 	switch _, err := files.Write(ctx, open, path, t.head); {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,14 +47,12 @@ func (s *server) saveSnapshot(ctx context.Context, in snapshotInput) (reply, err
 }
 
 func (s *server) restoreSnapshot(_ context.Context, in snapshotInput) (reply, error) {
-	if err := sandbox.CheckTag(in.Tag); err != nil {
-		return reply{}, err
+	name := s.box.name()
+	if all, _ := s.manager.Snapshots(name); !slices.ContainsFunc(all, func(have sandbox.Snapshot) bool { return have.Tag == in.Tag }) {
+		return reply{}, hint.With(fmt.Errorf("there is no snapshot %q", in.Tag), "snapshot_list shows those that there are")
 	}
 	// A client that tires of waiting must not leave it unknown which state the sandbox has.
-	if err := s.manager.RestoreSnapshot(s.life, s.box.name(), in.Tag, upOptions()); err != nil {
-		if strings.Contains(hint.Of(err), "snapshot ls") {
-			err = hint.With(err, "snapshot_list shows those that it has")
-		}
+	if err := s.manager.RestoreSnapshot(s.life, name, in.Tag, upOptions()); err != nil {
 		return reply{}, err
 	}
 	return say("The sandbox is back at %s; its later files and processes are gone.", in.Tag), nil
