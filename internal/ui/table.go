@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
+	"golang.org/x/term"
 )
 
 // Tone says how a cell should strike the reader.
@@ -36,7 +37,7 @@ func Row(texts ...string) []Cell {
 }
 
 // Table prints aligned columns without borders, so that awk can read them too.
-// The header may be nil.
+// The header may be nil. On a terminal, the last column is folded to fit.
 func (u *UI) Table(header []string, rows [][]Cell) {
 	if header != nil {
 		top := Row(header...)
@@ -51,17 +52,47 @@ func (u *UI) Table(header []string, rows [][]Cell) {
 			widths[i] = max(widths[i], lipgloss.Width(cell.text()))
 		}
 	}
+	screen, _, _ := term.GetSize(int(u.Out.Fd()))
 	var table strings.Builder
 	for _, row := range rows {
 		var line strings.Builder
+		indent := 0
 		for i, cell := range row {
-			text := cell.text()
-			line.WriteString(u.style(cell.Tone).Render(text))
-			line.WriteString(strings.Repeat(" ", widths[i]-lipgloss.Width(text)+2))
+			parts := []string{cell.text()}
+			if i == len(row)-1 {
+				parts = fold(cell.text(), screen-indent)
+			}
+			for j, part := range parts {
+				if j > 0 {
+					line.WriteString("\n" + strings.Repeat(" ", indent))
+				}
+				line.WriteString(u.style(cell.Tone).Render(part))
+			}
+			line.WriteString(strings.Repeat(" ", widths[i]-lipgloss.Width(cell.text())+2))
+			indent += widths[i] + 2
 		}
 		table.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
 	_, _ = io.WriteString(u.Out, table.String())
+}
+
+// fold breaks text into lines of width, unless that is too narrow to read. It
+// breaks only at spaces, where lipgloss would also split a path at a hyphen.
+func fold(text string, width int) []string {
+	const narrowest = 16
+	if width < narrowest {
+		return []string{text}
+	}
+	words := strings.Split(text, " ")
+	lines := []string{words[0]}
+	for _, word := range words[1:] {
+		if last := &lines[len(lines)-1]; lipgloss.Width(*last+" "+word) <= width {
+			*last += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
 }
 
 func (c Cell) text() string { return strings.ReplaceAll(Clean(c.Text), "\t", " ") }
