@@ -74,6 +74,9 @@ func wrapFlags(usage func(*cobra.Command) error) func(*cobra.Command) error {
 		local, inherited := cmd.LocalFlags(), cmd.InheritedFlags()
 		wrapped := strings.Replace(text.String(), local.FlagUsages(), local.FlagUsagesWrapped(80), 1)
 		wrapped = strings.Replace(wrapped, inherited.FlagUsages(), inherited.FlagUsagesWrapped(80), 1)
+		if cmd.HasSubCommands() && cmd.Use == cmd.Name() { // a group runs only to refuse
+			wrapped = strings.Replace(wrapped, "\n  "+cmd.UseLine()+"\n", "\n", 1)
+		}
 		_, _ = io.WriteString(out, wrapped)
 		return err
 	}
