@@ -2,13 +2,19 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-race test-firecracker lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-slow test-race test-firecracker lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
 
 test:
 	SANDBOX_DRIVER=qemu $(GOTEST) ./...
+
+test-all: test test-slow
+
+# These need the desktop's image, and would starve each other side by side.
+test-slow:
+	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' ./test/scenarios
 
 test-race:
 	SANDBOX_DRIVER=qemu $(GOTEST) -race ./internal/...
@@ -18,7 +24,7 @@ test-firecracker:
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
-	go vet ./...
+	go vet -tags slow ./...
 	golangci-lint run
 
 bench:

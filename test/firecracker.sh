@@ -45,7 +45,7 @@ trap 'sandbox rm -f; rm -rf "$work"' EXIT
 # With more than one outer CPU, nested restores fail now and then.
 sandbox up --cpus 1 --ram 6G
 sandbox cp "$bin/." :/usr/local/bin
-tar -c -C test/scenarios --exclude wide testdata | sandbox exec -- tar -x
+tar -c -C test/scenarios --exclude wide --exclude slow testdata | sandbox exec -- tar -x
 
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
 # A file "changes" whenever another sandbox links to it.

@@ -18,6 +18,8 @@ func main() {
 	switch {
 	case guest.IsInit():
 		guest.Main()
+	case len(os.Args) == 3 && os.Args[1] == wire.ServiceRole:
+		os.Exit(guest.Service(os.Args[2]))
 	case os.Args[0] == sandbox.SupervisorName && len(os.Args) == 2:
 		os.Exit(sandbox.Supervise(os.Args[1]))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:

@@ -36,10 +36,12 @@ their next start.
 
 REF is as for --image. If "sandbox image push" made it, and the cache has no
 kernel yet, its kernel becomes that of all your sandboxes.`,
-		Example: "  sandbox image pull\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
+		Example: "  sandbox image pull\n  sandbox image pull desktop\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
 		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && !slices.Contains(sandbox.Profiles, args[0]) {
+			if len(args) > 0 && slices.Contains(sandbox.Profiles, args[0]) {
+				flags.Profile = args[0]
+			} else if len(args) > 0 {
 				flags.Image = absoluteRef(args[0])
 			}
 			if err := flags.Check(); err != nil {

@@ -65,7 +65,7 @@ func newRoot(a *app) *cobra.Command {
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
 		newDiffCmd(a), newApplyCmd(a),
-		newSSHCmd(a), newMountCmd(a), newMCPCmd(a),
+		newSSHCmd(a), newMountCmd(a), newDesktopCmd(a), newMCPCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a),
 		newNetCmd(a), newPortCmd(a), newSecretCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),

@@ -103,6 +103,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		row("vmm", s.VMM),
 		row("using", fmt.Sprintf("%s of RAM, %s of disk", ui.Bytes(s.RAMUsed), ui.Bytes(s.DiskUsed))),
 		system,
+		setting("init", set.Init, from.Init),
 		setting("cpus", strconv.Itoa(set.CPUs), from.CPUs),
 		setting("ram", set.RAM.String(), from.RAM),
 		setting("disk", set.Disk.String(), from.Disk),

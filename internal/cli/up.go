@@ -74,6 +74,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	d := sandbox.Defaults
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
 	a.imageFlag(cmd, &o.flags)
+	choiceFlag(cmd, &o.flags.Init, "init", "the guest's PID 1", sandbox.Inits)
 	readOnlyFlag(cmd, &o.readOnly)
 	cmd.Flags().Var(countValue{&o.flags.CPUs}, "cpus", "virtual CPUs (default "+strconv.Itoa(d.CPUs)+")")
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")

@@ -25,6 +25,7 @@ type File struct {
 	Path string `toml:"-"` // "" if the project has no file
 
 	Profile string      `toml:"profile" trust:"free"`
+	Init    string      `toml:"init" trust:"free"`
 	CPUs    int         `toml:"cpus" trust:"free"`
 	RAM     SizeValue   `toml:"ram" trust:"free"`
 	Agent   string      `toml:"agent"`

@@ -29,15 +29,15 @@ type cgroup string
 // be killed, and why a fork bomb leaves processes and CPU time for the command
 // that comes to end it.
 type cgroups struct {
-	all     cgroup
-	maxPIDs string // for one command
+	home, all cgroup
+	maxPIDs   string // for one command
 
 	mu   sync.Mutex
 	made int
 	used []cgroup // by commands that have ended, though maybe not their children
 }
 
-func newCgroups() (*cgroups, error) {
+func newCgroups(home cgroup) (*cgroups, error) {
 	var system unix.Sysinfo_t
 	if err := unix.Sysinfo(&system); err != nil {
 		return nil, err
@@ -51,14 +51,38 @@ func newCgroups() (*cgroups, error) {
 		return nil, err
 	}
 	threads = min(threads, 32768) // the kernel's default pid_max
-	c := &cgroups{all: cgroupRoot + "/commands", maxPIDs: strconv.Itoa(threads / 4)}
+	c := &cgroups{home: home, all: home + "/commands", maxPIDs: strconv.Itoa(threads / 4)}
 	return c, errors.Join(
-		cgroup(cgroupRoot).set("cgroup.subtree_control", "+cpu +memory +pids"),
+		home.set("cgroup.subtree_control", "+cpu +memory +pids"),
 		os.Mkdir(string(c.all), 0o755),
 		c.all.set("cgroup.subtree_control", "+cpu +pids"),
 		c.all.set("pids.max", strconv.Itoa(threads*3/4)),
 		c.all.set("memory.max", strconv.FormatUint(system.Totalram*uint64(system.Unit)-reservedRAM, 10)),
 	)
+}
+
+// workload returns the groups of all that is not the agent's own: its commands
+// and, under systemd, every other unit.
+func (c *cgroups) workload() []cgroup {
+	groups := []cgroup{c.all}
+	if c.home == cgroupRoot {
+		return groups
+	}
+	entries, _ := os.ReadDir(cgroupRoot)
+	for _, entry := range entries {
+		if g := cgroup(cgroupRoot + "/" + entry.Name()); entry.IsDir() && g != c.home {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// setFrozen sets cgroup.freeze for the workload. A unit may end meanwhile.
+func (c *cgroups) setFrozen(value string) error {
+	for _, g := range c.workload()[1:] {
+		_ = g.set("cgroup.freeze", value)
+	}
+	return c.all.set("cgroup.freeze", value)
 }
 
 // take returns an empty group. Making one costs as much as running a small

@@ -24,6 +24,16 @@ type disk struct {
 	trimmed int64 // the waste at the last trim
 }
 
+// open begins to look after the disk that is mounted at dir.
+func (d *disk) open(dir string) (err error) {
+	if d.dir, err = os.Open(dir); err != nil {
+		return err
+	}
+	d.trimmed, err = d.waste()
+	go d.trimForever()
+	return err
+}
+
 // flush freezes the processes with the disk, so that in a restored copy none
 // runs before Setup has given it its own random numbers and the time.
 func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err error) {
@@ -32,8 +42,8 @@ func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err err
 		if !a.halted.Swap(true) {
 			a.starting.Lock()
 		}
-		err = a.groups.all.set("cgroup.freeze", "1")
-		a.folders.settle(a.groups.all)
+		err = a.groups.setFrozen("1")
+		a.folders.settle(a.groups.workload())
 		err = errors.Join(err, a.disk.freeze())
 	case wire.Thaw:
 		err = a.thaw()
@@ -48,7 +58,7 @@ func (a *agent) thaw() error {
 		return a.disk.thaw() // which a shutdown freezes alone
 	}
 	defer a.starting.Unlock()
-	return errors.Join(a.disk.thaw(), a.groups.all.set("cgroup.freeze", "0"))
+	return errors.Join(a.disk.thaw(), a.groups.setFrozen("0"))
 }
 
 // freeze leaves ext4 as clean as unmounting, which a root cannot be.

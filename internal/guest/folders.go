@@ -108,8 +108,11 @@ func (f *folders) refresh() {
 
 // settle waits until the commands that are being frozen have left the kernel.
 // A request that is saved without its answer would be carried out twice.
-func (f *folders) settle(commands cgroup) {
-	if f.self.Load() != nil {
-		commands.waitFor("frozen 1", folderPatience)
+func (f *folders) settle(groups []cgroup) {
+	if f.self.Load() == nil {
+		return
+	}
+	for _, g := range groups {
+		g.waitFor("frozen 1", folderPatience)
 	}
 }

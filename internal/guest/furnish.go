@@ -18,7 +18,10 @@ import (
 const ledgerFile = ".local/state/sandbox/furnished.json"
 
 // harness is what the agent keeps of a wire.Furnishing.
-type harness struct{ env atomic.Pointer[[]string] }
+type harness struct {
+	env     atomic.Pointer[[]string]
+	changed func() // hears of a new env
+}
 
 func (h *harness) environment() []string {
 	if env := h.env.Load(); env != nil {
@@ -29,6 +32,7 @@ func (h *harness) environment() []string {
 
 func (h *harness) furnish(_ *wire.Stream, f wire.Furnishing) (wire.None, error) {
 	h.env.Store(&f.Env)
+	h.changed()
 	who, err := lookUp(wire.User)
 	if err == nil {
 		err = errors.Join(linkCommand(f.Command, f.Program), furnishHome(who, f.Files))

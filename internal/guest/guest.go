@@ -2,7 +2,8 @@
 //
 // It boots in two stages. First it waits in the initramfs, knowing nothing of
 // any sandbox and having touched no drive. Then the host's Setup call tells it
-// who it is and what to mount.
+// who it is and what to mount, and whether to make way for systemd, under which
+// it starts anew as a service.
 package guest
 
 import (
@@ -43,8 +44,12 @@ type agent struct {
 	folders  folders
 	network  network
 	harness  harness
-	hasRoot  bool
-	halted   atomic.Bool // between a freeze and its thaw
+	desktop  desktop
+	systemd  *systemd // nil while this process is PID 1
+	// self returns the command that runs this binary.
+	self    func() ([]string, error)
+	hasRoot bool
+	halted  atomic.Bool // between a freeze and its thaw
 	// starting is held while halted too: a fork into a frozen cgroup would stop
 	// the thread that forks, and with it this process.
 	starting sync.Mutex
@@ -72,12 +77,27 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	groups, err := newCgroups()
+	self, err := keepSelf()
 	if err != nil {
 		return err
 	}
-	a := &agent{children: reapChildren(), groups: groups, hungUp: make(chan struct{})}
+	a, err := newAgent(cgroupRoot, self)
+	if err != nil {
+		return err
+	}
+	return a.serve(accept)
+}
+
+// newAgent returns one that keeps its commands below the cgroup home.
+func newAgent(home cgroup, self func() ([]string, error)) (*agent, error) {
+	groups, err := newCgroups(home)
+	a := &agent{children: reapChildren(), groups: groups, self: self, hungUp: make(chan struct{})}
 	a.hangUp = sync.OnceFunc(func() { close(a.hungUp) })
+	a.network.changed, a.harness.changed = a.shareEnvironment, a.shareEnvironment
+	return a, err
+}
+
+func (a *agent) serve(accept acceptFunc) error {
 	services := wire.Mux{}
 	wire.Setup.Handle(services, a.setup)
 	wire.Clock.Handle(services, stepClock)
@@ -90,15 +110,13 @@ func run() error {
 	wire.Furnish.Handle(services, a.harness.furnish)
 	a.network.offer(services)
 	wire.Changes.Handle(services, a.changes)
-	self, err := keepSelf()
-	if err != nil {
-		return err
-	}
-	offerMemory(services, a.children, self)
-	offerWorkspace(services, a.children, self)
-	a.offerFiles(services, self)
-	offerSSH(services, self)
-	a.offerFolders(services, self)
+	offerMemory(services, a.children, a.self)
+	offerWorkspace(services, a.children, a.self)
+	offerSSH(services, a.self)
+	a.offerFolders(services, a.self)
+	wire.Booted.Handle(services, a.awaitBoot)
+	a.desktop.offer(services)
+	a.offerFiles(services, a.self)
 	return wire.Serve(accept, services)
 }
 

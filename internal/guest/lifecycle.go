@@ -20,7 +20,7 @@ const shutdownGrace = 5 * time.Second
 func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) {
 	err := errors.Join(setClock(time.Unix(0, req.Now)), reseed(req.Entropy), unix.Sethostname([]byte(req.Hostname)))
 	if err == nil && !a.hasRoot {
-		a.hasRoot, err = true, a.mountRoot(req)
+		a.hasRoot, err = true, a.findRoot(req)
 	}
 	if err == nil {
 		err = a.thaw()
@@ -35,6 +35,16 @@ func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) 
 		}
 	}
 	return wire.None{}, err
+}
+
+func (a *agent) findRoot(req wire.SetupRequest) error {
+	if a.systemd != nil {
+		return a.takeOver(req)
+	}
+	if err := a.mountRoot(req); err != nil || !req.Systemd {
+		return err
+	}
+	return a.handOver(req)
 }
 
 func setClock(now time.Time) error {
@@ -96,15 +106,22 @@ func rewrite(name string, change func(old string) string) error {
 }
 
 func (a *agent) load(*wire.Stream, wire.None) (time.Duration, error) {
-	var microseconds int64
-	stat, err := os.ReadFile(string(a.groups.all) + "/cpu.stat")
-	if err == nil {
-		_, err = fmt.Sscanf(string(stat), "usage_usec %d", &microseconds)
+	var used time.Duration
+	for _, g := range a.groups.workload() {
+		var microseconds int64
+		stat, _ := os.ReadFile(string(g) + "/cpu.stat")
+		if _, err := fmt.Sscanf(string(stat), "usage_usec %d", &microseconds); err != nil && g == a.groups.all {
+			return 0, err
+		}
+		used += time.Duration(microseconds) * time.Microsecond
 	}
-	return time.Duration(microseconds) * time.Microsecond, err
+	return used, nil
 }
 
 func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
+	if a.systemd != nil {
+		a.stopServices()
+	}
 	_ = unix.Kill(-1, unix.SIGTERM)
 	_ = unix.Kill(-1, unix.SIGCONT) // or a stopped job would not hear it
 	a.hangUp()

@@ -71,8 +71,13 @@ func exposeSelf(initramfs int) ([]string, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("mount the initramfs", err)
 	}
+	return exposedSelf()
+}
+
+// exposedSelf is exposeSelf where that has been done.
+func exposedSelf() ([]string, error) {
 	var loader []string
-	err = fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && strings.HasPrefix(entry.Name(), "ld-") {
 			loader = []string{path.Join(initramfsDir, name), "--library-path", initramfsDir + "/lib"}
 		}

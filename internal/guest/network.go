@@ -19,6 +19,7 @@ type network struct {
 	tun         *tun
 	env         []string
 	credentials net.Listener
+	changed     func() // hears of a new env
 }
 
 func (n *network) offer(services wire.Mux) {
@@ -42,6 +43,7 @@ func (n *network) environment() []string {
 }
 
 func (n *network) configure(_ *wire.Stream, req wire.NetworkRequest) (reply wire.NetworkReply, err error) {
+	defer n.changed()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.tun == nil {
@@ -55,7 +57,7 @@ func (n *network) configure(_ *wire.Stream, req wire.NetworkRequest) (reply wire
 		err = errors.Join(err, n.passOnCredentials())
 	}
 	// A full disk must not keep out the user who comes to clean it up.
-	if err := errors.Join(err, useGatewayDNS()); err != nil {
+	if err := errors.Join(err, useGatewayDNS(), trustInChromium()); err != nil {
 		log.Print(err)
 	}
 	return reply, nil

@@ -81,7 +81,7 @@ func (a *agent) mountRoot(req wire.SetupRequest) error {
 	}
 	system := diskDir + "/" + systemDir(req.System)
 	upper, work := system+"/upper", system+"/work"
-	if err := errors.Join(dropOldSystems(req.System), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
+	if err := errors.Join(dropOldSystems(diskDir, req.System), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
 		return err
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)
@@ -93,24 +93,22 @@ func (a *agent) mountRoot(req wire.SetupRequest) error {
 	} else {
 		err = mountKeptDirs()
 	}
+	if err == nil && req.Systemd {
+		err = mountAll([]mount{{diskDir, handedDisk, "", unix.MS_BIND, ""}})
+	}
 	if err != nil {
 		return err
 	}
 	return switchRoot()
 }
 
-func (a *agent) mountDisk(drive string) (err error) {
+func (a *agent) mountDisk(drive string) error {
 	// The disk is sparse: its inode tables already read as zeros.
 	m := mount{drive, diskDir, "ext4", unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"}
 	if err := mountAll([]mount{m}); err != nil {
 		return err
 	}
-	if a.disk.dir, err = os.Open(diskDir); err != nil {
-		return err
-	}
-	a.disk.trimmed, err = a.disk.waste()
-	go a.disk.trimForever()
-	return err
+	return a.disk.open(diskDir)
 }
 
 func mountKeptDirs() error {

@@ -23,13 +23,12 @@ func systemDir(resets int) string {
 	return systemPrefix + "." + strconv.Itoa(resets)
 }
 
-// dropOldSystems deletes, in the background, what resets have left behind. It
-// must be called while the initramfs is still the root.
-func dropOldSystems(resets int) error {
+// dropOldSystems deletes, in the background, what resets have left behind on the disk at dir.
+func dropOldSystems(dir string, resets int) error {
 	if resets == 0 {
 		return nil
 	}
-	disk, err := os.OpenRoot(diskDir)
+	disk, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"io"
 	"os"
@@ -88,6 +90,23 @@ func install(file, certs string) error {
 		return os.RemoveAll(file)
 	}
 	return rewrite(file, func(string) string { return added })
+}
+
+// trustInChromium tells Chromium what trust has added: it ignores the system's bundle.
+func trustInChromium() error {
+	const policies = "/etc/chromium/policies/managed/"
+	if _, err := os.Stat(policies); err != nil {
+		return nil //nolint:nilerr // then there is no Chromium
+	}
+	policy := struct{ CACertificates [][]byte }{[][]byte{}}
+	for _, file := range []string{rootsFile, authorityFile} {
+		text, _ := os.ReadFile(file)
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			policy.CACertificates = append(policy.CACertificates, block.Bytes)
+		}
+	}
+	text, err := json.Marshal(policy)
+	return errors.Join(err, rewrite(policies+"sandbox-trust.json", func(string) string { return string(text) }))
 }
 
 func splitCerts(text string) []string {

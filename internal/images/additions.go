@@ -70,10 +70,8 @@ func (l *Library) extended(s Spec, base store.Artifact) store.Recipe {
 		}
 		packages, err := l.missingPackages(ctx, s, below)
 		build := func(ctx context.Context, out, scratch string) error {
-			for _, layer := range below {
-				if err := os.Link(layer, filepath.Join(out, filepath.Base(layer))); err != nil {
-					return err
-				}
+			if err := linkInto(out, below...); err != nil {
+				return err
 			}
 			if err := durable.WriteJSON(filepath.Join(out, additionsFile), s.Additions); err != nil {
 				return err
@@ -104,7 +102,7 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 	}
 	// Mirrors open the allow-list, so the tools of a stranger's image are not asked.
 	reported := mirrors.Set{}
-	if s.Base == Headless {
+	if s.IsProfile() {
 		if reported, err = askMirrors(ctx, m); err != nil {
 			return err
 		}

@@ -40,12 +40,12 @@ func (l *Library) newBuilder(ctx context.Context, scratch string) (builder, erro
 
 func (b builder) disk() string { return filepath.Join(b.scratch, "disk.img") }
 
-// boot starts a VM on layer, with an empty b.disk() as its /dev/vda.
-func (b builder) boot(ctx context.Context, layer string, diskSize int64) (*machine.Machine, error) {
+// boot starts a VM on layers, with an empty b.disk() as its /dev/vda.
+func (b builder) boot(ctx context.Context, layers []string, diskSize int64) (*machine.Machine, error) {
 	if err := errors.Join(os.WriteFile(b.disk(), nil, 0o600), os.Truncate(b.disk(), diskSize)); err != nil {
 		return nil, err
 	}
-	return machine.Boot(ctx, b.driver, b.config([]string{layer}))
+	return machine.Boot(ctx, b.driver, b.config(layers))
 }
 
 func (b builder) config(layers []string) machine.Config {
@@ -58,15 +58,15 @@ func (b builder) config(layers []string) machine.Config {
 	}
 }
 
-// install runs script on tree and applies the changes that it makes. It calls
-// advance for each package that dpkg sets up, and returns the mirrors of the result.
-func (b builder) install(ctx context.Context, tree *rootfs.Tree, script string, advance func(int64)) (mirrors.Set, error) {
+// install runs script on tree, laid over the layers below, and applies the changes that it
+// makes. It calls advance for each package that dpkg sets up, and returns the mirrors of the result.
+func (b builder) install(ctx context.Context, below []string, tree *rootfs.Tree, script string, advance func(int64)) (mirrors.Set, error) {
 	layer := filepath.Join(b.scratch, LayerFile)
 	if err := tree.WriteEROFS(ctx, layer); err != nil {
 		return nil, err
 	}
 	defer os.Remove(layer)
-	m, err := b.boot(ctx, layer, 1<<20)
+	m, err := b.boot(ctx, append(below, layer), 1<<20)
 	if err != nil {
 		return nil, err
 	}

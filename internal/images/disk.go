@@ -33,7 +33,7 @@ func (l *Library) BlankDisk(size config.Size) store.Recipe {
 		}
 		_, finish := l.Progress(fmt.Sprintf("Formatting a blank %v disk", size), 0)
 		defer finish()
-		m, err := b.boot(ctx, image.Path(LayerFile), int64(size))
+		m, err := b.boot(ctx, Layers(image.Dir), int64(size))
 		if err != nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func (l *Library) buildHeadless(ctx context.Context, packages []debian.Package, 
 	}
 	advance, finish := l.Progress("Setting up Debian in a builder VM", int64(len(packages)))
 	defer finish()
-	reported, err := b.install(ctx, tree, headlessScript, advance)
+	reported, err := b.install(ctx, nil, tree, headlessScript, advance)
 	if err != nil {
 		return fmt.Errorf("build %s: %w", Headless, err)
 	}

@@ -80,7 +80,17 @@ func (l *Library) packPackages(ctx context.Context, packages []debian.Package, p
 		return err
 	}
 	defer tree.Close()
-	add := func(file string) error {
+	if len(packages) > 0 {
+		if err := l.pull(ctx, "packages", packages, packageAdder(tree, "/")); err != nil {
+			return err
+		}
+	}
+	return tree.WriteEROFS(ctx, path)
+}
+
+// packageAdder returns a function that copies a downloaded package into dir of tree.
+func packageAdder(tree *rootfs.Tree, dir string) func(file string) error {
+	return func(file string) error {
 		f, err := os.Open(file)
 		if err != nil {
 			return err
@@ -90,12 +100,6 @@ func (l *Library) packPackages(ctx context.Context, packages []debian.Package, p
 		if err != nil {
 			return err
 		}
-		return tree.Add(&tar.Header{Typeflag: tar.TypeReg, Name: info.Name() + ".deb", Size: info.Size(), Mode: 0o644, ModTime: info.ModTime()}, f)
+		return tree.Add(&tar.Header{Typeflag: tar.TypeReg, Name: dir + info.Name() + ".deb", Size: info.Size(), Mode: 0o644, ModTime: info.ModTime()}, f)
 	}
-	if len(packages) > 0 {
-		if err := l.pull(ctx, "packages", packages, add); err != nil {
-			return err
-		}
-	}
-	return tree.WriteEROFS(ctx, path)
 }

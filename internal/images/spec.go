@@ -22,8 +22,8 @@ type Spec struct {
 
 // Name is that of s's artifact, and equal for specs that mean the same.
 func (s Spec) Name() string {
-	name := Headless
-	if ref := oci.Ref(s.Base); s.Base != Headless {
+	name := s.Base
+	if ref := oci.Ref(s.Base); !s.IsProfile() {
 		name = artifactName("oci", ref.Short(), ref.Canonical())
 	}
 	if s.none() {
@@ -31,6 +31,9 @@ func (s Spec) Name() string {
 	}
 	return "build-" + revision(name, s.id())
 }
+
+// IsProfile reports whether s's base is one of Profiles.
+func (s Spec) IsProfile() bool { return slices.Contains(Profiles, s.Base) }
 
 func (s Spec) String() string { return s.Base + s.describe() }
 
@@ -50,15 +53,26 @@ type Getter = func(context.Context, store.Recipe) (store.Artifact, error)
 
 // Image returns the artifact of s, having had get pull or build it and its base.
 func (l *Library) Image(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
-	recipe := l.Headless()
-	if s.Base != Headless {
-		recipe = l.container(oci.Ref(s.Base))
-	}
-	base, err := get(ctx, recipe)
+	base, err := l.base(ctx, s, get)
 	if err != nil || s.none() || s.areIn(base) {
 		return base, err
 	}
 	return get(ctx, l.extended(s, base))
+}
+
+func (l *Library) base(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
+	if !s.IsProfile() {
+		return get(ctx, l.container(oci.Ref(s.Base)))
+	}
+	headless, err := get(ctx, l.Headless())
+	if err != nil || s.Base == Headless {
+		return headless, err
+	}
+	programs, err := get(ctx, l.desktopPrograms(headless))
+	if err != nil {
+		return programs, err
+	}
+	return get(ctx, l.desktop(headless, programs))
 }
 
 // maxLayers leaves most of a VM's few drives to read-only disks.

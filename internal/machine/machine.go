@@ -34,7 +34,7 @@ type Config struct {
 	Bare bool
 	// These are as in wire.SetupRequest.
 	Hostname, MachineID string
-	Scratch             bool
+	Scratch, Systemd    bool
 	wire.Mounts
 
 	// Restored, if set, is called once Spec.Restore is loaded, before it runs.
@@ -62,6 +62,12 @@ func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	err := m.start(ctx, driver, c)
 	if err == nil && !c.Bare {
 		err = m.setUp(ctx, c)
+	}
+	if c.Systemd && m.session != nil && errors.Is(err, wire.ErrLost) {
+		_ = m.session.Close()
+		if m.session, err = wire.Dial(ctx, m.Dial); err == nil {
+			err = m.setUp(ctx, c)
+		}
 	}
 	if err != nil {
 		if m.VM != nil {
@@ -106,7 +112,7 @@ func (m *Machine) setUp(ctx context.Context, c Config) error {
 	_, _ = rand.Read(entropy)
 	_, err := wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
 		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy,
-		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Mounts: c.Mounts,
+		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Systemd: c.Systemd, Mounts: c.Mounts,
 	})
 	c.Watch.Lap("set up the guest")
 	return err

@@ -147,7 +147,7 @@ func (l launch) machine(d dir) (vm.Driver, machine.Config) {
 			Dir: d.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
 			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: l.Drives.files(d),
 		},
-		Mounts:  l.Drives.mounts(),
+		Mounts: l.Drives.mounts(), Systemd: l.hasSystemd(),
 		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
 	}
 }

@@ -17,8 +17,8 @@ func (m *Manager) Pull(ctx context.Context, flags Settings, update bool) (pulled
 		return nil, err
 	}
 	err = m.withLibrary(ctx, r, func(library *images.Library, driver string) error {
-		if base := r.imageSpec().Base; base != images.Headless {
-			if err := library.PullCompanions(ctx, oci.Ref(base)); err != nil {
+		if spec := r.imageSpec(); !spec.IsProfile() {
+			if err := library.PullCompanions(ctx, oci.Ref(spec.Base)); err != nil {
 				return err
 			}
 		}
@@ -93,6 +93,11 @@ func (m *Manager) pull(ctx context.Context, library *images.Library, driver stri
 	}
 	if _, err := library.Image(ctx, r.imageSpec(), getter(update)); err != nil {
 		return nil, err
+	}
+	if r.imageSpec().Base == images.Desktop {
+		if _, err := get(ctx, library.NoVNC()); err != nil {
+			return nil, err
+		}
 	}
 	if _, err := get(ctx, library.BlankDisk(r.Settings.Disk)); err != nil {
 		return nil, err

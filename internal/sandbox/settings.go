@@ -27,7 +27,7 @@ const (
 // Drivers and Profiles list what Settings.Driver and Settings.Profile may be.
 var (
 	Drivers  = []string{Auto, Firecracker, QEMU}
-	Profiles = []string{images.Headless}
+	Profiles = images.Profiles
 )
 
 const (
@@ -51,6 +51,8 @@ type Settings struct {
 	Agent string `json:"agent,omitempty"`
 	// Image is an oci.Ref that takes the place of Profile.
 	Image string `json:"image,omitempty"`
+	// Init is the guest's PID 1. A desktop's is always Systemd.
+	Init string `json:"init,omitempty"`
 	// Kernel is the folder of the user's own.
 	Kernel string `json:"kernel,omitempty"`
 }
@@ -60,7 +62,7 @@ const Never = -1
 
 // Defaults are what holds unless something else is asked for.
 var Defaults = Settings{
-	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never,
+	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never, Init: OwnInit,
 	Network: Network{Mode: policy.Allowlist},
 }
 
@@ -83,6 +85,7 @@ type Sources struct {
 	Agent   string `json:"agent,omitempty"`
 	Role    string `json:"aws_role,omitempty"`
 	Image   string `json:"image,omitempty"`
+	Init    string `json:"init,omitempty"`
 }
 
 // over returns s, with older filling in what s does not set.
@@ -94,6 +97,7 @@ func (s Settings) over(older Settings) Settings {
 		Profile: older.Profile,
 		Image:   older.Image,
 		Agent:   cmp.Or(s.Agent, older.Agent),
+		Init:    cmp.Or(s.Init, older.Init),
 		CPUs:    cmp.Or(s.CPUs, older.CPUs),
 		RAM:     cmp.Or(s.RAM, older.RAM),
 		Disk:    cmp.Or(s.Disk, older.Disk),
@@ -106,7 +110,7 @@ func (s Settings) over(older Settings) Settings {
 func settingsOf(file config.File) Settings {
 	return Settings{
 		Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size,
-		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent,
+		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent, Init: file.Init,
 	}
 }
 
@@ -144,7 +148,11 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
 		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
 		take(&r.Agent, &r.Sources.Agent, layer.Agent, layer.source)
+		take(&r.Init, &r.Sources.Init, layer.Init, layer.source)
 		r.layNetwork(layer.Network, layer.source)
+	}
+	if r.Profile == images.Desktop && r.Image == "" {
+		r.Init, r.Sources.Init = Systemd, r.Sources.Profile
 	}
 	return r, nil
 }
@@ -171,6 +179,10 @@ func (s Settings) Check() error {
 		return oci.Ref(s.Image).Check()
 	case s.Driver != "" && !slices.Contains(Drivers, s.Driver):
 		return hint.With(fmt.Errorf("there is no driver %q", s.Driver), "use one of %s", strings.Join(Drivers, ", "))
+	case s.Init != "" && !slices.Contains(Inits, s.Init):
+		return hint.With(fmt.Errorf("there is no init %q", s.Init), "use %s", strings.Join(Inits, " or "))
+	case s.Init == OwnInit && s.Profile == images.Desktop:
+		return hint.With(errors.New("a desktop needs systemd as its init"), "leave init unset")
 	case s.CPUs < 0 || s.CPUs > maxCPUs:
 		return hint.With(fmt.Errorf("a sandbox cannot have %d CPUs", s.CPUs), "give it 1 to %d", maxCPUs)
 	case s.RAM != 0 && (s.RAM < minRAM || s.RAM > maxRAM):
@@ -189,6 +201,9 @@ func (r record) changes(want Settings) (changes []string) {
 	}
 	if have.RAM != want.RAM {
 		changes = append(changes, fmt.Sprintf("%v of RAM, not %v", have.RAM, want.RAM))
+	}
+	if had := cmp.Or(have.Init, OwnInit); had != want.Init {
+		changes = append(changes, fmt.Sprintf("the init %s, not %s", had, want.Init))
 	}
 	if have.Kernel != want.Kernel {
 		changes = append(changes, "another kernel")

@@ -64,6 +64,11 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 	if err := m.gatherDrives(ctx, s, d, library, opts.reset); err != nil {
 		return err
 	}
+	if s.Drives.Image.Base == images.Desktop {
+		if err := m.pin(ctx, library.NoVNC(), d.file(images.NoVNC)); err != nil {
+			return err
+		}
+	}
 	s.Extra = len(s.Drives.files(d)) - 1
 	var blank, warm *store.Artifact
 	if isNew {

@@ -208,6 +208,8 @@ func (s *supervisor) serve(ctx context.Context) {
 	wire.Exec.Relay(services, guest)
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
+	wire.Booted.Relay(services, guest)
+	s.offerDesktop(ctx, services, guest)
 	wire.RelayWorkspace(services, guest)
 	wire.RelayFiles(services, guest)
 	s.network.offer(ctx, services)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/desktop"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -40,7 +41,11 @@ func (l launch) templateName() string {
 }
 
 func (l launch) warmTemplateName() string {
-	return fmt.Sprintf("%s-%s-%v", l.templateName(), l.Drives.Image.Name(), l.Record.Settings.Disk)
+	name := fmt.Sprintf("%s-%s-%v", l.templateName(), l.Drives.Image.Name(), l.Record.Settings.Disk)
+	if l.hasSystemd() {
+		name += "-" + Systemd
+	}
+	return name
 }
 
 // thisBuild identifies the agent that a template made now would hold.
@@ -128,8 +133,16 @@ func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifa
 			if err := gateway.Configure(ctx, m.Open, wire.NetworkRequest{}); err != nil {
 				return err
 			}
+			if c.Systemd {
+				if err := awaitSystemd(ctx, m.Open, c.BootTimeout); err != nil {
+					return err
+				}
+			}
 			cmd := wire.Command{Args: []string{"sh", "-c", warmUp}}
 			_, err := wire.Run(ctx, m.Open, cmd, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
+			if t.launch.Drives.Image.Base == images.Desktop && err == nil {
+				_, err = desktop.Screenshot(ctx, m.Open)
+			}
 			return err
 		})
 		if err != nil {
@@ -151,6 +164,9 @@ func (t templater) ensure(ctx context.Context, name, kind string, madeOf []strin
 		c.Dir, c.Disk = filepath.Join(scratch, "vm"), filepath.Join(scratch, "disk.img")
 		c.ReadOnly = make([]string, len(c.ReadOnly)) // each sandbox mounts its own
 		c.Hostname, c.MachineID = "-", strings.Repeat("0", 32)
+		if c.Systemd { // which takes neither
+			c.Hostname, c.MachineID = "localhost", strings.Repeat("1", 32)
+		}
 		return fill(ctx, c, out)
 	}
 	settings := t.launch.Record.Settings
@@ -182,8 +198,12 @@ func (t templater) save(ctx context.Context, c machine.Config, out string, use f
 	if err := use(m); err != nil {
 		return err
 	}
-	// Nothing is running that could write, so a start is spared the thaw.
-	if _, err := wire.Flush.Call(ctx, m.Open, wire.Sync); err != nil {
+	// Where nothing is running that could write, a start is spared the thaw.
+	flush := wire.Sync
+	if c.Systemd && !c.Bare {
+		flush = wire.Freeze
+	}
+	if _, err := wire.Flush.Call(ctx, m.Open, flush); err != nil {
 		return err
 	}
 	if err := m.Pause(ctx); err != nil {

@@ -34,7 +34,10 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 		return nil, err
 	}
 	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}
-	if err := m.mountForUp(ctx, name, opts); err != nil {
+	if err = m.mountForUp(ctx, name, opts); err == nil {
+		err = m.awaitBoot(ctx, name, opts)
+	}
+	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil

@@ -75,6 +75,9 @@ func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, e
 			if err == nil {
 				err = m.mountForUp(ctx, t.Name, opts)
 			}
+			if err == nil {
+				err = m.awaitBoot(ctx, t.Name, opts)
+			}
 			return outcome, err
 		}
 		lock.release()

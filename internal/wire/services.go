@@ -43,6 +43,8 @@ const (
 	LinkVariable = "SANDBOX_LINK"
 	LinkVsock    = "vsock"
 	LinkSerial   = "serial"
+	// ServiceRole, followed by one of those, makes this binary the agent under systemd.
+	ServiceRole = "--agent-service"
 )
 
 // SetupRequest tells a guest who it is and what to mount.
@@ -56,6 +58,9 @@ type SetupRequest struct {
 	// Scratch keeps changes to the root in RAM, and leaves the writable drive
 	// alone, as /dev/vda.
 	Scratch bool `json:"scratch,omitempty"`
+	// Systemd has a guest that is still in its first stage make way for systemd.
+	// Instead of a reply the session ends, and the next finds the agent as a service.
+	Systemd bool `json:"systemd,omitempty"`
 	Mounts
 }
 

@@ -6,16 +6,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"image/png"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 // Scripts in testdata/wide owe nothing to the driver, or need programs that the
@@ -23,8 +27,12 @@ import (
 func TestScripts(t *testing.T) {
 	core, _ := filepath.Glob("testdata/*.txt")
 	wide, _ := filepath.Glob("testdata/wide/*.txt")
+	runScripts(t, append(core, wide...))
+}
+
+func runScripts(t *testing.T, files []string) {
 	testscript.Run(t, testscript.Params{
-		Files: append(core, wide...),
+		Files: files,
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(env.Vars, environment(env.WorkDir)...)
 			env.Defer(func() {
@@ -52,6 +60,7 @@ func TestScripts(t *testing.T) {
 			"field":         fieldCmd,
 			"processes":     processesCmd,
 			"private-cache": privateCacheCmd,
+			"pixel":         pixelCmd,
 			"serve":         serveCmd,
 			"host-npm":      hostNpmCmd,
 			"site":          siteCmd,
@@ -102,6 +111,16 @@ func fieldCmd(ts *testscript.TestScript, _ bool, args []string) {
 func processesCmd(ts *testscript.TestScript, _ bool, args []string) {
 	if !eventually(func() bool { return strconv.Itoa(len(processes(ts.Getenv("WORK")))) == args[0] }) {
 		ts.Fatalf("there are %v", processes(ts.Getenv("WORK")))
+	}
+}
+
+// pixel FILE X Y PATTERN matches a pixel of a PNG, written as #rrggbb.
+func pixelCmd(ts *testscript.TestScript, _ bool, args []string) {
+	image, err := png.Decode(strings.NewReader(ts.ReadFile(args[0])))
+	ts.Check(err)
+	r, g, b, _ := image.At(expect.Must(strconv.Atoi(args[1])), expect.Must(strconv.Atoi(args[2]))).RGBA()
+	if colour := fmt.Sprintf("#%02x%02x%02x", r>>8, g>>8, b>>8); !regexp.MustCompile(args[3]).MatchString(colour) {
+		ts.Fatalf("it is %s", colour)
 	}
 }
 

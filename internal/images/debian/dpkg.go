@@ -25,6 +25,8 @@ type Unpacker struct {
 	Tree *rootfs.Tree
 	// Omit says which files to leave out, as dpkg's path-exclude would.
 	Omit func(name string) bool
+	// Below, if Tree is a layer over a working system, reads a file of that.
+	Below func(name string) []byte
 
 	mu       sync.Mutex
 	status   map[string]string   // by package
@@ -142,6 +144,9 @@ func (u *Unpacker) Finish() error {
 	}
 	var err error
 	for name, text := range files {
+		if u.Below != nil && name != "info/format" {
+			text = string(u.Below(adminDir+name)) + text
+		}
 		err = errors.Join(err, u.Tree.WriteFile(adminDir+name, []byte(text), 0o644))
 	}
 	return err

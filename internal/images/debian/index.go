@@ -19,6 +19,8 @@ type Package struct {
 	Filename      string
 	SHA256        string
 	Size          int64
+	// IsUpgrade is set by Missing, if the system has an older version.
+	IsUpgrade bool
 
 	needs    []dependency.Relation
 	provides []string

@@ -28,8 +28,11 @@ func (x *Index) Missing(status []byte, names []string) ([]Package, error) {
 		}
 	}
 	packages, err := x.Resolve(wanted...)
+	for i, p := range packages {
+		packages[i].IsUpgrade = installed[p.Name] != nil
+	}
 	return slices.DeleteFunc(packages, func(p Package) bool {
-		return installed[p.Name] != nil && !isNewer(x.entries[p.Name], installed[p.Name])
+		return p.IsUpgrade && !isNewer(x.entries[p.Name], installed[p.Name])
 	}), err
 }
 

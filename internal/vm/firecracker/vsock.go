@@ -49,7 +49,7 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	case <-m.listening:
 	case <-ctx.Done():
 	}
-	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if conn, err := unixsock.Dial(ctx, filepath.Join(m.dir, vsockSocket)); err == nil {
 			if connect(conn) {
 				return conn, nil

@@ -13,11 +13,9 @@ import (
 
 // monitor speaks QMP, QEMU's control protocol.
 type monitor struct {
-	conn net.Conn
-	// portOpen is closed, by portOpened, once the guest has opened its serial port.
-	portOpen   chan struct{}
-	portOpened func()
-	migrated   chan bool // whether a migration that has ended succeeded
+	conn     net.Conn
+	port     port
+	migrated chan bool // whether a migration that has ended succeeded
 
 	mu      sync.Mutex // one command at a time
 	lastID  int
@@ -58,8 +56,7 @@ type message struct {
 }
 
 func newMonitor(conn net.Conn) *monitor {
-	m := &monitor{conn: conn, portOpen: make(chan struct{}), migrated: make(chan bool, 1), replies: make(chan message, 16)}
-	m.portOpened = sync.OnceFunc(func() { close(m.portOpen) })
+	m := &monitor{conn: conn, port: port{opened: make(chan struct{})}, migrated: make(chan bool, 1), replies: make(chan message, 16)}
 	go m.read()
 	return m
 }
@@ -76,8 +73,8 @@ func (m *monitor) read() {
 		switch status := msg.Data.Status; {
 		case msg.ID != 0:
 			m.replies <- msg
-		case msg.Event == "VSERPORT_CHANGE" && msg.Data.Open:
-			m.portOpened()
+		case msg.Event == "VSERPORT_CHANGE":
+			m.port.set(msg.Data.Open)
 		case msg.Event == "MIGRATION" && (status == "completed" || status == "failed"):
 			select {
 			case m.migrated <- status == "completed":

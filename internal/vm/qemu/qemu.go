@@ -69,7 +69,7 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	case spec.Restore == "":
 		err = m.Resume(ctx)
 	default:
-		m.monitor.portOpened()
+		m.monitor.port.set(true)
 		err = m.monitor.migrate(ctx, "migrate-incoming", snapshotLink)
 	}
 	if err != nil {
@@ -118,8 +118,12 @@ func (d Driver) args(spec vm.Spec) ([]string, error) {
 // Dial waits for the guest to open its port: until then, what is sent is lost.
 func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	select {
-	case <-m.monitor.portOpen:
-		return unixsock.Dial(ctx, filepath.Join(m.dir, linkSocket))
+	case <-m.monitor.port.open():
+		conn, err := unixsock.Dial(ctx, filepath.Join(m.dir, linkSocket))
+		if err == nil {
+			m.monitor.port.attach(conn)
+		}
+		return conn, err
 	case <-m.Done():
 		return nil, vm.ErrExited
 	case <-ctx.Done():

@@ -1,0 +1,186 @@
+package guest
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+const (
+	unitDir     = "/run/systemd/system/"
+	serviceName = "sandbox-agent.service"
+	haltTarget  = "sandbox-halt.target"
+	// handedDisk shows the writable disk until the service has opened it.
+	handedDisk = "/run/sandbox/disk"
+	// environmentFile has what the host adds to a command's environment, for what systemd starts.
+	environmentFile = "/run/sandbox/environment"
+
+	// serviceGrace is how long services get to stop.
+	serviceGrace = 30 * time.Second
+)
+
+//go:embed sandbox-agent.service
+var serviceUnit string
+
+// maskedUnits need what a microVM lacks, do what the host does, or would hide the disk's /tmp.
+var maskedUnits = []string{
+	"getty.target", "serial-getty@.service", "console-getty.service", "systemd-firstboot.service",
+	"modprobe@.service", "systemd-modules-load.service", "proc-sys-fs-binfmt_misc.automount", "systemd-remount-fs.service",
+	"systemd-networkd-wait-online.service", "systemd-random-seed.service", "systemd-timesyncd.service", "tmp.mount",
+}
+
+// handOver makes systemd PID 1, with this binary as a service of it. The host
+// loses its session, and calls Setup again. It returns only if it fails.
+func (a *agent) handOver(req wire.SetupRequest) error {
+	programs := []string{"/usr/lib/systemd/systemd", "/lib/systemd/systemd"}
+	at := slices.IndexFunc(programs, func(name string) bool { return unix.Access(name, unix.X_OK) == nil })
+	if at < 0 {
+		return hint.With(errors.New("its image has no systemd"), `add packages = ["systemd", "dbus"] to sandbox.toml, or use --init sandbox`)
+	}
+	self, err := a.self()
+	if err != nil {
+		return err
+	}
+	if err := writeIdentity(req.Hostname, req.MachineID); err != nil {
+		log.Print(err)
+	}
+	command := strings.Join(slices.Concat(self, []string{wire.ServiceRole, os.Getenv(wire.LinkVariable)}), " ")
+	// Firecracker ends at a reboot, and would idle for ever after a poweroff.
+	const reboot = "[Unit]\nSuccessAction=reboot-force\n"
+	files := map[string]string{
+		serviceName: serviceUnit + "ExecStart=" + command + "\n",
+		haltTarget:  "[Unit]\nDescription=No service but the sandbox's agent\nDefaultDependencies=no\nAllowIsolate=yes\n",
+		"systemd-poweroff.service.d/sandbox.conf": reboot,
+		"systemd-halt.service.d/sandbox.conf":     reboot,
+	}
+	links := map[string]string{"sysinit.target.wants/" + serviceName: unitDir + serviceName}
+	for _, unit := range maskedUnits {
+		links[unit] = os.DevNull
+	}
+	for name, text := range files {
+		err = errors.Join(err, os.MkdirAll(path.Dir(unitDir+name), 0o755), os.WriteFile(unitDir+name, []byte(text), 0o644))
+	}
+	for name, target := range links {
+		err = errors.Join(err, os.MkdirAll(path.Dir(unitDir+name), 0o755), os.Symlink(target, unitDir+name))
+	}
+	if err := errors.Join(err, os.Remove(string(a.groups.all))); err != nil {
+		return err
+	}
+	return os.NewSyscallError("exec systemd", syscall.Exec(programs[at], programs[at:at+1], nil))
+}
+
+// Service is the main function of wire.ServiceRole.
+func Service(link string) int {
+	log.SetFlags(0)
+	log.SetPrefix("agent: ")
+	log.Print(runService(link))
+	return 1
+}
+
+func runService(link string) error {
+	if err := seal(); err != nil {
+		return err
+	}
+	// A group that hands controllers down may hold no process itself.
+	const home = cgroup(cgroupRoot + "/" + serviceName)
+	if err := errors.Join(os.Mkdir(string(home)+"/agent", 0o755), (home+"/agent").set("cgroup.procs", "0")); err != nil {
+		return err
+	}
+	a, err := newAgent(home, sync.OnceValues(exposedSelf))
+	if err != nil {
+		return err
+	}
+	a.systemd, a.desktop.hasSystemd = &systemd{}, true
+	accept, err := listen(link)
+	if err != nil {
+		return err
+	}
+	return a.serve(accept)
+}
+
+// takeOver is the service's counterpart of mountRoot.
+func (a *agent) takeOver(req wire.SetupRequest) error {
+	return errors.Join(a.disk.open(handedDisk), dropOldSystems(handedDisk, req.System), unix.Unmount(handedDisk, unix.MNT_DETACH))
+}
+
+// systemd is what an agent that is a service keeps.
+type systemd struct {
+	booted  atomic.Bool
+	sharing sync.Mutex
+}
+
+func (a *agent) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
+	if a.systemd == nil || a.systemd.booted.Load() {
+		return wire.None{}, nil
+	}
+	ctx := whileHeard(s)
+	// It fails if any unit has, which need not keep the others from use.
+	_ = a.systemctl(ctx, "is-system-running", "--wait")
+	a.desktop.awaitDrawn(ctx)
+	a.systemd.booted.Store(ctx.Err() == nil)
+	return wire.None{}, ctx.Err()
+}
+
+// stopServices leaves systemd with nothing that it would restart.
+func (a *agent) stopServices() {
+	ctx, cancel := context.WithTimeout(context.Background(), serviceGrace)
+	defer cancel()
+	if err := a.systemctl(ctx, "isolate", haltTarget); err != nil {
+		log.Print(err)
+	}
+	_ = cgroup(cgroupRoot+"/init.scope").set("cgroup.freeze", "1")
+}
+
+func (a *agent) systemctl(ctx context.Context, args ...string) error {
+	program, err := findProgram("systemctl", []string{"PATH=/usr/bin:/bin"}, "/")
+	if err != nil {
+		return err
+	}
+	pid, ended, err := a.children.start(program, slices.Concat([]string{program, "--quiet"}, args), &syscall.ProcAttr{Dir: "/", Files: []uintptr{0, 1, 2}})
+	if err != nil {
+		return err
+	}
+	select {
+	case status := <-ended:
+		if status.ExitStatus() != 0 {
+			return fmt.Errorf("systemctl %s failed", args[0])
+		}
+		return nil
+	case <-ctx.Done():
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+		return fmt.Errorf("systemctl %s: %w", args[0], ctx.Err())
+	}
+}
+
+// shareEnvironment writes environmentFile, which both sh and EnvironmentFile= can read.
+func (a *agent) shareEnvironment() {
+	if a.systemd == nil {
+		return
+	}
+	a.systemd.sharing.Lock()
+	defer a.systemd.sharing.Unlock()
+	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+	var text strings.Builder
+	for _, entry := range slices.Concat(a.network.environment(), a.harness.environment()) {
+		key, value, _ := strings.Cut(entry, "=")
+		fmt.Fprintf(&text, "%s=\"%s\"\n", key, quoted.Replace(value))
+	}
+	if err := rewrite(environmentFile, func(string) string { return text.String() }); err != nil {
+		log.Print(err)
+	}
+}
