@@ -11,6 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/wire/toolcall"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
@@ -34,6 +35,8 @@ func main() {
 		os.Exit(guest.ServeFolders())
 	case len(os.Args) > 4 && os.Args[1] == wire.LaunchRole:
 		os.Exit(guest.Launch(os.Args[2], os.Args[3], os.Args[4:]))
+	case len(os.Args) > 2 && os.Args[1] == toolcall.Role: // only without /proc: its init comes first
+		os.Exit(toolcall.Main(toolcall.Socket, os.Args[3:]))
 	default:
 		os.Exit(cli.Main(os.Args[1:]))
 	}

@@ -37,6 +37,8 @@ type File struct {
 
 	Workspace Workspace `toml:"workspace"`
 
+	Tools map[string]Tool `toml:"tools"`
+
 	// Image takes the place of Profile. Packages are Debian's own, and their
 	// scripts run only in a builder VM.
 	Image    string   `toml:"image"`
@@ -153,7 +155,7 @@ func parse(path string, data []byte) (File, error) {
 	case f.CPUs < 1 && lineOf(data, "cpus") > 0:
 		return f, hint.With(fmt.Errorf("%s:%d: cpus is %d", path, lineOf(data, "cpus"), f.CPUs), "use 1 or more")
 	}
-	return f, cmp.Or(f.checkPlace(data), f.checkNetwork(data))
+	return f, cmp.Or(f.checkPlace(data), f.checkNetwork(data), f.checkTools(data))
 }
 
 func sourceLine(data []byte, line int) string {
@@ -163,7 +165,7 @@ func sourceLine(data []byte, line int) string {
 	return ""
 }
 
-// lineOf returns the line of valid TOML that sets the dotted key, or 0.
+// lineOf returns the line of valid TOML that sets the dotted key or begins its table, or 0.
 func lineOf(data []byte, key string) int {
 	var p unstable.Parser
 	p.Reset(data)
@@ -176,9 +178,12 @@ func lineOf(data []byte, key string) int {
 			parts = append(parts, string(it.Node().Data))
 			line = p.Shape(it.Node().Raw).Start.Line
 		}
-		if name := strings.Join(parts, "."); e.Kind != unstable.KeyValue {
+		name := table + strings.Join(parts, ".")
+		if e.Kind != unstable.KeyValue {
+			name = strings.Join(parts, ".")
 			table = name + "."
-		} else if strings.EqualFold(table+name, key) {
+		}
+		if strings.EqualFold(name, key) {
 			return line
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
@@ -130,6 +131,11 @@ func (f File) guarded() (map[string]string, error) {
 			return nil, err
 		}
 		values[s.key] = strings.TrimSpace(value.String())
+	}
+	for name, t := range f.Tools {
+		for _, p := range t.content {
+			values[fmt.Sprintf("tools.%s.content.%q", name, p.path)] = strconv.Quote(p.digest())
+		}
 	}
 	return values, nil
 }

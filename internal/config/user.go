@@ -16,7 +16,7 @@ var (
 	// machineKeys decide what the boundary around a guest is made of, so no project may set them.
 	machineKeys = []string{"driver", "kernel"}
 	// sharedKeys may be in either file. The others describe one project.
-	sharedKeys = []string{"cpus", "ram", "agent", "secrets", "network", "aws"}
+	sharedKeys = []string{"cpus", "ram", "agent", "secrets", "network", "aws", "tools"}
 )
 
 // Dir returns the directory of the user's own settings.
@@ -31,9 +31,11 @@ func LoadUser() (File, error) {
 	return readFile(filepath.Join(dir, UserFileName))
 }
 
+func (f File) isUsers() bool { return filepath.Base(f.Path) == UserFileName }
+
 // checkPlace refuses the keys that belong in the other file.
 func (f File) checkPlace(data []byte) error {
-	isUsers := filepath.Base(f.Path) == UserFileName
+	isUsers := f.isUsers()
 	for _, s := range f.settings() {
 		top, _, _ := strings.Cut(s.key, ".")
 		if s.table || s.value.IsZero() || slices.Contains(sharedKeys, top) || slices.Contains(machineKeys, top) == isUsers {

@@ -113,6 +113,7 @@ func (a *agent) serve(accept acceptFunc) error {
 	offerMemory(services, a.children, a.self)
 	offerWorkspace(services, a.children, a.self)
 	offerSSH(services, a.self)
+	offerTools(services, a.self)
 	a.offerFolders(services, a.self)
 	wire.Booted.Handle(services, a.awaitBoot)
 	a.desktop.offer(services)

@@ -25,10 +25,13 @@ const NoAgent = "none"
 
 func (r record) hasHarness() bool { return r.Settings.Agent != "" && r.Settings.Agent != NoAgent }
 
-// settings is r.with, and then the hosts and the key that r's harness needs,
+// settings is r.with, the user's own tools, and then the hosts and the key that r's harness needs,
 // which the user's own settings overrule.
 func (m *Manager) settings(ctx context.Context, r record, opts UpOptions) (record, error) {
 	r, err := r.with(opts)
+	if err == nil {
+		r.Tools, err = m.withUserTools(r.Tools, r.Project)
+	}
 	if err != nil || !r.hasHarness() {
 		return r, err
 	}

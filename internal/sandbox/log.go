@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -23,7 +24,8 @@ func openLog(path string) (*os.File, error) {
 
 // logWriter appends to a file, and moves it aside when it is full.
 type logWriter struct {
-	path string
+	path  string
+	limit int64 // if not maxLogSize
 
 	mu   sync.Mutex
 	file *os.File
@@ -33,7 +35,7 @@ type logWriter struct {
 func (w *logWriter) Write(p []byte) (n int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.file != nil && w.size >= maxLogSize {
+	if w.file != nil && w.size >= cmp.Or(w.limit, maxLogSize) {
 		_ = w.file.Close()
 		w.file = nil
 		if err := os.Rename(w.path, w.path+olderLog); err != nil {

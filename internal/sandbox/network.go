@@ -28,17 +28,24 @@ type grant struct {
 	Mirrors mirrors.Set      `json:"mirrors"` // the host's
 	// Harness, if set, is passed on to the guest.
 	Harness *wire.Furnishing `json:"harness,omitempty"`
+	// Tools is nil if they stay as they are.
+	Tools *toolGrant `json:"tools,omitempty"`
 }
 
 func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
 	return mirrors.OfHost(ctx, m.Store.Scratch("mirrors"))
 }
 
-// grantFor gathers what a supervisor needs for r, which was old, but for the secrets that it holds.
-func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (_ *grant, err error) {
+// grantFor gathers what a supervisor needs for r, which was old.
+func (m *Manager) grantFor(ctx context.Context, old, r record) (*grant, error) {
+	return m.grantOver(ctx, old, r, NetworkStatus{})
+}
+
+// grantOver leaves out the secrets that a supervisor holds.
+func (m *Manager) grantOver(ctx context.Context, old, r record, held NetworkStatus) (_ *grant, err error) {
 	had, g := old.Settings.Network, &grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx)}
 	for _, name := range values(g.Network.Secrets) {
-		if slices.Contains(held, name) {
+		if slices.Contains(held.Secrets, name) {
 			continue
 		}
 		secret, err := m.fetchSecret(ctx, name)
@@ -50,6 +57,7 @@ func (m *Manager) grantFor(ctx context.Context, old, r record, held ...string) (
 		}
 		g.Secrets = append(g.Secrets, secret)
 	}
+	g.Tools = m.grantTools(ctx, r, held.ToolSecrets)
 	if g.Harness, err = r.furnishing(); err != nil {
 		return g, err
 	}
@@ -94,7 +102,7 @@ func (m *Manager) regrant(ctx context.Context, old, now record) error {
 	if err != nil {
 		return err
 	}
-	g, err := m.grantFor(ctx, old, now, status.Secrets...)
+	g, err := m.grantOver(ctx, old, now, status)
 	if err != nil {
 		return err
 	}
@@ -150,7 +158,7 @@ func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(no
 func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []string, err error) {
 	var users []string
 	for _, sandbox := range m.Names() {
-		if r, _ := m.dir(sandbox).read(); slices.Contains(values(r.Settings.Network.Secrets), name) && m.dir(sandbox).isRunning() {
+		if r, _ := m.dir(sandbox).read(); slices.Contains(append(r.toolSecrets(), values(r.Settings.Network.Secrets)...), name) && m.dir(sandbox).isRunning() {
 			users = append(users, sandbox)
 		}
 	}
@@ -185,6 +193,8 @@ type NetworkStatus struct {
 	Ports  []ports.Published `json:"ports"`
 	// Secrets names those whose values the supervisor holds.
 	Secrets []string `json:"secrets"`
+	// ToolSecrets names those that it holds for tools.
+	ToolSecrets []string `json:"tool_secrets,omitempty"`
 }
 
 // NetworkStatus describes a sandbox's network, and never starts it.

@@ -24,6 +24,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/stopwatch"
+	"github.com/sandbox/sandbox/internal/tools"
 )
 
 // Reporter tells the user what is going on.
@@ -87,6 +88,8 @@ type record struct {
 	Memory memory.Place `json:"memory,omitzero"`
 	// Mounts are its live folders.
 	Mounts []folder.Mount `json:"mounts,omitempty"`
+	// Tools are those that the last `up` found declared.
+	Tools []tools.Spec `json:"tools,omitempty"`
 }
 
 func (d dir) read() (record, error) {

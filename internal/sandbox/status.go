@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/tools"
 )
 
 // Status describes a sandbox. Scripts depend on its JSON.
@@ -34,6 +35,7 @@ type Status struct {
 	Dir      string   `json:"dir"`
 	// Mounts are its live folders.
 	Mounts []MountStatus `json:"mounts"`
+	Tools  []tools.Spec  `json:"tools,omitempty"`
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`
@@ -62,7 +64,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	s := Status{
 		Name: name, State: state, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
 		Image: cmp.Or(d.imageDescription(), r.Image), ReadOnly: d.readOnlyDisks(), VMM: r.VMM, Settings: r.Settings, Dir: string(d),
-		Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
+		Tools: r.Tools, Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
 	s.Memory = d.memoryStatus(ctx, r, state)
 	s.Mounts = d.mountStatus(ctx, r, state)

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -65,6 +66,7 @@ type supervisor struct {
 	folders  liveFolders
 	memory   *guestMemory // nil without a vault
 	network  guestNetwork
+	tools    guestTools
 
 	// mu is held for whatever pauses or ends the VM.
 	mu        sync.Mutex
@@ -158,8 +160,12 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	s.attachMounts(m, l)
 	attaching, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
+	attached := s.attachTools(attaching, m.Open)
 	err = s.attachNetwork(attaching, m.Open, l.Grant)
 	watch.Lap("set up the network")
+	attached()
+	s.tools.apply(cmp.Or(l.Grant, &grant{}).Tools)
+	watch.Lap("set up the tools")
 	// Settings are remembered only once they have worked.
 	if err == nil {
 		err = s.remember()
@@ -212,7 +218,8 @@ func (s *supervisor) serve(ctx context.Context) {
 	s.offerDesktop(ctx, services, guest)
 	wire.RelayWorkspace(services, guest)
 	wire.RelayFiles(services, guest)
-	s.network.offer(ctx, services)
+	s.network.offer(ctx, services, &s.tools)
+	s.serveTools(ctx, services)
 	s.network.ports.Serve(guest)
 	relaySSH(services, guest)
 	s.offerMounts(services)
@@ -235,6 +242,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	case <-s.machine.Lost():
 	}
 	s.stop(stopRequest{})
+	s.tools.broker.Close()
 	if s.memory != nil {
 		s.memory.halt() // or it could leave the vault locked
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -182,11 +183,19 @@ func (n *guestNetwork) secretValues() map[string]string {
 	return byName
 }
 
-func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
+func (n *guestNetwork) secrets() []gateway.Secret {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.grant.Secrets
+}
+
+// offer passes on to t what concerns the tools too.
+func (n *guestNetwork) offer(ctx context.Context, services wire.Mux, t *guestTools) {
 	grantService.Handle(services, func(_ *wire.Stream, g grant) (wire.None, error) {
 		if err := n.apply(ctx, g); err != nil {
 			return wire.None{}, err
 		}
+		t.apply(g.Tools)
 		// It is in force, and must be recorded, even if the guest will not listen.
 		ctx, cancel := context.WithTimeout(ctx, killPatience)
 		defer cancel()
@@ -195,15 +204,16 @@ func (n *guestNetwork) offer(ctx context.Context, services wire.Mux) {
 	})
 	renewService.Handle(services, func(_ *wire.Stream, secret gateway.Secret) (wire.None, error) {
 		n.mu.Lock()
-		defer n.mu.Unlock()
 		n.enforce(secret)
+		n.mu.Unlock()
+		t.apply(nil, tools.Secret(secret))
 		return wire.None{}, nil
 	})
 	networkService.Handle(services, func(*wire.Stream, wire.None) (NetworkStatus, error) {
-		held := slices.Sorted(maps.Keys(n.secretValues()))
+		held, forTools := slices.Sorted(maps.Keys(n.secretValues())), t.held()
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return NetworkStatus{n.grant.policy(), n.ports.Open(), held}, nil
+		return NetworkStatus{n.grant.policy(), n.ports.Open(), held, forTools}, nil
 	})
 	denialsService.Handle(services, func(_ *wire.Stream, since time.Time) ([]gateway.Entry, error) { return n.gateway.Denials(since), nil })
 }

@@ -189,6 +189,9 @@ func (r record) with(opts UpOptions) (record, error) {
 	if r.Additions = (images.Additions{Packages: file.Packages, Setup: file.Setup}); opts.ReadOnly != nil {
 		r.ReadOnly = opts.ReadOnly
 	}
+	if r.Tools, err = file.ToolSpecs(); err != nil {
+		return record{}, err
+	}
 	r.Flags = opts.Flags.over(r.Flags)
 	r.Settings, err = resolve(r.Flags, file)
 	return r, err

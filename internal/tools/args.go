@@ -20,10 +20,10 @@ type Input func(wait bool) ([]byte, error)
 
 // invocation is the words after an action's name, parsed.
 type invocation struct {
-	args        json.RawMessage
-	input       []byte
-	out         string
-	async, help bool
+	args             json.RawMessage
+	input            []byte
+	out              string
+	async, wantsHelp bool
 }
 
 // Parse returns the Call.Args that words stand for.
@@ -42,7 +42,7 @@ func (a Action) parse(words []string, input Input) (invocation, error) {
 	}
 	p := parser{Action: a, values: map[string]json.RawMessage{}, lists: map[string][]json.RawMessage{}}
 	p.out = a.Saves
-	if err := p.readWords(words); err != nil || p.help {
+	if err := p.readWords(words); err != nil || p.wantsHelp {
 		return p.invocation, err
 	}
 	if p.dash || len(p.values) == 0 && (len(a.Params) > 0 || a.Open) {
@@ -63,12 +63,12 @@ func (a Action) parse(words []string, input Input) (invocation, error) {
 // parseVerbatim takes our own flags only before the command's first word.
 func (a Action) parseVerbatim(words []string, input Input) (in invocation, err error) {
 	for len(words) > 0 && (words[0] == "--async" || words[0] == "--help") {
-		in.async, in.help, words = in.async || words[0] == "--async", in.help || words[0] == "--help", words[1:]
+		in.async, in.wantsHelp, words = in.async || words[0] == "--async", in.wantsHelp || words[0] == "--help", words[1:]
 	}
 	if len(words) > 0 && words[0] == "--" {
 		words = words[1:]
 	}
-	if in.args = encode(append([]string{}, words...)); a.input && !in.help {
+	if in.args = encode(append([]string{}, words...)); a.input && !in.wantsHelp {
 		in.input, err = input(true)
 	}
 	return in, err
@@ -96,20 +96,22 @@ func (p *parser) readWords(words []string) error {
 		case word == "-":
 			p.dash = true
 		case word == "-h" || word == "--help" && !known:
-			p.help = true
+			p.wantsHelp = true
 			return nil
 		case !strings.HasPrefix(word, "--"):
 			bare = append(bare, word)
 		case word == "--async" && !known:
 			p.async = true
-		case !known && (flag != "out" || p.Saves == ""):
+		case !known && (flag != "out" || p.Saves == "" && !p.anyFile):
 			return p.unknown("--"+flag, func(p Param) string { return "--" + p.flag() })
 		default:
-			if !hasValue && param.Kind == Boolean && (len(words) == 0 || words[0] != "true" && words[0] != "false") {
+			switch {
+			case hasValue:
+			case param.Kind == Boolean && (len(words) == 0 || words[0] != "true" && words[0] != "false"):
 				value = "true"
-			} else if !hasValue && len(words) == 0 {
+			case len(words) == 0:
 				return fmt.Errorf("--%s needs a value", flag)
-			} else if !hasValue {
+			default:
 				value, words = words[0], words[1:]
 			}
 			if !known {

@@ -13,6 +13,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/gateway/policy"
@@ -57,6 +60,8 @@ type Action struct {
 	// verbatim marks a host command: the only action of its namespace, whose
 	// arguments are a list of words. With input, it takes standard input too.
 	verbatim, input bool
+	// anyFile gives it --out although it names its own files.
+	anyFile bool
 }
 
 // Grant lets a sandbox use a namespace.
@@ -70,17 +75,43 @@ type Grant struct {
 type Rules struct {
 	// Only names the actions that are granted, or is empty for all. Ask names
 	// those that wait for the user. Both take the patterns of path.Match.
-	Only, Ask []string
+	Only []string `json:"only,omitempty"`
+	Ask  []string `json:"ask,omitempty"`
 	// Secrets names those that only these actions may use.
-	Secrets []string
+	Secrets []string `json:"secrets,omitempty"`
 	// Timeout bounds Run, and AskTimeout the wait for the user before it.
-	Timeout, AskTimeout time.Duration
+	Timeout    time.Duration `json:"timeout_ns,omitempty"`
+	AskTimeout time.Duration `json:"ask_timeout_ns,omitempty"`
 	// MaxOutput bounds the text of a result, in bytes.
-	MaxOutput int
+	MaxOutput int `json:"max_output_bytes,omitempty"`
 	// Calls may begin in any span of Per.
-	Calls int
-	Per   time.Duration
+	Calls int           `json:"calls,omitempty"`
+	Per   time.Duration `json:"per_ns,omitempty"`
 }
+
+// The limits that hold unless Rules set others.
+const (
+	defaultTimeout      = 5 * time.Minute
+	defaultAsyncTimeout = time.Hour
+	defaultAskTimeout   = 10 * time.Minute
+	defaultMaxOutput    = 1 << 20
+	defaultCalls        = 300
+	defaultPer          = time.Minute
+)
+
+func (r Rules) grants(action string) bool { return len(r.Only) == 0 || matches(r.Only, action) }
+func (r Rules) asks(action string) bool   { return matches(r.Ask, action) }
+
+// matches takes "*" for any word, even one with a slash.
+func matches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
+		return ok
+	})
+}
+
+// Reserved are the names that no declared tool can have.
+var Reserved = []string{"async", "browser", "help", "secret"}
 
 // Call is what an action knows of the call that it serves.
 type Call struct {
@@ -95,8 +126,11 @@ type Call struct {
 	// The secrets that Secret can return are hidden already.
 	Mask func(value string)
 
+	id    string
 	input []byte
-	limit int // of the output
+	out   string // of --out
+	limit int    // of the output
+	ask   func(context.Context, *SecretRequest) error
 }
 
 // Secret is a value that may be sent to some hosts, and never to the guest.
@@ -116,10 +150,22 @@ type Result struct {
 	// with its caller's rights; see Action.Saves. Only a secret's very bytes
 	// are masked in it: one that shows in a picture is the action's to cover.
 	File []byte
+
+	files []File // with names of the action's choice
 }
 
-// MaxFile is the size of the largest Result.File.
-const MaxFile = 32 << 20
+// File is one that the guest's command writes.
+type File struct {
+	Path string `json:"path"`
+	Data []byte `json:"data"`
+}
+
+const (
+	// MaxFile is the size of the largest Result.File.
+	MaxFile = 32 << 20
+	// MaxOutput is the highest that Rules.MaxOutput can be.
+	MaxOutput = 16 << 20
+)
 
 // The exit statuses of `tools`. A host command's own is passed on.
 const (

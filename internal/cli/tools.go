@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+func newToolsCmd(a *app) *cobra.Command {
+	cmd := group("tools", "See what a sandbox may run on the host, and approve its calls",
+		newToolsLsCmd(a), newToolsLogCmd(a), newToolsApproveCmd(a), newToolsRejectCmd(a))
+	cmd.Long = cmd.Short + `.
+
+A tool is a command, an HTTP API or an MCP server that sandbox.toml or your own
+config.toml declares under [tools.NAME]. The guest calls it with "tools NAME",
+and never sees its keys.`
+	cmd.GroupID, cmd.Example = groupAccess, "  sandbox exec -- tools --help\n  sandbox tools approve"
+	return cmd
+}
+
+func newToolsLsCmd(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "ls [NAME]",
+		Short:   "List the declared tools, and the calls that wait for you",
+		Example: "  sandbox tools ls\n  sandbox tools ls --json | jq -r '.waiting[].id'",
+		Args:    between(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, target, err := a.target(args)
+			if err != nil {
+				return err
+			}
+			status, err := m.ToolStatus(cmd.Context(), target.Name)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return ui.JSON(a.ui, status)
+			case len(status.Tools) == 0:
+				a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
+			default:
+				a.ui.Table([]string{"TOOL", "KIND", "ACTIONS", "ASKS", "FROM", "RUNS"}, toolRows(status.Tools))
+			}
+			if len(status.Waiting) > 0 && len(status.Tools) > 0 {
+				a.ui.Resultf("")
+			}
+			if len(status.Waiting) > 0 {
+				a.ui.Table([]string{"WAITING", "EXPIRES", "CALL"}, questionRows(status.Waiting))
+			}
+			return nil
+		},
+	}
+	a.nameFlag(cmd, 1)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func toolRows(specs []tools.Spec) (rows [][]ui.Cell) {
+	list := func(names []string, none string) string {
+		if len(names) == 0 {
+			return none
+		}
+		return strings.Join(names, ",")
+	}
+	for _, s := range specs {
+		runs := s.URL + tools.Words(s.Command)
+		if s.Copy != "" {
+			runs = strings.ReplaceAll(runs, s.Copy, ".")
+		}
+		rows = append(rows, ui.Row(s.Name, s.Kind(), list(s.Rules.Only, "*"), list(s.Rules.Ask, "-"), s.Source, runs))
+	}
+	return rows
+}
+
+func questionRows(questions []tools.Question) (rows [][]ui.Cell) {
+	for _, q := range questions {
+		rows = append(rows, []ui.Cell{{Text: q.ID, Tone: ui.Caution}, {Text: ui.Ago(q.Expires)}, {Text: shorten(q.String(), 100)}})
+	}
+	return rows
+}
+
+func shorten(text string, most int) string {
+	if len([]rune(text)) <= most {
+		return text
+	}
+	return fmt.Sprintf("%.*s...", most-3, text)
+}
+
+func toolStatusRows(s sandbox.Status) (rows [][]ui.Cell) {
+	for _, spec := range s.Tools {
+		rows = append(rows, []ui.Cell{{Text: "tool", Tone: ui.Quiet}, {Text: spec.Name + " (" + spec.Source + ")"}})
+	}
+	return rows
+}
+
+func newToolsLogCmd(a *app) *cobra.Command {
+	var follow, asJSON bool
+	cmd := &cobra.Command{
+		Use:     "log [NAME]",
+		Short:   "List every call, with its arguments and its verdicts",
+		Example: "  sandbox tools log -f\n  sandbox tools log --json | jq 'select(.verdict == \"started\")'",
+		Args:    between(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, target, err := a.target(args)
+			if err != nil {
+				return err
+			}
+			lines := json.NewEncoder(a.ui.Out)
+			lines.SetEscapeHTML(false)
+			return m.ToolLog(cmd.Context(), target.Name, follow, func(e tools.Event) {
+				if asJSON {
+					_ = lines.Encode(e)
+				} else {
+					a.ui.Resultf("%s  %s  %-9s  %s", e.Time.Local().Format(time.DateTime), e.ID, e.Verdict, eventText(e))
+				}
+			})
+		},
+	}
+	a.nameFlag(cmd, 1)
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one object a line")
+	return cmd
+}
+
+func eventText(e tools.Event) string {
+	text := e.String()
+	if e.Digest != "" {
+		text += "..."
+	}
+	if e.Exit != nil {
+		text += fmt.Sprintf(": exit %d after %gs", *e.Exit, e.Seconds)
+	}
+	if e.Reason != "" {
+		text += ": " + e.Reason
+	}
+	if e.Skipped > 0 {
+		text += fmt.Sprintf(" (after %d more refusals)", e.Skipped)
+	}
+	return text
+}

@@ -1,0 +1,188 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// toolGrant is a sandbox's tools, with the values of their secrets that its supervisor lacks.
+type toolGrant struct {
+	Specs []tools.Spec `json:"specs"`
+	// Names are of all their secrets.
+	Names   []string       `json:"names"`
+	Secrets []tools.Secret `json:"secrets"`
+}
+
+func (d dir) toolLog() string { return d.file("tools.log") }
+
+// withUserTools adds to a project's tools those of the user's that have other names.
+func (m *Manager) withUserTools(specs []tools.Spec, project string) ([]tools.Spec, error) {
+	users, err := config.LoadUser()
+	if err != nil {
+		return nil, err
+	}
+	own, err := users.ToolSpecs()
+	for _, spec := range own {
+		if slices.ContainsFunc(specs, func(s tools.Spec) bool { return s.Name == spec.Name }) {
+			continue
+		}
+		if path := projectFileOf(spec, project); path != "" {
+			m.Report.Warnf("the tool %s is left out, since a guest's work could change %s; declare it in %s, where trust covers that", spec.Name, path, config.FileName)
+			continue
+		}
+		specs = append(specs, spec)
+	}
+	if len(specs) > 0 {
+		config.DropCopies(m.copiesInUse)
+	}
+	slices.SortFunc(specs, func(a, b tools.Spec) int { return cmp.Compare(a.Name, b.Name) })
+	return specs, err
+}
+
+// projectFileOf returns a file in the project that a command names, if there is one.
+func projectFileOf(spec tools.Spec, project string) string {
+	for i, word := range spec.Command {
+		if !filepath.IsAbs(word) && i > 0 {
+			word = filepath.Join(os.Expand(spec.Dir, func(string) string { return project }), word)
+		} else if i == 0 {
+			word = os.Expand(word, func(string) string { return project })
+		}
+		if info, err := os.Stat(word); filepath.IsAbs(word) && (i == 0 || err == nil && !info.IsDir()) && tools.Within(word, project) {
+			return word
+		}
+	}
+	return ""
+}
+
+func (m *Manager) copiesInUse() (dirs []string) {
+	for _, name := range m.Names() {
+		r, _ := m.dir(name).read()
+		for _, spec := range r.Tools {
+			dirs = append(dirs, spec.Copy)
+		}
+	}
+	return dirs
+}
+
+// toolSecrets names the secrets that r's tools have, and its guest need not.
+func (r record) toolSecrets() (names []string) {
+	for _, spec := range r.Tools {
+		names = append(names, spec.Rules.Secrets...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// grantTools only warns of a secret that it cannot get: all else works without
+// it, and the guest can ask for it.
+func (m *Manager) grantTools(ctx context.Context, r record, held []string) *toolGrant {
+	g := &toolGrant{Specs: r.Tools, Names: r.toolSecrets()}
+	for _, name := range g.Names {
+		if slices.Contains(held, name) {
+			continue
+		}
+		secret, err := m.fetchSecret(ctx, name)
+		if err != nil {
+			m.Report.Warnf("a tool cannot work yet, since %v; %s", err, cmp.Or(hint.Of(err), "repeat `sandbox up`"))
+			continue
+		}
+		g.Secrets = append(g.Secrets, tools.Secret(secret))
+		for _, spec := range r.Tools {
+			if spec.URL == "" || !slices.Contains(spec.Rules.Secrets, name) {
+				continue
+			}
+			if err := spec.CheckSecret(tools.Secret(secret)); err != nil {
+				m.Report.Warnf("%v; %s", err, hint.Of(err))
+			}
+		}
+	}
+	return g
+}
+
+// ToolStatus is what a sandbox was granted, and what waits for the user.
+type ToolStatus struct {
+	Tools   []tools.Spec     `json:"tools"`
+	Waiting []tools.Question `json:"waiting"`
+}
+
+// ToolStatus describes a sandbox's tools, and never starts it.
+func (m *Manager) ToolStatus(ctx context.Context, name string) (ToolStatus, error) {
+	if !m.exists(name) {
+		return ToolStatus{}, m.notFound(name)
+	}
+	d := m.dir(name)
+	r, err := d.read()
+	status := ToolStatus{append([]tools.Spec{}, r.Tools...), []tools.Question{}}
+	if state, _ := d.probe(ctx); err != nil || state != Running {
+		return status, err
+	}
+	_, err = questionsService.Converse(ctx, d.dial, wire.None{}, func(s *wire.Stream) (wire.None, error) {
+		var waiting []tools.Question
+		err := json.NewDecoder(s.Reader()).Decode(&waiting)
+		status.Waiting = append(status.Waiting, waiting...)
+		return wire.None{}, err
+	})
+	if err != nil {
+		return ToolStatus{}, err
+	}
+	return status, nil
+}
+
+// AnswerTool approves or rejects a call.
+func (m *Manager) AnswerTool(ctx context.Context, name string, answer tools.Answer) error {
+	d := m.dir(name)
+	if state, _ := d.probe(ctx); state != Running {
+		return tools.NotWaiting(name, answer.ID)
+	}
+	_, err := answerService.Call(ctx, d.dial, answer)
+	return err
+}
+
+// IsToolSecret reports whether a sandbox's tools name a secret.
+func (m *Manager) IsToolSecret(name, secret string) bool {
+	r, _ := m.dir(name).read()
+	return slices.Contains(r.toolSecrets(), secret)
+}
+
+// GiveSecret gives a sandbox a stored secret that its guest has asked for: to
+// its tools alone if they name it, and else as `up --secret` does.
+func (m *Manager) GiveSecret(ctx context.Context, name, secret string) error {
+	// A sandbox that lists a secret without a value would not start again.
+	if _, err := (secrets.Store{Home: m.Home}).Get(secret); err != nil {
+		return err
+	}
+	if !m.IsToolSecret(name, secret) {
+		_, err := m.ChangeNetwork(ctx, name, func(Network) (Network, error) { return Network{Secrets: []Choice[string]{{Value: secret}}}, nil })
+		if err != nil {
+			return err
+		}
+	}
+	_, err := m.RenewSecret(ctx, secret)
+	return err
+}
+
+// ToolLog is Log for a sandbox's calls.
+func (m *Manager) ToolLog(ctx context.Context, name string, follow bool, event func(tools.Event)) error {
+	var newer error
+	err := m.readLog(ctx, name, m.dir(name).toolLog(), follow, func(line string) {
+		var e tools.Event
+		// A kill or a full disk may have cut one short.
+		if err := json.Unmarshal([]byte(line), &e); e.Version > tools.LogVersion {
+			newer = hint.With(fmt.Errorf("%s has lines of format %d, and this sandbox reads up to %d", m.dir(name).toolLog(), e.Version, tools.LogVersion), "upgrade sandbox")
+		} else if err == nil {
+			event(e)
+		}
+	})
+	return errors.Join(err, newer)
+}

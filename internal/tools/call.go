@@ -1,0 +1,291 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/ui"
+)
+
+// discoverTimeout leaves a server time to download itself.
+const discoverTimeout = 2 * time.Minute
+
+// Request is one run of the guest's command.
+type Request struct {
+	Words []string
+	// Input, if set, reads its standard input, and Note prints on its standard error at once.
+	Input Input
+	Note  func(text string)
+}
+
+// Reply is what the command then does. Its secrets are masked.
+type Reply struct {
+	Stdout []byte `json:"stdout,omitempty"`
+	Stderr []byte `json:"stderr,omitempty"`
+	Files  []File `json:"files,omitempty"`
+	Exit   int    `json:"exit"`
+}
+
+// Run answers a request. A call ends with ctx, unless it was made with --async.
+func (b *Broker) Run(ctx context.Context, req Request) Reply {
+	if req.Input == nil {
+		req.Input = func(bool) ([]byte, error) { return nil, nil }
+	}
+	if req.Note == nil {
+		req.Note = func(string) {}
+	}
+	c := &call{Broker: b, Request: req, id: newID()}
+	reply, err := c.dispatch(ctx)
+	if err != nil {
+		c.logRefusal(err)
+		return b.reply(Result{}, err, defaultMaxOutput)
+	}
+	return reply
+}
+
+// call is the state of a Request.
+type call struct {
+	*Broker
+	Request
+	offer
+	invocation
+	id string
+	// verb is what Rules name: the action, or a host command's first word.
+	verb string
+}
+
+// offer is an action, and the grant that it comes with.
+type offer struct {
+	grant  Grant
+	action Action
+}
+
+// dispatch returns an error only if nothing was begun.
+func (c *call) dispatch(ctx context.Context) (Reply, error) {
+	words, async := c.Words, false
+	if len(words) > 0 && words[0] == "--async" {
+		words, async = words[1:], true
+	}
+	if len(words) == 0 || isHelp(words[0]) || words[0] == "help" || words[0] == "--json" {
+		return c.helpReply(ctx, words)
+	}
+	offers, err := c.offers(ctx, words[0])
+	if err != nil {
+		return Reply{}, err
+	}
+	name, rest := words[0], words[1:]
+	switch {
+	case len(offers) == 1 && offers[0].action.verbatim:
+		c.offer = offers[0]
+	case len(rest) == 0 || isHelp(rest[0]):
+		return c.helpReply(ctx, words)
+	default:
+		if c.offer, err = choose(offers, name, rest[0]); err != nil {
+			return Reply{}, err
+		}
+		c.verb, rest = c.action.Name, rest[1:]
+	}
+	if c.invocation, err = c.action.parse(rest, c.Input); err != nil {
+		return Reply{}, WithExit(hint.With(err, "see `tools %s --help`", c.name()), ExitUsage)
+	}
+	if c.wantsHelp {
+		return c.reply(Result{Text: c.help()}, nil, defaultMaxOutput), nil
+	}
+	if c.action.verbatim {
+		c.verb = append(c.argv(), "")[0]
+	}
+	if !c.grant.grants(c.verb) {
+		return Reply{}, fail(ExitRefused, "`tools "+name+" --help` shows what is; only the user can grant more", "%s %.60q is not granted", name, c.verb)
+	}
+	if c.grant.Namespace.Name == asyncName {
+		return c.askJobs(ctx), nil
+	}
+	return c.begin(ctx, async || c.async)
+}
+
+func isHelp(word string) bool { return word == "--help" || word == "-h" }
+
+func (c *call) argv() (words []string) {
+	_ = json.Unmarshal(c.args, &words) // parseVerbatim made it
+	return words
+}
+
+func (o offer) name() string { return strings.TrimSpace(o.grant.Namespace.Name + " " + o.action.Name) }
+
+// offers returns the actions of the namespaces with a name, granted or not.
+func (b *Broker) offers(ctx context.Context, name string) (offers []offer, _ error) {
+	var names []string
+	for _, g := range b.granted() {
+		if names = append(names, g.Namespace.Name); g.Namespace.Name != name {
+			continue
+		}
+		actions, err := b.actions(ctx, g.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		for _, action := range actions {
+			offers = append(offers, offer{g, action})
+		}
+	}
+	if !slices.Contains(names, name) {
+		return nil, fail(ExitUnknown, "`tools --help` lists what this sandbox was granted", "there is no tool %.60q%s", name, didYouMean(name, names))
+	}
+	return offers, nil
+}
+
+func (b *Broker) actions(ctx context.Context, ns *Namespace) ([]Action, error) {
+	if ns.Discover == nil {
+		return ns.Actions, nil
+	}
+	ctx, leave, err := b.enter(ctx, ns)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeout(ctx, discoverTimeout)
+	defer cancel()
+	return ns.Discover(ctx)
+}
+
+func choose(offers []offer, namespace, action string) (offer, error) {
+	var names []string
+	for _, o := range offers {
+		if o.action.Name == action {
+			return o, nil
+		}
+		if o.grant.grants(o.action.Name) {
+			names = append(names, o.action.Name)
+		}
+	}
+	return offer{}, fail(ExitUnknown, "`tools "+namespace+" --help` lists them", "%s has no action %.60q%s", namespace, action, didYouMean(action, names))
+}
+
+func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
+	if c.async = async; async {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, leave, err := c.enter(ctx, c.grant.Namespace)
+	if err != nil {
+		return Reply{}, err
+	}
+	done, err := c.admit(c.grant)
+	if err != nil {
+		leave()
+		return Reply{}, err
+	}
+	end := func() { done(); leave() }
+	if !async {
+		defer end()
+		return c.carryOut(ctx), nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	finish, err := c.jobs.add(c.id, c.name(), cancel)
+	if err != nil {
+		end()
+		return Reply{}, WithExit(fmt.Errorf("the host cannot keep the call's result: %w", err), ExitBroken)
+	}
+	notes := "`tools async wait " + c.id + "` prints the result\n"
+	if c.grant.asks(c.verb) {
+		notes = c.awaiting() + notes
+	}
+	c.Note = func(string) {}
+	go func() {
+		defer end()
+		finish(c.carryOut(ctx))
+	}()
+	return Reply{Stdout: []byte(c.id + "\n"), Stderr: []byte(notes)}, nil
+}
+
+func (c *call) carryOut(ctx context.Context) Reply {
+	limit := cmp.Or(c.grant.MaxOutput, defaultMaxOutput)
+	if c.grant.asks(c.verb) {
+		if err := c.ask(ctx, nil); err != nil {
+			return c.reply(Result{}, err, limit)
+		}
+	}
+	// The record comes first, so that no kill leaves a call without one.
+	if err := c.log(Event{Verdict: Started}); err != nil {
+		return c.reply(Result{}, fail(ExitBroken, "tell the user", "the host cannot log the call, and so has not made it: %w", err), limit)
+	}
+	timeout, next := cmp.Or(c.grant.Timeout, defaultTimeout), checkFirst
+	if c.grant.Timeout == 0 && c.async {
+		timeout = defaultAsyncTimeout
+	} else if c.grant.Timeout == 0 {
+		next += "; with --async it has " + span(defaultAsyncTimeout)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fail(ExitTimeout, next, "%s was stopped after %s", c.name(), span(timeout)))
+	defer cancel()
+	started := time.Now()
+	result, err := c.action.Run(ctx, &Call{
+		Sandbox: c.Sandbox, Args: c.args, Mask: c.masker.add,
+		Secret: func(name string) (Secret, error) { return c.secret(name, c.grant.Rules) },
+		id:     c.id, input: c.input, out: c.out, limit: limit, ask: c.ask,
+	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if result.File != nil && c.out != "" {
+		if result.files = []File{{c.out, result.File}}; c.out != "-" {
+			result.Notes += "saved " + c.out + "\n"
+		}
+	}
+	reply := c.reply(result, err, limit)
+	ended := Event{Verdict: Ended, Exit: &reply.Exit, Seconds: time.Since(started).Round(time.Millisecond).Seconds()}
+	if err != nil {
+		ended.Reason = err.Error()
+	}
+	_ = c.log(ended) // the call has been made, and its result is worth more
+	return reply
+}
+
+// reply masks a result before it cuts it, or half a secret could be left.
+func (b *Broker) reply(result Result, err error, limit int) Reply {
+	reply := Reply{Stdout: b.masker.mask([]byte(result.Text)), Stderr: b.masker.mask([]byte(result.Notes)), Exit: result.Exit}
+	over, size := "", 0
+	if len(reply.Stdout) > limit || len(reply.Stderr) > limit {
+		over = "its output is cut at " + ui.Bytes(int64(limit))
+		reply.Stdout, reply.Stderr = reply.Stdout[:min(len(reply.Stdout), limit)], reply.Stderr[:min(len(reply.Stderr), limit)]
+	}
+	for _, f := range result.files {
+		if size += len(f.Data); size > MaxFile {
+			over = "a file of over " + ui.Bytes(MaxFile) + " is left out"
+		} else {
+			reply.Files = append(reply.Files, File{f.Path, b.masker.mask(f.Data)})
+		}
+	}
+	if over != "" && err == nil {
+		err = fail(cmp.Or(result.Exit, ExitCut), "ask for less", "the call was carried out, but %s", over)
+	}
+	if err == nil {
+		return reply
+	}
+	if reply.Exit = ExitFailed; len(reply.Stderr) > 0 && reply.Stderr[len(reply.Stderr)-1] != '\n' {
+		reply.Stderr = append(reply.Stderr, '\n')
+	}
+	if e, ok := errors.AsType[exitError](err); ok {
+		reply.Exit = e.exit
+	}
+	reply.Stderr = append(reply.Stderr, b.explain(err)...)
+	return reply
+}
+
+// explain words an error as the host's commands do.
+func (b *Broker) explain(err error) string {
+	var out strings.Builder
+	line := func(label, text string) { fmt.Fprintf(&out, "%s%.4096s\n", label, b.masker.maskText(ui.Clean(text))) }
+	line("error: ", strings.ReplaceAll(err.Error(), "\n", "; "))
+	for detail := range strings.Lines(hint.Detail(err)) {
+		line("  ", detail)
+	}
+	if next := hint.Of(err); next != "" {
+		line("hint: ", next)
+	}
+	return out.String()
+}

@@ -1,0 +1,130 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Spec is a tool that the user has declared. It is stored with the sandbox.
+type Spec struct {
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	// Source is the name of the file that declares it.
+	Source string `json:"source"`
+	// It is a program or a URL, either of which may be an MCP server.
+	Command []string `json:"command,omitempty"`
+	URL     string   `json:"url,omitempty"`
+	MCP     bool     `json:"mcp,omitempty"`
+	// Dir is where the program runs, and Copy the folder of its trusted files, if it has one.
+	Dir   string `json:"dir,omitempty"`
+	Copy  string `json:"copy,omitempty"`
+	Stdin bool   `json:"stdin,omitempty"`
+	// In the values of Env and Headers, ${NAME} is one of Rules.Secrets.
+	Env     map[string]string `json:"env,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Rules   Rules             `json:"rules,omitzero"`
+}
+
+// Kind is "command", "http" or "mcp".
+func (s Spec) Kind() string {
+	switch {
+	case s.MCP:
+		return "mcp"
+	case s.URL != "":
+		return "http"
+	default:
+		return "command"
+	}
+}
+
+// Declared turns the Specs of one sandbox into grants.
+type Declared struct {
+	// Sandbox and Project are the name and the directory that programs are told.
+	Sandbox, Project string
+
+	tools []*declared
+}
+
+// declared is a Spec with all that it takes to use it.
+type declared struct {
+	Spec
+	sandbox, project string
+	secrets          []Secret
+	namespace        *Namespace
+}
+
+// Grants returns those for specs. A tool that is as it was the last time, with
+// its secrets, has the same namespace, so that its server and its calls go on.
+func (d *Declared) Grants(specs []Spec, secrets []Secret) (grants []Grant) {
+	old := d.tools
+	d.tools = nil
+	for _, spec := range specs {
+		t := &declared{Spec: spec, sandbox: d.Sandbox, project: d.Project}
+		t.secrets = slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !slices.Contains(spec.Rules.Secrets, s.Name) })
+		slices.SortFunc(t.secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
+		if at := slices.IndexFunc(old, t.equals); at >= 0 {
+			t = old[at]
+		} else {
+			t.namespace = t.open()
+		}
+		d.tools, grants = append(d.tools, t), append(grants, Grant{t.namespace, spec.Rules})
+	}
+	return grants
+}
+
+func (t *declared) equals(other *declared) bool {
+	return reflect.DeepEqual(t.Spec, other.Spec) && slices.EqualFunc(t.secrets, other.secrets, func(a, b Secret) bool { return reflect.DeepEqual(a, b) })
+}
+
+func (t *declared) open() *Namespace {
+	ns := &Namespace{Name: t.Name}
+	ns.Summary, ns.Help, _ = strings.Cut(strings.TrimSpace(t.Description), "\n")
+	switch t.Kind() {
+	case "mcp":
+		server := newServer(t)
+		ns.Summary, ns.Discover, ns.Close = cmp.Or(ns.Summary, "An MCP server"), server.discover, server.close
+	case "http":
+		endpoint := newEndpoint(t)
+		ns.Summary, ns.Actions, ns.Close = cmp.Or(ns.Summary, "An HTTP API"), endpoint.actions(), endpoint.client.CloseIdleConnections
+	default:
+		ns.Summary, ns.Actions = cmp.Or(ns.Summary, "A command"), []Action{{Run: t.runCommand, verbatim: true, input: t.Stdin}}
+	}
+	// The user is not to be asked about a call that cannot work.
+	if err := t.checkSecrets(); err != nil {
+		ns.Discover = func(context.Context) ([]Action, error) { return nil, err }
+	}
+	return ns
+}
+
+func (t *declared) checkSecrets() error {
+	for _, name := range t.Rules.Secrets {
+		secret, err := findSecret(t.secrets, name)
+		if err == nil && t.URL != "" {
+			err = t.CheckSecret(secret)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ProjectVariable is the project's directory, for a program and in its settings.
+const ProjectVariable = "SANDBOX_PROJECT"
+
+// fill returns the pairs of a table in order, with the secrets in their values.
+func (t *declared) fill(table map[string]string) (pairs [][2]string) {
+	var names []string
+	for _, secret := range t.secrets {
+		names = append(names, "${"+secret.Name+"}", secret.Value)
+	}
+	replacer := strings.NewReplacer(append(names, "${"+ProjectVariable+"}", t.project)...)
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		pairs = append(pairs, [2]string{key, replacer.Replace(table[key])})
+	}
+	return pairs
+}

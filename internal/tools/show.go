@@ -1,0 +1,66 @@
+package tools
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// String returns a call in one line. Like Exact, it escapes what a terminal would not show.
+func (s Summary) String() string {
+	var words []string
+	args := visible(s.Args)
+	if json.Unmarshal(s.Args, &words) == nil || args == "{}" {
+		args = Words(words)
+	}
+	return strings.TrimSpace(Words(strings.Fields(s.Tool+" "+s.Action)) + " " + args)
+}
+
+// Exact returns all that the user would approve. It drops nothing and hides
+// nothing, so that two calls which differ never look the same.
+func (q Question) Exact() string {
+	var out strings.Builder
+	if indented := new(bytes.Buffer); bytes.HasPrefix(q.Args, []byte(`{"`)) && json.Indent(indented, q.Args, "", "  ") == nil {
+		fmt.Fprintln(&out, "tools", Summary{Tool: q.Tool, Action: q.Action}, visible(indented.Bytes()))
+	} else {
+		fmt.Fprintln(&out, "tools", q.Summary)
+	}
+	if len(q.Input) > 0 {
+		fmt.Fprintln(&out, "with this input:")
+	}
+	for line := range bytes.Lines(q.Input) {
+		fmt.Fprintf(&out, "  %q\n", line)
+	}
+	return out.String()
+}
+
+// Words joins words, and quotes those that are not plain.
+func Words(words []string) string {
+	isOdd := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'\`, r) }
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.ContainsFunc(word, isOdd) {
+			quoted[i] = strconv.Quote(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// visible returns the same JSON with its invisible characters escaped. A newline cannot be in a string.
+func visible(text []byte) string {
+	var out strings.Builder
+	for _, r := range string(text) {
+		if unicode.IsPrint(r) || r == '\n' {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
