@@ -36,7 +36,7 @@ CLIENT is one of ` + strings.Join(names, ", ") + `.
 The agent can run commands, read and edit files, use the desktop, and save and
 restore snapshots. It cannot change the sandbox's settings or read a secret.`,
 		Example: `  sandbox mcp --config
-  sandbox mcp --config claude-code > .mcp.json
+  sandbox mcp --config claude-code
   sandbox mcp --config codex -n big >> ~/.codex/config.toml`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {

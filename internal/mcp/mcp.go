@@ -83,6 +83,7 @@ func newServer(life context.Context, opts Options) *server {
 	s.sdk.AddReceivingMiddleware(dropNulls)
 	s.offerCommands()
 	s.offerFiles()
+	s.offerDesktop()
 	s.offerSnapshots()
 	s.offerMemory()
 	return s

@@ -112,6 +112,7 @@ func TestBadArgumentsStartNothing(t *testing.T) {
 		{"write_file", `{"path":"a","content":null}`, `missing properties: ["content"]`},
 		{"write_file", `{"path":"a","content":"?","encoding":"base64"}`, "illegal base64"},
 		{"write_file", `{"path":"a","content":"","encoding":"hex"}`, "enum"},
+		{"desktop_key", `{"keys":"ctlr+l"}`, "did you mean ctrl"},
 		{"snapshot_save", `{"tag":"a/b"}`, "cannot name a snapshot"},
 	} {
 		if got := s.refusal(c[0], c[1]); !strings.Contains(got, c[2]) {

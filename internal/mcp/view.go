@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"image"
-	_ "image/jpeg" // for its size
+	_ "image/jpeg" // for their sizes
 	_ "image/png"
 	"net/http"
 	"slices"
