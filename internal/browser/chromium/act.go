@@ -1,0 +1,246 @@
+package chromium
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/browser/devtools"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// elementKey names a node of one document. The ID of a node alone is used again by the next process.
+type elementKey struct {
+	loader devtools.ID
+	node   int
+}
+
+func (d *document) key(n *node) elementKey { return elementKey{d.frame.LoaderID, n.id} }
+
+type element struct {
+	elementKey
+	target *target
+	frame  devtools.ID
+}
+
+// handle is an element as our scripts see it. It is of no use in any other document.
+type handle struct {
+	element
+	number int
+	object devtools.ID
+}
+
+const isInPlace script[devtools.None, bool] = `function () { return this.isConnected && this.ownerDocument === document; }`
+
+func (b *Browser) resolve(ctx context.Context, number int) (handle, error) {
+	const cure = "`tools browser read` gives the page as it is now"
+	e, ok := b.elements[number]
+	if !ok {
+		return handle{}, hint.With(fmt.Errorf("the page has no element %d", number), cure)
+	}
+	h := handle{element: e, number: number}
+	switch isThere, err := h.find(ctx); {
+	case ctx.Err() != nil || errors.Is(err, devtools.ErrClosed):
+		return h, b.stopIfLate(ctx, e.target, err)
+	case !isThere:
+		return h, hint.With(fmt.Errorf("element %d is no longer on the page", number), cure)
+	}
+	return h, b.Switch(ctx, e.target.tab().number)
+}
+
+func (h *handle) find(ctx context.Context) (bool, error) {
+	where, err := world(ctx, h.target.Session, h.frame)
+	if err != nil {
+		return false, err
+	}
+	resolved, err := devtools.ResolveNode.Call(ctx, h.target.Session, devtools.Node{ID: h.node, Context: where.ID})
+	if err != nil {
+		return false, err
+	}
+	h.object = resolved.Object.ID
+	tree, err := devtools.GetFrameTree.Call(ctx, h.target.Session, devtools.None{})
+	frames := map[devtools.ID]devtools.Frame{}
+	if flatten(tree.FrameTree, frames); err != nil || frames[h.frame].LoaderID != h.loader {
+		return false, err
+	}
+	return isInPlace.on(ctx, *h, devtools.None{})
+}
+
+// problem is why a script did nothing: a key of problems, or "" if it did its work.
+type problem string
+
+// problems has the words, so that none comes from the page's process.
+var problems = map[problem][2]string{
+	"disabled":  {"is disabled or read-only", "the page may want something else done first"},
+	"covered":   {"is covered by something else", "read the page, and close what is in front, such as a dialog or a banner"},
+	"hidden":    {"is not visible", "read the page again"},
+	"not text":  {"takes no text", "choose a textbox"},
+	"no focus":  {"does not take the focus", "read the page, and close what is in front, such as a dialog"},
+	"format":    {"does not take that value", "write a date as 2030-12-31, a time as 23:59 and a colour as #ff8800"},
+	"not list":  {"is not a select", "click it, and then click the option"},
+	"no option": {"has no such option", "give an option as the page's text shows it"},
+	"not field": {"is not a one-line field for a password, text, an email address or a number", "choose the field that the secret belongs in"},
+	"misfit":    {"is too short for the secret, or of another kind", "choose the field that the secret belongs in"},
+}
+
+func (h handle) explain(p problem, err error) error {
+	words, known := problems[p]
+	switch {
+	case err != nil || p == "":
+		return err
+	case !known:
+		return errScript
+	}
+	return hint.With(fmt.Errorf("element %d %s", h.number, words[0]), "%s", words[1])
+}
+
+const aim script[devtools.None, problem] = `function () {
+	if (this.disabled) return 'disabled';
+	this.scrollIntoView({block: 'center', inline: 'center', behavior: 'instant'});
+	const box = [...this.getClientRects()].find(box => box.width > 0 && box.height > 0);
+	if (!box) return 'hidden';
+	const hit = this.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+	const isSlotted = [...this.querySelectorAll('slot')].some(slot => slot.assignedNodes({flatten: true}).some(n => n.contains(hit) || n.parentNode === hit));
+	return this.contains(hit) || isSlotted || hit?.closest('label')?.control === this ? '' : 'covered';
+}`
+
+// Click clicks an element with the mouse, and waits for what that loads. If the
+// page then asks for a confirmation, accept is the answer.
+func (b *Browser) Click(ctx context.Context, number int, accept bool) error {
+	h, err := b.resolve(ctx, number)
+	if err == nil {
+		err = h.explain(aim.on(ctx, h, devtools.None{}))
+	}
+	if err != nil {
+		return err
+	}
+	content, err := devtools.GetContentQuads.Call(ctx, h.target.Session, devtools.Node{ID: h.node})
+	visible := slices.IndexFunc(content.Quads, func(q [8]float64) bool { return q[0] != q[4] && q[1] != q[5] })
+	if visible < 0 {
+		return h.explain("hidden", err)
+	}
+	b.answerWith(accept)
+	defer b.answerWith(false)
+	q := content.Quads[visible]
+	for _, event := range []devtools.MouseEvent{
+		{Type: "mouseMoved"}, {Type: "mousePressed", Button: "left", ClickCount: 1}, {Type: "mouseReleased", Button: "left", ClickCount: 1},
+	} {
+		event.X, event.Y = (q[0]+q[4])/2, (q[1]+q[5])/2
+		if err := devtools.DispatchMouse.Do(ctx, h.target.Session, event); err != nil && !errors.Is(err, devtools.ErrDetached) {
+			return b.stopIfLate(ctx, h.target, err)
+		}
+	}
+	return b.settle(ctx, h.target)
+}
+
+func (b *Browser) answerWith(accept bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.accept = accept
+}
+
+// announce tells the page's scripts that a field has a new value.
+const announce = `for (const type of ['input', 'change']) this.dispatchEvent(new Event(type, {bubbles: true, composed: true}));`
+
+// prepare empties a field, so that a secret in it cannot be edited into something
+// that the mask would miss. It says "set" of one that takes no keys, such as a date.
+const prepare script[string, problem] = `function (text) {
+	const isField = this.localName === 'input' || this.localName === 'textarea';
+	if (!isField && !this.isContentEditable || /^(checkbox|radio|file|submit|button|reset|image)$/.test(this.type)) return 'not text';
+	if (this.disabled || this.readOnly) return 'disabled';
+	this.focus();
+	if (!this.contains(this.getRootNode().activeElement)) return 'no focus';
+	if (!isField) {
+		getSelection().selectAllChildren(this);
+		if (text === '') document.execCommand('delete');
+		return '';
+	}
+	if (text !== '' && !/^(date|time|month|week|datetime-local|color|range)$/.test(this.type)) {
+		this.value = '';
+		return '';
+	}
+	const before = this.value;
+	this.value = text;
+	if (this.value !== text) {
+		this.value = before;
+		return 'format';
+	}
+	` + announce + `
+	return 'set';
+}`
+
+// Type replaces the text of a field.
+func (b *Browser) Type(ctx context.Context, number int, text string) error {
+	h, err := b.resolve(ctx, number)
+	if err != nil {
+		return err
+	}
+	p, err := prepare.on(ctx, h, text)
+	if err != nil || p != "" && p != "set" {
+		return h.explain(p, err)
+	}
+	if delete(b.fields, h.elementKey); p == "set" || text == "" {
+		return nil
+	}
+	return devtools.InsertText.Do(ctx, h.target.Session, devtools.Text{Text: text})
+}
+
+const choose script[string, problem] = `function (label) {
+	if (this.localName !== 'select') return 'not list';
+	const option = [...this.options].find(option => option.label.trim().replace(/\s+/g, ' ') === label);
+	if (!option) return 'no option';
+	if (this.disabled || option.disabled) return 'disabled';
+	this.focus();
+	option.selected = !this.multiple || !option.selected;
+	` + announce + `
+	return '';
+}`
+
+// Select chooses an option of a list, by its label. Where several can be chosen, it turns that one over.
+func (b *Browser) Select(ctx context.Context, number int, label string) error {
+	h, err := b.resolve(ctx, number)
+	if err == nil {
+		err = h.explain(choose.on(ctx, h, oneLine(label)))
+	}
+	if err != nil {
+		return err
+	}
+	return b.settle(ctx, h.target)
+}
+
+// keys move and confirm. None of them can copy a value, or take a character from it.
+var keys = map[string]int{
+	"Enter": 13, "Tab": 9, "Escape": 27, "PageUp": 33, "PageDown": 34, "End": 35, "Home": 36,
+	"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40,
+}
+
+// Press presses a key where the focus is, and waits for what that loads.
+func (b *Browser) Press(ctx context.Context, key string) error {
+	event := devtools.KeyEvent{Key: key, Code: key, KeyCode: keys[key]}
+	if event.KeyCode == 0 {
+		return hint.With(fmt.Errorf("%.40q is not a key that can be pressed", key), "use one of %s", strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
+	}
+	t, err := b.tab(ctx)
+	if err != nil {
+		return err
+	}
+	tree, err := devtools.GetFrameTree.Call(ctx, t.Session, devtools.None{})
+	if err != nil {
+		return b.stopIfLate(ctx, t, err)
+	}
+	if !isShowable(tree.FrameTree.Frame, true) {
+		return whyNotShown(tree.FrameTree.Frame)
+	}
+	if key == "Enter" {
+		event.Text = "\r"
+	}
+	for _, event.Type = range []string{"keyDown", "keyUp"} {
+		if err := devtools.DispatchKey.Do(ctx, t.Session, event); err != nil && !errors.Is(err, devtools.ErrDetached) {
+			return b.stopIfLate(ctx, t, err)
+		}
+	}
+	return b.settle(ctx, t)
+}

@@ -1,0 +1,240 @@
+// Package chromium drives a Chromium for an agent that must not learn the
+// passwords and cookies in it. It knows nothing of VMs.
+//
+// The agent gets no way to run a script, and all that it is shown passes through
+// a mask. Values are matched here, on the host, so that none is sent to a page
+// to be looked for.
+package chromium
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/sandbox/sandbox/internal/browser/devtools"
+	"github.com/sandbox/sandbox/internal/browser/mask"
+)
+
+const (
+	maxTabs    = 16
+	maxTargets = 256
+	maxNotes   = 10
+	maxNote    = 64 << 10
+)
+
+// Browser is one Chromium. Its methods are for one goroutine at a time.
+type Browser struct {
+	root devtools.Session
+	// attended leaves dialogs and the size of tabs to the person at the screen.
+	attended bool
+	// blankPath is a path that every origin has, since it is answered from here.
+	blankPath string
+
+	secrets mask.Set
+	filled  []string            // the values that were ever filled under this identity
+	fields  map[elementKey]bool // those that they were filled into
+	// elements are those of the latest View. A number is never given to another.
+	elements   map[int]element
+	lastNumber int
+
+	// mu guards what events change.
+	mu      sync.Mutex
+	targets map[devtools.ID]*target // by session
+	tabs    []*target               // oldest first
+	current *target
+	lastTab int
+	changed chan struct{} // closed and replaced when tabs changes
+	notes   []string
+	accept  bool // what a page's question is answered with
+	storage storage
+}
+
+// target is a tab, or a frame that has a process of its own.
+type target struct {
+	devtools.Session
+	frame  devtools.ID
+	parent *target // nil for a tab
+	number int     // of a tab
+}
+
+func (t *target) ref() devtools.Target { return devtools.Target{ID: t.frame} }
+
+func (t *target) tab() *target {
+	for t.parent != nil {
+		t = t.parent
+	}
+	return t
+}
+
+// Options say what a Browser starts with.
+type Options struct {
+	State State
+	// Attended is for a Chromium with a window, and a person at it.
+	Attended bool
+}
+
+// Attach takes over a Chromium that was started with Flags and has no tab. It
+// closes pipe if it fails.
+func Attach(ctx context.Context, pipe io.ReadWriteCloser, opts Options) (*Browser, error) {
+	b := &Browser{
+		root: devtools.Session{Conn: devtools.NewConn(pipe)}, attended: opts.Attended, blankPath: "/" + rand.Text(),
+		fields: map[elementKey]bool{}, targets: map[devtools.ID]*target{}, changed: make(chan struct{}),
+		filled: slices.Clone(opts.State.Filled), storage: newStorage(opts.State.Storage),
+	}
+	b.Hide(b.filled...)
+	handlers := devtools.Handlers{}
+	devtools.AttachedToTarget.Handle(handlers, b.attached)
+	devtools.DetachedFromTarget.Handle(handlers, b.detached)
+	devtools.TargetCrashed.Handle(handlers, b.crashed)
+	devtools.RequestPaused.Handle(handlers, b.requestPaused)
+	devtools.FrameNavigated.Handle(handlers, b.navigated)
+	if !b.attended {
+		b.answerPrompts(handlers)
+	}
+	b.root.Conn.Listen(handlers)
+
+	devtools.SetAutoAttach.Send(b.root, autoAttach("page"))
+	devtools.SetDownloadBehavior.Send(b.root, devtools.DownloadBehavior{Behavior: "deny", Events: true})
+	documents := devtools.Interception{Patterns: []devtools.RequestPattern{{ResourceType: "Document"}}}
+	err := devtools.InterceptRequests.Do(ctx, b.root, documents)
+	if err == nil {
+		err = b.setCookies(ctx, opts.State.Cookies)
+	}
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Close hangs up on the browser.
+func (b *Browser) Close() { b.root.Conn.Close() }
+
+// Done is closed once the browser has ended, or Close was called.
+func (b *Browser) Done() <-chan struct{} { return b.root.Conn.Done() }
+
+// Hide masks values from now on, although they were not filled here.
+func (b *Browser) Hide(values ...string) {
+	for _, value := range values {
+		if len(value) <= maxSecret {
+			b.secrets.Add(value)
+		}
+	}
+}
+
+func autoAttach(kind string) devtools.AutoAttach {
+	return devtools.AutoAttach{AutoAttach: true, Wait: true, Flatten: true, Filter: []devtools.TargetFilter{{Type: kind}}}
+}
+
+// attached sets a target up before any script of its page has run.
+func (b *Browser) attached(from devtools.Session, event devtools.Attached) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t := &target{Session: devtools.Session{Conn: from.Conn, ID: event.SessionID}, frame: event.TargetInfo.TargetID, parent: b.targets[from.ID]}
+	defer devtools.RunIfWaiting.Send(t.Session, devtools.None{})
+	isTab := from.ID == "" && event.TargetInfo.Type == "page" && event.TargetInfo.URL != b.errandURL()
+	switch {
+	case !isTab && t.parent == nil || t.ID == "" || b.targets[t.ID] != nil:
+		return
+	case len(b.targets) >= maxTargets || isTab && len(b.tabs) >= maxTabs:
+		b.note("a page opened more than %d tabs or %d frames, and was closed", maxTabs, maxTargets)
+		devtools.CloseTarget.Send(b.root, t.tab().ref())
+		return
+	}
+	b.targets[t.ID] = t
+	devtools.EnablePage.Send(t.Session, devtools.None{})
+	devtools.SetAutoAttach.Send(t.Session, autoAttach("iframe"))
+	if !b.attended {
+		devtools.InterceptFileChooser.Send(t.Session, devtools.Switch{Enabled: true})
+	}
+	if !isTab {
+		return
+	}
+	if !b.attended {
+		devtools.SetViewport.Send(t.Session, devtools.Viewport{Width: Width, Height: Height, Scale: 1})
+		devtools.EmulateFocus.Send(t.Session, devtools.Switch{Enabled: true})
+	}
+	b.lastTab++
+	t.number, b.current = b.lastTab, t
+	b.setTabs(append(b.tabs, t))
+}
+
+func (b *Browser) detached(from devtools.Session, event devtools.Attached) {
+	devtools.Session{Conn: from.Conn, ID: event.SessionID}.Abandon()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	gone := b.targets[event.SessionID]
+	for id, t := range b.targets {
+		for above := t; above != nil; above = above.parent {
+			if above == gone {
+				delete(b.targets, id)
+				t.Abandon()
+			}
+		}
+	}
+	b.setTabs(slices.DeleteFunc(b.tabs, func(t *target) bool { return t == gone }))
+}
+
+// crashed closes a tab whose process has gone, since no call to it would be answered.
+func (b *Browser) crashed(s devtools.Session, _ devtools.None) {
+	s.Abandon()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t := b.targets[s.ID]; t != nil && t.parent == nil {
+		b.note("the page in tab %d crashed, and the tab was closed", t.number)
+		devtools.CloseTarget.Send(b.root, t.ref())
+	}
+}
+
+// setTabs is called with b.mu held.
+func (b *Browser) setTabs(tabs []*target) {
+	if b.tabs = tabs; len(tabs) == 0 {
+		b.current = nil
+	} else if !slices.Contains(tabs, b.current) {
+		b.current = tabs[len(tabs)-1]
+	}
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// answerPrompts deals with all that would stop a page until a person came.
+func (b *Browser) answerPrompts(handlers devtools.Handlers) {
+	devtools.DialogOpening.Handle(handlers, func(s devtools.Session, dialog struct{ Type, Message string }) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		accept := b.accept
+		switch {
+		case dialog.Type == "beforeunload":
+			accept = true
+		case dialog.Type == "alert":
+			b.note("the page said: %s", dialog.Message)
+		case accept:
+			b.note("the page asked, and was told OK: %s", dialog.Message)
+		default:
+			b.note("the page asked, and was told Cancel (`click --accept` says OK): %s", dialog.Message)
+		}
+		devtools.HandleDialog.Send(s, devtools.DialogAnswer{Accept: accept})
+	})
+	devtools.DownloadWillBegin.Handle(handlers, func(devtools.Session, devtools.None) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		// Chromium alters a file's name, which would hide a value in it from the mask.
+		b.note("a download was refused")
+	})
+	devtools.FileChooserOpened.Handle(handlers, func(devtools.Session, devtools.None) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.note("the page asked for a file, and there are none to upload")
+	})
+}
+
+// note keeps something for the next View. It is called with b.mu held. A note
+// that is too long is dropped whole, since a value that was cut could not be masked.
+func (b *Browser) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); len(b.notes) < maxNotes && len(text) <= maxNote && !slices.Contains(b.notes, text) {
+		b.notes = append(b.notes, text)
+	}
+}

@@ -1,0 +1,118 @@
+package chromium
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/sandbox/sandbox/internal/browser/devtools"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+const maxSecret = 1 << 10
+
+// ErrForeign reports a field that a secret may not go into.
+var ErrForeign = errors.New("was not filled")
+
+// Secret is a value that may be given to some hosts.
+type Secret struct {
+	Name, Value string
+	Hosts       []policy.Pattern
+}
+
+// hostOf returns where an origin is, and whether the way there is private:
+// by TLS, or by never leaving this machine.
+func hostOf(site string) (target policy.Target, isPrivate bool) {
+	u, err := url.Parse(site)
+	if err != nil {
+		return target, false
+	}
+	if target.Addr, err = netip.ParseAddr(u.Hostname()); err != nil {
+		target.Name, _ = policy.Canonical(u.Hostname())
+	}
+	target.Port = map[string]uint16{"http": 80, "https": 443}[u.Scheme]
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); err == nil {
+		target.Port = uint16(port)
+	}
+	return target, u.Scheme == "https" || u.Scheme == "http" && target.Name == policy.HostName
+}
+
+// admit gives a host without a port only 443, as the gateway does.
+func (s Secret) admit(site string) error {
+	target, isPrivate := hostOf(site)
+	isHost := slices.ContainsFunc(s.Hosts, func(host policy.Pattern) bool {
+		return host.Matches(target) && (host.Port != 0 || target.Port == 443 || !isPrivate)
+	})
+	switch {
+	case site == "":
+		return fmt.Errorf("%s %w: the field is in a frame that belongs to no host", s.Name, ErrForeign)
+	case !isHost:
+		err := fmt.Errorf("%s %w: the field belongs to %+q, and the secret to %v", s.Name, ErrForeign, site, s.Hosts)
+		return hint.With(err, "this page may only look like the real one; open the secret's own host")
+	case !isPrivate:
+		return hint.With(fmt.Errorf("%s %w: %+q is plain http", s.Name, ErrForeign, site), "open the page by https")
+	}
+	return nil
+}
+
+const originOf script[devtools.None, string] = `function () { return self.origin; }`
+
+// put sets the value in one step, which no change of focus can divert as it could
+// keys. It refuses a field that would cut the value, or quote it in a bubble that
+// no snapshot has, as in "hunter2 is missing an @".
+const put script[string, problem] = `function (value) {
+	const isField = () => this.localName === 'input' && /^(password|text|email|tel)$/.test(this.type);
+	if (!isField()) return 'not field';
+	this.focus();
+	if (!isField() || this.ownerDocument !== document) return 'not field';
+	if (this.disabled || this.readOnly) return 'disabled';
+	const trial = Object.assign(document.createElement('input'), {type: this.type, value});
+	if (trial.validity.typeMismatch || this.maxLength >= 0 && this.maxLength < value.length) return 'misfit';
+	this.value = value;
+	` + announce + `
+	return '';
+}`
+
+// Fill puts a secret into a field, if the field's own frame is at one of the
+// secret's hosts. From then on the value is masked.
+//
+// The handle belongs to one document, whose origin cannot change: if the frame
+// moves on after the check, the value goes nowhere.
+func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
+	value := secret.Value
+	if len(value) > maxSecret {
+		return fmt.Errorf("%s is longer than the %d bytes that can be filled", secret.Name, maxSecret)
+	}
+	h, err := b.resolve(ctx, number)
+	if err != nil {
+		return err
+	}
+	site, err := originOf.on(ctx, h, devtools.None{})
+	if err == nil {
+		err = secret.admit(origin(site))
+	}
+	if err != nil {
+		return err
+	}
+	// A page that has taken over its process could claim any origin. The browser's own process knows better.
+	info, err := devtools.GetTargetInfo.Call(ctx, b.root, h.target.ref())
+	if err == nil {
+		err = secret.admit(origin(info.TargetInfo.URL))
+	}
+	if err != nil {
+		return err
+	}
+	if b.Hide(value); !slices.Contains(b.filled, value) {
+		b.filled = append(b.filled, value)
+	}
+	p, err := put.on(ctx, h, value)
+	if p == "" {
+		b.fields[h.elementKey] = true
+	}
+	return h.explain(p, err)
+}

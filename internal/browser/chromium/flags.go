@@ -1,0 +1,47 @@
+package chromium
+
+// The size of a tab, and so of a screenshot.
+const (
+	Width  = 1280
+	Height = 800
+)
+
+// nowhere is for the requests that have no switch. Chromium refuses to connect to port 1.
+const nowhere = "https://127.0.0.1:1"
+
+// Flags returns the arguments of a Chromium that Attach can drive. It talks on
+// descriptors 3 and 4, which no page can reach as it could a port.
+func Flags(profile string, headless bool) []string {
+	flags := []string{
+		"--remote-debugging-pipe", "--user-data-dir=" + profile, "--no-startup-window",
+		// Fill relies on a process for each origin.
+		"--site-per-process", "--enable-features=StrictOriginIsolation",
+		// A spare renderer would give every copy of a template the same Math.random.
+		"--disable-features=SpareRendererForSitePerProcess,BackForwardCache,DestroyProfileOnBrowserClose,Prerender2," +
+			"HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,Translate,MediaRouter,OptimizationHints,AutofillServerCommunication," +
+			"NetworkTimeServiceQuerying,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
+		// It makes no requests of its own.
+		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-domain-reliability",
+		"--disable-field-trial-config", "--disable-breakpad", "--no-pings", "--no-proxy-server", "--disable-quic",
+		"--gaia-url=" + nowhere, "--component-updater=url-source=" + nowhere,
+		"--no-first-run", "--no-default-browser-check", "--disable-default-apps", "--disable-extensions",
+		"--disable-component-extensions-with-background-pages", "--password-store=basic",
+		"--disable-gpu", "--disable-software-rasterizer", "--disable-smooth-scrolling", "--disable-hang-monitor", "--mute-audio",
+	}
+	if headless {
+		return append(flags, "--headless", "--deny-permission-prompts", "--hide-scrollbars")
+	}
+	return append(flags, "--start-maximized")
+}
+
+// PolicyFile is where Debian's Chromium would find Policy.
+const PolicyFile = "/etc/chromium/policies/managed/sandbox-lease.json"
+
+// Policy has Chromium refuse by itself what this package refuses, keep nothing
+// that it could offer to type again, and ask nobody about a page that fails.
+const Policy = `{
+	"URLBlocklist": ["*"], "URLAllowlist": ["http://*", "https://*", "about:*", "blob:*", "data:*"],
+	"DownloadRestrictions": 3, "AllowFileSelectionDialogs": false, "PrintingEnabled": false, "SSLErrorOverrideAllowed": false,
+	"PasswordManagerEnabled": false, "AutofillAddressEnabled": false, "AutofillCreditCardEnabled": false,
+	"AlternateErrorPagesEnabled": false
+}`
