@@ -24,7 +24,7 @@ const format = 1
 var ErrNotFound = errors.New("there is no secret")
 
 // Store is the secrets of one SANDBOX_HOME. Any number of processes may use it
-// at once. Only Set, Value and Known reach the keyring, and only for stored values.
+// at once. Only what encrypts or decrypts reaches the keyring.
 type Store struct{ Home string }
 
 // contents is the whole store. It is one file, so that one rename commits a

@@ -1,0 +1,87 @@
+package browser
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/tools"
+)
+
+// Grant is what a sandbox may do with browsers.
+type Grant struct {
+	// Source is the name of the file that says so.
+	Source string `json:"source"`
+	// Policy is the browsers' own. They have nothing of the sandbox's.
+	Policy policy.Policy `json:"policy"`
+	// Identities may be loaded, and Write saved too.
+	Identities []string `json:"identities,omitempty"`
+	Write      []string `json:"write,omitempty"`
+	// Rules.Secrets are those that may be filled.
+	Rules tools.Rules `json:"rules"`
+}
+
+const askUser = "ask the user to add it to %s in the [browser] table of sandbox.toml, and to run `sandbox up`"
+
+func (g Grant) admit(l Lease) error {
+	switch {
+	case l.Identity == "" && l.Write:
+		return tools.WithExit(hint.With(errors.New("--write needs an identity to save"), "add --identity NAME"), tools.ExitUsage)
+	case l.Identity == "" || slices.Contains(g.Write, l.Identity):
+		return nil
+	case l.Write:
+		return tools.WithExit(hint.With(fmt.Errorf("this sandbox may not write the identity %.80q", l.Identity), askUser, "write"), tools.ExitRefused)
+	case !slices.Contains(g.Identities, l.Identity):
+		return tools.WithExit(hint.With(fmt.Errorf("this sandbox may not use the identity %.80q", l.Identity), askUser, "identities"), tools.ExitRefused)
+	}
+	return nil
+}
+
+// admitSecret leaves out the sandbox's own secrets, which were given for headers:
+// in a field, a token could be saved where others can read it.
+func (g Grant) admitSecret(name string) error {
+	if slices.Contains(g.Rules.Secrets, name) {
+		return nil
+	}
+	return tools.WithExit(hint.With(fmt.Errorf("this sandbox may not fill %.140q", name), askUser, "secrets"), tools.ExitRefused)
+}
+
+// Hosts lists, for people, what g allows.
+func (g Grant) Hosts() (hosts []string) {
+	if g.Policy.Mode == policy.Open {
+		hosts = append(hosts, "the public internet")
+	}
+	for _, rule := range g.Policy.Rules {
+		if !rule.Deny {
+			hosts = append(hosts, rule.Host.String())
+		}
+	}
+	return hosts
+}
+
+// describe tells an agent what it has.
+func (g Grant) describe() string {
+	var text strings.Builder
+	line := func(title string, items []string) {
+		if len(items) == 0 {
+			items = []string{"none"}
+		}
+		fmt.Fprintf(&text, "%s: %s\n", title, strings.Join(items, ", "))
+	}
+	line("Hosts it can reach", g.Hosts())
+	line("Identities", slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Identities, g.Write)))))
+	line("Identities for --write", g.Write)
+	line("Secrets for `tools secret fill`", g.Rules.Secrets)
+	return text.String()
+}
+
+// Cure returns the command that would lift a denial of a browser's gateway.
+func Cure(d policy.Denial) string {
+	if d.Allow == "" {
+		return ""
+	}
+	return fmt.Sprintf("sandbox up, with %q added to allow in [browser]", d.Allow)
+}

@@ -1,0 +1,30 @@
+// Package browser leases browsers to a sandbox, as its `tools browser`, and
+// keeps the identities that they are signed in with. How a browser's VM is
+// started is left to the caller.
+package browser
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/flock"
+)
+
+// Home is the identities and the leases of one SANDBOX_HOME. Any number of
+// processes may use it at once.
+type Home string
+
+func (h Home) path(names ...string) string {
+	return filepath.Join(string(h), "browser", filepath.Join(names...))
+}
+
+// lock is held for a moment by whoever looks at the slots, or changes one or an identity.
+func (h Home) lock(ctx context.Context) (*os.File, error) {
+	for _, dir := range []string{"identities", "leases"} {
+		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return flock.Wait(ctx, h.path("lock"), flock.Exclusive, nil)
+}

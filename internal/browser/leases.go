@@ -1,0 +1,350 @@
+package browser
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/browser/chromium"
+	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/tools"
+)
+
+const (
+	defaultTerm = 15 * time.Minute
+	maxTerm     = 2 * time.Hour
+	// saveTimeout bounds a save that no caller waits for.
+	saveTimeout = 2 * time.Minute
+	// remembered is how many leases that have ended can still say why.
+	remembered = 32
+)
+
+// Machine is where one lease's Chromium runs.
+type Machine interface {
+	// The stream is Chromium's DevTools pipe. Close ends the machine, waits for that, and may be repeated.
+	io.ReadWriteCloser
+	// Allow replaces what it may reach, which at first is nothing.
+	Allow(policy.Policy)
+	Denials(since time.Time) []gateway.Entry
+}
+
+// Leases are those of one sandbox. The fields are set once, and then Grant is called.
+type Leases struct {
+	Home    Home
+	Sandbox string
+	// Start returns a machine with a Chromium that has no tab, and outlives ctx.
+	Start func(ctx context.Context, slot *Slot) (Machine, error)
+	Log   *log.Logger
+
+	mu    sync.Mutex
+	grant Grant
+	open  []*lease // oldest first
+	ended []ending
+}
+
+type ending struct{ id, why string }
+
+// lease is a browser that runs. Whoever has taken its turn may use it.
+type lease struct {
+	slot    *Slot
+	machine Machine
+	browser *chromium.Browser
+	turn    chan struct{}
+	// over ends when the lease is to end, and with it the action under way.
+	over context.Context
+	stop context.CancelCauseFunc
+	// gone is closed once the slot is free.
+	gone chan struct{}
+	// expires is guarded by Leases.mu. It has no monotonic reading, so that a host's sleep counts.
+	expires time.Time
+	// told is how far the agent has been told of denials.
+	told  time.Time
+	saved bool
+}
+
+// Grant puts g in force, in the leases that run too. Those that it does not admit end, and save nothing.
+func (ls *Leases) Grant(g Grant) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.grant = g
+	for _, l := range ls.open {
+		ls.enforce(l)
+	}
+}
+
+var errRevoked = errors.New("its identity is no longer granted")
+
+// enforce is called with ls.mu held.
+func (ls *Leases) enforce(l *lease) {
+	if l.machine.Allow(ls.grant.Policy); ls.grant.admit(l.slot.Lease) != nil {
+		l.stop(errRevoked)
+	}
+}
+
+func (ls *Leases) granted() Grant {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.grant
+}
+
+func expiry(term time.Duration) (time.Time, error) {
+	if term < 0 || term > maxTerm {
+		return time.Time{}, tools.WithExit(hint.With(fmt.Errorf("a lease cannot last %v", term), "ask for up to %v, and extend it when you need to", maxTerm), tools.ExitUsage)
+	}
+	return time.Now().Add(cmp.Or(term, defaultTerm) + time.Second - 1).UTC().Truncate(time.Second), nil
+}
+
+func (ls *Leases) acquire(ctx context.Context, want Lease, term time.Duration) (_ Lease, err error) {
+	if want.Expires, err = expiry(term); err != nil {
+		return Lease{}, err
+	}
+	if err := ls.granted().admit(want); err != nil {
+		return Lease{}, err
+	}
+	want.Sandbox = ls.Sandbox
+	slot, err := ls.Home.Take(ctx, want)
+	if errors.Is(err, ErrBusy) {
+		err = tools.WithExit(err, tools.ExitBusy)
+	}
+	if err != nil {
+		return Lease{}, err
+	}
+	l := &lease{slot: slot, turn: make(chan struct{}, 1), gone: make(chan struct{}), told: time.Now()}
+	if err = ls.start(ctx, l); err == nil {
+		// The time that a start takes is not the agent's.
+		l.expires, _ = expiry(term)
+		err = cmp.Or(slot.announce(ctx, l.expires), context.Cause(ctx))
+	}
+	if err != nil {
+		l.free()
+		return Lease{}, err
+	}
+	l.over, l.stop = context.WithCancelCause(context.Background())
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.open = append(ls.open, l)
+	ls.enforce(l)
+	go ls.watch(l)
+	return l.describe(), nil
+}
+
+func (ls *Leases) start(ctx context.Context, l *lease) error {
+	state, err := l.slot.Load(ctx)
+	if err != nil {
+		return err
+	}
+	machine, err := ls.Start(ctx, l.slot)
+	if err == nil {
+		l.machine = machine
+		l.browser, err = chromium.Attach(ctx, machine, chromium.Options{State: state})
+	}
+	if err != nil {
+		return tools.WithExit(fmt.Errorf("the browser did not start: %w", err), tools.ExitBroken)
+	}
+	return nil
+}
+
+func (l *lease) free() {
+	if l.machine != nil {
+		_ = l.machine.Close()
+	}
+	l.slot.Free()
+}
+
+// describe is called with Leases.mu held.
+func (l *lease) describe() Lease {
+	described := l.slot.Lease
+	described.Expires = l.expires
+	return described
+}
+
+func (l *lease) save(ctx context.Context) error {
+	if !l.slot.Write {
+		return nil
+	}
+	state, err := l.browser.State(ctx)
+	if err == nil {
+		err = l.slot.Save(ctx, state)
+	}
+	if l.saved = err == nil; err != nil {
+		return fmt.Errorf("%s could not be saved, and is as it was: %w", l.slot.Identity, err)
+	}
+	return nil
+}
+
+// watch is the only place where a lease ends.
+func (ls *Leases) watch(l *lease) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for l.over.Err() == nil {
+		select {
+		case <-l.over.Done():
+		case <-l.browser.Done():
+			l.stop(errors.New("its browser crashed"))
+		case now := <-ticker.C:
+			ls.mu.Lock()
+			if now.After(l.expires) {
+				l.stop(errors.New("it expired"))
+			}
+			ls.mu.Unlock()
+		}
+	}
+	l.turn <- struct{}{}
+	cause := context.Cause(l.over)
+	why := cause.Error()
+	if l.slot.Write && !l.saved && !errors.Is(cause, errRevoked) && !errors.Is(cause, errDiscarded) {
+		ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
+		if err := l.save(ctx); err != nil {
+			why += "; " + l.browser.Mask(err.Error())
+		}
+		cancel()
+	}
+	if l.saved {
+		why += ", and " + l.slot.Identity + " was saved"
+	}
+	l.browser.Close()
+	l.free()
+	ls.Log.Printf("browser lease %s has ended: %s", l.slot.ID, why)
+	ls.mu.Lock()
+	ls.open = slices.DeleteFunc(ls.open, func(other *lease) bool { return other == l })
+	ls.ended = append(ls.ended[max(0, len(ls.ended)-remembered):], ending{l.slot.ID, why})
+	ls.mu.Unlock()
+	close(l.gone)
+}
+
+// find returns the lease with an ID, or without one the only lease.
+func (ls *Leases) find(id string) (*lease, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if id == "" && len(ls.open) > 1 {
+		return nil, tools.WithExit(hint.With(errors.New("this sandbox has several leases"), "choose one with --lease; `tools browser list` lists them"), tools.ExitUsage)
+	}
+	for _, l := range ls.open {
+		if id == "" || l.slot.ID == id {
+			return l, nil
+		}
+	}
+	err := errors.New("this sandbox has no lease")
+	if id != "" {
+		err = fmt.Errorf("%w %.40q", err, id)
+	}
+	for _, e := range ls.ended {
+		if id == "" || e.id == id {
+			err = fmt.Errorf("lease %s has ended: %s", e.id, e.why)
+		}
+	}
+	return nil, hint.With(err, "`tools browser acquire` gives a new one")
+}
+
+// use calls do when it is that caller's turn with a lease.
+func (ls *Leases) use(ctx context.Context, id string, do func(context.Context, *lease) error) error {
+	l, err := ls.find(id)
+	if err != nil {
+		return err
+	}
+	select {
+	case l.turn <- struct{}{}:
+		acting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(l.over, cancel)()
+		if err = l.over.Err(); err == nil {
+			err = l.masked(do(acting, l))
+		}
+		<-l.turn
+	case <-l.over.Done():
+		err = l.over.Err()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	select {
+	case <-l.browser.Done():
+	default:
+		if l.over.Err() == nil {
+			return err
+		}
+	}
+	select {
+	case <-l.gone:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		_, err = ls.find(l.slot.ID)
+	}
+	return err
+}
+
+// masked is for an error that may quote a page.
+func (l *lease) masked(err error) error {
+	if err == nil || l.browser.Mask(err.Error()) == err.Error() {
+		return err
+	}
+	return hint.With(errors.New(l.browser.Mask(err.Error())), "%s", hint.Of(err))
+}
+
+func (ls *Leases) extend(ctx context.Context, id string, term time.Duration) (described Lease, err error) {
+	expires, err := expiry(term)
+	if err != nil {
+		return Lease{}, err
+	}
+	err = ls.use(ctx, id, func(ctx context.Context, l *lease) error {
+		if err := l.slot.announce(ctx, expires); err != nil {
+			return err
+		}
+		ls.mu.Lock()
+		defer ls.mu.Unlock()
+		l.expires = expires
+		described = l.describe()
+		return l.over.Err()
+	})
+	return described, err
+}
+
+var errDiscarded = errors.New("it was released without saving")
+
+// release keeps a lease whose identity cannot be saved, so that nothing is lost.
+func (ls *Leases) release(ctx context.Context, id string, discard bool) (released Lease, err error) {
+	err = ls.use(ctx, id, func(ctx context.Context, l *lease) error {
+		if released = l.slot.Lease; discard {
+			l.stop(errDiscarded)
+			return nil
+		}
+		if err := l.save(ctx); err != nil {
+			return hint.With(err, "the lease goes on: %s, or give it up with --discard", cmp.Or(hint.Of(err), "release it again"))
+		}
+		l.stop(errors.New("it was released"))
+		return nil
+	})
+	return released, err
+}
+
+func (ls *Leases) list() []Lease {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	list := []Lease{}
+	for _, l := range ls.open {
+		list = append(list, l.describe())
+	}
+	return list
+}
+
+// Close ends every lease as its expiry would, and waits for that.
+func (ls *Leases) Close() {
+	ls.mu.Lock()
+	open := slices.Clone(ls.open)
+	ls.mu.Unlock()
+	for _, l := range open {
+		l.stop(errors.New("its sandbox stopped, or was granted no browser any more"))
+	}
+	for _, l := range open {
+		<-l.gone
+	}
+}
