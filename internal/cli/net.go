@@ -140,11 +140,14 @@ func newNetLogCmd(a *app) *cobra.Command {
 	return cmd
 }
 
-func outcome(e gateway.Entry) string {
-	if e.Reason != "" {
-		return e.Reason
+func outcome(e gateway.Entry) (text string) {
+	if e.Lease != "" {
+		text = "browser " + e.Lease + ": "
 	}
-	text := fmt.Sprintf("sent %s, received %s", ui.Bytes(e.Sent), ui.Bytes(e.Received))
+	if e.Reason != "" {
+		return text + e.Reason
+	}
+	text += fmt.Sprintf("sent %s, received %s", ui.Bytes(e.Sent), ui.Bytes(e.Received))
 	if len(e.Secrets) > 0 {
 		text += ", with " + strings.Join(e.Secrets, ", ")
 	}

@@ -67,7 +67,7 @@ func newRoot(a *app) *cobra.Command {
 		newDiffCmd(a), newApplyCmd(a),
 		newSSHCmd(a), newMountCmd(a), newDesktopCmd(a), newMCPCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a),
-		newNetCmd(a), newPortCmd(a), newSecretCmd(a), newToolsCmd(a),
+		newNetCmd(a), newPortCmd(a), newSecretCmd(a), newToolsCmd(a), newBrowserCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),
 		newInitCmd(a), newTrustCmd(a),

@@ -38,17 +38,18 @@ func newToolsLsCmd(a *app) *cobra.Command {
 				return err
 			}
 			status, err := m.ToolStatus(cmd.Context(), target.Name)
+			rows := append(toolRows(status.Tools), browserToolRows(status.Browser)...)
 			switch {
 			case err != nil:
 				return err
 			case asJSON:
 				return ui.JSON(a.ui, status)
-			case len(status.Tools) == 0:
+			case len(rows) == 0:
 				a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
 			default:
-				a.ui.Table([]string{"TOOL", "KIND", "ACTIONS", "ASKS", "FROM", "RUNS"}, toolRows(status.Tools))
+				a.ui.Table([]string{"TOOL", "KIND", "ACTIONS", "ASKS", "FROM", "RUNS"}, rows)
 			}
-			if len(status.Waiting) > 0 && len(status.Tools) > 0 {
+			if len(status.Waiting) > 0 && len(rows) > 0 {
 				a.ui.Resultf("")
 			}
 			if len(status.Waiting) > 0 {

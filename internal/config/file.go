@@ -37,7 +37,8 @@ type File struct {
 
 	Workspace Workspace `toml:"workspace"`
 
-	Tools map[string]Tool `toml:"tools"`
+	Tools   map[string]Tool `toml:"tools"`
+	Browser Browser         `toml:"browser"`
 
 	// Image takes the place of Profile. Packages are Debian's own, and their
 	// scripts run only in a builder VM.
@@ -155,7 +156,7 @@ func parse(path string, data []byte) (File, error) {
 	case f.CPUs < 1 && lineOf(data, "cpus") > 0:
 		return f, hint.With(fmt.Errorf("%s:%d: cpus is %d", path, lineOf(data, "cpus"), f.CPUs), "use 1 or more")
 	}
-	return f, cmp.Or(f.checkPlace(data), f.checkNetwork(data), f.checkTools(data))
+	return f, cmp.Or(f.checkPlace(data), f.checkNetwork(data), f.checkTools(data), f.checkBrowser(data))
 }
 
 func sourceLine(data []byte, line int) string {

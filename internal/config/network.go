@@ -54,18 +54,34 @@ func (f File) checkNetwork(data []byte) (first error) {
 			first = fmt.Errorf("%s:%d: %w", f.Path, lineOf(data, key), err)
 		}
 	}
-	if mode := f.Network.Mode; mode != "" && !slices.Contains(policy.Modes, mode) {
-		note("network.mode", hint.With(fmt.Errorf("unknown mode %q", mode), "use one of %s", strings.Join(policy.Modes, ", ")))
-	}
-	for _, host := range f.Network.Allow {
-		note("network.allow", host.err)
-		note("network.allow", host.CheckAllowable())
-	}
-	for _, host := range f.Network.Deny {
-		note("network.deny", host.err)
-	}
+	f.Network.check(func(key string, err error) { note("network."+key, err) })
 	for _, port := range f.Ports {
 		note("ports", port.err)
 	}
 	return first
+}
+
+// check calls note for each key, with its mistake if it has one.
+func (n Network) check(note func(key string, err error)) {
+	if mode := n.Mode; mode != "" && !slices.Contains(policy.Modes, mode) {
+		note("mode", hint.With(fmt.Errorf("unknown mode %q", mode), "use one of %s", strings.Join(policy.Modes, ", ")))
+	}
+	for _, host := range n.Allow {
+		note("allow", host.err)
+		note("allow", host.CheckAllowable())
+	}
+	for _, host := range n.Deny {
+		note("deny", host.err)
+	}
+}
+
+// Rules returns n's lists in the order in which they count.
+func (n Network) Rules() (rules []policy.Rule) {
+	for _, host := range n.Allow {
+		rules = append(rules, policy.Rule{Host: host.Pattern})
+	}
+	for _, host := range n.Deny {
+		rules = append(rules, policy.Rule{Host: host.Pattern, Deny: true})
+	}
+	return rules
 }

@@ -40,6 +40,8 @@ type Entry struct {
 	Duration int64  `json:"duration_ms"`
 	// Secrets names those that were put into its requests.
 	Secrets []string `json:"secrets,omitempty"`
+	// Lease names the browser that made it, if the sandbox itself did not.
+	Lease string `json:"lease,omitempty"`
 }
 
 // Target returns the entry's HOST:PORT.
@@ -130,7 +132,7 @@ func (f *flow) end() {
 func (f *flow) record(err error) Entry {
 	f.state.Lock()
 	e := Entry{
-		Time: f.began.UTC(), Protocol: f.protocol, Host: f.target.Host(), Port: f.target.Port, Verdict: Allowed,
+		Time: f.began.UTC(), Protocol: f.protocol, Host: f.target.Host(), Port: f.target.Port, Verdict: Allowed, Lease: f.Lease,
 		Sent: f.sent.Load(), Received: f.received.Load(), Duration: time.Since(f.began).Milliseconds(), Secrets: slices.Clone(f.secrets),
 	}
 	f.state.Unlock()

@@ -63,6 +63,8 @@ type Gateway struct {
 	Authority *Authority
 	// Log takes an Entry for each connection, as a line of JSON.
 	Log io.Writer
+	// Lease marks those entries, if the guest is a leased browser.
+	Lease string
 	// Cure returns the command that would lift a denial.
 	Cure func(policy.Denial) string
 	// Busy is told when a connection opens (1) and closes (-1).

@@ -56,10 +56,15 @@ func certificatesOnly(text []byte) string {
 	return out.String()
 }
 
+// RootsDigest changes whenever what this host trusts does.
+func RootsDigest() string { return digest(hostRoots()) }
+
+func digest(roots []byte) string { return fmt.Sprintf("%x", sha256.Sum256(roots)) }
+
 // Configure sends a guest req, and has it trust what this host trusts.
 func Configure(ctx context.Context, guest wire.Opener, req wire.NetworkRequest) error {
 	roots := hostRoots()
-	req.RootsDigest = fmt.Sprintf("%x", sha256.Sum256(roots))
+	req.RootsDigest = digest(roots)
 	reply, err := wire.Network.Call(ctx, guest, req)
 	if err == nil && reply.NeedsRoots {
 		req.Roots = certificatesOnly(roots) + "\n"

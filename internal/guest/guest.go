@@ -45,6 +45,7 @@ type agent struct {
 	network  network
 	harness  harness
 	desktop  desktop
+	resident resident
 	systemd  *systemd // nil while this process is PID 1
 	// self returns the command that runs this binary.
 	self    func() ([]string, error)
@@ -105,6 +106,7 @@ func (a *agent) serve(accept acceptFunc) error {
 	wire.Load.Handle(services, a.load)
 	wire.Shutdown.Handle(services, a.shutdown)
 	wire.Exec.Handle(services, a.exec)
+	wire.Resident.Handle(services, a.joinResident)
 	wire.Put.Handle(services, put)
 	wire.Get.Handle(services, get)
 	wire.Furnish.Handle(services, a.harness.furnish)

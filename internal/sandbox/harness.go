@@ -29,6 +29,10 @@ func (r record) hasHarness() bool { return r.Settings.Agent != "" && r.Settings.
 // which the user's own settings overrule.
 func (m *Manager) settings(ctx context.Context, r record, opts UpOptions) (record, error) {
 	r, err := r.with(opts)
+	if r.SignIn = opts.signIn != nil; r.SignIn {
+		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
+		return r, err
+	}
 	if err == nil {
 		r.Tools, err = m.withUserTools(r.Tools, r.Project)
 	}

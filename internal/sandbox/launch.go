@@ -45,11 +45,13 @@ type launch struct {
 	Extra int `json:"-"`
 	// Restore is saved RAM to start from: a template's, or the sandbox's own.
 	Restore string `json:"restore"`
+	// Cold has its browsers boot too.
+	Cold bool `json:"cold,omitempty"`
 	// NoPush keeps the memory from its remote.
 	NoPush bool `json:"no_push,omitempty"`
 	// Grant is nil for a guest that is to have no network.
 	Grant *grant `json:"grant"`
-	// Cache is for a doorman, which may have to start the sandbox.
+	// Cache is for its browsers, and for a doorman, which may have to start the sandbox.
 	Cache string `json:"cache"`
 }
 

@@ -103,13 +103,7 @@ func (r record) withNetwork(change Network) record {
 }
 
 func networkOf(file config.File) Network {
-	n := Network{Mode: policy.Mode(file.Network.Mode)}
-	for _, host := range file.Network.Allow {
-		n.Rules = append(n.Rules, policy.Rule{Host: host.Pattern})
-	}
-	for _, host := range file.Network.Deny {
-		n.Rules = append(n.Rules, policy.Rule{Host: host.Pattern, Deny: true})
-	}
+	n := Network{Mode: policy.Mode(file.Network.Mode), Rules: file.Network.Rules()}
 	for _, port := range file.Ports {
 		n.Ports = append(n.Ports, Choice[ports.Port]{Value: port.Port})
 	}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/folder"
@@ -89,7 +90,10 @@ type record struct {
 	// Mounts are its live folders.
 	Mounts []folder.Mount `json:"mounts,omitempty"`
 	// Tools are those that the last `up` found declared.
-	Tools []tools.Spec `json:"tools,omitempty"`
+	Tools   []tools.Spec   `json:"tools,omitempty"`
+	Browser *browser.Grant `json:"browser,omitempty"`
+	// SignIn marks the throwaway of `browser login`.
+	SignIn bool `json:"sign_in,omitempty"`
 }
 
 func (d dir) read() (record, error) {

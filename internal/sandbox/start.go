@@ -25,7 +25,7 @@ func (s *start) close() {
 
 // prepare puts all that r boots from into d, pulling what is missing.
 func (m *Manager) prepare(ctx context.Context, r record, d dir, opts UpOptions) (_ *start, err error) {
-	s := &start{launch: launch{Record: r}}
+	s := &start{launch: launch{Record: r, Cold: opts.Cold}}
 	if s.Timeout, err = bootTimeout(); err != nil {
 		return nil, err
 	}
@@ -79,6 +79,9 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 		blank = &disk
 	}
 	m.Watch.Lap("find the images")
+	if err := m.prepareBrowser(ctx, s.Record, opts.Cold); err != nil {
+		return err
+	}
 
 	if !opts.Cold && !m.templatesFail(s.launch) {
 		// Without a template it only starts more slowly, or fails with a better message.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/tools"
 )
@@ -34,8 +35,9 @@ type Status struct {
 	Settings Resolved `json:"settings"`
 	Dir      string   `json:"dir"`
 	// Mounts are its live folders.
-	Mounts []MountStatus `json:"mounts"`
-	Tools  []tools.Spec  `json:"tools,omitempty"`
+	Mounts  []MountStatus  `json:"mounts"`
+	Tools   []tools.Spec   `json:"tools,omitempty"`
+	Browser *browser.Grant `json:"browser,omitempty"`
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`
@@ -64,7 +66,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	s := Status{
 		Name: name, State: state, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
 		Image: cmp.Or(d.imageDescription(), r.Image), ReadOnly: d.readOnlyDisks(), VMM: r.VMM, Settings: r.Settings, Dir: string(d),
-		Tools: r.Tools, Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
+		Tools: r.Tools, Browser: r.Browser, Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
 	}
 	s.Memory = d.memoryStatus(ctx, r, state)
 	s.Mounts = d.mountStatus(ctx, r, state)

@@ -164,6 +164,7 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	err = s.attachNetwork(attaching, m.Open, l.Grant)
 	watch.Lap("set up the network")
 	attached()
+	s.attachBrowsers(l)
 	s.tools.apply(cmp.Or(l.Grant, &grant{}).Tools)
 	watch.Lap("set up the tools")
 	// Settings are remembered only once they have worked.

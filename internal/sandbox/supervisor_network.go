@@ -96,6 +96,8 @@ func (r record) cure(d policy.Denial) string {
 		flags += " --allow " + d.Allow
 	}
 	switch {
+	case r.SignIn:
+		return "sandbox browser login IDENTITY" + flags
 	case r.Throwaway:
 		return "sandbox run" + flags + " -- ..."
 	case d.Mode != "":

@@ -29,6 +29,7 @@ type guestTools struct {
 	mu       sync.Mutex
 	declared tools.Declared
 	grant    toolGrant
+	browsers guestBrowsers
 }
 
 // attachTools gives the guest its command while the rest of the boot goes on. A
@@ -67,7 +68,7 @@ func (t *guestTools) apply(g *toolGrant, fresh ...tools.Secret) {
 		shared = append(shared, tools.Secret(secret))
 	}
 	t.broker.SetSecrets(shared, t.grant.Secrets)
-	t.broker.Grant(t.declared.Grants(t.grant.Specs, t.grant.Secrets)...)
+	t.broker.Grant(append(t.declared.Grants(t.grant.Specs, t.grant.Secrets), t.browsers.grants(t.grant.Browser)...)...)
 }
 
 // held names the secrets whose values t has.

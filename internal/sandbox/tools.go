@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/secrets"
@@ -19,7 +20,8 @@ import (
 
 // toolGrant is a sandbox's tools, with the values of their secrets that its supervisor lacks.
 type toolGrant struct {
-	Specs []tools.Spec `json:"specs"`
+	Specs   []tools.Spec   `json:"specs"`
+	Browser *browser.Grant `json:"browser,omitempty"`
 	// Names are of all their secrets.
 	Names   []string       `json:"names"`
 	Secrets []tools.Secret `json:"secrets"`
@@ -81,13 +83,16 @@ func (r record) toolSecrets() (names []string) {
 	for _, spec := range r.Tools {
 		names = append(names, spec.Rules.Secrets...)
 	}
+	if r.Browser != nil {
+		names = append(names, r.Browser.Rules.Secrets...)
+	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // grantTools only warns of a secret that it cannot get: all else works without
 // it, and the guest can ask for it.
 func (m *Manager) grantTools(ctx context.Context, r record, held []string) *toolGrant {
-	g := &toolGrant{Specs: r.Tools, Names: r.toolSecrets()}
+	g := &toolGrant{Specs: r.Tools, Browser: r.Browser, Names: r.toolSecrets()}
 	for _, name := range g.Names {
 		if slices.Contains(held, name) {
 			continue
@@ -114,6 +119,7 @@ func (m *Manager) grantTools(ctx context.Context, r record, held []string) *tool
 type ToolStatus struct {
 	Tools   []tools.Spec     `json:"tools"`
 	Waiting []tools.Question `json:"waiting"`
+	Browser *browser.Grant   `json:"browser,omitempty"`
 }
 
 // ToolStatus describes a sandbox's tools, and never starts it.
@@ -123,7 +129,7 @@ func (m *Manager) ToolStatus(ctx context.Context, name string) (ToolStatus, erro
 	}
 	d := m.dir(name)
 	r, err := d.read()
-	status := ToolStatus{append([]tools.Spec{}, r.Tools...), []tools.Question{}}
+	status := ToolStatus{append([]tools.Spec{}, r.Tools...), []tools.Question{}, r.Browser}
 	if state, _ := d.probe(ctx); err != nil || state != Running {
 		return status, err
 	}

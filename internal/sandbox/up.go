@@ -42,6 +42,8 @@ type UpOptions struct {
 	asIs bool
 	// reset swaps the system; see Reset.
 	reset bool
+	// signIn, if set, is all that the guest is granted, whatever the user's file says.
+	signIn *Network
 }
 
 // Outcome is what Up had to do.
@@ -166,6 +168,11 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 // reconfigure applies to a running sandbox the settings that need no reboot.
 func (m *Manager) reconfigure(ctx context.Context, old, now record) error {
 	d := m.dir(now.Name)
+	if old.Browser == nil {
+		if err := m.prepareBrowser(ctx, now, false); err != nil {
+			return err
+		}
+	}
 	if err := m.regrant(ctx, old, now); err != nil {
 		return err
 	}
@@ -190,6 +197,9 @@ func (r record) with(opts UpOptions) (record, error) {
 		r.ReadOnly = opts.ReadOnly
 	}
 	if r.Tools, err = file.ToolSpecs(); err != nil {
+		return record{}, err
+	}
+	if r.Browser, err = BrowserGrant(file.BrowserGrant()); err != nil {
 		return record{}, err
 	}
 	r.Flags = opts.Flags.over(r.Flags)
