@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/chromium"
@@ -146,7 +147,8 @@ func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 		tools.Define("release", "End a lease, and save its identity if it may write", ls.releaseAction),
 	}
 	fill := tools.Define("fill", "Type a secret into a field of a leased browser", ls.fill)
-	fill.Help = "The field must be in a page or a frame of one of the secret's hosts. `tools browser list` names the secrets."
+	fill.Help = "The field must be in a page or a frame of one of the secret's hosts. `tools browser list` names the\n" +
+		"secrets that were granted for this. The sandbox's other secrets go only into password fields."
 	return &tools.Namespace{Name: "browser", Summary: "Use a web browser that can stay signed in", Help: help, Actions: actions, Close: ls.Close},
 		&tools.Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []tools.Action{fill}}
 }
@@ -213,14 +215,16 @@ type step func(context.Context, *chromium.Browser) error
 // act takes a step, and adds to the result what the gateway has denied meanwhile.
 func (ls *Leases) act(ctx context.Context, call *tools.Call, id string, result *tools.Result, do step) error {
 	return ls.use(ctx, id, func(ctx context.Context, l *lease) error {
+		rules := ls.granted().Rules
 		// Another lease may have left one of them where this one's pages show it.
-		for _, name := range ls.granted().Rules.Secrets {
+		for _, name := range rules.Secrets {
 			if secret, err := call.Secret(name); err == nil {
 				l.browser.Hide(secret.Value)
 			}
 		}
-		late := hint.With(fmt.Errorf("the page took more than %v", pageTimeout), "read it to see how far it has come, or close its tab")
-		ctx, cancel := context.WithTimeoutCause(ctx, pageTimeout, tools.WithExit(late, tools.ExitTimeout))
+		timeout := cmp.Or(rules.Timeout, pageTimeout)
+		late := hint.With(fmt.Errorf("the page took more than %v", timeout), "read it to see how far it has come, or close its tab")
+		ctx, cancel := context.WithTimeoutCause(ctx, timeout, tools.WithExit(late, tools.ExitTimeout))
 		defer cancel()
 		err := do(ctx, l.browser)
 		denials := l.denials()
@@ -338,15 +342,14 @@ func (ls *Leases) screenshot(ctx context.Context, call *tools.Call, args leaseAr
 }
 
 func (ls *Leases) fill(ctx context.Context, call *tools.Call, args fillArgs) (result tools.Result, err error) {
-	if err := ls.granted().admitSecret(args.Name); err != nil {
-		return result, err
-	}
 	secret, err := call.Secret(args.Name)
 	if err != nil {
 		return result, err
 	}
+	// A token that was given for headers must not end up in the title of a post.
+	isForHeaders := !slices.Contains(ls.granted().Rules.Secrets, args.Name)
 	err = ls.act(ctx, call, args.Lease, &result, func(ctx context.Context, b *chromium.Browser) error {
-		return b.Fill(ctx, args.Element, chromium.Secret(secret))
+		return b.Fill(ctx, args.Element, chromium.Secret{Name: secret.Name, Value: secret.Value, Hosts: secret.Hosts, PasswordOnly: isForHeaders})
 	})
 	if errors.Is(err, chromium.ErrForeign) {
 		return result, tools.WithExit(err, tools.ExitRefused)

@@ -20,7 +20,7 @@ type Grant struct {
 	// Identities may be loaded, and Write saved too.
 	Identities []string `json:"identities,omitempty"`
 	Write      []string `json:"write,omitempty"`
-	// Rules.Secrets are those that may be filled.
+	// Rules.Secrets may be filled into any field, and the sandbox's own into password fields.
 	Rules tools.Rules `json:"rules"`
 }
 
@@ -38,15 +38,6 @@ func (g Grant) admit(l Lease) error {
 		return tools.WithExit(hint.With(fmt.Errorf("this sandbox may not use the identity %.80q", l.Identity), askUser, "identities"), tools.ExitRefused)
 	}
 	return nil
-}
-
-// admitSecret leaves out the sandbox's own secrets, which were given for headers:
-// in a field, a token could be saved where others can read it.
-func (g Grant) admitSecret(name string) error {
-	if slices.Contains(g.Rules.Secrets, name) {
-		return nil
-	}
-	return tools.WithExit(hint.With(fmt.Errorf("this sandbox may not fill %.140q", name), askUser, "secrets"), tools.ExitRefused)
 }
 
 // Hosts lists, for people, what g allows.

@@ -40,7 +40,7 @@ type Machine interface {
 type Leases struct {
 	Home    Home
 	Sandbox string
-	// Start returns a machine with a Chromium that has no tab, and outlives ctx.
+	// Start returns a machine with a Chromium that has no page open, and outlives ctx.
 	Start func(ctx context.Context, slot *Slot) (Machine, error)
 	Log   *log.Logger
 
@@ -202,6 +202,8 @@ func (ls *Leases) watch(l *lease) {
 	why := cause.Error()
 	if l.slot.Write && !l.saved && !errors.Is(cause, errRevoked) && !errors.Is(cause, errDiscarded) {
 		ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
+		// This is the last chance, which a page that hangs must not spoil.
+		_ = l.browser.CloseTabs(ctx)
 		if err := l.save(ctx); err != nil {
 			why += "; " + l.browser.Mask(err.Error())
 		}

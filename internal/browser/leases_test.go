@@ -61,7 +61,9 @@ func (a *agent) signIn() {
 	page := a.run("browser navigate https://shop.test/", 0, "title: Sign in")
 	element := func(description string) string { return strconv.Itoa(browsertest.Element(a.t, page, description)) }
 	a.run("browser type "+element("textbox")+" alice", 0, "")
-	a.run("secret fill TOKEN --element "+element("password"), tools.ExitRefused, "may not fill")
+	a.run("secret fill TOKEN --element "+element("textbox"), 1, "not a password field")
+	a.run("secret fill TOKEN --element "+element("password"), 0, "filled")
+	a.run("secret fill OTHER --element "+element("password"), tools.ExitRefused, "tools secret request OTHER")
 	a.run("secret fill PASSWORD --element "+element("password"), 0, "filled")
 	a.run("browser click "+element("button"), 0, "Signed in as alice")
 }

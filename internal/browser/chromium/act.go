@@ -74,16 +74,17 @@ type problem string
 
 // problems has the words, so that none comes from the page's process.
 var problems = map[problem][2]string{
-	"disabled":  {"is disabled or read-only", "the page may want something else done first"},
-	"covered":   {"is covered by something else", "read the page, and close what is in front, such as a dialog or a banner"},
-	"hidden":    {"is not visible", "read the page again"},
-	"not text":  {"takes no text", "choose a textbox"},
-	"no focus":  {"does not take the focus", "read the page, and close what is in front, such as a dialog"},
-	"format":    {"does not take that value", "write a date as 2030-12-31, a time as 23:59 and a colour as #ff8800"},
-	"not list":  {"is not a select", "click it, and then click the option"},
-	"no option": {"has no such option", "give an option as the page's text shows it"},
-	"not field": {"is not a one-line field for a password, text, an email address or a number", "choose the field that the secret belongs in"},
-	"misfit":    {"is too short for the secret, or of another kind", "choose the field that the secret belongs in"},
+	"disabled":     {"is disabled or read-only", "the page may want something else done first"},
+	"covered":      {"is covered by something else", "read the page, and close what is in front, such as a dialog or a banner"},
+	"hidden":       {"is not visible", "read the page again"},
+	"not text":     {"takes no text", "choose a textbox"},
+	"no focus":     {"does not take the focus", "read the page, and close what is in front, such as a dialog"},
+	"format":       {"does not take that value", "write a date as 2030-12-31, a time as 23:59 and a colour as #ff8800"},
+	"not list":     {"is not a select", "click it, and then click the option"},
+	"no option":    {"has no such option", "give an option as the page's text shows it"},
+	"not field":    {"is not a one-line field for a password, text, an email address or a number", "choose the field that the secret belongs in"},
+	"not password": {"is not a password field", "only the secrets that the user has named in [browser] go into other fields"},
+	"misfit":       {"is too short for the secret, or of another kind", "choose the field that the secret belongs in"},
 }
 
 func (h handle) explain(p problem, err error) error {

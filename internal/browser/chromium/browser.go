@@ -32,6 +32,9 @@ type Browser struct {
 	attended bool
 	// blankPath is a path that every origin has, since it is answered from here.
 	blankPath string
+	hasWindow bool
+	// session is the session's cookies, if a person has closed the last window.
+	session []devtools.Cookie
 
 	secrets mask.Set
 	filled  []string            // the values that were ever filled under this identity
@@ -76,7 +79,7 @@ type Options struct {
 	Attended bool
 }
 
-// Attach takes over a Chromium that was started with Flags and has no tab. It
+// Attach takes over a Chromium that was started with Flags and has no page open. It
 // closes pipe if it fails.
 func Attach(ctx context.Context, pipe io.ReadWriteCloser, opts Options) (*Browser, error) {
 	b := &Browser{
@@ -135,7 +138,7 @@ func (b *Browser) attached(from devtools.Session, event devtools.Attached) {
 	defer b.mu.Unlock()
 	t := &target{Session: devtools.Session{Conn: from.Conn, ID: event.SessionID}, frame: event.TargetInfo.TargetID, parent: b.targets[from.ID]}
 	defer devtools.RunIfWaiting.Send(t.Session, devtools.None{})
-	isTab := from.ID == "" && event.TargetInfo.Type == "page" && event.TargetInfo.URL != b.errandURL()
+	isTab := from.ID == "" && event.TargetInfo.Type == "page" && event.TargetInfo.URL != ownTab
 	switch {
 	case !isTab && t.parent == nil || t.ID == "" || b.targets[t.ID] != nil:
 		return

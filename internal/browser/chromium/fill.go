@@ -23,6 +23,8 @@ var ErrForeign = errors.New("was not filled")
 type Secret struct {
 	Name, Value string
 	Hosts       []policy.Pattern
+	// PasswordOnly keeps it from the fields whose text a site may publish.
+	PasswordOnly bool
 }
 
 // hostOf returns where an origin is, and whether the way there is private:
@@ -62,14 +64,18 @@ func (s Secret) admit(site string) error {
 
 const originOf script[devtools.None, string] = `function () { return self.origin; }`
 
+type filling struct {
+	Value        string `json:"value"`
+	PasswordOnly bool   `json:"passwordOnly"`
+}
+
 // put sets the value in one step, which no change of focus can divert as it could
 // keys. It refuses a field that would cut the value, or quote it in a bubble that
 // no snapshot has, as in "hunter2 is missing an @".
-const put script[string, problem] = `function (value) {
-	const isField = () => this.localName === 'input' && /^(password|text|email|tel)$/.test(this.type);
-	if (!isField()) return 'not field';
+const put script[filling, problem] = `function ({value, passwordOnly}) {
 	this.focus();
-	if (!isField() || this.ownerDocument !== document) return 'not field';
+	if (this.localName !== 'input' || !/^(password|text|email|tel)$/.test(this.type) || this.ownerDocument !== document) return 'not field';
+	if (passwordOnly && this.type !== 'password') return 'not password';
 	if (this.disabled || this.readOnly) return 'disabled';
 	const trial = Object.assign(document.createElement('input'), {type: this.type, value});
 	if (trial.validity.typeMismatch || this.maxLength >= 0 && this.maxLength < value.length) return 'misfit';
@@ -110,7 +116,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
 	if b.Hide(value); !slices.Contains(b.filled, value) {
 		b.filled = append(b.filled, value)
 	}
-	p, err := put.on(ctx, h, value)
+	p, err := put.on(ctx, h, filling{value, secret.PasswordOnly})
 	if p == "" {
 		b.fields[h.elementKey] = true
 	}

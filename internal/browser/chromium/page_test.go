@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/browsertest"
 	"github.com/sandbox/sandbox/internal/browser/chromium"
@@ -14,7 +15,7 @@ import (
 
 func TestReadGivesWhatIsShown(t *testing.T) {
 	a := open(t, pages{
-		"a.test/": `<title>A  shop</title><style>.new::before {content: "New: "}</style>
+		"a.test/": `<title>A  shop</title><style>.new::before {content: "New: "} h2::after {content: "!"} h2::first-letter {color: red}</style>
 			<h2>Boots</h2><p class=new>Warm <b>and</b>
 			dry.<br>See <a href=/more>more</a>.<script>let code</script>
 			<p hidden>gone<p style="visibility:hidden">unseen <span style="visibility:visible">seen</span>
@@ -32,7 +33,7 @@ func TestReadGivesWhatIsShown(t *testing.T) {
 	view := a.read()
 	expect.Equal(t, view.Title+" "+view.URL, "A shop https://a.test/")
 	expect.Equal(t, "\n"+view.Text, `
-## Boots
+## Boots!
 New: Warm and dry.
 See [1 link: more].
 seen
@@ -217,6 +218,23 @@ func TestAServerThatNeverAnswersLeavesTheTabUsable(t *testing.T) {
 	expect.Contains(t, a.read().Text, "Never")
 	_ = a.Navigate(a.ctx, "https://a.test/login")
 	expect.Equal(t, a.read().URL, "https://a.test/login")
+}
+
+func TestAPageThatHangsCanBeClosed(t *testing.T) {
+	a := open(t, pages{"a.test/": `<button onclick="localStorage.k = 'v'; setTimeout(() => { for (;;); })">Hang</button>`}, "https://a.test/")
+	button := a.find("button")
+	for err := error(nil); err == nil; {
+		ctx, cancel := context.WithTimeout(a.ctx, 2*time.Second)
+		err = a.Click(ctx, button, false)
+		cancel()
+	}
+	expect.Equal(t, len(expect.Must(a.Tabs(a.ctx))), 1)
+	expect.OK(t, a.CloseTabs(a.ctx))
+	_, err := a.State(a.ctx)
+	expect.OK(t, err)
+	expect.Equal(t, len(expect.Must(a.Tabs(a.ctx))), 0)
+	a.open("https://a.test/")
+	expect.Contains(t, a.read().Text, "Hang")
 }
 
 func TestStateCarriesOver(t *testing.T) {

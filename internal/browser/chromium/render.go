@@ -95,8 +95,13 @@ func (r *renderer) endLine() {
 }
 
 func (r *renderer) children(p page, n *node) {
-	for _, child := range n.children {
-		r.node(p, child)
+	// A snapshot has an element's pseudo-elements before its children.
+	for _, isAfter := range []bool{false, true} {
+		for _, child := range n.children {
+			if (child.name == "::after") == isAfter {
+				r.node(p, child)
+			}
+		}
 	}
 }
 

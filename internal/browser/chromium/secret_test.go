@@ -172,6 +172,7 @@ func TestALaterBrowserIsSignedInAndShowsNeitherPasswordNorCookie(t *testing.T) {
 	expect.OK(t, first.Type(first.ctx, first.find("textbox"), "alice"))
 	expect.OK(t, first.Fill(first.ctx, first.find("password"), secret(shop.Password, "shop.test")))
 	first.click("button")
+	expect.OK(t, first.CloseTabs(first.ctx))
 
 	second := start(t, web, expect.Must(first.State(first.ctx)))
 	second.open("https://shop.test/")

@@ -125,15 +125,16 @@ func (b *Browser) restore(site string, items Items) {
 	delete(b.storage.held, site)
 }
 
-// errandURL is how the tab of a visit is told from those that are the agent's.
-func (b *Browser) errandURL() string { return blank + "#" + b.blankPath }
-
-// visit calls do on a blank page of each origin, in a tab that nobody sees. No server is asked.
+// visit calls do on a blank page of each origin, in a tab that is not the agent's. No server is asked.
 func (b *Browser) visit(ctx context.Context, sites []string, do func(t *target, site string) error) error {
 	if len(sites) == 0 {
 		return nil
 	}
-	created, err := devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: b.errandURL(), Background: true, Hidden: true})
+	created, err := devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: ownTab, Background: true, Hidden: true})
+	if _, refused := errors.AsType[*devtools.Refusal](err); refused {
+		// Chromium hides a tab only while another is open.
+		created, err = devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: ownTab})
+	}
 	if err != nil {
 		return err
 	}
@@ -145,6 +146,9 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(t *target, 
 	t := &target{Session: devtools.Session{Conn: b.root.Conn, ID: attached.SessionID}, frame: created.ID}
 	devtools.EnableNetwork.Send(t.Session, devtools.None{})
 	devtools.BypassServiceWorker.Send(t.Session, devtools.Bypass{Bypass: true})
+	if err := t.awaitStart(ctx); err != nil {
+		return err
+	}
 	for _, site := range sites {
 		switch went, err := devtools.Navigate.Call(ctx, t.Session, devtools.Address{URL: site + b.blankPath}); {
 		case err != nil:
@@ -184,8 +188,27 @@ func (b *Browser) State(ctx context.Context) (State, error) {
 		return State{}, err
 	}
 	jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
-	state.Cookies = jar.Cookies
+	state.Cookies = append(slices.Clone(b.session), jar.Cookies...) // of two that are alike, the later counts
 	return state, err
+}
+
+// WaitUntilClosed returns once a person has closed the last tab. Chromium then
+// deletes the session's cookies, so it keeps the last sight of them for State.
+func (b *Browser) WaitUntilClosed(ctx context.Context) error {
+	for seen := []devtools.Cookie(nil); ; {
+		jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
+		if err != nil {
+			return err
+		}
+		if len(b.openTabs()) == 0 {
+			b.session = slices.DeleteFunc(seen, func(c devtools.Cookie) bool { return c.Expires > 0 })
+			return nil
+		}
+		seen = jar.Cookies
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 func (items Items) size() (size int) {
@@ -210,7 +233,7 @@ func (s State) Sites() []string {
 }
 
 // WarmUp uses a page as a lease would, so that a template has all that in its
-// RAM. It asks no server, and leaves no tab.
+// RAM. It asks no server, and leaves no page open.
 func (b *Browser) WarmUp(ctx context.Context) error {
 	if err := b.Navigate(ctx, "https://warm.invalid"+b.blankPath); err != nil {
 		return err
@@ -221,10 +244,5 @@ func (b *Browser) WarmUp(ctx context.Context) error {
 	if _, err := b.State(ctx); err != nil {
 		return err
 	}
-	for _, t := range b.openTabs() {
-		if err := b.CloseTab(ctx, t.number); err != nil {
-			return err
-		}
-	}
-	return nil
+	return b.CloseTabs(ctx)
 }

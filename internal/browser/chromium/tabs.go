@@ -14,7 +14,9 @@ import (
 )
 
 const (
-	blank  = "about:blank"
+	blank = "about:blank"
+	// ownTab is how a tab of this package's is told from those that are the agent's.
+	ownTab = blank + "#sandbox"
 	maxURL = 8 << 10
 	// poll is how often a page is asked whether it is ready, and how long it gets
 	// to begin a navigation after a click.
@@ -65,11 +67,6 @@ func (b *Browser) waitForTabs(ctx context.Context, done func() bool) error {
 	}
 }
 
-// WaitUntilClosed returns once the last tab has been closed.
-func (b *Browser) WaitUntilClosed(ctx context.Context) error {
-	return b.waitForTabs(ctx, func() bool { return len(b.tabs) == 0 })
-}
-
 // tab returns the current tab, which it opens if there is none.
 func (b *Browser) tab(ctx context.Context) (*target, error) {
 	b.mu.Lock()
@@ -91,6 +88,9 @@ func (b *Browser) newTab(ctx context.Context) (t *target, err error) {
 	if len(b.openTabs()) >= maxTabs {
 		return nil, hint.With(fmt.Errorf("%d tabs are open, which is the limit", maxTabs), "close one")
 	}
+	if err := b.keepWindow(ctx); err != nil {
+		return nil, err
+	}
 	created, err := devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: blank})
 	if err != nil {
 		return nil, err
@@ -105,8 +105,26 @@ func (b *Browser) newTab(ctx context.Context) (t *target, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// A navigation that overtakes the tab's own start can crash it.
-	return t, devtools.GetFrameTree.Do(ctx, t.Session, devtools.None{})
+	return t, t.awaitStart(ctx)
+}
+
+// keepWindow sees to it that there is a tab which the agent cannot close.
+// Chromium deletes the session's cookies with its last window.
+func (b *Browser) keepWindow(ctx context.Context) error {
+	if b.attended || b.hasWindow {
+		return nil
+	}
+	all, err := devtools.GetTargets.Call(ctx, b.root, devtools.None{})
+	if err == nil && !slices.ContainsFunc(all.TargetInfos, func(t devtools.TargetInfo) bool { return t.URL == ownTab }) {
+		err = devtools.CreateTarget.Do(ctx, b.root, devtools.NewTarget{URL: ownTab})
+	}
+	b.hasWindow = err == nil
+	return err
+}
+
+// awaitStart is for a new tab, which a navigation that overtakes its start can crash.
+func (t *target) awaitStart(ctx context.Context) error {
+	return devtools.GetFrameTree.Do(ctx, t.Session, devtools.None{})
 }
 
 func (b *Browser) openTabs() []*target {
@@ -146,6 +164,17 @@ func (b *Browser) CloseTab(ctx context.Context, number int) error {
 		return err
 	}
 	return b.waitForTabs(ctx, func() bool { return !slices.Contains(b.tabs, t) })
+}
+
+// CloseTabs closes them all.
+func (b *Browser) CloseTabs(ctx context.Context) error {
+	tabs := b.openTabs()
+	for _, t := range tabs {
+		devtools.CloseTarget.Send(b.root, t.ref())
+	}
+	return b.waitForTabs(ctx, func() bool {
+		return !slices.ContainsFunc(b.tabs, func(t *target) bool { return slices.Contains(tabs, t) })
+	})
 }
 
 // Tab describes a tab. Scripts depend on its JSON.

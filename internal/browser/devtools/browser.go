@@ -2,22 +2,23 @@ package devtools
 
 // The methods of the browser as a whole.
 const (
-	SetAutoAttach       Method[AutoAttach, None]       = "Target.setAutoAttach"
-	CreateTarget        Method[NewTarget, Target]      = "Target.createTarget"
-	ActivateTarget      Method[Target, None]           = "Target.activateTarget"
-	CloseTarget         Method[Target, None]           = "Target.closeTarget"
-	AttachToTarget      Method[Attach, Attached]       = "Target.attachToTarget"
-	GetTargetInfo       Method[Target, Attached]       = "Target.getTargetInfo"
-	SetDownloadBehavior Method[DownloadBehavior, None] = "Browser.setDownloadBehavior"
-	GetCookies          Method[None, Cookies]          = "Storage.getCookies"
-	SetCookies          Method[Cookies, None]          = "Storage.setCookies"
-	InterceptRequests   Method[Interception, None]     = "Fetch.enable"
-	ContinueRequest     Method[Request, None]          = "Fetch.continueRequest"
-	FulfillRequest      Method[Response, None]         = "Fetch.fulfillRequest"
-	AttachedToTarget    Event[Attached]                = "Target.attachedToTarget"
-	DetachedFromTarget  Event[Attached]                = "Target.detachedFromTarget"
-	RequestPaused       Event[PausedRequest]           = "Fetch.requestPaused"
-	DownloadWillBegin   Event[None]                    = "Browser.downloadWillBegin"
+	SetAutoAttach       Method[AutoAttach, None]                         = "Target.setAutoAttach"
+	CreateTarget        Method[NewTarget, Target]                        = "Target.createTarget"
+	ActivateTarget      Method[Target, None]                             = "Target.activateTarget"
+	CloseTarget         Method[Target, None]                             = "Target.closeTarget"
+	AttachToTarget      Method[Attach, Attached]                         = "Target.attachToTarget"
+	GetTargets          Method[None, struct{ TargetInfos []TargetInfo }] = "Target.getTargets"
+	GetTargetInfo       Method[Target, Attached]                         = "Target.getTargetInfo"
+	SetDownloadBehavior Method[DownloadBehavior, None]                   = "Browser.setDownloadBehavior"
+	GetCookies          Method[None, Cookies]                            = "Storage.getCookies"
+	SetCookies          Method[Cookies, None]                            = "Storage.setCookies"
+	InterceptRequests   Method[Interception, None]                       = "Fetch.enable"
+	ContinueRequest     Method[Request, None]                            = "Fetch.continueRequest"
+	FulfillRequest      Method[Response, None]                           = "Fetch.fulfillRequest"
+	AttachedToTarget    Event[Attached]                                  = "Target.attachedToTarget"
+	DetachedFromTarget  Event[Attached]                                  = "Target.detachedFromTarget"
+	RequestPaused       Event[PausedRequest]                             = "Fetch.requestPaused"
+	DownloadWillBegin   Event[None]                                      = "Browser.downloadWillBegin"
 )
 
 // AutoAttach asks for a session with each new target of a type, which waits for RunIfWaiting.
@@ -51,13 +52,16 @@ type Attach struct {
 	Flatten bool `json:"flatten"`
 }
 
-// Attached describes a target. It comes from the browser's own process, not from the page's.
+// Attached is a session, and its target.
 type Attached struct {
 	SessionID  ID
-	TargetInfo struct {
-		TargetID         ID
-		Type, URL, Title string
-	}
+	TargetInfo TargetInfo
+}
+
+// TargetInfo comes from the browser's own process, and not from the page's.
+type TargetInfo struct {
+	TargetID  ID
+	Type, URL string
 }
 
 // DownloadBehavior says what becomes of downloads.

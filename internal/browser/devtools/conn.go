@@ -198,9 +198,6 @@ func (e Event[Params]) Handle(h Handlers, handler func(Session, Params)) {
 	}
 }
 
-// maxEvent is less than MaxMessage, since parts of events are kept or sent back.
-const maxEvent = 4 << 20
-
 func (c *Conn) read(handlers Handlers) {
 	defer c.Close()
 	for r := bufio.NewReaderSize(c.pipe, 64<<10); ; {
@@ -225,7 +222,7 @@ func (c *Conn) read(handlers Handlers) {
 			c.settle(message.ID, outcome{err: message.Error})
 		case message.ID != 0:
 			c.settle(message.ID, outcome{result: message.Result})
-		case handlers[message.Method] != nil && len(data) <= maxEvent:
+		case handlers[message.Method] != nil:
 			handlers[message.Method](Session{c, message.SessionID}, message.Params)
 		}
 	}
