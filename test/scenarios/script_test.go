@@ -65,6 +65,7 @@ func runScripts(t *testing.T, files []string) {
 			"host-npm":      hostNpmCmd,
 			"site":          siteCmd,
 			"internet":      internetCmd,
+			"shop":          shopCmd,
 			"free-port":     freePortCmd,
 			"registry":      registryCmd(t),
 			"debian-mirror": debianMirrorCmd,

@@ -72,9 +72,11 @@ func siteCmd(ts *testscript.TestScript, _ bool, args []string) {
 
 // internet is a company's network: a proxy behind which every name is the site,
 // and a CA that the host trusts, for every name but those that begin with "forged".
-func internetCmd(ts *testscript.TestScript, _ bool, _ []string) {
+func internetCmd(ts *testscript.TestScript, _ bool, _ []string) { serveInternet(ts, site(ts)) }
+
+func serveInternet(ts *testscript.TestScript, handler http.Handler) {
 	company, forger := expect.Must(gateway.LoadAuthority(ts.MkAbs("company.key"))), expect.Must(gateway.LoadAuthority(ts.MkAbs("forger.key")))
-	server := httptest.NewUnstartedServer(site(ts))
+	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	server.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if strings.HasPrefix(hello.ServerName, "forged") {
