@@ -103,6 +103,9 @@ func (m *Manager) SignIn(ctx context.Context, p policy.Policy) (*SignIn, error) 
 		return nil, err
 	}
 	links, err := m.View(ctx, t.supervisor.record.Name)
+	if err == nil {
+		err = setBrowserPolicy(ctx, t.Open)
+	}
 	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -79,6 +80,15 @@ func chromiumCommand(headless bool) wire.Command {
 	}
 }
 
+func setBrowserPolicy(ctx context.Context, guest wire.Opener) error {
+	cmd := wire.Command{Args: []string{"tee", chromium.PolicyFile}, User: "0", Dir: "/"}
+	exit, err := wire.Run(ctx, guest, cmd, wire.Streams{Stdin: strings.NewReader(chromium.Policy), Stdout: io.Discard, Stderr: io.Discard})
+	if err == nil && exit.Status != 0 {
+		err = errors.New("could not write " + chromium.PolicyFile)
+	}
+	return err
+}
+
 // boot starts a machine in dir, from the template's RAM if there is one.
 func (k browserKit) boot(ctx context.Context, dir, restore string) (*machine.Machine, error) {
 	c := machine.Config{
@@ -97,7 +107,7 @@ func (k browserKit) boot(ctx context.Context, dir, restore string) (*machine.Mac
 	}
 	err = gateway.Configure(ctx, m.Open, wire.NetworkRequest{})
 	if err == nil {
-		err = m.Script(ctx, fmt.Sprintf("cat >%s <<'END'\n%s\nEND", chromium.PolicyFile, chromium.Policy), nil)
+		err = setBrowserPolicy(ctx, m.Open)
 	}
 	if err != nil {
 		m.Kill()

@@ -38,10 +38,10 @@ func Flags(profile string, headless bool) []string {
 const PolicyFile = "/etc/chromium/policies/managed/sandbox-lease.json"
 
 // Policy has Chromium refuse by itself what this package refuses, keep nothing
-// that it could offer to type again, and ask nobody about a page that fails.
+// that it could offer to type again, and ask nobody about a password or a page that fails.
 const Policy = `{
 	"URLBlocklist": ["*"], "URLAllowlist": ["http://*", "https://*", "about:*", "blob:*", "data:*"],
 	"DownloadRestrictions": 3, "AllowFileSelectionDialogs": false, "PrintingEnabled": false, "SSLErrorOverrideAllowed": false,
 	"PasswordManagerEnabled": false, "AutofillAddressEnabled": false, "AutofillCreditCardEnabled": false,
-	"AlternateErrorPagesEnabled": false
+	"PasswordLeakDetectionEnabled": false, "AlternateErrorPagesEnabled": false
 }`
