@@ -26,6 +26,9 @@ const (
 
 You are in a disposable VM, with the project in ` + wire.Workspace + `, and may use sudo. The network reaches only what the
 user has allowed. A denial names the command that lifts it, which only the user can run.
+
+Keys and accounts stay outside. ` + "`tools --help`" + ` lists what you may run on the user's machine, and
+` + "`tools secret request NAME`" + ` asks them for a secret that is missing.
 `
 	aboutMemory = `
 ` + wire.Memory + ` is your memory, which outlives this VM: Markdown notes in git. Read ` + wire.Memory + `/README.md before you

@@ -13,7 +13,6 @@ import (
 	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -165,7 +164,7 @@ func (m *Manager) IsToolSecret(name, secret string) bool {
 // its tools alone if they name it, and else as `up --secret` does.
 func (m *Manager) GiveSecret(ctx context.Context, name, secret string) error {
 	// A sandbox that lists a secret without a value would not start again.
-	if _, err := (secrets.Store{Home: m.Home}).Get(secret); err != nil {
+	if _, err := m.fetchSecret(ctx, secret); err != nil {
 		return err
 	}
 	if !m.IsToolSecret(name, secret) {

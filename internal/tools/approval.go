@@ -94,7 +94,7 @@ func (c *call) ask(ctx context.Context, secret *SecretRequest) error {
 	verdict, err := Expired, fail(ExitRefused, "ask the user before you try again", "the user did not answer within %s, so nothing was done", span(patience))
 	select {
 	case a := <-w.answer:
-		return c.decided(a)
+		return cmp.Or(c.decided(a), context.Cause(ctx))
 	case <-time.After(patience):
 	case <-ctx.Done():
 		verdict, err = Withdrawn, fail(ExitRefused, "repeat the call if it is still wanted", "nothing was done: %v", context.Cause(ctx))

@@ -20,7 +20,8 @@ const discoverTimeout = 2 * time.Minute
 // Request is one run of the guest's command.
 type Request struct {
 	Words []string
-	// Input, if set, reads its standard input, and Note prints on its standard error at once.
+	// Input, if set, reads its standard input, and Note prints on its standard error
+	// at once. Note may block, and may still be running when the reply is ready.
 	Input Input
 	Note  func(text string)
 }
@@ -90,7 +91,10 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		if c.offer, err = choose(offers, name, rest[0]); err != nil {
 			return Reply{}, err
 		}
-		c.verb, rest = c.action.Name, rest[1:]
+		if rest = rest[1:]; !c.grant.grants(c.action.Name) {
+			return Reply{}, notGranted(name, c.action.Name)
+		}
+		c.verb = c.action.Name
 	}
 	if c.invocation, err = c.action.parse(rest, c.Input); err != nil {
 		return Reply{}, WithExit(hint.With(err, "see `tools %s --help`", c.name()), ExitUsage)
@@ -99,15 +103,18 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		return c.reply(Result{Text: c.help()}, nil, defaultMaxOutput), nil
 	}
 	if c.action.verbatim {
-		c.verb = append(c.argv(), "")[0]
-	}
-	if !c.grant.grants(c.verb) {
-		return Reply{}, fail(ExitRefused, "`tools "+name+" --help` shows what is; only the user can grant more", "%s %.60q is not granted", name, c.verb)
+		if c.verb = append(c.argv(), "")[0]; !c.grant.grants(c.verb) {
+			return Reply{}, notGranted(name, c.verb)
+		}
 	}
 	if c.grant.Namespace.Name == asyncName {
 		return c.askJobs(ctx), nil
 	}
 	return c.begin(ctx, async || c.async)
+}
+
+func notGranted(name, verb string) error {
+	return fail(ExitRefused, "`tools "+name+" --help` shows what is; only the user can grant more", "%s %.60q is not granted", name, verb)
 }
 
 func isHelp(word string) bool { return word == "--help" || word == "-h" }
@@ -192,7 +199,7 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 		return Reply{}, WithExit(fmt.Errorf("the host cannot keep the call's result: %w", err), ExitBroken)
 	}
 	notes := "`tools async wait " + c.id + "` prints the result\n"
-	if c.grant.asks(c.verb) {
+	if c.needsApproval() {
 		notes = c.awaiting() + notes
 	}
 	c.Note = func(string) {}
@@ -203,9 +210,14 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 	return Reply{Stdout: []byte(c.id + "\n"), Stderr: []byte(notes)}, nil
 }
 
+// needsApproval is true of a flag too, since the word that should ask may follow it.
+func (c *call) needsApproval() bool {
+	return c.grant.asks(c.verb) || len(c.grant.Ask) > 0 && strings.HasPrefix(c.verb, "-")
+}
+
 func (c *call) carryOut(ctx context.Context) Reply {
 	limit := cmp.Or(c.grant.MaxOutput, defaultMaxOutput)
-	if c.grant.asks(c.verb) {
+	if c.needsApproval() {
 		if err := c.ask(ctx, nil); err != nil {
 			return c.reply(Result{}, err, limit)
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // LogVersion is the format of an Event.
@@ -74,7 +76,7 @@ func (c *call) log(e Event) error {
 	case len(e.Args) > maxLogged:
 		e.Digest, e.Args = fmt.Sprintf("%x", sha256.Sum256(e.Args)), encode(strings.ToValidUTF8(string(e.Args[:maxLogged]), ""))
 	}
-	e.Reason = fmt.Sprintf("%.512s", c.masker.maskText(e.Reason))
+	e.Reason = fmt.Sprintf("%.512s", c.masker.maskText(ui.Clean(e.Reason)))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.Skipped, c.unlogged = c.unlogged, 0

@@ -63,6 +63,12 @@ func (s *server) close() {
 
 func (s *server) discover(ctx context.Context) ([]Action, error) {
 	_, actions, err := s.reach(ctx)
+	// After a slip of the pen, or a new name in the server, a call would run unasked.
+	for _, pattern := range s.Rules.Ask {
+		if err == nil && pattern != "*" && !slices.ContainsFunc(actions, func(a Action) bool { return matches([]string{pattern}, a.Name) }) {
+			err = fail(ExitRefused, fmt.Sprintf("the user can correct [tools.%s] in %s", s.Name, s.Source), "%s has no action %q, which its ask_for names", s.Name, pattern)
+		}
+	}
 	return actions, err
 }
 
