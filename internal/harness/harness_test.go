@@ -20,6 +20,7 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 	}.Write(t, t.TempDir())
 	f := expect.Must(expect.Must(Load("codex")).Furnishing(home, false))
 	expect.Equal(t, slices.Sorted(maps.Keys(f.Files)), []string{".codex/AGENTS.md", ".codex/auth.json", ".codex/config.toml", ".codex/prompts/a/review.md"})
+	expect.Contains(t, string(f.Files[".codex/AGENTS.md"]), "`tools --help`")
 	expect.Contains(t, string(f.Files[".codex/config.toml"]), "model = 'mine'")
 	expect.Contains(t, string(f.Files[".codex/auth.json"]), gateway.Placeholder("OPENAI_API_KEY"))
 	for name, text := range f.Files {

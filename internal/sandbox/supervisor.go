@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -160,12 +159,10 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	s.attachMounts(m, l)
 	attaching, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
-	attached := s.attachTools(attaching, m.Open)
 	err = s.attachNetwork(attaching, m.Open, l.Grant)
 	watch.Lap("set up the network")
-	attached()
 	s.attachBrowsers(l)
-	s.tools.apply(cmp.Or(l.Grant, &grant{}).Tools)
+	s.attachTools(attaching, m.Open, l.Grant)
 	watch.Lap("set up the tools")
 	// Settings are remembered only once they have worked.
 	if err == nil {

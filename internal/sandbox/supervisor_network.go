@@ -202,6 +202,9 @@ func (n *guestNetwork) offer(ctx context.Context, services wire.Mux, t *guestToo
 		ctx, cancel := context.WithTimeout(ctx, killPatience)
 		defer cancel()
 		_ = n.tellGuest(ctx, g.Harness)
+		if g.Tools != nil {
+			t.attach(ctx)
+		}
 		return wire.None{}, nil
 	})
 	renewService.Handle(services, func(_ *wire.Stream, secret gateway.Secret) (wire.None, error) {

@@ -25,6 +25,7 @@ type guestTools struct {
 	broker tools.Broker
 	// shared returns the secrets that the sandbox has itself.
 	shared func() []gateway.Secret
+	attach func(context.Context)
 
 	mu       sync.Mutex
 	declared tools.Declared
@@ -32,20 +33,27 @@ type guestTools struct {
 	browsers guestBrowsers
 }
 
-// attachTools gives the guest its command while the rest of the boot goes on. A
-// failure is only logged: the user may need the sandbox to put it right.
-func (s *supervisor) attachTools(ctx context.Context, guest wire.Opener) (wait func()) {
+// attachTools gives the guest its command if it has a tool, or an agent that may
+// ask for a secret. Others are spared the time that this takes.
+func (s *supervisor) attachTools(ctx context.Context, guest wire.Opener, g *grant) {
 	t := &s.tools
 	t.broker.Sandbox, t.broker.Dir, t.broker.Busy = s.record.Name, s.dir.file("async"), s.activity.add
 	t.broker.Log = &logWriter{path: s.dir.toolLog(), limit: maxToolLogSize}
 	t.declared.Sandbox, t.declared.Project, t.shared = s.record.Name, s.record.Project, s.network.secrets
-	var attaching sync.WaitGroup
-	attaching.Go(func() {
+	t.attach = func(ctx context.Context) {
+		if !t.broker.HasGrants() && !s.record.hasHarness() {
+			return
+		}
+		// The user may need the sandbox to put it right.
 		if _, err := wire.AttachTools.Call(ctx, guest, wire.None{}); err != nil {
 			s.log.Print("the guest has no `tools` command: ", err)
 		}
-	})
-	return attaching.Wait
+	}
+	if g == nil {
+		g = &grant{}
+	}
+	t.apply(g.Tools)
+	t.attach(ctx)
 }
 
 // apply puts g in force, unless it is nil, and the secrets as they now are. A

@@ -68,6 +68,13 @@ func (b *Broker) Grant(grants ...Grant) {
 	b.replace(slices.Concat(grants, b.builtIn), errors.New("the user has changed this tool, or taken it away"))
 }
 
+// HasGrants reports whether the sandbox has more than what every one has.
+func (b *Broker) HasGrants() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.grants) > len(b.builtIn)
+}
+
 func (b *Broker) replace(grants []Grant, why error) {
 	b.grants = grants
 	for _, g := range grants {

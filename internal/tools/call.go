@@ -107,6 +107,9 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 			return Reply{}, notGranted(name, c.verb)
 		}
 	}
+	if err := c.grant.Namespace.unusable; err != nil {
+		return Reply{}, err
+	}
 	if c.grant.Namespace.Name == asyncName {
 		return c.askJobs(ctx), nil
 	}
@@ -199,7 +202,7 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 		return Reply{}, WithExit(fmt.Errorf("the host cannot keep the call's result: %w", err), ExitBroken)
 	}
 	notes := "`tools async wait " + c.id + "` prints the result\n"
-	if c.needsApproval() {
+	if c.needsApproval() || c.action.asksItself {
 		notes = c.awaiting() + notes
 	}
 	c.Note = func(string) {}

@@ -93,9 +93,8 @@ func (t *declared) open() *Namespace {
 	default:
 		ns.Summary, ns.Actions = cmp.Or(ns.Summary, "A command"), []Action{{Run: t.runCommand, verbatim: true, input: t.Stdin}}
 	}
-	// The user is not to be asked about a call that cannot work.
-	if err := t.checkSecrets(); err != nil {
-		ns.Discover = func(context.Context) ([]Action, error) { return nil, err }
+	if ns.unusable = t.checkSecrets(); ns.unusable != nil && t.MCP {
+		ns.Discover = func(context.Context) ([]Action, error) { return nil, ns.unusable }
 	}
 	return ns
 }

@@ -30,6 +30,7 @@ func TestACommandGetsItsWordsAndACleanEnvironment(t *testing.T) {
 
 	r.declare(Spec{Command: []string{"true"}, Rules: Rules{Secrets: []string{"KEY"}, Ask: []string{"*"}}})
 	r.call("t", ExitRefused, "tools secret request KEY")
+	r.call("t --help", 0, "Each call waits for the user's approval.")
 	r.declare(Spec{Command: shell("kill -9 $$")}).call("t", 128+9, "")
 	r.declare(Spec{Command: shell("yes | head -c 1000000"), Rules: Rules{MaxOutput: 4}}).call("t", ExitCut, "y\ny\nerror")
 }

@@ -49,7 +49,8 @@ type Summary struct {
 type Verdict string
 
 // The verdicts. A call is Refused; or else it may be Asked and then get one of
-// the next four, and unless that stops it is Started and Ended.
+// the next four, and unless that stops it is Started and Ended. A request
+// for a secret is Started before it is Asked.
 const (
 	Refused   Verdict = "refused"
 	Asked     Verdict = "asked"

@@ -26,6 +26,7 @@ const maxRequestedHosts = 8
 
 func (b *Broker) secretGrant() Grant {
 	request := Define("request", "Ask the user for a secret that this sandbox lacks", b.requestSecret)
+	request.asksItself = true
 	request.Help = "The user types the value on the host, where it stays. Never ask for a secret in any other way."
 	ns := &Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []Action{request}}
 	return Grant{ns, Rules{Timeout: defaultAskTimeout + time.Minute, Calls: 10}}

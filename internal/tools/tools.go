@@ -39,6 +39,9 @@ type Namespace struct {
 	// returned by then. It should take seconds at most. After `kill -9` it is
 	// not called, so nothing may depend on it alone.
 	Close func()
+
+	// unusable refuses its calls before the user is asked about one that cannot work.
+	unusable error
 }
 
 // Action is one thing that a guest can have done. Define makes one.
@@ -62,6 +65,8 @@ type Action struct {
 	verbatim, input bool
 	// anyFile gives it --out although it names its own files.
 	anyFile bool
+	// asksItself marks an action that may wait for the user whatever the Rules say.
+	asksItself bool
 }
 
 // Grant lets a sandbox use a namespace.

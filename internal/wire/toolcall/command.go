@@ -4,9 +4,10 @@ import "syscall"
 
 // The exit statuses that are not the host's.
 const (
-	exitUsage  = 2
-	exitBroken = 125
-	exitPipe   = 128 + int(syscall.SIGPIPE)
+	exitUsage   = 2
+	exitBroken  = 125
+	exitUnknown = 127
+	exitPipe    = 128 + int(syscall.SIGPIPE)
 )
 
 const lost = "lost the host, as in a suspend, a fork or a restore\nhint: the call may have been carried out, so check before you repeat it"
@@ -24,6 +25,9 @@ func Main(socket string, words []string) int {
 	if err == nil {
 		defer syscall.Close(host)
 		err = retry(func() error { return syscall.Connect(host, &syscall.SockaddrUnix{Name: socket}) })
+	}
+	if is(err, syscall.ENOENT) {
+		return complain(exitUnknown, "this sandbox has no tools\nhint: the user can declare some in sandbox.toml, and run `sandbox up`")
 	}
 	if err != nil {
 		return complain(exitBroken, "cannot reach the host: "+socket+": "+err.Error())
