@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -47,10 +46,10 @@ var maskedUnits = []string{
 // handOver makes systemd PID 1, with this binary as a service of it. The host
 // loses its session, and calls Setup again. It returns only if it fails.
 func (a *agent) handOver(req wire.SetupRequest) error {
-	programs := []string{"/usr/lib/systemd/systemd", "/lib/systemd/systemd"}
+	programs := wire.SystemdPaths
 	at := slices.IndexFunc(programs, func(name string) bool { return unix.Access(name, unix.X_OK) == nil })
 	if at < 0 {
-		return hint.With(errors.New("its image has no systemd"), `add packages = ["systemd", "dbus"] to sandbox.toml, or use --init sandbox`)
+		return wire.ErrNoSystemd
 	}
 	self, err := a.self()
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Spec says what an image is made of. The image is one artifact, whatever the
@@ -97,4 +98,9 @@ func Layers(dir string) []string {
 		layers = append(layers, next)
 	}
 	return slices.Clip(layers)
+}
+
+// HasSystemd reports whether the image in dir does.
+func HasSystemd(dir string) bool {
+	return slices.ContainsFunc(wire.SystemdPaths, func(name string) bool { return readFromImage(Layers(dir), name[1:]) != nil })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // start is a launch that has all its files.
@@ -63,6 +64,10 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 	isNew := s.Record.Image == ""
 	if err := m.gatherDrives(ctx, s, d, library, opts.reset); err != nil {
 		return err
+	}
+	// An older sandbox may have it on its disk.
+	if isNew && s.Record.Settings.Init == Systemd && !images.HasSystemd(d.file(firstImagePin)) {
+		return wire.ErrNoSystemd
 	}
 	if s.Drives.Image.Base == images.Desktop {
 		if err := m.pin(ctx, library.NoVNC(), d.file(images.NoVNC)); err != nil {

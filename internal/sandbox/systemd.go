@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/desktop"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -34,6 +35,25 @@ func awaitSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Durat
 	defer cancel()
 	_, err := wire.Booted.Call(ctx, guest, wire.None{})
 	return err
+}
+
+// warmSystemd lets a template finish the work that each of its clones would otherwise repeat.
+func warmSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Duration) error {
+	if err := awaitSystemd(ctx, guest, bootTimeout); err != nil {
+		return err
+	}
+	_, _ = desktop.Screenshot(ctx, guest) // if it has a desktop
+	const interval, tries = 500 * time.Millisecond, 40
+	var before time.Duration
+	for range tries {
+		used, err := wire.Load.Call(ctx, guest, wire.None{})
+		if err != nil || float64(used-before) <= busyShare*float64(interval) {
+			return err
+		}
+		before = used
+		time.Sleep(interval)
+	}
+	return nil
 }
 
 // awaitBoot is the last step of a start. If it fails the sandbox runs on, to be looked into.

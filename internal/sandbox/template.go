@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/desktop"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
@@ -133,15 +132,10 @@ func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifa
 			if err := gateway.Configure(ctx, m.Open, wire.NetworkRequest{}); err != nil {
 				return err
 			}
-			if c.Systemd {
-				if err := awaitSystemd(ctx, m.Open, c.BootTimeout); err != nil {
-					return err
-				}
-			}
 			cmd := wire.Command{Args: []string{"sh", "-c", warmUp}}
 			_, err := wire.Run(ctx, m.Open, cmd, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
-			if t.launch.Drives.Image.Base == images.Desktop && err == nil {
-				_, err = desktop.Screenshot(ctx, m.Open)
+			if c.Systemd && err == nil {
+				err = warmSystemd(ctx, m.Open, c.BootTimeout)
 			}
 			return err
 		})

@@ -1,9 +1,7 @@
 package wire
 
-// The services of a guest with systemd, or with a desktop too.
+// The services of a desktop.
 var (
-	// Booted returns once systemd has started everything, and any desktop is drawn.
-	Booted = Service[None, None]{Name: "booted"}
 	// Screenshot sends the screen in Data frames, up to End: four bytes a pixel,
 	// blue first, compressed as one S2 block. It replies with the screen's size.
 	Screenshot = Service[None, Point]{Name: "screenshot"}
@@ -27,7 +25,7 @@ type Keysym uint32
 // Button is X's number for a button of the mouse.
 type Button uint8
 
-// Gesture is what one does with mouse and keyboard. Its parts happen in this order.
+// Gesture is what one does with the mouse, in the order of these fields, or else with the keyboard.
 type Gesture struct {
 	// At is where the pointer goes.
 	At *Point `json:"at,omitempty"`

@@ -46,6 +46,13 @@ func NewWeb(t testing.TB, handler http.Handler) Web {
 	}}
 }
 
+// Loopback returns a Web that has only the servers on 127.0.0.1.
+func Loopback(t testing.TB) Web {
+	t.Helper()
+	memorytest.Need(t, "chromium")
+	return Web{[]string{"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"}}
+}
+
 // Process is a Chromium, as its DevTools pipe. Close ends it.
 type Process struct {
 	net.Conn

@@ -27,10 +27,13 @@ func (d *Display) Make(stop context.Context, g wire.Gesture) error {
 	if err != nil {
 		return err
 	}
-	if err = keys.hold(g.Hold, func() { d.point(g) }); err == nil && len(g.Chords) > 0 {
+	if len(g.Chords) > 0 {
 		err = keys.play(stop, g.Chords)
+	} else if _, err = keys.lend([][]wire.Keysym{g.Hold}); err == nil {
+		keys.hold(g.Hold, func() { d.point(g) })
 	}
-	keys.giveBack()
+	keys.catchUp()
+	keys.bind(nil)
 	if _, lost := xproto.GetInputFocus(d.conn).Reply(); lost != nil {
 		return fmt.Errorf("the X server has gone: %w", lost)
 	}

@@ -1,6 +1,7 @@
 package x11
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,7 +22,8 @@ const (
 type keyboard struct {
 	*Display
 	plain, shifted map[wire.Keysym]xproto.Keycode
-	free, lent     []xproto.Keycode
+	spare          []xproto.Keycode
+	lent           []wire.Keysym // to the first spare keys
 }
 
 func (d *Display) keyboard() (*keyboard, error) {
@@ -35,7 +37,7 @@ func (d *Display) keyboard() (*keyboard, error) {
 	for meanings := range slices.Chunk(layout.Keysyms, max(2, int(layout.KeysymsPerKeycode))) {
 		// To a browser, the lowest code is no key at all.
 		if slices.Max(meanings) == 0 && code != setup.MinKeycode {
-			k.free = append(k.free, code)
+			k.spare = append(k.spare, code)
 		}
 		for level, codes := range []map[wire.Keysym]xproto.Keycode{k.plain, k.shifted} {
 			if sym := wire.Keysym(meanings[level]); sym != 0 && codes[sym] == 0 && k.shifted[sym] == 0 {
@@ -48,43 +50,82 @@ func (d *Display) keyboard() (*keyboard, error) {
 }
 
 // play presses each chord in turn, with Caps Lock off meanwhile.
-func (k *keyboard) play(stop context.Context, chords [][]wire.Keysym) (err error) {
+func (k *keyboard) play(stop context.Context, chords [][]wire.Keysym) error {
 	state, err := xproto.QueryPointer(k.conn, k.root).Reply()
 	if err != nil {
 		return err
 	}
 	capsLock := []wire.Keysym{capsLockKey}
 	if state.Mask&xproto.ModMaskLock != 0 && !slices.ContainsFunc(chords, func(chord []wire.Keysym) bool { return slices.Equal(chord, capsLock) }) {
-		_ = k.hold(capsLock, func() {})
-		defer func() { _ = k.hold(capsLock, func() {}) }()
+		k.hold(capsLock, func() {})
+		defer k.hold(capsLock, func() {})
 	}
-	for i := 0; i < len(chords) && err == nil; i++ {
-		if i%burst == burst-1 {
-			k.settle(briefly)
+	for len(chords) > 0 {
+		n, err := k.lend(chords[:min(len(chords), burst)])
+		if err = cmp.Or(err, context.Cause(stop)); err != nil {
+			return err
 		}
-		if err = context.Cause(stop); err == nil {
-			err = k.hold(chords[i], func() {})
+		for _, chord := range chords[:n] {
+			k.hold(chord, func() {})
+		}
+		if chords = chords[n:]; len(chords) > 0 {
+			k.catchUp()
 		}
 	}
-	return err
+	return nil
 }
 
-// hold keeps a chord pressed while meanwhile runs.
-func (k *keyboard) hold(chord []wire.Keysym, meanwhile func()) error {
-	if len(chord) > len(k.free) && slices.ContainsFunc(chord, k.lacks) {
-		k.giveBack()
+// lend takes back the spare keys, lends them to as many chords as they will do
+// for, and returns how many that is.
+func (k *keyboard) lend(chords [][]wire.Keysym) (n int, err error) {
+	var lacking []wire.Keysym
+	for ; n < len(chords); n++ {
+		more := slices.Clone(lacking)
+		for _, sym := range chords[n] {
+			if k.plain[sym] == 0 && k.shifted[sym] == 0 && !slices.Contains(more, sym) {
+				more = append(more, sym)
+			}
+		}
+		if len(more) > len(k.spare) {
+			break
+		}
+		lacking = more
 	}
+	if n == 0 {
+		return 0, errors.New("the desktop's keyboard has no spare key to type that with")
+	}
+	k.bind(lacking)
+	return n, nil
+}
+
+// bind gives the first spare keys these meanings, and the others none.
+func (k *keyboard) bind(syms []wire.Keysym) {
+	for i := range max(len(syms), len(k.lent)) {
+		meanings := make([]xproto.Keysym, 2)
+		if i < len(syms) {
+			meanings[0], meanings[1] = xproto.Keysym(syms[i]), xproto.Keysym(syms[i])
+		}
+		xproto.ChangeKeyboardMapping(k.conn, 1, k.spare[i], 2, meanings)
+	}
+	k.lent = syms
+}
+
+// catchUp must come before lent keys change: a program looks a key up only when it gets round to it.
+func (k *keyboard) catchUp() {
+	if len(k.lent) > 0 {
+		k.settle(patiently)
+	} else {
+		k.settle(briefly)
+	}
+}
+
+// hold keeps a chord pressed while meanwhile runs. Its keys exist or have been lent.
+func (k *keyboard) hold(chord []wire.Keysym, meanwhile func()) {
 	var codes []xproto.Keycode
 	for _, sym := range chord {
-		if k.lacks(sym) {
-			if len(k.free) == 0 {
-				return errors.New("the desktop's keyboard has no spare key to type that with")
-			}
-			code := k.free[0]
-			k.free, k.lent, k.plain[sym] = k.free[1:], append(k.lent, code), code
-			k.bind(code, sym)
-		}
-		if code, ok := k.plain[sym]; ok {
+		if at := slices.Index(k.lent, sym); at >= 0 {
+			codes = append(codes, k.spare[at])
+		} else if code, ok := k.plain[sym]; ok {
 			codes = append(codes, code)
 		} else {
 			codes = append(codes, k.plain[shiftKey], k.shifted[sym])
@@ -98,28 +139,4 @@ func (k *keyboard) hold(chord []wire.Keysym, meanwhile func()) error {
 	for _, code := range slices.Backward(codes) {
 		k.fake(xproto.KeyRelease, byte(code))
 	}
-	return nil
-}
-
-func (k *keyboard) lacks(sym wire.Keysym) bool { return k.plain[sym] == 0 && k.shifted[sym] == 0 }
-
-func (k *keyboard) bind(code xproto.Keycode, sym wire.Keysym) {
-	xproto.ChangeKeyboardMapping(k.conn, 1, code, 2, []xproto.Keysym{xproto.Keysym(sym), xproto.Keysym(sym)})
-}
-
-// giveBack frees the keys that were lent. A program looks a key up only when it
-// gets round to it, so that must come first.
-func (k *keyboard) giveBack() {
-	if len(k.lent) == 0 {
-		k.settle(briefly)
-		return
-	}
-	k.settle(patiently)
-	for sym, code := range k.plain {
-		if slices.Contains(k.lent, code) {
-			delete(k.plain, sym)
-			k.bind(code, 0)
-		}
-	}
-	k.free, k.lent = append(k.free, k.lent...), nil
 }
