@@ -46,7 +46,9 @@ func (d *Display) point(g wire.Gesture) {
 	}
 	for range g.Clicks {
 		d.fake(xproto.ButtonPress, byte(g.Button))
-		d.fake(xproto.ButtonRelease, byte(g.Button))
+		// The window manager misses a double click that takes no time. The server does the waiting.
+		const milliseconds = 25
+		xtest.FakeInput(d.conn, xproto.ButtonRelease, byte(g.Button), milliseconds, xproto.WindowNone, 0, 0, 0)
 	}
 	if g.At == nil || g.To == nil {
 		return
