@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the VM tests (`test`) or the benchmarks (`bench`) on real Firecracker:
-# directly where KVM works, else inside an emulated sandbox, whose CPU offers KVM.
+# Runs the VM tests (`test`), those that need the desktop (`slow`) or the benchmarks
+# (`bench`) on real Firecracker: directly where KVM works, else inside an emulated
+# sandbox, whose CPU offers KVM.
 # Further arguments go to each test binary, or to the benchmark.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -18,6 +19,7 @@ if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -w /dev/kvm ]; then
 	export SANDBOX_DRIVER=firecracker
 	case $mode in
 	test) go test -timeout 60m -count 1 "${suites[@]/#/./}" "$@" ;;
+	slow) go test -timeout 60m -count 1 -tags slow -run '^TestSlow' ./test/scenarios "$@" ;;
 	bench) go run ./test/bench "$@" ;;
 	esac
 	exit
@@ -28,12 +30,22 @@ firecracker=$(command -v "${SANDBOX_FIRECRACKER:-firecracker}") || {
 	exit 1
 }
 cp "$firecracker" "$bin/firecracker"
+artifacts=(kernel headless disk-256G)
+omit=(--exclude wide --exclude slow)
 case $mode in
 test)
 	CGO_ENABLED=1 go build -o "$bin/sandbox-cgo" ./cmd/sandbox
 	for suite in "${suites[@]}"; do
 		go test -c -o "$bin/${suite##*/}.test" "./$suite"
 	done
+	;;
+slow)
+	go test -c -tags slow -o "$bin/scenarios.test" ./test/scenarios
+	"$bin/sandbox" image pull desktop --driver qemu
+	artifacts+=(desktop-programs desktop novnc)
+	omit=()
+	# The others would take hours.
+	set -- -test.run '^TestSlowScripts$/^desktop-life$' "$@"
 	;;
 bench) go build -o "$bin/bench" ./test/bench ;;
 esac
@@ -45,12 +57,12 @@ trap 'sandbox rm -f; rm -rf "$work"' EXIT
 # With more than one outer CPU, nested restores fail now and then.
 sandbox up --cpus 1 --ram 6G
 sandbox cp "$bin/." :/usr/local/bin
-tar -c -C test/scenarios --exclude wide --exclude slow testdata | sandbox exec -- tar -x
+tar -c -C test/scenarios "${omit[@]}" testdata | sandbox exec -- tar -x
 
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
 # A file "changes" whenever another sandbox links to it.
 pack() { tar -c --warning=no-file-changed -C "$cache" -T - || [ $? = 1 ]; }
-for name in kernel headless disk-256G; do
+for name in "${artifacts[@]}"; do
 	echo "refs/$name"
 	echo "refs/$(readlink "$cache/refs/$name")" | sed 's,refs/\.\./,,'
 done | pack | sandbox exec -- sh -c 'mkdir cache && tar -x -C cache'

@@ -16,7 +16,7 @@ var (
 	// machineKeys decide what the boundary around a guest is made of, so no project may set them.
 	machineKeys = []string{"driver", "kernel"}
 	// sharedKeys may be in either file. The others describe one project.
-	sharedKeys = []string{"cpus", "ram", "agent", "secrets", "network", "aws", "tools", "browser"}
+	sharedKeys = []string{"profile", "cpus", "ram", "agent", "secrets", "network", "aws", "tools", "browser"}
 )
 
 // Dir returns the directory of the user's own settings.

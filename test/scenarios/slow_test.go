@@ -4,11 +4,14 @@ package scenarios
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/images"
 )
 
@@ -16,6 +19,19 @@ import (
 func TestSlowScripts(t *testing.T) {
 	needDesktop(t)
 	files, _ := filepath.Glob("testdata/slow/*.txt")
+	runScripts(t, files)
+}
+
+// What works headless works on a desktop. Scripts that boot again and again are left out.
+func TestSlowHeadlessScriptsOnADesktop(t *testing.T) {
+	needDesktop(t)
+	var files []string
+	for _, name := range []string{"exec.txt", "cp.txt", "workspace.txt", "network.txt", "memory.txt", "mounts.txt"} {
+		script := regexp.MustCompile(` --ram \d+M| --cpus 1`).ReplaceAll(expect.Must(os.ReadFile("testdata/"+name)), nil)
+		files = append(files, filepath.Join(t.TempDir(), name))
+		script = append(script, "-- .config/sandbox/config.toml --\nprofile = 'desktop'\n"...)
+		expect.OK(t, os.WriteFile(files[len(files)-1], script, 0o600))
+	}
 	runScripts(t, files)
 }
 
