@@ -166,10 +166,25 @@ func store(path string, data, was []byte) (isNew bool, _ error) {
 	if err := syscall.Access(path, writable); err != nil {
 		return false, err
 	}
-	if err := swap(path, data, info); err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) {
+	if err := swap(path, data, info); err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EIO) {
 		return false, err
 	}
-	return false, os.WriteFile(path, data, 0)
+	return false, overwrite(path, data, info.Size())
+}
+
+// overwrite writes what makes a file longer first, so that a full disk leaves it as it was.
+func overwrite(path string, data []byte, size int64) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	kept := min(size, int64(len(data)))
+	if _, err := f.WriteAt(data[kept:], kept); err != nil {
+		return errors.Join(err, f.Truncate(size))
+	}
+	_, err = f.WriteAt(data[:kept], 0)
+	return errors.Join(err, f.Truncate(int64(len(data))), f.Close())
 }
 
 // swap replaces a file by a rename, so that a full disk cannot leave half of it.

@@ -3,6 +3,7 @@ package guest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -83,6 +84,23 @@ func (c *cgroups) setFrozen(value string) error {
 		_ = g.set("cgroup.freeze", value)
 	}
 	return c.all.set("cgroup.freeze", value)
+}
+
+// waitIdle reports whether nothing but systemd is left of the workload within the given time.
+func (c *cgroups) waitIdle(patience time.Duration) bool {
+	deadline := time.Now().Add(patience)
+	return !slices.ContainsFunc(c.workload(), func(g cgroup) bool { return g != initScope && !g.waitEmpty(time.Until(deadline)) })
+}
+
+// cpuTime is what those of groups that exist have used.
+func cpuTime(groups []cgroup) (used time.Duration) {
+	for _, g := range groups {
+		var microseconds time.Duration
+		stat, _ := os.ReadFile(string(g) + "/cpu.stat")
+		_, _ = fmt.Sscanf(string(stat), "usage_usec %d", &microseconds)
+		used += microseconds * time.Microsecond
+	}
+	return used
 }
 
 // take returns an empty group. Making one costs as much as running a small

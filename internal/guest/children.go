@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"os"
 	"sync"
 	"syscall"
 )
@@ -12,6 +13,16 @@ type children struct {
 	mu      sync.Mutex
 	waiting map[int]chan<- syscall.WaitStatus
 	started chan struct{}
+	// oomScore is this process's oom_score_adj, once it has had to set that.
+	oomScore *os.File
+}
+
+// shield keeps the OOM killer from an agent that is not PID 1, but not from its children.
+func (c *children) shield() (err error) {
+	if c.oomScore, err = os.OpenFile("/proc/self/oom_score_adj", os.O_WRONLY, 0); err == nil {
+		_, err = c.oomScore.WriteString("-1000")
+	}
+	return err
 }
 
 func reapChildren() *children {
@@ -43,6 +54,11 @@ func (c *children) reap() {
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (int, <-chan syscall.WaitStatus, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// Set afterwards, a child's score could already have passed to its own children.
+	if c.oomScore != nil {
+		_, _ = c.oomScore.WriteString("0")
+		defer func() { _, _ = c.oomScore.WriteString("-1000") }()
+	}
 	pid, err := syscall.ForkExec(path, args, attr)
 	if err != nil {
 		return 0, nil, err

@@ -19,7 +19,7 @@ import (
 // What the desktop's image provides.
 const (
 	desktopUnit   = "/usr/lib/systemd/system/desktop.target"
-	displaySocket = "/tmp/.X11-unix/X0"
+	displaySocket = "@/tmp/.X11-unix/X0" // abstract, and so safe from whoever clears /tmp
 	vncSocket     = "/run/desktop/vnc.sock"
 )
 
@@ -28,8 +28,10 @@ const displayPatience = 20 * time.Second
 
 // desktop is the agent's part in a desktop.
 type desktop struct {
-	hasSystemd bool
-	hands      sync.Mutex // two gestures at once would garble each other
+	// settled is closed once the desktop is drawn, or has failed with startErr. Without systemd it is nil.
+	settled  chan struct{}
+	startErr error
+	hands    sync.Mutex // two gestures at once would garble each other
 }
 
 func (d *desktop) offer(services wire.Mux) {
@@ -52,7 +54,7 @@ func (d *desktop) check() error {
 		name, _ := os.Hostname()
 		return hint.With(errors.New("this sandbox has no desktop"),
 			"make one that has with `sandbox up NAME --profile desktop`, or swap this one's system with `sandbox reset %s --profile desktop`", name)
-	case !d.hasSystemd:
+	case d.settled == nil:
 		return hint.With(errors.New("this sandbox's desktop needs systemd"), "reboot it with `sandbox up --init systemd --restart`")
 	}
 	return nil
@@ -62,12 +64,12 @@ func (d *desktop) dial(ctx context.Context, socket string) (*net.UnixConn, error
 	if err := d.check(); err != nil {
 		return nil, err
 	}
+	select {
+	case <-d.settled:
+	case <-ctx.Done():
+	}
 	for deadline := time.Now().Add(displayPatience); ; time.Sleep(100 * time.Millisecond) {
-		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
-		if err != nil && socket == displaySocket {
-			// X listens there too, whatever a command has done to /tmp.
-			conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: "@" + socket})
-		}
+		conn, err := dialSocket(socket)
 		if err == nil {
 			return conn, nil
 		}
@@ -75,6 +77,10 @@ func (d *desktop) dial(ctx context.Context, socket string) (*net.UnixConn, error
 			return nil, desktopHint(fmt.Errorf("the desktop is not running: %w", err))
 		}
 	}
+}
+
+func dialSocket(name string) (*net.UnixConn, error) {
+	return net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
 }
 
 func desktopHint(err error) error {
@@ -128,9 +134,26 @@ func (d *desktop) input(s *wire.Stream, gesture wire.Gesture) (wire.None, error)
 	return wire.None{}, d.use(ctx, func(display *x11.Display) error { return display.Make(heard, gesture) })
 }
 
-// awaitDrawn tries until ctx ends, since the X server may not have started yet.
-func (d *desktop) awaitDrawn(ctx context.Context) {
-	for d.check() == nil && ctx.Err() == nil && d.use(ctx, (*x11.Display).AwaitDrawn) != nil {
-		time.Sleep(100 * time.Millisecond)
+// watchStart waits until the desktop is drawn, or until nothing is working on that any more.
+func (d *desktop) watchStart() {
+	defer close(d.settled)
+	if d.check() != nil {
+		return
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		defer cancel()
+		const interval, stir = 10 * time.Second, 500 * time.Millisecond
+		groups := []cgroup{initScope, cgroupRoot + "/system.slice/desktop-screen.service", cgroupRoot + "/system.slice/system-desktop.slice"}
+		for before := time.Duration(0); ctx.Err() == nil && (cpuTime(groups)-before).Abs() > stir; time.Sleep(interval) {
+			before = cpuTime(groups)
+		}
+	}()
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if conn, err := dialSocket(displaySocket); err == nil && x11.With(ctx, conn, (*x11.Display).AwaitDrawn) == nil {
+			return
+		}
+	}
+	d.startErr = desktopHint(errors.New("the desktop has failed to start"))
 }

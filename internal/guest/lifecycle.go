@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"fmt"
 	"log"
 	"os"
 	"slices"
@@ -106,16 +105,7 @@ func rewrite(name string, change func(old string) string) error {
 }
 
 func (a *agent) load(*wire.Stream, wire.None) (time.Duration, error) {
-	var used time.Duration
-	for _, g := range a.groups.workload() {
-		var microseconds int64
-		stat, _ := os.ReadFile(string(g) + "/cpu.stat")
-		if _, err := fmt.Sscanf(string(stat), "usage_usec %d", &microseconds); err != nil && g == a.groups.all {
-			return 0, err
-		}
-		used += time.Duration(microseconds) * time.Microsecond
-	}
-	return used, nil
+	return cpuTime(a.groups.workload()), nil
 }
 
 func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
@@ -125,9 +115,9 @@ func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
 	_ = unix.Kill(-1, unix.SIGTERM)
 	_ = unix.Kill(-1, unix.SIGCONT) // or a stopped job would not hear it
 	a.hangUp()
-	if !a.groups.all.waitEmpty(shutdownGrace) {
+	if !a.groups.waitIdle(shutdownGrace) {
 		_ = unix.Kill(-1, unix.SIGKILL)
-		a.groups.all.waitEmpty(killPatience)
+		a.groups.waitIdle(killPatience)
 	}
 	return wire.None{}, a.disk.freeze()
 }

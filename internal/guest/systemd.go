@@ -24,6 +24,7 @@ const (
 	unitDir     = "/run/systemd/system/"
 	serviceName = "sandbox-agent.service"
 	haltTarget  = "sandbox-halt.target"
+	initScope   = cgroup(cgroupRoot + "/init.scope")
 	// handedDisk shows the writable disk until the service has opened it.
 	handedDisk = "/run/sandbox/disk"
 	// environmentFile has what the host adds to a command's environment, for what systemd starts.
@@ -104,7 +105,10 @@ func runService(link string) error {
 	if err != nil {
 		return err
 	}
-	a.systemd, a.desktop.hasSystemd = &systemd{}, true
+	if err := a.children.shield(); err != nil {
+		return err
+	}
+	a.systemd, a.desktop.settled = &systemd{}, make(chan struct{})
 	accept, err := listen(link)
 	if err != nil {
 		return err
@@ -114,6 +118,7 @@ func runService(link string) error {
 
 // takeOver is the service's counterpart of mountRoot.
 func (a *agent) takeOver(req wire.SetupRequest) error {
+	go a.desktop.watchStart()
 	return errors.Join(a.disk.open(handedDisk), dropOldSystems(handedDisk, req.System), unix.Unmount(handedDisk, unix.MNT_DETACH))
 }
 
@@ -130,9 +135,13 @@ func (a *agent) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
 	ctx := whileHeard(s)
 	// It fails if any unit has, which need not keep the others from use.
 	_ = a.systemctl(ctx, "is-system-running", "--wait")
-	a.desktop.awaitDrawn(ctx)
-	a.systemd.booted.Store(ctx.Err() == nil)
-	return wire.None{}, ctx.Err()
+	select {
+	case <-a.desktop.settled:
+		a.systemd.booted.Store(ctx.Err() == nil)
+		return wire.None{}, a.desktop.startErr
+	case <-ctx.Done():
+		return wire.None{}, ctx.Err()
+	}
 }
 
 // stopServices leaves systemd with nothing that it would restart.
@@ -142,7 +151,7 @@ func (a *agent) stopServices() {
 	if err := a.systemctl(ctx, "isolate", haltTarget); err != nil {
 		log.Print(err)
 	}
-	_ = cgroup(cgroupRoot+"/init.scope").set("cgroup.freeze", "1")
+	_ = initScope.set("cgroup.freeze", "1")
 }
 
 func (a *agent) systemctl(ctx context.Context, args ...string) error {

@@ -38,7 +38,7 @@ func (s *server) offerCommands() {
 
 Each call is a new shell without a terminal, so "cd" and variables do not carry over, and nothing can answer a prompt. Output over 30,000 bytes loses its middle, and is saved to a file that the reply names. For anything that may take over a minute, or that never ends, set background instead of using "&".`}, s.run)
 	offer(s, tool{name: "job_output", title: "Read a background job", effect: reads, about: `Return what a background job has printed since it was last read, and whether it has ended. It can first wait for the job to end, or to print some text. Without a job, list them all.`}, s.jobOutput)
-	offer(s, tool{name: "job_stop", title: "Stop a background job", effect: replaces, about: `End a background job and all that it started (SIGTERM, then SIGKILL after 5 seconds), and return its last output.`}, s.jobStop)
+	offer(s, tool{name: "job_stop", title: "Stop a background job", effect: replaces, about: `End a background job and all that it started (SIGTERM, then SIGKILL within 5 seconds), and return its last output.`}, s.jobStop)
 }
 
 func (in runInput) check() error {

@@ -78,5 +78,8 @@ func (m *Manager) forkOne(ctx context.Context, source dir, r record, opts UpOpti
 	if err == nil {
 		_, err = m.up(ctx, Target{Name: r.Name, Named: true}, opts, lock)
 	}
+	if err == nil {
+		err = m.awaitBoot(ctx, r.Name, opts)
+	}
 	return err
 }

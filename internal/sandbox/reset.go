@@ -23,5 +23,8 @@ func (m *Manager) Reset(ctx context.Context, name string, opts UpOptions) (strin
 	if _, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock); err == nil {
 		err = m.mountForUp(ctx, name, opts)
 	}
+	if err == nil {
+		err = m.awaitBoot(ctx, name, opts)
+	}
 	return m.dir(name).imageDescription(), err
 }

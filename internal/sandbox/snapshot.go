@@ -110,8 +110,10 @@ func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts Up
 		return err
 	}
 	opts.asIs = true
-	_, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock)
-	return err
+	if _, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock); err != nil {
+		return err
+	}
+	return m.awaitBoot(ctx, name, opts)
 }
 
 // RemoveSnapshot deletes a snapshot.

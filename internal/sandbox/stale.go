@@ -17,8 +17,9 @@ func (m *Manager) isStale(a store.Artifact) bool {
 	if !strings.HasPrefix(a.Name, templatePrefix) || !strings.HasPrefix(a.Description, warmKind) {
 		return false
 	}
-	// A warm template's name ends with those of its image and its disk's size.
-	upToSize := a.Name[:strings.LastIndex(a.Name, "-")]
+	// A warm template's name ends with those of its image and its disk's size, and maybe its init.
+	upToInit := strings.TrimSuffix(a.Name, "-"+Systemd)
+	upToSize := upToInit[:strings.LastIndex(upToInit, "-")]
 	names, _ := m.Store.Names()
 	return !slices.ContainsFunc(names, func(image string) bool { return strings.HasSuffix(upToSize, "-"+image) })
 }

@@ -21,9 +21,10 @@ const (
 // Inits lists what Settings.Init may be.
 var Inits = []string{OwnInit, Systemd}
 
-// hasSystemd goes by the drives too, since a snapshot may have brought back another image.
+// hasSystemd goes by the image that the sandbox has, which need not be the profile that it wants.
 func (l launch) hasSystemd() bool {
-	return l.Record.Settings.Init == Systemd || l.Drives.Image.Base == images.Desktop
+	isAskedFor := l.Record.Settings.Init == Systemd && l.Record.imageSpec().Base != images.Desktop
+	return isAskedFor || l.Drives.Image.Base == images.Desktop
 }
 
 // awaitSystemd waits for a guest's services and its desktop. They take longer than a kernel.

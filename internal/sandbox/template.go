@@ -63,7 +63,12 @@ func (m *Manager) dropTemplates(l launch) {
 // pay for two boots. It tries again after retryTemplates, or after a prune.
 const retryTemplates = time.Hour
 
-func (m *Manager) failureMark(l launch) string { return m.Store.Scratch(l.templateName() + ".failed") }
+func (m *Manager) failureMark(l launch) string {
+	if l.hasSystemd() { // then the image's services are the likely cause, and not the host
+		return m.Store.Scratch(l.warmTemplateName() + ".failed")
+	}
+	return m.Store.Scratch(l.templateName() + ".failed")
+}
 
 func (m *Manager) templatesFail(l launch) bool {
 	mark, err := os.Stat(m.failureMark(l))

@@ -72,12 +72,12 @@ func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, e
 			now, _ = m.Target("", t.Project)
 		}
 		if now == *t {
-			defer lock.release()
 			outcome, err := m.up(ctx, *t, opts, lock)
 			if err == nil {
 				err = m.mountForUp(ctx, t.Name, opts)
 			}
-			if err == nil {
+			// A boot that hangs must not hold up `down`.
+			if lock.release(); err == nil {
 				err = m.awaitBoot(ctx, t.Name, opts)
 			}
 			return outcome, err
