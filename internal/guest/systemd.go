@@ -64,7 +64,8 @@ func (a *agent) handOver(req wire.SetupRequest) error {
 	const reboot = "[Unit]\nSuccessAction=reboot-force\n"
 	files := map[string]string{
 		serviceName: serviceUnit + "ExecStart=" + command + "\n",
-		haltTarget:  "[Unit]\nDescription=No service but the sandbox's agent\nDefaultDependencies=no\nAllowIsolate=yes\n",
+		// It is reached once sysinit.target has stopped, and so every service that comes after that.
+		haltTarget: "[Unit]\nDescription=No service but the sandbox's agent\nDefaultDependencies=no\nAllowIsolate=yes\nAfter=sysinit.target\n",
 		"systemd-poweroff.service.d/sandbox.conf": reboot,
 		"systemd-halt.service.d/sandbox.conf":     reboot,
 	}

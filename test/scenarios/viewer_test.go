@@ -22,7 +22,7 @@ func TestSlowAPersonUsesTheViewer(t *testing.T) {
 
 	// A watcher gets the picture, at the size that it has.
 	watcher := u.view(browser, "--view-only")
-	u.until("the watcher sees the desktop", func() bool { return watcher.eval(pixelAt(640, 400)) == "40,74,102,255" })
+	u.until("the watcher sees the desktop", func() bool { return watcher.eval(pixelAt(1270, 790)) == "40,74,102,255" })
 
 	person := u.view(browser)
 	u.until("the screen has the window's size", u.succeeds(`xwininfo -root | grep 'geometry 1000x700'`))
