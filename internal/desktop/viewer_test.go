@@ -70,19 +70,20 @@ func TestOnlyTheLinkOpensTheViewer(t *testing.T) {
 const (
 	greeting = "RFB 003.008\n\x01\x01"
 	encoding = "\x02\x00\x00\x01\x00\x00\x00\x07"
+	terms    = "\x06\x00\x00\x00\xff\xff\xff\xf8\x1f\x00\x00\x01\x00\x00\x00\x00"
 	update   = "\x03\x00\x00\x00\x00\x00\x05\x00\x03\x20"
 )
 
 // A key, a click in both forms, the clipboard in both forms, and a new size.
 var meddling = "\x04\x01\x00\x00\x00\x00\x00a" + "\xff\x00\x00\x01\x00\x00\x00a\x00\x00\x00\x1e" +
 	"\x05\x01\x00\x03\x00\x03" + "\x05\x80\x00\x03\x00\x03\x03" +
-	"\x06\x00\x00\x00\x00\x00\x00\x02\x03\x03" + "\x06\x00\x00\x00\xff\xff\xff\xfc\x03\x03\x03\x03" +
+	"\x06\x00\x00\x00\x00\x00\x00\x02\x03\x03" + "\x06\x00\x00\x00\xff\xff\xff\xfc\x10\x03\x03\x03" +
 	"\xfb\x00\x01\x00\x01\x00\x01\x00" + strings.Repeat("\x03", 16)
 
 func TestAViewOnlyLinkCannotTouchTheDesktop(t *testing.T) {
 	links := echoingViewer(t)
-	sent := greeting + encoding + meddling + update
-	for link, want := range map[string]string{links.Control: sent, links.ViewOnly: greeting + encoding + update} {
+	sent := greeting + encoding + terms + meddling + update
+	for link, want := range map[string]string{links.Control: sent, links.ViewOnly: greeting + encoding + terms + update} {
 		origin := http.Header{"Origin": {"http://" + expect.Must(url.Parse(link)).Host}}
 		socket, _, err := websocket.Dial(t.Context(), link+"socket", &websocket.DialOptions{HTTPHeader: origin}) //nolint:bodyclose // Dial has
 		expect.Error(t, err, "")

@@ -84,9 +84,20 @@ func (w *watcher) next() ([]byte, error) {
 	if kind.harmless {
 		return w.take(data, more)
 	}
-	_, err = io.CopyN(io.Discard, w.from, int64(more))
+	const longestTerms = 68
+	if more > longestTerms {
+		_, err = io.CopyN(io.Discard, w.from, int64(more))
+		return nil, err
+	}
+	if data, err = w.take(data, more); isClipboardTerms(data) {
+		return data, err
+	}
 	return nil, err
 }
+
+// isClipboardTerms picks the message by which noVNC asks not to be sent a clipboard
+// unasked. When it only watches, it would choke on one.
+func isClipboardTerms(m []byte) bool { return m[0] == 6 && len(m) >= 12 && m[4] == 0xff && m[8]&1 != 0 }
 
 func (w *watcher) take(data []byte, n int) ([]byte, error) {
 	data = append(data, make([]byte, n)...)
