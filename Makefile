@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-slow test-race test-firecracker lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-slow test-race test-firecracker test-release lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -21,6 +21,9 @@ test-race:
 
 test-firecracker:
 	test/firecracker.sh test
+
+test-release:
+	test/release.sh
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
