@@ -14,9 +14,9 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Input returns the caller's standard input. Unless it is to wait, it returns
-// none if none has come yet: many callers leave theirs open for ever.
-type Input func(wait bool) ([]byte, error)
+// Input returns all of the caller's standard input. Many callers leave theirs
+// open for ever, so it is read only by a call that cannot do without.
+type Input func() ([]byte, error)
 
 // invocation is the words after an action's name, parsed.
 type invocation struct {
@@ -28,7 +28,7 @@ type invocation struct {
 
 // Parse returns the Call.Args that words stand for.
 func (a Action) Parse(words ...string) (json.RawMessage, error) {
-	in, err := a.parse(words, func(bool) ([]byte, error) { return nil, nil })
+	in, err := a.parse(words, func() ([]byte, error) { return nil, nil })
 	return in.args, err
 }
 
@@ -45,8 +45,11 @@ func (a Action) parse(words []string, input Input) (invocation, error) {
 	if err := p.readWords(words); err != nil || p.wantsHelp {
 		return p.invocation, err
 	}
-	if p.dash || len(p.values) == 0 && (len(a.Params) > 0 || a.Open) {
-		data, err := input(p.dash || slices.ContainsFunc(a.Params, func(p Param) bool { return p.Required }))
+	for name, list := range p.lists {
+		p.values[name] = encode(list)
+	}
+	if p.dash || len(p.values) == 0 && (a.needsArgs || slices.ContainsFunc(a.Params, func(p Param) bool { return p.Required })) {
+		data, err := input()
 		if err := cmp.Or(err, p.readJSON(data)); err != nil {
 			return p.invocation, err
 		}
@@ -69,7 +72,7 @@ func (a Action) parseVerbatim(words []string, input Input) (in invocation, err e
 		words = words[1:]
 	}
 	if in.args = encode(append([]string{}, words...)); a.input && !in.wantsHelp {
-		in.input, err = input(true)
+		in.input, err = input()
 	}
 	return in, err
 }
@@ -149,9 +152,9 @@ func (p *parser) set(param Param, word string) error {
 	}
 	if param.List {
 		p.lists[param.Name] = append(p.lists[param.Name], value)
-		value = encode(p.lists[param.Name])
+	} else {
+		p.values[param.Name] = value
 	}
-	p.values[param.Name] = value
 	return nil
 }
 

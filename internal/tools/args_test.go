@@ -3,8 +3,12 @@ package tools
 import (
 	"context"
 	"encoding/json"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 type leaseArgs struct {
@@ -24,6 +28,8 @@ type sampleArgs struct {
 
 func TestWordsAndJSONBecomeArguments(t *testing.T) {
 	action := Define("click", "", func(context.Context, *Call, sampleArgs) (Result, error) { return Result{}, nil })
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	tooDeep := "--extra must be nested at most 64 deep, not " + strings.Repeat("[", 60)
 	for _, c := range []struct{ words, input, want string }{
 		{"--lease a 7", "", `{"element":7,"lease":"a"}`},
 		{"--lease=--x --element -3 --write", "ignored", `{"element":-3,"lease":"--x","write":true}`},
@@ -51,8 +57,12 @@ func TestWordsAndJSONBecomeArguments(t *testing.T) {
 		{"", `{"lease": "a", "tags": "x"}`, "tags must be an array"},
 		{"", `{"lease": "a", "tags": [1]}`, "--tags must be text, not 1"},
 		{"", `[1]`, "standard input is not one JSON object"},
+		{"--lease a --extra " + nested(maxDepth), "", `{"extra":` + nested(maxDepth) + `,"lease":"a"}`},
+		{"--lease a --extra " + nested(maxDepth+1), "", tooDeep},
+		{"--lease a -", `{"extra": ` + nested(9999) + `}`, tooDeep},
+		{`--lease "` + nested(99), "", `{"lease":"\"` + nested(99) + `"}`},
 	} {
-		in, err := action.parse(strings.Fields(c.words), func(bool) ([]byte, error) { return []byte(c.input), nil })
+		in, err := action.parse(strings.Fields(c.words), func() ([]byte, error) { return []byte(c.input), nil })
 		got := string(in.args)
 		if err != nil {
 			got = err.Error()
@@ -60,5 +70,35 @@ func TestWordsAndJSONBecomeArguments(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s < %s:\n got %s\nwant %s", c.words, c.input, got, c.want)
 		}
+	}
+}
+
+func TestTheWordsAloneDecideWhetherInputIsRead(t *testing.T) {
+	methods := endpoint{}.actions()
+	for _, c := range []struct {
+		action      Action
+		words, want string
+	}{
+		{methods[0], "", `{}`},
+		{methods[0], "-", `{"path":"/input"}`},
+		{methods[4], "", `{"path":"/input"}`},
+		{methods[4], "--query a=1", `{"query":["a=1"]}`},
+	} {
+		in, err := c.action.parse(strings.Fields(c.words), func() ([]byte, error) { return []byte(`{"path": "/input"}`), nil })
+		expect.OK(t, err)
+		expect.Equal(t, string(in.args), c.want)
+	}
+}
+
+func TestARepeatedFlagCostsNoMoreEachTime(t *testing.T) {
+	const times = 3000
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	args, err := endpoint{}.actions()[0].Parse(slices.Repeat([]string{"--query=a=1"}, times)...)
+	runtime.ReadMemStats(&after)
+	expect.OK(t, err)
+	expect.Equal(t, strings.Count(string(args), `"a=1"`), times)
+	if each := (after.TotalAlloc - before.TotalAlloc) / times; each > 4<<10 {
+		t.Errorf("each took %d bytes", each)
 	}
 }

@@ -37,7 +37,7 @@ type Reply struct {
 // Run answers a request. A call ends with ctx, unless it was made with --async.
 func (b *Broker) Run(ctx context.Context, req Request) Reply {
 	if req.Input == nil {
-		req.Input = func(bool) ([]byte, error) { return nil, nil }
+		req.Input = func() ([]byte, error) { return nil, nil }
 	}
 	if req.Note == nil {
 		req.Note = func(string) {}

@@ -65,7 +65,7 @@ func TestACommandIsNarrowedByItsFirstWord(t *testing.T) {
 }
 
 func TestACommandReadsOnlyTheInputThatWasApproved(t *testing.T) {
-	input := func(bool) ([]byte, error) { return []byte("a letter"), nil }
+	input := func() ([]byte, error) { return []byte("a letter"), nil }
 	r := newRig(t).declare(Spec{Command: []string{"cat"}})
 	expect.Equal(t, r.want(r.Run(t.Context(), Request{Words: []string{"t"}, Input: input}), 0, ""), "")
 	r.declare(Spec{Command: []string{"cat"}, Stdin: true, Rules: Rules{Ask: []string{"*"}}})

@@ -14,7 +14,8 @@ Usage:
   tools NAME --help                      what it can do
   tools NAME ACTION --help               the flags of an action
   tools NAME ACTION --flag value ...
-  echo '{"flag": "value"}' | tools NAME ACTION -
+  tools NAME ACTION - < args.json        with "-", flags as JSON on standard input:
+                                         {"flag": "value"}
   tools --async NAME ...                 print an ID at once, for "tools async wait ID"
 
 Granted:

@@ -98,7 +98,7 @@ func (e endpoint) actions() (actions []Action) {
 			}
 			return e.send(req, call.limit)
 		})
-		if method == http.MethodGet {
+		if action.needsArgs = method != http.MethodGet; method == http.MethodGet {
 			action.Params = slices.DeleteFunc(action.Params, func(p Param) bool { return p.Name != "path" && p.Name != "query" })
 		}
 		actions = append(actions, action)

@@ -35,7 +35,7 @@ func useReference(r *rig) {
 	r.call("t get-annotated-message --message-type loud", ExitUsage, "one of error, success, debug")
 	r.call("t get-resource-links --count 99", ExitFailed, "10")
 	r.call("t get-structured-content --location Chicago", 0, `"temperature"`)
-	input := func(bool) ([]byte, error) { return []byte(`{"message": "two\nlines"}`), nil }
+	input := func() ([]byte, error) { return []byte(`{"message": "two\nlines"}`), nil }
 	r.want(r.Run(r.t.Context(), Request{Words: []string{"t", "echo"}, Input: input}), 0, "Echo: two\nlines\n")
 	reply := <-r.start(r.t.Context(), "t", "get-tiny-image", "--out", "logo.png")
 	if r.want(reply, 0, "KiB: logo.png]"); !bytes.HasPrefix(reply.Files[0].Data, []byte("\x89PNG")) {

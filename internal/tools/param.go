@@ -133,6 +133,8 @@ func (p Param) check(value json.RawMessage) error {
 	isText := value[0] == '"' && json.Unmarshal(value, &text) == nil
 	isNumber := value[0] == '-' || '0' <= value[0] && value[0] <= '9'
 	switch {
+	case depth(value) > maxDepth:
+		want = fmt.Sprintf("nested at most %d deep", maxDepth)
 	case p.Kind == Text && !isText:
 		want = "text"
 	case p.Kind == Integer && (!isNumber || strings.ContainsAny(text, ".eE")):
@@ -148,7 +150,30 @@ func (p Param) check(value json.RawMessage) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("--%s must be %s, not %.60s", p.flag(), want, value)
+	return fmt.Errorf("--%.60s must be %s, not %.60s", p.flag(), want, value)
+}
+
+// maxDepth keeps arguments fit to be indented, and to be put in other JSON.
+const maxDepth = 64
+
+// depth returns how deeply valid JSON is nested.
+func depth(value json.RawMessage) (deepest int) {
+	now, inText := 0, false
+	for i := 0; i < len(value); i++ {
+		switch b := value[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			inText = !inText
+		case inText:
+		case b == '[' || b == '{':
+			now++
+			deepest = max(deepest, now)
+		case b == ']' || b == '}':
+			now--
+		}
+	}
+	return deepest
 }
 
 // encode returns v as JSON that a person can read, with its < and &.

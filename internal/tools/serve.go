@@ -73,12 +73,8 @@ func (b *Broker) answer(ctx context.Context, from io.Reader, send func([]byte)) 
 	reply := b.Run(ctx, Request{
 		Words: toolcall.Split(words),
 		Note:  func(text string) { send(toolcall.Append(nil, toolcall.Stderr, []byte(text))) },
-		Input: func(wait bool) ([]byte, error) {
-			if wait {
-				send(toolcall.Append(nil, toolcall.ReadInput, nil))
-			} else {
-				send(toolcall.Append(nil, toolcall.CheckInput, nil))
-			}
+		Input: func() ([]byte, error) {
+			send(toolcall.Append(nil, toolcall.ReadInput, nil))
 			select {
 			case data := <-input:
 				if len(data) > toolcall.MaxRequest {

@@ -63,6 +63,8 @@ type Action struct {
 	// verbatim marks a host command: the only action of its namespace, whose
 	// arguments are a list of words. With input, it takes standard input too.
 	verbatim, input bool
+	// needsArgs marks one that does harm without arguments, although it requires none.
+	needsArgs bool
 	// anyFile gives it --out although it names its own files.
 	anyFile bool
 	// asksItself marks an action that may wait for the user whatever the Rules say.

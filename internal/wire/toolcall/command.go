@@ -50,8 +50,8 @@ func obey(host int) int {
 		}
 		var err error
 		switch kind {
-		case ReadInput, CheckInput:
-			if payload, err = input(kind == ReadInput); err != nil {
+		case ReadInput:
+			if payload, err = input(); err != nil {
 				return complain(exitBroken, "cannot read standard input: "+err.Error())
 			}
 			_ = write(host, Append(nil, Input, payload))
@@ -75,13 +75,10 @@ func obey(host int) int {
 	}
 }
 
-// input never reads a terminal. Unless it is to wait, it gives a pipe a moment to begin.
-func input(wait bool) ([]byte, error) {
+// input never reads a terminal.
+func input() ([]byte, error) {
 	var stat syscall.Stat_t
 	if syscall.Fstat(syscall.Stdin, &stat) != nil || stat.Mode&syscall.S_IFMT == syscall.S_IFCHR {
-		return nil, nil
-	}
-	if !wait && !isReady(syscall.Stdin, false, &syscall.Timeval{Usec: 10_000}) {
 		return nil, nil
 	}
 	return read(syscall.Stdin, MaxRequest+1)
@@ -113,7 +110,7 @@ func read(fd, size int) ([]byte, error) {
 		}
 		switch n, err := syscall.Read(fd, data[len(data):min(size, cap(data))]); {
 		case is(err, syscall.EINTR) || is(err, syscall.EAGAIN):
-			isReady(fd, false, nil)
+			await(fd, false)
 		case n <= 0:
 			return data, err
 		default:
@@ -127,7 +124,7 @@ func write(fd int, data []byte) error {
 	for len(data) > 0 {
 		switch n, err := syscall.Write(fd, data); {
 		case is(err, syscall.EINTR) || is(err, syscall.EAGAIN):
-			isReady(fd, true, nil)
+			await(fd, true)
 		case err != nil:
 			return err
 		default:
@@ -137,19 +134,18 @@ func write(fd int, data []byte) error {
 	return nil
 }
 
-// isReady waits for a standard stream, which its owner may have made non-blocking.
-func isReady(fd int, toWrite bool, patience *syscall.Timeval) bool {
-	n := 0
-	return fd > syscall.Stderr || retry(func() (err error) {
-		var reading, writing syscall.FdSet
-		if toWrite {
-			writing.Bits[0] = 1 << fd
-		} else {
-			reading.Bits[0] = 1 << fd
-		}
-		n, err = syscall.Select(fd+1, &reading, &writing, nil, patience)
-		return err
-	}) == nil && n > 0
+// await waits for a standard stream, which its owner may have made non-blocking.
+func await(fd int, toWrite bool) {
+	if fd > syscall.Stderr {
+		return
+	}
+	var reading, writing syscall.FdSet
+	if toWrite {
+		writing.Bits[0] = 1 << fd
+	} else {
+		reading.Bits[0] = 1 << fd
+	}
+	_, _ = syscall.Select(fd+1, &reading, &writing, nil, nil) // the caller tries again
 }
 
 func retry(call func() error) error {

@@ -23,10 +23,9 @@ type Kind byte
 
 // The kinds of frame. The command sends Words, and Input if it is asked.
 const (
-	Words      Kind = iota + 1 // each ends in a NUL
-	Input                      // all of it, or a byte more than MaxRequest
-	ReadInput                  // asks for Input
-	CheckInput                 // likewise, if any has come yet
+	Words     Kind = iota + 1 // each ends in a NUL
+	Input                     // all of it, or a byte more than MaxRequest
+	ReadInput                 // asks for Input
 	Stdout
 	Stderr
 	Path // of the next File
