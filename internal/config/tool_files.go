@@ -164,18 +164,34 @@ func (f File) copyContent(name string, content []projectFile) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(draft)
+	defer removeCopy(draft)
 	for _, p := range content {
 		path := filepath.Join(draft, p.path)
 		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), durable.WriteFile(path, p.data, p.mode)); err != nil {
 			return "", err
 		}
 	}
+	// A file that a tool saved where it runs, under a name of the guest's choice, could be loaded by its next call.
+	if err := chmodFolders(draft, 0o500); err != nil {
+		return "", err
+	}
 	if err := durable.Rename(draft, dir); !errors.Is(err, fs.ErrExist) { // or another command has just made it
 		return dir, err
 	}
 	return dir, nil
 }
+
+func chmodFolders(top string, mode fs.FileMode) error {
+	return filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return os.Chmod(path, mode)
+	})
+}
+
+// removeCopy leaves what it cannot remove to the next DropCopies.
+func removeCopy(dir string) { _, _ = chmodFolders(dir, 0o700), os.RemoveAll(dir) }
 
 // DropCopies deletes the copies of tools' files that are not in use, and have not been asked for today.
 func DropCopies(inUse func() []string) {
@@ -192,7 +208,7 @@ func DropCopies(inUse func() []string) {
 	for _, entry := range entries {
 		// Half a copy must not keep its name.
 		if dir, trash := filepath.Join(copies, entry.Name()), filepath.Join(copies, "."+entry.Name()); !slices.Contains(keep, dir) && os.Rename(dir, trash) == nil {
-			_ = os.RemoveAll(trash)
+			removeCopy(trash)
 		}
 	}
 }

@@ -16,6 +16,7 @@ func trustedSpecs(t *testing.T, project string) []tools.Spec {
 	t.Helper()
 	f, _, err := Trust(project)
 	expect.OK(t, err)
+	t.Cleanup(func() { removeCopy(expect.Must(copiesDir())) })
 	return expect.Must(f.ToolSpecs())
 }
 
@@ -28,6 +29,9 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 	spec := trustedSpecs(t, project)[0]
 	expect.Equal(t, spec.Command, []string{"python3", spec.Copy + "/bin/x.py", "lib", "later", "${SANDBOX_PROJECT}/data"})
 	expect.Equal(t, spec.Dir, spec.Copy)
+	for _, dir := range []string{spec.Copy, spec.Copy + "/lib"} {
+		expect.Equal(t, expect.Must(os.Stat(dir)).Mode().Perm(), 0o500)
+	}
 
 	expect.Files{"data": "2", "other": ""}.Write(t, project)
 	loaded := expect.Must(Load(project))
@@ -39,7 +43,8 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 	}
 
 	// What was checked is what is copied, however much later that is.
-	expect.OK(t, os.RemoveAll(spec.Copy))
+	removeCopy(spec.Copy)
+	expect.Equal(t, expect.Must(filepath.Glob(spec.Copy)), nil)
 	expect.Equal(t, expect.Must(loaded.ToolSpecs())[0], spec)
 	expect.Equal(t, expect.Must(os.ReadFile(spec.Command[1])), []byte("old"))
 
