@@ -24,6 +24,7 @@ type approval struct {
 	m       *sandbox.Manager
 	sandbox string
 	yes     bool
+	asks    bool // before it approves
 	hosts   []string
 }
 
@@ -36,7 +37,8 @@ func newToolsApproveCmd(a *app) *cobra.Command {
 
 On a terminal it asks before it approves, and without an ID goes through all the
 calls that wait. If the call asks for a secret, its value is read from a hidden
-prompt or from stdin, unless that secret is stored already.`,
+prompt or from stdin, unless that secret is stored already. A new secret from
+stdin needs --host, or --yes to accept the hosts that the guest proposes.`,
 		Example: "  sandbox tools approve\n  sandbox tools approve k3v7qa --yes\n  gh auth token | sandbox tools approve k3v7qa --host api.github.com",
 		Args:    between(0, -1),
 		RunE: func(cmd *cobra.Command, ids []string) (err error) {
@@ -48,7 +50,7 @@ prompt or from stdin, unless that secret is stored already.`,
 				return err
 			}
 			// The guest chooses what is waiting at that moment.
-			if run.yes = run.yes || !ui.IsTerminal(a.ui.In); run.yes && len(ids) == 0 && len(questions) > 0 {
+			if run.asks = !run.yes && ui.IsTerminal(a.ui.In); !run.asks && len(ids) == 0 && len(questions) > 0 {
 				return whichCall(questions)
 			}
 			for _, q := range questions {
@@ -150,15 +152,15 @@ func (a *app) showQuestion(name string, q tools.Question) {
 
 func (r approval) approve(ctx context.Context, q tools.Question) error {
 	r.showQuestion(r.sandbox, q)
-	var store func() error
+	var give func() error
 	if q.Secret != nil {
 		var err error
-		if store, err = r.planSecret(ctx, *q.Secret); err != nil {
+		if give, err = r.planSecret(ctx, q.ID, *q.Secret); err != nil {
 			return err
 		}
 	}
 	answer := tools.Answer{ID: q.ID, Approve: true}
-	if !r.yes {
+	if r.asks {
 		switch word, err := r.readWord(ctx, "Approve? [y]es, [n]o, or Enter to leave it waiting: "); {
 		case err != nil:
 			return err
@@ -168,12 +170,16 @@ func (r approval) approve(ctx context.Context, q tools.Question) error {
 			return nil
 		}
 	}
-	if answer.Approve && store != nil {
-		if err := store(); err != nil {
+	gives := answer.Approve && give != nil
+	if gives {
+		if err := give(); err != nil {
 			return err
 		}
 	}
 	if err := r.m.AnswerTool(ctx, r.sandbox, answer); err != nil {
+		if gives {
+			err = fmt.Errorf("%s has been given %s, but %w", r.sandbox, q.Secret.Name, err)
+		}
 		return err
 	}
 	r.ui.Notef("%s %s.", map[bool]string{true: "Approved", false: "Rejected"}[answer.Approve], q.ID)
@@ -181,7 +187,7 @@ func (r approval) approve(ctx context.Context, q tools.Question) error {
 }
 
 // planSecret says what approving would give the sandbox, and returns the step that does.
-func (r approval) planSecret(ctx context.Context, req tools.SecretRequest) (give func() error, _ error) {
+func (r approval) planSecret(ctx context.Context, id string, req tools.SecretRequest) (give func() error, _ error) {
 	store, err := secretStore()
 	if err != nil {
 		return nil, err
@@ -198,23 +204,33 @@ func (r approval) planSecret(ctx context.Context, req tools.SecretRequest) (give
 		if len(secret.Hosts) == 0 {
 			return nil, secrets.NeedsHost(req.Name)
 		}
+		if len(r.hosts) == 0 && !r.asks && !r.yes {
+			err := usagef("the guest has chosen where %s would be sent: %s", req.Name, strings.Join(secret.Hosts, ", "))
+			return nil, hint.With(err, "name the hosts with --host, or accept those with --yes")
+		}
 	case err != nil:
 		return nil, err
 	case len(r.hosts) > 0:
 		return nil, hint.With(usagef("%s is stored already, with its hosts", req.Name), "drop --host, or first run `sandbox secret set %s --host HOST`", req.Name)
 	}
-	if r.m.IsToolSecret(r.sandbox, req.Name) {
-		r.ui.Notef("That gives %s %s to the tools of %s that name it.", which, req.Name, r.sandbox)
+	if hosts := strings.Join(secret.Hosts, ", "); r.m.IsToolSecret(r.sandbox, req.Name) {
+		r.ui.Notef("That gives %s %s to the tools of %s that name it. Its hosts are: %s.", which, req.Name, r.sandbox, hosts)
 	} else {
-		r.ui.Notef("That lets %s reach %s, and use %s %s there.", r.sandbox, strings.Join(secret.Hosts, ", "), which, req.Name)
+		r.ui.Notef("That lets %s reach %s, and use %s %s there.", r.sandbox, hosts, which, req.Name)
 	}
-	return func() error {
+	return func() (err error) {
+		var value string
 		if isNew {
-			value, err := r.readHidden(ctx, "Value of "+req.Name, secrets.MaxInput)
-			if err == nil {
-				_, err = store.Set(ctx, secret, value)
+			if value, err = r.readHidden(ctx, "Value of "+req.Name, secrets.MaxInput); err != nil {
+				return err
 			}
-			if err != nil {
+		}
+		// The call may have expired or been withdrawn while the user was typing.
+		if _, _, _, err := r.questions(ctx, []string{id}); err != nil {
+			return err
+		}
+		if isNew {
+			if _, err := store.Set(ctx, secret, value); err != nil {
 				return err
 			}
 		}
