@@ -33,8 +33,12 @@ func (m *Manager) settings(ctx context.Context, r record, opts UpOptions) (recor
 		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
 		return r, err
 	}
+	var warnings []string
 	if err == nil {
-		r.Tools, err = m.withUserTools(r.Tools, r.Project)
+		r.Tools, warnings, err = m.allTools(r, opts.Mounts)
+	}
+	for _, warning := range warnings {
+		m.Report.Warnf("%s", warning)
 	}
 	if err != nil || !r.hasHarness() {
 		return r, err

@@ -120,6 +120,11 @@ func (d dir) addMounts(ctx context.Context, added []folder.Mount) ([]MountStatus
 	if now.Mounts, err = folder.Merge(old.Mounts, added); err != nil || len(now.Mounts) == 0 {
 		return nil, err
 	}
+	if len(added) > 0 {
+		if err := now.checkExposure(); err != nil {
+			return nil, err
+		}
+	}
 	status, err := d.setMounts(ctx, now.Mounts)
 	if err != nil {
 		return nil, err

@@ -6,12 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -28,43 +27,79 @@ type toolGrant struct {
 
 func (d dir) toolLog() string { return d.file("tools.log") }
 
-// withUserTools adds to a project's tools those of the user's that have other names.
-func (m *Manager) withUserTools(specs []tools.Spec, project string) ([]tools.Spec, error) {
+// allTools adds to r's tools, which are its project's, those of the user's that have other
+// names. It leaves out any whose program a guest could choose, once it has more mounts.
+func (m *Manager) allTools(r record, more []folder.Mount) (specs []tools.Spec, warnings []string, _ error) {
 	users, err := config.LoadUser()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	own, err := users.ToolSpecs()
-	for _, spec := range own {
-		if slices.ContainsFunc(specs, func(s tools.Spec) bool { return s.Name == spec.Name }) {
-			continue
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.Mounts, err = folder.Merge(r.Mounts, more); err != nil {
+		return nil, nil, err
+	}
+	own = slices.DeleteFunc(own, func(spec tools.Spec) bool {
+		return slices.ContainsFunc(r.Tools, func(s tools.Spec) bool { return s.Name == spec.Name })
+	})
+	for _, spec := range slices.Concat(r.Tools, own) {
+		if path := r.exposure(spec); path == "" {
+			specs = append(specs, spec)
+		} else {
+			const cure = "declare it in " + config.FileName + " if that is the project, and else mount the folder with :ro"
+			warnings = append(warnings, fmt.Sprintf("the tool %s is left out, since it uses %s, which a guest's work could change; %s", spec.Name, path, cure))
 		}
-		if path := projectFileOf(spec, project); path != "" {
-			m.Report.Warnf("the tool %s is left out, since a guest's work could change %s; declare it in %s, where trust covers that", spec.Name, path, config.FileName)
-			continue
-		}
-		specs = append(specs, spec)
 	}
 	if len(specs) > 0 {
 		config.DropCopies(m.copiesInUse)
 	}
 	slices.SortFunc(specs, func(a, b tools.Spec) int { return cmp.Compare(a.Name, b.Name) })
-	return specs, err
+	return specs, warnings, nil
 }
 
-// projectFileOf returns a file in the project that a command names, if there is one.
-func projectFileOf(spec tools.Spec, project string) string {
-	for i, word := range spec.Command {
-		if !filepath.IsAbs(word) && i > 0 {
-			word = filepath.Join(os.Expand(spec.Dir, func(string) string { return project }), word)
-		} else if i == 0 {
-			word = os.Expand(word, func(string) string { return project })
-		}
-		if info, err := os.Stat(word); filepath.IsAbs(word) && (i == 0 || err == nil && !info.IsDir()) && tools.Within(word, project) {
-			return word
+// exposure is Spec.Exposure for r's guest.
+func (r record) exposure(spec tools.Spec) string {
+	var writable []string
+	for _, mount := range r.Mounts {
+		if mount.Access != folder.ReadOnly {
+			writable = append(writable, mount.Host)
 		}
 	}
-	return ""
+	return spec.Exposure(r.Project, spec.Source == config.FileName, writable)
+}
+
+// checkExposure refuses mounts that would let the guest choose what one of its tools runs.
+func (r record) checkExposure() error {
+	for _, spec := range r.Tools {
+		if path := r.exposure(spec); path != "" {
+			err := fmt.Errorf("%s could then change %s, which its tool %s uses on the host", r.Name, path, spec.Name)
+			return hint.With(err, "add :ro, or mount it with `sandbox up --volume`, which leaves the tool out")
+		}
+	}
+	return nil
+}
+
+// renewTools records what is now declared for a suspended sandbox, whose
+// processes can make calls from the moment that it is resumed.
+func (m *Manager) renewTools(d dir, opts UpOptions) error {
+	old, err := d.read()
+	if err != nil {
+		return err
+	}
+	want, err := old.with(opts)
+	if err != nil {
+		return err
+	}
+	now := old
+	if now.Tools, _, err = m.allTools(want, opts.Mounts); err != nil { // settings gives the warnings
+		return err
+	}
+	if old.Browser != nil { // a first one has to be prepared
+		now.Browser = want.Browser
+	}
+	return d.update(old, now)
 }
 
 func (m *Manager) copiesInUse() (dirs []string) {

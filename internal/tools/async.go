@@ -198,8 +198,11 @@ func (c *call) askJobs(ctx context.Context) Reply {
 		j.cancel(fail(ExitBroken, checkFirst, "the call was cancelled"))
 	}
 	reply, err := c.jobs.wait(ctx, args.ID)
-	if err != nil || c.action.Name == "cancel" {
-		return c.reply(Result{}, err, 0)
+	if err != nil {
+		return c.refusal(err)
+	}
+	if c.action.Name == "cancel" {
+		return Reply{}
 	}
 	return reply
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -150,7 +151,7 @@ func (b *Broker) enter(ctx context.Context, ns *Namespace) (_ context.Context, l
 	defer b.mu.Unlock()
 	o := b.open[ns]
 	if o == nil {
-		return nil, nil, fail(ExitBusy, "repeat the call", "the user has just changed %s", ns.Name)
+		return nil, nil, justChanged(ns)
 	}
 	o.users.Add(1)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -158,19 +159,25 @@ func (b *Broker) enter(ctx context.Context, ns *Namespace) (_ context.Context, l
 	return ctx, func() { stop(); cancel(nil); o.users.Done() }, nil
 }
 
+func justChanged(ns *Namespace) error {
+	return fail(ExitBusy, "repeat the call", "the user has just changed %s", ns.Name)
+}
+
 // admit counts a call against the limits, until done is called.
 func (b *Broker) admit(g Grant) (done func(), _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	// A guest can take as long as it likes to send a call's input.
+	if !slices.ContainsFunc(b.grants, func(now Grant) bool { return now.Namespace == g.Namespace && reflect.DeepEqual(now.Rules, g.Rules) }) {
+		return nil, justChanged(g.Namespace)
+	}
 	if b.calls >= maxCalls {
 		return nil, fail(ExitBusy, "wait for some to end; `tools async list` shows those in the background", "%d calls are under way, which is the limit", maxCalls)
 	}
-	if o := b.open[g.Namespace]; o != nil {
-		calls, per := cmp.Or(g.Calls, defaultCalls), cmp.Or(g.Per, defaultPer)
-		if wait := o.begun.take(time.Now(), calls, per); wait > 0 {
-			next := "try again in " + span((wait + time.Second - 1).Truncate(time.Second))
-			return nil, fail(ExitBusy, next, "%s is at its limit of %d in %s", g.Namespace.Name, calls, span(per))
-		}
+	calls, per := cmp.Or(g.Calls, defaultCalls), cmp.Or(g.Per, defaultPer)
+	if wait := b.open[g.Namespace].begun.take(time.Now(), calls, per); wait > 0 {
+		next := "try again in " + span((wait + time.Second - 1).Truncate(time.Second))
+		return nil, fail(ExitBusy, next, "%s is at its limit of %d in %s", g.Namespace.Name, calls, span(per))
 	}
 	b.calls++
 	b.busy(1)

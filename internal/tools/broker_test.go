@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -205,6 +206,16 @@ func TestTheUserSeesEveryCharacter(t *testing.T) {
 	expect.Equal(t, action.Exact(), "tools mail send {\n  \"to\": \"a\\u202eb\\u001b[2K\\n\\udb40\\udc41é\"\n}\n")
 	command := Question{Summary: Summary{Tool: "deploy", Args: encode([]string{"a b", "", "c", "\u200b\r"})}, Input: []byte("one\n\xff")}
 	expect.Equal(t, command.Exact(), `tools deploy "a b" "" c "\u200b\r"`+"\nwith this input:\n"+`  "one\n"`+"\n"+`  "\xff"`+"\n")
+
+	// Go takes these for printable, and a terminal shows nothing or a blank.
+	const unseen = "\ufe0f\U000e0100\u034f\u3164\u180b\u2800"
+	for _, q := range []Question{
+		{Summary: Summary{Args: encode(map[string]string{"to": unseen})}}, {Summary: Summary{Args: encode([]string{unseen})}}, {Input: []byte(unseen)},
+	} {
+		expect.Contains(t, q.Exact(), `"\ufe0f\udb40\udd00\u034f\u3164\u180b\u2800"`)
+	}
+	wide := Question{Summary: Summary{Args: encode(map[string][][]int{"a": {make([]int, 100_000)}})}}
+	expect.Equal(t, wide.Exact(), "tools "+string(wide.Args)+"\n")
 }
 
 func TestLimitsOfTimeSizeAndNumber(t *testing.T) {
@@ -261,6 +272,52 @@ func TestRefusalsCannotFloodTheLog(t *testing.T) {
 	if expect.Equal(t, counted, 10*maxRefusals+2); len(events) > 5*maxRefusals {
 		t.Errorf("logged %d events", len(events))
 	}
+}
+
+func TestALongArgumentHidesNoOtherInTheLog(t *testing.T) {
+	send := Define("send", "", func(context.Context, *Call, textArgs) (Result, error) { return Result{}, nil })
+	send.Open = true
+	r := newRig(t, Grant{Namespace: &Namespace{Name: "t", Actions: []Action{send}}})
+	long := strings.Repeat("x", 4*maxLogged)
+	many := map[string]string{"text": "/refunds"}
+	for i := range maxLogged {
+		many[fmt.Sprint(i)] = ""
+	}
+	for _, args := range []map[string]string{{"body": long, "text": "/refunds"}, {"a" + long: "", "text": "/refunds"}, many} {
+		r.want(r.Run(t.Context(), Request{Words: []string{"t", "send", "-"}, Input: func() ([]byte, error) { return encode(args), nil }}), 0, "")
+	}
+	r.declare(Spec{Command: []string{"true"}}).call("t "+long+" /refunds", 0, "")
+	cut := slices.DeleteFunc(r.events(), func(e Event) bool { return e.Digest == "" })
+	expect.Equal(t, len(cut), 4)
+	for _, e := range cut {
+		if !strings.Contains(e.String(), "/refunds") || len(e.Args) > 2*maxLogged {
+			t.Errorf("logged %d bytes: %.200s", len(e.Args), e)
+		}
+	}
+}
+
+func TestACallThatWaitedForItsInputDoesNotKeepOldRules(t *testing.T) {
+	m := newMail()
+	r := newRig(t, Grant{Namespace: &m.Namespace})
+	narrow := func() ([]byte, error) {
+		r.Grant(Grant{&m.Namespace, Rules{Only: []string{"photo"}}})
+		return nil, nil
+	}
+	r.want(r.Run(t.Context(), Request{Words: []string{"mail", "send", "-"}, Input: narrow}), ExitBusy, "has just changed mail")
+	expect.Equal(t, m.sent.Load(), 0)
+}
+
+func TestARefusalDoesNotConfirmAGuess(t *testing.T) {
+	m := newMail()
+	r := newRig(t, Grant{Namespace: &m.Namespace})
+	r.SetSecrets(nil, []Secret{secret("PIN", "4711")})
+	r.call("4710,4711", ExitUnknown, `"4710,4711"`)
+	r.call("mail send --4711", ExitUsage, `"--4711"`)
+	r.call("async wait 4711", ExitUnknown, `"4711"`)
+
+	// What a server says is no guess.
+	spec := Spec{MCP: true, Command: shell("echo bad key $PIN >&2"), Rules: Rules{Secrets: []string{"PIN"}}}
+	r.declare(spec, secret("PIN", "4711")).call("t --help", ExitBroken, "bad key ****\n")
 }
 
 func TestACallThatCannotBeLoggedIsNotMade(t *testing.T) {

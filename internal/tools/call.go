@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // discoverTimeout leaves a server time to download itself.
@@ -46,9 +45,23 @@ func (b *Broker) Run(ctx context.Context, req Request) Reply {
 	reply, err := c.dispatch(ctx)
 	if err != nil {
 		c.logRefusal(err)
-		return b.reply(Result{}, err, defaultMaxOutput)
+		return b.refusal(err)
 	}
 	return reply
+}
+
+// discoveryError may quote a server.
+type discoveryError struct{ error }
+
+func (e discoveryError) Unwrap() error { return e.error }
+
+// refusal masks only what a server said. Other refusals quote the guest and
+// count against no rate, so asterisks in them would confirm any number of guesses.
+func (b *Broker) refusal(err error) Reply {
+	if _, ok := errors.AsType[discoveryError](err); ok {
+		return b.masker.reply(Result{}, err, 0)
+	}
+	return new(masker).reply(Result{}, err, 0)
 }
 
 // call is the state of a Request.
@@ -100,7 +113,7 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		return Reply{}, WithExit(hint.With(err, "see `tools %s --help`", c.name()), ExitUsage)
 	}
 	if c.wantsHelp {
-		return c.reply(Result{Text: c.help()}, nil, defaultMaxOutput), nil
+		return c.masker.reply(Result{Text: c.help()}, nil, defaultMaxOutput), nil
 	}
 	if c.action.verbatim {
 		if c.verb = append(c.argv(), "")[0]; !c.grant.grants(c.verb) {
@@ -161,7 +174,11 @@ func (b *Broker) actions(ctx context.Context, ns *Namespace) ([]Action, error) {
 	defer leave()
 	ctx, cancel := context.WithTimeout(ctx, discoverTimeout)
 	defer cancel()
-	return ns.Discover(ctx)
+	actions, err := ns.Discover(ctx)
+	if err != nil {
+		return nil, discoveryError{err}
+	}
+	return actions, nil
 }
 
 func choose(offers []offer, namespace, action string) (offer, error) {
@@ -222,12 +239,12 @@ func (c *call) carryOut(ctx context.Context) Reply {
 	limit := cmp.Or(c.grant.MaxOutput, defaultMaxOutput)
 	if c.needsApproval() {
 		if err := c.ask(ctx, nil); err != nil {
-			return c.reply(Result{}, err, limit)
+			return c.masker.reply(Result{}, err, limit)
 		}
 	}
 	// The record comes first, so that no kill leaves a call without one.
 	if err := c.log(Event{Verdict: Started}); err != nil {
-		return c.reply(Result{}, fail(ExitBroken, "tell the user", "the host cannot log the call, and so has not made it: %w", err), limit)
+		return c.masker.reply(Result{}, fail(ExitBroken, "tell the user", "the host cannot log the call, and so has not made it: %w", err), limit)
 	}
 	timeout, next := cmp.Or(c.grant.Timeout, defaultTimeout), checkFirst
 	if c.grant.Timeout == 0 && c.async {
@@ -251,56 +268,11 @@ func (c *call) carryOut(ctx context.Context) Reply {
 			result.Notes += "saved " + c.out + "\n"
 		}
 	}
-	reply := c.reply(result, err, limit)
+	reply := c.masker.reply(result, err, limit)
 	ended := Event{Verdict: Ended, Exit: &reply.Exit, Seconds: time.Since(started).Round(time.Millisecond).Seconds()}
 	if err != nil {
 		ended.Reason = err.Error()
 	}
 	_ = c.log(ended) // the call has been made, and its result is worth more
 	return reply
-}
-
-// reply masks a result before it cuts it, or half a secret could be left.
-func (b *Broker) reply(result Result, err error, limit int) Reply {
-	reply := Reply{Stdout: b.masker.mask([]byte(result.Text)), Stderr: b.masker.mask([]byte(result.Notes)), Exit: result.Exit}
-	over, size := "", 0
-	if len(reply.Stdout) > limit || len(reply.Stderr) > limit {
-		over = "its output is cut at " + ui.Bytes(int64(limit))
-		reply.Stdout, reply.Stderr = reply.Stdout[:min(len(reply.Stdout), limit)], reply.Stderr[:min(len(reply.Stderr), limit)]
-	}
-	for _, f := range result.files {
-		if size += len(f.Data); size > MaxFile {
-			over = "a file of over " + ui.Bytes(MaxFile) + " is left out"
-		} else {
-			reply.Files = append(reply.Files, File{f.Path, b.masker.mask(f.Data)})
-		}
-	}
-	if over != "" && err == nil {
-		err = fail(cmp.Or(result.Exit, ExitCut), "ask for less", "the call was carried out, but %s", over)
-	}
-	if err == nil {
-		return reply
-	}
-	if reply.Exit = ExitFailed; len(reply.Stderr) > 0 && reply.Stderr[len(reply.Stderr)-1] != '\n' {
-		reply.Stderr = append(reply.Stderr, '\n')
-	}
-	if e, ok := errors.AsType[exitError](err); ok {
-		reply.Exit = e.exit
-	}
-	reply.Stderr = append(reply.Stderr, b.explain(err)...)
-	return reply
-}
-
-// explain words an error as the host's commands do.
-func (b *Broker) explain(err error) string {
-	var out strings.Builder
-	line := func(label, text string) { fmt.Fprintf(&out, "%s%.4096s\n", label, b.masker.maskText(ui.Clean(text))) }
-	line("error: ", strings.ReplaceAll(err.Error(), "\n", "; "))
-	for detail := range strings.Lines(hint.Detail(err)) {
-		line("  ", detail)
-	}
-	if next := hint.Of(err); next != "" {
-		line("hint: ", next)
-	}
-	return out.String()
 }

@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -53,8 +53,7 @@ func (t *declared) program(words ...string) *exec.Cmd {
 	}
 	cmd.Args = append(cmd.Args, words...)
 
-	// A guest can write to the project, with its .venv and node_modules/.bin.
-	search := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || Within(dir, t.project) })
+	search := searchPath(t.project)
 	cmd.Env = []string{"HOME=" + os.Getenv("HOME"), "LANG=C.UTF-8", "SANDBOX_NAME=" + t.sandbox, ProjectVariable + "=" + t.project}
 	cmd.Env = append(cmd.Env, "PATH="+strings.Join(search, ":"))
 	for _, secret := range t.secrets {
@@ -74,28 +73,19 @@ func (t *declared) findProgram(name string, search []string) (string, error) {
 		return name, nil
 	}
 	for _, dir := range search {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !Within(path, t.project) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !within(path, t.project) {
 			return path, nil
 		}
 	}
 	return "", errors.New("the host has no program " + name + " on its PATH")
 }
 
-// Within reports whether path is in dir, which may be "", by name or through links.
-func Within(path, dir string) bool {
-	inside := func(path, dir string) bool {
-		rel, err := filepath.Rel(dir, path)
-		return err == nil && filepath.IsAbs(dir) && filepath.IsLocal(rel)
-	}
-	realPath, _ := filepath.EvalSymlinks(path)
-	realDir, _ := filepath.EvalSymlinks(dir)
-	return inside(path, dir) || inside(realPath, realDir)
-}
-
-// start runs cmd in a process group, which is ended when ctx is. The channel
-// is closed when cmd has been waited for.
+// start runs cmd in a process group, which is ended when ctx or cmd is. The
+// channel is closed when cmd has been waited for.
 func (t *declared) start(ctx context.Context, cmd *exec.Cmd) (<-chan struct{}, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	stdout, stderr := drain{cmd.Stdout, make(chan struct{})}, drain{cmd.Stderr, make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	started, ended := make(chan error), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -104,7 +94,7 @@ func (t *declared) start(ctx context.Context, cmd *exec.Cmd) (<-chan struct{}, e
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		if started <- err; err == nil {
-			watch(ctx, cmd.Process.Pid)
+			watch(ctx, cmd.Process.Pid, stdout.closed, stderr.closed)
 			_ = cmd.Wait() // its ProcessState says it all
 		}
 	}()
@@ -114,9 +104,21 @@ func (t *declared) start(ctx context.Context, cmd *exec.Cmd) (<-chan struct{}, e
 	return ended, nil
 }
 
-// watch returns when a process has ended. It leaves it unreaped, so that its
-// number cannot come to mean another's group while this may still signal it.
-func watch(ctx context.Context, pid int) {
+// drain is an output of a program, and tells when no process has it open any more.
+type drain struct {
+	io.Writer
+	closed chan struct{}
+}
+
+// ReadFrom is how exec.Cmd copies from its pipe.
+func (d drain) ReadFrom(pipe io.Reader) (int64, error) {
+	defer close(d.closed)
+	return io.Copy(d.Writer, pipe)
+}
+
+// watch returns when a process has ended, and its group with it. It leaves it unreaped,
+// so that its number cannot come to mean another's group while this may still signal it.
+func watch(ctx context.Context, pid int, stdout, stderr <-chan struct{}) {
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
@@ -126,13 +128,17 @@ func watch(ctx context.Context, pid int) {
 	}()
 	select {
 	case <-exited:
-		return
 	case <-ctx.Done():
+		_ = unix.Kill(-pid, unix.SIGTERM)
 	}
-	_ = unix.Kill(-pid, unix.SIGTERM)
-	select {
-	case <-exited:
-	case <-time.After(grace):
+	// A child such as tee may not have passed on the last of the output yet.
+	patience, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	for _, done := range []<-chan struct{}{exited, stdout, stderr} {
+		select {
+		case <-done:
+		case <-patience.Done():
+		}
 	}
 	_ = unix.Kill(-pid, unix.SIGKILL)
 	<-exited

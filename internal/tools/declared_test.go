@@ -93,6 +93,15 @@ func TestACommandThatIsStoppedTakesItsChildrenAlong(t *testing.T) {
 	eventually(t, func() bool { return !isAlive(string(pid)) })
 }
 
+func TestACommandThatEndsLeavesNoChildAndLosesNoOutput(t *testing.T) {
+	r := newRig(t).declare(Spec{Command: shell("sleep 600 >/dev/null 2>&1 & echo $!")})
+	pid := r.call("t", 0, "")
+	eventually(t, func() bool { return !isAlive(pid) })
+
+	// The child writes only once its parent is dead.
+	r.declare(Spec{Command: shell(`(while grep -q ') [^Z] ' /proc/$$/stat; do :; done; echo last words) &`)}).call("t", 0, "last words")
+}
+
 // hostOf returns the pattern that lets a secret go to a server on loopback.
 func hostOf(url string) string { return "host.sandbox.internal" + url[strings.LastIndex(url, ":"):] }
 
@@ -127,9 +136,10 @@ func TestAnEndpointGetsItsSecretAndNoOtherDoes(t *testing.T) {
 	r.call("t delete /items/1", ExitRefused, "not granted")
 	r.call("t get moved", ExitFailed, "HTTP 307 Temporary Redirect\nLocation: "+other.URL)
 	r.call("t get endless", ExitCut, "cut at 1.0 MiB")
+	r.call("t get 100%2525", 0, "GET /v1/100%2525?")
 	r.call("t get --query team=b", ExitUsage, `fixed "team"`)
 	r.call("t get /"+strings.TrimPrefix(other.URL, "http:"), 0, "GET /v1/127.0.0.1")
-	for _, path := range []string{"..", "a/../../admin", "%2e%2E/admin", "a%2f..%2f..", "%252e%252e/", `..\admin`, "..;/admin", other.URL, "%zz"} {
+	for _, path := range []string{"..", "a/../../admin", "%2e%2E/admin", "a%2f..%2f..", "%252e%252e/", `..\admin`, "..;/admin", other.URL, "%zz", "%" + strings.Repeat("25", 9), strings.Repeat("a", 8<<10+1)} {
 		r.call("t get "+path, ExitUsage, "give a path such as")
 	}
 

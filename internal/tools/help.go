@@ -49,7 +49,7 @@ func (b *Broker) helpReply(ctx context.Context, words []string) (Reply, error) {
 	if asJSON {
 		text = string(encode(list)) + "\n"
 	}
-	return b.reply(Result{Text: text}, nil, MaxOutput), err
+	return b.masker.reply(Result{Text: text}, nil, MaxOutput), err
 }
 
 func (b *Broker) describe(ctx context.Context, words []string) (string, []described, error) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // Methods are the actions of an HTTP endpoint.
@@ -60,7 +61,25 @@ func (s signer) RoundTrip(req *http.Request) (*http.Response, error) {
 	for _, header := range s.headers {
 		req.Header.Set(header[0], header[1])
 	}
-	return s.Transport.RoundTrip(req)
+	reply, err := s.Transport.RoundTrip(req)
+	if err == nil {
+		reply.Body = &boundedBody{reply.Body, maxMessage}
+	}
+	return reply, err
+}
+
+// boundedBody is for the MCP client, which reads a reply to its end.
+type boundedBody struct {
+	io.ReadCloser
+	room int
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.room -= n; b.room < 0 {
+		return 0, errors.New("its reply is over " + ui.Bytes(maxMessage))
+	}
+	return n, err
 }
 
 // endpoint is a tool's URL, and the client for it.
@@ -131,17 +150,18 @@ func (e endpoint) request(ctx context.Context, method string, args sendArgs) (*h
 	return req, err
 }
 
-// locate keeps a request below the tool's URL, however a server may decode its path.
+// locate keeps a request below the tool's URL.
 func (e endpoint) locate(args getArgs) (string, error) {
 	below := func(err error) error { return hint.With(err, "give a path such as /items/7") }
+	if len(args.Path) > maxPath {
+		return "", below(errors.New("the path is over " + ui.Bytes(maxPath)))
+	}
 	ref, err := url.Parse("/" + strings.TrimLeft(args.Path, "/"))
 	if err != nil || strings.Contains(ref.Path, "://") {
 		return "", below(fmt.Errorf("%.80q is not a path", args.Path))
 	}
-	for path, last := ref.Path, ""; path != last; path, last = strings.NewReplacer("%25", "%", "%2e", ".", "%2f", "/", "%5c", `\`, "%3b", ";").Replace(strings.ToLower(path)), path {
-		if slices.Contains(strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune("/\\; \t\r\n\x00", r) }), "..") {
-			return "", below(errors.New("a path cannot have .. in it"))
-		}
+	if err := checkBelow(ref.Path); err != nil {
+		return "", below(err)
 	}
 	query, err := url.ParseQuery(ref.RawQuery)
 	if err := cmp.Or(err, addPairs(query, args.Query)); err != nil {
@@ -158,6 +178,28 @@ func (e endpoint) locate(args getArgs) (string, error) {
 		target.Path, target.RawPath = strings.TrimSuffix(target.Path, "/")+ref.Path, strings.TrimSuffix(target.EscapedPath(), "/")+ref.EscapedPath()
 	}
 	return target.String(), nil
+}
+
+const (
+	maxPath      = 8 << 10
+	maxDecodings = 4
+)
+
+// checkBelow refuses a path that leads upward, however often a server may decode it.
+func checkBelow(path string) error {
+	decoder := strings.NewReplacer("%25", "%", "%2e", ".", "%2f", "/", "%5c", `\`, "%3b", ";")
+	path = strings.ToLower(path)
+	for range maxDecodings {
+		if slices.Contains(strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune("/\\; \t\r\n\x00", r) }), "..") {
+			return errors.New("a path cannot have .. in it")
+		}
+		decoded := decoder.Replace(path)
+		if decoded == path {
+			return nil
+		}
+		path = decoded
+	}
+	return fmt.Errorf("the path is %%-encoded more than %d times", maxDecodings)
 }
 
 func addPairs(values url.Values, pairs []string) error {

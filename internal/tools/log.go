@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +18,8 @@ const LogVersion = 1
 const (
 	// maxLogged is the most of a call's arguments that the log takes.
 	maxLogged = 8 << 10
+	// maxAbridged is how many of them share that room, if they need more.
+	maxAbridged = 64
 	// maxRefusals are logged in a minute, or they could push all else out of the log.
 	maxRefusals = 30
 )
@@ -27,7 +31,7 @@ type Event struct {
 	Verdict Verdict   `json:"verdict"`
 	// Summary has the arguments only in the events that open a call: Refused, Asked and Started.
 	Summary
-	// Digest is the SHA-256 of arguments that were too long, and of which Args is the beginning.
+	// Digest is the SHA-256 of arguments that were too long, and which Args has abridged.
 	Digest  string  `json:"args_sha256,omitempty"`
 	Reason  string  `json:"reason,omitempty"`
 	Exit    *int    `json:"exit,omitempty"`
@@ -75,7 +79,7 @@ func (c *call) log(e Event) error {
 	case e.Verdict != Refused && e.Verdict != Asked && e.Verdict != Started:
 		e.Args = nil
 	case len(e.Args) > maxLogged:
-		e.Digest, e.Args = fmt.Sprintf("%x", sha256.Sum256(e.Args)), encode(strings.ToValidUTF8(string(e.Args[:maxLogged]), ""))
+		e.Digest, e.Args = fmt.Sprintf("%x", sha256.Sum256(e.Args)), c.action.abridge(e.Args)
 	}
 	e.Reason = fmt.Sprintf("%.512s", c.masker.maskText(ui.Clean(e.Reason)))
 	c.mu.Lock()
@@ -83,6 +87,52 @@ func (c *call) log(e Event) error {
 	e.Skipped, c.unlogged = c.unlogged, 0
 	_, err := c.Log.Write(append(encode(e), '\n'))
 	return err
+}
+
+// abridge cuts each argument by itself, so that a long one cannot push another out of the log.
+func (a Action) abridge(args json.RawMessage) json.RawMessage {
+	var values []json.RawMessage
+	if json.Unmarshal(args, &values) == nil {
+		return encode(cutToFit(values[:min(len(values), maxAbridged)]))
+	}
+	var members map[string]json.RawMessage
+	_ = json.Unmarshal(args, &members) // parse made it
+	var declared, others []string
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if slices.ContainsFunc(a.Params, func(p Param) bool { return p.Name == name }) {
+			declared = append(declared, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	names := append(declared, others...)[:min(len(members), maxAbridged)]
+	for _, name := range names {
+		values = append(values, members[name])
+	}
+	kept := map[string]json.RawMessage{}
+	for i, value := range cutToFit(values) {
+		// A name that was cut must not take the place of a declared one.
+		if name := fmt.Sprintf("%.64s", names[i]); kept[name] == nil {
+			kept[name] = value
+		}
+	}
+	return encode(kept)
+}
+
+// cutToFit turns the longest values into the text of their beginnings, all of one length.
+func cutToFit(values []json.RawMessage) []json.RawMessage {
+	room, left := maxLogged, len(values)
+	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b json.RawMessage) int { return len(a) - len(b) }) {
+		if len(value) <= room/left {
+			room, left = room-len(value), left-1
+		}
+	}
+	for i, value := range values {
+		if left > 0 && len(value) > room/left {
+			values[i] = encode(strings.ToValidUTF8(strings.TrimPrefix(string(value[:room/left]), `"`), "") + "...")
+		}
+	}
+	return values
 }
 
 func (c *call) logRefusal(why error) {

@@ -176,6 +176,18 @@ func TestACallToAURLIsSentOnceWithItsSecret(t *testing.T) {
 	expect.Equal(t, paid.Load(), 1)
 }
 
+func TestAnEndlessReplyIsNotReadToItsEnd(t *testing.T) {
+	var sent atomic.Int64
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		for spaces, err := bytes.Repeat([]byte(" "), 1<<20), error(nil); err == nil && sent.Add(1<<20) < 3*maxMessage; {
+			_, err = w.Write(spaces)
+		}
+	}))
+	defer site.Close()
+	newRig(t).declare(Spec{MCP: true, URL: site.URL}).call("t --help", ExitBroken, "its reply is over 64 MiB")
+}
+
 func TestASchemaBecomesFlags(t *testing.T) {
 	action := actionOf(&mcp.Tool{Name: "file", Description: "File an issue. It is public.", InputSchema: json.RawMessage(`{
 		"required": ["title"],

@@ -20,11 +20,14 @@ func (s Summary) String() string {
 	return strings.TrimSpace(Words(strings.Fields(s.Tool+" "+s.Action)) + " " + args)
 }
 
+// maxIndented is the size of the largest arguments that are indented, which can multiply it by 64.
+const maxIndented = 64 << 10
+
 // Exact returns all that the user would approve. It drops nothing and hides
 // nothing, so that two calls which differ never look the same.
 func (q Question) Exact() string {
 	var out strings.Builder
-	if indented := new(bytes.Buffer); bytes.HasPrefix(q.Args, []byte(`{"`)) && json.Indent(indented, q.Args, "", "  ") == nil {
+	if indented := new(bytes.Buffer); len(q.Args) <= maxIndented && bytes.HasPrefix(q.Args, []byte(`{"`)) && json.Indent(indented, q.Args, "", "  ") == nil {
 		fmt.Fprintln(&out, "tools", Summary{Tool: q.Tool, Action: q.Action}, visible(indented.Bytes()))
 	} else {
 		fmt.Fprintln(&out, "tools", q.Summary)
@@ -33,7 +36,7 @@ func (q Question) Exact() string {
 		fmt.Fprintln(&out, "with this input:")
 	}
 	for line := range bytes.Lines(q.Input) {
-		fmt.Fprintf(&out, "  %q\n", line)
+		fmt.Fprintf(&out, "  %s\n", quote(string(line)))
 	}
 	return out.String()
 }
@@ -44,17 +47,25 @@ func Words(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		if quoted[i] = word; word == "" || strings.ContainsFunc(word, isOdd) {
-			quoted[i] = strconv.Quote(word)
+			quoted[i] = quote(word)
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+func quote(text string) string { return visible([]byte(strconv.Quote(text))) }
+
+// isSeen leaves out the printable characters that are drawn as nothing, or as a blank.
+func isSeen(r rune) bool {
+	const brailleBlank = '\u2800'
+	return unicode.IsPrint(r) && r != brailleBlank && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // visible returns the same JSON with its invisible characters escaped. A newline cannot be in a string.
 func visible(text []byte) string {
 	var out strings.Builder
 	for _, r := range string(text) {
-		if unicode.IsPrint(r) || r == '\n' {
+		if isSeen(r) || r == '\n' {
 			out.WriteRune(r)
 			continue
 		}

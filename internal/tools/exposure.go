@@ -1,0 +1,81 @@
+package tools
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Exposure returns a path, or the project's variable, through which a guest could
+// decide what the program of s runs. It is "" if there is none. A guest can write
+// to the project and to folders; trusted says that the user has allowed for the first.
+func (s Spec) Exposure(project string, trusted bool, folders []string) string {
+	if len(s.Command) == 0 {
+		return ""
+	}
+	if !trusted && strings.Contains(strings.Join(append(s.words(), s.Dir), " "), ProjectVariable) {
+		return "$" + ProjectVariable
+	}
+	inFolder := func(path string) bool {
+		return slices.ContainsFunc(folders, func(dir string) bool { return within(path, dir) })
+	}
+	for _, path := range s.paths(project) {
+		if inProject := within(path, project); inProject && !trusted || !inProject && inFolder(path) {
+			return path
+		}
+	}
+	if search := searchPath(project); slices.ContainsFunc(search, inFolder) {
+		return search[slices.IndexFunc(search, inFolder)]
+	}
+	return ""
+}
+
+func (s Spec) words() []string { return slices.Concat(s.Command, slices.Sorted(maps.Values(s.Env))) }
+
+// paths returns all that the program could take for one, whether or not it exists
+// yet: its folder, its words, and their parts, as in --config=PATH or a line of shell.
+func (s Spec) paths(project string) []string {
+	home := os.Getenv("HOME")
+	expand := strings.NewReplacer("${"+ProjectVariable+"}", project, "${HOME}", home, "$HOME", home, "~/", home+"/").Replace
+	dir := expand(s.Dir)
+	paths := []string{dir}
+	for _, word := range s.words() {
+		parts := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n=:,;&|<>()'\"`", r) })
+		for _, path := range append([]string{word}, parts...) {
+			if path = expand(path); !filepath.IsAbs(path) {
+				path = dir + "/" + path // Join would take a link/.. for nothing
+			}
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// searchPath leaves out the project, to which a guest can write, with its .venv and node_modules/.bin.
+func searchPath(project string) []string {
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || within(dir, project) })
+}
+
+// within reports whether the way to an absolute path leads through dir, which may
+// be "". Whoever can write there decides what is at its end, even if nothing is yet.
+func within(path, dir string) bool {
+	const maxLinks = 40 // as in Linux
+	if actual, err := filepath.EvalSymlinks(dir); err == nil && dir != "" {
+		dir = actual
+	}
+	at, rest := "/", strings.Split(path, "/")
+	for links := 0; at != dir && len(rest) > 0 && links <= maxLinks; {
+		next := filepath.Join(at, rest[0])
+		target, err := os.Readlink(next)
+		if rest = rest[1:]; err != nil {
+			at = next
+			continue
+		}
+		if links, rest = links+1, append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return at == dir
+}
