@@ -38,7 +38,7 @@ func (f script[Argument, Result]) call(ctx context.Context, s devtools.Session, 
 	}
 	call.Function, call.Arguments, call.ReturnByValue = string(f), []devtools.Argument{{Value: value}}, true
 	reply, err := devtools.CallFunction.Call(ctx, s, call)
-	if err == nil && (reply.ExceptionDetails != nil || json.Unmarshal(reply.Result.Value, &result) != nil) {
+	if err == nil && (reply.ExceptionDetails != nil || devtools.Decode(reply.Result.Value, &result) != nil) {
 		err = errScript
 	}
 	return result, err

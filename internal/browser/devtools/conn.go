@@ -27,8 +27,8 @@ var (
 	ErrClosed = errors.New("the browser has ended")
 	// ErrDetached reports a tab or a frame that went away during a call.
 	ErrDetached = errors.New("the page has gone")
-	// ErrTooLarge reports a reply beyond MaxMessage.
-	ErrTooLarge = fmt.Errorf("the page is larger than %d MiB", MaxMessage>>20)
+	// ErrTooLarge reports a reply beyond MaxMessage, or with too many values.
+	ErrTooLarge = errors.New("the page is too large to be read")
 )
 
 // Refusal is an error that the browser gave. Its text is not to be trusted.
@@ -113,10 +113,13 @@ func (m Method[Params, Result]) Call(ctx context.Context, s Session, params Para
 	defer s.Conn.settle(id, outcome{})
 	select {
 	case o := <-reply:
-		if o.err == nil && json.Unmarshal(o.result, &result) != nil {
-			o.err = fmt.Errorf("the browser's reply to %s is malformed", m)
+		if o.err != nil {
+			return result, o.err
 		}
-		return result, o.err
+		if err = Decode(o.result, &result); err != nil && !errors.Is(err, ErrTooLarge) {
+			err = fmt.Errorf("the browser's reply to %s is malformed", m)
+		}
+		return result, err
 	case <-s.Conn.done:
 		return result, ErrClosed
 	case <-ctx.Done():
@@ -192,7 +195,7 @@ type Handlers map[string]func(Session, json.RawMessage)
 func (e Event[Params]) Handle(h Handlers, handler func(Session, Params)) {
 	h[string(e)] = func(s Session, raw json.RawMessage) {
 		var params Params
-		if json.Unmarshal(raw, &params) == nil {
+		if Decode(raw, &params) == nil {
 			handler(s, params)
 		}
 	}

@@ -46,3 +46,22 @@ func TestABrowserThatOnlyAsksIsHungUpOn(t *testing.T) {
 	s := answering(t, handlers, strings.Repeat(fmt.Sprintf(`{"method":%q,"params":{}}`+"\x00", RequestPaused), 2*maxUnsent))
 	expect.Is(t, GetCookies.Do(t.Context(), s, None{}), ErrClosed)
 }
+
+func TestASmallReplyCannotDecodeToAHugeOne(t *testing.T) {
+	list := func(name, element string, count int) string {
+		return fmt.Sprintf(`{%q:[%s%s]}`, name, strings.Repeat(element+",", count-1), element)
+	}
+	handlers := Handlers{}
+	FrameNavigated.Handle(handlers, func(Session, Frames) { t.Error("the event was decoded") })
+	s := answering(t, handlers,
+		`{"id":1,"result":`+list("cookies", "0", maxValues+1)+`}`,
+		`{"id":2,"result":`+list("documents", "{}", maxDocuments+1)+`}`,
+		`{"method":"Page.frameNavigated","params":`+list("childFrames", "{}", maxValues+1)+"}\x00"+
+			`{"id":3,"result":{"errorText":"\"`+strings.Repeat(",", maxValues+1)+`"}}`,
+		`{"id":4,"result":`+list("strings", `""`, maxValues+1)+`}`,
+	)
+	expect.Is(t, GetCookies.Do(t.Context(), s, None{}), ErrTooLarge)
+	expect.Is(t, CaptureSnapshot.Do(t.Context(), s, SnapshotRequest{}), ErrTooLarge)
+	expect.OK(t, Navigate.Do(t.Context(), s, Address{}))
+	expect.OK(t, CaptureSnapshot.Do(t.Context(), s, SnapshotRequest{}))
+}

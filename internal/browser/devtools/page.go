@@ -175,7 +175,7 @@ type SnapshotRequest struct {
 // Snapshot is the documents of one process's part of a tab. It gives each string
 // as an index into Strings.
 type Snapshot struct {
-	Documents []Document
+	Documents Documents
 	Strings   []string
 }
 
