@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/chromium"
@@ -120,12 +119,6 @@ type tabArgs struct {
 	pageArgs
 }
 
-type fillArgs struct {
-	Name    string `json:"name" is:"required,positional" help:"of the secret"`
-	Element int    `json:"element" is:"required" help:"the field's number in the page's text"`
-	leaseArgs
-}
-
 // Namespaces returns `browser`, and the part of `secret` that fills.
 func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 	actions := []tools.Action{
@@ -146,11 +139,8 @@ func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 		tools.Define("list", "List this sandbox's leases, and what it was granted", ls.listAction),
 		tools.Define("release", "End a lease, and save its identity if it may write", ls.releaseAction),
 	}
-	fill := tools.Define("fill", "Type a secret into a field of a leased browser", ls.fill)
-	fill.Help = "The field must be in a page or a frame of one of the secret's hosts. `tools browser list` names the\n" +
-		"secrets that were granted for this. The sandbox's other secrets go only into password fields."
 	return &tools.Namespace{Name: "browser", Summary: "Use a web browser that can stay signed in", Help: help, Actions: actions, Close: ls.Close},
-		&tools.Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []tools.Action{fill}}
+		&tools.Namespace{Name: "secret", Summary: "Use secrets without seeing them", Discover: ls.fillAction}
 }
 
 // Limits returns g's rules, with the limits that suit a browser where they set none.
@@ -199,12 +189,12 @@ func (ls *Leases) listAction(_ context.Context, _ *tools.Call, args formatArgs) 
 }
 
 func (ls *Leases) releaseAction(ctx context.Context, _ *tools.Call, args releaseArgs) (tools.Result, error) {
-	l, err := ls.release(ctx, args.Lease, args.Discard)
+	l, caveat, err := ls.release(ctx, args.Lease, args.Discard)
 	switch {
 	case err != nil:
 		return tools.Result{}, err
 	case l.Write && !args.Discard:
-		return tools.Result{Notes: fmt.Sprintf("released %s, and saved %s\n", l.ID, l.Identity)}, nil
+		return tools.Result{Notes: fmt.Sprintf("released %s, and saved %s%s\n", l.ID, l.Identity, caveat)}, nil
 	}
 	return tools.Result{Notes: "released " + l.ID + "\n"}, nil
 }
@@ -219,8 +209,11 @@ func (ls *Leases) act(ctx context.Context, call *tools.Call, id string, result *
 		// Another lease may have left one of them where this one's pages show it.
 		for _, name := range rules.Secrets {
 			if secret, err := call.Secret(name); err == nil {
-				l.browser.Hide(secret.Value)
+				l.browser.Hide(chromium.Secret{Value: secret.Value, Hosts: secret.Hosts})
 			}
+		}
+		for _, secret := range ls.Shared() {
+			l.browser.Hide(chromium.Secret{Value: secret.Value, Hosts: secret.Hosts})
 		}
 		timeout := cmp.Or(rules.Timeout, pageTimeout)
 		late := hint.With(fmt.Errorf("the page took more than %v", timeout), "read it to see how far it has come, or close its tab")
@@ -338,24 +331,5 @@ func (ls *Leases) screenshot(ctx context.Context, call *tools.Call, args leaseAr
 		result.File, err = b.Screenshot(ctx)
 		return err
 	})
-	return result, err
-}
-
-func (ls *Leases) fill(ctx context.Context, call *tools.Call, args fillArgs) (result tools.Result, err error) {
-	secret, err := call.Secret(args.Name)
-	if err != nil {
-		return result, err
-	}
-	// A token that was given for headers must not end up in the title of a post.
-	isForHeaders := !slices.Contains(ls.granted().Rules.Secrets, args.Name)
-	err = ls.act(ctx, call, args.Lease, &result, func(ctx context.Context, b *chromium.Browser) error {
-		return b.Fill(ctx, args.Element, chromium.Secret{Name: secret.Name, Value: secret.Value, Hosts: secret.Hosts, PasswordOnly: isForHeaders})
-	})
-	if errors.Is(err, chromium.ErrForeign) {
-		return result, tools.WithExit(err, tools.ExitRefused)
-	}
-	if err == nil {
-		result.Notes += fmt.Sprintf("filled element %d with %s\n", args.Element, args.Name)
-	}
 	return result, err
 }

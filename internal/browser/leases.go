@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -42,12 +43,16 @@ type Leases struct {
 	Sandbox string
 	// Start returns a machine with a Chromium that has no page open, and outlives ctx.
 	Start func(ctx context.Context, slot *Slot) (Machine, error)
-	Log   *log.Logger
+	// Shared returns the secrets that the sandbox has itself.
+	Shared func() []gateway.Secret
+	Log    *log.Logger
 
 	mu    sync.Mutex
 	grant Grant
 	open  []*lease // oldest first
 	ended []ending
+	// unsaved says, by identity, how its last writer has failed to save all of it.
+	unsaved map[string]string
 }
 
 type ending struct{ id, why string }
@@ -68,13 +73,17 @@ type lease struct {
 	// told is how far the agent has been told of denials.
 	told  time.Time
 	saved bool
+	// caveat says what the save has left out.
+	caveat string
 }
 
 // Grant puts g in force, in the leases that run too. Those that it does not admit end, and save nothing.
 func (ls *Leases) Grant(g Grant) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	ls.grant = g
+	if ls.grant = g; ls.unsaved == nil {
+		ls.unsaved = map[string]string{}
+	}
 	for _, l := range ls.open {
 		ls.enforce(l)
 	}
@@ -177,6 +186,7 @@ func (l *lease) save(ctx context.Context) error {
 	if l.saved = err == nil; err != nil {
 		return fmt.Errorf("%s could not be saved, and is as it was: %w", l.slot.Identity, err)
 	}
+	l.caveat = l.browser.Mask(state.Caveat())
 	return nil
 }
 
@@ -200,7 +210,8 @@ func (ls *Leases) watch(l *lease) {
 	l.turn <- struct{}{}
 	cause := context.Cause(l.over)
 	why := cause.Error()
-	if l.slot.Write && !l.saved && !errors.Is(cause, errRevoked) && !errors.Is(cause, errDiscarded) {
+	mustSave := l.slot.Write && !errors.Is(cause, errRevoked) && !errors.Is(cause, errDiscarded)
+	if mustSave && !l.saved {
 		ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
 		// This is the last chance, which a page that hangs must not spoil.
 		_ = l.browser.CloseTabs(ctx)
@@ -210,7 +221,7 @@ func (ls *Leases) watch(l *lease) {
 		cancel()
 	}
 	if l.saved {
-		why += ", and " + l.slot.Identity + " was saved"
+		why += ", and " + l.slot.Identity + " was saved" + l.caveat
 	}
 	l.browser.Close()
 	l.free()
@@ -218,6 +229,11 @@ func (ls *Leases) watch(l *lease) {
 	ls.mu.Lock()
 	ls.open = slices.DeleteFunc(ls.open, func(other *lease) bool { return other == l })
 	ls.ended = append(ls.ended[max(0, len(ls.ended)-remembered):], ending{l.slot.ID, why})
+	if l.saved && l.caveat == "" {
+		delete(ls.unsaved, l.slot.Identity)
+	} else if mustSave {
+		ls.unsaved[l.slot.Identity] = fmt.Sprintf("browser lease %s has ended: %s", l.slot.ID, why)
+	}
 	ls.mu.Unlock()
 	close(l.gone)
 }
@@ -313,7 +329,7 @@ func (ls *Leases) extend(ctx context.Context, id string, term time.Duration) (de
 var errDiscarded = errors.New("it was released without saving")
 
 // release keeps a lease whose identity cannot be saved, so that nothing is lost.
-func (ls *Leases) release(ctx context.Context, id string, discard bool) (released Lease, err error) {
+func (ls *Leases) release(ctx context.Context, id string, discard bool) (released Lease, caveat string, err error) {
 	err = ls.use(ctx, id, func(ctx context.Context, l *lease) error {
 		if released = l.slot.Lease; discard {
 			l.stop(errDiscarded)
@@ -322,10 +338,11 @@ func (ls *Leases) release(ctx context.Context, id string, discard bool) (release
 		if err := l.save(ctx); err != nil {
 			return hint.With(err, "the lease goes on: %s, or give it up with --discard", cmp.Or(hint.Of(err), "release it again"))
 		}
+		caveat = l.caveat
 		l.stop(errors.New("it was released"))
 		return nil
 	})
-	return released, err
+	return released, caveat, err
 }
 
 func (ls *Leases) list() []Lease {
@@ -336,6 +353,13 @@ func (ls *Leases) list() []Lease {
 		list = append(list, l.describe())
 	}
 	return list
+}
+
+// Unsaved has a sentence for each identity that its last writer here did not save in full.
+func (ls *Leases) Unsaved() []string {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return slices.Sorted(maps.Values(ls.unsaved))
 }
 
 // Close ends every lease as its expiry would, and waits for that.

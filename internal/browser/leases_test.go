@@ -39,7 +39,9 @@ func newAgent(t *testing.T, home Home, shop browsertest.Shop, grant Grant) *agen
 	}}
 	a.Grant(grant)
 	hosts := []policy.Pattern{{Name: "shop.test"}}
-	a.broker.SetSecrets([]tools.Secret{{Name: "TOKEN", Value: "for headers", Hosts: hosts}}, []tools.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
+	token := gateway.Secret{Name: "TOKEN", Value: "for headers", Hosts: hosts}
+	a.Shared = func() []gateway.Secret { return []gateway.Secret{token} }
+	a.broker.SetSecrets([]tools.Secret{tools.Secret(token)}, []tools.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
 	browser, secret := a.Namespaces()
 	a.broker.Grant(tools.Grant{Namespace: browser, Rules: grant.Limits()}, tools.Grant{Namespace: secret, Rules: grant.Limits()})
 	t.Cleanup(a.broker.Close)
@@ -138,7 +140,43 @@ func TestWhatEachEndOfALeaseSaves(t *testing.T) {
 			a.run("browser read", 1, c.why)
 			state, _, _ := home.load(t.Context(), "work")
 			expect.Equal(t, len(state.Cookies) == 1, c.saves)
+			expect.Equal(t, len(a.Unsaved()) == 1, strings.Contains(c.why, "could not be saved"))
 			expect.Equal(t, expect.Must(home.Leases(t.Context())), []Lease{})
 		})
 	}
+}
+
+func TestTheSandboxsOwnSecretsAreMaskedInEveryLease(t *testing.T) {
+	a := newAgent(t, newHome(t), browsertest.NewShop(), Grant{})
+	a.run("browser acquire", 0, "")
+	a.run("browser navigate https://shop.test/?FOR+HEADERS", 0, "url: https://shop.test/?[masked]\n")
+}
+
+func TestAFillThatAsksNamesItsField(t *testing.T) {
+	a := newAgent(t, newHome(t), browsertest.NewShop(), Grant{Rules: tools.Rules{Secrets: []string{"PASSWORD"}, Ask: []string{"fill"}}})
+	a.run("browser acquire", 0, "")
+	a.run("browser navigate https://shop.test/", 0, `[2 password "Password"]`)
+	a.run("secret fill PASSWORD --element 2", tools.ExitUsage, "--origin")
+	approved := func(element, origin string) (question string, reply tools.Reply) {
+		asked := make(chan string, 1)
+		reply = a.broker.Run(t.Context(), tools.Request{
+			Words: []string{"secret", "fill", "PASSWORD", "--element", element, "--origin", origin, "--field", `password "Password"`},
+			Note: func(string) {
+				q := a.broker.Questions()[0]
+				asked <- q.Exact()
+				_ = a.broker.Answer(tools.Answer{ID: q.ID, Approve: true})
+			},
+		})
+		return <-asked, reply
+	}
+	for element, origin := range map[string]string{"1": "https://shop.test", "2": "https://other.test"} {
+		_, reply := approved(element, origin)
+		expect.Equal(t, reply.Exit, tools.ExitRefused)
+		expect.Contains(t, string(reply.Stderr), "not what the user approved")
+	}
+	a.run("browser read", 0, `[1 textbox "User"] Password [2 password "Password"]`)
+	question, reply := approved("2", "https://shop.test")
+	expect.Contains(t, question, `"origin": "https://shop.test"`)
+	expect.Contains(t, question, `"field": "password \"Password\""`)
+	expect.Contains(t, string(reply.Stderr), "filled element 2")
 }

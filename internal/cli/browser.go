@@ -162,7 +162,7 @@ func (a *app) login(ctx context.Context, opts loginOptions) (err error) {
 	if err != nil {
 		return hint.With(fmt.Errorf("%s was not saved: %w", opts.identity, err), "%s", cmp.Or(hint.Of(err), "repeat the command, and press Enter when you have signed in"))
 	}
-	a.ui.Notef("Saved %s, with %s.", opts.identity, cmp.Or(listSites(state.Sites()), "no site"))
+	a.ui.Notef("Saved %s, with %s%s.", opts.identity, cmp.Or(listSites(state.Sites()), "no site"), state.Caveat())
 	return nil
 }
 

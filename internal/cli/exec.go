@@ -97,7 +97,7 @@ func newRunCmd(a *app) *cobra.Command {
 			}
 			err = a.runInProject(cmd.Context(), m, box, up, command, results)
 			// What was learned before a Ctrl-C counts too, and the command's own failure comes first.
-			if unsaved := box.SaveMemory(context.WithoutCancel(cmd.Context())); unsaved != nil {
+			if unsaved := box.Save(context.WithoutCancel(cmd.Context())); unsaved != nil {
 				a.ui.Error(unsaved)
 				err = cmp.Or[error](err, exitError(exitSandbox))
 			}

@@ -58,6 +58,7 @@ func (s *supervisor) attachBrowsers(l launch) {
 	m := &Manager{Home: home, Store: store.Store{Dir: l.Cache}, Report: logReporter{s}}
 	b := &s.tools.browsers
 	b.leases.Home, b.leases.Sandbox, b.leases.Log = browser.Home(home), l.Record.Name, s.log
+	b.leases.Shared = s.network.secrets
 	b.leases.Start = func(ctx context.Context, slot *browser.Slot) (started browser.Machine, err error) {
 		err = m.withBrowserKit(ctx, l.Record, func(k browserKit) error {
 			vm, err := k.start(ctx, slot.Dir(), l.Cold)
@@ -78,10 +79,19 @@ func (s *supervisor) attachBrowsers(l launch) {
 // grants puts g in force. Without one, the broker closes the namespace, and so the leases.
 func (b *guestBrowsers) grants(g *browser.Grant) []tools.Grant {
 	if g == nil {
+		// That alone would save their identities.
+		b.leases.Grant(browser.Grant{Policy: policy.Policy{Mode: policy.None}})
 		return nil
 	}
 	b.leases.Grant(*g)
 	return []tools.Grant{{Namespace: b.browser, Rules: g.Limits()}, {Namespace: b.secret, Rules: g.Limits()}}
+}
+
+// warnUnsaved tells the user what a log that is about to be removed would.
+func (m *Manager) warnUnsaved(reply stopReply) {
+	for _, why := range reply.Unsaved {
+		m.Report.Warnf("%s", why)
+	}
 }
 
 // SignIn is a throwaway desktop with a Chromium, for the user to sign in with.

@@ -100,6 +100,7 @@ func (m *Manager) halt(ctx context.Context, name string, req stopRequest) (stopR
 	if reply.Unclean != "" && !req.Discard {
 		m.Report.Warnf("%s did not shut down cleanly (%s); what it had not yet written to disk is lost", name, reply.Unclean)
 	}
+	m.warnUnsaved(reply)
 	err := d.waitGone(ctx)
 	d.dismissDoorman(ctx)
 	return reply, err

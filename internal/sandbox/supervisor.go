@@ -51,6 +51,8 @@ type stopReply struct {
 	Unclean string `json:"unclean,omitempty"`
 	// Memory is the outcome of saving it, if that was tried.
 	Memory *courier.Report `json:"memory,omitempty"`
+	// Unsaved says which of its browsers' identities were not saved, and why.
+	Unsaved []string `json:"unsaved,omitempty"`
 }
 
 // supervisor owns one VM, and serves the commands that come for it.
@@ -199,7 +201,12 @@ func (s *supervisor) serve(ctx context.Context) {
 	idle := make(chan int, 1)
 	services := wire.Mux{}
 	statusService.Handle(services, func(*wire.Stream, wire.None) (process, error) { return status, nil })
-	stopService.Handle(services, func(_ *wire.Stream, req stopRequest) (stopReply, error) { return s.stop(req), nil })
+	stopService.Handle(services, func(_ *wire.Stream, req stopRequest) (stopReply, error) {
+		reply := s.stop(req)
+		s.tools.broker.Close()
+		reply.Unsaved = s.tools.browsers.leases.Unsaved()
+		return reply, nil
+	})
 	saveService.Handle(services, func(_ *wire.Stream, to checkpoint) (wire.None, error) { return wire.None{}, s.save(ctx, to) })
 	idleService.Handle(services, func(_ *wire.Stream, seconds int) (wire.None, error) {
 		idle <- seconds

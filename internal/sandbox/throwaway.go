@@ -43,15 +43,18 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 	return t, nil
 }
 
-// SaveMemory stops a throwaway that has a memory, and saves and pushes that.
-func (t *Throwaway) SaveMemory(ctx context.Context) error {
+// Save stops a throwaway that has a memory or browsers, and saves what it has of those.
+func (t *Throwaway) Save(ctx context.Context) error {
 	r := t.supervisor.record
-	if !r.hasMemory() {
+	if !r.hasMemory() && r.Browser == nil {
 		return nil
 	}
 	reply, err := stopService.Call(ctx, t.dir.dial, stopRequest{})
 	if err != nil {
 		reply.Unclean = "it was stopped, or its supervisor died"
+	}
+	if t.manager.warnUnsaved(reply); !r.hasMemory() {
+		return nil
 	}
 	return cmp.Or(t.manager.judgeSave(r.Name, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
 }

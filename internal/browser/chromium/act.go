@@ -24,6 +24,8 @@ type element struct {
 	elementKey
 	target *target
 	frame  devtools.ID
+	// site and name are for people, and have been masked.
+	site, name string
 }
 
 // handle is an element as our scripts see it. It is of no use in any other document.
@@ -35,18 +37,27 @@ type handle struct {
 
 const isInPlace script[devtools.None, bool] = `function () { return this.isConnected && this.ownerDocument === document; }`
 
-func (b *Browser) resolve(ctx context.Context, number int) (handle, error) {
-	const cure = "`tools browser read` gives the page as it is now"
+const readAgain = "`tools browser read` gives the page as it is now"
+
+func (b *Browser) element(number int) (element, error) {
 	e, ok := b.elements[number]
 	if !ok {
-		return handle{}, hint.With(fmt.Errorf("the page has no element %d", number), cure)
+		return e, hint.With(fmt.Errorf("the page has no element %d", number), readAgain)
+	}
+	return e, nil
+}
+
+func (b *Browser) resolve(ctx context.Context, number int) (handle, error) {
+	e, err := b.element(number)
+	if err != nil {
+		return handle{}, err
 	}
 	h := handle{element: e, number: number}
 	switch isThere, err := h.find(ctx); {
 	case ctx.Err() != nil || errors.Is(err, devtools.ErrClosed):
 		return h, b.stopIfLate(ctx, e.target, err)
 	case !isThere:
-		return h, hint.With(fmt.Errorf("element %d is no longer on the page", number), cure)
+		return h, hint.With(fmt.Errorf("element %d is no longer on the page", number), readAgain)
 	}
 	return h, b.Switch(ctx, e.target.tab().number)
 }

@@ -39,6 +39,9 @@ type Browser struct {
 	secrets mask.Set
 	filled  []string            // the values that were ever filled under this identity
 	fields  map[elementKey]bool // those that they were filled into
+	cookies map[string]bool     // the values that were ever seen
+	// guarded has the hosts of each secret that is hidden, and filledHosts of each that was filled.
+	guarded, filledHosts []Hosts
 	// elements are those of the latest View. A number is never given to another.
 	elements   map[int]element
 	lastNumber int
@@ -61,6 +64,10 @@ type target struct {
 	frame  devtools.ID
 	parent *target // nil for a tab
 	number int     // of a tab
+	// origin is that of its topmost document. It and embeddings are guarded by Browser.mu.
+	origin string
+	// embeddings are all that a tab has had since it came to its origin.
+	embeddings []embedding
 }
 
 func (t *target) ref() devtools.Target { return devtools.Target{ID: t.frame} }
@@ -85,9 +92,13 @@ func Attach(ctx context.Context, pipe io.ReadWriteCloser, opts Options) (*Browse
 	b := &Browser{
 		root: devtools.Session{Conn: devtools.NewConn(pipe)}, attended: opts.Attended, blankPath: "/" + rand.Text(),
 		fields: map[elementKey]bool{}, targets: map[devtools.ID]*target{}, changed: make(chan struct{}),
-		filled: slices.Clone(opts.State.Filled), storage: newStorage(opts.State.Storage),
+		filled: slices.Clone(opts.State.Filled), storage: newStorage(opts.State.Storage), cookies: map[string]bool{},
+		guarded: slices.Clone(opts.State.FilledHosts), filledHosts: slices.Clone(opts.State.FilledHosts),
 	}
-	b.Hide(b.filled...)
+	for _, value := range b.filled {
+		b.secrets.Add(value)
+	}
+	b.keepCookies(opts.State.Cookies)
 	handlers := devtools.Handlers{}
 	devtools.AttachedToTarget.Handle(handlers, b.attached)
 	devtools.DetachedFromTarget.Handle(handlers, b.detached)
@@ -119,12 +130,11 @@ func (b *Browser) Close() { b.root.Conn.Close() }
 // Done is closed once the browser has ended, or Close was called.
 func (b *Browser) Done() <-chan struct{} { return b.root.Conn.Done() }
 
-// Hide masks values from now on, although they were not filled here.
-func (b *Browser) Hide(values ...string) {
-	for _, value := range values {
-		if len(value) <= maxSecret {
-			b.secrets.Add(value)
-		}
+// Hide masks a secret from now on, although it was not filled here.
+func (b *Browser) Hide(secret Secret) {
+	if len(secret.Value) <= maxSecret {
+		b.secrets.Add(secret.Value)
+		b.guarded = withHosts(b.guarded, secret.Hosts)
 	}
 }
 
@@ -163,6 +173,16 @@ func (b *Browser) attached(from devtools.Session, event devtools.Attached) {
 	b.lastTab++
 	t.number, b.current = b.lastTab, t
 	b.setTabs(append(b.tabs, t))
+}
+
+func (b *Browser) navigated(s devtools.Session, event devtools.Frames) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	site := origin(event.Frame.URL)
+	b.storage.open(site)
+	if t := b.targets[s.ID]; t != nil && t.frame == event.Frame.ID {
+		t.moveTo(site)
+	}
 }
 
 func (b *Browser) detached(from devtools.Session, event devtools.Attached) {

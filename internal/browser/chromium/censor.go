@@ -2,6 +2,8 @@ package chromium
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -21,20 +23,33 @@ const (
 // in another order a value could be put together after the mask, or pass it in part.
 type censor struct{ mask.Set }
 
-// censor hides the secrets, and the cookies that the browser has now.
+// censor hides the secrets and the cookies. Once ctx has ended it hides all, which is quick.
 func (b *Browser) censor(ctx context.Context) (censor, error) {
 	jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
-	var values []string
-	for _, c := range jar.Cookies[:min(len(jar.Cookies), maxCookies)] {
+	values := slices.AppendSeq(b.keepCookies(jar.Cookies), maps.Keys(b.cookies))
+	return censor{b.secrets.With(values).Until(ctx.Done())}, err
+}
+
+// keepCookies returns the values to hide. It also keeps them, since a cookie that was
+// deleted may still be good. None makes room for another, or a page could push it out.
+func (b *Browser) keepCookies(jar []devtools.Cookie) (values []string) {
+	for _, c := range jar[:min(len(jar), maxCookies)] {
 		if size := len(c.Value); size <= maxCookie && (size >= shortestCookie || c.HTTPOnly && size >= shortestHiddenCookie) {
 			values = append(values, c.Value)
 		}
 	}
-	return censor{b.secrets.With(values)}, err
+	for _, value := range values {
+		if len(b.cookies) < maxCookies {
+			b.cookies[value] = true
+		}
+	}
+	return values
 }
 
 // Mask is for a text that may quote a page, such as an error's.
-func (b *Browser) Mask(text string) string { return censor{b.secrets}.line(text, maxURL) }
+func (b *Browser) Mask(text string) string {
+	return censor{b.secrets.With(slices.Collect(maps.Keys(b.cookies)))}.line(text, maxURL)
+}
 
 // clean leaves nothing that could steer a terminal, and no white space but spaces and line ends.
 func clean(text string) string {
@@ -91,15 +106,20 @@ func (b *Browser) conceal(d *document, c censor) {
 		add(&sources, &n.source)
 		if n.shown {
 			add(&values, &n.value)
+		} else if value := clean(n.value); n.get("type") != "hidden" && value != "" && c.Text(value) != value {
+			n.masked = true
 		}
 		for _, name := range drawnAttributes {
 			if text := clean(n.get(name)); text != "" && c.Text(text) != text {
 				n.masked = true
 			}
 		}
-		if n.content != nil {
+		if n.content != nil && n.content.target == d.target {
 			b.conceal(n.content, c)
 		}
+	}
+	for _, frame := range d.foreign {
+		b.conceal(frame, c)
 	}
 	for _, list := range [][]*string{drawn, values, sources} {
 		pieces := make([]string, len(list))

@@ -31,6 +31,8 @@ type document struct {
 	frame  devtools.Frame
 	title  string
 	nodes  []node // the root first
+	// foreign are the frames of other origins that its process has, whether or not they are shown.
+	foreign []*document
 }
 
 type node struct {
@@ -112,11 +114,15 @@ func (c *capture) target(ctx context.Context, t *target) (*document, error) {
 	}
 	for _, child := range c.framesOf(t) {
 		patient, cancel := context.WithTimeout(ctx, framePatience)
-		owner, err := devtools.GetFrameOwner.Call(patient, t.Session, devtools.FrameRef{ID: child.frame})
-		if n := owners[owner.ID]; err == nil && n != nil && n.shown {
-			n.content, _ = c.target(patient, child) // without one it is shown as unreadable
+		owner, _ := devtools.GetFrameOwner.Call(patient, t.Session, devtools.FrameRef{ID: child.frame})
+		content, err := c.target(patient, child)
+		if cancel(); err != nil {
+			continue // it is shown as unreadable
 		}
-		cancel()
+		top.foreign = append(top.foreign, content)
+		if n := owners[owner.ID]; n != nil {
+			n.content = content
+		}
 	}
 	return top, context.Cause(ctx)
 }

@@ -43,7 +43,7 @@ func TestAnySnapshotGivesCleanText(t *testing.T) {
 			}
 		}
 		b := &Browser{}
-		b.Hide("hunter2")
+		b.Hide(Secret{Value: "hunter2"})
 		frames := map[devtools.ID]devtools.Frame{"f": {ID: "f", URL: "https://a.test/"}, "g": {ID: "g", URL: "about:srcdoc"}}
 		d := (&capture{Browser: b}).document(&target{}, snapshot, 0, frames, map[int]*node{})
 		b.conceal(d, censor{b.secrets})

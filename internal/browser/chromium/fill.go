@@ -22,9 +22,19 @@ var ErrForeign = errors.New("was not filled")
 // Secret is a value that may be given to some hosts.
 type Secret struct {
 	Name, Value string
-	Hosts       []policy.Pattern
+	Hosts       Hosts
 	// PasswordOnly keeps it from the fields whose text a site may publish.
 	PasswordOnly bool
+}
+
+// Hosts are those of one secret.
+type Hosts []policy.Pattern
+
+func withHosts(list []Hosts, hosts Hosts) []Hosts {
+	if slices.ContainsFunc(list, func(other Hosts) bool { return slices.Equal(other, hosts) }) {
+		return list
+	}
+	return append(list, hosts)
 }
 
 // hostOf returns where an origin is, and whether the way there is private:
@@ -44,22 +54,31 @@ func hostOf(site string) (target policy.Target, isPrivate bool) {
 	return target, u.Scheme == "https" || u.Scheme == "http" && target.Name == policy.HostName
 }
 
-// admit gives a host without a port only 443, as the gateway does.
-func (s Secret) admit(site string) error {
+// have gives a host without a port only 443, as the gateway does.
+func (h Hosts) have(site string) bool {
 	target, isPrivate := hostOf(site)
-	isHost := slices.ContainsFunc(s.Hosts, func(host policy.Pattern) bool {
+	return slices.ContainsFunc(h, func(host policy.Pattern) bool {
 		return host.Matches(target) && (host.Port != 0 || target.Port == 443 || !isPrivate)
 	})
-	switch {
+}
+
+func (s Secret) admit(site string) error {
+	switch _, isPrivate := hostOf(site); {
 	case site == "":
 		return fmt.Errorf("%s %w: the field is in a frame that belongs to no host", s.Name, ErrForeign)
-	case !isHost:
+	case !s.Hosts.have(site):
 		err := fmt.Errorf("%s %w: the field belongs to %+q, and the secret to %v", s.Name, ErrForeign, site, s.Hosts)
 		return hint.With(err, "this page may only look like the real one; open the secret's own host")
 	case !isPrivate:
 		return hint.With(fmt.Errorf("%s %w: %+q is plain http", s.Name, ErrForeign, site), "open the page by https")
 	}
 	return nil
+}
+
+// Field returns an element's origin, and its ROLE "LABEL", as the latest View had them.
+func (b *Browser) Field(number int) (site, name string, err error) {
+	e, err := b.element(number)
+	return e.site, e.name, err
 }
 
 const originOf script[devtools.None, string] = `function () { return self.origin; }`
@@ -113,9 +132,10 @@ func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
 	if err != nil {
 		return err
 	}
-	if b.Hide(value); !slices.Contains(b.filled, value) {
+	if b.Hide(secret); !slices.Contains(b.filled, value) {
 		b.filled = append(b.filled, value)
 	}
+	b.filledHosts = withHosts(b.filledHosts, secret.Hosts)
 	p, err := put.on(ctx, h, filling{value, secret.PasswordOnly})
 	if p == "" {
 		b.fields[h.elementKey] = true

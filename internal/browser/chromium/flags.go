@@ -20,6 +20,10 @@ func Flags(profile string, headless bool) []string {
 		"--disable-features=SpareRendererForSitePerProcess,BackForwardCache,DestroyProfileOnBrowserClose,Prerender2," +
 			"HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,Translate,MediaRouter,OptimizationHints,AutofillServerCommunication," +
 			"NetworkTimeServiceQuerying,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
+		// Whether a link to #:~:text=GUESS scrolls would tell if the guess is part of a masked value.
+		"--disable-blink-features=TextFragmentIdentifiers",
+		// Under emulation or load, a new process can take more than the usual 15 s to connect.
+		"--ipc-connection-timeout=600",
 		// It makes no requests of its own.
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-domain-reliability",
 		"--disable-field-trial-config", "--disable-breakpad", "--no-pings", "--no-proxy-server", "--disable-quic",
@@ -43,5 +47,5 @@ const Policy = `{
 	"URLBlocklist": ["*"], "URLAllowlist": ["http://*", "https://*", "about:*", "blob:*", "data:*"],
 	"DownloadRestrictions": 3, "AllowFileSelectionDialogs": false, "PrintingEnabled": false, "SSLErrorOverrideAllowed": false,
 	"PasswordManagerEnabled": false, "AutofillAddressEnabled": false, "AutofillCreditCardEnabled": false,
-	"PasswordLeakDetectionEnabled": false, "AlternateErrorPagesEnabled": false
+	"PasswordLeakDetectionEnabled": false, "AlternateErrorPagesEnabled": false, "ScrollToTextFragmentEnabled": false
 }`

@@ -274,3 +274,19 @@ func TestStateCarriesOver(t *testing.T) {
 	second.open("https://a.test/clear")
 	expect.Equal(t, expect.Must(second.State(second.ctx)).Storage, map[string]chromium.Items{"https://b.test": {{`"b"`, `"kept"`}}})
 }
+
+func TestStorageThatCannotBeReadCostsOnlyItsOrigin(t *testing.T) {
+	web := browsertest.NewWeb(t, pages{
+		// Escaped twice, this is more than a reply can have.
+		"a.test/": `<script>localStorage.k = '\0'.repeat(5e6)</script>`,
+		"b.test/": `<script>localStorage.k = 'new'; document.cookie = 'c=1'</script>`,
+	})
+	old := chromium.Items{{`"k"`, `"old"`}}
+	a := start(t, web, chromium.State{Storage: map[string]chromium.Items{"https://a.test": old}})
+	a.open("https://a.test/")
+	a.open("https://b.test/")
+	state := expect.Must(a.State(a.ctx))
+	expect.Equal(t, state.Storage, map[string]chromium.Items{"https://a.test": old, "https://b.test": {{`"k"`, `"new"`}}})
+	expect.Equal(t, len(state.Cookies), 1)
+	expect.Contains(t, state.Caveat(), "local storage of https://a.test, which could not be read")
+}

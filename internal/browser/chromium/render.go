@@ -41,13 +41,16 @@ func (b *Browser) render(d *document, c censor) string {
 // page is a document, with what its nodes are looked up by.
 type page struct {
 	*document
+	site           string
 	byID, labelFor map[string]*node
 	// holdsControl is true of a control, and of all that is around one.
 	holdsControl map[*node]bool
 }
 
 func (r *renderer) document(d *document) {
-	p := page{d, map[string]*node{}, map[string]*node{}, map[*node]bool{}}
+	// A frame that its page has made is of that page's origin.
+	site := r.line(cmp.Or(origin(d.frame.URL), r.originOf(d.target)), maxURL)
+	p := page{d, site, map[string]*node{}, map[string]*node{}, map[*node]bool{}}
 	for i := len(d.nodes) - 1; i >= 0; i-- {
 		n := &d.nodes[i]
 		if id := n.get("id"); id != "" {
@@ -216,11 +219,12 @@ func (r *renderer) element(p page, n *node, role string) {
 		r.lastNumber++
 		number = r.lastNumber
 	}
-	r.elements[number] = element{key, p.target, p.frame.ID}
-	r.write(fmt.Sprintf(" [%d %s", number, role))
+	name := role
 	if label := r.line(r.label(p, n), maxLabel); label != "" {
-		r.write(` "` + label + `"`)
+		name += ` "` + label + `"`
 	}
+	r.elements[number] = element{key, p.target, p.frame.ID, p.site, name}
+	r.write(fmt.Sprintf(" [%d %s", number, name))
 	if n.checked || n.get("aria-checked") == "true" || n.get("aria-selected") == "true" {
 		r.write(" checked")
 	}

@@ -33,8 +33,12 @@ func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		isFramed := b.hasFramedSecret(d.target)
 		if d, _, err = b.look(ctx); err != nil {
 			return nil, err
+		}
+		if isFramed || before.framesValue() || d.framesValue() {
+			return nil, errEmbedded
 		}
 		if boxes := d.boxes(); d.frame == before.frame && slices.Equal(boxes, before.boxes()) {
 			return paint(shot.Data, boxes)

@@ -96,10 +96,13 @@ const careless = `<style>body, input, textarea, select {color: red; font: 20px s
 		add('div').attachShadow({mode: 'closed'}).append(v);
 		add('div', {textContent: v, style: 'position: fixed; right: 50px; top: 200px; transform: rotate(30deg) scale(2)'});
 		add('iframe', {srcdoc: '<body style="color:red">'}).onload = e => e.target.contentDocument.body.append(v);
-		add('iframe', {src: 'https://other.test/?' + encodeURIComponent(v), style: 'transform: scale(1.3)'});
+		add('iframe', {src: '/framed?' + encodeURIComponent(v), style: 'transform: scale(1.3)'});
 		add('div', {style: 'height: 2000px'});
 		document.title = v; history.pushState(0, '', '?' + new URLSearchParams({v}) + '#' + v); alert('Yours is ' + v);
 	}</script>`
+
+// echo shows its query.
+const echo = `<body style="color:red"><script>document.body.append('Framed ', decodeURIComponent(location.search.slice(1)))</script>`
 
 func redPixels(picture image.Image) (count int) {
 	for y := range picture.Bounds().Dy() {
@@ -114,8 +117,8 @@ func redPixels(picture image.Image) (count int) {
 
 func TestAFilledValueIsNeverShown(t *testing.T) {
 	web := pages{
-		"bank.test/":  careless,
-		"other.test/": `<body style="color:red"><script>document.body.append('Framed ', decodeURIComponent(location.search.slice(1)))</script>`,
+		"bank.test/":       careless,
+		"bank.test/framed": echo,
 	}
 	a := open(t, web, "https://bank.test/")
 	// What is merely typed shows, so the checks below can fail.
@@ -177,4 +180,74 @@ func TestALaterBrowserIsSignedInAndShowsNeitherPasswordNorCookie(t *testing.T) {
 	second := start(t, web, expect.Must(first.State(first.ctx)))
 	second.open("https://shop.test/")
 	expect.Equal(t, second.read().Text, "# Signed in as alice\nSession [masked]\nPassword [masked]")
+}
+
+func TestThereIsNoScreenshotOfAPageThatCanDrawASecretsFrameAnywhere(t *testing.T) {
+	web := browsertest.NewWeb(t, pages{
+		"bank.test/": `<input style="color:red">`, "bank.test/outer": `<iframe src=https://www.bank.test/></iframe><iframe src=https://evil.test/></iframe>`,
+		"www.bank.test/": field, "evil.test/": "Plain", "bank.test/twice": `<iframe src=https://evil.test/mirror></iframe>`,
+		"evil.test/mirror": `<iframe src=https://bank.test/ style="-webkit-box-reflect: below 20px"></iframe>
+			<button onclick="document.querySelector('iframe').remove()">Remove</button>`,
+	})
+	a := start(t, web, chromium.State{})
+	isRefused := func(a agent) {
+		t.Helper()
+		_, err := a.Screenshot(a.ctx)
+		expect.Error(t, err, "frame of another host")
+	}
+	a.open("https://evil.test/mirror")
+	a.wait("textbox")
+	a.screenshot()
+	bank := secret(password, "bank.test", "www.bank.test")
+	expect.OK(t, a.Fill(a.ctx, a.find("textbox"), bank))
+	isRefused(a)
+	a.click("button: Remove")
+	isRefused(a)
+	a.open("https://bank.test/twice")
+	isRefused(a)
+
+	// A secret's hosts may frame each other, and anything else.
+	a.open("https://evil.test/")
+	a.screenshot()
+	a.open("https://bank.test/outer")
+	a.wait("password")
+	expect.OK(t, a.Fill(a.ctx, a.find("password"), bank))
+	a.screenshot()
+
+	later := start(t, web, expect.Must(a.State(a.ctx)))
+	later.open("https://evil.test/mirror")
+	isRefused(later)
+}
+
+func TestACookieStaysHiddenInAFrameAndOnceItIsDeleted(t *testing.T) {
+	const cookie = "k7Qp2Zx9Lm4Vb8Nc3Ws6Yd1"
+	a := open(t, pages{
+		"bank.test/": `<body style="color:red"><p id=p></p><button onclick="document.cookie = 's=; Max-Age=0'; this.after('Left: ', document.cookie.length)">Out</button>
+			<script>document.cookie = 's=' + (p.textContent = '` + cookie + `')</script>`,
+		"bank.test/framed": echo, "bank.test/field": `<input value=` + cookie + ` hidden>`,
+		"evil.test/text":  `<iframe src=https://bank.test/framed?` + cookie + ` style="visibility:hidden"></iframe>`,
+		"evil.test/field": `<iframe src=https://bank.test/field hidden></iframe>`,
+	}, "https://bank.test/")
+	a.click("button: Out")
+	expect.Equal(t, a.read().Text, "[masked]\n[1 button: Out]Left: 0")
+	expect.Equal(t, a.Mask("at "+cookie), "at [masked]")
+	for _, address := range []string{"https://evil.test/text", "https://evil.test/field"} {
+		a.open(address)
+		expect.Equal(t, a.read().Text, "")
+		_, err := a.Screenshot(a.ctx)
+		expect.Error(t, err, "frame of another host")
+	}
+}
+
+func TestALinkToSomeTextIsNoWayToTryGuesses(t *testing.T) {
+	const guess = "#:~:text=Tr0ub4dor"
+	a := open(t, pages{
+		"evil.test/": `<a href="https://bank.test/` + guess + `">Guess</a>`,
+		"bank.test/": `<style>::target-text {background: red}</style><p>Tr0ub4dor and more`,
+	}, "https://evil.test/")
+	expect.Error(t, a.Navigate(a.ctx, "https://bank.test/"+guess), "link to a page's text")
+	a.click("link")
+	// A Chromium that looks for the text also takes it out of the URL.
+	expect.Equal(t, a.read().URL, "https://bank.test/"+guess)
+	expect.Equal(t, redPixels(a.screenshot()), 0)
 }

@@ -1,6 +1,7 @@
 package chromium
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,10 @@ import (
 const (
 	maxOrigins = 256
 	// maxStorage bounds the local storage of all origins together.
-	maxStorage     = 32 << 20
-	maxHeld        = 64
-	restoreTimeout = 2 * time.Minute
+	maxStorage = 32 << 20
+	maxHeld    = 64
+	// originTimeout is for loading or reading the items of one origin.
+	originTimeout = 2 * time.Minute
 )
 
 // State is what makes a browser signed in. Identities are stored in this form.
@@ -27,6 +29,10 @@ type State struct {
 	Storage map[string]Items `json:"local_storage"`
 	// Filled is the secrets that pages were given, and so may show to a later lease.
 	Filled []string `json:"filled,omitempty"`
+	// FilledHosts has the hosts of each of those.
+	FilledHosts []Hosts `json:"filled_hosts,omitempty"`
+	// Unread is the origins whose storage could not be read, and so is as it was loaded.
+	Unread []string `json:"-"`
 }
 
 // Items is keys and values, each as a string of JSON: a script's strings need not be Unicode.
@@ -35,15 +41,15 @@ type Items [][2]string
 // storage gives an origin its items just before its first page loads. That
 // takes a process for each, and so would make a start slow if done for all.
 type storage struct {
-	// unopened has the items of the origins that no page has been loaded from.
-	unopened map[string]Items
+	// unopened is the part of loaded whose origins no page has come from.
+	loaded, unopened map[string]Items
 	// held has the requests that wait for their origin's items.
 	held   map[string][]devtools.Request
 	opened map[string]bool
 }
 
 func newStorage(saved map[string]Items) storage {
-	return storage{unopened: maps.Clone(saved), held: map[string][]devtools.Request{}, opened: map[string]bool{}}
+	return storage{loaded: saved, unopened: maps.Clone(saved), held: map[string][]devtools.Request{}, opened: map[string]bool{}}
 }
 
 // setCookies tries them one by one if it must, since one that Chromium no longer takes fails them all.
@@ -61,12 +67,9 @@ func (b *Browser) setCookies(ctx context.Context, cookies []devtools.Cookie) err
 	return nil
 }
 
-func (b *Browser) navigated(_ devtools.Session, event devtools.Frames) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	site := origin(event.Frame.URL)
-	if _, isUnopened := b.storage.unopened[site]; site != "" && !isUnopened && len(b.storage.opened) < maxOrigins {
-		b.storage.opened[site] = true
+func (s *storage) open(site string) {
+	if _, isUnopened := s.unopened[site]; site != "" && !isUnopened && len(s.opened) < maxOrigins {
+		s.opened[site] = true
 	}
 }
 
@@ -105,9 +108,9 @@ const (
 
 // restore leaves an origin unopened if it fails, so that State keeps its items as they were.
 func (b *Browser) restore(site string, items Items) {
-	ctx, cancel := context.WithTimeout(context.Background(), restoreTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), originTimeout)
 	defer cancel()
-	err := b.visit(ctx, []string{site}, func(t *target, _ string) error {
+	err := b.visit(ctx, []string{site}, func(ctx context.Context, t *target, _ string) error {
 		_, err := setItems.inFrame(ctx, t.Session, t.frame, items)
 		return err
 	})
@@ -126,7 +129,7 @@ func (b *Browser) restore(site string, items Items) {
 }
 
 // visit calls do on a blank page of each origin, in a tab that is not the agent's. No server is asked.
-func (b *Browser) visit(ctx context.Context, sites []string, do func(t *target, site string) error) error {
+func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context.Context, t *target, site string) error) error {
 	if len(sites) == 0 {
 		return nil
 	}
@@ -149,14 +152,19 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(t *target, 
 	if err := t.awaitStart(ctx); err != nil {
 		return err
 	}
-	for _, site := range sites {
+	visitOne := func(site string) error {
+		ctx, cancel := context.WithTimeout(ctx, originTimeout)
+		defer cancel()
 		switch went, err := devtools.Navigate.Call(ctx, t.Session, devtools.Address{URL: site + b.blankPath}); {
 		case err != nil:
 			return err
 		case went.ErrorText != "":
 			return fmt.Errorf("%w: %.60q", ErrUnreachable, went.ErrorText)
 		}
-		if err := do(t, site); err != nil {
+		return do(ctx, t, site)
+	}
+	for _, site := range sites {
+		if err := visitOne(site); err != nil {
 			return err
 		}
 	}
@@ -165,31 +173,43 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(t *target, 
 
 // State returns the cookies and the local storage as they are now.
 func (b *Browser) State(ctx context.Context) (State, error) {
-	b.mu.Lock()
-	state := State{Storage: map[string]Items{}, Filled: slices.Clone(b.filled)}
-	maps.Copy(state.Storage, b.storage.unopened)
-	opened := slices.Sorted(maps.Keys(b.storage.opened))
-	b.mu.Unlock()
-	size := 0
-	for _, items := range state.Storage {
-		size += items.size()
-	}
-	err := b.visit(ctx, opened, func(t *target, site string) error {
-		items, err := getItems.inFrame(ctx, t.Session, t.frame, devtools.None{})
-		if size += items.size(); size > maxStorage {
-			return fmt.Errorf("the sites' local storage is larger than %d MiB", maxStorage>>20)
-		}
-		if len(items) > 0 {
-			state.Storage[site] = items
-		}
-		return err
-	})
-	if err != nil {
-		return State{}, err
-	}
+	state := State{Filled: slices.Clone(b.filled), FilledHosts: slices.Clone(b.filledHosts)}
+	state.Storage, state.Unread = b.readStorage(ctx)
 	jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
 	state.Cookies = append(slices.Clone(b.session), jar.Cookies...) // of two that are alike, the later counts
 	return state, err
+}
+
+// readStorage lets no origin spoil the rest, by failing, by its size or by taking all the time.
+func (b *Browser) readStorage(ctx context.Context) (all map[string]Items, unread []string) {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*3/4)
+		defer cancel()
+	}
+	b.mu.Lock()
+	left := slices.Sorted(maps.Keys(b.storage.opened))
+	b.mu.Unlock()
+	all, size := map[string]Items{}, 0
+	for site, items := range b.storage.loaded {
+		all[site], size = items, size+items.size()
+	}
+	read := func(ctx context.Context, t *target, site string) error {
+		items, err := getItems.inFrame(ctx, t.Session, t.frame, devtools.None{})
+		growth := items.size() - all[site].size()
+		if err != nil || size+growth > maxStorage {
+			return cmp.Or(err, devtools.ErrTooLarge)
+		}
+		if all[site] = items; len(items) == 0 {
+			delete(all, site)
+		}
+		size, left = size+growth, left[1:]
+		return nil
+	}
+	for ctx.Err() == nil && b.visit(ctx, left, read) != nil {
+		unread, left = append(unread, left[0]), left[1:]
+	}
+	return all, append(unread, left...)
 }
 
 // WaitUntilClosed returns once a person has closed the last tab. Chromium then
@@ -230,6 +250,18 @@ func (s State) Sites() []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(hosts))
+}
+
+// Caveat says what s lacks, as the end of a sentence about saving it.
+func (s State) Caveat() string {
+	if len(s.Unread) == 0 {
+		return ""
+	}
+	sites := s.Unread[0]
+	if more := len(s.Unread) - 1; more > 0 {
+		sites += fmt.Sprintf(" and %d more", more)
+	}
+	return ", but for the local storage of " + clean(sites) + ", which could not be read and is as it was"
 }
 
 // WarmUp uses a page as a lease would, so that a template has all that in its

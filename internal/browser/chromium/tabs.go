@@ -40,10 +40,13 @@ func origin(address string) string {
 	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
 
-// CheckURL refuses all but http and https.
+// CheckURL refuses all but http and https, and a link to some text of a page.
 func CheckURL(address string) error {
 	if origin(address) == "" || len(address) > maxURL {
 		return hint.With(fmt.Errorf("%.100q is not an http or https URL of at most %d KiB", address, maxURL>>10), "the browser opens no other; write it like https://example.com/")
+	}
+	if _, fragment, _ := strings.Cut(address, "#"); strings.Contains(fragment, ":~:") {
+		return hint.With(errors.New("the browser does not follow a link to a page's text"), "leave out :~: and what follows it")
 	}
 	return nil
 }

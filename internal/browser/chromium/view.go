@@ -49,6 +49,7 @@ func (b *Browser) look(ctx context.Context) (d *document, c censor, err error) {
 	}
 	if err == nil {
 		b.conceal(d, c)
+		err = context.Cause(ctx)
 	}
 	return d, c, err
 }
@@ -60,12 +61,15 @@ func (b *Browser) Read(ctx context.Context, part int) (View, error) {
 		return View{}, err
 	}
 	parts := split(b.render(d, c))
+	if ctx.Err() != nil {
+		return View{}, context.Cause(ctx)
+	}
 	if part < 1 || part > len(parts) {
 		return View{}, hint.With(fmt.Errorf("the page has no part %d", part), "its parts are 1 to %d", len(parts))
 	}
 	v := b.view(d, c)
 	v.Text, v.Part, v.Parts = parts[part-1], part, len(parts)
-	return v, nil
+	return v, context.Cause(ctx)
 }
 
 func (b *Browser) view(d *document, c censor) View {
@@ -112,7 +116,7 @@ func (b *Browser) Wait(ctx context.Context, text string, gone bool) error {
 			return err
 		}
 		if strings.Contains(oneLine(b.render(d, c)), oneLine(text)) != gone {
-			return nil
+			return context.Cause(ctx)
 		}
 		if err := pause(ctx); err != nil {
 			return err

@@ -25,6 +25,22 @@ const Mark = "[masked]"
 type Set struct {
 	secrets  map[string]*regexp.Regexp
 	literals []string
+	done     <-chan struct{}
+}
+
+// Until returns a Set that stops looking once done is closed, and then hides all of a text.
+func (s Set) Until(done <-chan struct{}) Set {
+	s.done = done
+	return s
+}
+
+func (s Set) isDone() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // Add hides a secret, which must be UTF-8, in any case, spaced out, escaped, or in base64 or hex.
@@ -108,11 +124,17 @@ func (s Set) cover(text string) (covered []bool) {
 		}
 	}
 	for _, pattern := range s.secrets {
+		if s.isDone() {
+			break
+		}
 		for _, span := range pattern.FindAllStringIndex(text, -1) {
 			mark(span[0], span[1])
 		}
 	}
 	for _, value := range s.literals {
+		if s.isDone() {
+			break
+		}
 		for at := 0; ; at += len(value) {
 			next := strings.Index(text[at:], value)
 			if next < 0 {
@@ -121,6 +143,9 @@ func (s Set) cover(text string) (covered []bool) {
 			at += next
 			mark(at, at+len(value))
 		}
+	}
+	if s.isDone() {
+		mark(0, len(text))
 	}
 	return covered
 }

@@ -53,3 +53,13 @@ func TestEveryPieceOfAValueChanges(t *testing.T) {
 	expect.Equal(t, s.With([]string{"a%2Fb", ""}).Text("a/b a%2Fb a%252Fb"), Mark+" "+Mark+" "+Mark)
 	expect.Equal(t, s.Text("a/b"), "a/b")
 }
+
+func TestASetThatIsStoppedHidesEverything(t *testing.T) {
+	var s Set
+	s.Add("hunter2")
+	done := make(chan struct{})
+	s = s.Until(done).With([]string{"cookie"})
+	expect.Equal(t, s.Text("a hunter2, a cookie"), "a "+Mark+", a "+Mark)
+	close(done)
+	expect.Equal(t, s.Text("a hunter2, a cookie"), Mark)
+}
