@@ -11,6 +11,7 @@ import (
 	"path"
 	"sync/atomic"
 
+	"github.com/sandbox/sandbox/internal/guest/owned"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -60,7 +61,7 @@ func furnishHome(who account, files map[string][]byte) (err error) {
 	digest := func(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 	write := func(name string, data []byte) error {
 		name = path.Join(who.home, name)
-		return errors.Join(makeDirs(path.Dir(name)), rewrite(name, func(string) string { return string(data) }),
+		return errors.Join(owned.MkdirAll(path.Dir(name)), rewrite(name, func(string) string { return string(data) }),
 			os.Chown(name, int(who.credential.Uid), int(who.credential.Gid)))
 	}
 	ledger := map[string]string{}

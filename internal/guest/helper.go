@@ -2,8 +2,13 @@ package guest
 
 import (
 	"errors"
+	"io/fs"
 	"net"
+	"os"
+	"path"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,4 +36,45 @@ func startHelper(c *children, self func() ([]string, error), role string, env []
 		return nil, errors.Join(err, ours.Close())
 	}
 	return ours, nil
+}
+
+// initramfsDir shows the initramfs, and so this binary, below the new root.
+const initramfsDir = "/run/sandbox/initramfs"
+
+// keepSelf returns exposeSelf, to be done when it is first needed. It must be
+// called while the initramfs is still the root.
+func keepSelf() (func() ([]string, error), error) {
+	initramfs, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	return sync.OnceValues(func() ([]string, error) { return exposeSelf(initramfs) }), os.NewSyscallError("open the initramfs", err)
+}
+
+// exposeSelf returns the command that runs this binary, with its own loader and
+// libraries if it has any: the image's may be older, or absent.
+func exposeSelf(initramfs int) ([]string, error) {
+	tree, err := unix.OpenTree(initramfs, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+	if err != nil {
+		return nil, os.NewSyscallError("open_tree", err)
+	}
+	defer unix.Close(tree)
+	err = errors.Join(
+		os.MkdirAll(initramfsDir, 0o755),
+		unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}),
+		unix.MoveMount(tree, "", unix.AT_FDCWD, initramfsDir, unix.MOVE_MOUNT_F_EMPTY_PATH),
+	)
+	if err != nil {
+		return nil, os.NewSyscallError("mount the initramfs", err)
+	}
+	return exposedSelf()
+}
+
+// exposedSelf is exposeSelf where that has been done.
+func exposedSelf() ([]string, error) {
+	var loader []string
+	err := fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), "ld-") {
+			loader = []string{path.Join(initramfsDir, name), "--library-path", initramfsDir + "/lib"}
+		}
+		return err
+	})
+	return append(loader, initramfsDir+"/init"), err
 }

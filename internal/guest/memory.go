@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -18,18 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-const (
-	// initramfsDir shows the initramfs, and so this binary, below the new root.
-	initramfsDir = "/run/sandbox/initramfs"
-	commandPath  = "/usr/local/bin/sandbox"
-)
-
-// keepSelf returns exposeSelf, to be done when it is first needed. It must be
-// called while the initramfs is still the root.
-func keepSelf() (func() ([]string, error), error) {
-	initramfs, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
-	return sync.OnceValues(func() ([]string, error) { return exposeSelf(initramfs) }), os.NewSyscallError("open the initramfs", err)
-}
+const commandPath = "/usr/local/bin/sandbox"
 
 // offerMemory adds the services for the clone in wire.Memory.
 func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) {
@@ -53,37 +41,6 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 	}
 	wire.Collect.Relay(services, helper)
 	wire.Deliver.Relay(services, helper)
-}
-
-// exposeSelf returns the command that runs this binary, with its own loader and
-// libraries if it has any: the image's may be older, or absent.
-func exposeSelf(initramfs int) ([]string, error) {
-	tree, err := unix.OpenTree(initramfs, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
-	if err != nil {
-		return nil, os.NewSyscallError("open_tree", err)
-	}
-	defer unix.Close(tree)
-	err = errors.Join(
-		os.MkdirAll(initramfsDir, 0o755),
-		unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}),
-		unix.MoveMount(tree, "", unix.AT_FDCWD, initramfsDir, unix.MOVE_MOUNT_F_EMPTY_PATH),
-	)
-	if err != nil {
-		return nil, os.NewSyscallError("mount the initramfs", err)
-	}
-	return exposedSelf()
-}
-
-// exposedSelf is exposeSelf where that has been done.
-func exposedSelf() ([]string, error) {
-	var loader []string
-	err := fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && strings.HasPrefix(entry.Name(), "ld-") {
-			loader = []string{path.Join(initramfsDir, name), "--library-path", initramfsDir + "/lib"}
-		}
-		return err
-	})
-	return append(loader, initramfsDir+"/init"), err
 }
 
 // furnishForMemory lets any user run `sandbox memory` and git on the clone.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/guest/owned"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -41,10 +42,10 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 	}
 	dir := absolute(string(cmd.Dir))
 	if cmd.MakeDir {
-		makeLikeParent(dir)
+		_ = owned.MkdirAll(dir) // if not, the error is the next one
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or choose another with -w")
+		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or start in another")
 	}
 	cmd.Env = slices.Concat(a.network.environment(), a.harness.environment(), cmd.Env)
 	env := environment(who, cmd)

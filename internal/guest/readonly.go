@@ -1,15 +1,11 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/guest/owned"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -24,7 +20,7 @@ func (a *agent) mountReadOnly(layers int, places []string) error {
 		return err
 	}
 	for i, place := range places {
-		if err = makeDirs(place); err == nil {
+		if err = owned.MkdirAll(place); err == nil {
 			err = mountAll([]mount{{drives[1+layers+i], place, "erofs", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV, ""}})
 		}
 		if err != nil {
@@ -33,24 +29,4 @@ func (a *agent) mountReadOnly(layers int, places []string) error {
 	}
 	a.hasReadOnly = true
 	return nil
-}
-
-// makeDirs gives each new directory to the owner of the one above, so that
-// a disk at ~/.claude/skills does not take ~/.claude from the agent.
-func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDirs(path.Dir(dir)); err != nil {
-		return err
-	}
-	parent, err := os.Stat(path.Dir(dir))
-	if err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return err
-	}
-	owner := parent.Sys().(*syscall.Stat_t)
-	return os.Chown(dir, int(owner.Uid), int(owner.Gid))
 }

@@ -2,11 +2,8 @@ package guest
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"net"
-	"os"
-	"path"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -29,17 +26,4 @@ func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error
 			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
 		})
 	})
-}
-
-// makeLikeParent creates the directory, for the owner of the one around it. If
-// it cannot, the command says that there is none.
-func makeLikeParent(dir string) {
-	var parent unix.Stat_t
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return
-	}
-	makeLikeParent(path.Dir(dir))
-	if unix.Stat(path.Dir(dir), &parent) == nil && os.Mkdir(dir, 0o755) == nil {
-		_ = os.Lchown(dir, int(parent.Uid), int(parent.Gid))
-	}
 }

@@ -10,16 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/guest/owned"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -114,7 +112,7 @@ func (t *table) refresh(*wire.Stream, wire.None) (wire.None, error) {
 
 func (f *filesystem) mountOn(folder wire.Folder) error {
 	detachDead(folder.Path) // an earlier server may have been killed
-	if err := makeMountPoint(folder.Path); err != nil {
+	if err := owned.MkdirAll(folder.Path); err != nil {
 		return err
 	}
 	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME)
@@ -138,22 +136,4 @@ func (f *filesystem) mountOn(folder wire.Folder) error {
 		f.host.close()
 	}()
 	return nil
-}
-
-// makeMountPoint gives what it makes to the owner of the directory above, so that
-// a mount on ~/.cache/go leaves no ~/.cache of root's.
-func makeMountPoint(dir string) error {
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is not a directory", dir)
-	} else if err == nil {
-		return nil
-	}
-	var above syscall.Stat_t
-	if err := makeMountPoint(path.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return err
-	}
-	return errors.Join(syscall.Stat(path.Dir(dir), &above), os.Lchown(dir, int(above.Uid), int(above.Gid)))
 }

@@ -1,0 +1,32 @@
+// Package owned makes directories as root on behalf of a guest's user.
+package owned
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+)
+
+// MkdirAll gives each directory that it makes to the owner of the one above, so
+// that a mount on ~/.cache/go leaves no ~/.cache of root's.
+func MkdirAll(dir string) error {
+	switch info, err := os.Stat(dir); {
+	case err == nil && !info.IsDir():
+		return errors.New(dir + " is not a directory")
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	if err := MkdirAll(path.Dir(dir)); err != nil {
+		return err
+	}
+	var above syscall.Stat_t
+	if err := syscall.Stat(path.Dir(dir), &above); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Lchown(dir, int(above.Uid), int(above.Gid))
+}
