@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -29,12 +30,12 @@ takes effect only once you trust it, and again after it changes.`,
 			switch {
 			case err != nil:
 				return err
-			case file.Path == "":
+			case file.Path == "" && len(changes) == 0:
 				return hint.With(fmt.Errorf("no %s here or in a directory above", config.FileName), "run this inside the project")
 			case len(changes) == 0:
 				a.ui.Notef("Nothing new to trust in %s.", file.Path)
 			default:
-				a.ui.Notef("Trusted in %s:", file.Path)
+				a.ui.Notef("Trusted in %s:", cmp.Or(file.Path, project))
 			}
 			for _, change := range changes {
 				a.ui.Resultf("%s", change)

@@ -90,7 +90,7 @@ func (f File) Resolve(path string) string {
 func Load(project string) (File, error) {
 	f, err := read(project)
 	if err == nil {
-		err = checkTrust(f)
+		err = checkTrust(project, f)
 	}
 	if err != nil {
 		return File{}, err

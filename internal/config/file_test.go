@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -91,6 +92,13 @@ func TestTrustFollowsTheValues(t *testing.T) {
 	refused(dir, `~ memory.remote = "s3://theirs/b" (was "s3://a/b")`)
 	writeSettings(t, dir, "")
 	refused(dir, `- memory.remote = "s3://a/b"`)
+
+	expect.OK(t, os.Remove(filepath.Join(dir, config.FileName)))
+	refused(dir, `- memory.remote = "s3://a/b"`)
+	if _, changes, err := config.Trust(dir); err != nil || len(changes) != 1 {
+		t.Fatal(changes, err)
+	}
+	expect.Must(config.Load(dir))
 
 	other := t.TempDir()
 	writeSettings(t, other, first)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -54,11 +55,11 @@ func Trust(project string) (File, []Change, error) {
 	if err != nil {
 		return File{}, nil, err
 	}
-	changes, err := untrusted(f)
+	changes, err := untrusted(project, f)
 	if err != nil || len(changes) == 0 {
 		return f, nil, err
 	}
-	path, err := trustPath(f)
+	path, err := trustPath(project)
 	if err != nil {
 		return File{}, nil, err
 	}
@@ -69,11 +70,11 @@ func Trust(project string) (File, []Change, error) {
 	if err != nil {
 		return File{}, nil, err
 	}
-	return f, changes, durable.WriteJSON(path, trustRecord{trustVersion, f.Path, settings})
+	return f, changes, durable.WriteJSON(path, trustRecord{trustVersion, filepath.Join(project, FileName), settings})
 }
 
-func checkTrust(f File) error {
-	changes, err := untrusted(f)
+func checkTrust(project string, f File) error {
+	changes, err := untrusted(project, f)
 	if err != nil || len(changes) == 0 {
 		return err
 	}
@@ -81,16 +82,17 @@ func checkTrust(f File) error {
 	for _, c := range changes {
 		fmt.Fprintln(&detail, c)
 	}
-	err = hint.WithDetail(fmt.Errorf("%s %w", f.Path, ErrUntrusted), detail.String())
+	what := cmp.Or(f.Path, "without its "+FileName+", "+project)
+	err = hint.WithDetail(fmt.Errorf("%s %w", what, ErrUntrusted), detail.String())
 	return hint.With(err, "if you agree to them, run `sandbox trust`; in CI, pass --trust")
 }
 
-// untrusted counts a removed key as a change, since a key can be a protection.
-func untrusted(f File) ([]Change, error) {
-	if f.Path == "" {
-		return nil, nil
+// untrusted counts a removed key or file as a change, since a key can be a protection.
+func untrusted(project string, f File) ([]Change, error) {
+	if _, gone := os.Stat(project); gone != nil {
+		return nil, nil //nolint:nilerr // a sandbox may have no project, or outlive it
 	}
-	path, err := trustPath(f)
+	path, err := trustPath(project)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +142,7 @@ func (f File) guarded() (map[string]string, error) {
 	return values, nil
 }
 
-func trustPath(f File) (string, error) {
+func trustPath(project string) (string, error) {
 	home, err := Home()
-	return filepath.Join(home, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(f.Path)))), err
+	return filepath.Join(home, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(filepath.Join(project, FileName))))), err
 }
