@@ -3,12 +3,14 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -84,4 +86,8 @@ func (d dir) isRunning() bool {
 		_ = lock.Close()
 	}
 	return errors.Is(err, flock.ErrHeld)
+}
+
+func errUnresponsive(name string) error {
+	return hint.With(fmt.Errorf("%s does not answer", name), "stop it with `sandbox down %s`", name)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -64,7 +63,7 @@ func (s *supervisor) mindPorts(ctx context.Context, cache string) error {
 	case <-knocked:
 	}
 
-	m := &Manager{Home: filepath.Dir(filepath.Dir(string(s.dir))), Store: store.Store{Dir: cache}, Report: logReporter{s}}
+	m := &Manager{Home: s.dir.home(), Store: store.Store{Dir: cache}, Report: logReporter{s}}
 	lock, err := m.lock(onDuty, s.record.Name)
 	if err != nil {
 		return nil // another command has seen to it

@@ -16,6 +16,17 @@ import (
 // Fork makes running copies of a sandbox as it is now, without its snapshots.
 // They owe the source nothing afterwards.
 func (m *Manager) Fork(ctx context.Context, source string, names []string, opts UpOptions) error {
+	opts.asIs = true
+	err := m.fork(ctx, source, names, opts)
+	for _, name := range names {
+		if err == nil {
+			err = m.awaitBoot(ctx, name, opts)
+		}
+	}
+	return err
+}
+
+func (m *Manager) fork(ctx context.Context, source string, names []string, opts UpOptions) error {
 	lock, err := m.lockExisting(ctx, source)
 	if err != nil {
 		return err
@@ -36,7 +47,6 @@ func (m *Manager) Fork(ctx context.Context, source string, names []string, opts 
 	if err := d.capture(ctx); err != nil {
 		return fmt.Errorf("save %s: %w", source, err)
 	}
-	opts.asIs = true
 	var forks errgroup.Group
 	forks.SetLimit(4)
 	for _, name := range names {
@@ -77,9 +87,6 @@ func (m *Manager) forkOne(ctx context.Context, source dir, r record, opts UpOpti
 	})
 	if err == nil {
 		_, err = m.up(ctx, Target{Name: r.Name, Named: true}, opts, lock)
-	}
-	if err == nil {
-		err = m.awaitBoot(ctx, r.Name, opts)
 	}
 	return err
 }

@@ -141,14 +141,14 @@ func (m *Manager) stopAndSave(ctx context.Context, name string, req stopRequest,
 			return err
 		}
 		if err := m.revive(ctx, r, lock); err != nil {
-			return unsavedError(name, err)
+			return unsavedError(r, err)
 		}
 	}
 	reply, err := m.halt(ctx, name, req)
 	if err != nil {
 		return err
 	}
-	return m.judgeSave(name, reply)
+	return m.judgeSave(r, reply)
 }
 
 // revive runs a sandbox as it last ran.
@@ -169,31 +169,31 @@ func (m *Manager) revive(ctx context.Context, r record, lock nameLock) error {
 	return err
 }
 
-func (m *Manager) judgeSave(name string, reply stopReply) error {
+func (m *Manager) judgeSave(r record, reply stopReply) error {
 	if reply.Memory == nil {
-		return unsavedError(name, errors.New(cmp.Or(reply.Unclean, "it was already stopping")))
+		return unsavedError(r, errors.New(cmp.Or(reply.Unclean, "it was already stopping")))
 	}
 	if refused := reply.Memory.Refused; len(refused) > 0 {
-		m.Report.Warnf("the memory takes no link, submodule, dot-directory or huge file from %s, and left out %s", name, strings.Join(refused, ", "))
+		m.Report.Warnf("the memory takes no link, submodule, dot-directory or huge file from %s, and left out %s", r.Name, strings.Join(refused, ", "))
 	}
 	if masked := reply.Memory.Masked; len(masked) > 0 {
-		m.Report.Warnf("the notes of %s held secrets, which the memory has by name only: %s", name, strings.Join(masked, ", "))
+		m.Report.Warnf("the notes of %s held secrets, which the memory has by name only: %s", r.Name, strings.Join(masked, ", "))
 	}
 	if reply.Memory.Unchecked != "" {
 		m.Report.Warnf("%s", reply.Memory.Unchecked)
 	}
 	if reply.Memory.Problem != "" {
-		return unsavedError(name, errors.New(reply.Memory.Problem))
+		return unsavedError(r, errors.New(reply.Memory.Problem))
 	}
 	return nil
 }
 
-func unsavedError(name string, cause error) error {
-	err := fmt.Errorf("the memory of %s could not be saved: %w", name, cause)
-	if strings.HasPrefix(name, throwawayPrefix) {
+func unsavedError(r record, cause error) error {
+	err := fmt.Errorf("the memory of %s could not be saved: %w", r.Name, cause)
+	if r.Throwaway {
 		return hint.With(err, "`sandbox memory log` shows the commits that arrived before that")
 	}
-	return hint.With(err, "its disk still has the notes: put that right and repeat the command, or give them up with `sandbox rm --no-save %s`", name)
+	return hint.With(err, "its disk still has the notes: put that right and repeat the command, or give them up with `sandbox rm --no-save %s`", r.Name)
 }
 
 // pushMemory runs here rather than in the supervisor, whose keys may have expired.

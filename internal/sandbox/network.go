@@ -61,15 +61,17 @@ func (m *Manager) grantOver(ctx context.Context, old, r record, held NetworkStat
 	if g.Harness, err = r.furnishing(); err != nil {
 		return g, err
 	}
-	// A role that has worked is not tried again, so that the sandbox starts offline too.
-	if role := g.Network.role(); role != had.role() && role != (secrets.Role{}) {
-		issuer, err := secrets.NewIssuer(ctx, role, r.Name)
-		if err != nil {
-			return g, err
-		}
-		return g, issuer.Prime(ctx)
+	role := g.Network.role()
+	if role == (secrets.Role{}) {
+		return g, nil
 	}
-	return g, nil
+	// A supervisor would find a fault in the AWS settings only after it had used up the saved RAM.
+	issuer, err := secrets.NewIssuer(ctx, role, r.Name)
+	// A role that has worked is not tried again, so that the sandbox starts offline too.
+	if err != nil || role == had.role() {
+		return g, err
+	}
+	return g, issuer.Prime(ctx)
 }
 
 // describeSecret leaves out the value.
@@ -136,7 +138,7 @@ func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(no
 	state, _ := d.probe(ctx)
 	switch {
 	case state == Unresponsive:
-		err = hint.With(fmt.Errorf("%s does not answer", name), "stop it with `sandbox down %s`", name)
+		err = errUnresponsive(name)
 	case state == Running:
 		err = d.grant(ctx, grant{Network: now.Settings.Network, Mirrors: m.hostMirrors(ctx)})
 	case state == Suspended && len(flags.Ports) > 0:
@@ -176,9 +178,13 @@ func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []strin
 		// One that is starting has the old value, and the lock until it can be told.
 		lock, failure := m.lock(ctx, sandbox)
 		if failure == nil {
-			if state, _ := m.dir(sandbox).probe(ctx); state == Running {
-				_, failure = renewService.Call(ctx, m.dir(sandbox).dial, secret)
-				renewed = append(renewed, sandbox)
+			switch state, _ := m.dir(sandbox).probe(ctx); state {
+			case Running:
+				if _, failure = renewService.Call(ctx, m.dir(sandbox).dial, secret); failure == nil {
+					renewed = append(renewed, sandbox)
+				}
+			case Unresponsive:
+				failure = fmt.Errorf("%s keeps the old value: %w", sandbox, errUnresponsive(sandbox))
 			}
 			lock.release()
 		}

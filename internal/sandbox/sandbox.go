@@ -59,6 +59,7 @@ func (m *Manager) dir(name string) dir { return dir(filepath.Join(m.root(), name
 type dir string
 
 func (d dir) file(name string) string { return filepath.Join(string(d), name) }
+func (d dir) home() string            { return filepath.Dir(filepath.Dir(string(d))) }
 func (d dir) record() string          { return d.file("sandbox.json") }
 func (d dir) disk() string            { return d.live().disk() }
 func (d dir) live() checkpoint        { return checkpoint(d.file("live")) }

@@ -202,8 +202,8 @@ func (r record) changes(want Settings) (changes []string) {
 	if have.RAM != want.RAM {
 		changes = append(changes, fmt.Sprintf("%v of RAM, not %v", have.RAM, want.RAM))
 	}
-	if had := cmp.Or(have.Init, OwnInit); had != want.Init {
-		changes = append(changes, fmt.Sprintf("the init %s, not %s", had, want.Init))
+	if have.Init != want.Init {
+		changes = append(changes, fmt.Sprintf("the init %s, not %s", have.Init, want.Init))
 	}
 	if have.Kernel != want.Kernel {
 		changes = append(changes, "another kernel")

@@ -86,6 +86,14 @@ func (m *Manager) SaveSnapshot(ctx context.Context, name, tag string) error {
 // RestoreSnapshot discards all that has happened in a sandbox since the snapshot,
 // which stays. It leaves the sandbox running.
 func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts UpOptions) error {
+	opts.asIs = true
+	if err := m.restore(ctx, name, tag, opts); err != nil {
+		return err
+	}
+	return m.awaitBoot(ctx, name, opts)
+}
+
+func (m *Manager) restore(ctx context.Context, name, tag string, opts UpOptions) error {
 	lock, err := m.lockSnapshot(ctx, name, tag)
 	if err != nil {
 		return err
@@ -109,11 +117,8 @@ func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts Up
 	if err := d.rewind(ctx); err != nil {
 		return err
 	}
-	opts.asIs = true
-	if _, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock); err != nil {
-		return err
-	}
-	return m.awaitBoot(ctx, name, opts)
+	_, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock)
+	return err
 }
 
 // RemoveSnapshot deletes a snapshot.

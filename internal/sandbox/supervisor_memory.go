@@ -43,7 +43,7 @@ type guestMemory struct {
 // attachMemory gives the guest its clone. A failure is only reported: the user
 // may need the sandbox to put it right.
 func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
-	home := filepath.Dir(filepath.Dir(string(s.dir)))
+	home := s.dir.home()
 	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
 	c.Secrets = s.network.secretValues
 	first, cancel := context.WithTimeout(ctx, saveTimeout)

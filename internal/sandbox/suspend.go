@@ -29,10 +29,17 @@ func (m *Manager) Suspend(ctx context.Context, name string) (State, error) {
 		return state, nil
 	}
 	defer m.Report.Spin("Suspending " + name)()
-	if err := d.save(ctx, state, d.live()); err != nil {
+	if err := d.suspend(ctx, state); err != nil {
 		return "", fmt.Errorf("suspend %s: %w", name, err)
 	}
-	return state, d.waitGone(ctx)
+	return state, nil
+}
+
+func (d dir) suspend(ctx context.Context, state State) error {
+	if err := d.save(ctx, state, d.live()); err != nil {
+		return err
+	}
+	return d.waitGone(ctx)
 }
 
 func errThrowaway(r record) error {

@@ -58,6 +58,7 @@ func warmSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Durati
 }
 
 // awaitBoot is the last step of a start. If it fails the sandbox runs on, to be looked into.
+// The caller has released the name lock, so that a boot which hangs does not hold up `down`.
 func (m *Manager) awaitBoot(ctx context.Context, name string, opts UpOptions) error {
 	d := m.dir(name)
 	r, unread := d.read()

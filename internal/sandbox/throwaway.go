@@ -28,13 +28,14 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 	if err != nil {
 		return nil, err
 	}
-	defer lock.release()
 	supervisor, err := m.create(ctx, record{Name: name, Project: project, Throwaway: true}, opts, lock)
 	if err != nil {
+		lock.release()
 		return nil, err
 	}
 	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}
-	if err = m.mountForUp(ctx, name, opts); err == nil {
+	err = m.mountForUp(ctx, name, opts)
+	if lock.release(); err == nil {
 		err = m.awaitBoot(ctx, name, opts)
 	}
 	if err != nil {
@@ -56,7 +57,7 @@ func (t *Throwaway) Save(ctx context.Context) error {
 	if t.manager.warnUnsaved(reply); !r.hasMemory() {
 		return nil
 	}
-	return cmp.Or(t.manager.judgeSave(r.Name, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
+	return cmp.Or(t.manager.judgeSave(r, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
 }
 
 // Close returns once the VM, the supervisor and the directory are gone.

@@ -76,7 +76,6 @@ func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, e
 			if err == nil {
 				err = m.mountForUp(ctx, t.Name, opts)
 			}
-			// A boot that hangs must not hold up `down`.
 			if lock.release(); err == nil {
 				err = m.awaitBoot(ctx, t.Name, opts)
 			}
@@ -145,7 +144,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		err := fmt.Errorf("%s is running with %s", r.Name, strings.Join(changes, ", and "))
 		return "", hint.With(err, "add --restart to reboot it, which ends its processes and keeps its files")
 	case !opts.Restart:
-		return "", hint.With(fmt.Errorf("%s does not answer", r.Name), "stop it with `sandbox down %s`", r.Name)
+		return "", errUnresponsive(r.Name)
 	default:
 		outcome = Restarted
 	}

@@ -133,8 +133,8 @@ func (m *Manager) Workspace(ctx context.Context, name string, opts UpOptions) (*
 	return m.workspace(r, file), err
 }
 
-// Unapplied returns the work that would go with a sandbox. One that is stopped
-// is started to find out, and stopped again.
+// Unapplied returns the work that would go with a sandbox. One that does not
+// run is started to find out, without a network, and so is not left running.
 func (m *Manager) Unapplied(ctx context.Context, name string) (work workspace.Work, err error) {
 	lock, err := m.lockExisting(ctx, name)
 	if err != nil {
@@ -161,8 +161,12 @@ func (m *Manager) Unapplied(ctx context.Context, name string) (work workspace.Wo
 			return work, err
 		}
 	}
-	if work, err = w.Unapplied(ctx); state == Stopped {
+	work, err = w.Unapplied(ctx)
+	switch ctx := context.WithoutCancel(ctx); {
+	case state == Stopped:
 		err = errors.Join(err, m.stop(ctx, name, stopRequest{}))
+	case state == Suspended && (err != nil || !work.IsEmpty()): // or else it is about to go
+		err = errors.Join(err, d.suspend(ctx, Running))
 	}
 	return work, err
 }

@@ -3,10 +3,13 @@ package wire
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/splice"
@@ -153,6 +156,10 @@ func (m Mux) Serve(listener net.Listener) error {
 	defer calls.Wait()
 	for {
 		conn, err := listener.Accept()
+		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			time.Sleep(100 * time.Millisecond) // until a call ends
+			continue
+		}
 		if err != nil {
 			return err
 		}

@@ -50,5 +50,6 @@ func ReceiveData[T any](s *Stream) (T, error) {
 	if kind != Data {
 		return v, unexpected(kind)
 	}
-	return v, json.Unmarshal(payload, &v)
+	err = json.Unmarshal(payload, &v)
+	return v, err
 }
