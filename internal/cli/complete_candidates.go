@@ -27,7 +27,7 @@ func (a *app) sandboxCandidates(ctx context.Context) (found []candidate) {
 }
 
 func (a *app) snapshotCandidates(context.Context) (found []candidate) {
-	snapshots, _ := a.snapshots()
+	snapshots, _ := a.snapshots(nil)
 	for _, s := range snapshots {
 		found = append(found, candidate{s.Tag, ui.Ago(s.Created)})
 	}

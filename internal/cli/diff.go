@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -44,6 +45,14 @@ func (o *reviewOptions) open(a *app, cmd *cobra.Command, args []string) (*worksp
 	return w, paths, err
 }
 
+// diffInfo is all that would be lost with a sandbox. Scripts depend on its JSON.
+type diffInfo struct {
+	Files      []workspace.Patch `json:"files"`
+	NewCommits bool              `json:"new_commits"`
+	Refused    []string          `json:"refused"`
+	Stashed    bool              `json:"stashed"`
+}
+
 func newDiffCmd(a *app) *cobra.Command {
 	var opts reviewOptions
 	var stat bool
@@ -70,12 +79,12 @@ as a patch. Your own edits are not part of it.`,
 			if err != nil {
 				return err
 			}
-			a.warnOfRefused(work.Refused)
+			a.warnOfLeftOut(work.Refused, work.Stashed)
 			if len(work.Tips) > 0 {
 				a.ui.Notef("%s has new commits, which `sandbox apply` makes a branch.", w.Name)
 			}
 			if opts.asJSON {
-				return ui.JSON(a.ui, patches)
+				return ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, append([]string{}, work.Refused...), work.Stashed})
 			}
 			a.printStat(patches)
 			return nil
@@ -115,9 +124,12 @@ func (a *app) printStat(patches []workspace.Patch) {
 	a.ui.Resultf("%s changed, %s, %s", count(len(patches), "file"), count(insertions, "insertion"), count(deletions, "deletion"))
 }
 
-func (a *app) warnOfRefused(paths []string) {
-	if len(paths) > 0 {
-		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(paths))
+func (a *app) warnOfLeftOut(refused []string, stashed bool) {
+	if len(refused) > 0 {
+		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(refused))
+	}
+	if stashed {
+		a.ui.Warnf("left out a stash: run `git stash pop` in the sandbox to make it a change")
 	}
 }
 
@@ -139,7 +151,7 @@ sandbox's is put beside it, and the exit status is 1.`,
 			}
 			done, err := w.Apply(cmd.Context(), paths)
 			if opts.asJSON {
-				_ = ui.JSON(a.ui, done)
+				err = cmp.Or(err, ui.JSON(a.ui, done))
 			} else if rows := appliedRows(done); len(rows) > 0 {
 				a.ui.Table(nil, rows)
 			} else if err == nil {
@@ -174,10 +186,7 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 
 // judgeApplied fails unless all that was asked for is in place.
 func (a *app) judgeApplied(done workspace.Applied, err error) error {
-	a.warnOfRefused(done.Refused)
-	if done.Stashed {
-		a.ui.Warnf("left out a stash: run `git stash pop` in the sandbox to make it a change")
-	}
+	a.warnOfLeftOut(done.Refused, done.Stashed)
 	if done.Backup != "" {
 		a.ui.Notef("Your earlier versions, which git does not have, are in %s until you delete it.", done.Backup)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,7 @@ func newDownCmd(a *app) *cobra.Command {
 					targets = append(targets, sandbox.Target{Name: name})
 				}
 			}
-			return a.each(targets, false, func(name string) error {
+			return a.each(cmd.Context(), targets, false, func(name string) error {
 				wasUp, err := m.Down(cmd.Context(), name, leave)
 				switch {
 				case err != nil && !errors.Is(err, sandbox.ErrNotPushed):
@@ -68,7 +69,7 @@ func newRmCmd(a *app) *cobra.Command {
 			if t := targets[0]; !t.Named && t.Project == "" {
 				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
 			}
-			return a.each(targets, force, func(name string) error {
+			return a.each(cmd.Context(), targets, force, func(name string) error {
 				if !force {
 					if err := a.confirmRemoval(cmd.Context(), m, name); err != nil {
 						return err
@@ -91,7 +92,7 @@ func newRmCmd(a *app) *cobra.Command {
 
 // each acts on all the targets at once, whether or not some fail. A missing
 // sandbox is a failure only if it was asked for by name.
-func (a *app) each(targets []sandbox.Target, missingOK bool, act func(name string) error) error {
+func (a *app) each(ctx context.Context, targets []sandbox.Target, missingOK bool, act func(name string) error) error {
 	var group errgroup.Group
 	group.SetLimit(8)
 	for _, t := range targets {
@@ -99,7 +100,7 @@ func (a *app) each(targets []sandbox.Target, missingOK bool, act func(name strin
 			switch err := act(t.Name); {
 			case errors.Is(err, sandbox.ErrNotFound) && (missingOK || !t.Named):
 				a.ui.Notef("There is no sandbox named %s.", t.Name)
-			case err != nil && len(targets) > 1:
+			case err != nil && len(targets) > 1 && ctx.Err() == nil:
 				a.ui.Error(err)
 				return exitError(exitFailure)
 			default:

@@ -96,10 +96,12 @@ func newRunCmd(a *app) *cobra.Command {
 				return err
 			}
 			err = a.runInProject(cmd.Context(), m, box, up, command, results)
-			// What was learned before a Ctrl-C counts too, and the command's own failure comes first.
-			if unsaved := box.Save(context.WithoutCancel(cmd.Context())); unsaved != nil {
+			// What was learned before a Ctrl-C counts too, though another gives it up.
+			saving, stop := cancelOnSignal(context.WithoutCancel(cmd.Context()))
+			defer stop()
+			if unsaved := box.Save(saving); unsaved != nil {
 				a.ui.Error(unsaved)
-				err = cmp.Or[error](err, exitError(exitSandbox))
+				err = cmp.Or[error](err, exitError(exitSandbox)) // the command's own failure comes first
 			}
 			defer a.watch.Lap("remove the sandbox")
 			if err := box.Close(); err != nil {

@@ -94,7 +94,6 @@ func newImageLsCmd(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls",
-		Aliases: []string{"list"},
 		Short:   "List what is in the cache",
 		Example: "  sandbox image ls",
 		Args:    between(0, 0),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -105,7 +104,7 @@ func mcpLaunch(m *sandbox.Manager, target sandbox.Target) (mcp.Launch, error) {
 	if err != nil {
 		return mcp.Launch{}, err
 	}
-	l := mcp.Launch{Command: self, Args: []string{"mcp"}, Env: map[string]string{"SANDBOX_HOME": m.Home, "SANDBOX_CACHE": m.Store.Dir}}
+	l := mcp.Launch{Command: self, Args: []string{"mcp"}, Env: ownEnvironment(m)}
 	if target.Named {
 		// A mistake shows better here than in a client's log.
 		if _, err := m.Snapshots(target.Name); err != nil {
@@ -114,16 +113,6 @@ func mcpLaunch(m *sandbox.Manager, target sandbox.Target) (mcp.Launch, error) {
 		l.Args = append(l.Args, "-n", target.Name)
 	} else {
 		l.Args = append(l.Args, "-C", cmp.Or(target.Project, currentDir()))
-	}
-	for _, name := range []string{"SANDBOX_DRIVER", "SANDBOX_FIRECRACKER", "SANDBOX_KEYRING", "SANDBOX_BOOT_TIMEOUT", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "AWS_PROFILE"} {
-		if value := os.Getenv(name); value != "" {
-			l.Env[name] = value
-		}
-	}
-	for _, name := range []string{"SANDBOX_CONFIG", "SANDBOX_MEMORY"} {
-		if path := os.Getenv(name); path != "" {
-			l.Env[name], _ = filepath.Abs(path)
-		}
 	}
 	return l, nil
 }

@@ -133,7 +133,7 @@ S3 is reached with the standard AWS configuration, AWS_ENDPOINT_URL included.`,
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "send the whole history again, to replace damaged bundles")
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (memory.Synced, error) {
 		options.URL = strings.Join(args, "")
-		defer m.busy("Pushing")()
+		defer m.ui.Spin("Pushing")()
 		return v.Push(ctx, options)
 	}, func(s memory.Synced) {
 		m.renderMerged(s)
@@ -157,7 +157,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			finish := m.busy("Pulling")
+			finish := m.ui.Spin("Pulling")
 			result, err := memory.Pull(cmd.Context(), place, memory.SyncOptions{URL: strings.Join(args, "")})
 			finish()
 			return report(m, result, err, func(s memory.Synced) {
@@ -175,15 +175,6 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 	cmd.ValidArgsFunction = onlyFirst(completeFolders)
 	jsonFlag(cmd, &m.asJSON)
 	return cmd
-}
-
-// busy shows a spinner on a terminal. A log needs only the outcome.
-func (m *memoryCmd) busy(title string) (finish func()) {
-	if !ui.IsTerminal(m.ui.Err) {
-		return func() {}
-	}
-	_, finish = m.ui.Task(title, 0)
-	return finish
 }
 
 func (m *memoryCmd) renderMerged(s memory.Synced) {

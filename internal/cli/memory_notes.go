@@ -51,11 +51,11 @@ func (m *memoryCmd) noteCmd() *cobra.Command {
 		const longest = notes.MaxText
 		event := strings.Join(args, " ")
 		if event == "-" {
-			data, err := io.ReadAll(io.LimitReader(m.ui.In, longest+1))
+			data, err := interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(m.ui.In, longest+1)) })
 			if err != nil {
 				return notes.Place{}, err
 			}
-			if event, _ = text.Decode(data); len(data) > longest || strings.Contains(event, "\x00") {
+			if event, _ = text.Decode([]byte(data)); len(data) > longest || strings.Contains(event, "\x00") {
 				return notes.Place{}, hint.With(usagef("an event is text of at most %s", ui.Bytes(longest)), "save it as a file in the vault, and link to that")
 			}
 		}

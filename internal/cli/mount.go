@@ -123,7 +123,6 @@ func newMountLsCmd(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls [NAME]",
-		Aliases: []string{"list"},
 		Short:   "List the live folders",
 		Example: "  sandbox mount ls --json | jq -r '.[].host'",
 		Args:    between(0, 1),

@@ -22,6 +22,7 @@ snapshots stay, each with the image that it had. It takes the flags of up.`,
 			if err != nil {
 				return err
 			}
+			defer a.reportTimes()
 			image, err := m.Reset(cmd.Context(), target.Name, up)
 			if err == nil {
 				a.ui.Notef("%s is up on %s. Its files outside /home, /workspace and /memory are gone.", target.Name, image)

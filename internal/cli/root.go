@@ -73,5 +73,16 @@ func newRoot(a *app) *cobra.Command {
 		newInitCmd(a), newTrustCmd(a),
 		newCompletionCmd(), newVersionCmd(a),
 	)
+	aliasList(root)
 	return root
+}
+
+// aliasList lets every ls be called list.
+func aliasList(cmd *cobra.Command) {
+	if cmd.Name() == "ls" {
+		cmd.Aliases = []string{"list"}
+	}
+	for _, child := range cmd.Commands() {
+		aliasList(child)
+	}
 }

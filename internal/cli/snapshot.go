@@ -135,8 +135,8 @@ func (a *app) tagCommand(verb, short string, act func(cmd *cobra.Command, m *san
 	return cmd
 }
 
-func (a *app) snapshots() ([]sandbox.Snapshot, error) {
-	m, target, err := a.target(nil)
+func (a *app) snapshots(name []string) ([]sandbox.Snapshot, error) {
+	m, target, err := a.target(name)
 	if err != nil {
 		return nil, err
 	}
@@ -146,13 +146,12 @@ func (a *app) snapshots() ([]sandbox.Snapshot, error) {
 func newSnapshotLsCmd(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "ls",
-		Aliases: []string{"list"},
+		Use:     "ls [NAME]",
 		Short:   "List a sandbox's snapshots",
-		Example: "  sandbox snapshot ls -n api",
-		Args:    between(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			snapshots, err := a.snapshots()
+		Example: "  sandbox snapshot ls api",
+		Args:    between(0, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			snapshots, err := a.snapshots(args)
 			switch {
 			case err != nil:
 				return err
@@ -171,7 +170,7 @@ func newSnapshotLsCmd(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	a.nameFlag(cmd, 0)
+	a.nameFlag(cmd, 1)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

@@ -3,9 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -87,26 +88,13 @@ func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
 	return args, nil
 }
 
-// proxyCommand spells everything out, since an editor has not the PATH and the
-// variables of the user's shell.
 func proxyCommand(m *sandbox.Manager) ([]string, error) {
 	self, err := ownPath()
-	return []string{"env", "SANDBOX_HOME=" + m.Home, "SANDBOX_CACHE=" + m.Store.Dir, self, "ssh", "--stdio"}, err
-}
-
-// ownPath returns how another program's settings should name this one.
-func ownPath() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
+	command, env := []string{"env"}, ownEnvironment(m)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		command = append(command, name+"="+env[name])
 	}
-	// A link on the PATH outlives the upgrade that removes its target.
-	if link, err := exec.LookPath(filepath.Base(os.Args[0])); err == nil {
-		if target, _ := filepath.EvalSymlinks(link); target == self {
-			self = link
-		}
-	}
-	return self, nil
+	return append(command, self, "ssh", "--stdio"), err
 }
 
 func (a *app) serveSSH(ctx context.Context, m *sandbox.Manager, target sandbox.Target, up sandbox.UpOptions) error {

@@ -17,7 +17,6 @@ func newLsCmd(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls",
-		Aliases: []string{"list"},
 		Short:   "List sandboxes, and what they take of the host",
 		GroupID: groupManage,
 		Example: "  sandbox ls\n  sandbox ls --json | jq -r '.[].name'",

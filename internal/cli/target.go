@@ -24,7 +24,13 @@ func (a *app) manager() (*sandbox.Manager, error) {
 // nameFlag adds -n to a command that acts on a sandbox, and completes names
 // for it and for as many arguments as the command takes; -1 is any number.
 func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
-	cmd.Flags().StringVarP(&a.name, "name", "n", "", "the sandbox (default: $SANDBOX_NAME, else the project's own)")
+	cmd.Flags().FuncP("name", "n", "the sandbox `NAME` (default: $SANDBOX_NAME, else the project's own)", func(name string) error {
+		// An empty variable in a script must not come to mean some other sandbox.
+		if a.name = name; name == "" {
+			return sandbox.CheckName(name)
+		}
+		return nil
+	})
 	completeFlags(cmd, anyOf(a.sandboxCandidates), "name")
 	switch arguments {
 	case 0:
@@ -55,8 +61,7 @@ func (a *app) targets(args []string) (*sandbox.Manager, []sandbox.Target, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	// An empty variable in a script must not come to mean some other sandbox.
-	if slices.Contains(args, "") {
+	if slices.Contains(args, "") { // as for -n
 		return nil, nil, usageError{sandbox.CheckName("")}
 	}
 	if len(args) == 0 {

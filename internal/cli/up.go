@@ -89,9 +89,12 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&o.volumes, "volume", "v", nil, "share a folder, live: `HOST:GUEST[:ro]`; see \"sandbox mount\"")
 	completeFlags(cmd, completeFolders, "memory", "volume")
 	cmd.Flags().BoolVar(&o.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
-	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(string) error {
-		a.watch = stopwatch.Start()
-		return nil
+	cmd.Flags().BoolFunc("verbose", "say where the time goes", func(text string) error {
+		verbose, err := strconv.ParseBool(text)
+		if a.watch = nil; verbose {
+			a.watch = stopwatch.Start()
+		}
+		return err
 	})
 	trustFlag(cmd, &o.trust)
 }

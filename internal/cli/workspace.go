@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -127,18 +126,8 @@ func (a *app) confirmRemoval(ctx context.Context, m *sandbox.Manager, name strin
 	}
 	asking.Lock()
 	defer asking.Unlock()
-	_, _ = fmt.Fprintf(a.ui.Err, "%s\nRemove it all the same? [y/N] ", ui.Clean(err.Error()))
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.ui.In).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
+	if word, _ := a.readWord(ctx, ui.Clean(err.Error())+"\nRemove it all the same? [y/N] "); word == "y" || word == "yes" {
+		return nil
 	}
 	return hint.With(fmt.Errorf("%s stays", name), "%s", hint.Of(err))
 }

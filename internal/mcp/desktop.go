@@ -117,12 +117,12 @@ func (in dragInput) gesture() (wire.Gesture, error) {
 type scrollInput struct {
 	point
 	Direction string `json:"direction" jsonschema:"Down shows what is further down."`
-	Amount    int    `json:"amount,omitempty" jsonschema:"Notches of the wheel, up to 100. Default: 3."`
+	Count     int    `json:"count,omitempty" jsonschema:"Notches of the wheel, up to 100. Default: 3."`
 	Hold      string `json:"hold,omitempty" jsonschema:"Keys to hold meanwhile, such as ctrl or ctrl+shift."`
 }
 
 func (in scrollInput) gesture() (wire.Gesture, error) {
-	return desktop.Scroll(new(wire.Point(in.point)), in.Direction, cmp.Or(in.Amount, 3), in.Hold)
+	return desktop.Scroll(new(wire.Point(in.point)), in.Direction, cmp.Or(in.Count, 3), in.Hold)
 }
 
 type typeInput struct {

@@ -117,8 +117,6 @@ func (p *process) run(ctx context.Context) {
 		p.exit.TimedOut, p.err = true, nil
 	case p.exit.Problem != "":
 		p.err = errors.New(p.exit.Problem)
-	case strings.HasSuffix(hint.Of(p.err), " -w"):
-		p.err = hint.With(p.err, "create it first, or give another cwd")
 	}
 }
 

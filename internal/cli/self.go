@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/sandbox"
+)
+
+// ownPath returns how another program's settings should name this one.
+func ownPath() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	// A link on the PATH outlives the upgrade that removes its target.
+	if link, err := exec.LookPath(filepath.Base(os.Args[0])); err == nil {
+		if target, _ := filepath.EvalSymlinks(link); target == self {
+			self = link
+		}
+	}
+	return self, nil
+}
+
+// ownEnvironment returns the variables for those settings, since an editor or an
+// MCP client has not those of the user's shell. None can hold a credential.
+func ownEnvironment(m *sandbox.Manager) map[string]string {
+	env := map[string]string{"SANDBOX_HOME": m.Home, "SANDBOX_CACHE": m.Store.Dir}
+	for _, name := range []string{"SANDBOX_DRIVER", "SANDBOX_FIRECRACKER", "SANDBOX_KEYRING", "SANDBOX_BOOT_TIMEOUT", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "AWS_PROFILE"} {
+		if value := os.Getenv(name); value != "" {
+			env[name] = value
+		}
+	}
+	for _, name := range []string{"SANDBOX_CONFIG", "SANDBOX_MEMORY"} {
+		if path := os.Getenv(name); path != "" {
+			env[name], _ = filepath.Abs(path)
+		}
+	}
+	return env
+}
