@@ -58,6 +58,14 @@ func WriteJSON[T any](path string, v T) error {
 // ErrNewer reports a file that a later release wrote.
 var ErrNewer = errors.New("written by a newer sandbox")
 
+// CheckVersion refuses, with ErrNewer, what is of a format after newest.
+func CheckVersion(what string, version, newest int) error {
+	if version <= newest {
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s was %w (format %d; this one reads up to %d)", what, ErrNewer, version, newest), "upgrade sandbox")
+}
+
 // ReadJSON reads a JSON object whose "version" is at most newest.
 func ReadJSON[T any](path string, newest int) (T, error) {
 	var v T
@@ -68,11 +76,10 @@ func ReadJSON[T any](path string, newest int) (T, error) {
 	var format struct {
 		Version int `json:"version"`
 	}
-	if err = json.Unmarshal(data, &format); err == nil && format.Version > newest {
-		err = fmt.Errorf("%s was %w (format %d; this one reads up to %d)", path, ErrNewer, format.Version, newest)
-		return v, hint.With(err, "upgrade sandbox")
-	}
-	if err == nil {
+	if err = json.Unmarshal(data, &format); err == nil {
+		if err := CheckVersion(path, format.Version, newest); err != nil {
+			return v, err
+		}
 		err = json.Unmarshal(data, &v)
 	}
 	if err != nil {

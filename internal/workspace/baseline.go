@@ -76,9 +76,8 @@ func (w *Workspace) load() (*baseline, error) {
 	if err == nil {
 		err = json.Unmarshal(head, b)
 	}
-	if b.Version > baselineVersion {
-		err := fmt.Errorf("%s was %w (format %d; this one reads up to %d)", f.Name(), durable.ErrNewer, b.Version, baselineVersion)
-		return nil, hint.With(err, "upgrade sandbox")
+	if err := durable.CheckVersion(f.Name(), b.Version, baselineVersion); err != nil {
+		return nil, err
 	}
 	for _, list := range []*[]file{&b.files, &b.sending, &b.applied} {
 		if err == nil {

@@ -74,9 +74,8 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 		return nil, err
 	}
 	s.version, err = version, json.Unmarshal(data, &s.manifest)
-	if s.manifest.Format == manifestFormat && s.Version > manifestVersion {
-		err := fmt.Errorf("%s was %w (format %d; this one reads up to %d)", r.Location, durable.ErrNewer, s.Version, manifestVersion)
-		return nil, hint.With(err, "upgrade sandbox")
+	if err := durable.CheckVersion(r.Location, s.Version, manifestVersion); err != nil && s.manifest.Format == manifestFormat {
+		return nil, err
 	}
 	bad := func(l link) bool {
 		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !git.ValidPath(l.Key)
