@@ -26,7 +26,7 @@ var ErrHeld = errors.New("locked by another process")
 // Try locks path, which it creates if need be, or fails with ErrHeld.
 // Closing the file releases the lock.
 func Try(path string, mode Mode) (*os.File, error) {
-	return acquire(path, int(mode)|unix.LOCK_NB)
+	return acquire(path, func(f *os.File) error { return lock(f, int(mode)|unix.LOCK_NB) })
 }
 
 // Wait is Try that waits its turn. If it has to, it first calls waiting,
@@ -39,47 +39,56 @@ func Wait(ctx context.Context, path string, mode Mode, waiting func()) (*os.File
 	if waiting != nil {
 		waiting()
 	}
-	type result struct {
-		f   *os.File
-		err error
+	return acquire(path, func(f *os.File) error { return WaitFile(ctx, f, mode) })
+}
+
+// WaitFile locks a file or directory that is open. If ctx ends the wait, the
+// caller must close f, which may yet get the lock.
+func WaitFile(ctx context.Context, f *os.File, mode Mode) error {
+	if err := lock(f, int(mode)|unix.LOCK_NB); !errors.Is(err, ErrHeld) {
+		return err
 	}
-	// flock(2) cannot be cancelled, so an abandoned wait releases the lock
-	// as soon as it gets it.
-	done := make(chan result)
-	go func() {
-		f, err := acquire(path, int(mode))
-		select {
-		case done <- result{f, err}:
-		case <-ctx.Done():
-			_ = f.Close()
-		}
-	}()
+	// flock(2) cannot be cancelled, so the wait has a descriptor of its own.
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "lock", Path: f.Name(), Err: err}
+	}
+	twin, done := os.NewFile(uintptr(fd), f.Name()), make(chan error, 1)
+	go func() { done <- errors.Join(lock(twin, int(mode)), twin.Close()) }()
 	select {
-	case r := <-done:
-		return r.f, r.err
+	case err := <-done:
+		return err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
+	}
+}
+
+func lock(f *os.File, how int) error {
+	for {
+		switch err := unix.Flock(int(f.Fd()), how); {
+		case err == nil:
+			return nil
+		case errors.Is(err, unix.EWOULDBLOCK):
+			return ErrHeld
+		case !errors.Is(err, unix.EINTR):
+			return &os.PathError{Op: "lock", Path: f.Name(), Err: err}
+		}
 	}
 }
 
 // acquire starts over when the holder it waited for removed the file, which
 // lets the holder of an exclusive lock delete it.
-func acquire(path string, how int) (*os.File, error) {
+func acquire(path string, take func(*os.File) error) (*os.File, error) {
 	for {
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600) // NFS locks only what is open for writing
 		if err != nil {
 			return nil, err
 		}
-		err = unix.Flock(int(f.Fd()), how)
-		if err == nil && isAt(f, path) {
+		if err = take(f); err == nil && isAt(f, path) {
 			return f, nil
 		}
-		_ = f.Close()
-		switch {
-		case errors.Is(err, unix.EWOULDBLOCK):
-			return nil, ErrHeld
-		case err != nil && !errors.Is(err, unix.EINTR):
-			return nil, &os.PathError{Op: "lock", Path: path, Err: err}
+		if _ = f.Close(); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -14,9 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -89,17 +87,10 @@ func (d directory) lock(ctx context.Context) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
-			_ = f.Close()
-			return nil, cmp.Or(context.Cause(ctx), error(&fs.PathError{Op: "lock", Path: f.Name(), Err: err}))
-		}
-		time.Sleep(2 * time.Millisecond)
+	if err := flock.WaitFile(ctx, f, flock.Exclusive); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
+	return f, nil
 }
 
 // makeDirs is os.MkdirAll that has reached the disk when it returns.
