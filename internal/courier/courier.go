@@ -42,8 +42,9 @@ type Courier struct {
 	// of the place's guard. It is called from several goroutines.
 	Secrets func() map[string]string
 
-	// exchanging guards what the last exchange left behind.
-	exchanging sync.Mutex
+	// exchanging is full during a turn, and guards what the last exchange left behind.
+	exchanging chan struct{}
+	prepare    sync.Once
 	vault      git.ID
 	guest      git.ID
 	retry      retry
@@ -86,9 +87,24 @@ func (c *Courier) Save(ctx context.Context) error {
 	return c.exchange(ctx, wire.Files)
 }
 
+// takeTurn gives up with ctx, since a stalled guest can make a turn last for minutes.
+func (c *Courier) takeTurn(ctx context.Context) error {
+	c.prepare.Do(func() { c.exchanging = make(chan struct{}, 1) })
+	select {
+	case c.exchanging <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (c *Courier) endTurn() { <-c.exchanging }
+
 func (c *Courier) exchange(ctx context.Context, scope wire.CollectScope) error {
-	c.exchanging.Lock()
-	defer c.exchanging.Unlock()
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
 	now, err := c.carry(ctx, scope)
 	c.retry.after(err == nil && !now.Held)
 	c.mu.Lock()
@@ -190,8 +206,10 @@ func (c *Courier) Run(ctx context.Context) {
 
 // isDue takes the guest's commit, if there is word of one.
 func (c *Courier) isDue(ctx context.Context, guest *git.ID) bool {
-	c.exchanging.Lock()
-	defer c.exchanging.Unlock()
+	if c.takeTurn(ctx) != nil {
+		return false
+	}
+	defer c.endTurn()
 	return guest != nil && *guest != c.guest || c.head(ctx) != c.vault || c.retry.isDue()
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -135,6 +136,36 @@ func TestWhatIsRefusedIsInNoCommit(t *testing.T) {
 	has(t, g.dir, files{"a/.hidden/x": "x\n", ".obsidian/theme.json": "the user's\n"})
 }
 
+func TestAGuestCannotSteerTheUsersGit(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	commit(t, g.dir, files{"x/HEAD": "ref: refs/heads/main\n", "x/config": "", "x/objects/a": "", "x/refs/a": "", ".gitignore": "mine*\n", "x/.gitattributes": "* -diff\n"})
+	g.inStep()
+	expect.Equal(t, g.Report().Refused, []string{".gitignore", "x/.gitattributes", "x/HEAD"})
+	expect.Equal(t, memorytest.Git(t, g.vault+"/x", "rev-parse", "--is-bare-repository"), "false")
+
+	// What stays behind in the guest does not hold up the user's own version.
+	commit(t, g.vault, files{".gitignore": "*.tmp\n", "mine.md": "a note\n"})
+	g.inStep()
+	has(t, g.dir, files{".gitignore": "*.tmp\n", "mine.md": "a note\n"})
+}
+
+func TestAnExchangeNeedNotWaitForOneThatHasStalled(t *testing.T) {
+	g, stalled, ended := newGuest(t, newVault(t)), make(chan struct{}), make(chan error)
+	g.Guest = func(ctx context.Context) (net.Conn, error) {
+		close(stalled)
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	first, giveUp := context.WithCancel(t.Context())
+	go func() { ended <- g.Exchange(first) }()
+	<-stalled
+	second, cancel := context.WithCancel(t.Context())
+	cancel()
+	expect.Is(t, g.Exchange(second), context.Canceled)
+	giveUp()
+	expect.Is(t, <-ended, context.Canceled)
+}
+
 func TestAMergeCannotBringBackOldSettings(t *testing.T) {
 	g := newGuest(t, newVault(t))
 	commit(t, g.vault, files{".obsidian/app.json": "safer\n"})
@@ -160,6 +191,10 @@ func TestADeletedCloneComesBack(t *testing.T) {
 func TestSaveNeedsNoWorkingGit(t *testing.T) {
 	for name, wreck := range map[string]func(*testing.T, string){
 		"detached": func(t *testing.T, dir string) { memorytest.Git(t, dir, "switch", "--detach") },
+		"huge message": func(t *testing.T, dir string) {
+			memorytest.Write(t, dir, files{".git/message": strings.Repeat("x", 1<<20)})
+			memorytest.Git(t, dir, "commit", "--quiet", "--allow-empty", "--file", ".git/message")
+		},
 		"huge file": func(t *testing.T, dir string) {
 			commit(t, dir, files{"huge": strings.Repeat("x", int(git.VaultLimits().Object)+1)})
 		},

@@ -24,6 +24,7 @@ const (
 func guestLimits() git.Limits {
 	limits := git.VaultLimits()
 	limits.Bundle, limits.Objects, limits.Expanded = 1<<30, 1_000_000, 8<<30
+	limits.SmallCommits = true
 	return limits
 }
 

@@ -19,11 +19,10 @@ type Admitted struct {
 }
 
 // Admit is [Vault.Merge] for commits that may try to plant what the host would
-// follow or run: links, submodules, and files in dot-directories, where editors
-// keep their plugins. Such commits are copied without those changes, so that the
-// notes in and after them still arrive. A secret is replaced by its name. The
-// copies depend on nothing but the originals and the secrets, so admitting a
-// history twice adds it once.
+// follow or run: links, submodules, and the settings of editors and git. Such
+// commits are copied without those changes, so that the notes in and after them
+// still arrive. A secret is replaced by its name. The copies depend on nothing
+// but the originals and the secrets, so admitting a history twice adds it once.
 func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Admitted, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
@@ -41,7 +40,7 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 		if err := context.Cause(ctx); err != nil {
 			return Admitted{}, err
 		}
-		if f.seen[c.ID], err = f.apply(c); err != nil {
+		if f.seen[c.ID], err = f.apply(c.ID); err != nil {
 			return Admitted{}, err
 		}
 	}
@@ -58,12 +57,20 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 
 // isRefused reports whether a change could plant something.
 func isRefused(c git.Change) bool {
-	return inDotDirectory(c.Path) || !c.New.IsZero() && !c.New.IsFile()
+	return isReserved(c.Path) || !c.New.IsZero() && !c.New.IsFile()
 }
 
-func inDotDirectory(file string) bool {
-	dir, _ := path.Split(file)
-	return strings.Contains("/"+dir, "/.")
+// isReserved reports whether a file is the user's alone to change.
+func isReserved(file string) bool {
+	dir, name := path.Split(file)
+	switch strings.ToLower(name) {
+	case "head": // git would take its folder for a repository, and obey a config in it
+		return true
+	case ".gitignore", ".gitattributes": // they decide which of the user's notes are committed, and as what
+		return true
+	default:
+		return strings.Contains("/"+dir, "/.") // where editors keep their plugins
+	}
 }
 
 // filter copies commits, parents first.
@@ -88,7 +95,11 @@ func (f filter) lookUp(id git.ID) filtered {
 	return filtered{id, id}
 }
 
-func (f filter) apply(original git.Commit) (filtered, error) {
+func (f filter) apply(commit git.ID) (filtered, error) {
+	original, err := f.batch.Commit(commit)
+	if err != nil {
+		return filtered{}, err
+	}
 	c, trusted := original, git.ID{}
 	c.Parents = nil
 	for _, id := range original.Parents {

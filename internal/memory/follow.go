@@ -68,7 +68,7 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	}
 	for _, edit := range work.Changes {
 		at, arrives := slices.BinarySearchFunc(arriving, edit.Path, func(c git.Change, p string) int { return strings.Compare(c.Path, p) })
-		if arrives && arriving[at].New != edit.New && !inDotDirectory(edit.Path) {
+		if arrives && arriving[at].New != edit.New && !isReserved(edit.Path) {
 			return false, nil
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
@@ -66,10 +68,18 @@ func Init(ctx context.Context, place Place, remote string) (Initialized, error) 
 	if err := hideFromProject(place.Dir); err != nil {
 		return result, err
 	}
-	if c, ok := checkoutAround(filepath.Dir(place.Dir)); ok {
-		result.Tracked = git.IndexHas(filepath.Join(c.gitDir, "index"), c.relative(place.Dir))
-	}
+	result.Tracked = isTracked(place.Dir)
 	return result, updateState(ctx, place.Dir, func(s *state) { s.Remote = cmp.Or(result.Remote, s.Remote) })
+}
+
+// isTracked reports whether the git repository around dir tracks anything in it.
+func isTracked(dir string) (tracked bool) {
+	if w, ok := git.WorkTreeAround(filepath.Dir(dir)); ok {
+		prefix := w.Relative(dir) + "/"
+		// It is only for a warning, so an index that cannot be read is no failure.
+		_ = w.Tracked(func(path string, _ filemode.FileMode, _ []byte) { tracked = tracked || strings.HasPrefix(path, prefix) })
+	}
+	return tracked
 }
 
 func makeRepo(dir string) error {
@@ -104,12 +114,12 @@ func (v *Vault) scaffold(ctx context.Context, t *git.Txn, files []string) error 
 // hideFromProject keeps the vault in dir out of the git repository around it,
 // without touching a file that the project shares.
 func hideFromProject(dir string) error {
-	c, ok := checkoutAround(filepath.Dir(dir))
+	w, ok := git.WorkTreeAround(filepath.Dir(dir))
 	if !ok {
 		return nil
 	}
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?")
-	return exclude(c.commonDir, "/"+literal.Replace(c.relative(dir))+"/")
+	return exclude(w.CommonDir, "/"+literal.Replace(w.Relative(dir))+"/")
 }
 
 // exclude adds the patterns that a repository's own list of ignored files lacks.

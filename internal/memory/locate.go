@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/store"
 )
 
@@ -85,49 +85,12 @@ func nearest(dir string, fits func(string) bool) string {
 	return dir
 }
 
-// checkout is a git work tree around a vault.
-type checkout struct {
-	top       string
-	gitDir    string // its own
-	commonDir string // that of all the repository's work trees
-}
-
-func checkoutAround(dir string) (c checkout, ok bool) {
-	if c.top = nearest(dir, func(d string) bool { return exists(filepath.Join(d, ".git")) }); c.top == "" {
-		return c, false
-	}
-	c.gitDir = filepath.Join(c.top, ".git")
-	c.gitDir = cmp.Or(readPointer(c.gitDir, "gitdir:"), c.gitDir)
-	c.commonDir = cmp.Or(readPointer(filepath.Join(c.gitDir, "commondir"), ""), c.gitDir)
-	return c, exists(filepath.Join(c.commonDir, "HEAD"))
-}
-
-// relative returns a path inside c as git names it.
-func (c checkout) relative(path string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(path, c.top), "/")
-}
-
-// readPointer returns the path that one of git's one-line files names, or "".
-func readPointer(file, prefix string) string {
-	data, _ := os.ReadFile(file)
-	path, ok := strings.CutPrefix(string(data), prefix)
-	if path = strings.TrimSpace(path); !ok || path == "" {
-		return ""
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(file), path)
-	}
-	return realPath(path)
-}
-
 // inMainWorkTree returns the counterpart of dir that a repository's linked work
 // trees share. A bare repository has no main one, and stands in for it.
 func inMainWorkTree(dir string) string {
-	c, ok := checkoutAround(dir)
-	// Only a work tree that the repository knows of counts: an unpacked archive can claim anything.
-	if !ok || c.gitDir == c.commonDir || filepath.Dir(filepath.Dir(c.gitDir)) != c.commonDir ||
-		readPointer(filepath.Join(c.gitDir, "gitdir"), "") != filepath.Join(c.top, ".git") {
+	w, ok := git.WorkTreeAround(dir)
+	if !ok || !w.IsLinked() {
 		return dir
 	}
-	return filepath.Join(strings.TrimSuffix(c.commonDir, "/.git"), c.relative(dir))
+	return filepath.Join(strings.TrimSuffix(w.CommonDir, "/.git"), w.Relative(dir))
 }

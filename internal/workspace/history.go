@@ -30,10 +30,13 @@ const (
 // hostRemote has the host's branches in a guest, even those that the guest has moved.
 const hostRemote = "refs/remotes/host/"
 
+const positionVersion = 1
+
 // position is where a repository stands.
 type position struct {
-	Head string            `json:"head"`
-	Refs map[string]string `json:"refs"`
+	Version int               `json:"version"`
+	Head    string            `json:"head"`
+	Refs    map[string]string `json:"refs"`
 	// Absent are the hidden paths, which git is not to take for deleted.
 	Absent []string `json:"absent,omitempty"`
 	// Index is the digest of the index as long as that is the host's.
@@ -84,6 +87,7 @@ func sharedRefs(w git.WorkTree) (map[string]string, error) {
 }
 
 func (p position) encode() []byte {
+	p.Version = positionVersion
 	data, _ := json.Marshal(p) // it is only strings
 	return data
 }
@@ -104,7 +108,8 @@ var objectName = sync.OnceValue(func() *regexp.Regexp {
 // gather finds the files of objects. They are sent as they are, since choosing
 // among the objects would mean reading the whole history.
 func (h *history) gather() error {
-	if h.obstacle = h.repo.Exotic(); h.obstacle != "" {
+	if why := h.repo.Exotic(); why != "" {
+		h.obstacle = "it " + why
 		return nil
 	}
 	h.objects = map[string]string{}

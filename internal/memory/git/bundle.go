@@ -70,7 +70,7 @@ type packer struct {
 }
 
 // addHistory adds what commits introduce. Parents must precede their children.
-func (p *packer) addHistory(ctx context.Context, commits []Commit) error {
+func (p *packer) addHistory(ctx context.Context, commits []Step) error {
 	for _, c := range commits {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

@@ -77,8 +77,13 @@ func (t *Txn) Checkout(commit ID) ([]Change, error) {
 	if err := durable.WriteJSON(t.repo.journalPath(), journal{journalVersion, t.Head.String(), commit.String()}); err != nil {
 		return nil, err
 	}
-	entries, err := workTree{t.repo, root}.apply(changes)
+	files := workTree{t.repo, root}
+	entries, err := files.apply(changes)
 	if err != nil {
+		return nil, err
+	}
+	// Once the branch has moved, a file that a crash takes back passes for an edit.
+	if err := files.flush(changes); err != nil {
 		return nil, err
 	}
 	for _, e := range t.index {
@@ -134,6 +139,41 @@ func (w workTree) apply(changes []Change) (index, error) {
 		})
 	}
 	return entries, group.Wait()
+}
+
+// mostSyncs is how many files and folders are flushed singly. For more it is
+// quicker to flush the filesystem, with all that others have written to it.
+const mostSyncs = 100
+
+// flush brings what apply has done to the disk.
+func (w workTree) flush(changes []Change) error {
+	touched := map[string]bool{}
+	for _, c := range changes {
+		for p := c.Path; !touched[p]; p = path.Dir(p) {
+			touched[p] = true
+		}
+		if len(touched) > mostSyncs {
+			return w.sync(".", unix.Syncfs)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(16) // those that wait together share a commit of the journal
+	for p := range touched {
+		group.Go(func() error { return w.sync(p, unix.Fsync) })
+	}
+	return group.Wait()
+}
+
+func (w workTree) sync(p string, call func(fd int) error) error {
+	f, err := w.root.OpenFile(p, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil // it was deleted, or the user has put something else there
+	}
+	defer f.Close()
+	if err := call(int(f.Fd())); err != nil && !errors.Is(err, unix.EINVAL) {
+		return &fs.PathError{Op: "sync", Path: f.Name(), Err: err}
+	}
+	return nil
 }
 
 // isRealDir reports whether dir is reached without any symbolic link. A Root

@@ -5,11 +5,23 @@ import (
 	"slices"
 )
 
+// Step is a commit without its texts, which are too much to keep of a whole history.
+type Step struct {
+	ID, Tree ID
+	Parents  []ID
+	when     int64
+}
+
+func (o Objects) step(id ID) (Step, error) {
+	c, err := o.Commit(id)
+	return Step{c.ID, c.Tree, c.Parents, c.Committer.When.Unix()}, err
+}
+
 // Comparison is how two commits are related. Where clocks were wrong, Ahead
 // may also hold commits that both sides have; it never lacks one.
 type Comparison struct {
-	Ahead []Commit // what only the first has, parents before their children
-	Bases []ID     // the best common ancestors; none for unrelated histories
+	Ahead []Step // what only the first has, parents before their children
+	Bases []ID   // the best common ancestors; none for unrelated histories
 }
 
 // Compare relates a to b, reading no further back than where they meet.
@@ -46,15 +58,15 @@ func (o Objects) Contains(tip, commit ID) (bool, error) {
 
 // paint walks back from both commits, newest first, until all that is left lies
 // behind a common ancestor. Dates only steer the walk.
-func (o Objects) paint(a, b ID) (onlyA map[ID]Commit, common []ID, err error) {
+func (o Objects) paint(a, b ID) (onlyA map[ID]Step, common []ID, err error) {
 	const fromA, fromB, behind = 1, 2, 4
-	marks, commits := map[ID]int{}, map[ID]Commit{}
-	var queue []Commit
+	marks, commits := map[ID]int{}, map[ID]Step{}
+	var queue []Step
 	mark := func(id ID, with int) error {
 		if id.IsZero() || marks[id]&with == with {
 			return nil
 		}
-		c, err := o.Commit(id)
+		c, err := o.step(id)
 		marks[id] |= with
 		commits[id] = c
 		queue = enqueue(queue, c)
@@ -66,7 +78,7 @@ func (o Objects) paint(a, b ID) (onlyA map[ID]Commit, common []ID, err error) {
 	if err := mark(b, fromB); err != nil {
 		return nil, nil, err
 	}
-	for slices.ContainsFunc(queue, func(c Commit) bool { return marks[c.ID]&behind == 0 }) {
+	for slices.ContainsFunc(queue, func(c Step) bool { return marks[c.ID]&behind == 0 }) {
 		c := queue[0]
 		queue = queue[1:]
 		with := marks[c.ID]
@@ -82,14 +94,14 @@ func (o Objects) paint(a, b ID) (onlyA map[ID]Commit, common []ID, err error) {
 			}
 		}
 	}
-	maps.DeleteFunc(commits, func(id ID, _ Commit) bool { return marks[id] != fromA })
+	maps.DeleteFunc(commits, func(id ID, _ Step) bool { return marks[id] != fromA })
 	return commits, common, nil
 }
 
 // enqueue keeps queue newest first, and in order of arrival within a second.
-func enqueue(queue []Commit, c Commit) []Commit {
+func enqueue(queue []Step, c Step) []Step {
 	at := len(queue)
-	for at > 0 && queue[at-1].Committer.When.Before(c.Committer.When) {
+	for at > 0 && queue[at-1].when < c.when {
 		at--
 	}
 	return slices.Insert(queue, at, c)
@@ -97,14 +109,14 @@ func enqueue(queue []Commit, c Commit) []Commit {
 
 // Log calls visit for tip and its ancestors, newest first, while it returns true.
 func (o Objects) Log(tip ID, visit func(Commit) (bool, error)) error {
-	var queue []Commit
+	var queue []Step
 	seen := map[ID]bool{{}: true}
 	for next := []ID{tip}; ; next, queue = queue[0].Parents, queue[1:] {
 		for _, id := range next {
 			if seen[id] {
 				continue
 			}
-			c, err := o.Commit(id)
+			c, err := o.step(id)
 			if err != nil {
 				return err
 			}
@@ -113,15 +125,19 @@ func (o Objects) Log(tip ID, visit func(Commit) (bool, error)) error {
 		if len(queue) == 0 {
 			return nil
 		}
-		if more, err := visit(queue[0]); err != nil || !more {
+		c, err := o.Commit(queue[0].ID)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(c); err != nil || !more {
 			return err
 		}
 	}
 }
 
 // parentsFirst empties commits into a slice in which none precedes a parent.
-func parentsFirst(commits map[ID]Commit) []Commit {
-	sorted := make([]Commit, 0, len(commits))
+func parentsFirst(commits map[ID]Step) []Step {
+	sorted := make([]Step, 0, len(commits))
 	stack := slices.SortedFunc(maps.Keys(commits), compareIDs)
 	for len(stack) > 0 {
 		c, waiting := commits[stack[len(stack)-1]]

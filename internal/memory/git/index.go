@@ -145,9 +145,3 @@ func (x *index) take(dir, name string) indexEntry {
 	*x = (*x)[1:]
 	return e
 }
-
-// IndexHas reports whether the index file at path tracks anything under dir.
-func IndexHas(path, dir string) bool {
-	rest := readIndex(path).from(dir + "/")
-	return len(rest) > 0 && strings.HasPrefix(rest[0].path, dir+"/")
-}

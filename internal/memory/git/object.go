@@ -12,9 +12,11 @@ package git
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha1"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"strconv"
 	"strings"
 	"time"
@@ -41,7 +43,19 @@ func ParseID(s string) (ID, error) {
 func Short(id ID) string { return id.String()[:8] }
 
 // BlobID returns the ID of a file with the given content.
-func BlobID(data []byte) ID { return plumbing.ComputeHash(plumbing.BlobObject, data) }
+func BlobID(data []byte) ID {
+	h := BlobHash(int64(len(data)))
+	_, _ = h.Write(data)
+	return ID(h.Sum(nil))
+}
+
+// BlobHash returns what makes the ID of a file of size bytes. go-git's looks for
+// collisions and is several times slower, so it names only objects that are stored.
+func BlobHash(size int64) hash.Hash {
+	h := sha1.New()
+	_, _ = fmt.Fprintf(h, "blob %d\x00", size)
+	return h
+}
 
 type object struct {
 	kind plumbing.ObjectType

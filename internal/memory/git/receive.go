@@ -30,7 +30,16 @@ type Limits struct {
 	Files    int   // files and folders in one commit
 	// Partial lets a commit keep files that a partial clone has yet to fetch.
 	Partial bool
+	// SmallCommits holds commits to the bounds below.
+	SmallCommits bool
 }
+
+// Git has no such bounds, so a vault's own history may be past them.
+const (
+	maxCommit  = 1 << 20   // bytes of one commit
+	maxCommits = 128 << 20 // bytes of a bundle's commits, which a walk of its history must read
+	maxParents = 64
+)
 
 // VaultLimits returns what a vault may hold, and so what a remote may send.
 func VaultLimits() Limits {
@@ -113,6 +122,7 @@ type receiver struct {
 	*Batch
 	limits   Limits
 	expanded int64
+	commits  int64                      // their bytes
 	ids      map[int64]ID               // by offset in the incoming pack
 	waiting  map[baseRef][]pending      // deltas that came before their base
 	fresh    map[ID]freshObject         // new to us, and not yet found in the history
@@ -233,6 +243,11 @@ func (r *receiver) store(ctx context.Context, e packEntry, data []byte) (ID, err
 	if r.Has(id) {
 		return id, nil
 	}
+	if obj.kind == plumbing.CommitObject && r.limits.SmallCommits {
+		if err := r.checkCommit(id, obj.data); err != nil {
+			return ID{}, err
+		}
+	}
 	r.fresh[id] = freshObject{obj.kind, int64(len(obj.data))}
 	if e.kind.IsDelta() || obj.kind != plumbing.BlobObject {
 		r.cache.put(id, obj)
@@ -241,6 +256,20 @@ func (r *receiver) store(ctx context.Context, e packEntry, data []byte) (ID, err
 		e = deflated(obj.kind, obj.data) // a pack on disk must stand alone
 	}
 	return id, r.add(id, e)
+}
+
+func (r *receiver) checkCommit(id ID, data []byte) error {
+	header, _, _ := bytes.Cut(data, []byte("\n\n"))
+	switch r.commits += int64(len(data)); {
+	case len(data) > maxCommit:
+		return tooLarge("the message of commit "+Short(id), maxCommit)
+	case bytes.Count(header, []byte("\nparent ")) > maxParents:
+		return fmt.Errorf("the number of parents of commit %s is %w of %d", Short(id), ErrLimit, maxParents)
+	case r.commits > maxCommits:
+		return tooLarge("the size of its commit messages", maxCommits)
+	default:
+		return nil
+	}
 }
 
 // Has reports whether the batch or its repository holds id. For a commit, that

@@ -19,6 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
@@ -129,7 +130,7 @@ func TestReceiveRefuses(t *testing.T) {
 			return f.commit(e)
 		},
 	}
-	for _, name := range []string{"", "..", ".git", ".GiT", ".git. ", "GIT~1", ".g\u200cit", `x\.git`, ".git::$DATA", "../x", "/etc"} {
+	for _, name := range []string{"", "..", ".git", ".GiT", ".git. ", "GIT~1", ".g\u200cit", "\u034f.git", ".git\ufe0f", `x\.git`, ".git::$DATA", "../x", "/etc"} {
 		cases[fmt.Sprintf("forbidden name %q", name)] = func(f forge) ID { return f.commit(f.dir("a", f.dir(name, f.file("config")))) }
 	}
 	r := newRepo(t)
@@ -142,6 +143,30 @@ func TestReceiveRefuses(t *testing.T) {
 	}
 	if left := memorytest.Read(t, filepath.Join(r.Dir, ".git")); len(left) != 2 {
 		t.Errorf("more than HEAD and config is left: %d files", len(left))
+	}
+}
+
+func TestReceiveBoundsCommits(t *testing.T) {
+	limits := VaultLimits()
+	limits.SmallCommits = true
+	who := Signature{When: time.Unix(1, 0)}
+	for cause, shape := range map[string]struct{ commits, parents, message int }{
+		"the message of commit": {1, 1, maxCommit},
+		"number of parents":     {1, maxParents + 1, 1},
+		"its commit messages":   {maxCommits/maxCommit + 1, 1, maxCommit - 300},
+	} {
+		bundle := forged(t, func(f forge) ID {
+			tip := f.commit()
+			for range shape.commits {
+				c := Commit{Tree: f.dir("").ID, Parents: slices.Repeat([]ID{tip}, shape.parents), Author: who, Committer: who, Message: strings.Repeat("x", shape.message)}
+				tip = f.object(plumbing.CommitObject, c.encode())
+			}
+			return tip
+		})
+		batch := newRepo(t).NewBatch()
+		_, err := batch.Receive(t.Context(), bytes.NewReader(bundle), limits)
+		expect.Error(t, err, cause)
+		batch.Discard()
 	}
 }
 

@@ -32,13 +32,13 @@ func (r *Repo) repack(ctx context.Context) error {
 	packs = packs[keep:]
 
 	var ids []ID
-	commits := map[ID]Commit{}
+	commits := map[ID]Step{}
 	for _, p := range packs {
 		for _, i := range p.byOffset() {
 			id := p.id(i)
 			ids = append(ids, id)
 			if e, err := parseEntry(p.data, p.offset(i)); err == nil && e.kind == plumbing.CommitObject {
-				if c, err := r.Commit(id); err == nil {
+				if c, err := r.step(id); err == nil {
 					commits[id] = c
 				}
 			}

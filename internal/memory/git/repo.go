@@ -70,18 +70,14 @@ func Open(dir string) (*Repo, error) {
 // checkLayout refuses the kinds of repository that this package would misread.
 func checkLayout(dir string) error {
 	settings := readConfig(filepath.Join(dir, ".git", "config"))
-	extension := settings.Section("extensions").Option
 	info, err := os.Lstat(filepath.Join(dir, ".git"))
-	var kind string
+	kind := exotic(settings)
 	switch {
 	case err == nil && !info.IsDir():
 		kind = "is a submodule or a linked work tree"
-	case cmp.Or(extension("objectformat"), "sha1") != "sha1":
-		kind = "uses SHA-256 object names"
-	case cmp.Or(extension("refstorage"), "files") != "files":
-		kind = "keeps its refs in a reftable"
+	case kind != "":
 	case exists(filepath.Join(dir, ".git/shallow")), exists(filepath.Join(dir, ".git/objects/info/alternates")),
-		extension("partialclone") != "", settings.Section("remote").Subsection("origin").HasOption("promisor"):
+		settings.Section("extensions").Option("partialclone") != "", settings.Section("remote").Subsection("origin").HasOption("promisor"):
 		kind = "is a clone without all of its history"
 	case settings.Section("core").Option("sparsecheckout") == "true",
 		readConfig(filepath.Join(dir, ".git", "config.worktree")).Section("core").Option("sparsecheckout") == "true":
@@ -146,18 +142,13 @@ func (r *Repo) resolve(branch string) (ID, error) {
 // signature returns the user's git identity at this moment. No other part of
 // their git configuration has any effect.
 func (r *Repo) signature() Signature {
-	s := Signature{os.Getenv("GIT_AUTHOR_NAME"), os.Getenv("GIT_AUTHOR_EMAIL"), time.Now()}
-	paths := []string{r.gitPath("config")}
-	if home, err := os.UserHomeDir(); err == nil {
-		xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-		paths = append(paths, filepath.Join(home, ".gitconfig"), filepath.Join(xdg, "git", "config"))
+	tree, _ := WorkTreeAt(r.Dir)
+	user := tree.Settings().Section("user")
+	return Signature{
+		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), user.Option("name"), "sandbox"),
+		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), user.Option("email"), "sandbox@localhost"),
+		When:  time.Now(),
 	}
-	for _, path := range paths {
-		user := readConfig(path).Section("user")
-		s.Name, s.Email = cmp.Or(s.Name, user.Option("name")), cmp.Or(s.Email, user.Option("email"))
-	}
-	s.Name, s.Email = cmp.Or(s.Name, "sandbox"), cmp.Or(s.Email, "sandbox@localhost")
-	return s
 }
 
 // readConfig returns as much of a git configuration file as can be read.

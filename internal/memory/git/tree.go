@@ -192,27 +192,28 @@ func ValidPath(p string) bool {
 	return true
 }
 
-// validName also refuses what other filesystems take for ".git", since the
-// history may be checked out there: HFS+ skips invisible characters, and NTFS
-// has short names, streams, and no trailing dots or spaces.
 func validName(name string) bool {
-	if name == "" || name == "." || name == ".." || len(name) > maxName || strings.Contains(name, "/") {
+	return name != "" && name != "." && name != ".." && len(name) <= maxName && !strings.Contains(name, "/") && !IsDotGit(name)
+}
+
+// IsDotGit reports whether some filesystem would take name for ".git". Those
+// that fold case skip invisible characters, and NTFS has short names, streams,
+// and no trailing dots or spaces.
+func IsDotGit(name string) bool {
+	if name == "" || !strings.Contains(name, "~") && !strings.Contains(name, `\`) && name[0] != '.' && name[0] < utf8.RuneSelf {
 		return false
-	}
-	if !strings.Contains(name, "~") && !strings.Contains(name, `\`) && name[0] != '.' && name[0] < utf8.RuneSelf {
-		return true
 	}
 	for part := range strings.SplitSeq(name, `\`) {
 		part, _, _ = strings.Cut(part, ":")
 		part = strings.Map(func(r rune) rune {
-			if unicode.Is(unicode.Cf, r) {
+			if r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
 				return -1
 			}
 			return unicode.ToLower(r)
 		}, part)
 		if part = strings.TrimRight(part, ". "); part == ".git" || part == "git~1" {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }

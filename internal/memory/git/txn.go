@@ -46,10 +46,10 @@ func (r *Repo) Update(ctx context.Context, change func(*Txn) error) error {
 	for _, path := range slices.Backward(t.held) {
 		err = errors.Join(err, os.Remove(path))
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		_ = r.repack(ctx) // the change stands, and the next one tries again
 	}
-	return r.repack(ctx)
+	return err
 }
 
 func (t *Txn) begin(ctx context.Context) (err error) {

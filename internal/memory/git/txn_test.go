@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
@@ -85,6 +87,63 @@ func TestCheckoutKeepsEditsMadeMeanwhile(t *testing.T) {
 	if info, err := os.Stat(filepath.Join(r.Dir, "private.md")); err != nil || info.Mode() != 0o600 {
 		t.Fatal(info, err)
 	}
+}
+
+func TestCheckoutLeavesNothingToAPowerCut(t *testing.T) {
+	isDirty := func(path string) bool {
+		f := expect.Must(os.Open(path))
+		defer f.Close()
+		var pages unix.Cachestat_t
+		return unix.Cachestat(uint(f.Fd()), &unix.CachestatRange{}, &pages, 0) == nil && pages.Dirty > 0
+	}
+	for _, count := range []int{1, 200} {
+		r := newRepo(t)
+		if memorytest.Write(t, r.Dir, map[string]string{"probe": "x"}); !isDirty(r.Dir + "/probe") {
+			t.Skip("this kernel or filesystem does not say what it has yet to write")
+		}
+		batch, edits := r.NewBatch(), map[string]Entry{}
+		for i := range count {
+			edits[fmt.Sprint("a/b/", i)] = Entry{filemode.Regular, expect.Must(batch.PutBlob([]byte("text")))}
+		}
+		next := expect.Must(batch.CommitEdits(ID{}, edits, "next"))
+		expect.OK(t, batch.Keep())
+		expect.OK(t, r.Update(t.Context(), func(txn *Txn) error {
+			_, err := txn.Checkout(next)
+			return err
+		}))
+		for path := range edits {
+			if isDirty(filepath.Join(r.Dir, path)) {
+				t.Fatalf("%s, one of %d, is not on the disk", path, count)
+			}
+		}
+	}
+}
+
+func TestARepackThatFailsDoesNotFailTheChange(t *testing.T) {
+	r := newRepo(t)
+	for i := range maxPacks {
+		memorytest.Write(t, r.Dir, map[string]string{"a": fmt.Sprint(i), fmt.Sprint(i): "x"})
+		commit(t, r)
+	}
+	memorytest.Write(t, r.Dir, map[string]string{"a": "last"})
+	ctx, interrupt := context.WithCancel(t.Context())
+	expect.OK(t, r.Update(ctx, func(txn *Txn) error {
+		defer interrupt()
+		_, err := txn.Commit(ctx, func(Objects, []Change) (string, error) { return "last", nil })
+		return err
+	}))
+	expect.Equal(t, len(r.disk.list()), maxPacks+1)
+}
+
+func TestCommitsAreByTheUserAsGitKnowsThem(t *testing.T) {
+	r, home := newRepo(t), t.TempDir()
+	memorytest.Write(t, home, map[string]string{"global": "[user]\nname = Ada\nemail = ada@home.example\n[include]\npath = work\n", "work": "[user]\nemail = ada@work.example\n"})
+	t.Setenv("GIT_CONFIG_GLOBAL", home+"/global")
+	t.Setenv("GIT_AUTHOR_NAME", "")
+	t.Setenv("GIT_AUTHOR_EMAIL", "")
+	memorytest.Write(t, r.Dir, map[string]string{"a": "x"})
+	author := expect.Must(r.Commit(commit(t, r))).Author
+	expect.Equal(t, author.Name+" "+author.Email, "Ada ada@work.example")
 }
 
 func TestGitsOwnLockIsLeftAlone(t *testing.T) {

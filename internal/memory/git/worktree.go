@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
@@ -41,6 +43,18 @@ func WorkTreeAround(dir string) (WorkTree, bool) {
 	}
 }
 
+// IsLinked reports whether w is a linked work tree that its repository knows of.
+// An unpacked archive can claim to be one.
+func (w WorkTree) IsLinked() bool {
+	known, _ := filepath.EvalSymlinks(pointer(filepath.Join(w.GitDir, "gitdir"), ""))
+	return filepath.Dir(filepath.Dir(w.GitDir)) == w.CommonDir && known == filepath.Join(w.Top, ".git")
+}
+
+// Relative returns a path inside w as git names it.
+func (w WorkTree) Relative(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, w.Top), "/")
+}
+
 // pointer returns the path that one of git's one-line files names, or "".
 func pointer(file, prefix string) string {
 	data, _ := os.ReadFile(file)
@@ -58,13 +72,16 @@ func relativeTo(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// Exotic says why this package cannot read the history, or returns "".
-func (w WorkTree) Exotic() string {
-	switch extension := readConfig(filepath.Join(w.CommonDir, "config")).Section("extensions").Option; {
+// Exotic says why this package cannot read the history, as in "uses SHA-256
+// object names", or returns "".
+func (w WorkTree) Exotic() string { return exotic(readConfig(filepath.Join(w.CommonDir, "config"))) }
+
+func exotic(settings *config.Config) string {
+	switch extension := settings.Section("extensions").Option; {
 	case cmp.Or(extension("objectformat"), "sha1") != "sha1":
-		return "it uses SHA-256 object names"
+		return "uses SHA-256 object names"
 	case cmp.Or(extension("refstorage"), "files") != "files":
-		return "it keeps its refs in a reftable"
+		return "keeps its refs in a reftable"
 	default:
 		return ""
 	}
