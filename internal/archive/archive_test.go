@@ -146,6 +146,7 @@ var hostile = map[string]struct {
 	"git":                  {inDir(folder(".git"), file(".git/config", 1), file(".gitignore", 1)), files{".gitignore": "x"}, 1, ""},
 	"git unannounced":      {inDir(file(".git/config", 1)), nil, 0, outside},
 	"git in disguise":      {inDir(folder(".GIT"), file(".GIT/config", 1), file(".gIt. ", 1), link(".Git", "a")), nil, 3, ""},
+	"git on NTFS":          {inDir(folder("GIT~1"), file("GIT~1/config", 1), file(".git:x", 1)), nil, 2, ""},
 	"git below":            {inDir(folder("a"), file("a/.git", 1)), files{"a": expect.Dir}, 1, ""},
 	"a hard link":          {inDir(tar.Header{Typeflag: tar.TypeLink, Name: "h", Linkname: "../secret"}), nil, 1, ""},
 	"devices":              {inDir(tar.Header{Typeflag: tar.TypeBlock, Name: "b"}, tar.Header{Typeflag: tar.TypeFifo, Name: "p"}), nil, 2, ""},

@@ -13,7 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
 const (
@@ -56,7 +57,7 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), IsGit) {
+	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), git.IsDotGit) {
 		return fmt.Errorf("will not write to %s: git would run what a sandbox puts in .git", filepath.Join(parent, name))
 	}
 	if why := u.refusal(top); why != "" {
@@ -133,18 +134,6 @@ func realPath(dir string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// IsGit reports whether some filesystem would take name for ".git".
-func IsGit(name string) bool {
-	visible := strings.Map(func(r rune) rune {
-		// Filesystems that fold case skip these too.
-		if r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
-			return -1
-		}
-		return r
-	}, name)
-	return strings.EqualFold(strings.TrimRight(visible, ". "), ".git")
-}
-
 type unpacker struct {
 	Options
 	tar   *tar.Reader
@@ -170,7 +159,7 @@ func (u *unpacker) add(header *tar.Header) error {
 	if header.Name != path.Clean(header.Name) || !filepath.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
 		return fmt.Errorf("the archive holds %q, which is outside what was asked for", header.Name)
 	}
-	if u.RefuseGit && IsGit(name) {
+	if u.RefuseGit && git.IsDotGit(name) {
 		u.skipping = header.Name + "/"
 		return u.skip(header, "git would run what a sandbox puts there")
 	}

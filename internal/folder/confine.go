@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/archive"
+	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -51,7 +51,7 @@ func openRoot(dir string) (*os.Root, error) {
 // byDescriptor names the very file that f is, whatever has become of its path.
 func byDescriptor(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
 
-func hasGit(name string) bool { return slices.ContainsFunc(strings.Split(name, "/"), archive.IsGit) }
+func hasGit(name string) bool { return slices.ContainsFunc(strings.Split(name, "/"), git.IsDotGit) }
 
 // checkWritable asks the kernel where f is, because a path can reach .git
 // through a link. A name, if given, is one in the directory f.
