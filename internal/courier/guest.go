@@ -2,10 +2,6 @@ package courier
 
 import (
 	"context"
-	"io"
-	"log"
-	"net"
-	"os"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory"
@@ -14,17 +10,7 @@ import (
 )
 
 // Answer is the main function of the process in a guest that answers one call.
-func Answer() int {
-	conn, err := net.FileConn(os.Stdin)
-	if err != nil {
-		log.Print("this is for a sandbox's init to start: ", err)
-		return 1
-	}
-	clone(wire.Memory).services().Answer(conn)
-	// To hang up on a host that is still sending could cost it the answer.
-	_, _ = io.Copy(io.Discard, conn)
-	return 0
-}
+func Answer() int { return clone(wire.Memory).services().AnswerStdin() }
 
 // clone is the directory of the guest's vault.
 type clone string

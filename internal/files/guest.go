@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,15 +20,7 @@ import (
 )
 
 // Answer is the main function of wire.FilesRole.
-func Answer() int {
-	conn, err := net.FileConn(os.Stdin)
-	if err != nil {
-		log.Print("this is for a sandbox's init to start: ", err)
-		return 1
-	}
-	guest{wire.Workspace, os.Getenv("HOME")}.services().Answer(conn)
-	return 0
-}
+func Answer() int { return guest{wire.Workspace, os.Getenv("HOME")}.services().AnswerStdin() }
 
 // guest is the guest's half.
 type guest struct{ dir, home string }

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"log"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -21,16 +19,10 @@ const guestCache = "/var/cache/sandbox/workspace"
 
 // Answer is the main function of the process in a guest that answers one call.
 func Answer() int {
-	conn, err := net.FileConn(os.Stdin)
-	if err != nil {
-		log.Print("this is for a sandbox's init to start: ", err)
-		return 1
-	}
 	// It is soon gone, and collecting is slow under emulation.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(96 << 20)
-	guest{wire.Workspace, guestCache, unix.Syncfs}.answer(conn)
-	return 0
+	return guest{wire.Workspace, guestCache, unix.Syncfs}.services().AnswerStdin()
 }
 
 // guest is the guest's half.
@@ -50,15 +42,13 @@ func (g guest) flush() error {
 	return os.NewSyscallError("syncfs", g.syncfs(int(dir.Fd())))
 }
 
-func (g guest) answer(conn net.Conn) {
+func (g guest) services() wire.Mux {
 	services := wire.Mux{}
 	wire.Push.Handle(services, g.receive)
 	wire.Survey.Handle(services, g.survey)
 	wire.Fetch.Handle(services, g.fetch)
 	wire.FetchCommits.Handle(services, g.fetchCommits)
-	services.Answer(conn)
-	// To hang up on a host that is still sending could cost it the answer.
-	_, _ = io.Copy(io.Discard, conn)
+	return services
 }
 
 func (g guest) survey(s *wire.Stream, rules wire.SurveyRequest) (reply wire.Surveyed, err error) {

@@ -59,7 +59,7 @@ func newPair(t *testing.T) *pair {
 		conn, err := net.FileConn(theirs)
 		p.helpers.Go(func() {
 			defer conn.Close()
-			guest{p.guest.dir, dir + "/cache", func(int) error { p.flushes.Add(1); return nil }}.answer(conn)
+			guest{p.guest.dir, dir + "/cache", func(int) error { p.flushes.Add(1); return nil }}.services().AnswerLast(conn)
 		})
 		if p.wrap != nil {
 			ours = p.wrap(ours)
