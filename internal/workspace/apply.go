@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/merge"
 )
@@ -54,6 +56,10 @@ func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) 
 		err := a.run(ctx)
 		done.Files, done.Backup = append(done.Files, a.outcomes...), a.backup
 		done.Refused, done.Stashed = append(done.Refused, r.Refused...), r.Stashed
+		if left := len(r.Tips) - maxBranches; left > 0 {
+			tooMany := fmt.Errorf("one apply brings at most %d branches, which leaves %d in %s", maxBranches, left, r.Name)
+			r.Tips, err = r.Tips[:maxBranches], errors.Join(err, hint.With(tooMany, "apply again"))
+		}
 		for _, tip := range r.Tips {
 			branch, failure := r.makeBranch(ctx, tip)
 			if err = errors.Join(err, failure); failure == nil {
@@ -83,7 +89,7 @@ func (a *applier) run(ctx context.Context) (err error) {
 	if len(a.Changes) == 0 {
 		return nil
 	}
-	if a.staging, err = stage(a.host); err != nil {
+	if a.staging, err = stage(ctx, a.host); err != nil {
 		return err
 	}
 	defer a.staging.close()
@@ -125,7 +131,7 @@ func (a *applier) receive(ctx context.Context) (arrived []file, err error) {
 		if f.IsZero() {
 			return nil
 		}
-		sum := newHash(f.size)
+		sum := git.BlobHash(f.size)
 		err := a.staging.create(f, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, unix.Fsync)
 		if errors.Is(err, errUnsettled) {
 			return nil
@@ -246,10 +252,10 @@ func (a *applier) setAside(f file) (string, error) {
 	taken, rest, mark := f.path, "", f.ID
 	if _, _, err := a.host.parent(f.path, false); err != nil {
 		if o, ok := errors.AsType[obstacle](err); ok && !o.missing {
-			taken, rest, mark = o.path, f.path[len(o.path):], idOf([]byte(o.path))
+			taken, rest, mark = o.path, f.path[len(o.path):], git.BlobID([]byte(o.path))
 		}
 	}
-	for ; ; mark = idOf(mark[:]) {
+	for ; ; mark = git.BlobID(mark[:]) {
 		there, err := a.host.look(git.ConflictPath(taken, mark) + rest)
 		if err != nil || there.Entry == f.Entry {
 			return there.path, err

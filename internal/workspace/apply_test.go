@@ -137,7 +137,7 @@ func (p *pair) lie(files ...file) {
 }
 
 func claim(path string) file {
-	return file{path: path, Entry: git.Entry{Mode: filemode.Regular, ID: idOf([]byte("x"))}, size: 1}
+	return file{path: path, Entry: git.Entry{Mode: filemode.Regular, ID: git.BlobID([]byte("x"))}, size: 1}
 }
 
 func TestAGuestWritesOnlyWhereItMay(t *testing.T) {

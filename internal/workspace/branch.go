@@ -31,11 +31,14 @@ func (r *review) repoOf(tip wire.Tip) (repo, bool) {
 	return r.repos[at], true
 }
 
+// maxBranches is how many one apply makes.
+const maxBranches = 100
+
 // commitLimits bound what a guest can send at once.
 func commitLimits(tree git.WorkTree) git.Limits {
 	limits := git.VaultLimits()
 	limits.Bundle, limits.Objects, limits.Object, limits.Expanded = 1<<30, 1_000_000, 128<<20, 64<<30
-	limits.Partial = tree.IsPartial()
+	limits.Partial, limits.SmallCommits = tree.IsPartial(), true
 	return limits
 }
 

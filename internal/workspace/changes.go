@@ -46,10 +46,7 @@ const (
 	Deleted  Kind = "deleted"
 )
 
-const (
-	maxDepth = 128
-	maxTips  = 100
-)
+const maxDepth = 128
 
 // review is a guest's work, with what it takes to show or apply it.
 type review struct {
@@ -151,7 +148,7 @@ func (r *review) survey(ctx context.Context) (files []file, tips []wire.Tip, err
 		}
 	}
 	r.Stashed = reply.Stashed
-	return files, reply.Tips[:min(len(reply.Tips), maxTips)], nil
+	return files, reply.Tips, nil
 }
 
 // judge keeps what is really the guest's work, and may come home.

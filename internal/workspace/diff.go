@@ -61,7 +61,7 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 				err = content(io.Discard)
 			} else if !f.IsZero() {
 				err = content(&text)
-				c.guest.ID = idOf(text.Bytes())
+				c.guest.ID = git.BlobID(text.Bytes())
 			}
 			if err != nil && !errors.Is(err, errUnsettled) {
 				return err

@@ -3,7 +3,6 @@ package workspace
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -39,13 +39,16 @@ func (c clone) run(stdin string, stdout io.Writer, args ...string) error {
 
 func (c clone) git(args ...string) error { return c.run("", nil, args...) }
 
-// position returns the zero position if the file is missing or damaged.
-func (c clone) position(name string) position {
-	p := position{Refs: map[string]string{}}
-	if data, err := os.ReadFile(filepath.Join(c.GitDir, name)); err == nil {
-		_ = json.Unmarshal(data, &p)
+// position returns one without refs along with an error.
+func (c clone) position(name string) (position, error) {
+	p, err := durable.ReadJSON[position](filepath.Join(c.GitDir, name), positionVersion)
+	if err != nil {
+		p = position{}
 	}
-	return p
+	if p.Refs == nil {
+		p.Refs = map[string]string{}
+	}
+	return p, err
 }
 
 // follow moves the repository in dir to where the host's stands, as far as the
@@ -61,8 +64,16 @@ func follow(dir string) error {
 		return nil // the host's packs moved under it, and it will try again
 	}
 	c := clone{tree}
-	host, followed := c.position(hostFile), c.position(followedFile)
-	err := c.followHead(host, &followed)
+	host, err := c.position(hostFile)
+	if err != nil {
+		return err
+	}
+	// Without this one, all that differs from the host's counts as the guest's own.
+	followed, err := c.position(followedFile)
+	if errors.Is(err, durable.ErrNewer) {
+		return err
+	}
+	err = c.followHead(host, &followed)
 	if err == nil {
 		err = c.followRefs(host, &followed)
 	}
@@ -72,8 +83,16 @@ func follow(dir string) error {
 	if errors.Is(err, exec.ErrNotFound) {
 		err = nil // nor does anything here read the history
 	}
+	return errors.Join(err, c.record(followed))
+}
+
+// record leaves the flush to the end of the push.
+func (c clone) record(followed position) error {
 	path := filepath.Join(c.GitDir, followedFile)
-	return errors.Join(err, os.WriteFile(path+".new", followed.encode(), 0o644), os.Rename(path+".new", path))
+	if err := os.WriteFile(path+".new", followed.encode(), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
 }
 
 // followHead leaves the files alone, since they have been sent.
@@ -186,15 +205,17 @@ func beyond(tip string, others []string) string {
 // newTips returns the branches that have commits which are not the host's.
 func newTips(r repo) (tips []wire.Tip, err error) {
 	c := clone{r.WorkTree}
-	host := c.position(hostFile)
-	if host.Head == "" {
+	// What cannot be read vouches for no commit, so none is taken for the host's by mistake.
+	host, err := c.position(hostFile)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // the guest made it, so it has no counterpart
 	}
+	followed, _ := c.position(followedFile)
 	refs, err := c.Refs()
 	if err != nil {
 		return nil, err
 	}
-	known := slices.AppendSeq(slices.Collect(maps.Values(host.Refs)), maps.Values(c.position(followedFile).Refs))
+	known := slices.AppendSeq(slices.Collect(maps.Values(host.Refs)), maps.Values(followed.Refs))
 	for _, name := range slices.Sorted(maps.Keys(refs)) { // which begins with HEAD
 		branch, isBranch := strings.CutPrefix(name, "refs/heads/")
 		if !isBranch && name != "HEAD" || slices.Contains(known, refs[name]) {
@@ -223,7 +244,8 @@ func (g guest) fetchCommits(s *wire.Stream, tip wire.Tip) (wire.None, error) {
 	tree, _ := git.WorkTreeAt(filepath.Join(g.dir, string(tip.Repo)))
 	c := clone{tree}
 	var objects strings.Builder
-	known := slices.Collect(maps.Values(c.position(hostFile).Refs))
+	host, _ := c.position(hostFile) // without it, all of the history is sent
+	known := slices.Collect(maps.Values(host.Refs))
 	if err := c.run(beyond(tip.Commit, known), &objects, "rev-list", "--objects", "--ignore-missing", "--stdin"); err != nil {
 		return wire.None{}, err
 	}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -30,7 +31,7 @@ func (g guest) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed,
 		return reply, err
 	}
 	defer r.tree.close()
-	if r.staging, err = stage(r.tree); err != nil {
+	if r.staging, err = stage(context.Background(), r.tree); err != nil {
 		return reply, err
 	}
 	defer r.staging.close()

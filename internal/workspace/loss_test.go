@@ -1,6 +1,15 @@
 package workspace
 
-import "testing"
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/expect"
+)
 
 func TestWhatApplyRecordsIsOnTheGuestsDisk(t *testing.T) {
 	p := newRepoPair(t, "echo 1 >a; echo 1 >b")
@@ -57,4 +66,50 @@ func TestAPointerDoesNotReplaceItsFile(t *testing.T) {
 	p.guest.sh("rm x.bin; git reset -q --hard; echo oid >>pointer")
 	p.applies("modified pointer|refused x.bin")
 	p.host.wants("cat x.bin", "real")
+}
+
+func TestNoBranchIsOverlookedAmongMany(t *testing.T) {
+	p := newRepoPair(t, "echo 1 >a")
+	p.guest.sh(`for i in $(seq 101); do printf 'commit refs/heads/b%s\ncommitter A <a@example.com> %s +0000\ndata 0\nfrom refs/heads/main\n' $i $i; done | git fast-import --quiet`)
+	done, err := p.Apply(t.Context(), nil)
+	expect.Error(t, err, "leaves 1 in box")
+	expect.Equal(t, len(done.Branches), 100)
+	expect.Equal(t, len(expect.Must(p.Unapplied(t.Context())).Tips), 1)
+	p.applies("branch sandbox/box-b99 in .")
+	p.isClean()
+}
+
+func TestCommitsAreWorkEvenIfTheHostsPositionCannotBeRead(t *testing.T) {
+	for _, text := range []string{"", `{"version":2}`} {
+		p := newRepoPair(t, "echo 1 >a")
+		p.guest.sh("git commit -q --allow-empty -m mine; echo '" + text + "' >.git/" + hostFile)
+		p.applies("branch sandbox/box in .")
+	}
+}
+
+func TestWhatWasFollowedOutlivesAFailure(t *testing.T) {
+	for cause, script := range map[string]string{
+		"no space left":   "ln -s /dev/full followed.json.new",
+		"a newer sandbox": `echo '{"version":2}' >followed.json`,
+	} {
+		p := newRepoPair(t, "echo 1 >a")
+		const look = "test -f followed.json; cat followed.json"
+		own := side{t, p.guest.dir + "/.git/sandbox"}
+		before := own.sh(script + "; " + look)
+		p.host.sh("git commit -q --allow-empty -m more")
+		expect.Contains(t, strings.Join(expect.Must(p.Sync(t.Context())).Warnings, "\n"), cause)
+		own.wants(look, before)
+	}
+}
+
+func TestAWaitForAnotherApplyCanBeInterrupted(t *testing.T) {
+	project := expect.Must(openTree(t.TempDir()))
+	defer project.close()
+	other := expect.Must(os.Open(project.top().Name()))
+	defer other.Close()
+	expect.OK(t, unix.Flock(int(other.Fd()), unix.LOCK_EX))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := stage(ctx, project)
+	expect.Is(t, err, context.Canceled)
 }

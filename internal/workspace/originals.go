@@ -14,12 +14,6 @@ const maxText = 4 << 20
 
 func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 }
 
-func idOf(data []byte) git.ID {
-	h := newHash(int64(len(data)))
-	_, _ = h.Write(data)
-	return git.ID(h.Sum(nil))
-}
-
 // originals has the text of the baseline's files, for diffs and merges. Most are
 // in the project's history, and only the others are kept. None is flushed: one
 // that is lost turns a merge into a conflict, and no worse.
@@ -70,7 +64,7 @@ func (o *originals) keep(id git.ID, data []byte) {
 
 func (o *originals) kept(id git.ID) ([]byte, bool) {
 	data, err := os.ReadFile(filepath.Join(o.dir, id.String()))
-	return data, err == nil && idOf(data) == id
+	return data, err == nil && git.BlobID(data) == id
 }
 
 // text returns the content of f, which is empty if f is nothing.

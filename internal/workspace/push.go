@@ -175,7 +175,7 @@ func (p *push) sendFile(l *line, f stat) error {
 	if err := sendHeader(l, f); err != nil {
 		return err
 	}
-	sum, whole := newHash(f.size), false
+	sum, whole := git.BlobHash(f.size), false
 	err = l.sendContent(io.TeeReader(r, sum), f.size, func() bool {
 		whole = git.ID(sum.Sum(nil)) == f.ID
 		return whole

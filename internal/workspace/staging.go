@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/flock"
 )
 
 // stagingName is the folder in which files arrive, on either side, so that each
@@ -24,10 +27,12 @@ type staging struct {
 
 // stage waits its turn, and clears away what a kill has left. Several sandboxes
 // may have one project, so the lock is on that.
-func stage(into *tree) (*staging, error) {
+func stage(ctx context.Context, into *tree) (*staging, error) {
 	top := into.top()
 	// Where directories cannot be locked, as on NFS, the checks before each rename must do.
-	_ = unix.Flock(into.open[0].fd(), unix.LOCK_EX)
+	if err := flock.WaitFile(ctx, into.open[0].file, flock.Exclusive); err != nil && ctx.Err() != nil {
+		return nil, err
+	}
 	if err := errors.Join(top.RemoveAll(stagingName), top.Mkdir(stagingName, 0o777)); err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
 // Synced is the outcome of Sync.
@@ -203,7 +204,7 @@ func (e *edit) examine(t *tree, o *originals) (err error) {
 		err = t.identify(&e.host.stat)
 	default:
 		data, err = t.read(e.host.file)
-		e.host.ID = idOf(data)
+		e.host.ID = git.BlobID(data)
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission):

@@ -1,10 +1,8 @@
 package workspace
 
 import (
-	"crypto/sha1"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -185,13 +183,6 @@ func (t *tree) read(f file) ([]byte, error) {
 	return data, err
 }
 
-// newHash returns what makes an ID of size bytes. go-git's is several times slower.
-func newHash(size int64) hash.Hash {
-	h := sha1.New()
-	_, _ = fmt.Fprintf(h, "blob %d\x00", size)
-	return h
-}
-
 // identify fills in the ID. Of a file that has grown it takes the start.
 func (t *tree) identify(s *stat) error {
 	r, err := t.content(s.file)
@@ -199,7 +190,7 @@ func (t *tree) identify(s *stat) error {
 		return err
 	}
 	defer r.Close()
-	h := newHash(s.size)
+	h := git.BlobHash(s.size)
 	_, err = io.CopyN(h, r, s.size)
 	s.ID = git.ID(h.Sum(nil))
 	return err
