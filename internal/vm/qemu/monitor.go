@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/vm"
 )
@@ -48,6 +50,7 @@ type message struct {
 		Status string `json:"status"`
 	} `json:"data"`
 	Return struct {
+		Status  string `json:"status"`
 		Problem string `json:"error-desc"`
 	} `json:"return"`
 	Error *struct {
@@ -121,6 +124,10 @@ func (m *monitor) do(ctx context.Context, command string) error {
 
 // migrate runs a migration to or from a file, to its end.
 func (m *monitor) migrate(ctx context.Context, command, file string) error {
+	select {
+	case <-m.migrated: // of one that was given up
+	default:
+	}
 	_, err := m.run(ctx,
 		request{Execute: "migrate-set-capabilities", Arguments: arguments{Capabilities: []capability{{"mapped-ram", true}, {"events", true}}}},
 		request{Execute: "migrate-set-parameters", Arguments: arguments{MaxBandwidth: 1 << 40}},
@@ -142,4 +149,15 @@ func (m *monitor) migrate(ctx context.Context, command, file string) error {
 		return err
 	}
 	return errors.New("qemu: " + reply.Return.Problem)
+}
+
+// cancelMigration returns once none is under way. Until then the guest cannot
+// be resumed, nor saved again.
+func (m *monitor) cancelMigration(ctx context.Context) error {
+	for ; ; time.Sleep(time.Millisecond) {
+		reply, err := m.run(ctx, request{Execute: "migrate_cancel"}, request{Execute: "query-migrate"})
+		if err != nil || slices.Contains([]string{"", "completed", "failed", "cancelled"}, reply.Return.Status) {
+			return err
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/vm"
 )
@@ -21,6 +22,9 @@ const (
 	snapshotLink = "restore" // in the VMM's directory, to keep a user's path out of QEMU's option syntax
 	ramID        = "guest-ram"
 )
+
+// cancelTimeout bounds the wait for a save that was given up to end.
+const cancelTimeout = 30 * time.Second
 
 // ramHeader follows the name of a block of RAM.
 type ramHeader struct {
@@ -51,6 +55,11 @@ func (m *machine) Save(ctx context.Context, dir string) error {
 	file := filepath.Join(m.dir, snapshotFile)
 	defer os.Remove(file)
 	if err := m.monitor.migrate(ctx, "migrate", snapshotFile); err != nil {
+		if ctx.Err() != nil {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+			defer cancel()
+			_ = m.monitor.cancelMigration(ctx) // if not, whatever comes next fails
+		}
 		return err
 	}
 	h, err := readRAMHeader(file)

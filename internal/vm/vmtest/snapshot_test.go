@@ -2,6 +2,7 @@ package vmtest
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -135,4 +136,19 @@ func TestSnapshots(t *testing.T) {
 			eventually(t, "the VMM shrinks", func() bool { return two.privateMiB(t) < peak-60 })
 		})
 	}
+}
+
+func TestASaveThatWasGivenUpDoesNotSpoilTheNext(t *testing.T) {
+	t.Parallel()
+	c := newConfig(t)
+	g := boot(t, c)
+	g.sh(t, "echo ram >/run/file")
+	must(t, g.Freeze(t.Context()))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if g.Save(ctx, t.TempDir()+"/ram") == nil {
+		t.Fatal("the save was not given up")
+	}
+	must(t, g.Thaw(t.Context()))
+	boot(t, g.save(t, c)("clone")).expect(t, "cat /run/file", "ram")
 }
