@@ -1,6 +1,7 @@
 package ports
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -10,10 +11,20 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/durable"
 )
 
 // The listeners outlive a suspend: the process that has them waits for a Knock,
 // and gives them to the one that resumes the guest, waiting connections and all.
+
+// handover names the descriptors that come with it. Its sender may be of another release.
+type handover struct {
+	Version int    `json:"version"`
+	Ports   []Port `json:"ports"`
+}
+
+const handoverVersion = 1
 
 // descriptors are valid until the listeners are closed.
 func (p *Publisher) descriptors() (ports []Port, fds []int) {
@@ -63,7 +74,7 @@ func (p *Publisher) Knock() (<-chan struct{}, error) {
 // Give sends the listeners to the process that is calling Take, and closes them here.
 func (p *Publisher) Give(to *net.UnixConn) error {
 	ports, fds := p.descriptors()
-	list, err := json.Marshal(ports)
+	list, err := json.Marshal(handover{handoverVersion, ports})
 	if err == nil {
 		_, _, err = to.WriteMsgUnix(list, unix.UnixRights(fds...), nil)
 	}
@@ -83,17 +94,18 @@ func (p *Publisher) Take(from *net.UnixConn) error {
 	}
 	fds, err := unix.ParseUnixRights(&messages[0])
 	rest, _ := io.ReadAll(from)
-	var ports []Port
-	err = errors.Join(err, json.Unmarshal(append(list[:n], rest...), &ports))
+	var given handover
+	err = errors.Join(err, json.Unmarshal(append(list[:n], rest...), &given))
+	err = cmp.Or(durable.CheckVersion("the list of ports", given.Version, handoverVersion), err)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.listeners = map[Port]*net.TCPListener{}
 	for i, fd := range fds {
 		file := os.NewFile(uintptr(fd), "listener")
-		if i < len(ports) {
+		if err == nil && i < len(given.Ports) {
 			listener, _ := net.FileListener(file)
 			if tcp, ok := listener.(*net.TCPListener); ok {
-				p.listeners[ports[i]] = tcp
+				p.listeners[given.Ports[i]] = tcp
 			}
 		}
 		_ = file.Close()

@@ -3,12 +3,16 @@ package ports
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"path/filepath"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/splice"
 	"github.com/sandbox/sandbox/internal/unixsock"
@@ -109,7 +113,29 @@ func TestEitherEndLearnsThatTheOtherBrokeOff(t *testing.T) {
 func TestAPortThatIsTakenChangesNothing(t *testing.T) {
 	p, other := publish(t), publish(t)
 	before := p.Open()
-	expect.Error(t, p.Set([]Port{port("0:1"), port("0:2"), port(fmt.Sprint(other.Open()[0].Host))}), "address already in use")
-	expect.Equal(t, p.Open(), before)
+	for _, first := range []string{"0:1", "0:3", fmt.Sprint(before[0].Host, ":3")} {
+		expect.Error(t, p.Set([]Port{port(first), port("0:2"), port(fmt.Sprint(other.Open()[0].Host))}), "address already in use")
+		expect.Equal(t, p.Open(), before)
+	}
 	expect.Error(t, p.Set(make([]Port, MaxPorts+1)), "the limit")
+}
+
+func TestAPortOfTheHostCanMoveToAnotherOfTheGuest(t *testing.T) {
+	p := publish(t)
+	moved := port(fmt.Sprint(p.Open()[0].Host, ":2"))
+	expect.OK(t, p.Set([]Port{moved}))
+	expect.Equal(t, p.Open(), []Published{moved.At(moved.Host.Port())})
+}
+
+func TestANewerHandOverFreesItsPorts(t *testing.T) {
+	doorman, next := publish(t), &Publisher{}
+	ours, theirs, err := unixsock.Pair()
+	expect.OK(t, err)
+	defer ours.Close()
+	_, fds := doorman.descriptors()
+	expect.OK(t, unix.Sendmsg(int(theirs.Fd()), []byte(`{"version":2,"ports":["0:1"]}`), unix.UnixRights(fds...), nil, 0))
+	same := port(fmt.Sprint(doorman.Open()[0].Host))
+	expect.OK(t, errors.Join(theirs.Close(), doorman.Set(nil)))
+	expect.Is(t, next.Take(ours.(*net.UnixConn)), durable.ErrNewer)
+	expect.OK(t, errors.Join(next.Set([]Port{same}), next.Set(nil)))
 }

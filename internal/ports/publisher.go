@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/wire"
@@ -53,50 +54,80 @@ func (p *Publisher) Set(want []Port) error {
 	defer p.mu.Unlock()
 	p.pause()
 	defer p.resume()
-	had := slices.Collect(maps.Keys(p.listeners))
-	err := p.set(want)
-	if err != nil {
-		_ = p.set(had)
-	}
-	return err
-}
-
-func (p *Publisher) set(want []Port) error {
-	if p.listeners == nil {
-		p.listeners = map[Port]*net.TCPListener{}
-	}
-	for port, listener := range p.listeners {
-		if !slices.Contains(want, port) {
-			_ = listener.Close()
-			delete(p.listeners, port)
-		}
-	}
+	next, displaced := map[Port]*net.TCPListener{}, map[Port]netip.AddrPort{}
 	for _, port := range want {
-		if p.listeners[port] != nil {
-			continue
+		listener, err := cmp.Or(next[port], p.listeners[port]), error(nil)
+		if listener == nil {
+			listener, err = listen(port.Host)
 		}
-		network := "tcp"
-		if port.Host.Addr().Is4() {
-			network = "tcp4" // or 0.0.0.0 would take IPv6 too
-		}
-		listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(port.Host))
-		if cause, ok := errors.AsType[*os.SyscallError](err); ok {
-			err = cause.Err
+		if errors.Is(err, syscall.EADDRINUSE) {
+			maps.Copy(displaced, p.vacate(port.Host.Port(), want))
+			listener, err = listen(port.Host)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot listen on %s: %w", port.Host, err)
+			closeOthers(next, p.listeners)
+			p.reopen(displaced)
+			return err
 		}
-		p.listeners[port] = listener
+		next[port] = listener
 	}
+	closeOthers(p.listeners, next)
+	p.listeners = next
 	return nil
 }
+
+// vacate closes the listeners on a number that are not wanted, and returns where they were.
+func (p *Publisher) vacate(number uint16, want []Port) map[Port]netip.AddrPort {
+	closed := map[Port]netip.AddrPort{}
+	for port, listener := range p.listeners {
+		if numberOf(listener) == number && !slices.Contains(want, port) {
+			_ = listener.Close()
+			delete(p.listeners, port)
+			closed[port] = netip.AddrPortFrom(port.Host.Addr(), number)
+		}
+	}
+	return closed
+}
+
+func (p *Publisher) reopen(closed map[Port]netip.AddrPort) {
+	for port, at := range closed {
+		if listener, err := listen(at); err == nil {
+			p.listeners[port] = listener
+		}
+	}
+}
+
+func closeOthers(all, kept map[Port]*net.TCPListener) {
+	for port, listener := range all {
+		if kept[port] == nil {
+			_ = listener.Close()
+		}
+	}
+}
+
+func listen(at netip.AddrPort) (*net.TCPListener, error) {
+	network := "tcp"
+	if at.Addr().Is4() {
+		network = "tcp4" // or 0.0.0.0 would take IPv6 too
+	}
+	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(at))
+	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = cause.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", at, err)
+	}
+	return listener, nil
+}
+
+func numberOf(listener *net.TCPListener) uint16 { return uint16(listener.Addr().(*net.TCPAddr).Port) }
 
 // Open returns the ports that are open, in the order of the guest's.
 func (p *Publisher) Open() (open []Published) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listener := range p.listeners {
-		open = append(open, port.At(uint16(listener.Addr().(*net.TCPAddr).Port)))
+		open = append(open, port.At(numberOf(listener)))
 	}
 	slices.SortFunc(open, func(a, b Published) int {
 		return cmp.Or(cmp.Compare(a.Guest, b.Guest), cmp.Compare(a.Host, b.Host), a.Address.Compare(b.Address))
