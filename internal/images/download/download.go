@@ -21,10 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-const (
-	attempts     = 4
-	stallTimeout = 30 * time.Second
-)
+const attempts = 4
 
 // File is something to download.
 type File struct {
@@ -168,11 +165,6 @@ func (p *partial) complete(ctx context.Context, f File) error {
 
 // request asks for address from offset on, and tells read whether that is what it got.
 func request(ctx context.Context, address string, offset int64, read func(body io.Reader, continues bool) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("nothing arrived for %v", stallTimeout)) })
-	defer stall.Stop()
-
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return permanent{errors.New("it is not a URL")}
@@ -181,7 +173,8 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	response, err := http.DefaultClient.Do(req)
+	client := http.Client{Transport: Impatient{http.DefaultTransport}}
+	response, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err
 	} else if err != nil {
@@ -192,7 +185,7 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	case code == http.StatusRequestedRangeNotSatisfiable:
 		return read(http.NoBody, true) // we have it all
 	case code == http.StatusOK || code == http.StatusPartialContent:
-		err := read(watched{response.Body, stall}, code == http.StatusPartialContent)
+		err := read(response.Body, code == http.StatusPartialContent)
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("the connection was cut")
 		}
@@ -202,17 +195,6 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	default:
 		return permanent{errors.New(response.Status)}
 	}
-}
-
-// watched puts off a timer for as long as data keeps coming.
-type watched struct {
-	io.Reader
-	stall *time.Timer
-}
-
-func (w watched) Read(p []byte) (int, error) {
-	w.stall.Reset(stallTimeout)
-	return w.Reader.Read(p)
 }
 
 // Hash returns the SHA-256 of a file, in hex.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -25,12 +26,14 @@ import (
 const (
 	parallelDownloads = 4
 	attempts          = 3
+	backoff           = 250 * time.Millisecond // before the first retry, and then doubled
 )
 
 func options(ctx context.Context) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sandbox"),
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(encrypted{remote.DefaultTransport}),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithTransport(encrypted{download.Impatient{Next: remote.DefaultTransport}}),
 	}
 }
 
@@ -105,12 +108,16 @@ func (i *Image) fetch(ctx context.Context, blobs []v1.Descriptor, dir string, ad
 				advance(blob.Size)
 				return nil
 			}
-			for range attempts {
-				if err = i.fetchOne(blob, file, advance); err == nil || ctx.Err() != nil {
-					break
+			for n := 1; ; n++ {
+				if err = i.fetchOne(blob, file, advance); err == nil || n == attempts {
+					return err
+				}
+				select {
+				case <-time.After(backoff << (n - 1)):
+				case <-ctx.Done():
+					return err
 				}
 			}
-			return err
 		})
 	}
 	return explain(group.Wait(), i.ref)

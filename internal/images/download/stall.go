@@ -1,0 +1,48 @@
+package download
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+const stallTimeout = 30 * time.Second
+
+// Impatient is a transport that gives up on a server that has fallen silent.
+type Impatient struct{ Next http.RoundTripper }
+
+// RoundTrip leaves uploads alone, since nothing arrives while they last.
+func (i Impatient) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return i.Next.RoundTrip(r)
+	}
+	ctx, cancel := context.WithCancelCause(r.Context())
+	stall := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("nothing arrived for %v", stallTimeout)) })
+	response, err := i.Next.RoundTrip(r.WithContext(ctx))
+	if stall.Stop(); err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	response.Body = watched{response.Body, stall, cancel}
+	return response, nil
+}
+
+// watched runs a timer for as long as a read waits.
+type watched struct {
+	body   io.ReadCloser
+	stall  *time.Timer
+	cancel context.CancelCauseFunc
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	w.stall.Reset(stallTimeout)
+	defer w.stall.Stop()
+	return w.body.Read(p)
+}
+
+func (w watched) Close() error {
+	defer w.cancel(nil)
+	return w.body.Close()
+}
