@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/sparse"
 )
@@ -145,6 +147,11 @@ func (a Artifact) Pin(dir, copies string) (Artifact, error) {
 		return Artifact{}, err
 	}
 	pinned.Dir = dir
+	// A kill must not leave a sandbox with neither the old pin nor the new.
+	if unix.Renameat2(unix.AT_FDCWD, staging, unix.AT_FDCWD, dir, unix.RENAME_EXCHANGE) == nil {
+		return pinned, nil
+	}
+	// There is no old one, or the filesystem cannot exchange.
 	return pinned, errors.Join(os.RemoveAll(dir), os.Rename(staging, dir))
 }
 

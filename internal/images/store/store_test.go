@@ -168,6 +168,25 @@ func TestPinsShareOneCopyAndOutliveTheCache(t *testing.T) {
 	}
 }
 
+func TestAPinIsNeverMissingWhileItIsReplaced(t *testing.T) {
+	a, dir := newCache(t).update(t, "a"), t.TempDir()+"/pin"
+	expect.Must(a.Pin(dir, ""))
+	var over atomic.Bool
+	var watcher errgroup.Group
+	watcher.Go(func() (err error) {
+		for err == nil && !over.Load() {
+			_, err = os.Stat(dir)
+		}
+		return err
+	})
+	for range 200 {
+		expect.Must(a.Pin(dir, ""))
+	}
+	over.Store(true)
+	expect.OK(t, watcher.Wait())
+	expect.Equal(t, expect.Must(filepath.Glob(dir+"*")), []string{dir})
+}
+
 func device(path string) uint64 { return expect.Must(os.Stat(path)).Sys().(*syscall.Stat_t).Dev }
 
 func TestRemoveCountsOnlyWhatItFrees(t *testing.T) {
