@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,10 +56,22 @@ func (a Additions) describe() string {
 }
 
 // areIn reports whether image was built with just these, as one that a teammate has pushed may be.
-func (a Additions) areIn(image store.Artifact) bool {
-	var its Additions
-	data, err := os.ReadFile(image.Path(additionsFile))
-	return err == nil && json.Unmarshal(data, &its) == nil && its.id() == a.id()
+func (a Additions) areIn(image store.Artifact) (bool, error) {
+	its, err := readNote[Additions](image.Path(additionsFile))
+	return its.id() == a.id(), err
+}
+
+// readNote reads a JSON file that an image need not have. The version of the
+// image's manifest stands for its own.
+func readNote[T Additions | mirrors.Set](path string) (note T, err error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &note)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return note, hint.With(fmt.Errorf("%s is damaged: %w", path, err), "run `sandbox doctor`")
+	}
+	return note, nil
 }
 
 // extended is base with one more layer. It shares base's files, by hard links.
@@ -109,7 +123,11 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 	} else if len(packages) > 0 {
 		reported[mirrors.Debian] = mirrors.ForGuest(l.archive.Mirror)
 	}
-	return durable.WriteJSON(filepath.Join(out, mirrorsFile), reported.Over(Mirrors(base.Dir)))
+	inherited, err := Mirrors(base.Dir)
+	if err != nil {
+		return err
+	}
+	return durable.WriteJSON(filepath.Join(out, mirrorsFile), reported.Over(inherited))
 }
 
 // bootOnDisk boots a builder whose changes need not fit in its RAM, with debs at packagesDir.

@@ -2,9 +2,7 @@ package images
 
 import (
 	"context"
-	"encoding/json"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/durable"
@@ -16,11 +14,8 @@ import (
 const mirrorsFile = "mirrors.json"
 
 // Mirrors returns what the image in dir reported when it was built, if anything.
-func Mirrors(dir string) (set mirrors.Set) {
-	if data, err := os.ReadFile(filepath.Join(dir, mirrorsFile)); err == nil {
-		_ = json.Unmarshal(data, &set) // `doctor` reports damage
-	}
-	return set
+func Mirrors(dir string) (mirrors.Set, error) {
+	return readNote[mirrors.Set](filepath.Join(dir, mirrorsFile))
 }
 
 // askMirrors asks the tools in a builder.

@@ -55,7 +55,10 @@ type Getter = func(context.Context, store.Recipe) (store.Artifact, error)
 // Image returns the artifact of s, having had get pull or build it and its base.
 func (l *Library) Image(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
 	base, err := l.base(ctx, s, get)
-	if err != nil || s.none() || s.areIn(base) {
+	if err != nil || s.none() {
+		return base, err
+	}
+	if built, err := s.areIn(base); built || err != nil {
 		return base, err
 	}
 	return get(ctx, l.extended(s, base))

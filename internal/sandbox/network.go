@@ -216,7 +216,8 @@ func (m *Manager) NetworkStatus(ctx context.Context, name string) (NetworkStatus
 	if err != nil {
 		return NetworkStatus{}, err
 	}
-	g := grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx).Over(images.Mirrors(d.image()))}
+	reported, _ := images.Mirrors(d.image()) // as at a start, a damaged list allows nothing
+	g := grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx).Over(reported)}
 	for _, name := range values(g.Network.Secrets) {
 		secret, _ := m.describeSecret(name) // one that is missing allows nothing
 		g.Secrets = append(g.Secrets, secret)

@@ -65,7 +65,10 @@ func (s *supervisor) attachNetwork(ctx context.Context, guest wire.Opener, g *gr
 	if g == nil {
 		g = &grant{Network: Network{Mode: policy.None}}
 	}
-	n.name, n.guest, n.imageMirrors = s.record.Name, guest, images.Mirrors(s.dir.image())
+	n.name, n.guest = s.record.Name, guest
+	if n.imageMirrors, err = images.Mirrors(s.dir.image()); err != nil {
+		s.log.Printf("the image's mirrors are not allowed: %v", err)
+	}
 	n.gateway.Host, n.gateway.Log = gateway.ThisHost(), &logWriter{path: s.dir.netLog()}
 	n.gateway.Cure, n.gateway.Busy = s.record.cure, s.activity.add
 	if n.gateway.Authority, err = gateway.LoadAuthority(s.dir.authority()); err != nil {
