@@ -55,12 +55,16 @@ func (s Store) seal(ctx context.Context, k *key, value string) (_ []byte, err er
 	return sealed.Bytes(), err
 }
 
-func (e entry) open(identity age.Identity) (string, error) {
-	var value []byte
-	r, err := age.Decrypt(bytes.NewReader(e.Sealed), identity)
-	if err == nil {
-		value, err = io.ReadAll(r)
+func decrypt(sealed []byte, identity age.Identity) ([]byte, error) {
+	r, err := age.Decrypt(bytes.NewReader(sealed), identity)
+	if err != nil {
+		return nil, err
 	}
+	return io.ReadAll(r)
+}
+
+func (e entry) open(identity age.Identity) (string, error) {
+	value, err := decrypt(e.Sealed, identity)
 	if err != nil {
 		return "", hint.With(fmt.Errorf("the stored value of %s is damaged", e.Name), "store it again with `sandbox secret set %s`", e.Name)
 	}

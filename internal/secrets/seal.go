@@ -1,12 +1,8 @@
 package secrets
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
-
-	"filippo.io/age"
 )
 
 // Seal encrypts, with the key of the secrets, data that is kept elsewhere.
@@ -41,11 +37,7 @@ func (s Store) Unseal(ctx context.Context, sealed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var data []byte
-	r, err := age.Decrypt(bytes.NewReader(sealed), identity)
-	if err == nil {
-		data, err = io.ReadAll(r)
-	}
+	data, err := decrypt(sealed, identity)
 	if err != nil {
 		return nil, ErrUnsealable
 	}
