@@ -314,6 +314,7 @@ func TestARefusalDoesNotConfirmAGuess(t *testing.T) {
 	r.call("4710,4711", ExitUnknown, `"4710,4711"`)
 	r.call("mail send --4711", ExitUsage, `"--4711"`)
 	r.call("async wait 4711", ExitUnknown, `"4711"`)
+	r.call("secret request KEY --host 4711/", ExitUsage, "4711/")
 
 	// What a server says is no guess.
 	spec := Spec{MCP: true, Command: shell("echo bad key $PIN >&2"), Rules: Rules{Secrets: []string{"PIN"}}}

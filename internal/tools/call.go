@@ -120,6 +120,11 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 			return Reply{}, notGranted(name, c.verb)
 		}
 	}
+	if c.action.vet != nil {
+		if err := c.action.vet(c.args); err != nil {
+			return Reply{}, WithExit(err, ExitUsage)
+		}
+	}
 	if err := c.grant.Namespace.unusable; err != nil {
 		return Reply{}, err
 	}

@@ -143,6 +143,7 @@ func TestAnEndpointGetsItsSecretAndNoOtherDoes(t *testing.T) {
 		r.call("t get "+path, ExitUsage, "give a path such as")
 	}
 
+	r.declare(Spec{URL: api.URL, Rules: Rules{Ask: []string{"*"}, AskTimeout: 1}}).call("t post ..", ExitUsage, "cannot have .. in it")
 	r.declare(spec, secret("KEY", "a-wrong-key", hostOf(api.URL))).call("t get", ExitFailed, "HTTP 401")
 	r.declare(spec, secret("KEY", "the-key", hostOf(other.URL))).call("t get", ExitRefused, "KEY may not be sent to")
 	expect.Equal(t, strays.Load(), 0)

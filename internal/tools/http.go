@@ -113,9 +113,13 @@ func (e endpoint) actions() (actions []Action) {
 		action := Define(name, "Send a "+method+" request, and print the reply's body", func(ctx context.Context, call *Call, args sendArgs) (Result, error) {
 			req, err := e.request(ctx, method, args)
 			if err != nil {
-				return Result{}, WithExit(err, ExitUsage)
+				return Result{}, err
 			}
 			return e.send(req, call.limit)
+		})
+		action.vet = vetAs(func(args sendArgs) error {
+			_, err := e.request(context.Background(), method, args)
+			return err
 		})
 		if action.needsArgs = method != http.MethodGet; method == http.MethodGet {
 			action.Params = slices.DeleteFunc(action.Params, func(p Param) bool { return p.Name != "path" && p.Name != "query" })

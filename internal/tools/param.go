@@ -69,6 +69,17 @@ func Define[A any](name, summary string, run func(context.Context, *Call, A) (Re
 	}}
 }
 
+// vetAs returns an Action.vet for the arguments of Define.
+func vetAs[A any](check func(A) error) func(json.RawMessage) error {
+	return func(data json.RawMessage) error {
+		var args A
+		if err := json.Unmarshal(data, &args); err != nil {
+			return err
+		}
+		return check(args)
+	}
+}
+
 func paramsOf(fields reflect.Type) (params []Param) {
 	for _, field := range reflect.VisibleFields(fields) {
 		if field.Anonymous {

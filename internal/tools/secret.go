@@ -26,15 +26,15 @@ const maxRequestedHosts = 8
 
 func (b *Broker) secretGrant() Grant {
 	request := Define("request", "Ask the user for a secret that this sandbox lacks", b.requestSecret)
-	request.asksItself = true
+	request.asksItself, request.vet = true, vetAs(func(req SecretRequest) error { return req.check() })
 	request.Help = "The user types the value on the host, where it stays. Never ask for a secret in any other way."
 	ns := &Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []Action{request}}
 	return Grant{ns, Rules{Timeout: defaultAskTimeout + time.Minute, Calls: 10}}
 }
 
 func (b *Broker) requestSecret(ctx context.Context, call *Call, req SecretRequest) (Result, error) {
-	if err := req.check(); err != nil {
-		return Result{}, WithExit(err, ExitUsage)
+	if err := req.check(); err != nil { // which also puts its hosts in their usual form
+		return Result{}, err
 	}
 	if use := b.useOf(req.Name); use != "" {
 		return Result{Text: use}, nil

@@ -65,6 +65,8 @@ type Action struct {
 	verbatim, input bool
 	// needsArgs marks one that does harm without arguments, although it requires none.
 	needsArgs bool
+	// vet, if set, refuses arguments that fit Params and cannot work, before the user is asked about them.
+	vet func(json.RawMessage) error
 	// anyFile gives it --out although it names its own files.
 	anyFile bool
 	// asksItself marks an action that may wait for the user whatever the Rules say.
