@@ -84,7 +84,7 @@ as a patch. Your own edits are not part of it.`,
 				a.ui.Notef("%s has new commits, which `sandbox apply` makes a branch.", w.Name)
 			}
 			if opts.asJSON {
-				return ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, append([]string{}, work.Refused...), work.Stashed})
+				return ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), work.Stashed})
 			}
 			a.printStat(patches)
 			return nil

@@ -56,3 +56,6 @@ func (v idleValue) Set(text string) error {
 	}
 	return nil
 }
+
+// listOf is [] in the output of --json, and never null.
+func listOf[T any](items []T) []T { return append([]T{}, items...) }

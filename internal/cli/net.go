@@ -79,7 +79,7 @@ func newNetLsCmd(a *app) *cobra.Command {
 			}
 			p := status.Policy
 			if asJSON {
-				p.Rules = append([]policy.Rule{}, p.Rules...)
+				p.Rules = listOf(p.Rules)
 				return ui.JSON(a.ui, p)
 			}
 			rows := [][]ui.Cell{ruleRow(p.Mode != policy.Open, "*", "--net "+string(p.Mode))}

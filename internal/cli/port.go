@@ -122,7 +122,7 @@ func newPortLsCmd(a *app) *cobra.Command {
 			case err != nil:
 				return err
 			case asJSON:
-				return ui.JSON(a.ui, append([]ports.Published{}, status.Ports...))
+				return ui.JSON(a.ui, listOf(status.Ports))
 			case len(status.Ports) == 0:
 				a.ui.Notef("No ports. `sandbox port add 3000` opens one.")
 				return nil

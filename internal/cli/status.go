@@ -28,7 +28,11 @@ func newLsCmd(a *app) *cobra.Command {
 			}
 			all := m.List(cmd.Context())
 			if asJSON {
-				return ui.JSON(a.ui, all)
+				infos := []statusInfo{}
+				for _, s := range all {
+					infos = append(infos, describeStatus(s))
+				}
+				return ui.JSON(a.ui, infos)
 			}
 			if len(all) == 0 {
 				a.ui.Notef("No sandboxes yet. `sandbox up` creates one.")
@@ -66,7 +70,7 @@ func newStatusCmd(a *app) *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return ui.JSON(a.ui, s)
+				return ui.JSON(a.ui, describeStatus(s))
 			}
 			a.ui.Table(nil, statusRows(s))
 			return nil
@@ -150,4 +154,14 @@ func newLogsCmd(a *app) *cobra.Command {
 	a.nameFlag(cmd, 1)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
 	return cmd
+}
+
+type statusInfo struct {
+	sandbox.Status
+	grantsInfo
+}
+
+func describeStatus(s sandbox.Status) statusInfo {
+	s.ReadOnly, s.Mounts = listOf(s.ReadOnly), listOf(s.Mounts)
+	return statusInfo{s, describeGrants(s.Tools, s.Browser)}
 }

@@ -43,7 +43,10 @@ func newToolsLsCmd(a *app) *cobra.Command {
 			case err != nil:
 				return err
 			case asJSON:
-				return ui.JSON(a.ui, status)
+				return ui.JSON(a.ui, struct {
+					grantsInfo
+					Waiting []tools.Question `json:"waiting"`
+				}{describeGrants(status.Tools, status.Browser), listOf(status.Waiting)})
 			case len(rows) == 0:
 				a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
 			default:
@@ -71,10 +74,7 @@ func toolRows(specs []tools.Spec) (rows [][]ui.Cell) {
 		return strings.Join(names, ",")
 	}
 	for _, s := range specs {
-		runs := s.URL + tools.Words(s.Command)
-		if s.Copy != "" {
-			runs = strings.ReplaceAll(runs, s.Copy, ".")
-		}
+		runs := s.URL + tools.Words(declaredCommand(s))
 		rows = append(rows, ui.Row(s.Name, s.Kind(), list(s.Rules.Only, "*"), list(s.Rules.Ask, "-"), s.Source, runs))
 	}
 	return rows
@@ -136,7 +136,7 @@ func eventText(e tools.Event) string {
 		text += "..."
 	}
 	if e.Exit != nil {
-		text += fmt.Sprintf(": exit %d after %gs", *e.Exit, e.Seconds)
+		text += fmt.Sprintf(": exit %d after %gs", *e.Exit, float64(e.Duration)/1000)
 	}
 	if e.Reason != "" {
 		text += ": " + e.Reason

@@ -29,15 +29,16 @@ type Status struct {
 	Created   time.Time `json:"created,omitzero"`
 	Image     string    `json:"image"`
 	// ReadOnly are the read-only disks of the latest boot.
-	ReadOnly []ReadOnlyDisk `json:"read_only_disks,omitempty"`
+	ReadOnly []ReadOnlyDisk `json:"read_only_disks"`
 	// VMM is the driver of the latest boot, and Settings its settings.
 	VMM      string   `json:"vmm"`
 	Settings Resolved `json:"settings"`
 	Dir      string   `json:"dir"`
 	// Mounts are its live folders.
-	Mounts  []MountStatus  `json:"mounts"`
-	Tools   []tools.Spec   `json:"tools,omitempty"`
-	Browser *browser.Grant `json:"browser,omitempty"`
+	Mounts []MountStatus `json:"mounts"`
+	// Tools and Browser are as they are stored, which scripts must not depend on.
+	Tools   []tools.Spec   `json:"-"`
+	Browser *browser.Grant `json:"-"`
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`

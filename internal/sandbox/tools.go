@@ -151,9 +151,9 @@ func (m *Manager) grantTools(ctx context.Context, r record, held []string) *tool
 
 // ToolStatus is what a sandbox was granted, and what waits for the user.
 type ToolStatus struct {
-	Tools   []tools.Spec     `json:"tools"`
-	Waiting []tools.Question `json:"waiting"`
-	Browser *browser.Grant   `json:"browser,omitempty"`
+	Tools   []tools.Spec
+	Waiting []tools.Question
+	Browser *browser.Grant
 }
 
 // ToolStatus describes a sandbox's tools, and never starts it.
@@ -163,15 +163,12 @@ func (m *Manager) ToolStatus(ctx context.Context, name string) (ToolStatus, erro
 	}
 	d := m.dir(name)
 	r, err := d.read()
-	status := ToolStatus{append([]tools.Spec{}, r.Tools...), []tools.Question{}, r.Browser}
+	status := ToolStatus{Tools: r.Tools, Browser: r.Browser}
 	if state, _ := d.probe(ctx); err != nil || state != Running {
 		return status, err
 	}
 	_, err = questionsService.Converse(ctx, d.dial, wire.None{}, func(s *wire.Stream) (wire.None, error) {
-		var waiting []tools.Question
-		err := json.NewDecoder(s.Reader()).Decode(&waiting)
-		status.Waiting = append(status.Waiting, waiting...)
-		return wire.None{}, err
+		return wire.None{}, json.NewDecoder(s.Reader()).Decode(&status.Waiting)
 	})
 	if err != nil {
 		return ToolStatus{}, err

@@ -274,7 +274,7 @@ func (c *call) carryOut(ctx context.Context) Reply {
 		}
 	}
 	reply := c.masker.reply(result, err, limit)
-	ended := Event{Verdict: Ended, Exit: &reply.Exit, Seconds: time.Since(started).Round(time.Millisecond).Seconds()}
+	ended := Event{Verdict: Ended, Exit: &reply.Exit, Duration: time.Since(started).Milliseconds()}
 	if err != nil {
 		ended.Reason = err.Error()
 	}

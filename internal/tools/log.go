@@ -32,10 +32,10 @@ type Event struct {
 	// Summary has the arguments only in the events that open a call: Refused, Asked and Started.
 	Summary
 	// Digest is the SHA-256 of arguments that were too long, and which Args has abridged.
-	Digest  string  `json:"args_sha256,omitempty"`
-	Reason  string  `json:"reason,omitempty"`
-	Exit    *int    `json:"exit,omitempty"`
-	Seconds float64 `json:"seconds,omitempty"`
+	Digest   string `json:"args_sha256,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	Exit     *int   `json:"exit,omitempty"`
+	Duration int64  `json:"duration_ms,omitempty"`
 	// Skipped counts the refusals before this event that were not logged.
 	Skipped int `json:"skipped,omitempty"`
 }
