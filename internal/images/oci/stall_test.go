@@ -17,7 +17,8 @@ import (
 func TestASilentRegistryIsGivenUp(t *testing.T) {
 	defer func(was http.RoundTripper) { remote.DefaultTransport = was }(remote.DefaultTransport)
 	for _, lastWords := range []string{"", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{"} {
-		dial := func(context.Context, string, string) (net.Conn, error) {
+		silent := &http.Transport{}
+		silent.DialContext = func(context.Context, string, string) (net.Conn, error) {
 			ours, theirs := net.Pipe()
 			go func() {
 				if _, err := http.ReadRequest(bufio.NewReader(theirs)); err == nil {
@@ -27,8 +28,8 @@ func TestASilentRegistryIsGivenUp(t *testing.T) {
 			}()
 			return ours, nil
 		}
+		silent.DialTLSContext, remote.DefaultTransport = silent.DialContext, silent
 		synctest.Test(t, func(t *testing.T) {
-			remote.DefaultTransport = &http.Transport{DialContext: dial, DialTLSContext: dial}
 			_, err := Ref("127.0.0.1:1/silent").Open(t.Context())
 			expect.Error(t, err, "nothing arrived")
 		})
