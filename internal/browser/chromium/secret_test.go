@@ -247,7 +247,6 @@ func TestALinkToSomeTextIsNoWayToTryGuesses(t *testing.T) {
 	}, "https://evil.test/")
 	expect.Error(t, a.Navigate(a.ctx, "https://bank.test/"+guess), "link to a page's text")
 	a.click("link")
-	// A Chromium that looks for the text also takes it out of the URL.
 	expect.Equal(t, a.read().URL, "https://bank.test/"+guess)
 	expect.Equal(t, redPixels(a.screenshot()), 0)
 }
