@@ -18,8 +18,8 @@ const (
 	// maxStorage bounds the local storage of all origins together.
 	maxStorage = 32 << 20
 	maxHeld    = 64
-	// originTimeout is for loading or reading the items of one origin.
-	originTimeout = 2 * time.Minute
+	// restoreTimeout is long, since a page that loads without its items may sign the user out.
+	restoreTimeout = 15 * time.Minute
 )
 
 // State is what makes a browser signed in. Identities are stored in this form.
@@ -108,7 +108,7 @@ const (
 
 // restore leaves an origin unopened if it fails, so that State keeps its items as they were.
 func (b *Browser) restore(site string, items Items) {
-	ctx, cancel := context.WithTimeout(context.Background(), originTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), restoreTimeout)
 	defer cancel()
 	err := b.visit(ctx, []string{site}, func(ctx context.Context, t *target, _ string) error {
 		_, err := setItems.inFrame(ctx, t.Session, t.frame, items)
@@ -153,7 +153,7 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context
 		return err
 	}
 	visitOne := func(site string) error {
-		ctx, cancel := context.WithTimeout(ctx, originTimeout)
+		ctx, cancel := withShare(ctx)
 		defer cancel()
 		switch went, err := devtools.Navigate.Call(ctx, t.Session, devtools.Address{URL: site + b.blankPath}); {
 		case err != nil:
@@ -171,6 +171,14 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context
 	return nil
 }
 
+// withShare leaves a quarter of ctx's time for what follows a step that hangs.
+func withShare(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Until(deadline)*3/4)
+	}
+	return context.WithCancel(ctx)
+}
+
 // State returns the cookies and the local storage as they are now.
 func (b *Browser) State(ctx context.Context) (State, error) {
 	state := State{Filled: slices.Clone(b.filled), FilledHosts: slices.Clone(b.filledHosts)}
@@ -182,11 +190,8 @@ func (b *Browser) State(ctx context.Context) (State, error) {
 
 // readStorage lets no origin spoil the rest, by failing, by its size or by taking all the time.
 func (b *Browser) readStorage(ctx context.Context) (all map[string]Items, unread []string) {
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*3/4)
-		defer cancel()
-	}
+	ctx, cancel := withShare(ctx)
+	defer cancel()
 	b.mu.Lock()
 	left := slices.Sorted(maps.Keys(b.storage.opened))
 	b.mu.Unlock()
