@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-slow test-race test-firecracker test-release lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-slow test-race test-firecracker test-release soak lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -24,6 +24,11 @@ test-firecracker:
 
 test-release:
 	test/release.sh
+
+# Another run: make soak SEED=2
+SEED = 1
+soak:
+	$(GOTEST) ./test/soak -count 1 -v -operations 500 -sandboxes 10 -seed $(SEED)
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

@@ -93,6 +93,20 @@ func (r *Rig) Build(ctx context.Context, name string, settings ...string) (strin
 	return binary, nil
 }
 
+// Environment is all that the binary needs to work in dir, with a home of its own there.
+func (r *Rig) Environment(dir string) []string {
+	return []string{
+		"PATH=" + r.Dir + ":" + os.Getenv("PATH"),
+		"HOME=" + dir,
+		"SANDBOX_HOME=" + filepath.Join(dir, "home"),
+		"SANDBOX_CACHE=" + r.Cache.Dir,
+		"SANDBOX_DRIVER=" + r.DriverName,
+		"SANDBOX_FIRECRACKER=" + os.Getenv("SANDBOX_FIRECRACKER"),
+		"SANDBOX_BOOT_TIMEOUT=15m",
+		"SANDBOX_KEYRING=off",
+	}
+}
+
 // Machine describes a small machine with a new disk in dir.
 func (r *Rig) Machine(dir string) (machine.Config, error) {
 	disk := filepath.Join(dir, "disk.img")
