@@ -51,7 +51,7 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 		return cutShort(err)
 	}
 	if top.Name != "." || top.Typeflag != tar.TypeDir && top.Typeflag != tar.TypeReg {
-		return fmt.Errorf("the archive begins with %q, not with the file or directory asked for", top.Name)
+		return fmt.Errorf("the archive begins with %.200q, not with the file or directory asked for", top.Name)
 	}
 	parent, name, err := place(name, destination, top.Typeflag == tar.TypeDir)
 	if err != nil {
@@ -157,7 +157,7 @@ func (u *unpacker) add(header *tar.Header) error {
 	}
 	name := path.Base(header.Name)
 	if header.Name != path.Clean(header.Name) || !filepath.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
-		return fmt.Errorf("the archive holds %q, which is outside what was asked for", header.Name)
+		return fmt.Errorf("the archive holds %.200q, which is outside what was asked for", header.Name)
 	}
 	if u.RefuseGit && git.IsDotGit(name) {
 		u.skipping = header.Name + "/"
