@@ -104,6 +104,7 @@ func (r *Rig) Environment(dir string) []string {
 		"SANDBOX_FIRECRACKER=" + os.Getenv("SANDBOX_FIRECRACKER"),
 		"SANDBOX_BOOT_TIMEOUT=15m",
 		"SANDBOX_KEYRING=off",
+		"AWS_EC2_METADATA_DISABLED=true",
 	}
 }
 

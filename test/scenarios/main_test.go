@@ -37,18 +37,7 @@ func TestMain(m *testing.M) {
 
 // environment is all that a scenario in dir gets.
 func environment(dir string) []string {
-	return []string{
-		"PATH=" + bench.Dir + ":" + os.Getenv("PATH"),
-		"HOME=" + dir,
-		"TERM=xterm",
-		"SANDBOX_HOME=" + filepath.Join(dir, "home"),
-		"SANDBOX_CACHE=" + bench.Cache.Dir,
-		"SANDBOX_DRIVER=" + bench.DriverName,
-		"SANDBOX_FIRECRACKER=" + os.Getenv("SANDBOX_FIRECRACKER"),
-		"SANDBOX_DEBIAN_MIRROR=" + emptyMirror.URL,
-		"SANDBOX_BOOT_TIMEOUT=15m",
-		"SANDBOX_KEYRING=off",
-	}
+	return append(bench.Environment(dir), "TERM=xterm", "SANDBOX_DEBIAN_MIRROR="+emptyMirror.URL)
 }
 
 func command(dir string, args ...string) *exec.Cmd {

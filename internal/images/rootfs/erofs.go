@@ -67,8 +67,6 @@ func (n *node) write(image *erofs.Writer, name string) (err error) {
 		err = image.Mknod(name, unix.S_IFBLK, device)
 	case tar.TypeFifo:
 		err = image.Mknod(name, unix.S_IFIFO, 0)
-	default:
-		err = fmt.Errorf("unknown kind of file %q", h.Typeflag)
 	}
 	if err != nil {
 		return err

@@ -67,6 +67,9 @@ func (t *Tree) Add(header *tar.Header, content io.Reader) error {
 	if t.entries.Add(1) > maxEntries || len(header.Name) > maxName || len(header.Linkname) > maxName || hasLongPart(header.Name) {
 		return fmt.Errorf("an image is limited to %d files, with names of up to %d bytes and paths of %d", maxEntries, maxBase, maxName)
 	}
+	if header.Typeflag < tar.TypeReg || header.Typeflag > tar.TypeFifo {
+		return fmt.Errorf("%.200s is an unknown kind of file, %q", header.Name, header.Typeflag)
+	}
 	n := &node{header: *header}
 	if header.Typeflag == tar.TypeReg {
 		offset, err := t.reserve(header.Size)

@@ -1,0 +1,23 @@
+package sandbox
+
+import (
+	"path"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/folder"
+)
+
+func FuzzPlacesInTheGuest(f *testing.F) {
+	f.Add("/data/../opt/x:ro")
+	f.Fuzz(func(t *testing.T, rest string) {
+		check := func(guest string, err error) {
+			if err == nil && (!path.IsAbs(guest) || path.Clean(guest) != guest || within(guest, "/proc") || guest == "/") {
+				t.Fatalf("took %q", guest)
+			}
+		}
+		mount, err := folder.Parse(".:" + rest)
+		check(mount.Guest, err)
+		disk, err := ParseReadOnlyDisk(".:" + rest)
+		check(disk.Guest, err)
+	})
+}

@@ -1,0 +1,28 @@
+package workspace
+
+import (
+	"bufio"
+	"bytes"
+	"testing"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+func FuzzList(f *testing.F) {
+	encode := func(files []file) []byte {
+		var data bytes.Buffer
+		w := bufio.NewWriter(&data)
+		writeList(w, files)
+		_ = w.Flush()
+		return data.Bytes()
+	}
+	f.Add(encode([]file{{path: "gone"}, {path: "a/b", Entry: git.Entry{Mode: filemode.Symlink, ID: git.BlobID(nil)}, size: 3, stamp: 1}}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		files, err := readList(bufio.NewReaderSize(bytes.NewReader(data), 64<<10), 100)
+		if err == nil && !bytes.HasPrefix(data, encode(files)) {
+			t.Fatalf("read as %v", files)
+		}
+	})
+}
