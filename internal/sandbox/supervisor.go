@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/courier"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
@@ -159,7 +161,8 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 		return err
 	}
 	s.attachMounts(m, l)
-	attaching, cancel := context.WithTimeout(ctx, l.Timeout)
+	silent := hint.With(fmt.Errorf("the guest has booted, but gave no answer within %v", l.Timeout), "see `sandbox logs`; on a busy host, raise SANDBOX_BOOT_TIMEOUT")
+	attaching, cancel := context.WithTimeoutCause(ctx, l.Timeout, silent)
 	defer cancel()
 	err = s.attachNetwork(attaching, m.Open, l.Grant)
 	watch.Lap("set up the network")

@@ -64,8 +64,15 @@ func init() {
 }
 
 // Split returns the words in a payload.
-func Split(payload []byte) (words []string) {
-	start := 0
+func Split(payload []byte) []string {
+	// A guest can send a million, and a list that grew would take five times its size.
+	count := 0
+	for _, b := range payload {
+		if b == 0 {
+			count++
+		}
+	}
+	words, start := make([]string, 0, count), 0
 	for i, b := range payload {
 		if b == 0 {
 			words, start = append(words, string(payload[start:i])), i+1
