@@ -45,10 +45,18 @@ type Publisher struct {
 	slots     chan struct{}
 }
 
-// Set makes want the ports that are open. If one cannot be, nothing changes.
-func (p *Publisher) Set(want []Port) error {
+// CheckCount refuses more ports than a sandbox can publish.
+func CheckCount(want []Port) error {
 	if len(want) > MaxPorts {
 		return fmt.Errorf("%d ports are more than the limit of %d", len(want), MaxPorts)
+	}
+	return nil
+}
+
+// Set makes want the ports that are open. If one cannot be, nothing changes.
+func (p *Publisher) Set(want []Port) error {
+	if err := CheckCount(want); err != nil {
+		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -130,5 +130,8 @@ func (n Network) check() error {
 			return err
 		}
 	}
+	if err := ports.CheckCount(values(n.Ports)); err != nil {
+		return hint.With(err, "publish fewer, and reach the others with `sandbox ssh`")
+	}
 	return n.role().Check()
 }
