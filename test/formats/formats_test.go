@@ -67,7 +67,12 @@ func unpack(t *testing.T, fixture string) user {
 	for _, pin := range []string{"image", "drive-3c0822201fdd"} {
 		expect.Must(bench.Image.Pin(u.path(box+pin), filepath.Join(bench.Dir, "copies")))
 	}
-	t.Cleanup(func() { _, _ = u.try("down --all") })
+	t.Cleanup(func() {
+		// To stop one that is only suspended would boot it, for its notes.
+		if _, err := os.Stat(u.path(box + "control.sock")); err == nil {
+			_, _ = u.try("down")
+		}
+	})
 	return u
 }
 
