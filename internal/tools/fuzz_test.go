@@ -10,7 +10,7 @@ import (
 )
 
 func checkArguments(t *testing.T, action Action, words, input string) {
-	in, err := action.parse(strings.Split(words, " "), func(bool) ([]byte, error) { return []byte(input), nil })
+	in, err := action.parse(strings.Split(words, " "), func() ([]byte, error) { return []byte(input), nil })
 	if err == nil && !in.wantsHelp && !json.Valid(in.args) {
 		t.Fatalf("the arguments are %q", in.args)
 	}
