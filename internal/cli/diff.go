@@ -121,7 +121,7 @@ func (a *app) printStat(patches []workspace.Patch) {
 		rows, insertions, deletions = append(rows, row), insertions+p.Insertions, deletions+p.Deletions
 	}
 	a.ui.Table(nil, rows)
-	a.ui.Resultf("%s changed, %s, %s", count(len(patches), "file"), count(insertions, "insertion"), count(deletions, "deletion"))
+	a.ui.Resultf("%s changed, %s, %s", ui.Count(len(patches), "file"), ui.Count(insertions, "insertion"), ui.Count(deletions, "deletion"))
 }
 
 func (a *app) warnOfLeftOut(refused []string, stashed bool) {

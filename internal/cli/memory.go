@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -115,7 +114,7 @@ this again is safe, and is how to change the remembered remote.`,
 			case result.Existed:
 				m.ui.Notef("%s is already a vault.", place.Dir)
 			case result.Adopted > 0:
-				m.ui.Notef("Adopted %s in %s.", count(result.Adopted, "file"), place.Dir)
+				m.ui.Notef("Adopted %s in %s.", ui.Count(result.Adopted, "file"), place.Dir)
 			default:
 				m.ui.Notef("Made a vault in %s. Its README.md tells an agent how to use it.", place.Dir)
 			}
@@ -134,12 +133,4 @@ this again is safe, and is how to change the remembered remote.`,
 	cmd.Flags().StringVar(&remote, "remote", "", "the `URL` to push to: s3://bucket/prefix or a directory")
 	completeFlags(cmd, completeFolders, "remote")
 	return cmd
-}
-
-// count returns a number with its noun, as in "1 file" and "2 files".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

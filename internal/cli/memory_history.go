@@ -31,13 +31,13 @@ func (m *memoryCmd) commitCmd() *cobra.Command {
 			m.ui.Notef("Nothing to commit.")
 			return
 		}
-		m.ui.Notef("Committed %s as %.8s.", count(len(c.Changes), "change"), c.Head)
+		m.ui.Notef("Committed %s as %.8s.", ui.Count(len(c.Changes), "change"), c.Head)
 	})
 }
 
 func (m *memoryCmd) warnSkipped(paths []string) {
 	if len(paths) > 0 {
-		m.ui.Warnf("left out %s, such as %s: a vault keeps only regular files", count(len(paths), "path"), paths[0])
+		m.ui.Warnf("left out %s, such as %s: a vault keeps only regular files", ui.Count(len(paths), "path"), paths[0])
 	}
 }
 
@@ -58,12 +58,12 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 	add := func(label string, tone ui.Tone, format string, args ...any) {
 		rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: fmt.Sprintf(format, args...), Tone: tone}})
 	}
-	add("vault", ui.Plain, "%s (%s)", s.Dir, count(s.Files, "file"))
+	add("vault", ui.Plain, "%s (%s)", s.Dir, ui.Count(s.Files, "file"))
 	switch {
 	case s.Remote == "":
 		add("remote", ui.Caution, "none; `sandbox memory push URL` sets one")
 	case s.Unpushed > 0:
-		add("remote", ui.Caution, "%s (%s to push)", s.Remote, count(s.Unpushed, "commit"))
+		add("remote", ui.Caution, "%s (%s to push)", s.Remote, ui.Count(s.Unpushed, "commit"))
 	case s.Synced.IsZero():
 		add("remote", ui.Caution, "%s (not reached yet)", s.Remote)
 	default:
@@ -163,7 +163,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 			return report(m, result, err, func(s memory.Synced) {
 				switch m.renderMerged(s); {
 				case s.Cloned:
-					m.ui.Notef("Cloned %s into %s (%s).", s.Remote, place.Dir, count(len(s.Changes), "file"))
+					m.ui.Notef("Cloned %s into %s (%s).", s.Remote, place.Dir, ui.Count(len(s.Changes), "file"))
 				case s.Empty:
 					m.ui.Notef("%s is empty.", s.Remote)
 				case len(s.Changes) == 0:
@@ -188,7 +188,7 @@ func (m *memoryCmd) renderMerged(s memory.Synced) {
 		m.ui.Notef("%s began as an unrelated history; the notes of both are kept.", s.Remote)
 	}
 	if len(s.Changes) > 0 && !s.Cloned {
-		m.ui.Notef("Merged %s from %s.", count(len(s.Changes), "change"), s.Remote)
+		m.ui.Notef("Merged %s from %s.", ui.Count(len(s.Changes), "change"), s.Remote)
 	}
 	for _, c := range s.Conflicts {
 		m.ui.Warnf("conflict in %s: another version is kept as %s", c.Path, c.Copy)

@@ -158,7 +158,7 @@ and a workstream's status, follow.`,
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) (memory.Moved, error) {
 		return v.Move(ctx, args[0], args[1])
 	}, func(moved memory.Moved) {
-		m.ui.Notef("Moved %s to %s and mended %s.", moved.From, moved.To, count(moved.Links, "link"))
+		m.ui.Notef("Moved %s to %s and mended %s.", moved.From, moved.To, ui.Count(moved.Links, "link"))
 	})
 }
 
@@ -223,13 +223,13 @@ entries for one note on stdin, and what it prints stands for them.`,
 		return v.Rollup(ctx, options)
 	}, func(r memory.RolledUp) {
 		for _, f := range r.Folds {
-			m.ui.Resultf("%s <- %s", f.Into, count(len(f.From), "note"))
+			m.ui.Resultf("%s <- %s", f.Into, ui.Count(len(f.From), "note"))
 		}
 		if len(r.Folds) == 0 {
 			m.ui.Notef("Nothing is old enough to fold.")
 		}
 		if len(r.Undated) > 0 {
-			m.ui.Warnf("left %s, such as %s: only a name that starts with a date can be folded", count(len(r.Undated), "note"), r.Undated[0])
+			m.ui.Warnf("left %s, such as %s: only a name that starts with a date can be folded", ui.Count(len(r.Undated), "note"), r.Undated[0])
 		}
 	})
 }

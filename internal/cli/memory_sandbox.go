@@ -39,7 +39,7 @@ func memoryRows(m *sandbox.MemoryStatus) (rows [][]ui.Cell) {
 	add("memory", ui.Cell{Text: m.Dir})
 	switch {
 	case m.Unpushed > 0:
-		add("push", ui.Cell{Text: "waits, with " + count(m.Unpushed, "commit") + " for " + m.Remote, Tone: ui.Caution})
+		add("push", ui.Cell{Text: "waits, with " + ui.Count(m.Unpushed, "commit") + " for " + m.Remote, Tone: ui.Caution})
 	case m.Remote != "":
 		add("push", ui.Cell{Text: "up to date with " + m.Remote})
 	}

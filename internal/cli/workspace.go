@@ -138,7 +138,7 @@ func workspaceRows(w *sandbox.WorkspaceStatus) (rows [][]ui.Cell) {
 		return nil
 	}
 	add := func(label string, cell ui.Cell) { rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, cell}) }
-	add("workspace", ui.Cell{Text: count(w.Files, "file")})
+	add("workspace", ui.Cell{Text: ui.Count(w.Files, "file")})
 	const most = 10
 	for _, h := range w.Hidden[:min(len(w.Hidden), most)] {
 		add("hidden", ui.Cell{Text: fmt.Sprintf("%s (%s)", h.Path, h.Reason)})

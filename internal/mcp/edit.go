@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (in editInput) apply(data []byte) (_ []byte, done string, _ error) {
 	lines, line := slices.Collect(strings.Lines(content)), lineOf(content, at)
 	first := max(1, line-around)
 	page, _ := number(lines[min(first-1, len(lines)):min(line+min(strings.Count(to, "\n"), most)+around, len(lines))], first, true)
-	return format.Encode(content), fmt.Sprintf("Replaced %s in %s.\n%s", count(n, "occurrence"), oneLine(in.Path), page), nil
+	return format.Encode(content), fmt.Sprintf("Replaced %s in %s.\n%s", ui.Count(n, "occurrence"), oneLine(in.Path), page), nil
 }
 
 // inEndingsOf returns the old and the new text with the line endings of content.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -69,7 +70,7 @@ func (s *server) writeFile(ctx context.Context, in writeInput) (_ reply, err err
 		if err != nil {
 			return reply{}, err
 		}
-		return say("%s %s (%s).", wrote(isNew), oneLine(in.Path), count(len(data), "byte")), nil
+		return say("%s %s (%s).", wrote(isNew), oneLine(in.Path), ui.Count(len(data), "byte")), nil
 	})
 }
 
@@ -109,12 +110,4 @@ func (s *server) editFile(ctx context.Context, in editInput) (reply, error) {
 		}
 		return reply{text: done}, nil
 	})
-}
-
-// count returns a number with its noun, as in "1 line" and "2 lines".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -127,7 +127,7 @@ func memoryShow(ctx context.Context, v *memory.Vault, in showInput) (reply, erro
 	switch paths := hint.Detail(err); {
 	case paths != "":
 		return reply{}, hint.With(err, "name one by its path: %s", paths)
-	case strings.Contains(hint.Of(err), "memory search"):
+	case hint.Of(err) == notes.SearchHint:
 		return reply{}, hint.With(err, "look for it with memory_search")
 	case err != nil:
 		return reply{}, err

@@ -50,7 +50,7 @@ func view(f files.File, first, limit int) (reply, error) {
 	case f.IsPart:
 		return reply{}, fmt.Errorf("it has fewer than %d lines", first)
 	case total > 0:
-		return reply{}, fmt.Errorf("it has only %s", count(total, "line"))
+		return reply{}, fmt.Errorf("it has only %s", ui.Count(total, "line"))
 	default:
 		return say("[empty]"), nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
@@ -54,7 +53,7 @@ type guestBrowsers struct {
 
 // attachBrowsers has the leases' VMs be children of this process, so that they end with it.
 func (s *supervisor) attachBrowsers(l launch) {
-	home := filepath.Dir(filepath.Dir(string(s.dir)))
+	home := s.dir.home()
 	m := &Manager{Home: home, Store: store.Store{Dir: l.Cache}, Report: logReporter{s}}
 	b := &s.tools.browsers
 	b.leases.Home, b.leases.Sandbox, b.leases.Log = browser.Home(home), l.Record.Name, s.log

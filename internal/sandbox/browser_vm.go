@@ -157,7 +157,7 @@ func (k browserKit) buildTemplate(ctx context.Context, out, scratch string) erro
 	if err := b.WarmUp(ctx); err != nil {
 		return err
 	}
-	if err := awaitQuiet(ctx, m); err != nil {
+	if err := awaitQuiet(ctx, m.Open); err != nil {
 		return err
 	}
 	// Frozen, no process of a copy runs before its kernel has new random numbers.
@@ -165,21 +165,6 @@ func (k browserKit) buildTemplate(ctx context.Context, out, scratch string) erro
 		return err
 	}
 	return m.Save(ctx, checkpoint(out).ram())
-}
-
-// awaitQuiet lets Chromium finish what it does after a start, or every lease would do that again.
-func awaitQuiet(ctx context.Context, m *machine.Machine) error {
-	const step, most = 500 * time.Millisecond, 40
-	var before time.Duration
-	for range most {
-		used, err := wire.Load.Call(ctx, m.Open, wire.None{})
-		if err != nil || used-before < step/20 {
-			return err
-		}
-		before = used
-		time.Sleep(step)
-	}
-	return nil
 }
 
 // start restores the template, or where that fails or cold is set, boots.

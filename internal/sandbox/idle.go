@@ -109,3 +109,18 @@ func (s *supervisor) suspendIdle(ctx context.Context, limit time.Duration) error
 		return s.activity.idleFor(limit)
 	})
 }
+
+// awaitQuiet lets a template finish what follows a start, which each of its copies would otherwise do.
+func awaitQuiet(ctx context.Context, guest wire.Opener) error {
+	const interval, tries = 500 * time.Millisecond, 40
+	var before time.Duration
+	for range tries {
+		used, err := wire.Load.Call(ctx, guest, wire.None{})
+		if err != nil || float64(used-before) <= busyShare*float64(interval) {
+			return err
+		}
+		before = used
+		time.Sleep(interval)
+	}
+	return nil
+}

@@ -38,23 +38,13 @@ func awaitSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Durat
 	return err
 }
 
-// warmSystemd lets a template finish the work that each of its clones would otherwise repeat.
+// warmSystemd readies a template that has systemd.
 func warmSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Duration) error {
 	if err := awaitSystemd(ctx, guest, bootTimeout); err != nil {
 		return err
 	}
 	_, _ = desktop.Screenshot(ctx, guest) // if it has a desktop
-	const interval, tries = 500 * time.Millisecond, 40
-	var before time.Duration
-	for range tries {
-		used, err := wire.Load.Call(ctx, guest, wire.None{})
-		if err != nil || float64(used-before) <= busyShare*float64(interval) {
-			return err
-		}
-		before = used
-		time.Sleep(interval)
-	}
-	return nil
+	return awaitQuiet(ctx, guest)
 }
 
 // awaitBoot is the last step of a start. If it fails the sandbox runs on, to be looked into.

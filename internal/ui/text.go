@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"strings"
 	"time"
 	"unicode"
@@ -22,6 +23,14 @@ func Clean(s string) string {
 
 // Bytes returns n rounded for people, as in "1.5 GiB".
 func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// Count returns n with its noun, as in "1 note" and "2 notes".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
 
 // Ago returns how long ago t was, as in "3 minutes ago".
 func Ago(t time.Time) string { return humanize.Time(t) }

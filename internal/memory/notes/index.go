@@ -131,6 +131,9 @@ func (x *Index) filesUnder(dir string) []string {
 // ErrNoNote reports a name that stands for nothing.
 var ErrNoNote = errors.New("no note")
 
+// SearchHint comes with ErrNoNote when no id is near the name.
+const SearchHint = "look for it with `sandbox memory search`"
+
 // Find returns the path of the file that a person means by a path, id or alias.
 func (x *Index) Find(name string) (string, error) {
 	if _, ok := slices.BinarySearch(x.files, name); ok {
@@ -156,7 +159,7 @@ func (x *Index) Find(name string) (string, error) {
 	if nearest != "" {
 		return "", hint.With(err, "did you mean %q?", nearest)
 	}
-	return "", hint.With(err, "look for it with `sandbox memory search`")
+	return "", hint.With(err, SearchHint)
 }
 
 // Place is a line of a note.
