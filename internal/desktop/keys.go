@@ -17,7 +17,7 @@ import (
 // namedKeys has the names that X, browsers and people use, in lower case and without "_".
 var namedKeys = map[string]wire.Keysym{
 	"shift": 0xffe1, "shiftl": 0xffe1, "shiftr": 0xffe2,
-	"ctrl": 0xffe3, "control": 0xffe3, "controll": 0xffe3, "controlr": 0xffe4,
+	"ctrl": 0xffe3, "control": 0xffe3, "controll": 0xffe3, "controlr": 0xffe4, //nolint:misspell // Control_L
 	"alt": 0xffe9, "option": 0xffe9, "altl": 0xffe9, "altr": 0xffea,
 	"super": 0xffeb, "superl": 0xffeb, "superr": 0xffec, "win": 0xffeb, "cmd": 0xffeb, "meta": 0xffeb,
 	"capslock": 0xffe5, "numlock": 0xff7f, "scrolllock": 0xff14,

@@ -144,7 +144,7 @@ func (g *guest) serve(ctx context.Context, listener net.Listener, m *machine) {
 func (g *guest) answer(conn net.Conn) {
 	defer conn.Close()
 	var request struct{ Service string }
-	if _, payload, err := readFrame(conn); err != nil || json.Unmarshal(payload, &request) != nil {
+	if payload, err := readPayload(conn); err != nil || json.Unmarshal(payload, &request) != nil {
 		return
 	}
 	c := &call{Conn: conn, frames: make(chan []byte, 64), hungUp: make(chan struct{}), memoryCap: g.memoryCap}
@@ -205,7 +205,7 @@ func (c *call) listen() {
 	defer close(c.hungUp)
 	defer close(c.frames)
 	for {
-		_, payload, err := readFrame(c)
+		payload, err := readPayload(c)
 		if err != nil {
 			return
 		}
@@ -216,12 +216,12 @@ func (c *call) listen() {
 	}
 }
 
-func readFrame(r io.Reader) (wire.Kind, []byte, error) {
+func readPayload(r io.Reader) ([]byte, error) {
 	header := make([]byte, 5)
 	_, err := io.ReadFull(r, header)
 	payload := make([]byte, binary.BigEndian.Uint32(header[1:]))
 	_, rest := io.ReadFull(r, payload)
-	return wire.Kind(header[0]), payload, errors.Join(err, rest)
+	return payload, errors.Join(err, rest)
 }
 
 func header(kind wire.Kind, size uint32) []byte {
