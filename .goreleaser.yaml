@@ -23,6 +23,8 @@ archives:
       - LICENSE
       - README.md
       - docs/*.md
+      - docs/*.png
+      - examples
       - { src: bin/share, dst: share }
 
 nfpms:
@@ -43,6 +45,8 @@ nfpms:
       - { src: bin/share/zsh/site-functions/_sandbox, dst: /usr/share/zsh/vendor-completions/, packager: deb }
       - { src: bin/share/zsh/site-functions/_sandbox, dst: /usr/share/zsh/site-functions/, packager: rpm }
       - { src: docs/*.md, dst: /usr/share/doc/sandbox/docs/ }
+      - { src: docs/*.png, dst: /usr/share/doc/sandbox/docs/ }
+      - { src: examples, dst: /usr/share/doc/sandbox/examples, type: tree }
       - { src: README.md, dst: /usr/share/doc/sandbox/ }
       - { src: LICENSE, dst: /usr/share/doc/sandbox/copyright, packager: deb }
       - { src: LICENSE, dst: /usr/share/licenses/sandbox/LICENSE, type: license, packager: rpm }

@@ -62,7 +62,8 @@ func newBrowserLoginCmd(a *app) *cobra.Command {
 It shows a throwaway desktop with a Chromium that has what the identity had.
 Closing that Chromium, or pressing Enter here, saves it. Ctrl-C saves nothing.
 
-It may reach the URL's host, and what [browser] and --allow name.`,
+It may reach the URL's host, what [browser] and --allow name, and your package
+mirrors.`,
 		Example: "  sandbox browser login work https://example.com/login\n  sandbox browser login work --net open",
 		Args:    between(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -21,7 +21,7 @@ func newCpCmd(a *app) *cobra.Command {
 		GroupID: groupDaily,
 		Long: `Copy a file or a tree as "cp -r" would, with modes, times and links.
 
-One side is NAME:PATH, or :PATH for the default sandbox. A relative PATH starts
+One side is NAME:PATH, or :PATH for the project's own. A relative PATH starts
 at /workspace. What goes in belongs to the user agent. What comes out leaves
 behind any .git directory, since git would run what it finds there.`,
 		Example: `  sandbox cp ./src :

@@ -96,7 +96,7 @@ func (m *memoryCmd) initCmd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make a vault, or adopt a folder of notes",
-		Long: `Make a vault in ./memory, or adopt the notes that are there, unchanged.
+		Long: `Make a vault in the project's memory/, or adopt the notes there, unchanged.
 
 The vault is an ordinary git repository, kept out of the project's own. Running
 this again is safe, and is how to change the remembered remote.`,

@@ -10,7 +10,7 @@ func newResetCmd(a *app) *cobra.Command {
 		GroupID: groupState,
 		Long: `Reboot a sandbox on the image that a new one would get. Its processes end, and
 all its files are discarded but those in /home, /workspace and /memory. Its
-snapshots stay, each with the image that it had. It takes the flags of up.`,
+snapshots stay, each with the image that it had. It takes most flags of up.`,
 		Example: "  sandbox reset\n  sandbox image pull --update && sandbox reset\n  sandbox reset big --image ubuntu:24.04",
 		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

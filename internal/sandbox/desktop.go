@@ -21,7 +21,7 @@ func (m *Manager) ConnectDesktop(ctx context.Context, t *Target, opts UpOptions)
 		if err != nil {
 			return nil, err
 		}
-		if r.Settings.Init != Systemd {
+		if r.Settings.Init != Systemd || r.imageSpec().Base == images.Headless {
 			return nil, hint.With(errors.New("there is no sandbox with a desktop here"), "make one with `sandbox up --profile desktop`")
 		}
 	}

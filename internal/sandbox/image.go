@@ -29,8 +29,10 @@ func (m *Manager) driveChanges(ctx context.Context, d dir, want record, opts UpO
 	}
 	if spec := want.imageSpec(); spec.Name() != have.Image.Name() {
 		reset := "sandbox reset " + want.Name
-		if opts.Flags.Image != "" || opts.Flags.Profile != "" {
+		if opts.Flags.Image != "" {
 			reset += " --image " + spec.Base
+		} else if opts.Flags.Profile != "" {
+			reset += " --profile " + spec.Base
 		}
 		err := fmt.Errorf("%s has the image %v, not %v", want.Name, have.Image, spec)
 		cure := fmt.Sprintf("`%s` swaps the system, and keeps /home, /workspace and /memory", reset)
