@@ -38,6 +38,9 @@ func (r record) hasMemory() bool { return r.Memory.Dir != "" }
 
 // findMemory returns the vault for r, brought up to date, or the zero Place.
 func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (memory.Place, error) {
+	if r.SignIn {
+		return memory.Place{}, nil
+	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, os.Getenv("SANDBOX_MEMORY"))
 	project := r.Project
 	if !exists(project) { // it has none, or has outlived it
