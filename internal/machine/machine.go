@@ -56,9 +56,19 @@ func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	timeout := cmp.Or(c.BootTimeout, DefaultBootTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
+	for {
+		attempt, giveUp := context.WithCancelCause(ctx)
+		m, err := boot(attempt, driver, c, timerWatch{attempt, giveUp, &tail{next: c.Console}})
+		giveUp(nil)
+		if err == nil || c.Restore != "" || !errors.Is(context.Cause(attempt), errNoTimer) {
+			return m, err
+		}
+	}
+}
 
-	m := &Machine{console: &tail{next: c.Console}}
-	c.Console = m.console
+func boot(ctx context.Context, driver vm.Driver, c Config, console timerWatch) (*Machine, error) {
+	m := &Machine{console: console.tail}
+	c.Console = console
 	err := m.start(ctx, driver, c)
 	if err == nil && !c.Bare {
 		err = m.setUp(ctx, c)

@@ -72,3 +72,7 @@ type VM interface {
 // A reboot or a panic ends the VMM. The rest skips work that only slows a boot.
 const KernelArgs = "quiet panic=-1 cryptomgr.notests no_timer_check init_on_alloc=0 " +
 	"initcall_blacklist=i8042_init,pci_arch_init,jent_mod_init LD_LIBRARY_PATH=/lib"
+
+// NoTimer is what an emulated kernel says before it hangs, if the host kept it
+// waiting for a tenth of a second just as it began to measure its timer.
+const NoTimer = "APIC frequency too slow"

@@ -35,7 +35,9 @@ func (microvm) args() []string {
 }
 
 func (microvm) kernelArgs() string {
-	return fmt.Sprintf("console=ttyS0 pci=off reboot=t tsc=reliable tsc_early_khz=%d", tscKHz())
+	// Until init runs, the console gets warnings, for the sake of vm.NoTimer. Two that mean nothing are skipped.
+	const warn = "loglevel=5 sysctl.kernel.printk=4 initcall_blacklist=pci_subsys_init,amd_pstate_init"
+	return fmt.Sprintf("console=ttyS0 pci=off reboot=t tsc=reliable tsc_early_khz=%d %s", tscKHz(), warn)
 }
 
 // place has nothing to add: the guest finds devices in the order of the command line.

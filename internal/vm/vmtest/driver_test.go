@@ -208,6 +208,30 @@ func TestFailedBoots(t *testing.T) {
 	}
 }
 
+// timerless is the driver under test, but its first kernel complains of its timer.
+type timerless struct{ started []vm.VM }
+
+func (d *timerless) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
+	v, err := bench.Driver.Start(ctx, spec)
+	if d.started = append(d.started, v); len(d.started) == 1 {
+		fmt.Fprintln(spec.Console, vm.NoTimer)
+	}
+	return v, err
+}
+
+func TestABootWithoutATimerIsRepeated(t *testing.T) {
+	t.Parallel()
+	driver, c := &timerless{}, newConfig(t)
+	c.Bare = true
+	m, err := machine.Boot(t.Context(), driver, c)
+	must(t, err)
+	defer m.Kill()
+	if m.VM == driver.started[0] {
+		t.Fatal("the first VM was kept")
+	}
+	<-driver.started[0].Done()
+}
+
 type syncBuffer struct {
 	mu   sync.Mutex
 	text strings.Builder
