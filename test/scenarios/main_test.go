@@ -10,8 +10,10 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,6 +27,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// Under nohup or `&`, commands would inherit a deafness to what the tests send them.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	var err error
 	if bench, err = rig.New(context.Background()); err != nil {
 		log.Fatal(err)
