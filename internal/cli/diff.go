@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
@@ -45,6 +46,14 @@ func (o *reviewOptions) open(a *app, cmd *cobra.Command, args []string) (*worksp
 	return w, paths, err
 }
 
+// explainPath catches a sandbox's name in the place of a path.
+func (a *app) explainPath(cmd *cobra.Command, args []string, err error) error {
+	if errors.Is(err, workspace.ErrNoPath) && a.isSandbox(args[0]) {
+		return hint.With(err, "for the sandbox, run `%s -n %s`", cmd.CommandPath(), args[0])
+	}
+	return err
+}
+
 // diffInfo is all that would be lost with a sandbox. Scripts depend on its JSON.
 type diffInfo struct {
 	Files      []workspace.Patch `json:"files"`
@@ -77,11 +86,11 @@ as a patch. Your own edits are not part of it.`,
 				return nil
 			})
 			if err != nil {
-				return err
+				return a.explainPath(cmd, args, err)
 			}
 			a.warnOfLeftOut(work.Refused, work.Stashed)
 			if len(work.Tips) > 0 {
-				a.ui.Notef("%s has new commits, which `sandbox apply` makes a branch.", w.Name)
+				a.ui.Notef("%[1]s has new commits, which `sandbox apply -n %[1]s` makes a branch.", w.Name)
 			}
 			if opts.asJSON {
 				return ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), work.Stashed})
@@ -139,7 +148,8 @@ func newApplyCmd(a *app) *cobra.Command {
 		Use:   "apply [PATH...]",
 		Short: "Bring a sandbox's changes into the project",
 		Long: `Bring a sandbox's changes into the project's files. Without a PATH, its
-commits also arrive as the branch sandbox/NAME.
+commits also arrive as the branch sandbox/NAME. If they build on yours,
+"git reset sandbox/NAME" adopts them.
 
 A file that you have changed too is merged. If that fails, yours stays, the
 sandbox's is put beside it, and the exit status is 1.`,
@@ -150,6 +160,9 @@ sandbox's is put beside it, and the exit status is 1.`,
 				return err
 			}
 			done, err := w.Apply(cmd.Context(), paths)
+			if errors.Is(err, workspace.ErrNoPath) {
+				return a.explainPath(cmd, args, err)
+			}
 			if opts.asJSON {
 				err = cmp.Or(err, ui.JSON(a.ui, done))
 			} else if rows := appliedRows(done); len(rows) > 0 {

@@ -21,6 +21,11 @@ func (a *app) manager() (*sandbox.Manager, error) {
 	return &sandbox.Manager{Home: home, Store: store.Store{Dir: cache, Waiting: a.ui.Spin}, Report: a.ui, Watch: a.watch}, err
 }
 
+func (a *app) isSandbox(name string) bool {
+	m, err := a.manager()
+	return err == nil && slices.Contains(m.Names(), name)
+}
+
 // nameFlag adds -n to a command that acts on a sandbox, and completes names
 // for it and for as many arguments as the command takes; -1 is any number.
 func (a *app) nameFlag(cmd *cobra.Command, arguments int) {

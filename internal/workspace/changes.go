@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/config"
@@ -102,6 +104,9 @@ func (w *Workspace) review(ctx context.Context, paths []string, why purpose, use
 		return err
 	}
 	if len(paths) > 0 {
+		if err := r.checkNamed(paths, files); err != nil {
+			return err
+		}
 		tips, r.Stashed = nil, false
 		files = slices.DeleteFunc(files, func(f file) bool {
 			return !slices.ContainsFunc(paths, func(p string) bool { _, ok := within(p, f.path); return ok || p == "." })
@@ -115,6 +120,19 @@ func (w *Workspace) review(ctx context.Context, paths []string, why purpose, use
 	r.originals = w.originals(r.repos)
 	defer r.originals.close()
 	return use(r)
+}
+
+// ErrNoPath reports a path that is likely a slip, to which "no changes" would be a misleading answer.
+var ErrNoPath = errors.New("is neither in the project nor among the changes")
+
+func (r *review) checkNamed(paths []string, changed []file) error {
+	for _, p := range paths {
+		isBelow := func(f file) bool { _, ok := within(p, f.path); return ok }
+		if _, err := os.Lstat(filepath.Join(r.Dir, p)); err != nil && !slices.ContainsFunc(changed, isBelow) && !slices.ContainsFunc(r.baseline.files, isBelow) {
+			return hint.With(fmt.Errorf("%s %w of %s", p, ErrNoPath, r.Name), "`sandbox diff --stat -n %s` lists those; take an ignored file with `sandbox cp`", r.Name)
+		}
+	}
+	return nil
 }
 
 // survey returns the guest's version of each file that differs from the baseline.

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -92,7 +93,7 @@ func play(p *pair, a *author, editors []side, after func()) {
 		default:
 			_, err = p.Apply(p.t.Context(), [][]string{nil, {"a"}, {"a/x", "b"}}[a.IntN(3)])
 		}
-		if p.helpers.Wait(); p.wrap == nil {
+		if p.helpers.Wait(); p.wrap == nil && !errors.Is(err, ErrNoPath) {
 			check(p.t, err)
 		}
 		p.wrap = nil
