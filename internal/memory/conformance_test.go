@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -196,4 +197,18 @@ func TestNewerRemoteIsRefusedByName(t *testing.T) {
 		_, err := start(t, r, nil).Push(t.Context(), memory.SyncOptions{})
 		fails(t, err, "newer sandbox (format 2")
 	})
+}
+
+func TestADirectoryThatIsGoneIsNotMadeAnew(t *testing.T) {
+	r := memorytest.Directory(t)
+	mine := start(t, r, map[string]string{"mine.md": "mine"})
+	mine.push()
+	memorytest.Check(t, os.RemoveAll(r.URL))
+	if _, err := mine.Push(t.Context(), memory.SyncOptions{}); !errors.Is(err, store.ErrUnreachable) {
+		t.Fatalf("got %v", err)
+	}
+	memorytest.Check(t, os.Mkdir(r.URL, 0o700))
+	if got := mine.push(); !got.Replaced || got.Sent == 0 {
+		t.Fatalf("%+v", got)
+	}
 }

@@ -122,6 +122,9 @@ func (s *syncer) begin(ctx context.Context) (remote.Snapshot, error) {
 	var snapshot remote.Snapshot
 	var looking errgroup.Group
 	looking.Go(func() (err error) {
+		if err := s.checkPresent(location); err != nil {
+			return err
+		}
 		if s.remote.Store, err = store.Open(ctx, location, s.S3); err == nil {
 			snapshot, err = s.remote.Look(ctx)
 		}
@@ -131,6 +134,17 @@ func (s *syncer) begin(ctx context.Context) (remote.Snapshot, error) {
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
 	err = cmp.Or(err, looking.Wait())
 	return snapshot, err
+}
+
+// checkPresent keeps a push from making anew a directory whose drive is only not mounted.
+func (s *syncer) checkPresent(location string) error {
+	if store.IsURL(location) || s.seen.Head == "" {
+		return nil
+	}
+	if _, err := os.Stat(location); errors.Is(err, os.ErrNotExist) {
+		return hint.With(fmt.Errorf("%w %s: it is gone", store.ErrUnreachable, location), "mount it, or make the directory to start it anew")
+	}
+	return nil
 }
 
 func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {
