@@ -159,7 +159,7 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`, by name or number (default "+wire.User+")")
 	f.BoolVarP(&o.tty, "tty", "t", false, "give it a terminal even if stdin or stdout is none")
 	f.BoolVarP(&o.noTTY, "no-tty", "T", false, "give it no terminal")
-	f.DurationVar(&o.timeout, "timeout", 0, "kill it, and all that it started, after this long")
+	f.DurationVar(&o.timeout, "timeout", 0, "kill it, and all that it started, after a `duration` such as 30s")
 	completeFlags(cmd, completeFolders, "workdir")
 }
 

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // memoryCmd is what the commands under `sandbox memory` share.
@@ -41,7 +41,7 @@ func newMemoryCmd(a *app) *cobra.Command {
 
 func (m *memoryCmd) place() (memory.Place, error) {
 	place, err := memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
-		if os.Getenv(wire.GuestVariable) != "" {
+		if inGuest() {
 			return config.File{}, nil // the project's copy names the host's vault and remote
 		}
 		return m.settings(project, m.trust)
@@ -81,6 +81,9 @@ func reporting[T any](m *memoryCmd, cmd *cobra.Command, call func(context.Contex
 // report prints a result unless there is an error. An exitError is no failure of
 // the command but part of its answer, so the result is printed all the same.
 func report[T any](m *memoryCmd, result T, err error, render func(T)) error {
+	if errors.Is(err, memory.ErrNoRemote) && inGuest() {
+		return hint.With(err, hostPushes)
+	}
 	if _, answer := errors.AsType[exitError](err); err != nil && !answer {
 		return err
 	}

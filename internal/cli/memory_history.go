@@ -60,6 +60,8 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 	}
 	add("vault", ui.Plain, "%s (%s)", s.Dir, ui.Count(s.Files, "file"))
 	switch {
+	case s.Remote == "" && inGuest():
+		add("remote", ui.Plain, hostPushes)
 	case s.Remote == "":
 		add("remote", ui.Caution, "none; `sandbox memory push URL` sets one")
 	case s.Unpushed > 0:
@@ -140,6 +142,9 @@ S3 is reached with the standard AWS configuration, AWS_ENDPOINT_URL included.`,
 		if s.Sent == 0 {
 			m.ui.Notef("%s already has everything.", s.Remote)
 			return
+		}
+		if s.Empty {
+			m.ui.Notef("%s was empty, and is a remote now.", s.Remote)
 		}
 		m.ui.Notef("Pushed %.8s to %s (%s).", s.Head, s.Remote, ui.Bytes(s.Sent))
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
@@ -35,6 +36,9 @@ remembered. Where rules overlap, the latest wins.`,
 		Example: example,
 		Args:    between(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 && a.name == "" && a.isSandbox(args[0]) {
+				return hint.With(usagef("%s is a sandbox, and not a host", args[0]), "run `%s -n %s`", cmd.CommandPath(), strings.Join(args, " "))
+			}
 			rules, err := parseRules(args, verb == "deny")
 			if err != nil {
 				return err

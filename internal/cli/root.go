@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,9 @@ func Main(args []string) int {
 	ctx, stop := cancelOnSignal(context.Background())
 	defer stop()
 	root := newRoot(a)
+	if slices.Equal(args, []string{"--version"}) {
+		args = []string{"version"}
+	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	return a.exitStatus(ctx, cmd, err)
@@ -52,6 +56,7 @@ func newRoot(a *app) *cobra.Command {
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.SetHelpCommand(newHelpCmd())
 	cobra.EnableCommandSorting = false
+	root.PersistentPreRunE = refuseInGuest
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetUsageFunc(wrapFlags(root.UsageFunc()))
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })

@@ -40,6 +40,9 @@ takes effect only once you trust it, and again after it changes.`,
 			for _, change := range changes {
 				a.ui.Resultf("%s", change)
 			}
+			if len(changes) > 0 {
+				a.ui.Notef("A sandbox that is running gets that with the next `sandbox up`.")
+			}
 			return nil
 		},
 	}

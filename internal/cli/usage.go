@@ -49,8 +49,18 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// habits are other tools' words for our commands. They beat what is merely spelled alike.
+var habits = map[string]string{
+	"sandbox ps": "ls", "sandbox start": "up", "sandbox create": "up", "sandbox resume": "up",
+	"sandbox stop": "down", "sandbox kill": "down", "sandbox pause": "suspend", "sandbox attach": "shell",
+	"sandbox delete": "rm", "sandbox remove": "rm", "sandbox net add": "allow", "sandbox net rm": "deny",
+}
+
 func unknownCommand(parent *cobra.Command, name string) error {
 	err := usagef("unknown command %q", name)
+	if meant, ok := habits[parent.CommandPath()+" "+name]; ok {
+		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), meant)
+	}
 	if near := parent.SuggestionsFor(name); len(near) > 0 {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), near[0])
 	}

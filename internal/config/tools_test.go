@@ -39,8 +39,10 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 		expect.Files{name: "new"}.Write(t, project)
 		_, err := Load(project)
 		expect.Is(t, err, ErrUntrusted)
-		expect.Contains(t, hint.Detail(err), `tools.x.content."`+name+`" = "sha256:`)
+		expect.Contains(t, hint.Detail(err), `tools.x.content."`+name+`"`)
 	}
+	_, err := Load(project)
+	expect.Contains(t, hint.Detail(err), `~ tools.x.content."bin/x.py": this file has changed`)
 
 	// What was checked is what is copied, however much later that is.
 	removeCopy(spec.Copy)

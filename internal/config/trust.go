@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,8 +28,13 @@ var ErrUntrusted = errors.New("has settings that you have not trusted")
 // The values are JSON, and "" where the key is not set.
 type Change struct{ Key, Old, New string }
 
+// digests are a file's old and new one, which would tell a reader nothing.
+var digests = regexp.MustCompile(`^("sha256:[0-9a-f]{64}"){2}$`)
+
 func (c Change) String() string {
 	switch {
+	case digests.MatchString(c.Old + c.New):
+		return fmt.Sprintf("~ %s: this file has changed", c.Key)
 	case c.Old == "":
 		return fmt.Sprintf("+ %s = %s", c.Key, c.New)
 	case c.New == "":

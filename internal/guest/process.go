@@ -169,5 +169,8 @@ func findProgram(name string, env []string, dir string) (string, error) {
 			return candidate, nil
 		}
 	}
+	if strings.Contains(name, " ") {
+		return "", startError{127, name + ": command not found; for a line of shell, put sh -c before it"}
+	}
 	return "", startError{127, name + ": command not found"}
 }

@@ -140,7 +140,8 @@ func (k browserKit) buildTemplate(ctx context.Context, out, scratch string) erro
 	if err := machine.CheckRoom(out, int64(browserRAM)); err != nil {
 		return err
 	}
-	defer k.Report.Spin("Saving a template of the browser, so that a lease starts quickly")()
+	_, finish := k.Report.Task("Saving a template of the browser, so that a lease starts quickly", 0)
+	defer finish()
 	patience := 5 * k.timeout
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no Chromium has started within %v", patience))
 	defer cancel()

@@ -56,7 +56,7 @@ func (s *supervisor) openPorts(ctx context.Context, g *grant) error {
 }
 
 func portHint(err error) error {
-	return hint.With(err, "free it, or choose another, as in `-p 8080:3000`; `sandbox port rm` forgets one")
+	return hint.With(err, "free it, or choose another, as in 8080:3000; `sandbox port rm` forgets one")
 }
 
 // attachNetwork gives the guest its network. Without a grant, that reaches nothing.

@@ -77,7 +77,7 @@ func NotWaiting(sandbox, id string) error {
 }
 
 func (c *call) awaiting() string {
-	return fmt.Sprintf("waiting up to %s for the user to run, on the host: sandbox tools approve -n %s %s\n", span(cmp.Or(c.grant.AskTimeout, defaultAskTimeout)), c.Sandbox, c.id)
+	return fmt.Sprintf("waiting up to %s for the user to run, on the host:\n  sandbox tools approve -n %s %s\n", span(cmp.Or(c.grant.AskTimeout, defaultAskTimeout)), c.Sandbox, c.id)
 }
 
 // ask returns nil only if the user says yes in time.

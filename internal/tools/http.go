@@ -34,6 +34,8 @@ func (s Spec) CheckSecret(secret Secret) error {
 	to.Name, _ = policy.Canonical(u.Hostname())
 	if addr, _ := netip.ParseAddr(u.Hostname()); addr.IsLoopback() || to.Name == "localhost" {
 		to.Name = policy.HostName
+	} else if to.Name == policy.HostName {
+		return fail(ExitRefused, "a tool runs on the host, so its URL in "+s.Source+" needs 127.0.0.1", "%s cannot reach %s", s.Name, to.Name)
 	} else if u.Scheme != "https" {
 		return fail(ExitRefused, "the user can give it an https URL in "+s.Source, "%s would send %s in the clear", s.Name, secret.Name)
 	}

@@ -48,10 +48,10 @@ func ParsePattern(text string) (Pattern, error) {
 	if err == nil {
 		return p, nil
 	}
-	err = fmt.Errorf("%.300q is not a host: %w", text, err)
 	if u, urlErr := url.Parse(text); urlErr == nil && u.Host != "" {
-		return p, hint.With(err, "give only the host, as in %s", u.Host)
+		return p, hint.With(fmt.Errorf("%.300q is not a host: it is a URL", text), "give only the host, as in %s", u.Host)
 	}
+	err = fmt.Errorf("%.300q is not a host: %w", text, err)
 	if text == "*" {
 		return p, hint.With(err, "for the whole public internet, use `--net open`")
 	}
