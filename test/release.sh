@@ -1,10 +1,23 @@
 #!/usr/bin/env bash
-# Builds a snapshot release into dist/, and gives an ordinary user with an empty
-# home the archive, the deb and `go install` of HEAD to work with in turn. The
+# Builds a snapshot release, and gives an ordinary user with an empty home
+# the archive, the deb and `go install` from a clone to work with in turn. The
 # user gets a copy of the cache's images, which take minutes to build.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 trap 'echo "release.sh: line $LINENO failed" >&2' ERR
+
+# Not in TMPDIR, which the user may be unable to reach.
+work=$(mktemp -d /tmp/sandbox-release.XXXXXX)
+trap 'rm -rf "$work"' EXIT
+chmod 755 "$work"
+
+# A repository of its own has the uncommitted edits, and a version even where this is a linked work tree.
+mkdir "$work/source"
+tar -c --exclude ./.git --exclude ./bin --exclude ./dist . | tar -x --no-same-owner -C "$work/source"
+cd "$work/source"
+git init --quiet --initial-branch main
+git add --all
+git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit --quiet --no-verify --message snapshot
 
 goreleaser check
 goreleaser release --snapshot --clean
@@ -17,10 +30,6 @@ for arch in amd64 arm64; do
 	go version -m dist/sandbox_linux_"$arch"_*/sandbox | grep -F CGO_ENABLED=0 >/dev/null
 done
 
-# Not in TMPDIR, which the user may be unable to reach.
-work=$(mktemp -d /tmp/sandbox-release.XXXXXX)
-trap 'rm -rf "$work"' EXIT
-chmod 755 "$work"
 arch=$(go env GOARCH)
 
 mkdir -p "$work/archive" "$work/deb/var/lib/dpkg"
