@@ -105,7 +105,7 @@ func (m *memoryCmd) logCmd() *cobra.Command {
 		rows := make([][]ui.Cell, len(revisions))
 		for i, r := range revisions {
 			subject, _, _ := strings.Cut(r.Message, "\n")
-			rows[i] = []ui.Cell{{Text: r.Commit[:8], Tone: ui.Caution}, {Text: r.Time.Format("2006-01-02 15:04"), Tone: ui.Quiet}, {Text: r.Author}, {Text: subject}}
+			rows[i] = []ui.Cell{{Text: r.Commit[:8]}, {Text: r.Time.Format("2006-01-02 15:04"), Tone: ui.Quiet}, {Text: r.Author}, {Text: subject}}
 		}
 		m.ui.Table(nil, rows)
 	})

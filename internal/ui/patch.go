@@ -20,7 +20,7 @@ func (u *UI) Patch(patch string) string {
 		case !inHunk:
 			style = style.Bold(true)
 		case line[0] == '@':
-			style = style.Foreground(cyan)
+			style = style.Foreground(magenta)
 		case line[0] == '+':
 			style = style.Foreground(green)
 		case line[0] == '-':

@@ -76,7 +76,7 @@ func (u *UI) draw(t *task) {
 
 func (u *UI) progressLine(t *task) string {
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-	accent, faint := u.err.NewStyle().Foreground(cyan), u.err.NewStyle().Faint(true)
+	accent, faint := u.err.NewStyle().Foreground(green), u.err.NewStyle().Faint(true)
 	elapsed := time.Since(t.started)
 	line := accent.Render(string(spinner[int(elapsed/(100*time.Millisecond))%len(spinner)])) + " " + t.title
 	if t.total > 0 {

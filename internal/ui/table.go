@@ -3,6 +3,7 @@ package ui
 import (
 	"io"
 	"strings"
+	"time"
 
 	"github.com/charmbracelet/lipgloss"
 	"golang.org/x/term"
@@ -76,6 +77,11 @@ func (u *UI) Table(header []string, rows [][]Cell) {
 	_, _ = io.WriteString(u.Out, table.String())
 }
 
+// Event prints an entry of a log. It is one line, unless a terminal needs text folded.
+func (u *UI) Event(at time.Time, kind, text string) {
+	u.Table(nil, [][]Cell{{{Text: at.Local().Format(time.DateTime), Tone: Quiet}, {Text: kind}, {Text: text}}})
+}
+
 // fold breaks text into lines of width, unless that is too narrow to read. It
 // breaks only at spaces, where lipgloss would also split a path at a hyphen.
 func fold(text string, width int) []string {
@@ -103,7 +109,7 @@ func (u *UI) style(tone Tone) lipgloss.Style {
 	case Good:
 		return s.Foreground(green)
 	case Caution:
-		return s.Foreground(yellow)
+		return s.Foreground(magenta)
 	case Bad:
 		return s.Foreground(red)
 	case Quiet:

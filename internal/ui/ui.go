@@ -16,12 +16,12 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// The terminal's own palette reads well on both light and dark backgrounds.
+// Of a terminal's own palette, these read on light and dark alike. Its yellow
+// and cyan vanish on white, and its blue on black.
 const (
-	red    = lipgloss.Color("1")
-	green  = lipgloss.Color("2")
-	yellow = lipgloss.Color("3")
-	cyan   = lipgloss.Color("6")
+	red     = lipgloss.Color("1")
+	green   = lipgloss.Color("2")
+	magenta = lipgloss.Color("5")
 )
 
 // UI is the standard streams of one command. It is safe for concurrent use.
@@ -60,7 +60,7 @@ func (u *UI) Notef(format string, args ...any) { u.say(Clean(fmt.Sprintf(format,
 
 // Warnf says what the user should know although the command goes on.
 func (u *UI) Warnf(format string, args ...any) {
-	u.say(u.label("warning:", yellow) + Clean(fmt.Sprintf(format, args...)))
+	u.say(u.label("warning:", magenta) + Clean(fmt.Sprintf(format, args...)))
 }
 
 // Error prints the cause on one line, then any evidence, then the next step.
@@ -70,11 +70,11 @@ func (u *UI) Error(err error) {
 		u.say("  " + u.err.NewStyle().Faint(true).Render(Clean(line)))
 	}
 	if next := hint.Of(err); next != "" {
-		u.say(u.label("hint:", cyan) + Clean(next))
+		u.say(u.label("hint:", lipgloss.NoColor{}) + Clean(next))
 	}
 }
 
-func (u *UI) label(text string, colour lipgloss.Color) string {
+func (u *UI) label(text string, colour lipgloss.TerminalColor) string {
 	return u.err.NewStyle().Bold(true).Foreground(colour).Render(text) + " "
 }
 
