@@ -3,8 +3,10 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/hint"
@@ -62,7 +64,10 @@ func unknownCommand(parent *cobra.Command, name string) error {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), meant)
 	}
 	if near := parent.SuggestionsFor(name); len(near) > 0 {
-		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), near[0])
+		nearest := slices.MinFunc(near, func(a, b string) int {
+			return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
+		})
+		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), nearest)
 	}
 	return hint.With(err, "see `%s --help`", parent.CommandPath())
 }
