@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -133,7 +132,7 @@ func newNetLogCmd(a *app) *cobra.Command {
 				if asJSON {
 					_ = lines.Encode(e)
 				} else {
-					a.ui.Resultf("%s  %-7s  %s  %-32s  %s", e.Time.Local().Format(time.DateTime), e.Verdict, e.Protocol, e.Target(), outcome(e))
+					a.ui.Event(e.Time, fmt.Sprintf("%-7s  %s", e.Verdict, e.Protocol), e.Target()+"  "+outcome(e))
 				}
 			})
 		},

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -119,7 +118,7 @@ func newToolsLogCmd(a *app) *cobra.Command {
 				if asJSON {
 					_ = lines.Encode(e)
 				} else {
-					a.ui.Resultf("%s  %s  %-9s  %s", e.Time.Local().Format(time.DateTime), e.ID, e.Verdict, eventText(e))
+					a.ui.Event(e.Time, fmt.Sprintf("%s  %-9s", e.ID, e.Verdict), eventText(e))
 				}
 			})
 		},

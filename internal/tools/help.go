@@ -11,12 +11,12 @@ const overview = `tools runs, on the user's machine, what they have granted to t
 keys that a tool needs stay there, and every call is logged.
 
 Usage:
-  tools NAME --help                      what it can do
-  tools NAME ACTION --help               the flags of an action
+  tools NAME --help                 what it can do
+  tools NAME ACTION --help          the flags of an action
   tools NAME ACTION --flag value ...
-  tools NAME ACTION - < args.json        with "-", flags as JSON on standard input:
-                                         {"flag": "value"}
-  tools --async NAME ...                 print an ID at once, for "tools async wait ID"
+  tools NAME ACTION - < args.json   with "-", flags as JSON on standard input:
+                                    {"flag": "value"}
+  tools --async NAME ...            print an ID, for "tools async wait ID"
 
 Granted:
 %s
