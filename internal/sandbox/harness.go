@@ -28,21 +28,29 @@ func (r record) hasHarness() bool { return r.Settings.Agent != "" && r.Settings.
 // settings is r.with, the user's own tools, and then the hosts and the key that r's harness needs,
 // which the user's own settings overrule.
 func (m *Manager) settings(ctx context.Context, r record, opts UpOptions) (record, error) {
-	r, err := r.with(opts)
-	if r.SignIn = opts.signIn != nil; r.SignIn {
-		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
-		return r, err
-	}
-	var warnings []string
-	if err == nil {
-		r.Tools, warnings, err = m.allTools(r, opts.Mounts)
-	}
+	r, warnings, err := m.quietSettings(ctx, r, opts)
 	for _, warning := range warnings {
 		m.Report.Warnf("%s", warning)
 	}
-	if err != nil || !r.hasHarness() {
-		return r, err
+	return r, err
+}
+
+func (m *Manager) quietSettings(ctx context.Context, r record, opts UpOptions) (_ record, warnings []string, err error) {
+	r, err = r.with(opts)
+	if r.SignIn = opts.signIn != nil; r.SignIn {
+		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
+		return r, nil, err
 	}
+	if err == nil {
+		r.Tools, warnings, err = m.allTools(r, opts.Mounts)
+	}
+	if err == nil && r.hasHarness() {
+		r, err = m.withHarness(ctx, r)
+	}
+	return r, warnings, err
+}
+
+func (m *Manager) withHarness(ctx context.Context, r record) (record, error) {
 	preset, err := harness.Load(r.Settings.Agent)
 	if err != nil {
 		return r, err

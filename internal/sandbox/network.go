@@ -144,7 +144,7 @@ func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(no
 	case state == Suspended && len(flags.Ports) > 0:
 		// Only a supervisor opens ports.
 		var resumed bool
-		if resumed, err = m.resume(ctx, d, lock, &flags); resumed {
+		if resumed, err = m.resume(ctx, d, lock, &now); resumed {
 			return Running, nil
 		}
 		state = Stopped

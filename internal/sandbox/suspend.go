@@ -49,13 +49,36 @@ func errThrowaway(r record) error {
 	return hint.With(fmt.Errorf("%s lasts only as long as its `sandbox run`", r.Name), "keep a copy with `sandbox fork %s NEW`", r.Name)
 }
 
+// resumeForUp resumes with the network and the tools that opts asks for. To
+// change them afterwards would leave its processes a moment with the old ones.
+func (m *Manager) resumeForUp(ctx context.Context, d dir, lock nameLock, opts UpOptions) (bool, error) {
+	old, err := d.read()
+	if err != nil {
+		return false, err
+	}
+	r := old.withNetwork(opts.Flags.Network)
+	if opts.asIs {
+		return m.resume(ctx, d, lock, &r)
+	}
+	want, _, err := m.quietSettings(ctx, old, opts) // the rest of Up gives the warnings
+	if err != nil {
+		return false, err
+	}
+	r.Tools, r.Settings.Network = want.Tools, want.Settings.Network
+	r.Settings.Sources.Network, r.Settings.Sources.Role = want.Settings.Sources.Network, want.Settings.Sources.Role
+	if r.Browser != nil { // a first one has to be prepared
+		r.Browser = want.Browser
+	}
+	return m.resume(ctx, d, lock, &r)
+}
+
 // resume starts a suspended sandbox from its RAM, and reports whether it could.
 // If not, the RAM is gone and the disk is as the guest left it. An error means
 // that the RAM may yet be good, and is kept.
 //
-// It gets its network with the change, or none if that is nil: a sandbox that is
-// only resumed to be stopped must not depend on a free port or a secret.
-func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, change *Network) (bool, error) {
+// It runs as the record want, or with no network if that is nil: a sandbox that
+// is only resumed to be stopped must not depend on a free port or a secret.
+func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, want *record) (bool, error) {
 	l := launch{Restore: d.live().ram()}
 	var err error
 	if l.Record, err = d.read(); err != nil {
@@ -67,8 +90,8 @@ func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, change *Netw
 	if l.Timeout, err = bootTimeout(); err != nil {
 		return false, err
 	}
-	if old := l.Record; change != nil {
-		l.Record = old.withNetwork(*change)
+	if old := l.Record; want != nil {
+		l.Record = *want
 		furnished := l.Record
 		furnished.Settings.Agent = NoAgent // its RAM has all that, whatever has become of the preset
 		if l.Grant, err = m.grantFor(ctx, old, furnished); err != nil {

@@ -81,27 +81,6 @@ func (r record) checkExposure() error {
 	return nil
 }
 
-// renewTools records what is now declared for a suspended sandbox, whose
-// processes can make calls from the moment that it is resumed.
-func (m *Manager) renewTools(d dir, opts UpOptions) error {
-	old, err := d.read()
-	if err != nil {
-		return err
-	}
-	want, err := old.with(opts)
-	if err != nil {
-		return err
-	}
-	now := old
-	if now.Tools, _, err = m.allTools(want, opts.Mounts); err != nil { // settings gives the warnings
-		return err
-	}
-	if old.Browser != nil { // a first one has to be prepared
-		now.Browser = want.Browser
-	}
-	return d.update(old, now)
-}
-
 func (m *Manager) copiesInUse() (dirs []string) {
 	for _, name := range m.Names() {
 		r, _ := m.dir(name).read()

@@ -98,13 +98,8 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	m.spendReserve()
 	d, outcome := m.dir(t.Name), Unchanged
 	state, _ := d.probe(ctx)
-	if state == Suspended && !opts.asIs {
-		if err := m.renewTools(d, opts); err != nil {
-			return "", err
-		}
-	}
 	if state == Suspended {
-		resumed, err := m.resume(ctx, d, lock, &opts.Flags.Network)
+		resumed, err := m.resumeForUp(ctx, d, lock, opts)
 		if err != nil {
 			return "", err
 		}
