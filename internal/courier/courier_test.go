@@ -136,11 +136,24 @@ func TestWhatIsRefusedIsInNoCommit(t *testing.T) {
 	has(t, g.dir, files{"a/.hidden/x": "x\n", ".obsidian/theme.json": "the user's\n"})
 }
 
+func TestAGuestCannotArmTheUsersOwnHEAD(t *testing.T) {
+	g := newGuest(t, newVault(t))
+	commit(t, g.vault, files{"x/HEAD": "ref: refs/heads/main\n"})
+	g.inStep()
+	notes := files{"x/objects/a": "a\n", "x/refs/a": "a\n", "x/hooks/use-state.md": "a note\n", "x/config.md": "another\n"}
+	commit(t, g.dir, notes)
+	commit(t, g.dir, files{"x/config": "[core]\npager = planted\n", "x/commondir": "../y\n", "x/hooks/pre-push": "planted\n"})
+	g.inStep()
+	expect.Equal(t, g.Report().Refused, []string{"x/commondir", "x/config", "x/hooks/pre-push"})
+	expect.Equal(t, memorytest.Git(t, g.vault+"/x", "config", "--default", "unset", "core.pager"), "unset")
+	has(t, g.vault, notes)
+}
+
 func TestAGuestCannotSteerTheUsersGit(t *testing.T) {
 	g := newGuest(t, newVault(t))
 	commit(t, g.dir, files{"x/HEAD": "ref: refs/heads/main\n", "x/config": "", "x/objects/a": "", "x/refs/a": "", ".gitignore": "mine*\n", "x/.gitattributes": "* -diff\n"})
 	g.inStep()
-	expect.Equal(t, g.Report().Refused, []string{".gitignore", "x/.gitattributes", "x/HEAD"})
+	expect.Equal(t, g.Report().Refused, []string{".gitignore", "x/.gitattributes", "x/HEAD", "x/config"})
 	expect.Equal(t, memorytest.Git(t, g.vault+"/x", "rev-parse", "--is-bare-repository"), "false")
 
 	// What stays behind in the guest does not hold up the user's own version.

@@ -64,12 +64,15 @@ func isRefused(c git.Change) bool {
 func isReserved(file string) bool {
 	dir, name := path.Split(file)
 	switch strings.ToLower(name) {
-	case "head": // git would take its folder for a repository, and obey a config in it
+	case "head": // git would take its folder for a repository
+		return true
+	case "config", "config.worktree", "commondir": // which it would obey, beside a HEAD of the user's
 		return true
 	case ".gitignore", ".gitattributes": // they decide which of the user's notes are committed, and as what
 		return true
 	default:
-		return strings.Contains("/"+dir, "/.") // where editors keep their plugins
+		isHook := strings.EqualFold(path.Base(dir), "hooks") && path.Ext(name) == ""
+		return isHook || strings.Contains("/"+dir, "/.") // where editors keep their plugins
 	}
 }
 
