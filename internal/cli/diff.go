@@ -64,21 +64,21 @@ type diffInfo struct {
 
 func newDiffCmd(a *app) *cobra.Command {
 	var opts reviewOptions
-	var stat bool
+	var stat, exitCode bool
 	cmd := &cobra.Command{
 		Use:   "diff [PATH...]",
 		Short: "Show what a sandbox has changed in the project",
 		Long: `Show what a sandbox has changed in its copy of the project, committed or not,
 as a patch. Your own edits are not part of it.`,
-		Example: "  sandbox diff\n  sandbox diff --stat -n try-a",
+		Example: "  sandbox diff\n  sandbox diff --stat -n try-a\n  sandbox exec -- make fmt && sandbox diff --exit-code",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, paths, err := opts.open(a, cmd, args)
 			if err != nil {
 				return err
 			}
-			patches := []workspace.Patch{}
+			patches, changed := []workspace.Patch{}, false
 			work, err := w.Diff(cmd.Context(), paths, func(p workspace.Patch) error {
-				if !stat && !opts.asJSON {
+				if changed = true; !stat && !opts.asJSON {
 					return a.printPatch(p.Text)
 				}
 				p.Text = ""
@@ -93,14 +93,19 @@ as a patch. Your own edits are not part of it.`,
 				a.ui.Notef("%[1]s has new commits, which `sandbox apply -n %[1]s` makes a branch.", w.Name)
 			}
 			if opts.asJSON {
-				return ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), work.Stashed})
+				err = ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), work.Stashed})
+			} else {
+				a.printStat(patches)
 			}
-			a.printStat(patches)
-			return nil
+			if err == nil && exitCode && changed {
+				return exitError(exitFailure)
+			}
+			return err
 		},
 	}
 	opts.addTo(a, cmd)
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, and count the lines")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if a file has changed")
 	return cmd
 }
 
