@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/vm"
@@ -50,30 +51,38 @@ const (
 
 // Examine runs every check.
 func Examine(ctx context.Context, home string, cache store.Store) []Finding {
+	var settings []Finding
+	driver, source, err := sandbox.AskedDriver()
+	if err != nil {
+		settings = []Finding{failed("settings", err)}
+	}
 	findings := []Finding{
-		kvm(), installedFirecracker(ctx), landlock(),
+		kvm(driver), vmm(ctx, driver, source), landlock(),
 		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(),
 		secretsKey(ctx, home),
 	}
-	return append(findings, artifacts(cache)...)
+	return slices.Concat(settings, findings, artifacts(cache))
 }
 
 func failed(check string, err error) Finding {
 	return Finding{check, Failure, err.Error(), hint.Of(err)}
 }
 
-func kvm() Finding {
+func kvm(driver string) Finding {
 	switch err := vm.CheckKVM(); {
 	case err == nil:
 		return Finding{"kvm", OK, vm.KVMDevice + " is usable", ""}
-	case errors.Is(err, vm.ErrKVMDenied):
+	case driver == sandbox.Firecracker, driver != sandbox.QEMU && errors.Is(err, vm.ErrKVMDenied):
 		return failed("kvm", err)
 	default:
 		return Finding{"kvm", Warning, err.Error() + "; QEMU will emulate, which is not a security boundary", hint.Of(err)}
 	}
 }
 
-func installedFirecracker(ctx context.Context) Finding {
+func vmm(ctx context.Context, driver, source string) Finding {
+	if driver == sandbox.QEMU {
+		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "take that out to run on Firecracker"}
+	}
 	program, err := firecracker.Installed(ctx)
 	if err != nil {
 		return failed("vmm", err)

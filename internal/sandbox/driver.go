@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/vm"
@@ -31,6 +32,12 @@ func (v vmm) driver() vm.Driver {
 		return qemu.Driver{Dir: v.Path}
 	}
 	return firecracker.Driver{Program: v.Path}
+}
+
+// AskedDriver returns the driver that holds unless a flag names one, and where that is set.
+func AskedDriver() (driver, source string, err error) {
+	r, err := resolve(Settings{}, config.File{})
+	return r.Driver, r.Sources.Driver, err
 }
 
 // chooseDriver turns Auto into the driver that this host can run.
