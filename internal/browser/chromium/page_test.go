@@ -11,6 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/browsertest"
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/hint"
 )
 
 func TestReadGivesWhatIsShown(t *testing.T) {
@@ -193,6 +194,17 @@ func TestOnlyHTTPAndHTTPSOpen(t *testing.T) {
 	expect.Error(t, a.Navigate(a.ctx, "https://a.untrusted/"), "ERR_CERT")
 	expect.Equal(t, a.read().Text, "")
 	expect.Is(t, a.Press(a.ctx, "Tab"), chromium.ErrUnreachable)
+}
+
+func TestLocalhostIsExplained(t *testing.T) {
+	a := open(t, pages{"a.test/": "here"}, "https://a.test/")
+	// Chromium refuses port 1 without dialling.
+	for _, address := range []string{"http://LocalHost:1/", "http://127.0.0.1:1/100%", "http://[::1]:1"} {
+		expect.Contains(t, hint.Of(a.Navigate(a.ctx, address)), "open host.sandbox.internal:1 ")
+	}
+	err := a.Navigate(a.ctx, "http://a.test:1/")
+	expect.Is(t, err, chromium.ErrUnreachable)
+	expect.Equal(t, hint.Of(err), "")
 }
 
 func TestAServerThatNeverAnswersLeavesTheTabUsable(t *testing.T) {

@@ -1,15 +1,18 @@
 package chromium
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
+	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -217,9 +220,19 @@ func (b *Browser) Navigate(ctx context.Context, address string) error {
 	case err != nil:
 		return b.stopIfLate(ctx, t, err)
 	case went.ErrorText != "" && !went.IsDownload && went.ErrorText != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
-		return fmt.Errorf("%w: %.60q", ErrUnreachable, went.ErrorText)
+		return explainLoopback(fmt.Errorf("%w: %.60q", ErrUnreachable, went.ErrorText), address)
 	}
 	return b.settle(ctx, t)
+}
+
+// explainLoopback is for whoever expects the server that they have started in their sandbox.
+func explainLoopback(err error, address string) error {
+	u, _ := url.Parse(origin(address))
+	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() {
+		return err
+	}
+	there := policy.HostName + ":" + cmp.Or(u.Port(), "PORT")
+	return hint.With(err, "the browser is on a machine of its own: open %s once the user has published the port and put that in the browser's allow-list", there)
 }
 
 // Back goes to the page before, in the current tab.
