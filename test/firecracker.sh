@@ -32,8 +32,10 @@ firecracker=$(command -v "${SANDBOX_FIRECRACKER:-firecracker}") || {
 cp "$firecracker" "$bin/firecracker"
 artifacts=(kernel headless disk-256G)
 omit=(--exclude wide --exclude slow)
+cpus=
 case $mode in
 test)
+	cpus=1
 	CGO_ENABLED=1 go build -o "$bin/sandbox-cgo" ./cmd/sandbox
 	for suite in "${suites[@]}"; do
 		go test -c -o "$bin/${suite##*/}.test" "./$suite"
@@ -68,7 +70,7 @@ for name in "${artifacts[@]}"; do
 done | pack | sandbox exec -- sh -c 'mkdir cache && tar -x -C cache'
 
 sandbox exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
-	-e SANDBOX_TEST_BINARIES=/usr/local/bin -- bash -euc '
+	-e SANDBOX_TEST_BINARIES=/usr/local/bin -e SANDBOX_TEST_CPUS=$cpus -- bash -euc '
 	chown -R root: cache
 	for module in cache/refs/kernel/kvm/*; do
 		perl -e "syscall(313, 0, my \$none = q(), 0) == 0 or die qq(finit_module: \$!)" <"$module"

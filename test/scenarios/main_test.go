@@ -48,6 +48,20 @@ func environment(dir string) []string {
 	return append(bench.Environment(dir), "TERM=xterm", "SANDBOX_DEBIAN_MIRROR="+emptyMirror.URL)
 }
 
+// fitHost makes SANDBOX_TEST_CPUS the default in dir, unless the scenario brings
+// settings of its own. Two vCPUs on the one CPU of a nested host spend most of
+// their time waiting for each other.
+func fitHost(dir string) error {
+	cpus, settings := os.Getenv("SANDBOX_TEST_CPUS"), filepath.Join(dir, ".config/sandbox/config.toml")
+	if _, err := os.Stat(settings); err == nil || cpus == "" {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(settings), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(settings, []byte("cpus = "+cpus), 0o600)
+}
+
 func command(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command(bench.Binary, args...)
 	cmd.Dir, cmd.Env = dir, environment(dir)
@@ -82,7 +96,7 @@ func tidy(dir string) error {
 }
 
 // patience bounds every wait. It is no measure of speed.
-const patience = 5 * time.Minute
+const patience = 15 * time.Minute
 
 func eventually(ok func() bool) bool {
 	for deadline := time.Now().Add(patience); !ok(); time.Sleep(20 * time.Millisecond) {

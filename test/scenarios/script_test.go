@@ -40,7 +40,7 @@ func runScripts(t *testing.T, files []string) {
 					env.T().Fatal(err)
 				}
 			})
-			return nil
+			return fitHost(env.WorkDir)
 		},
 		// CI must not skip, so there each holds, and the script says what is wrong.
 		Condition: func(name string) (bool, error) {

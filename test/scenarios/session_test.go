@@ -26,6 +26,7 @@ type user struct {
 func newUser(t *testing.T) user {
 	t.Parallel()
 	u := user{t, t.TempDir()}
+	u.must(fitHost(u.dir))
 	t.Cleanup(func() { u.must(tidy(u.dir)) })
 	return u
 }
