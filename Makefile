@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-slow test-race test-firecracker test-release soak lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-slow test-race test-firecracker test-firecracker-brief test-release soak lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -16,11 +16,16 @@ test-all: test test-slow
 test-slow:
 	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' ./test/scenarios
 
+# vmtest waits for guests rather than for goroutines.
 test-race:
-	SANDBOX_DRIVER=qemu $(GOTEST) -race ./internal/...
+	$(GOTEST) -race $$(go list ./internal/... | grep -v /vmtest)
 
 test-firecracker:
 	test/firecracker.sh test
+
+# Nested, the whole suite can take an hour, which CI does not have.
+test-firecracker-brief:
+	test/firecracker.sh test -test.run '^Test(OneGuest|Snapshots)$$|^TestScripts$$/^(network|suspend)$$'
 
 test-release:
 	test/release.sh
