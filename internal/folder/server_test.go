@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -170,6 +171,9 @@ func TestNoPrivilegeIsPlanted(t *testing.T) {
 }
 
 func TestBounds(t *testing.T) {
+	for held.Load() > 0 { // the servers of earlier tests may still be closing their files
+		time.Sleep(time.Millisecond)
+	}
 	defer func(old func() int64) { maxHeld = old }(maxHeld)
 	maxHeld = func() int64 { return 2 }
 	g := share(t, tree(t, expect.Files{"f": "text"}), ReadWrite)
