@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/policy"
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
@@ -19,52 +18,8 @@ func newNetCmd(a *app) *cobra.Command {
 	cmd := group("net", "Say what a sandbox may reach, and see what it did",
 		newRuleCmd(a, "allow", "Let a sandbox reach hosts", "  sandbox net allow example.com '*.example.com'\n  sandbox net allow host.sandbox.internal:5432"),
 		newRuleCmd(a, "deny", "Keep a sandbox from hosts, and cut its connections to them", "  sandbox net deny uploads.example.com"),
-		newNetLsCmd(a), newNetLogCmd(a))
+		newNetRmCmd(a), newNetLsCmd(a), newNetLogCmd(a))
 	cmd.GroupID, cmd.Example = groupAccess, "  sandbox net allow example.com\n  sandbox net log -f"
-	return cmd
-}
-
-func newRuleCmd(a *app, verb, short, example string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   verb + " HOST[:PORT]...",
-		Short: short,
-		Long: short + `.
-
-HOST is a name, *.domain, an address or a CIDR. The rule holds at once, and is
-remembered. Where rules overlap, the latest wins.`,
-		Example: example,
-		Args:    between(1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 && a.name == "" && a.isSandbox(args[0]) {
-				return hint.With(usagef("%s is a sandbox, and not a host", args[0]), "run `%s -n %s`", cmd.CommandPath(), strings.Join(args, " "))
-			}
-			rules, err := parseRules(args, verb == "deny")
-			if err != nil {
-				return err
-			}
-			m, target, err := a.target(nil)
-			if err != nil {
-				return err
-			}
-			var mode policy.Mode
-			_, err = m.ChangeNetwork(cmd.Context(), target.Name, func(now sandbox.Network) (sandbox.Network, error) {
-				mode = now.Mode
-				return sandbox.Network{Rules: rules}, nil
-			})
-			switch hosts := strings.Join(args, ", "); {
-			case err != nil:
-				return err
-			case verb == "deny":
-				a.ui.Notef("%s may not reach %s.", target.Name, hosts)
-			case mode == policy.None:
-				a.ui.Warnf("%s may reach %s only after `sandbox up %[1]s --net allowlist`", target.Name, hosts)
-			default:
-				a.ui.Notef("%s may reach %s.", target.Name, hosts)
-			}
-			return nil
-		},
-	}
-	a.nameFlag(cmd, 0)
 	return cmd
 }
 

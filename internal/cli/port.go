@@ -38,9 +38,7 @@ port.`,
 			if err != nil {
 				return err
 			}
-			state, err := m.ChangeNetwork(cmd.Context(), target.Name, func(sandbox.Network) (sandbox.Network, error) {
-				return sandbox.Network{Ports: added}, nil
-			})
+			state, err := m.ChangeNetwork(cmd.Context(), target.Name, sandbox.Network{Ports: added})
 			if err != nil {
 				return err
 			}
@@ -96,7 +94,7 @@ func newPortRmCmd(a *app) *cobra.Command {
 					a.ui.Notef("%s has no port %s open.", target.Name, text)
 				}
 			}
-			if _, err := m.ChangeNetwork(cmd.Context(), target.Name, func(sandbox.Network) (sandbox.Network, error) { return change, nil }); err != nil {
+			if _, err := m.ChangeNetwork(cmd.Context(), target.Name, change); err != nil {
 				return err
 			}
 			if len(closed) > 0 {

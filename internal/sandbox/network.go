@@ -117,44 +117,6 @@ func (d dir) grant(ctx context.Context, g grant) error {
 	return err
 }
 
-// ChangeNetwork adds what change returns to a sandbox's flags, and puts it in
-// force. It starts no sandbox that is stopped.
-func (m *Manager) ChangeNetwork(ctx context.Context, name string, change func(now Network) (Network, error)) (State, error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer lock.release()
-	d := m.dir(name)
-	old, err := d.read()
-	if err != nil {
-		return "", err
-	}
-	flags, err := change(old.Settings.Network)
-	if err != nil {
-		return "", err
-	}
-	now := old.withNetwork(flags)
-	state, _ := d.probe(ctx)
-	switch {
-	case state == Unresponsive:
-		err = errUnresponsive(name)
-	case state == Running:
-		err = d.grant(ctx, grant{Network: now.Settings.Network, Mirrors: m.hostMirrors(ctx)})
-	case state == Suspended && len(flags.Ports) > 0:
-		// Only a supervisor opens ports.
-		var resumed bool
-		if resumed, err = m.resume(ctx, d, lock, &now); resumed {
-			return Running, nil
-		}
-		state = Stopped
-	}
-	if err != nil {
-		return "", err
-	}
-	return state, d.update(old, now)
-}
-
 // RenewSecret gives the running sandboxes that use a secret its present value,
 // or takes it from them if it has none. It returns their names.
 func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []string, err error) {

@@ -98,7 +98,7 @@ func (n Network) role() secrets.Role { return *cmp.Or(n.Role, &secrets.Role{}) }
 // withNetwork returns r as if flags had asked for change, without reading the project's file.
 func (r record) withNetwork(change Network) record {
 	r.Flags.Network = change.over(r.Flags.Network)
-	r.Settings.layNetwork(change, "flag")
+	r.Settings.layNetwork(change, FromFlag)
 	return r
 }
 

@@ -72,7 +72,10 @@ type Resolved struct {
 	Sources Sources `json:"sources"`
 }
 
-// Sources names the origin of each setting: "flag", an environment variable,
+// FromFlag is the source of what a command line asked for.
+const FromFlag = "flag"
+
+// Sources names the origin of each setting: FromFlag, an environment variable,
 // "sandbox.toml", "config.toml" or "default".
 type Sources struct {
 	Profile string `json:"profile"`
@@ -132,7 +135,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		{config.UserFileName, settingsOf(users)},
 		{config.FileName, settingsOf(file)},
 		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
-		{"flag", flags},
+		{FromFlag, flags},
 	} {
 		if err := layer.Check(); err != nil {
 			return Resolved{}, fmt.Errorf("%s: %w", layer.source, err)

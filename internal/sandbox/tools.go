@@ -179,7 +179,7 @@ func (m *Manager) GiveSecret(ctx context.Context, name, secret string) error {
 		return err
 	}
 	if !m.IsToolSecret(name, secret) {
-		_, err := m.ChangeNetwork(ctx, name, func(Network) (Network, error) { return Network{Secrets: []Choice[string]{{Value: secret}}}, nil })
+		_, err := m.ChangeNetwork(ctx, name, Network{Secrets: []Choice[string]{{Value: secret}}})
 		if err != nil {
 			return err
 		}
