@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/sandbox/sandbox/internal/browser/devtools"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -181,4 +183,38 @@ var toolCalls = attacks{
 	"four gigabytes":  toolCall(header(wire.Kind(toolcall.Words), math.MaxUint32)),
 	"a million words": toolCall(toolcall.Append(nil, toolcall.Words, make([]byte, toolcall.MaxRequest))),
 	"paths":           toolCall(toolcall.Append(nil, toolcall.Words, []byte("\x1b]0;owned\a\x00"+outside+"/canary\x00"))),
+}
+
+var acquires = toolCall(toolcall.Append(nil, toolcall.Words, []byte("browser\x00acquire\x00")))
+
+// events sends a browser's event without end. In params, N stands for a count and L for a long text.
+func events[Params any](event devtools.Event[Params], params string) func(*call) {
+	params = strings.ReplaceAll(params, "L", escape+strings.Repeat("x", wire.MaxPayload/4))
+	return func(c *call) {
+		for i, sent := 0, 0; int64(sent) < c.memoryCap; i++ {
+			message := fmt.Appendf(nil, `{"method": %q, "params": %s}`+"\x00", event, strings.ReplaceAll(params, "N", fmt.Sprint(i)))
+			if sent += len(message); !c.write(frame(wire.Data, message)) {
+				return
+			}
+		}
+	}
+}
+
+var browsers = attacks{
+	"endless message": func(c *call) { c.flood(frame(wire.Data, bytes.Repeat([]byte("["), wire.MaxPayload))) },
+	"largest messages": func(c *call) {
+		part := frame(wire.Data, bytes.Repeat([]byte("x"), wire.MaxPayload))
+		for range c.memoryCap / devtools.MaxMessage {
+			c.send(wire.Data, []byte(`{"id": 99, "result": "`))
+			for range devtools.MaxMessage/wire.MaxPayload - 1 {
+				if !c.write(part) {
+					return
+				}
+			}
+			c.send(wire.Data, []byte("\"}\x00"))
+		}
+	},
+	"endless tabs":     events(devtools.AttachedToTarget, `{"sessionId": "N", "targetInfo": {"targetId": "N", "type": "page", "url": "L"}}`),
+	"endless dialogs":  events(devtools.DialogOpening, `{"type": "alert", "message": "N L"}`),
+	"endless requests": events(devtools.RequestPaused, `{"requestId": "N", "request": {"url": "https://N.test/L"}}`),
 }

@@ -68,7 +68,7 @@ func (g *guest) started() []int {
 
 func (g *guest) watch(ctx context.Context, dir string) {
 	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		for _, pattern := range []string{"home/sandboxes/*/vm", "cache/building/*/scratch/vm"} {
+		for _, pattern := range []string{"home/sandboxes/*/vm", "home/browser/leases/*/vm", "cache/building/*/scratch/vm"} {
 			found, _ := filepath.Glob(filepath.Join(dir, pattern, "stand-in.sock"))
 			for _, socket := range found {
 				if vmm, err := unixsock.Dial(ctx, socket); err == nil {

@@ -73,8 +73,8 @@ type scene struct {
 	prepare  func(*world)
 	flags    []string // of `up`
 	trigger  trigger  // nil for those that a start calls
-	// lead, if set, is how the guest answers Survey on the way.
-	lead func(*call)
+	// leads are how the guest answers other services on the way, by their names.
+	leads map[string]func(*call)
 	// given are the paths that the trigger lets a guest change.
 	given []string
 	// more are attacks beside those made everywhere.
@@ -113,8 +113,8 @@ var scenes = []scene{
 	{services: of(wire.Changes.Name), trigger: buildImage, given: of("cache", "build", "home/trust"), more: archives},
 	{services: of(wire.Push.Name), trigger: editAndSync, given: of("project/mine"), more: lists},
 	{services: of(wire.Survey.Name), trigger: cli("diff"), more: lists},
-	{services: of(wire.Fetch.Name), trigger: cli("apply"), lead: surveys("new"), given: of("project/new")},
-	{services: of(wire.FetchCommits.Name), prepare: makeRepository, trigger: cli("apply"), lead: surveysACommit},
+	{services: of(wire.Fetch.Name), trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveys("new")}, given: of("project/new")},
+	{services: of(wire.FetchCommits.Name), prepare: makeRepository, trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveysACommit}},
 	{services: of(wire.ReadFile.Name), trigger: mcpTool("read_file", `{"path": "file"}`)},
 	{services: of(wire.WriteFile.Name), trigger: mcpTool("write_file", `{"path": "file", "content": ""}`)},
 	{services: of(wire.Connect.Name), flags: of("-p", "0:80"), trigger: publishedPort},
@@ -127,12 +127,16 @@ var scenes = []scene{
 	{services: of(wire.View.Name), trigger: viewer},
 	// An 8K screen is 127 MiB, and is held both packed and unpacked.
 	{services: of(wire.Screenshot.Name), trigger: cli("desktop", "screenshot", "-"), more: screens, memoryCap: 400 << 20},
+	// A browser's largest message is 32 MiB, and is copied as it is read and decoded.
+	{
+		services: of(wire.Resident.Name), prepare: grantBrowser, leads: attacks{wire.AcceptTool.Name: acquires},
+		given: of("home/browser"), more: browsers, memoryCap: 320 << 20,
+	},
 }
 
 // unstaged are the services that have no scene, with the reason.
 var unstaged = map[string]string{
 	wire.RefreshFolders.Name: "only the guest calls it",
-	wire.Resident.Name:       "it needs the desktop's image; its bytes go to package devtools, whose tests bound them",
 }
 
 // makeSandbox gets round the check that a new sandbox's image has systemd.
@@ -142,6 +146,10 @@ func makeSandbox(w *world) {
 }
 
 func makeVault(w *world) { w.sandbox("memory", "init", "--dir", "../vault") }
+
+func grantBrowser(w *world) {
+	expect.Files{".config/sandbox/config.toml": "[browser]\nallow = [\"site.test\"]\n"}.Write(w, w.dir)
+}
 
 func makeRepository(w *world) {
 	git := exec.Command("sh", "-ec", "git init -q; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first")
@@ -204,8 +212,8 @@ func (s scene) play(w *world) {
 			for _, service := range s.services {
 				attacking = append(attacking, w.guest.arm(service, set[name]))
 			}
-			if s.lead != nil {
-				w.guest.arm(wire.Survey.Name, s.lead)
+			for service, lead := range s.leads {
+				w.guest.arm(service, lead)
 			}
 			if s.trigger == nil {
 				w.run(up...)

@@ -59,13 +59,13 @@ func (w *world) path(elem ...string) string { return filepath.Join(w.dir, filepa
 // fillCache passes the stand-in off as QEMU, so the binary under test needs no hook.
 func (w *world) fillCache() {
 	cache, library := store.Store{Dir: w.path("cache")}, images.Library{}
-	forge := func(recipe store.Recipe, file, from string) {
+	forge := func(recipe store.Recipe, file, from string) store.Artifact {
 		recipe.Plan = func(context.Context) (store.Plan, error) {
 			return store.Plan{Build: func(_ context.Context, out, _ string) error {
 				return os.WriteFile(filepath.Join(out, file), expect.Must(os.ReadFile(from)), 0o755)
 			}}, nil
 		}
-		expect.Must(cache.Ensure(w.Context(), recipe))
+		return expect.Must(cache.Ensure(w.Context(), recipe))
 	}
 	forge(library.QEMU(), qemu.Loader, standIn)
 	forge(library.Kernel(), images.KernelFile, os.DevNull)
@@ -74,6 +74,10 @@ func (w *world) fillCache() {
 		expect.Must(a.Pin(w.path("cache/trees", a.Digest), filepath.Join(bench.Dir, "copies")))
 		expect.OK(w, os.Symlink("../trees/"+a.Digest, w.path("cache/refs", a.Name)))
 	}
+	// The headless image is there by now, so only the desktop's layers are forged.
+	expect.Must(library.Image(w.Context(), images.Spec{Base: images.Desktop}, func(_ context.Context, recipe store.Recipe) (store.Artifact, error) {
+		return forge(recipe, images.LayerFile, os.DevNull), nil
+	}))
 }
 
 // command is a running command of the user's.
