@@ -97,6 +97,9 @@ func (x *Index) Package(name string) (Package, error) {
 		if err != nil {
 			return Package{}, fmt.Errorf("package %s: %w", name, err)
 		}
+		if slices.ContainsFunc(needs.Relations, func(r dependency.Relation) bool { return len(r.Possibilities) == 0 }) {
+			return Package{}, fmt.Errorf("package %s: an item of its %s names no package", name, key)
+		}
 		p.needs = append(p.needs, needs.Relations...)
 	}
 	return p, nil
