@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -107,7 +108,8 @@ func parsePrefix(address string) (bucket, folder string, err error) {
 		folder = strings.TrimSuffix(folder, "/") + "/"
 	}
 	// MinIO cleans paths before it matches them, so these could name another folder.
-	isUnclean := strings.Contains("/"+folder, "//") || strings.Contains("/"+folder, "/./") || strings.Contains("/"+folder, "/../")
+	whole := "/" + bucket + "/" + folder
+	isUnclean := path.Clean(whole)+"/" != whole
 	switch {
 	case !isS3 || bucket == "" || strings.ContainsFunc(bucket, isForeign) || isUnclean ||
 		!utf8.ValidString(folder) || strings.ContainsFunc(folder, unicode.IsControl):
