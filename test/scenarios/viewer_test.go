@@ -55,7 +55,7 @@ func (u user) succeeds(script string) func() bool {
 func (u user) until(what string, ok func() bool) {
 	u.Helper()
 	if !eventually(ok) {
-		u.Fatal("it never came about that ", what)
+		u.Fatal("it never came about that", what)
 	}
 }
 
@@ -99,7 +99,10 @@ func (t tab) eval(script string) (text string) {
 	return text
 }
 
+// click waits its turn: after connecting, a banner of noVNC's lies over the panel for a moment.
 func (t tab) click(x, y float64) {
+	topmost := fmt.Sprintf(`document.elementFromPoint(%g, %g).tagName`, x, y)
+	t.until("nothing covers the desktop", func() bool { return t.eval(topmost) == "CANVAS" })
 	for _, kind := range []string{"mouseMoved", "mousePressed", "mouseReleased"} {
 		t.must(devtools.DispatchMouse.Do(t.Context(), t.Session, devtools.MouseEvent{Type: kind, X: x, Y: y, Button: "left", ClickCount: 1}))
 	}
