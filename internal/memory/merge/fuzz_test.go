@@ -18,3 +18,16 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func FuzzBytes(f *testing.F) {
+	f.Add([]byte("a\n}\n}\nb"), []byte("}\na\r\n}\n"), []byte("b\n}\n"))
+	f.Fuzz(func(t *testing.T, base, ours, theirs []byte) {
+		merged, clean := merge.Bytes(base, ours, theirs)
+		if swapped, alsoClean := merge.Bytes(base, theirs, ours); clean != alsoClean || clean && string(merged) != string(swapped) {
+			t.Fatalf("the merge is %q, but %q with the sides swapped", merged, swapped)
+		}
+		if merged, clean = merge.Bytes(base, ours, base); clean && string(merged) != string(ours) {
+			t.Fatalf("only one side has changed, to %q, and the merge is %q", ours, merged)
+		}
+	})
+}

@@ -1,15 +1,31 @@
 package merge
 
 import (
+	"bytes"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/sergi/go-diff/diffmatchpatch"
 
 	"github.com/sandbox/sandbox/internal/memory/text"
 )
+
+// Bytes merges three versions of a file by line, as git merge-file does: lines end
+// at "\n", and no byte is decoded or changed. Where both sides changed the same or
+// adjacent lines, it takes theirs and reports that the merge is not clean. A file
+// with a NUL in any version is binary: the result is theirs, and not clean.
+func Bytes(base, ours, theirs []byte) (merged []byte, clean bool) {
+	if bytes.IndexByte(base, 0) >= 0 || bytes.IndexByte(ours, 0) >= 0 || bytes.IndexByte(theirs, 0) >= 0 {
+		return theirs, false
+	}
+	merged, clean = make([]byte, 0, len(theirs)), true
+	for _, r := range regions(lines(string(base)), lines(string(ours)), lines(string(theirs))) {
+		taken, agreed := r.settle()
+		clean = clean && agreed
+		for _, line := range taken {
+			merged = append(merged, line...)
+		}
+	}
+	return merged, clean
+}
 
 // Text merges three versions of a file by line, in whatever way each was saved.
 // Where both sides changed the same or adjacent lines, it takes theirs and
@@ -36,11 +52,9 @@ func Text(base, ours, theirs []byte, unite bool) (merged []byte, clean bool) {
 	clean = true
 	for _, r := range regions(lines(b), lines(o), lines(t)) {
 		shared := commonPrefix(r.ours, r.theirs)
-		switch {
-		case slices.Equal(r.theirs, r.base):
-			out = append(out, r.ours...)
-		case slices.Equal(r.ours, r.base), slices.Equal(r.ours, r.theirs):
-			out = append(out, r.theirs...)
+		switch taken, agreed := r.settle(); {
+		case agreed:
+			out = append(out, taken...)
 		case unite && r.ourStart+shared >= ourHead && r.theirStart+shared >= theirHead:
 			out = append(append(out, r.theirs...), r.ours[shared:]...)
 		default:
@@ -52,18 +66,18 @@ func Text(base, ours, theirs []byte, unite bool) (merged []byte, clean bool) {
 
 func lines(s string) []string { return slices.Collect(strings.Lines(s)) }
 
-func commonPrefix(a, b []string) int {
-	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return n
-}
-
 // region is the same stretch of a file in its three versions.
 type region struct {
 	base, ours, theirs   []string
 	ourStart, theirStart int
+}
+
+// settle returns the side that changed, or theirs and false if both did, differently.
+func (r region) settle() (taken []string, agreed bool) {
+	if slices.Equal(r.theirs, r.base) {
+		return r.ours, true
+	}
+	return r.theirs, slices.Equal(r.ours, r.base) || slices.Equal(r.ours, r.theirs)
 }
 
 // regions is diff3: it cuts the versions at the lines that all three keep.
@@ -85,53 +99,4 @@ func regions(base, ours, theirs []string) []region {
 	}
 	cut(len(base), len(ours), len(theirs))
 	return all
-}
-
-// matches returns, for each line of a, where a diff finds it in b, or -1.
-func matches(a, b []string) []int {
-	found := slices.Repeat([]int{-1}, len(a))
-	// With the common start set apart, lines that repeat cannot make an append
-	// look like an insertion further up.
-	start := commonPrefix(a, b)
-	for i := range start {
-		found[i] = i
-	}
-	// The library compares runes, so each line that both sides have becomes one.
-	symbols, next := map[string]rune{}, rune(1)
-	for _, line := range a[start:] {
-		symbols[line] = 0
-	}
-	for _, line := range b[start:] {
-		if symbol, ok := symbols[line]; ok && symbol == 0 && next <= unicode.MaxRune {
-			symbols[line] = next
-			for next++; next <= unicode.MaxRune && (!utf8.ValidRune(next) || next == utf8.RuneError); {
-				next++
-			}
-		}
-	}
-	encode := func(side []string) (runes []rune, places []int) {
-		for i := start; i < len(side); i++ {
-			if symbol := symbols[side[i]]; symbol != 0 {
-				runes, places = append(runes, symbol), append(places, i)
-			}
-		}
-		return runes, places
-	}
-	runesA, placesA := encode(a)
-	runesB, placesB := encode(b)
-	for _, d := range diffmatchpatch.New().DiffMainRunes(runesA, runesB, false) {
-		n := utf8.RuneCountInString(d.Text)
-		if d.Type == diffmatchpatch.DiffEqual {
-			for i := range n {
-				found[placesA[i]] = placesB[i]
-			}
-		}
-		if d.Type != diffmatchpatch.DiffInsert {
-			placesA = placesA[n:]
-		}
-		if d.Type != diffmatchpatch.DiffDelete {
-			placesB = placesB[n:]
-		}
-	}
-	return found
 }
