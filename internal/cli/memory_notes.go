@@ -55,7 +55,7 @@ func (m *memoryCmd) noteCmd() *cobra.Command {
 			if err != nil {
 				return notes.Place{}, err
 			}
-			if event, _ = text.Decode([]byte(data)); len(data) > longest || strings.Contains(event, "\x00") {
+			if event = text.Read([]byte(data)); len(data) > longest || strings.Contains(event, "\x00") {
 				return notes.Place{}, hint.With(usagef("an event is text of at most %s", ui.Bytes(longest)), "save it as a file in the vault, and link to that")
 			}
 		}

@@ -17,6 +17,10 @@ import (
 func (in editInput) apply(data []byte) (_ []byte, done string, _ error) {
 	content, format := text.Decode(data)
 	from, to := in.inEndingsOf(content, format)
+	if !strings.Contains(content, from) {
+		from, _ = text.Spell(from, content)
+	}
+	to, fits := text.Spell(to, content)
 	n := strings.Count(content, from)
 	at := strings.Index(content, from)
 	switch {
@@ -27,11 +31,11 @@ func (in editInput) apply(data []byte) (_ []byte, done string, _ error) {
 	case from == to:
 		return nil, "", errors.New("old_text and new_text are the same")
 	case n == 0:
-		return nil, "", hint.With(fmt.Errorf("%s does not have old_text", in.Path), "%s", nearMiss(content, from))
+		return nil, "", hint.With(fmt.Errorf("%s does not have old_text", in.Path), "%s", nearMiss(text.Readable(content), in.OldText))
 	case !in.ReplaceAll && strings.LastIndex(content, from) != at: // two may overlap, and count as one
 		err := fmt.Errorf("%s has old_text more than once, first on line %d and last on line %d", in.Path, lineOf(content, at), lineOf(content, strings.LastIndex(content, from)))
 		return nil, "", hint.With(err, "add some of the text around the one that you mean, or set replace_all")
-	case !format.Holds(to):
+	case !fits:
 		return nil, "", hint.With(fmt.Errorf("the encoding of %s lacks a character of new_text", in.Path), "convert the file first, as with iconv")
 	case len(content)+n*(len(to)-len(from)) > wire.MaxFile:
 		return nil, "", fmt.Errorf("that would take %s over the limit of %d MiB", in.Path, wire.MaxFile>>20)
@@ -39,7 +43,7 @@ func (in editInput) apply(data []byte) (_ []byte, done string, _ error) {
 	content = strings.ReplaceAll(content, from, to)
 
 	const around, most = 2, 20
-	lines, line := slices.Collect(strings.Lines(content)), lineOf(content, at)
+	lines, line := slices.Collect(strings.Lines(text.Readable(content))), lineOf(content, at)
 	first := max(1, line-around)
 	page, _ := number(lines[min(first-1, len(lines)):min(line+min(strings.Count(to, "\n"), most)+around, len(lines))], first, true)
 	return format.Encode(content), fmt.Sprintf("Replaced %s in %s.\n%s", ui.Count(n, "occurrence"), oneLine(in.Path), page), nil

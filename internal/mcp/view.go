@@ -33,7 +33,7 @@ func view(f files.File, first, limit int) (reply, error) {
 	if !f.IsDir && slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) && isBinary(string(f.Data)) {
 		return viewImage(f, kind)
 	}
-	content, _ := text.Decode(f.Data)
+	content := text.Read(f.Data)
 	if isBinary(content) {
 		start := hex.Dump(f.Data[:min(len(f.Data), 256)])
 		return say("%s[a binary file of %d bytes, of type %s; a command can show more of it]", start, f.Size, kind), nil

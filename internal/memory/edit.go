@@ -197,6 +197,5 @@ func runSummariser(ctx context.Context, command, into, entries string) (string, 
 		err = hint.WithDetail(fmt.Errorf("summarising for %s failed: %w", into, err), complaints.String())
 		return "", hint.With(err, "the command must read entries on stdin and print their summary; nothing was changed")
 	}
-	summary, _ := text.Decode(out)
-	return summary, nil
+	return text.Read(out), nil
 }

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -23,21 +24,15 @@ func (v *Vault) Write(ctx context.Context, p, content, message string) (isNew bo
 		err := fmt.Errorf("%q cannot be the path of a note", p)
 		return false, hint.With(err, "give one from the top of the vault, such as knowledge/facts/staging.md, in which no name starts with a dot")
 	}
-	content = strings.ReplaceAll(content, "\r\n", "\n")
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
 		if _, err := v.commit(ctx, t, ""); err != nil {
 			return err
 		}
-		var format text.Format
+		var old []byte
 		e := t.Entry(p)
 		if isNew = !e.IsFile(); !isNew {
-			data, err := v.Repo.Blob(e.ID)
-			if err != nil {
+			if old, err = v.Repo.Blob(e.ID); err != nil || bytes.Equal(text.Replace(old, content), old) {
 				return err
-			}
-			var old string
-			if old, format = text.Decode(data); old == content {
-				return nil
 			}
 		} else if obstacle := v.obstacle(t, p); obstacle != "" {
 			return hint.With(fmt.Errorf("%s is in the way of that note", obstacle), "choose another path")
@@ -45,7 +40,7 @@ func (v *Vault) Write(ctx context.Context, p, content, message string) (isNew bo
 		if message = strings.TrimSpace(message); message == "" {
 			message = "Update " + notes.Name(p)
 		}
-		return v.apply(ctx, t, notes.Edits{Writes: map[string][]byte{p: format.Encode(content)}}, message)
+		return v.apply(ctx, t, notes.Edits{Writes: map[string][]byte{p: text.Replace(old, content)}}, message)
 	})
 	return isNew, err
 }

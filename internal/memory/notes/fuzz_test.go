@@ -16,12 +16,12 @@ func FuzzNote(f *testing.F) {
 		// A move rewrites these ranges.
 		end := 0
 		for _, l := range n.links {
-			if l.start < end || l.end < l.start || l.end > len(n.Text) || l.line != 1+strings.Count(n.Text[:l.start], "\n") {
+			if l.start < end || l.end < l.start || l.end > len(n.source) || l.line != 1+strings.Count(n.source[:l.start], "\n") {
 				t.Fatalf("%+v is out of place", l)
 			}
 			end = l.end
 		}
-		if moved := n.setField(n.Text, "id", "b"); strings.Count(moved, "\n") != strings.Count(n.Text, "\n") {
+		if moved := n.setField(n.source, "id", "b"); strings.Count(moved, "\n") != strings.Count(n.Text, "\n") {
 			t.Fatalf("a new id made %q", moved)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // Index is every note of a vault, and what each name stands for.
@@ -194,7 +195,7 @@ func (x *Index) Show(name string) (Page, error) {
 		if from == n || !slices.Contains(l.leadsTo, p) {
 			continue
 		}
-		if place := (Place{from.Path, l.line, excerpt(lineAt(from.Text, l.start))}); !slices.Contains(page.Backlinks, place) {
+		if place := (Place{from.Path, l.line, excerpt(lineAt(from.source, l.start))}); !slices.Contains(page.Backlinks, place) {
 			page.Backlinks = append(page.Backlinks, place)
 		}
 	}
@@ -219,11 +220,11 @@ func (x *Index) links() iter.Seq2[*Note, resolvedLink] {
 	}
 }
 
-// lineAt returns the line around an offset in s, and the offset within that line.
+// lineAt returns the line around an offset in a note's source, made readable, and the offset within that line.
 func lineAt(s string, offset int) (string, int) {
 	start := strings.LastIndexByte(s[:offset], '\n') + 1
 	line, _, _ := strings.Cut(s[start:], "\n")
-	return line, offset - start
+	return text.Readable(line), len(text.Readable(s[start:offset]))
 }
 
 // excerpt shortens a line to what surrounds an offset.

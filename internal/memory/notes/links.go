@@ -3,6 +3,8 @@ package notes
 import (
 	"net/url"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // link is a [[wiki link]], or a Markdown link to a file in the vault.
@@ -10,7 +12,7 @@ type link struct {
 	target     string // without any heading or label
 	markdown   bool
 	line       int
-	start, end int // of the target as written, in the note's text
+	start, end int // of the target as written, in the note's source
 }
 
 func (l link) String() string {
@@ -30,7 +32,7 @@ func findLinks(s string, body int) []link {
 		number++
 		if (offset < body || !blocks.isCode(line)) && strings.Contains(line, "[") {
 			for _, l := range linksInLine(line) {
-				l.line, l.start, l.end = number, l.start+offset, l.end+offset
+				l.target, l.line, l.start, l.end = text.Readable(l.target), number, l.start+offset, l.end+offset
 				links = append(links, l)
 			}
 		}

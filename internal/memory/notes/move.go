@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // Edits is a change to a vault, to be made all at once.
@@ -43,7 +44,7 @@ func (x *Index) Move(name, destination string) (from, to string, edits Edits, er
 		if n == nil {
 			continue
 		}
-		s := cmp.Or(texts[old], n.Text)
+		s := cmp.Or(texts[old], n.source)
 		if key(n.ID) == key(Name(old)) && Name(p) != Name(old) {
 			s = n.setField(s, "id", Name(p))
 		}
@@ -58,7 +59,7 @@ func (x *Index) Move(name, destination string) (from, to string, edits Edits, er
 func (x *Index) edits(moves, texts map[string]string, mended int) Edits {
 	edits := Edits{moves, map[string][]byte{}, mended}
 	for old, s := range texts {
-		if n := x.byPath[old]; s != n.Text {
+		if n := x.byPath[old]; s != n.source {
 			edits.Writes[cmp.Or(moves[old], old)] = n.format.Encode(s)
 		}
 	}
@@ -120,13 +121,14 @@ func (x *Index) relink(moves map[string]string) (texts map[string]string, mended
 			}
 			target := cmp.Or(moves[now[0]], now[0])
 			if !slices.Equal(after.resolve(from, l), []string{target}) {
-				s.WriteString(n.Text[copied:l.start] + after.spell(from, target, l))
+				spelled, _ := text.Spell(after.spell(from, target, l), n.source)
+				s.WriteString(n.source[copied:l.start] + spelled)
 				copied = l.end
 				mended++
 			}
 		}
 		if copied > 0 {
-			texts[n.Path] = s.String() + n.Text[copied:]
+			texts[n.Path] = s.String() + n.source[copied:]
 		}
 	}
 	return texts, mended

@@ -21,13 +21,14 @@ type Note struct {
 	ID      string // from the frontmatter, else its name
 	Type    string
 	Aliases []string
-	Text    string // the whole file, as UTF-8 with LF
+	Text    string // the whole file, as text.Read gives it
 
+	source string // what edits start from: Text, but with every byte as it was saved
 	format text.Format
 	body   int              // offset in Text
 	fields map[string]field // of the frontmatter
 	flaw   *Problem         // in the frontmatter's syntax
-	links  []link
+	links  []link           // with offsets in source
 }
 
 // Body returns the text after the frontmatter.
@@ -73,7 +74,8 @@ func Name(p string) string { return path.Base(bare(p)) }
 
 func parse(p string, data []byte) *Note {
 	n := &Note{Path: p}
-	n.Text, n.format = text.Decode(data)
+	n.source, n.format = text.Decode(data)
+	n.Text = text.Readable(n.source)
 	var block string
 	block, n.body = text.Frontmatter(n.Text)
 	var err error
@@ -87,7 +89,8 @@ func parse(p string, data []byte) *Note {
 	if n.ID == "" {
 		n.ID = Name(p)
 	}
-	n.links = findLinks(n.Text, n.body)
+	_, body := text.Frontmatter(n.source)
+	n.links = findLinks(n.source, body)
 	return n
 }
 
@@ -172,8 +175,13 @@ func (n *Note) setField(s, key, value string) string {
 	}
 	name, rest, _ := strings.Cut(lines[f.line-1], ":")
 	for _, quote := range []string{`"`, `'`, ""} {
-		if old := quote + f.value() + quote; strings.TrimSpace(name) == key && strings.Contains(rest, old) {
-			lines[f.line-1] = name + ":" + strings.Replace(rest, old, scalar(value), 1)
+		old := quote + f.value() + quote
+		if !strings.Contains(rest, old) {
+			old, _ = text.Spell(old, rest)
+		}
+		if strings.TrimSpace(name) == key && strings.Contains(rest, old) {
+			spelled, _ := text.Spell(scalar(value), s)
+			lines[f.line-1] = name + ":" + strings.Replace(rest, old, spelled, 1)
 			break
 		}
 	}

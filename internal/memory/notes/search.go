@@ -67,7 +67,7 @@ type ranker struct {
 // score returns 0 for a note that lacks a word. Being called what was asked for
 // beats having it in a name, which beats any number of mentions.
 func (r *ranker) score(p string, data []byte) float64 {
-	r.text, r.name = r.fold(r.text[:0], text.UTF8(data)), r.fold(r.name[:0], []byte(Name(p)))
+	r.text, r.name = r.fold(r.text[:0], readable(data)), r.fold(r.name[:0], []byte(Name(p)))
 	score := 0.0
 	for _, word := range r.words {
 		const typicalLength = 2000

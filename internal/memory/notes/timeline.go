@@ -30,6 +30,7 @@ func AddEvent(old []byte, t time.Time, event string) (data []byte, line int) {
 	s = text.Terminated(cmp.Or(s, header(Name(EventPath(t)), "timeline")))
 	// The indent keeps an event of several lines one item of the list.
 	event = strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ").Replace(strings.TrimSpace(event))
+	event, _ = text.Spell(event, s)
 	return format.Encode(fmt.Sprintf("%s- %s %s\n", s, t.UTC().Format(time.RFC3339), event)), strings.Count(s, "\n") + 1
 }
 
@@ -131,17 +132,18 @@ func (x *Index) Rollup(folds []Fold, summarise func(into, entries string) (strin
 	for _, f := range folds {
 		s, format := header(Name(f.Into), "timeline"), text.Format{}
 		if n := x.byPath[f.Into]; n != nil {
-			s, format = text.Terminated(cmp.Or(texts[f.Into], n.Text, s)), n.format
+			s, format = text.Terminated(cmp.Or(texts[f.Into], n.source, s)), n.format
 		}
 		entries := ""
 		for _, p := range f.From {
-			entries += x.byPath[p].entries(cmp.Or(texts[p], x.byPath[p].Text), s+entries)
+			entries += x.byPath[p].entries(cmp.Or(texts[p], x.byPath[p].source), s+entries)
 		}
 		if summarise != nil && entries != "" {
 			var err error
-			if entries, err = summarise(f.Into, entries); err != nil {
+			if entries, err = summarise(f.Into, text.Readable(entries)); err != nil {
 				return Edits{}, err
 			}
+			entries, _ = text.Spell(entries, s)
 		}
 		edits.Writes[f.Into] = format.Encode(s + text.Terminated(entries))
 	}

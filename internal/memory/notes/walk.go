@@ -1,6 +1,7 @@
 package notes
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -8,11 +9,13 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // Reader reads the notes of a vault.
@@ -28,6 +31,14 @@ func (r Reader) mask(data []byte) []byte {
 		return data
 	}
 	return r.Mask(data)
+}
+
+// readable is text.Read, without a copy for the usual file, which that would not change.
+func readable(data []byte) []byte {
+	if utf8.Valid(data) && bytes.IndexByte(data, '\r') < 0 && !bytes.HasPrefix(data, []byte("\ufeff")) {
+		return data
+	}
+	return []byte(text.Read(data))
 }
 
 // listFiles returns the regular files below dir. Like Obsidian it passes over

@@ -1,4 +1,9 @@
-// Package text reads text however it was saved, and writes it back the same way.
+// Package text reads text, and edits it without touching the bytes around the edit.
+//
+// Nothing is guessed. A byte order mark names UTF-16 or UTF-8, and a file without
+// one is UTF-8. A byte that is not UTF-8 stays as it is through every edit, and
+// is shown as its Windows-1252 character. So a file in any other character set
+// may be shown wrongly, but is never harmed.
 package text
 
 import (
@@ -6,89 +11,44 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-type charset int
-
+// The byte order marks.
 const (
-	plain charset = iota // UTF-8, or bytes that are left as they are
-	withBOM
-	utf16LE
-	utf16BE
-	bareUTF16LE
-	bareUTF16BE
-	windows1252
+	markUTF8    = "\xef\xbb\xbf"
+	markUTF16LE = "\xff\xfe"
+	markUTF16BE = "\xfe\xff"
 )
-
-func (c charset) encoding() encoding.Encoding {
-	switch c {
-	case withBOM:
-		return unicode.UTF8BOM
-	case utf16LE:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case utf16BE:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case bareUTF16LE:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case bareUTF16BE:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case windows1252:
-		return charmap.Windows1252
-	default:
-		return encoding.Nop
-	}
-}
 
 // Format is how a text was saved. The zero Format is UTF-8 with LF.
 type Format struct {
-	charset charset
+	mark    string
 	newline string // if every line ends in it, and it is not "\n"
 }
 
-func sniff(data []byte) charset {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xef\xbb\xbf")):
-		return withBOM
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		return utf16LE
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		return utf16BE
-	case len(data) >= 4 && data[0] != 0 && data[1] == 0 && data[2] != 0 && data[3] == 0:
-		return bareUTF16LE
-	case len(data) >= 4 && data[0] == 0 && data[1] != 0 && data[2] == 0 && data[3] != 0:
-		return bareUTF16BE
-	case utf8.Valid(data), bytes.ContainsFunc(data, func(r rune) bool { return r >= utf8.RuneSelf && r != utf8.RuneError }):
-		return plain // a stray byte does not make UTF-8 something else
-	default:
-		return windows1252
-	}
+// Read returns data as valid UTF-8, to be shown or searched. Its lines are those of Decode.
+func Read(data []byte) string {
+	s, _ := Decode(data)
+	return Readable(s)
 }
 
-// UTF8 returns data, or its transcoding if it is in another character set.
-func UTF8(data []byte) []byte {
-	data, _ = transcode(data)
-	return data
-}
-
-func transcode(data []byte) ([]byte, charset) {
-	if c := sniff(data); c != plain {
-		if decoded, err := c.encoding().NewDecoder().Bytes(data); err == nil {
-			if back, err := c.encoding().NewEncoder().Bytes(decoded); err == nil && bytes.Equal(back, data) {
-				return decoded, c
+// Decode returns data as a string to edit, with LF, and a Format whose Encode
+// gives back exactly data. To that end, mixed line endings and bytes that are
+// not UTF-8 stay as they are, and so does the whole of damaged UTF-16.
+func Decode(data []byte) (string, Format) {
+	s, f := string(data), Format{}
+	for _, mark := range []string{markUTF8, markUTF16LE, markUTF16BE} {
+		if strings.HasPrefix(s, mark) {
+			decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), s)
+			if marked := (Format{mark: mark}); bytes.Equal(marked.Encode(decoded), data) {
+				s, f = decoded, marked
 			}
+			break
 		}
 	}
-	return data, plain
-}
-
-// Decode returns data as UTF-8 with LF, and a Format whose Encode gives back
-// exactly data. To that end, mixed line endings stay as they are.
-func Decode(data []byte) (string, Format) {
-	data, c := transcode(data)
-	s, f := string(data), Format{charset: c}
 	switch returns := strings.Count(s, "\r"); {
 	case returns == 0:
 		return s, f
@@ -102,47 +62,97 @@ func Decode(data []byte) (string, Format) {
 	return strings.ReplaceAll(s, f.newline, "\n"), f
 }
 
-// Holds reports whether the format has every character of s.
-func (f Format) Holds(s string) bool {
-	_, err := f.charset.encoding().NewEncoder().String(s)
-	return err == nil
-}
-
-// Encode saves s in the format, or in UTF-8 if the format lacks one of its characters.
+// Encode saves s in the format.
 func (f Format) Encode(s string) []byte {
 	if f.newline != "" {
 		s = strings.ReplaceAll(s, "\n", f.newline)
 	}
-	data, err := f.charset.encoding().NewEncoder().Bytes([]byte(s))
-	if err != nil || f.charset != windows1252 && !utf8.ValidString(s) {
-		return []byte(s)
+	order := unicode.LittleEndian
+	switch f.mark {
+	case "", markUTF8:
+		return []byte(f.mark + s)
+	case markUTF16BE:
+		order = unicode.BigEndian
 	}
-	return data
+	wide, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(Readable(s)) // UTF-16 has every character
+	return []byte(f.mark + wide)
 }
 
-// Frontmatter returns the lines between a leading "---" and the next, and the
-// offset at which the body starts. Without a closed block that offset is 0.
-func Frontmatter(s string) (block string, body int) {
-	start, offset := 0, 0
-	for line := range strings.Lines(s) {
-		rule := strings.TrimRight(line, " \t\r\n")
-		switch {
-		case offset == 0 && rule != "---":
-			return "", 0
-		case offset == 0:
-			start = len(line)
-		case rule == "---" || rule == "...":
-			return s[start:offset], offset + len(line)
-		}
-		offset += len(line)
-	}
-	return "", 0
-}
-
-// Terminated returns s with a newline at its end, unless it is empty.
-func Terminated(s string) string {
-	if s == "" || strings.HasSuffix(s, "\n") {
+// Readable returns a string from Decode, or a part of one, as valid UTF-8.
+func Readable(s string) string {
+	if utf8.ValidString(s) {
 		return s
 	}
-	return s + "\n"
+	var out strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if r == utf8.RuneError && size == 1 {
+			r = charmap.Windows1252.DecodeByte(s[0])
+		}
+		out.WriteRune(r)
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Spell returns added as it is to be written into the text into, which is from
+// Decode: in Windows-1252 if into is. If that lacks one of its characters, fits
+// is false and added stays UTF-8, which Readable tells from the bytes around it.
+func Spell(added, into string) (spelled string, fits bool) {
+	if !isEightBit(into) {
+		return added, true
+	}
+	return inWindows1252(added)
+}
+
+// isEightBit reports whether s has more than ASCII, and none of that is UTF-8.
+func isEightBit(s string) bool {
+	return !utf8.ValidString(s) && utf8.RuneCountInString(s) == len(s)
+}
+
+func inWindows1252(s string) (spelled string, fits bool) {
+	spelled, err := charmap.Windows1252.NewEncoder().String(s)
+	if err != nil || Readable(spelled) != s { // as "Ã©" would be read as "é"
+		return s, false
+	}
+	return spelled, true
+}
+
+// Replace returns the file old with all of its text replaced by content, which
+// may be what Read gave, after edits. Lines that are in both keep their bytes,
+// and new ones are saved as the file is.
+func Replace(old []byte, content string) []byte {
+	s, format := Decode(old)
+	saved := map[string][]string{}
+	for line := range strings.Lines(s) {
+		read := Readable(unended(line))
+		saved[read] = append(saved[read], line)
+	}
+	eightBit := isEightBit(s)
+	var out strings.Builder
+	for line := range strings.Lines(content) {
+		body, ending := unended(line), "\n"
+		if same := saved[body]; len(same) > 0 {
+			saved[body] = same[1:]
+			body = unended(same[0])
+			if strings.HasSuffix(same[0], "\r\n") {
+				ending = "\r\n"
+			}
+		} else if eightBit {
+			body, _ = inWindows1252(body)
+		}
+		if !strings.HasSuffix(line, "\n") {
+			ending = ""
+		}
+		out.WriteString(body + ending)
+	}
+	return format.Encode(out.String())
+}
+
+// unended returns a line without its LF or CRLF.
+func unended(line string) string {
+	if rest, ok := strings.CutSuffix(line, "\n"); ok {
+		return strings.TrimSuffix(rest, "\r")
+	}
+	return line
 }
