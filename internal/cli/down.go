@@ -7,9 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
-	"github.com/sandbox/sandbox/internal/ui"
 )
 
 func newDownCmd(a *app) *cobra.Command {
@@ -50,43 +48,6 @@ func newDownCmd(a *app) *cobra.Command {
 	a.nameFlag(cmd, -1)
 	cmd.Flags().BoolVar(&all, "all", false, "stop every sandbox")
 	noPushFlag(cmd, &leave.NoPush)
-	return cmd
-}
-
-func newRmCmd(a *app) *cobra.Command {
-	var force bool
-	var leave sandbox.Leave
-	cmd := &cobra.Command{
-		Use:     "rm [NAME...]",
-		Short:   "Delete sandboxes and everything in them",
-		GroupID: groupManage,
-		Example: "  sandbox rm big\n  sandbox rm -f build-1 build-2",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, targets, err := a.targets(args)
-			if err != nil {
-				return err
-			}
-			if t := targets[0]; !t.Named && t.Project == "" {
-				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
-			}
-			return a.each(cmd.Context(), targets, force, func(name string) error {
-				if !force {
-					if err := a.confirmRemoval(cmd.Context(), m, name); err != nil {
-						return err
-					}
-				}
-				removal, err := m.Remove(cmd.Context(), name, leave)
-				if err == nil || errors.Is(err, sandbox.ErrNotPushed) {
-					a.ui.Notef("Removed %s and its disk (%s).", name, ui.Bytes(removal.Freed))
-				}
-				return err
-			})
-		},
-	}
-	a.nameFlag(cmd, -1)
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "drop work that was not applied, and accept a name that does not exist")
-	noPushFlag(cmd, &leave.NoPush)
-	noSaveFlag(cmd, &leave.NoSave)
 	return cmd
 }
 

@@ -89,31 +89,6 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 	return status
 }
 
-// applyOrKeep does not let work go with a throwaway only because it could not be applied.
-func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace, up sandbox.UpOptions) error {
-	done, err := w.Apply(ctx, nil)
-	for _, row := range appliedRows(done) {
-		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text) // stdout is the command's
-	}
-	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
-	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
-	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() || ctx.Err() != nil {
-		return err
-	}
-	if err == nil {
-		err = fmt.Errorf("--apply does not take %s", describeWork(left))
-	}
-	kept := "kept-" + w.Name
-	if failure := m.Fork(ctx, w.Name, []string{kept}, sandbox.UpOptions{Load: up.Load}); failure != nil {
-		return hint.With(errors.Join(err, failure), "with `sandbox exec` and `sandbox apply`, the work stays until it is applied")
-	}
-	_, _ = m.Down(ctx, kept, sandbox.Leave{NoPush: true}) // `sandbox ls` shows it either way
-	if isWhole {
-		return hint.With(err, "the work is kept in the sandbox %s: %s", kept, rescue(kept))
-	}
-	return hint.With(err, "the work is kept in a sandbox: put that right, then run `sandbox apply -n %s`", kept)
-}
-
 func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep resultOptions) {
 	work, err := w.Unapplied(ctx)
 	isOut := func(name string) bool {
@@ -130,4 +105,21 @@ func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep re
 	default:
 		a.ui.Notef("Discarded %s; --apply would keep them.", describeWork(work))
 	}
+}
+
+// applyOrKeep does not let work go with a throwaway only because it could not be applied.
+func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace, up sandbox.UpOptions) error {
+	done, err := w.Apply(ctx, nil)
+	for _, row := range appliedRows(done) {
+		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text) // stdout is the command's
+	}
+	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
+	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
+	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() || ctx.Err() != nil {
+		return err
+	}
+	if err == nil {
+		err = fmt.Errorf("--apply does not take %s", describeWork(left))
+	}
+	return a.keepThrowaway(ctx, m, w.Name, up, err, isWhole)
 }

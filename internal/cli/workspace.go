@@ -2,17 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -99,37 +96,6 @@ func describeWork(work workspace.Work) string {
 // rescue says how to get at the work that apply leaves behind.
 func rescue(name string) string {
 	return fmt.Sprintf("take files with `sandbox cp`, and a stash with `sandbox exec -n %s -- git stash pop` and `sandbox apply`", name)
-}
-
-// asking keeps the questions about several sandboxes apart.
-var asking sync.Mutex
-
-// confirmRemoval fails unless the sandbox has no work to lose, or the user gives that up.
-func (a *app) confirmRemoval(ctx context.Context, m *sandbox.Manager, name string) error {
-	work, err := m.Unapplied(ctx, name)
-	switch {
-	case errors.Is(err, sandbox.ErrNotFound) || ctx.Err() != nil:
-		return err
-	case err != nil:
-		err = hint.With(fmt.Errorf("%s may have work that was not applied: %w", name, err), "`sandbox rm -f %s` removes it all the same", name)
-	case work.IsEmpty():
-		return nil
-	case len(work.Changes)+len(work.Tips) == 0:
-		err = fmt.Errorf("%s has work that apply does not take: %s", name, describeWork(work))
-		err = hint.With(err, "%s, or drop it with `sandbox rm -f %s`", rescue(name), name)
-	default:
-		err = fmt.Errorf("%s has work that was not applied: %s", name, describeWork(work))
-		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)
-	}
-	if !isForeground(a.ui.In) || !ui.IsTerminal(a.ui.Err) {
-		return err
-	}
-	asking.Lock()
-	defer asking.Unlock()
-	if word, _ := a.readWord(ctx, ui.Clean(err.Error())+"\nRemove it all the same? [y/N] "); word == "y" || word == "yes" {
-		return nil
-	}
-	return hint.With(fmt.Errorf("%s stays", name), "%s", hint.Of(err))
 }
 
 // workspaceRows are the part of `status` that is about the project's copy, which may be nil.

@@ -169,3 +169,15 @@ func (d dir) save(ctx context.Context, state State, to checkpoint) error {
 	_, err := saveService.Call(context.WithoutCancel(ctx), d.dial, to)
 	return err
 }
+
+// rewind is replaceLive for a disk that a sync or an apply may have been using,
+// which would go on to save its baseline beside the older one. The guest must
+// have stopped, so that neither waits for it.
+func (d dir) rewind(ctx context.Context) error {
+	lock, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return d.replaceLive(ctx)
+}

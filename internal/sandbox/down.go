@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/flock"
-	"github.com/sandbox/sandbox/internal/images/store"
 )
 
 // Down stops a sandbox and keeps its disk. It reports whether it was running.
@@ -36,28 +35,6 @@ func (m *Manager) Down(ctx context.Context, name string, leave Leave) (bool, err
 	r, _ := d.read() // one that cannot be read must still stop
 	err = m.stopAndSave(ctx, name, stopRequest{}, lock)
 	return state != Stopped, cmp.Or(err, m.pushMemory(ctx, r.Memory, leave))
-}
-
-// Remove stops a sandbox and deletes it.
-func (m *Manager) Remove(ctx context.Context, name string, leave Leave) (store.Removal, error) {
-	m.sweep()
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return store.Removal{}, err
-	}
-	defer lock.release()
-	r, _ := m.dir(name).read()
-	if err := m.stopAndSave(ctx, name, stopRequest{Discard: true, NoSave: leave.NoSave}, lock); err != nil {
-		return store.Removal{}, err
-	}
-	removal, err := m.dir(name).discard()
-	if errors.Is(err, fs.ErrNotExist) {
-		removal, err = store.Removal{What: name}, nil // a throwaway removes itself
-	}
-	if err != nil {
-		return removal, err
-	}
-	return removal, m.pushMemory(ctx, r.Memory, leave)
 }
 
 func (m *Manager) lockExisting(ctx context.Context, name string) (nameLock, error) {

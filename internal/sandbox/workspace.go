@@ -2,14 +2,12 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
@@ -18,18 +16,6 @@ import (
 func (c checkpoint) workspace() string { return filepath.Join(string(c), "workspace") }
 
 func (d dir) workspaceLock() string { return filepath.Join(string(d), "workspace.lock") }
-
-// rewind is replaceLive for a disk that a sync or an apply may have been using,
-// which would go on to save its baseline beside the older one. The guest must
-// have stopped, so that neither waits for it.
-func (d dir) rewind(ctx context.Context) error {
-	lock, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return d.replaceLive(ctx)
-}
 
 // Name returns the name that the throwaway was given.
 func (t *Throwaway) Name() string { return t.supervisor.record.Name }
@@ -131,44 +117,6 @@ func (m *Manager) Workspace(ctx context.Context, name string, opts UpOptions) (*
 		_, err = m.Up(ctx, &Target{Name: name, Named: true}, opts)
 	}
 	return m.workspace(r, file), err
-}
-
-// Unapplied returns the work that would go with a sandbox. One that does not
-// run is started to find out, without a network, and so is not left running.
-func (m *Manager) Unapplied(ctx context.Context, name string) (work workspace.Work, err error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return work, err
-	}
-	defer lock.release()
-	d := m.dir(name)
-	r, err := d.read()
-	if err != nil || r.Project == "" {
-		return work, nil // one that cannot be read must still go
-	}
-	// Settings that are not trusted hide nothing, which can only add to the answer.
-	file, _ := config.Load(r.Project)
-	w := m.workspace(r, file)
-	if !w.HasBaseline() {
-		return work, nil
-	}
-	state, _ := d.probe(ctx)
-	if state == Unresponsive {
-		return work, errors.New("it does not answer")
-	}
-	if state != Running {
-		if err := errors.Join(d.waitGone(ctx), m.revive(ctx, r, lock)); err != nil {
-			return work, err
-		}
-	}
-	work, err = w.Unapplied(ctx)
-	switch ctx := context.WithoutCancel(ctx); {
-	case state == Stopped:
-		err = errors.Join(err, m.stop(ctx, name, stopRequest{}))
-	case state == Suspended && (err != nil || !work.IsEmpty()): // or else it is about to go
-		err = errors.Join(err, d.suspend(ctx, Running))
-	}
-	return work, err
 }
 
 // WorkspaceStatus is how the last sync went.

@@ -1,0 +1,149 @@
+// Package undo stores what commands have replaced, so that `sandbox undo` can
+// bring it back. Each operation has a folder with a record. What else lies in
+// the folder, and how it is put back, is up to the operation.
+package undo
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
+)
+
+// Kind names the operation that an entry reverses. Scripts see it.
+type Kind string
+
+// The kinds of entry.
+const (
+	Apply   Kind = "apply"
+	Out     Kind = "out"
+	Remove  Kind = "rm"
+	Reset   Kind = "reset"
+	Restore Kind = "restore"
+)
+
+const (
+	recordName    = "entry.json"
+	recordVersion = 1
+	lockName      = "entry.lock"
+)
+
+// ErrGone reports an entry that was undone or deleted after it was listed.
+var ErrGone = errors.New("it can no longer be undone")
+
+// Record describes an operation.
+type Record struct {
+	Version int  `json:"version"`
+	Kind    Kind `json:"kind"`
+	// Sandbox is the name that the sandbox had. MachineID tells it from a later one of that name.
+	Sandbox   string `json:"sandbox"`
+	MachineID string `json:"machine_id,omitempty"`
+	// Project is where the project was. ProjectKey finds it after a move.
+	Project    string    `json:"project,omitempty"`
+	ProjectKey string    `json:"project_key,omitempty"`
+	Time       time.Time `json:"time"`
+	// Summary is one line for `undo --list`.
+	Summary string `json:"summary"`
+	// Undone marks an entry that is no longer offered. Its folder stays until
+	// it expires, since it may hold what the undo displaced.
+	Undone bool `json:"undone,omitempty"`
+}
+
+// Entry is a stored operation.
+type Entry struct {
+	Record
+	// Dir is the entry's folder. Names that begin with "entry." are this package's.
+	Dir string
+}
+
+// Held is an entry that no other process can undo or delete until Close.
+type Held struct {
+	Entry
+	lock *os.File
+}
+
+// Store is the folder of all entries.
+type Store struct{ Dir string }
+
+// Begin durably adds an entry, and sets its Version and Time. The caller then
+// puts into the folder what it is about to replace. An entry is offered even if
+// its maker was killed, so whoever undoes it must cope with any part being absent.
+func (s Store) Begin(r Record) (*Held, error) {
+	r.Version, r.Time = recordVersion, time.Now().UTC()
+	dir := filepath.Join(s.Dir, r.Time.Format("20060102-150405-")+string(r.Kind)+"-"+strings.ToLower(rand.Text()[:6]))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := flock.Wait(context.Background(), filepath.Join(dir, lockName), flock.Exclusive, nil)
+	if err != nil {
+		return nil, err
+	}
+	h := &Held{Entry{r, dir}, lock}
+	if err := errors.Join(h.Save(), durable.Sync(s.Dir)); err != nil {
+		return nil, errors.Join(err, h.Delete(), h.Close())
+	}
+	return h, nil
+}
+
+// List returns the entries, newest first, those that are undone included.
+// It passes over any that it cannot read.
+func (s Store) List() (entries []Entry) {
+	folders, _ := os.ReadDir(s.Dir)
+	for _, folder := range folders {
+		if e, err := read(filepath.Join(s.Dir, folder.Name())); err == nil {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Time.Compare(a.Time) })
+	return entries
+}
+
+func read(dir string) (Entry, error) {
+	r, err := durable.ReadJSON[Record](filepath.Join(dir, recordName), recordVersion)
+	return Entry{r, dir}, err
+}
+
+// Hold waits until no other process has the entry. It fails with ErrGone if
+// that process has undone or deleted it.
+func (e Entry) Hold(ctx context.Context) (*Held, error) {
+	lock, err := flock.Wait(ctx, filepath.Join(e.Dir, lockName), flock.Exclusive, nil)
+	if err == nil {
+		if e, err = read(e.Dir); err == nil && !e.Undone {
+			return &Held{e, lock}, nil
+		}
+		_ = lock.Close()
+	}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = ErrGone
+	}
+	return nil, err
+}
+
+// Save durably stores a change to the Record, such as a Summary that was not known at first.
+func (h *Held) Save() error { return durable.WriteJSON(filepath.Join(h.Dir, recordName), h.Record) }
+
+// MarkUndone stops the entry from being offered.
+func (h *Held) MarkUndone() error {
+	h.Undone = true
+	return h.Save()
+}
+
+// Delete removes the entry, as for an operation that replaced nothing after all.
+func (h *Held) Delete() error {
+	// Without its record, what a kill leaves of the folder is never offered.
+	if err := os.Remove(filepath.Join(h.Dir, recordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(h.Dir)
+}
+
+// Close lets other processes have the entry.
+func (h *Held) Close() error { return h.lock.Close() }
