@@ -35,6 +35,7 @@ type Courier struct {
 	Place memory.Place
 	Guest wire.Opener
 	Name  string // of the sandbox
+	Agent string // its preset's name, if it has one
 	Log   *log.Logger
 	// NoPush keeps the vault's commits from the remote.
 	NoPush bool

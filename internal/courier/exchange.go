@@ -41,7 +41,8 @@ func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.Colle
 	if err != nil {
 		return got, err
 	}
-	req := wire.CollectRequest{Scope: scope}
+	mark := memory.NewMark(c.Name, c.Agent, false)
+	req := wire.CollectRequest{Scope: scope, Author: mark.Identity().Name, Email: mark.Identity().Email}
 	err = v.Repo.Log(head, func(commit git.Commit) (bool, error) {
 		req.Have = append(req.Have, commit.ID.String())
 		return len(req.Have) < mostHaves, nil
@@ -75,7 +76,7 @@ func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.Colle
 	if got.sent, err = batch.Receive(ctx, bundle, guestLimits()); err != nil {
 		return got, err
 	}
-	if got.Admitted, err = v.Admit(ctx, batch, got.sent, "Merge the sandbox "+c.Name); err != nil {
+	if got.Admitted, err = v.Admit(ctx, batch, got.sent, mark); err != nil {
 		return got, err
 	}
 	got.Refused = append(got.Refused, reply.Skipped...)

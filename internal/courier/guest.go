@@ -30,6 +30,7 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 		return reply, err
 	}
 	defer v.Close()
+	_ = v.SignAs(git.Identity{Name: req.Author, Email: req.Email}) // if not, the host copies each commit
 	var common git.ID
 	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(parse(id)) }); at >= 0 {
 		reply.Common, common = req.Have[at], parse(req.Have[at])

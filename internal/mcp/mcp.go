@@ -49,6 +49,7 @@ type server struct {
 	paths   hostPaths
 	box     box
 	jobs    jobs
+	seen    seenNotes
 	// editing makes edits that are called together apply one after the other.
 	editing sync.Mutex
 	// saving does the same for snapshots, which are counted first.

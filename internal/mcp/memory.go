@@ -18,10 +18,10 @@ const maxBacklinks = 20
 
 func (s *server) offerMemory() {
 	s.offerRecall()
-	offer(s, tool{name: "memory_show", title: "Read a note", effect: reads, about: `Return one note of the memory, and the lines that link to it.`}, withVault(s, memoryShow))
+	offer(s, tool{name: "memory_show", title: "Read a note", effect: reads, about: `Return one note of the memory, and the lines that link to it.`}, withVault(s, s.memoryShow))
 	offer(s, tool{name: "memory_write", title: "Write a note", effect: replaces, about: `Create a note in the memory, or replace all of it, and commit. Use it for what is true now: under entities/people, entities/projects, knowledge/facts, knowledge/procedures, knowledge/preferences, knowledge/decisions or workstreams/active.
 
-Begin with frontmatter that has id (the file's name without .md), type and aliases, and link to other notes as [[id]]. Read a note with memory_show before you replace it. History is kept and shared, so never write a password or a key.`}, withVault(s, memoryWrite))
+Begin with frontmatter that has id (the file's name without .md), type and aliases, and link to other notes as [[id]]. To replace a note, first read all of it with memory_show: a version that you have not seen is not overwritten. History is kept and shared, so never write a password or a key.`}, withVault(s, s.memoryWrite))
 	offer(s, tool{name: "memory_note", title: "Record an event", effect: adds, about: `Add what has just happened to the memory's timeline, with the time, and commit. For a lasting fact, use memory_write.`}, withVault(s, memoryNote))
 }
 
@@ -47,6 +47,7 @@ func withVault[In any](s *server, do func(context.Context, *memory.Vault, In) (r
 			return reply{}, err
 		}
 		defer v.Close()
+		v.Writer = memory.NewMark(name, v.Mask(ctx, clientName(ctx)), true)
 		r, err := do(ctx, v, in)
 		// The names of files have not been through the mask.
 		if r.text = v.Mask(ctx, r.text); err != nil {
@@ -61,7 +62,7 @@ type showInput struct {
 	Offset int    `json:"offset,omitempty" jsonschema:"The first line to show, for a note that was cut."`
 }
 
-func memoryShow(ctx context.Context, v *memory.Vault, in showInput) (reply, error) {
+func (s *server) memoryShow(ctx context.Context, v *memory.Vault, in showInput) (reply, error) {
 	if len(in.ID) > maxLine {
 		return reply{}, notes.ErrNoNote
 	}
@@ -85,6 +86,7 @@ func memoryShow(ctx context.Context, v *memory.Vault, in showInput) (reply, erro
 	for size := 0; next <= len(lines) && (next == first || size+len(lines[next-1]) <= maxText); next++ {
 		size += len(lines[next-1])
 	}
+	s.seen.read(page.Path, v.VersionOf(ctx, page.Text), first, next, len(lines))
 	body := shorten(strings.TrimSuffix(strings.Join(lines[first-1:next-1], ""), "\n"), maxText)
 	out := []string{"==> " + ui.Clean(page.Path) + " <==", body}
 	if next <= len(lines) {
@@ -107,18 +109,25 @@ type noteWriteInput struct {
 	Message string `json:"message,omitempty" jsonschema:"What was learned, for the commit."`
 }
 
-func memoryWrite(ctx context.Context, v *memory.Vault, in noteWriteInput) (reply, error) {
+func (s *server) memoryWrite(ctx context.Context, v *memory.Vault, in noteWriteInput) (reply, error) {
 	if err := checkText(in.Content); err != nil {
 		return reply{}, err
 	}
 	if len(in.Message) > maxLine || strings.Contains(in.Message, "\x00") {
 		return reply{}, fmt.Errorf("a message is text of at most %d bytes", maxLine)
 	}
-	isNew, err := v.Write(ctx, in.Path, in.Content, in.Message)
-	if err != nil {
+	written, err := v.Write(ctx, in.Path, in.Content, in.Message, s.seen.version(in.Path))
+	switch {
+	case errors.Is(err, memory.ErrDeleted):
+		s.seen.set(in.Path, memory.Version{})
+		return reply{}, hint.With(err, "someone may have meant it to go; to make it anew all the same, repeat the call")
+	case errors.Is(err, memory.ErrUnseen):
+		return reply{}, hint.With(err, "read all of it with memory_show, then write it again with your changes in it")
+	case err != nil:
 		return reply{}, err
 	}
-	r := say("%s %s.", wrote(isNew), in.Path)
+	s.seen.set(in.Path, written.Version)
+	r := say("%s %s.", wrote(written.IsNew), in.Path)
 	if index, err := v.Masked(ctx).Load(); err == nil {
 		for _, p := range index.Check() {
 			// A duplicate id is put down to whichever of the two sorts last.

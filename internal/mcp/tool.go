@@ -75,8 +75,19 @@ func offer[In any](s *server, t tool, do func(context.Context, In) (reply, error
 	described := &sdk.Tool{Name: t.name, Title: t.title, Description: t.about, InputSchema: schema, Annotations: annotations}
 	// Results are for a model to read, so they are plain text and have no schema.
 	sdk.AddTool(s.sdk, described, func(ctx context.Context, req *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+		if client := req.ClientInfo(); client != nil {
+			ctx = context.WithValue(ctx, clientNameKey{}, client.Name)
+		}
 		return s.answer(ctx, req, func(ctx context.Context) (reply, error) { return do(ctx, in) }), nil, nil
 	})
+}
+
+type clientNameKey struct{}
+
+// clientName returns what the client of a call says that it is called.
+func clientName(ctx context.Context) string {
+	name, _ := ctx.Value(clientNameKey{}).(string)
+	return name
 }
 
 // dropNulls takes an argument of null as one that was left out, which is how some models mean it.

@@ -29,6 +29,7 @@ func (v *Vault) apply(ctx context.Context, t *git.Txn, edits notes.Edits, messag
 	}
 	batch := v.Repo.NewBatch()
 	defer batch.Discard()
+	batch.Author, batch.Committer = v.Writer.Identity(), v.Writer.Identity()
 	entries := map[string]git.Entry{}
 	for from, to := range edits.Moves {
 		if entries[to] = t.Entry(from); entries[to].IsZero() {

@@ -32,6 +32,17 @@ func (m *Merged) add(next Merged) {
 // a commit that it already has changes nothing, and pending edits are committed
 // before anything arrives. Unless it fails, the batch is kept.
 func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Merged, error) {
+	return v.join(ctx, batch, theirs, func(ours git.ID) (git.ID, error) {
+		return merge.Commits(batch, ours, theirs, mergeRules(), message)
+	})
+}
+
+func mergeRules() merge.Rules {
+	return merge.Rules{AppendOnly: notes.InTimeline, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
+}
+
+// join is Merge with the commit that combine makes of the vault's head and theirs.
+func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combine func(ours git.ID) (git.ID, error)) (Merged, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
 		return Merged{}, err
@@ -53,8 +64,7 @@ func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 			}
 			result.Unrelated = len(history.Bases) == 0
 		}
-		rules := merge.Rules{AppendOnly: notes.InTimeline, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
-		joined, err := merge.Commits(batch, t.Head, theirs, rules, message)
+		joined, err := combine(t.Head)
 		if err != nil {
 			return err
 		}

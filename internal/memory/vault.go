@@ -37,6 +37,8 @@ type Place struct {
 type Vault struct {
 	Place
 	Repo *git.Repo
+	// Writer, if not zero, marks the commits of Note and Write. Pending edits stay the user's.
+	Writer Mark
 
 	asked   sync.Once
 	secrets sieve

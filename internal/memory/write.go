@@ -2,7 +2,9 @@ package memory
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -16,13 +18,33 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
-// Write makes or replaces the note at p in a commit of its own, and reports
-// whether it is new. An old note keeps its encoding and its line endings. The
-// writer need not be trusted: it can plant no more than [Vault.Admit] takes.
-func (v *Vault) Write(ctx context.Context, p, content, message string) (isNew bool, err error) {
+// Version stands for the text of a note. The zero Version is no note.
+type Version git.ID
+
+// VersionOf returns the version of a note's text as it is shown, masked or not.
+func (v *Vault) VersionOf(ctx context.Context, shown string) Version {
+	return Version(git.BlobID([]byte(v.Mask(ctx, shown))))
+}
+
+// Write fails with one of these unless the note is as its caller last saw it.
+var (
+	ErrUnseen  = errors.New("has a version that you have not read")
+	ErrDeleted = errors.New("was deleted or moved after you read it")
+)
+
+// Written is the result of Write.
+type Written struct {
+	IsNew   bool
+	Version Version
+}
+
+// Write makes the note at p, or replaces the version of it that the writer has
+// seen, in a commit of its own. An old note keeps its encoding and its line endings.
+// The writer need not be trusted: it can plant no more than [Vault.Admit] takes.
+func (v *Vault) Write(ctx context.Context, p, content, message string, seen Version) (result Written, err error) {
 	if !git.ValidPath(p) || strings.Contains("/"+p, "/.") || strings.ContainsFunc(p, unicode.IsControl) || path.Ext(p) != ".md" {
 		err := fmt.Errorf("%q cannot be the path of a note", p)
-		return false, hint.With(err, "give one from the top of the vault, such as knowledge/facts/staging.md, in which no name starts with a dot")
+		return result, hint.With(err, "give one from the top of the vault, such as knowledge/facts/staging.md, in which no name starts with a dot")
 	}
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
 		if _, err := v.commit(ctx, t, ""); err != nil {
@@ -30,19 +52,27 @@ func (v *Vault) Write(ctx context.Context, p, content, message string) (isNew bo
 		}
 		var old []byte
 		e := t.Entry(p)
-		if isNew = !e.IsFile(); !isNew {
-			if old, err = v.Repo.Blob(e.ID); err != nil || bytes.Equal(text.Replace(old, content), old) {
+		if e.IsFile() {
+			if old, err = v.Repo.Blob(e.ID); err != nil {
 				return err
 			}
 		} else if obstacle := v.obstacle(t, p); obstacle != "" {
 			return hint.With(fmt.Errorf("%s is in the way of that note", obstacle), "choose another path")
 		}
-		if message = strings.TrimSpace(message); message == "" {
-			message = "Update " + notes.Name(p)
+		data := text.Replace(old, content)
+		switch result = (Written{!e.IsFile(), v.VersionOf(ctx, text.Read(data))}); {
+		case result.IsNew && seen != Version{}:
+			return fmt.Errorf("%s %w", p, ErrDeleted)
+		case result.IsNew:
+		case bytes.Equal(data, old):
+			return nil
+		case seen != v.VersionOf(ctx, text.Read(old)):
+			return fmt.Errorf("%s %w", p, ErrUnseen)
 		}
-		return v.apply(ctx, t, notes.Edits{Writes: map[string][]byte{p: text.Replace(old, content)}}, message)
+		message := cmp.Or(strings.TrimSpace(message), "Update "+notes.Name(p))
+		return v.apply(ctx, t, notes.Edits{Writes: map[string][]byte{p: data}}, message)
 	})
-	return isNew, err
+	return result, err
 }
 
 // obstacle returns what a checkout would set aside for a new file at p: a folder,

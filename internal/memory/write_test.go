@@ -6,17 +6,20 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
 func TestWriteKeepsANotesFormat(t *testing.T) {
 	r := start(t, memorytest.Remote{}, map[string]string{"dos.md": "\xef\xbb\xbfold\r\n"})
+	seen := map[string]memory.Version{"dos.md": r.VersionOf(t.Context(), "old\n")}
 	for _, step := range []struct {
 		path, content string
 		isNew         bool
 	}{{"dos.md", "a\nb\n", false}, {"dos.md", "a\nb\n", false}, {"dos.md", "a\r\nb\r\n", false}, {"new/deep/note.md", "c\n", true}} {
-		if isNew, err := r.Write(t.Context(), step.path, step.content, ""); err != nil || isNew != step.isNew {
-			t.Fatalf("%s: new is %v, %v", step.path, isNew, err)
+		written, err := r.Write(t.Context(), step.path, step.content, "", seen[step.path])
+		if seen[step.path] = written.Version; err != nil || written.IsNew != step.isNew {
+			t.Fatalf("%s: new is %v, %v", step.path, written.IsNew, err)
 		}
 	}
 	r.holds("dos.md", "\xef\xbb\xbfa\r\nb\r\n", "new/deep/note.md", "c\n")
@@ -35,7 +38,7 @@ func TestWriteStaysAmongTheNotes(t *testing.T) {
 		"", "../x.md", outside + "/x.md", "a/../x.md", "a//x.md", ".git/x.md", ".obsidian/x.md", "GIT~1/x.md", ".md", "run.sh", "a\n.md",
 		"out/x.md", "link.md", "private.md", "folder.md", "file/x.md",
 	} {
-		if _, err := r.Write(t.Context(), path, "theirs", ""); err == nil {
+		if _, err := r.Write(t.Context(), path, "theirs", "", memory.Version{}); err == nil {
 			t.Errorf("%q was written", path)
 		}
 	}

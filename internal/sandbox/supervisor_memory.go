@@ -46,6 +46,9 @@ func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
 	home := s.dir.home()
 	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
 	c.Secrets = s.network.secretValues
+	if l.Record.hasHarness() {
+		c.Agent = l.Record.Settings.Agent
+	}
 	first, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	_ = c.Exchange(first)

@@ -27,6 +27,9 @@ type CollectRequest struct {
 	// Have is the vault's latest commits, newest first, which need not be sent.
 	Have  []string     `json:"have"`
 	Scope CollectScope `json:"scope"`
+	// Author and Email are what the host marks the clone's commits with.
+	Author string `json:"author"`
+	Email  string `json:"email"`
 }
 
 // CollectScope says which of a guest's notes to collect.

@@ -1,7 +1,9 @@
 package git
 
 import (
+	"cmp"
 	"sync"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 )
@@ -10,6 +12,9 @@ import (
 // repository, but nobody else sees them until Keep. Reads and puts may be concurrent.
 type Batch struct {
 	Objects
+	// Author and Committer, where not zero, stand for the user in PutCommit.
+	Author, Committer Identity
+
 	repo  *Repo
 	cache cache[ID]
 	// extents is what Receive has verified, so that of a run of bundles only
@@ -37,8 +42,9 @@ func (b *Batch) PutBlob(data []byte) (ID, error) {
 
 // PutCommit adds a commit by the user, passing over zero parents.
 func (b *Batch) PutCommit(tree ID, message string, parents ...ID) (ID, error) {
-	user := b.repo.signature()
-	c := Commit{Tree: tree, Parents: parents, Author: user, Committer: user, Message: message}
+	user, now := b.repo.user(), time.Now()
+	author, committer := Signature{cmp.Or(b.Author, user), now}, Signature{cmp.Or(b.Committer, user), now}
+	c := Commit{Tree: tree, Parents: parents, Author: author, Committer: committer, Message: message}
 	return b.put(object{plumbing.CommitObject, c.encode()})
 }
 

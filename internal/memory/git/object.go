@@ -148,10 +148,13 @@ func encodeTree(entries []treeEntry) []byte {
 	return data
 }
 
+// Identity names an author or a committer.
+type Identity struct{ Name, Email string }
+
 // Signature says who made a commit, and when.
 type Signature struct {
-	Name, Email string
-	When        time.Time
+	Identity
+	When time.Time
 }
 
 func (s Signature) String() string {
@@ -164,7 +167,7 @@ func parseSignature(s string) (Signature, error) {
 	email, rest, _ := strings.Cut(rest, "> ")
 	seconds, _, _ := strings.Cut(rest, " ")
 	unix, err := strconv.ParseUint(seconds, 10, 37) // JSON ends at the year 9999
-	return Signature{strings.TrimSpace(name), email, time.Unix(int64(unix), 0)}, err
+	return Signature{Identity{strings.TrimSpace(name), email}, time.Unix(int64(unix), 0)}, err
 }
 
 // Commit is one step of history.
@@ -173,6 +176,8 @@ type Commit struct {
 	Parents           []ID
 	Author, Committer Signature
 	Message           string
+	// HasOtherHeaders says that it was read with more, such as a signature, which a copy lacks.
+	HasOtherHeaders bool
 }
 
 // Commit reads a commit. The zero ID gives the zero Commit, whose tree is empty.
@@ -215,6 +220,7 @@ func (o Objects) Commit(id ID) (Commit, error) {
 	if malformed || errors.Join(badAuthor, badCommitter) != nil {
 		return Commit{}, fmt.Errorf("commit %s is malformed", id)
 	}
+	c.HasOtherHeaders = len(lines) > 0
 	return c, nil
 }
 

@@ -139,15 +139,13 @@ func (r *Repo) resolve(branch string) (ID, error) {
 	return ID{}, nil
 }
 
-// signature returns the user's git identity at this moment. No other part of
-// their git configuration has any effect.
-func (r *Repo) signature() Signature {
+// user returns the user's git identity.
+func (r *Repo) user() Identity {
 	tree, _ := WorkTreeAt(r.Dir)
 	user := tree.Settings().Section("user")
-	return Signature{
+	return Identity{
 		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), user.Option("name"), "sandbox"),
 		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), user.Option("email"), "sandbox@localhost"),
-		When:  time.Now(),
 	}
 }
 
