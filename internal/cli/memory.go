@@ -96,6 +96,8 @@ func report[T any](m *memoryCmd, result T, err error, render func(T)) error {
 
 func (m *memoryCmd) initCmd() *cobra.Command {
 	var remote string
+	var flags protectionFlags
+	var protection memory.Protection
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make a vault, or adopt a folder of notes",
@@ -103,14 +105,15 @@ func (m *memoryCmd) initCmd() *cobra.Command {
 
 The vault is an ordinary git repository, kept out of the project's own. Running
 this again is safe, and is how to change the remembered remote.`,
-		Example: "  sandbox memory init --remote s3://bucket/agents/me\n  sandbox memory init --dir ~/notes",
+		Example: "  sandbox memory init --remote s3://bucket/agents/me\n  sandbox memory init --dir ~/notes\n  sandbox memory init --remote s3://bucket/agents/me --encrypt",
 		Args:    between(0, 0),
+		PreRunE: func(*cobra.Command, []string) error { return flags.read(&protection) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			place, err := m.place()
 			if err != nil {
 				return err
 			}
-			result, err := memory.Init(cmd.Context(), place, remote)
+			result, err := memory.InitProtected(cmd.Context(), place, remote, protection)
 			switch {
 			case err != nil:
 				return err
@@ -127,6 +130,9 @@ this again is safe, and is how to change the remembered remote.`,
 			if result.Remote != "" && place.Remote != "" && place.Remote != result.Remote {
 				m.ui.Warnf("%s names %s, which beats it", config.FileName, place.Remote)
 			}
+			if result.Encryption != nil {
+				m.renderEncryption("From the next push on, the remote is", result.Encryption)
+			}
 			if result.Tracked {
 				m.ui.Warnf("the project's git still tracks files in the vault; `git rm -r --cached` on the folder ends that")
 			}
@@ -135,5 +141,6 @@ this again is safe, and is how to change the remembered remote.`,
 	}
 	cmd.Flags().StringVar(&remote, "remote", "", "the `URL` to push to: s3://bucket/prefix or a directory")
 	completeFlags(cmd, completeFolders, "remote")
+	flags.add(cmd)
 	return cmd
 }

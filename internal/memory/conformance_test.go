@@ -23,7 +23,7 @@ import (
 
 func storeOf(t *testing.T, r memorytest.Remote) store.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), r.URL, store.Options{Endpoint: r.Endpoint})
+	s, err := store.Open(t.Context(), r.URL, store.Config{Options: store.Options{Endpoint: r.Endpoint}})
 	memorytest.Check(t, err)
 	return s
 }
@@ -192,10 +192,10 @@ func TestReplacedRemoteLosesNoLocalNote(t *testing.T) {
 
 func TestNewerRemoteIsRefusedByName(t *testing.T) {
 	memorytest.EachRemote(t, func(t *testing.T, r memorytest.Remote) {
-		manifest := `{"format": "sandbox-memory", "version": 2, "bundles": "elsewhere"}`
+		manifest := `{"format": "sandbox-memory", "version": 3, "bundles": "elsewhere"}`
 		memorytest.Check(t, storeOf(t, r).Put(t.Context(), "manifest.json", strings.NewReader(manifest), store.Any))
 		_, err := start(t, r, nil).Push(t.Context(), memory.SyncOptions{})
-		fails(t, err, "newer sandbox (format 2")
+		fails(t, err, "newer sandbox (format 3")
 	})
 }
 

@@ -29,17 +29,29 @@ type Initialized struct {
 	Adopted int    // files that were there
 	Remote  string // normalised
 	Tracked bool   // by the project's git, which an exclusion cannot undo
+	// Encryption is nil unless it was asked for.
+	Encryption *Encryption
 }
 
 // Init makes a vault, or adopts a folder of notes and adds at most a README.
 // A remote that is not "" replaces the remembered one. Repeating it is safe.
 func Init(ctx context.Context, place Place, remote string) (Initialized, error) {
+	return InitProtected(ctx, place, remote, Protection{})
+}
+
+// InitProtected is Init that also records what the next pushes are to do. It
+// cannot change the recipients of a remote that is sealed: only a push does.
+func InitProtected(ctx context.Context, place Place, remote string, p Protection) (Initialized, error) {
 	result := Initialized{Existed: IsVault(place.Dir)}
 	var err error
 	if remote != "" {
 		if result.Remote, err = normalize(place.Dir, remote); err != nil {
 			return result, err
 		}
+	}
+	protect, err := p.prepare(ctx, place.Dir, &result)
+	if err != nil {
+		return result, err
 	}
 	if err := makeRepo(place.Dir); err != nil {
 		return result, err
@@ -69,7 +81,10 @@ func Init(ctx context.Context, place Place, remote string) (Initialized, error) 
 		return result, err
 	}
 	result.Tracked = isTracked(place.Dir)
-	return result, updateState(ctx, place.Dir, func(s *state) { s.Remote = cmp.Or(result.Remote, s.Remote) })
+	return result, updateState(ctx, place.Dir, func(s *state) {
+		s.Remote = cmp.Or(result.Remote, s.Remote)
+		protect(s)
+	})
 }
 
 // isTracked reports whether the git repository around dir tracks anything in it.

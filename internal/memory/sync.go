@@ -28,6 +28,11 @@ type SyncOptions struct {
 	URL    string        // instead of the vault's remote
 	Format remote.Format // for a push that starts a remote
 	Repair bool          // push the whole history, trusting none of the remote's bundles
+	Protection
+	// Passphrase, if set, asks for the passphrase of an SSH key.
+	Passphrase func(file string) ([]byte, error)
+	// Retrying, if set, is told of each step that is repeated, from any goroutine.
+	Retrying func(cause error)
 }
 
 // Synced is the result of a push or a pull.
@@ -41,18 +46,22 @@ type Synced struct {
 	Sent    int64    `json:"sent"`  // bytes of history
 	// Replaced says that the remote had lost history that this vault saw there.
 	Replaced bool `json:"replaced"`
+	// Encryption is nil for a remote that is not sealed.
+	Encryption *Encryption `json:"encryption,omitempty"`
+	// Versioned says that the bucket keeps what was replaced or deleted.
+	Versioned bool `json:"versioned,omitempty"`
 }
 
 // Push commits pending edits, merges what the remote has that the vault lacks,
 // and returns nil only once the remote was seen to hold the result. Offline it
 // fails with [store.ErrUnreachable], and the commit waits for the next push.
 func (v *Vault) Push(ctx context.Context, options SyncOptions) (Synced, error) {
-	return v.sync(ctx, options, (*syncer).push)
+	return v.sync(ctx, options, true)
 }
 
 // Pull commits pending edits and merges what the remote has.
 func (v *Vault) Pull(ctx context.Context, options SyncOptions) (Synced, error) {
-	return v.sync(ctx, options, (*syncer).pull)
+	return v.sync(ctx, options, false)
 }
 
 func (v *Vault) location(url string, s state) (string, error) {
@@ -75,12 +84,13 @@ type syncer struct {
 	*Vault
 	options SyncOptions
 	remote  *remote.Remote
+	known   state
 	seen    remoteState
 	batch   *git.Batch // what has been fetched
 	result  Synced
 }
 
-func (v *Vault) sync(ctx context.Context, options SyncOptions, attempt func(*syncer, context.Context, remote.Snapshot) error) (Synced, error) {
+func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Synced, error) {
 	// Not the lock on the notes, which nobody should wait for while the network is slow.
 	lock, err := flock.Wait(ctx, ownFile(v.Dir, "sync.lock"), flock.Exclusive, nil)
 	if err != nil {
@@ -89,17 +99,34 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, attempt func(*syn
 	defer lock.Close()
 	s := &syncer{Vault: v, options: options, batch: v.Repo.NewBatch()}
 	defer s.batch.Discard()
-	snapshot, err := s.begin(ctx)
+	attempt := s.pull
+	if pushing {
+		attempt = s.push
+	}
+	snapshot, err := s.begin(ctx, pushing)
 
-	// Every lost race means that another push won, so only a store that misbehaves uses this up.
+	// Every lost race means that another push won, so only a remote that is swamped uses these up.
+	const mostAttempts = 500
 	deadline := time.Now().Add(5 * time.Minute)
-	for pause := 10 * time.Millisecond; err == nil; pause = min(2*pause, 250*time.Millisecond) {
+	for attempts := 1; err == nil; attempts++ {
 		s.result.Format, s.result.Empty = snapshot.Format(), len(snapshot.Heads()) == 0
-		if err = attempt(s, ctx, snapshot); err == nil {
+		switch err = attempt(ctx, snapshot); {
+		case err == nil:
 			return s.result, s.remember(ctx)
-		}
-		if errors.Is(err, remote.ErrMoved) && time.Now().Before(deadline) {
-			time.Sleep(rand.N(pause))
+		case errors.Is(err, remote.ErrStuck): // so that the next push probes the store again
+			_ = updateState(ctx, s.Dir, func(known *state) {
+				seen := known.Seen[s.remote.Location]
+				seen.Checked, seen.Traits = "", store.Traits{}
+				known.Seen[s.remote.Location] = seen
+			})
+		case !errors.Is(err, remote.ErrMoved):
+		case attempts == mostAttempts || time.Now().After(deadline):
+			err = hint.With(fmt.Errorf("%w, %d times in a row", err, attempts), "repeat the command when it is less busy; nothing is lost")
+		default:
+			if options.Retrying != nil {
+				options.Retrying(err)
+			}
+			time.Sleep(rand.N(10 * time.Millisecond << min(attempts-1, 5)))
 			snapshot, err = s.remote.Look(ctx)
 		}
 	}
@@ -108,7 +135,7 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, attempt func(*syn
 
 // begin commits pending edits while it takes a first look at the remote. They
 // are committed even if that fails.
-func (s *syncer) begin(ctx context.Context) (remote.Snapshot, error) {
+func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, error) {
 	known, err := readState(s.Dir)
 	if err != nil {
 		return nil, err
@@ -117,18 +144,27 @@ func (s *syncer) begin(ctx context.Context) (remote.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.seen = known.Seen[location]
-	s.remote = &remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir)}
+	s.known, s.seen = known, known.Seen[location]
+	s.remote = &remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
+	s.remote.Keys.Passphrase = s.options.Passphrase
+	settings := store.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
 	var snapshot remote.Snapshot
 	var looking errgroup.Group
 	looking.Go(func() (err error) {
 		if err := s.checkPresent(location); err != nil {
 			return err
 		}
-		if s.remote.Store, err = store.Open(ctx, location, s.S3); err == nil {
-			snapshot, err = s.remote.Look(ctx)
+		if s.remote.Store, err = store.Open(ctx, location, settings); err != nil {
+			return err
 		}
-		return err
+		if snapshot, err = s.remote.Look(ctx); err != nil || !pushing {
+			return err
+		}
+		if server := s.remote.Store.Traits().Server; s.seen.Checked != server {
+			s.seen.Checked = server // which is remembered only after a success
+			return store.Probe(ctx, s.remote.Store)
+		}
+		return nil
 	})
 	committed, err := s.Commit(ctx, "")
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
@@ -148,6 +184,18 @@ func (s *syncer) checkPresent(location string) error {
 }
 
 func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {
+	if err := s.checkSealing(snapshot.Sealing()); err != nil {
+		return err
+	}
+	if err := s.merge(ctx, snapshot); err != nil {
+		return err
+	}
+	s.noteSealing(snapshot.Sealing(), snapshot.Sealing())
+	return nil
+}
+
+// merge brings in the remote's history.
+func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 	if err := snapshot.Fetch(ctx, s.batch); err != nil {
 		return err
 	}
@@ -171,34 +219,41 @@ func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {
 }
 
 func (s *syncer) push(ctx context.Context, snapshot remote.Snapshot) error {
-	if server := s.remote.Store.Server(); s.seen.Probed != server {
-		if err := store.Probe(ctx, s.remote.Store); err != nil {
-			return err
-		}
-		s.seen.Probed = server
+	found := snapshot.Sealing()
+	if err := s.checkSealing(found); err != nil {
+		return err
 	}
-	if err := s.pull(ctx, snapshot); err != nil {
+	if err := s.merge(ctx, snapshot); err != nil {
 		return err
 	}
 	tip, _ := git.ParseID(s.result.Head) // what the merges left, wherever git has moved since
 	if tip.IsZero() {
 		return hint.With(fmt.Errorf("%s holds nothing to push", s.Dir), "write a note first")
 	}
-	sent, err := snapshot.Push(ctx, s.Repo, tip, s.options.Repair)
-	if err == nil {
-		s.result.Sent, s.seen.Head = sent, tip.String()
+	sealing, err := s.chooseSealing(ctx, snapshot)
+	if err != nil {
+		return err
 	}
-	return err
+	if s.result.Sent, err = snapshot.Push(ctx, s.Repo, remote.Update{Tip: tip, Whole: s.options.Repair, Sealing: sealing}); err != nil {
+		return err
+	}
+	s.seen.Head = tip.String()
+	s.noteSealing(found, sealing)
+	return nil
 }
 
 // remember records the remote, if it is the first that worked, and what it holds.
 func (s *syncer) remember(ctx context.Context) error {
-	s.seen.When = time.Now().UTC().Truncate(time.Second)
+	s.seen.When, s.seen.Traits = time.Now().UTC().Truncate(time.Second), s.remote.Store.Traits()
+	s.result.Versioned = s.seen.Traits.Versioned
 	return updateState(ctx, s.Dir, func(known *state) {
 		if s.seen.Head != "" {
 			known.Remote = cmp.Or(known.Remote, s.remote.Location)
 		}
-		known.Seen[s.remote.Location] = s.seen
+		if e := s.result.Encryption; e != nil {
+			known.Recipients, known.Identity = e.Recipients, cmp.Or(e.Identity, known.Identity)
+		}
+		known.Seen[s.remote.Location], known.SSE = s.seen, cmp.Or(s.options.SSE, known.SSE)
 	})
 }
 

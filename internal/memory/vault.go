@@ -21,6 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/seal"
 	"github.com/sandbox/sandbox/internal/memory/store"
 )
 
@@ -69,7 +70,12 @@ func Open(ctx context.Context, place Place) (*Vault, error) {
 // Close releases the vault's files.
 func (v *Vault) Close() { v.Repo.Close() }
 
-const stateVersion = 1
+const (
+	stateVersion = 2
+	// plainStateVersion is for a vault that an older release may use: one that would
+	// neither push in the clear what is to be sealed nor bring back what was forgotten.
+	plainStateVersion = 1
+)
 
 // state also marks a folder as a vault. It lies inside .git, where no clone of
 // a project and no pulled commit can put it.
@@ -77,13 +83,20 @@ type state struct {
 	Version int                    `json:"version"`
 	Remote  string                 `json:"remote,omitempty"`
 	Seen    map[string]remoteState `json:"seen,omitempty"` // by location
+	// Recipients are those of the next remote that is sealed.
+	Recipients seal.Recipients `json:"recipients,omitempty"`
+	Identity   string          `json:"identity,omitempty"` // the file of a private key
+	SSE        store.SSE       `json:"sse,omitzero"`
 }
 
 // remoteState is what was last seen of a remote.
 type remoteState struct {
-	Head   string    `json:"head,omitempty"`
-	When   time.Time `json:"when,omitzero"`
-	Probed string    `json:"probed,omitempty"` // the server that passed store.Probe
+	Head string    `json:"head,omitempty"`
+	When time.Time `json:"when,omitzero"`
+	// Checked is the server that passed store.Probe.
+	Checked string       `json:"checked,omitempty"`
+	Traits  store.Traits `json:"traits,omitzero"`
+	Token   string       `json:"token,omitempty"` // of its remote.Sealing
 }
 
 func (r remoteState) head() git.ID {
@@ -120,9 +133,12 @@ func updateState(ctx context.Context, dir string, change func(*state)) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if s.Version = stateVersion; s.Seen == nil {
+	if s.Seen == nil {
 		s.Seen = map[string]remoteState{}
 	}
 	change(&s)
+	if s.Version = plainStateVersion; len(s.Recipients) > 0 {
+		s.Version = stateVersion
+	}
 	return durable.WriteJSON(ownFile(dir, "vault.json"), s)
 }

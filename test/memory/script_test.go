@@ -19,17 +19,24 @@ func TestScripts(t *testing.T) {
 
 func TestScriptsOnMinIO(t *testing.T) {
 	t.Parallel()
-	memorytest.Need(t, "git", "git-remote-s3", "aws", "minio")
-	manual, err := os.ReadFile("../../docs/memory-remote.md")
-	memorytest.Check(t, err)
-	_, recovery, _ := strings.Cut(string(manual), "```sh\n")
-	recovery, _, _ = strings.Cut(recovery, "```")
+	memorytest.Need(t, "git", "git-remote-s3", "aws", "minio", "age", "ssh-keygen")
 	testscript.Run(t, scripts("testdata/minio", func(env *testscript.Env) {
 		remote := memorytest.MinIO(t)
 		env.Setenv("REMOTE", remote.URL)
 		env.Setenv("AWS_ENDPOINT_URL", remote.Endpoint)
-		env.Setenv("RECOVERY", recovery)
+		env.Setenv("RECOVERY", recovery(t, "memory-remote.md"))
+		env.Setenv("ENCRYPTED_RECOVERY", recovery(t, "memory-encryption.md"))
 	}))
+}
+
+// recovery returns the commands that a page of the manual gives for recovery.
+func recovery(t *testing.T, page string) string {
+	manual, err := os.ReadFile("../../docs/" + page)
+	memorytest.Check(t, err)
+	_, commands, _ := strings.Cut(string(manual), "## Recovery without sandbox")
+	_, commands, _ = strings.Cut(commands, "```sh\n")
+	commands, _, _ = strings.Cut(commands, "```")
+	return commands
 }
 
 func scripts(dir string, setup func(*testscript.Env)) testscript.Params {

@@ -59,6 +59,15 @@ func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*os.File,
 	return w.file, nil
 }
 
+// Scratch returns an empty file without a name, on the repository's filesystem.
+func (r *Repo) Scratch() (*os.File, error) {
+	f, err := r.tempFile()
+	if err == nil {
+		_ = os.Remove(f.Name())
+	}
+	return f, err
+}
+
 // packer copies objects into a pack. It stores each as a delta against its
 // previous version at the same path, which needs no search and is what keeps a
 // one-line change to a large folder small.

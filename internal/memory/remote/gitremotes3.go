@@ -31,6 +31,7 @@ type refSnapshot struct {
 	ref     string
 	hasHead bool
 	heads   []git.ID
+	marked  bool // by a manifest that turns away the releases that cannot forget
 }
 
 func (r *Remote) readRef(ctx context.Context) (*refSnapshot, error) {
@@ -64,15 +65,17 @@ func (s *refSnapshot) list(ctx context.Context) (heads []git.ID, objects []store
 	return heads, objects, err
 }
 
-func (s *refSnapshot) Format() Format  { return GitRemoteS3 }
-func (s *refSnapshot) Heads() []git.ID { return s.heads }
+func (s *refSnapshot) Format() Format   { return GitRemoteS3 }
+func (s *refSnapshot) Sealing() Sealing { return Sealing{} }
+func (s *refSnapshot) Heads() []git.ID  { return s.heads }
 
 func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 	for _, head := range s.heads {
 		if batch.Has(head) {
 			continue
 		}
-		if err := s.remote.receive(ctx, batch, s.key(head), head, io.Discard); errors.Is(err, store.ErrNotFound) {
+		asIs := func(r io.Reader) (io.Reader, error) { return r, nil }
+		if err := s.remote.receive(ctx, batch, s.key(head), head, asIs); errors.Is(err, store.ErrNotFound) {
 			return ErrMoved
 		} else if err != nil {
 			return err
@@ -81,8 +84,14 @@ func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 	return nil
 }
 
-func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, tip git.ID, whole bool) (int64, error) {
-	if s.hasHead && slices.Equal(s.heads, []git.ID{tip}) && !whole {
+func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (int64, error) {
+	if len(update.Forgotten) > 0 && !s.marked {
+		if err := s.remote.writeManifest(ctx, manifest{Format: manifestFormat, Version: manifestVersion, Layout: GitRemoteS3}, store.Any); err != nil {
+			return 0, err
+		}
+	}
+	tip := update.Tip
+	if s.hasHead && slices.Equal(s.heads, []git.ID{tip}) && !update.Whole {
 		return 0, s.clearOwnLock(ctx)
 	}
 	f, size, err := bundle(ctx, repo, s.ref, tip, git.ID{})
@@ -113,9 +122,10 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, tip git.ID, whol
 	if !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.key(tip) && o.Size == size }) {
 		return 0, s.remote.errNotStored(s.key(tip))
 	}
-	for _, old := range s.heads {
-		if old != tip {
-			if err := s.remote.Store.Delete(ctx, s.key(old)); err != nil {
+	for _, o := range objects {
+		replaced := slices.ContainsFunc(s.heads, func(old git.ID) bool { return old != tip && o.Key == s.key(old) })
+		if unfinished := path.Dir(o.Key) == s.ref && strings.Contains(path.Base(o.Key), ".bundle."); replaced || unfinished {
+			if err := s.remote.Store.Delete(ctx, o.Key); err != nil {
 				return 0, err
 			}
 		}
@@ -140,14 +150,17 @@ func (s *refSnapshot) clearOwnLock(ctx context.Context) error {
 // lock waits for the branch's lock, and renews it until unlock so that a long
 // upload does not look stale. The returned context ends if the lock is lost.
 func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(), err error) {
-	for {
+	const pause, mostPauses = 200 * time.Millisecond, 1500
+	for pauses := 0; ; pauses++ {
 		if err = s.takeLock(ctx); !errors.Is(err, store.ErrChanged) {
 			break
 		}
-		select {
-		case <-time.After(200 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
+		busy := fmt.Errorf("another push holds %s/%s", s.remote.Location, s.lockKey())
+		if pauses == mostPauses {
+			return nil, nil, hint.With(busy, "push again when it has ended; nothing is lost")
+		}
+		if err := s.remote.wait(ctx, pause, busy); err != nil {
+			return nil, nil, err
 		}
 	}
 	if err != nil {

@@ -2,9 +2,7 @@ package remote
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -12,23 +10,23 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/seal"
 	"github.com/sandbox/sandbox/internal/memory/store"
 )
 
 const (
 	manifestKey     = "manifest.json"
 	manifestFormat  = "sandbox-memory"
-	manifestVersion = 1
-	bundleDir       = "bundles/"
-	maxBundles      = 16
+	manifestVersion = 2
+	// plainVersion is for a remote that is not sealed and has forgotten nothing.
+	plainVersion = 1
+	bundleDir    = "bundles/"
+	maxBundles   = 16
 )
 
 type manifest struct {
@@ -36,17 +34,27 @@ type manifest struct {
 	Version int    `json:"version"`
 	// Series is drawn by the first push. It keeps a remote that was started
 	// afresh from sweeping away the bundles of the one before.
-	Series     string `json:"series"`
-	Generation int64  `json:"generation"`
-	Bundles    []link `json:"bundles"`
+	Series     string `json:"series,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+	Bundles    []link `json:"bundles,omitempty"`
+	// Erased is the generation that last replaced every bundle for good. Each push
+	// deletes what is left from before it, in case that one was killed.
+	Erased    int64    `json:"erased,omitempty"`
+	Forgotten []string `json:"forgotten,omitempty"`
+	Sealing
+	// Sealed is the whole manifest, encrypted. What stands beside it is only for
+	// older releases, to refuse, and for recovery by hand.
+	Sealed []byte `json:"sealed,omitempty"`
+	// Layout is set if the history lies beside this manifest, in that format.
+	Layout Format `json:"layout,omitempty"`
 }
 
 // link is a bundle that leads from the head of the link before to its own.
 type link struct {
 	Key    string `json:"key"`
-	Head   string `json:"head"`
+	Head   string `json:"head,omitempty"`
 	Size   int64  `json:"size"`
-	SHA256 string `json:"sha256"`
+	SHA256 string `json:"sha256"` // like Size, of the bytes that are stored
 }
 
 func (l link) head() git.ID {
@@ -77,6 +85,17 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 	if err := durable.CheckVersion(r.Location, s.Version, manifestVersion); err != nil && s.manifest.Format == manifestFormat {
 		return nil, err
 	}
+	if err == nil && s.Sealed != nil {
+		err = s.unseal()
+		if errors.Is(err, seal.ErrNoKey) {
+			return nil, fmt.Errorf("%s is encrypted, and %w", r.Location, err)
+		}
+	} else {
+		s.manifest.Sealing = Sealing{} // it counts only from under the seal
+	}
+	if err == nil && s.manifest.Format == manifestFormat && s.Layout == GitRemoteS3 && len(s.Bundles) == 0 {
+		return s, nil
+	}
 	bad := func(l link) bool {
 		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !git.ValidPath(l.Key)
 	}
@@ -88,7 +107,37 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 	return s, nil
 }
 
-func (s *manifestSnapshot) Format() Format { return Native }
+func (s *manifestSnapshot) unseal() error {
+	data, err := s.remote.Keys.Open(s.Sealed)
+	if err != nil {
+		return err
+	}
+	s.manifest = manifest{}
+	if err := json.Unmarshal(data, &s.manifest); err != nil || s.IsSet() && s.Token != "" {
+		return err
+	}
+	return errors.New("it names no recipient")
+}
+
+func (r *Remote) writeManifest(ctx context.Context, m manifest, was store.Version) error {
+	data, err := json.MarshalIndent(m, "", "  ")
+	if err == nil && m.IsSet() {
+		cover := manifest{Format: m.Format, Version: m.Version}
+		for _, l := range m.Bundles {
+			cover.Bundles = append(cover.Bundles, link{Key: l.Key, Size: l.Size, SHA256: l.SHA256})
+		}
+		if cover.Sealed, err = m.Recipients.Seal(data); err == nil {
+			data, err = json.MarshalIndent(cover, "", "  ")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.Store.Put(ctx, manifestKey, bytes.NewReader(append(data, '\n')), was)
+}
+
+func (s *manifestSnapshot) Format() Format   { return Native }
+func (s *manifestSnapshot) Sealing() Sealing { return s.manifest.Sealing }
 
 func (s *manifestSnapshot) Heads() []git.ID {
 	if len(s.Bundles) == 0 {
@@ -104,7 +153,12 @@ func (s *manifestSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 	}
 	for _, l := range s.Bundles[held:] {
 		sum := sha256.New()
-		err := s.remote.receive(ctx, batch, l.Key, l.head(), sum)
+		err := s.remote.receive(ctx, batch, l.Key, l.head(), func(stored io.Reader) (io.Reader, error) {
+			if stored = io.TeeReader(stored, sum); s.IsSet() {
+				return s.remote.Keys.Decrypt(stored)
+			}
+			return stored, nil
+		})
 		switch {
 		case errors.Is(err, store.ErrNotFound):
 			return s.missing(ctx, l.Key)
@@ -128,138 +182,4 @@ func (s *manifestSnapshot) missing(ctx context.Context, key string) error {
 	default:
 		return ErrMoved
 	}
-}
-
-// kept returns how many bundles the next push builds on. When there are too
-// many, its own bundle also covers the small ones at the end: that is all there
-// is to compaction. A bundle is sent again only once those after it add up to
-// half its size.
-func (m manifest) kept() int {
-	keep, small := len(m.Bundles), int64(0)
-	if keep < maxBundles {
-		return keep
-	}
-	for keep > 0 && (keep > maxBundles/2 || 2*small >= m.Bundles[keep-1].Size) {
-		keep--
-		small += m.Bundles[keep].Size
-	}
-	return keep
-}
-
-func (s *manifestSnapshot) Push(ctx context.Context, repo *git.Repo, tip git.ID, whole bool) (int64, error) {
-	if slices.Contains(s.Heads(), tip) && !whole {
-		_, err := s.verify(ctx, s.manifest)
-		return 0, err
-	}
-	next := manifest{manifestFormat, manifestVersion, cmp.Or(s.Series, token()), s.Generation + 1, nil}
-	if !whole {
-		next.Bundles = slices.Clone(s.Bundles[:s.kept()])
-	}
-	added, err := s.upload(ctx, repo, next, tip)
-	if err != nil {
-		return 0, err
-	}
-	next.Bundles = append(next.Bundles, added)
-	stored, err := s.verify(ctx, next)
-	if err == nil {
-		err = s.swap(ctx, next, added.Key)
-	}
-	if errors.Is(err, ErrMoved) && !errors.Is(err, errBusy) {
-		_ = s.remote.Store.Delete(ctx, added.Key) // or else a later sweep does
-	}
-	if err != nil {
-		return 0, err
-	}
-	if len(next.Bundles) <= len(s.Bundles) {
-		s.sweep(ctx, stored)
-	}
-	return added.Size, nil
-}
-
-func token() string { return strings.ToLower(rand.Text()[:12]) }
-
-func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next manifest, tip git.ID) (link, error) {
-	var since git.ID
-	if n := len(next.Bundles); n > 0 {
-		since = next.Bundles[n-1].head()
-	}
-	f, size, err := bundle(ctx, repo, git.MainBranch, tip, since)
-	if err != nil {
-		return link{}, err
-	}
-	defer f.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, io.NewSectionReader(f, 0, size)); err != nil {
-		return link{}, err
-	}
-	key := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, token())
-	return link{key, tip.String(), size, hex.EncodeToString(sum.Sum(nil))}, s.remote.Store.Put(ctx, key, f, store.Any)
-}
-
-// verify checks that the store holds every bundle of m, and returns all it holds.
-func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]store.Object, error) {
-	stored, err := s.remote.Store.List(ctx, bundleDir)
-	if err != nil {
-		return nil, err
-	}
-	for _, l := range m.Bundles {
-		switch {
-		case slices.ContainsFunc(stored, func(o store.Object) bool { return o.Key == l.Key && o.Size == l.Size }):
-		case s.uses(l.Key):
-			return nil, s.missing(ctx, l.Key)
-		default:
-			return nil, s.unlessMoved(ctx, l.Key, s.remote.errNotStored(l.Key))
-		}
-	}
-	return stored, nil
-}
-
-// swap replaces the manifest. What the store answered decides nothing, since
-// the answer to a write that happened can be lost: only reading it back does.
-func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string) error {
-	data, err := json.MarshalIndent(next, "", "  ")
-	if err != nil {
-		return err
-	}
-	err = s.remote.Store.Put(ctx, manifestKey, bytes.NewReader(append(data, '\n')), s.version)
-	if errors.Is(err, store.ErrChanged) {
-		err = errBusy // stands if the other write failed too
-	}
-	return s.unlessMoved(ctx, added, cmp.Or(err, s.remote.errNotStored(manifestKey)))
-}
-
-// errBusy is ErrMoved while the manifest is yet to change. A write of ours may
-// be the one in flight, so its bundle must stay.
-var errBusy = fmt.Errorf("another write is in progress: %w", ErrMoved)
-
-// unlessMoved reads the manifest again, and returns nil if it now uses key,
-// ErrMoved if it changed in another way, and otherwise err.
-func (s *manifestSnapshot) unlessMoved(ctx context.Context, key string, err error) error {
-	now, readErr := s.remote.readManifest(ctx)
-	switch {
-	case readErr != nil:
-		return readErr
-	case now.uses(key):
-		return nil
-	case now.version != s.version:
-		return ErrMoved
-	default:
-		return err
-	}
-}
-
-// sweep deletes, during a compaction, the bundles that were already out of use
-// before it. Those that it replaces wait for the next one, as readers may be at
-// them. A bundle of a later generation may be a push in flight, and stays.
-func (s *manifestSnapshot) sweep(ctx context.Context, stored []store.Object) {
-	var group errgroup.Group
-	group.SetLimit(8)
-	for _, o := range stored {
-		rest, ours := strings.CutPrefix(o.Key, bundleDir+s.Series+"-")
-		number, _, _ := strings.Cut(rest, "-")
-		if generation, err := strconv.ParseInt(number, 10, 64); ours && err == nil && generation <= s.Generation && !s.uses(o.Key) {
-			group.Go(func() error { return s.remote.Store.Delete(ctx, o.Key) })
-		}
-	}
-	_ = group.Wait() // what stays only takes space, until the next sweep
 }

@@ -11,9 +11,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/seal"
 	"github.com/sandbox/sandbox/internal/memory/store"
 )
 
@@ -36,6 +38,35 @@ type Remote struct {
 	// Pusher names the local vault, which never pushes twice at once. A lock
 	// in that name was therefore left by a push that died.
 	Pusher string
+	// Keys opens a remote that is sealed.
+	Keys *seal.Keyring
+	// Waiting, if set, is told why a push pauses before it tries again.
+	Waiting func(cause error)
+}
+
+// Sealing is how a remote is encrypted. The zero Sealing is not at all.
+type Sealing struct {
+	Recipients seal.Recipients `json:"recipients,omitempty"`
+	// Token is a secret that only the recipients can read. Anyone can encrypt to a
+	// public key, so it is what tells their manifests from a stranger's.
+	Token string `json:"token,omitempty"`
+}
+
+// IsSet reports whether there is any encryption.
+func (s Sealing) IsSet() bool { return len(s.Recipients) > 0 }
+
+// Update is what a push is to leave on a remote.
+type Update struct {
+	// Tip contains the remote's Heads, unless Erase is set.
+	Tip git.ID
+	// Whole relies on none of the bundles that are there.
+	Whole bool
+	// Erase is Whole, and leaves none of them. A change of Forgotten or Sealing implies it.
+	Erase bool
+	// Forgotten names the records of forgetting that Tip obeys, sorted.
+	Forgotten []string
+	// Sealing is for the Native format only.
+	Sealing Sealing
 }
 
 // Snapshot is a remote at one moment.
@@ -47,23 +78,39 @@ type Snapshot interface {
 	// Fetch adds to batch what it lacks of Heads. After ErrMoved, what it
 	// has added is sound and need not be fetched again.
 	Fetch(ctx context.Context, batch *git.Batch) error
-	// Push stores tip, which contains Heads, and returns the bytes of history
-	// sent. A nil error means that the store was seen to hold all of it. With
-	// whole, it relies on none of the bundles that are there.
-	Push(ctx context.Context, repo *git.Repo, tip git.ID, whole bool) (int64, error)
+	Sealing() Sealing
+	// Push returns the bytes of history sent. A nil error means that the store was
+	// seen to hold all of the update, and nothing that was to be erased.
+	Push(ctx context.Context, repo *git.Repo, update Update) (int64, error)
 }
 
 // ErrMoved reports that a snapshot is out of date: look again.
 var ErrMoved = errors.New("the remote changed meanwhile")
 
+// ErrStuck reports a store that refuses a write whose condition holds.
+var ErrStuck = errors.New("refuses to replace")
+
+// wait pauses a push.
+func (r *Remote) wait(ctx context.Context, pause time.Duration, cause error) error {
+	if r.Waiting != nil {
+		r.Waiting(cause)
+	}
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // Look returns the remote as it is now.
 func (r *Remote) Look(ctx context.Context) (Snapshot, error) {
 	var snapshot Snapshot
 	native, err := r.readManifest(ctx)
-	if snapshot = native; err == nil && native.version == store.Absent {
+	if snapshot = native; err == nil && len(native.Bundles) == 0 {
 		var foreign *refSnapshot
-		if foreign, err = r.readRef(ctx); err == nil && (foreign.started() || r.Format == GitRemoteS3) {
-			snapshot = foreign
+		if foreign, err = r.readRef(ctx); err == nil && (foreign.started() || r.Format == GitRemoteS3 || native.Layout != "") {
+			snapshot, foreign.marked = foreign, native.Layout != ""
 		}
 	}
 	if err != nil {
@@ -76,15 +123,19 @@ func (r *Remote) Look(ctx context.Context) (Snapshot, error) {
 	return snapshot, nil
 }
 
-// receive adds the bundle at key to batch, and checks that it leads to head.
-// Its bytes are also written to seen.
-func (r *Remote) receive(ctx context.Context, batch *git.Batch, key string, head git.ID, seen io.Writer) error {
+// receive adds the bundle at key to batch, and checks that it leads to head. The
+// stored bytes pass through open.
+func (r *Remote) receive(ctx context.Context, batch *git.Batch, key string, head git.ID, open func(io.Reader) (io.Reader, error)) error {
 	body, err := r.Store.Open(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	tip, err := batch.Receive(ctx, io.TeeReader(body, seen), git.VaultLimits())
+	var tip git.ID
+	bundle, err := open(body)
+	if err == nil {
+		tip, err = batch.Receive(ctx, bundle, git.VaultLimits())
+	}
 	_, local := errors.AsType[*fs.PathError](err)
 	switch {
 	case local, ctx.Err() != nil, errors.Is(err, store.ErrUnreachable):

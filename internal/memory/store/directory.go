@@ -21,7 +21,8 @@ import (
 // directory keeps each object as a file. A lock makes Put's condition atomic.
 type directory string
 
-const uploadPrefix = ".upload-"
+// uploadMark follows the key in the name of a file that is being written.
+const uploadMark = ".upload-"
 
 func (d directory) path(key string) string { return filepath.Join(string(d), key) }
 
@@ -55,8 +56,8 @@ func (d directory) Put(ctx context.Context, key string, body io.ReadSeeker, was 
 	if err := makeDirs(filepath.Dir(d.path(key))); err != nil {
 		return err
 	}
-	d.sweepUploads()
-	f, err := os.OpenFile(d.path(uploadPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	sweepUploads(filepath.Dir(d.path(key)))
+	f, err := os.OpenFile(d.path(key+uploadMark+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func (d directory) Put(ctx context.Context, key string, body io.ReadSeeker, was 
 		if _, now, err := d.Read(ctx, key); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		} else if now != was {
-			return ErrChanged
+			return rejected{ErrChanged}
 		}
 	}
 	return durable.Rename(f.Name(), d.path(key))
@@ -108,18 +109,18 @@ func makeDirs(dir string) error {
 }
 
 // sweepUploads removes what killed writers left.
-func (d directory) sweepUploads() {
-	files, _ := os.ReadDir(string(d))
+func sweepUploads(dir string) {
+	files, _ := os.ReadDir(dir)
 	for _, f := range files {
-		if info, err := f.Info(); err == nil && strings.HasPrefix(f.Name(), uploadPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
-			_ = os.Remove(d.path(f.Name()))
+		if info, err := f.Info(); err == nil && strings.Contains(f.Name(), uploadMark) && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(dir, f.Name()))
 		}
 	}
 }
 
 func (d directory) List(_ context.Context, dir string) ([]Object, error) {
 	var objects []Object
-	err := fs.WalkDir(os.DirFS(string(d)), strings.TrimSuffix(dir, "/"), func(key string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(string(d)), filepath.Clean(dir), func(key string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil && !entry.IsDir() {
 			if info, err = entry.Info(); err == nil {
@@ -141,4 +142,4 @@ func (d directory) Delete(_ context.Context, key string) error {
 	return nil
 }
 
-func (d directory) Server() string { return "filesystem" }
+func (d directory) Traits() Traits { return Traits{Server: "filesystem"} }

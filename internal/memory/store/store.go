@@ -4,7 +4,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -25,16 +24,46 @@ type Store interface {
 	// Read returns a small object and its version, or fails with ErrNotFound.
 	Read(ctx context.Context, key string) ([]byte, Version, error)
 	// Put durably stores body, provided that the object is at the version was,
-	// and otherwise fails with ErrChanged. After any error, ErrChanged included,
-	// the write may still have happened: a retry can meet its own first attempt.
+	// and otherwise fails with ErrChanged. Unless IsRejected says otherwise, the
+	// write may still happen after any error, ErrChanged included: a retry can
+	// meet its own first attempt.
 	Put(ctx context.Context, key string, body io.ReadSeeker, was Version) error
-	// List returns the objects below dir, which ends in "/", at any depth.
+	// List returns the objects below dir, which ends in "/" or is "", at any depth. An
+	// unfinished Put may be among them, under a key that starts with its own.
 	List(ctx context.Context, dir string) ([]Object, error)
 	// Delete removes an object. It is no error if there is none.
 	Delete(ctx context.Context, key string) error
-	// Server names what answers for the store, which its location does not.
-	Server() string
+	// Traits returns what is known of the server so far.
+	Traits() Traits
 }
+
+// Traits is what a server has shown of itself. A caller that keeps them for the
+// next Open spares the requests that it takes to find them out.
+type Traits struct {
+	// Server names what answers for the store, which its location does not.
+	Server string `json:"server"`
+	// Region is the bucket's, if that is not the configured one.
+	Region string `json:"region,omitempty"`
+	// ETag is the form that If-Match takes: "quoted", "bare", or "" if not yet known.
+	ETag string `json:"etag,omitempty"`
+	// SSE is what the bucket wants on a write.
+	SSE SSE `json:"sse,omitzero"`
+	// Versioned says that the bucket keeps objects that were replaced or deleted.
+	Versioned bool `json:"versioned,omitempty"`
+}
+
+// SSE is the headers that ask S3 for server-side encryption. The zero SSE sends none.
+type SSE struct {
+	Method string `json:"method"`
+	KMSKey string `json:"kms_key,omitempty"`
+}
+
+// The methods of SSE.
+const (
+	SSES3      = "AES256"
+	SSEKMS     = "aws:kms"
+	SSEKMSDual = "aws:kms:dsse"
+)
 
 // Version stands for an object's content, as an ETag does.
 type Version string
@@ -59,6 +88,17 @@ var (
 	ErrUnreachable = errors.New("cannot reach") // as when offline: the same call may work later
 )
 
+// rejected is an error of a Put that has not happened and never will.
+type rejected struct{ error }
+
+func (r rejected) Unwrap() error { return r.error }
+
+// IsRejected reports whether the Put that failed with err is certain to have no effect.
+func IsRejected(err error) bool {
+	_, is := errors.AsType[rejected](err)
+	return is
+}
+
 const maxRead = 1 << 20
 
 func readSmall(r io.Reader, name string) ([]byte, error) {
@@ -73,6 +113,17 @@ func readSmall(r io.Reader, name string) ([]byte, error) {
 type Options struct {
 	Profile  string `json:"profile,omitempty"`  // unless AWS_PROFILE is set
 	Endpoint string `json:"endpoint,omitempty"` // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
+}
+
+// Config is all that Open takes. The zero value works.
+type Config struct {
+	Options
+	// Known is what an earlier Store returned. It is ignored if another server answers now.
+	Known Traits
+	// SSE, if set, goes with every write. Otherwise the bucket gets what it demands.
+	SSE SSE
+	// Retrying, if set, is told why a request is about to be repeated.
+	Retrying func(cause error)
 }
 
 // IsURL reports whether location is something other than a path.
@@ -102,33 +153,9 @@ func Normalize(location string) (string, error) {
 }
 
 // Open returns the store at a location that Normalize gave, without reaching it.
-func Open(ctx context.Context, location string, options Options) (Store, error) {
+func Open(ctx context.Context, location string, settings Config) (Store, error) {
 	if IsURL(location) {
-		return openS3(ctx, location, options)
+		return openS3(ctx, location, settings)
 	}
 	return directory(location), nil
-}
-
-// Probe checks that s honours conditions. Some stores accept and ignore them,
-// and there two pushes at once would overwrite each other.
-func Probe(ctx context.Context, s Store) error {
-	key := "probe-" + rand.Text()
-	put := func(body string, was Version) error { return s.Put(ctx, key, strings.NewReader(body), was) }
-	if err := put("first", Absent); err != nil && !errors.Is(err, ErrChanged) {
-		return err
-	}
-	defer func() { _ = s.Delete(ctx, key) }() // one that stays behind is harmless
-	for _, stale := range []Version{Absent, `"00000000000000000000000000000000"`} {
-		if err := put("second", stale); err == nil {
-			return errNoConditions("ignores")
-		} else if !errors.Is(err, ErrChanged) {
-			return err
-		}
-	}
-	return nil
-}
-
-func errNoConditions(does string) error {
-	err := fmt.Errorf("the store %s conditional writes, so pushes could overwrite each other", does)
-	return hint.With(err, "use one that has them, such as AWS S3, Cloudflare R2, MinIO or a directory")
 }

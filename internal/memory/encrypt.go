@@ -1,0 +1,147 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/remote"
+	"github.com/sandbox/sandbox/internal/memory/seal"
+	"github.com/sandbox/sandbox/internal/memory/store"
+)
+
+// Protection is what a user asks for to keep a remote from other eyes. A vault
+// remembers it. The zero Protection changes nothing.
+type Protection struct {
+	// Encrypt seals the remote with age.
+	Encrypt bool
+	// Recipients replaces the public keys that it is sealed to.
+	Recipients seal.Recipients
+	// Identity is a file of private keys.
+	Identity string
+	// SSE asks the bucket for encryption of its own.
+	SSE store.SSE
+}
+
+// Encryption is who can read a remote. Scripts depend on its JSON.
+type Encryption struct {
+	Recipients []string `json:"recipients"`
+	// Identity is the file of the private key that is used here.
+	Identity string `json:"identity"`
+	// Dropped is the recipients that a push has just taken off the remote.
+	Dropped []string `json:"dropped,omitempty"`
+}
+
+// prepare returns the change that p makes to the state of a vault that is being
+// initialised. That is written along with the remote, so no push comes between.
+func (p Protection) prepare(ctx context.Context, dir string, result *Initialized) (change func(*state), err error) {
+	var known state
+	if result.Existed {
+		if known, err = readState(dir); err != nil {
+			return nil, err
+		}
+	}
+	keys, recipients, err := p.resolve(ctx, known, known.Recipients)
+	if err != nil {
+		return nil, err
+	}
+	for location, seen := range known.Seen {
+		if seen.Token != "" && !slices.Equal(recipients, known.Recipients) {
+			err := fmt.Errorf("%s is already encrypted, to other recipients", location)
+			return nil, hint.With(err, "change them with `sandbox memory push --encrypt --recipient KEY`")
+		}
+	}
+	if p.Encrypt {
+		result.Encryption = &Encryption{Recipients: recipients, Identity: keys.Used}
+	}
+	return p.change(keys, recipients), nil
+}
+
+func (p Protection) keyring(known state) *seal.Keyring {
+	keys := &seal.Keyring{Remembered: known.Identity}
+	if p.Identity != "" {
+		keys.Named, _ = filepath.Abs(p.Identity)
+	}
+	return keys
+}
+
+// resolve returns the recipients that p makes of the present ones.
+func (p Protection) resolve(ctx context.Context, known state, recipients seal.Recipients) (*seal.Keyring, seal.Recipients, error) {
+	var err error
+	keys := p.keyring(known)
+	if len(p.Recipients) > 0 {
+		recipients = p.Recipients
+	}
+	if p.Encrypt {
+		recipients, err = keys.Include(ctx, recipients)
+	}
+	return keys, recipients, err
+}
+
+func (p Protection) change(keys *seal.Keyring, recipients seal.Recipients) func(*state) {
+	return func(known *state) {
+		if p.Encrypt {
+			known.Recipients = recipients
+		}
+		known.Identity, known.SSE = cmp.Or(keys.Used, keys.Named, known.Identity), cmp.Or(p.SSE, known.SSE)
+	}
+}
+
+// checkSealing refuses a remote that was sealed when last seen, and that someone
+// without a key may have written since: its notes and its recipients would be theirs.
+func (s *syncer) checkSealing(found remote.Sealing) error {
+	var err error
+	switch {
+	case s.seen.Token == "", found.Token == s.seen.Token, s.result.Empty, s.options.Encrypt:
+		return nil
+	case found.IsSet():
+		err = fmt.Errorf("%s was replaced by someone who could not read it", s.remote.Location)
+	default:
+		err = fmt.Errorf("%s is no longer encrypted", s.remote.Location)
+	}
+	return hint.With(err, "if you trust what it holds now, `sandbox memory push --encrypt` merges that and encrypts it to this vault's recipients")
+}
+
+// chooseSealing returns how a push is to leave a remote. A sealed one keeps its
+// recipients, which another machine may have changed, unless the user says otherwise.
+func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (remote.Sealing, error) {
+	found := snapshot.Sealing()
+	next := found
+	if snapshot.Format() == remote.GitRemoteS3 && (s.options.Encrypt || len(s.known.Recipients) > 0) {
+		return next, hint.With(fmt.Errorf("the format %s cannot be encrypted", remote.GitRemoteS3), "push to a new prefix, without --format")
+	}
+	if trusted := s.seen.Token == "" || s.seen.Token == found.Token; !found.IsSet() || !trusted {
+		next.Recipients = s.known.Recipients
+	}
+	if s.options.Encrypt {
+		keys, recipients, err := s.options.resolve(ctx, s.known, next.Recipients)
+		if err != nil {
+			return next, err
+		}
+		// Before the push, so that no later one can go out in the clear.
+		if err := updateState(ctx, s.Dir, s.options.change(keys, recipients)); err != nil {
+			return next, err
+		}
+		next.Recipients, s.remote.Keys.Remembered, s.remote.Keys.Used = recipients, keys.Used, keys.Used
+	} else if own, _ := s.location("", s.known); next.IsSet() && !found.IsSet() && !s.result.Empty && own != s.remote.Location {
+		err := fmt.Errorf("this memory is encrypted, and %s is not", s.remote.Location)
+		return next, hint.With(err, "add --encrypt, which locks out whoever has no key, or push to a new prefix")
+	}
+	if next.IsSet() {
+		next.Token = cmp.Or(s.seen.Token, found.Token, rand.Text())
+	}
+	return next, nil
+}
+
+// noteSealing takes in how the remote is sealed now, after it was as found.
+func (s *syncer) noteSealing(found, now remote.Sealing) {
+	if !now.IsSet() {
+		return
+	}
+	dropped := slices.DeleteFunc(slices.Clone(found.Recipients), func(key string) bool { return slices.Contains(now.Recipients, key) })
+	s.seen.Token, s.result.Encryption = now.Token, &Encryption{now.Recipients, s.remote.Keys.Used, dropped}
+}

@@ -1,0 +1,232 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/store"
+)
+
+// kept returns how many bundles the next push builds on. When there are too
+// many, its own bundle also covers the small ones at the end: that is all there
+// is to compaction. A bundle is sent again only once those after it add up to
+// half its size.
+func (m manifest) kept() int {
+	keep, small := len(m.Bundles), int64(0)
+	if keep < maxBundles {
+		return keep
+	}
+	for keep > 0 && (keep > maxBundles/2 || 2*small >= m.Bundles[keep-1].Size) {
+		keep--
+		small += m.Bundles[keep].Size
+	}
+	return keep
+}
+
+// successor returns the manifest for an update, without the bundle that it adds.
+func (m manifest) successor(update Update) manifest {
+	next := manifest{Format: manifestFormat, Version: plainVersion, Series: cmp.Or(m.Series, token()), Generation: m.Generation + 1,
+		Erased: m.Erased, Forgotten: update.Forgotten, Sealing: update.Sealing}
+	switch {
+	case update.Erase, !slices.Equal(m.Forgotten, next.Forgotten), !slices.Equal(m.Recipients, next.Recipients), m.Token != next.Token:
+		next.Erased = next.Generation
+	case !update.Whole:
+		next.Bundles = slices.Clone(m.Bundles[:m.kept()])
+	}
+	if next.Erased > 0 {
+		next.Version = manifestVersion
+	}
+	return next
+}
+
+func token() string { return strings.ToLower(rand.Text()[:12]) }
+
+func (s *manifestSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (int64, error) {
+	next := s.successor(update)
+	if slices.Contains(s.Heads(), update.Tip) && !update.Whole && next.Erased == s.Erased {
+		stored, err := s.verify(ctx, s.manifest)
+		if err != nil {
+			return 0, err
+		}
+		return 0, s.sweep(ctx, s.manifest, stored)
+	}
+	added, err := s.upload(ctx, repo, next, update.Tip)
+	if err != nil {
+		return 0, err
+	}
+	next.Bundles = append(next.Bundles, added)
+	stored, err := s.verify(ctx, next)
+	mayLand := false
+	if err == nil {
+		mayLand, err = s.swap(ctx, next, added.Key)
+	}
+	if err != nil {
+		if !mayLand {
+			_ = s.remote.Store.Delete(ctx, added.Key) // or else a later sweep does
+		}
+		return 0, err
+	}
+	return added.Size, s.sweep(ctx, next, stored)
+}
+
+func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next manifest, tip git.ID) (link, error) {
+	var since git.ID
+	if n := len(next.Bundles); n > 0 {
+		since = next.Bundles[n-1].head()
+	}
+	f, size, err := bundle(ctx, repo, git.MainBranch, tip, since)
+	if err != nil {
+		return link{}, err
+	}
+	defer f.Close()
+	key := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, token())
+	if next.IsSet() {
+		if f, size, err = sealed(repo, f, next.Sealing); err != nil {
+			return link{}, err
+		}
+		defer f.Close()
+		key += ".age"
+	}
+	sum := sha256.New()
+	var group errgroup.Group
+	group.Go(func() error {
+		_, err := io.Copy(sum, io.NewSectionReader(f, 0, size))
+		return err
+	})
+	if err := errors.Join(s.remote.Store.Put(ctx, key, f, store.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
+		return link{}, s.unlessMoved(ctx, key, err) // the push that won has swept it from a directory
+	} else if err != nil {
+		return link{}, err
+	}
+	return link{key, tip.String(), size, hex.EncodeToString(sum.Sum(nil))}, nil
+}
+
+// sealed returns a file without a name that holds plain, encrypted.
+func sealed(repo *git.Repo, plain io.Reader, sealing Sealing) (*os.File, int64, error) {
+	f, err := repo.Scratch()
+	if err != nil {
+		return nil, 0, err
+	}
+	err = sealing.Recipients.Encrypt(f, plain)
+	size, sizeErr := f.Seek(0, io.SeekCurrent)
+	_, rewindErr := f.Seek(0, io.SeekStart)
+	if err := cmp.Or(err, sizeErr, rewindErr); err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, size, nil
+}
+
+// verify checks that the store holds every bundle of m, and returns all it holds.
+func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]store.Object, error) {
+	stored, err := s.remote.Store.List(ctx, bundleDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range m.Bundles {
+		switch {
+		case slices.ContainsFunc(stored, func(o store.Object) bool { return o.Key == l.Key && o.Size == l.Size }):
+		case s.uses(l.Key):
+			return nil, s.missing(ctx, l.Key)
+		default:
+			return nil, s.unlessMoved(ctx, l.Key, s.remote.errNotStored(l.Key))
+		}
+	}
+	return stored, nil
+}
+
+// swap replaces the manifest. What the store answered decides nothing, since
+// the answer to a write that happened can be lost: only reading it back does.
+// After an error, mayLand says that a write of ours could still take effect.
+func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string) (mayLand bool, err error) {
+	const mostAttempts = 5
+	for attempt := 1; ; attempt++ {
+		err := s.remote.writeManifest(ctx, next, s.version)
+		mayLand = mayLand || !store.IsRejected(err)
+		switch err = s.unlessMoved(ctx, added, cmp.Or(err, s.remote.errNotStored(manifestKey))); {
+		case errors.Is(err, ErrMoved):
+			return false, err
+		case !errors.Is(err, store.ErrChanged):
+			return mayLand, err
+		}
+		// Another write was in progress, and it has failed too or is yet to show.
+		stuck := fmt.Errorf("%s %w %s, though nobody has changed it", s.remote.Location, ErrStuck, manifestKey)
+		if attempt == mostAttempts {
+			return mayLand, hint.With(stuck, "push again, which checks the store's conditional writes first")
+		}
+		if err := s.remote.wait(ctx, 25*time.Millisecond<<attempt, stuck); err != nil {
+			return mayLand, err
+		}
+	}
+}
+
+// unlessMoved reads the manifest again, and returns nil if it now uses key,
+// ErrMoved if another push has replaced it, and otherwise err.
+func (s *manifestSnapshot) unlessMoved(ctx context.Context, key string, err error) error {
+	now, readErr := s.remote.readManifest(ctx)
+	switch {
+	case readErr != nil:
+		return readErr
+	case now.uses(key):
+		return nil
+	case now.Series != s.Series || now.Generation != s.Generation || now.Layout != s.Layout:
+		return ErrMoved
+	default:
+		s.version = now.version // a copy in place can change that alone
+		return err
+	}
+}
+
+// generationOf returns the generation of the push that made a bundle of m's series.
+func (m manifest) generationOf(key string) (generation int64, ours bool) {
+	rest, ours := strings.CutPrefix(key, bundleDir+m.Series+"-")
+	number, _, _ := strings.Cut(rest, "-")
+	generation, err := strconv.ParseInt(number, 10, 64)
+	return generation, ours && err == nil
+}
+
+// sweep deletes the bundles that no manifest after s can use. Those that a
+// compaction replaces wait for the next one, as readers may be at them. A bundle
+// of a later generation may be a push in flight, and stays.
+func (s *manifestSnapshot) sweep(ctx context.Context, current manifest, stored []store.Object) error {
+	compacted := current.Generation > s.Generation && len(current.Bundles) <= len(s.Bundles)
+	won := map[int64]bool{}
+	for _, l := range current.Bundles {
+		generation, _ := current.generationOf(l.Key)
+		won[generation] = true
+	}
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, o := range stored {
+		switch generation, ours := current.generationOf(o.Key); {
+		case current.uses(o.Key):
+		case current.Erased > 0 && (!ours || generation <= current.Erased):
+			group.Go(func() error {
+				if err := s.remote.Store.Delete(ctx, o.Key); err != nil {
+					return fmt.Errorf("%s is yet to be erased: %w", o.Key, err)
+				}
+				return nil
+			})
+		case ours && (won[generation] || compacted && generation <= s.Generation && !s.uses(o.Key)):
+			group.Go(func() error {
+				_ = s.remote.Store.Delete(ctx, o.Key) // what stays only takes space, until the next sweep
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
