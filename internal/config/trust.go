@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/projects"
 )
 
 // ErrUntrusted reports settings that the user has not agreed to. A cloned
@@ -65,10 +65,15 @@ func Trust(project string) (File, []Change, error) {
 	if err != nil || len(changes) == 0 {
 		return f, nil, err
 	}
-	path, err := trustPath(project)
+	home, err := Home()
 	if err != nil {
 		return File{}, nil, err
 	}
+	key, err := projects.Registry{Home: home}.Key(project)
+	if err != nil {
+		return File{}, nil, err
+	}
+	path := trustPath(home, key)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return File{}, nil, err
 	}
@@ -98,11 +103,7 @@ func untrusted(project string, f File) ([]Change, error) {
 	if _, gone := os.Stat(project); gone != nil {
 		return nil, nil //nolint:nilerr // a sandbox may have no project, or outlive it
 	}
-	path, err := trustPath(project)
-	if err != nil {
-		return nil, err
-	}
-	old, err := durable.ReadJSON[trustRecord](path, trustVersion)
+	old, err := trusted(project)
 	if errors.Is(err, durable.ErrNewer) {
 		return nil, err
 	}
@@ -148,7 +149,23 @@ func (f File) guarded() (map[string]string, error) {
 	return values, nil
 }
 
-func trustPath(project string) (string, error) {
+// trusted reads what the user has agreed to for the project, wherever that was
+// at the time. Another project at its path starts with nothing.
+func trusted(project string) (trustRecord, error) {
 	home, err := Home()
-	return filepath.Join(home, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(filepath.Join(project, FileName))))), err
+	if err != nil {
+		return trustRecord{}, err
+	}
+	known := projects.Registry{Home: home}
+	key := known.Find(project)
+	if key == "" {
+		return trustRecord{}, nil
+	}
+	old, err := durable.ReadJSON[trustRecord](trustPath(home, key), trustVersion)
+	if err == nil && known.Where(key) == "" {
+		_, _ = known.Key(project) // trust that knows only the path is this project's from now on
+	}
+	return old, err
 }
+
+func trustPath(home, key string) string { return filepath.Join(home, "trust", key+".json") }

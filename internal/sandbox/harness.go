@@ -36,7 +36,7 @@ func (m *Manager) settings(ctx context.Context, r record, opts UpOptions) (recor
 }
 
 func (m *Manager) quietSettings(ctx context.Context, r record, opts UpOptions) (_ record, warnings []string, err error) {
-	r, err = r.with(opts)
+	r, err = r.with(m.forProjectOf(r, opts))
 	if r.SignIn = opts.signIn != nil; r.SignIn {
 		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
 		return r, nil, err

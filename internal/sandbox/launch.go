@@ -79,6 +79,9 @@ type supervisorProcess struct {
 // launch starts a supervisor and waits until its guest is ready. If that fails,
 // nothing is left running.
 func (m *Manager) launch(ctx context.Context, l launch, lock nameLock) (*supervisorProcess, error) {
+	if err := m.checkReplaced(l.Record); err != nil {
+		return nil, err
+	}
 	d := m.dir(l.Record.Name)
 	// A supervisor that is on its way out still has this.
 	running, err := flock.Wait(ctx, d.runLock(), flock.Exclusive, nil)

@@ -43,7 +43,7 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, os.Getenv("SANDBOX_MEMORY"))
 	project := r.Project
-	if !exists(project) { // it has none, or has outlived it
+	if !m.projectIsThere(r) { // it has none, or has outlived it
 		if project = "/"; dir == "" {
 			return memory.Place{}, nil
 		}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -44,16 +43,49 @@ func (m *Manager) Target(name, project string) (Target, error) {
 	case project == "":
 		return Target{Name: defaultName}, nil
 	}
-	// A project gets the name of its folder unless another has taken that.
-	plain := nameFromFolder(filepath.Base(project))
-	unique := fmt.Sprintf("%s-%.3x", plain, sha256.Sum256([]byte(project)))
-	// A record of any release has this field, so a newer one is found, and refused by name.
-	r, err := durable.ReadJSON[struct{ Project string }](m.dir(plain).record(), math.MaxInt)
-	isFree := errors.Is(err, fs.ErrNotExist) && !m.exists(unique)
-	if plain != defaultName && (isFree || err == nil && r.Project == project && !m.exists(unique)) {
-		return Target{Name: plain, Project: project}, nil
+	return Target{Name: m.ownName(project), Project: project}, nil
+}
+
+// ownName returns the name that the project's default sandbox has, or will get:
+// that of its folder, with a suffix if another has taken that.
+func (m *Manager) ownName(project string) string {
+	key := m.projects().Find(project)
+	// A record of any release has these fields, so a newer one is found, and refused by name.
+	type owner struct {
+		Project    string `json:"project"`
+		ProjectKey string `json:"project_key"`
+		Own        bool   `json:"own"`
 	}
-	return Target{Name: unique, Project: project}, nil
+	read := func(name string) (o owner, isOurs bool, err error) {
+		o, err = durable.ReadJSON[owner](m.dir(name).record(), math.MaxInt)
+		isOurs = err == nil && key != "" && record{Project: o.Project, ProjectKey: o.ProjectKey}.projectKey() == key
+		if isOurs && o.ProjectKey == "" {
+			_, _ = m.projects().Key(project) // from now on it is found after a move
+		}
+		return o, isOurs, err
+	}
+	plain := nameFromFolder(filepath.Base(project))
+	suffixed := func(text string) string { return fmt.Sprintf("%s-%.3x", plain, sha256.Sum256([]byte(text))) }
+	if _, isOurs, err := read(suffixed(project)); isOurs || err != nil && m.exists(suffixed(project)) {
+		return suffixed(project)
+	}
+	if _, isOurs, _ := read(plain); isOurs && plain != defaultName {
+		return plain
+	}
+	// The project's folder may have had another name.
+	for _, name := range m.Names() {
+		if o, isOurs, _ := read(name); isOurs && o.Own {
+			return name
+		}
+	}
+	if plain != defaultName && !m.exists(plain) {
+		return plain
+	}
+	name := suffixed(project)
+	for m.exists(name) {
+		name = suffixed(name)
+	}
+	return name
 }
 
 func (m *Manager) exists(name string) bool { return exists(string(m.dir(name))) }

@@ -65,3 +65,26 @@ func TestAMissingNameGetsAGuess(t *testing.T) {
 		expect.Contains(t, hint.Of(err), want)
 	}
 }
+
+func TestARecordThatKnowsOnlyAPathFollowsItsProject(t *testing.T) {
+	m, parent := &Manager{Home: t.TempDir()}, t.TempDir()
+	nameOf := func(project string) string { return expect.Must(m.Target("", project)).Name }
+	from, to := parent+"/api", parent+"/renamed"
+	expect.OK(t, os.Mkdir(from, 0o700))
+	d := plant(t, m, "api", from)
+	r := expect.Must(d.read())
+	r.Own, r.Memory.Dir, r.ReadOnly = true, from+"/memory", []ReadOnlyDisk{{Source: from + "-data"}}
+	expect.OK(t, durable.WriteJSON(d.record(), r))
+	expect.Equal(t, nameOf(from), "api")
+
+	expect.OK(t, os.Rename(from, to))
+	expect.OK(t, os.Mkdir(from, 0o700))
+	expect.Contains(t, nameOf(from), "api-")
+	expect.Equal(t, m.projectIsThere(r), false)
+	expect.Error(t, m.checkReplaced(r), "another project is at")
+
+	expect.Equal(t, nameOf(to), "api")
+	r = expect.Must(d.read())
+	expect.Equal(t, []string{r.Project, r.Memory.Dir, r.ReadOnly[0].Source}, []string{to, to + "/memory", from + "-data"})
+	expect.Equal(t, m.projectIsThere(r), true)
+}

@@ -79,6 +79,8 @@ type record struct {
 	Own       bool      `json:"own,omitempty"` // it is the one that its project means
 	Image     string    `json:"image"`         // its description
 	MachineID string    `json:"machine_id"`
+	// ProjectKey is empty in a record that knows only the path: use projectKey.
+	ProjectKey string `json:"project_key,omitempty"`
 	// Additions are the project's, and ReadOnly is what `up` was last told.
 	Additions images.Additions `json:"additions,omitzero"`
 	ReadOnly  []ReadOnlyDisk   `json:"read_only,omitempty"`
@@ -102,7 +104,7 @@ func (d dir) read() (record, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && hint.Of(err) == "" {
 		err = hint.With(err, "its files are in %s; `sandbox rm %s` deletes them", d.disk(), filepath.Base(string(d)))
 	}
-	return r, err
+	return r.followProject(d.home()), err
 }
 
 // discard deletes the sandbox. The rename makes it vanish all at once.

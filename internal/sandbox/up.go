@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -111,7 +112,7 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 		return outcome, nil
 	}
 	r, err := d.read()
-	if err != nil {
+	if err = cmp.Or(err, m.checkReplaced(r)); err != nil {
 		return "", err
 	}
 	want, err := m.settings(ctx, r, opts)
@@ -216,9 +217,13 @@ func (d dir) update(old, now record) error {
 
 // create makes a sandbox and starts it. One that never ran holds nothing of the
 // user's, so it is removed again if it does not start.
-func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nameLock) (*supervisorProcess, error) {
-	r, err := m.settings(ctx, r, opts)
-	if err != nil {
+func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nameLock) (_ *supervisorProcess, err error) {
+	if r.Project != "" {
+		if r.ProjectKey, err = m.projects().Key(r.Project); err != nil {
+			return nil, err
+		}
+	}
+	if r, err = m.settings(ctx, r, opts); err != nil {
 		return nil, err
 	}
 	if r.Memory, err = m.findMemory(ctx, r, opts); err != nil {

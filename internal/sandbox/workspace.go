@@ -55,7 +55,7 @@ func (m *Manager) Sync(ctx context.Context, name string, opts UpOptions) (*works
 	if err != nil || r.Project == "" {
 		return nil, err
 	}
-	if !exists(r.Project) {
+	if !m.projectIsThere(r) {
 		m.Report.Warnf("the project of %s is no longer at %s, so nothing is sent", name, r.Project)
 		return nil, nil
 	}
@@ -105,7 +105,7 @@ func (m *Manager) Workspace(ctx context.Context, name string, opts UpOptions) (*
 		return nil, err
 	case r.Project == "":
 		return nil, hint.With(fmt.Errorf("%s was not made in a project", name), "copy files with `sandbox cp`")
-	case !exists(r.Project):
+	case !m.projectIsThere(r):
 		return nil, hint.With(fmt.Errorf("the project of %s is no longer at %s", name, r.Project), "move it back, or copy files with `sandbox cp`")
 	}
 	file, err := opts.Load(r.Project)
