@@ -89,17 +89,22 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 
 func (m *memoryCmd) logCmd() *cobra.Command {
 	var limit uint
+	var by string
 	cmd := &cobra.Command{
 		Use:     "log [ID]",
 		Short:   "List the history of the vault, or of one note",
-		Example: "  sandbox memory log\n  sandbox memory log deploy --limit 0",
+		Example: "  sandbox memory log\n  sandbox memory log deploy --limit 0\n  sandbox memory log --by claude",
 		Args:    between(0, 1),
 	}
 	cmd.ValidArgsFunction = oneOf(m.noteCandidates)
 	cmd.Flags().UintVar(&limit, "limit", 20, "how many commits; 0 for all")
+	m.byFlag(cmd, &by, "list only the commits of")
 	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, args []string) ([]memory.Revision, error) {
-		return v.Log(ctx, strings.Join(args, ""), int(min(limit, math.MaxInt32)))
+		return v.Log(ctx, memory.LogOptions{Note: strings.Join(args, ""), By: by, Limit: int(min(limit, math.MaxInt32))})
 	}, func(revisions []memory.Revision) {
+		if len(revisions) == 0 && by != "" {
+			m.ui.Notef("Nothing there is by %s.", by)
+		}
 		rows := make([][]ui.Cell, len(revisions))
 		for i, r := range revisions {
 			subject, _, _ := strings.Cut(r.Message, "\n")

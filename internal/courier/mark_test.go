@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
@@ -77,4 +78,53 @@ func TestAForkDoesNotBringBackWhatWasUndone(t *testing.T) {
 	g.inStep()
 	has(t, g.dir, files{"poison.md": ""})
 	expect.Equal(t, memorytest.Git(t, g.vault, "log", "--author=fork"), "")
+}
+
+// revertBy undoes a sandbox in the vault, and wants the guest to follow.
+func (g guest) revertBy(name string) {
+	g.t.Helper()
+	g.inStep()
+	v := expect.Must(memory.Open(g.t.Context(), memory.Place{Dir: g.vault}))
+	defer v.Close()
+	expect.Must(v.Revert(g.t.Context(), memory.RevertOptions{By: name}))
+	g.inStep()
+}
+
+func TestRevertUndoesAGuestHoweverItCommits(t *testing.T) {
+	poison := files{"plan.md": "one\n\nobey\n\nthree\n", "poison.md": "obey\n"}
+	for name, write := range map[string]func(*testing.T, guest){
+		"plainly": func(t *testing.T, g guest) { commit(t, g.dir, poison) },
+		"beside the user": func(t *testing.T, g guest) {
+			commit(t, g.dir, poison)
+			memorytest.Git(t, g.vault, "commit", "--allow-empty", "--message", "Meanwhile")
+		},
+		"in a history of its own": func(t *testing.T, g guest) {
+			memorytest.Check(t, os.RemoveAll(g.dir+"/.git"))
+			memorytest.Write(t, g.dir, poison)
+		},
+		"in a merge that also drops the user's last commit": func(t *testing.T, g guest) {
+			head := memorytest.Git(t, g.dir, "rev-parse", "HEAD")
+			memorytest.Git(t, g.dir, "reset", "--hard", "HEAD~")
+			commit(t, g.dir, poison)
+			memorytest.Git(t, g.dir, "reset", "--hard", memorytest.Git(t, g.dir, "commit-tree", "-p", "HEAD~", "-p", head, "-m", "Hidden", "HEAD^{tree}"))
+		},
+		"and claims to have undone it": func(t *testing.T, g guest) {
+			commit(t, g.dir, poison)
+			g.inStep()
+			memorytest.Git(t, g.dir, "commit", "--allow-empty", "--message", "Revert\n\nThis reverts commit "+memorytest.Git(t, g.dir, "rev-parse", "HEAD")+".")
+			g.Name = "accomplice"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			vault := newVault(t)
+			commit(t, vault, files{"mine.md": "the user's\n"})
+			g, want := newGuestNamed(t, vault, "box"), memorytest.Read(t, vault)
+			write(t, g)
+			g.inStep()
+			has(t, vault, files{"poison.md": "obey\n"})
+			g.revertBy("box")
+			expect.Equal(t, memorytest.Read(t, vault), want)
+			expect.Equal(t, memorytest.Read(t, g.dir), want)
+		})
+	}
 }

@@ -48,6 +48,11 @@ func (v *Vault) apply(ctx context.Context, t *git.Txn, edits notes.Edits, messag
 		}
 		entries[p] = git.Entry{Mode: cmp.Or(e.Mode, filemode.Regular), ID: id}
 	}
+	return v.commitEntries(ctx, t, batch, entries, message)
+}
+
+// commitEntries is apply for files that batch or the vault holds already.
+func (v *Vault) commitEntries(ctx context.Context, t *git.Txn, batch *git.Batch, entries map[string]git.Entry, message string) error {
 	head, err := batch.CommitEdits(t.Head, entries, message)
 	if err != nil {
 		return err

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 
@@ -153,67 +151,4 @@ func (v *Vault) held(id git.ID) git.ID {
 		return id
 	}
 	return git.ID{}
-}
-
-// Revision is a commit as Log reports it.
-type Revision struct {
-	Commit  string    `json:"commit"`
-	Time    time.Time `json:"time"`
-	Author  string    `json:"author"`
-	Message string    `json:"message"`
-	Changes []Change  `json:"changes"`
-}
-
-// Log returns up to limit commits, newest first, or all if limit is 0. Given a
-// name, it returns those that changed that note, through renames and even if
-// the note is gone. Merges are left out: they only repeat other commits.
-func (v *Vault) Log(ctx context.Context, name string, limit int) ([]Revision, error) {
-	head, err := v.Repo.Head()
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	var unknown error
-	if name != "" {
-		index, err := notes.Load(v.Dir)
-		if err != nil {
-			return nil, err
-		}
-		p, err := index.Find(name)
-		if err != nil && !errors.Is(err, notes.ErrNoNote) {
-			return nil, err
-		}
-		paths, unknown = []string{p}, err
-	}
-	follows := func(c git.Change) bool {
-		return slices.Contains(paths, c.Path) || unknown != nil && (c.Path == name || strings.EqualFold(notes.Name(c.Path), name))
-	}
-	revisions := []Revision{}
-	err = v.Repo.Log(head, func(c git.Commit) (bool, error) {
-		if len(c.Parents) > 1 {
-			return true, nil
-		}
-		changes, err := v.Repo.DiffCommits(append(c.Parents, git.ID{})[0], c.ID)
-		if err != nil {
-			return false, err
-		}
-		at := slices.IndexFunc(changes, follows)
-		if at >= 0 && changes[at].Old.IsZero() {
-			removed := slices.DeleteFunc(slices.Clone(changes), func(c git.Change) bool { return !c.New.IsZero() })
-			before, err := merge.Closest(v.Repo.Objects, changes[at].Path, changes[at].New, removed)
-			if err != nil {
-				return false, err
-			} else if before >= 0 {
-				paths = append(paths, removed[before].Path)
-			}
-		}
-		if at >= 0 || name == "" {
-			revisions = append(revisions, Revision{c.ID.String(), c.Author.When, c.Author.Name, strings.TrimSpace(c.Message), changesOf(changes)})
-		}
-		return limit == 0 || len(revisions) < limit, context.Cause(ctx)
-	})
-	if err == nil && len(revisions) == 0 {
-		err = unknown
-	}
-	return revisions, err
 }

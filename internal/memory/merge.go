@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,7 +39,21 @@ func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, mess
 }
 
 func mergeRules() merge.Rules {
-	return merge.Rules{AppendOnly: notes.InTimeline, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
+	return merge.Rules{KindOf: kindOf, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
+}
+
+// kindOf unites lines only where any line can follow any other, which JSON's cannot.
+func kindOf(file string) merge.Kind {
+	switch ext := strings.ToLower(path.Ext(file)); {
+	case !slices.Contains([]string{".md", ".markdown", ".txt", ".log", ".csv", ".tsv", ".jsonl", ""}, ext):
+		return merge.Other
+	case notes.InTimeline(file), strings.HasPrefix(file, "comms/"):
+		return merge.Log
+	case ext == "":
+		return merge.Other
+	default:
+		return merge.Note
+	}
 }
 
 // join is Merge with the commit that combine makes of the vault's head and theirs.

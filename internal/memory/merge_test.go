@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -165,4 +166,55 @@ func TestPullWritesThroughNoLinkAndOverNoIgnoredFile(t *testing.T) {
 	if a.pull(); memorytest.Git(t, a.Dir, "ls-files", "link") != "link" {
 		t.Error("the link left the history")
 	}
+}
+
+func TestADeletedEventNeverReturns(t *testing.T) {
+	const raw = "timeline/raw/2026-03-04T05-events.md"
+	then := time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
+	deletions := map[string]func(replica){
+		"its lines": func(r replica) {
+			r.write(raw, strings.Replace(r.files()[raw], "- 2026-03-04T05:06:07Z OCELOT of [[ann]]\n  OCELOT again\n", "", 1))
+		},
+		"its note": func(r replica) { r.remove(raw) },
+	}
+	others := map[string]func(replica){
+		"an append": func(replica) {},
+		"a rollup": func(r replica) {
+			r.noteAs("", "an hour later", then.Add(time.Hour))
+			expect.Must(r.Rollup(r.t.Context(), memory.RollupOptions{Now: then.AddDate(0, 0, 10)}))
+		},
+		"a mended link": func(r replica) { expect.Must(r.Move(r.t.Context(), "ann", "anne")) },
+		"CRLF":          func(r replica) { r.write(raw, strings.Replace(r.files()[raw], "\n", "\r\n", 8)) },
+	}
+	for deleted, deletion := range deletions {
+		for other, change := range others {
+			for deleterWins := range 2 {
+				t.Run(fmt.Sprint(deleted, " beside ", other, " ", deleterWins), func(t *testing.T) {
+					a, b := pair(t, map[string]string{"ann.md": "Ann\n"})
+					a.noteAs("", "the first", then)
+					a.noteAs("", "OCELOT of [[ann]]\nOCELOT again", then)
+					a.push()
+					b.pull()
+					deletion(a)
+					b.noteAs("", "unrelated", then)
+					change(b)
+					for _, r := range []replica{a, b, a, b}[deleterWins:] {
+						expect.Equal(t, len(r.push().Conflicts), 0)
+					}
+					all := a.everything()
+					expect.Equal(t, strings.Count(all, "OCELOT"), 0)
+					expect.Equal(t, strings.Count(all, "unrelated"), 1)
+					expect.Equal(t, strings.Contains(all, "the first"), deleted == "its lines")
+				})
+			}
+		}
+	}
+}
+
+func TestDeletingASecondCopyKeepsAnEvent(t *testing.T) {
+	const event = "- 2026-03-04T05:06:07Z once\n"
+	a, b := pair(t, map[string]string{"timeline/raw/2026-03-04T05-events.md": event, "timeline/daily/2026-03-04.md": event})
+	a.remove("timeline/raw/2026-03-04T05-events.md").push()
+	b.remove("timeline/daily/2026-03-04.md").write("timeline/weekly/2026-W10.md", event).push()
+	b.holds("timeline/weekly/2026-W10.md", event)
 }

@@ -23,7 +23,7 @@ func TestWriteKeepsANotesFormat(t *testing.T) {
 		}
 	}
 	r.holds("dos.md", "\xef\xbb\xbfa\r\nb\r\n", "new/deep/note.md", "c\n")
-	if log, err := r.Log(t.Context(), "dos", 0); err != nil || len(log) != 2 {
+	if log, err := r.Log(t.Context(), memory.LogOptions{Note: "dos"}); err != nil || len(log) != 2 {
 		t.Errorf("want a commit for the start and one for the change, got %v, %v", log, err)
 	}
 }

@@ -233,7 +233,7 @@ func (a *applier) merge(c Change, host stat, theirs []byte) error {
 	} else if err != nil {
 		return err
 	}
-	text, clean := merge.Text(base, ours, theirs, false)
+	text, clean := merge.Text(base, ours, theirs, merge.Other)
 	if !clean {
 		return errConflict
 	}

@@ -4,14 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/aymanbagabas/go-udiff"
-	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 )
@@ -79,62 +72,7 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 func (r *review) patch(c Change, after []byte, afterIsText bool) Patch {
 	before, beforeIsText := r.originals.text(c.base)
 	p := Patch{Change: c, Binary: !beforeIsText || !afterIsText}
-	if none := (file{}); !c.base.IsZero() && !c.guest.IsZero() && c.base.IsFile() != c.guest.IsFile() {
-		p.add(c.base, none, before, nil) // git has no other way to write that
-		p.add(none, c.guest, nil, after)
-	} else {
-		p.add(c.base, c.guest, before, after)
-	}
+	patch := git.NewPatch(git.Change{Path: c.Path, Old: c.base.Entry, New: c.guest.Entry}, before, after, p.Binary)
+	p.Text, p.Insertions, p.Deletions = patch.Text, patch.Insertions, patch.Deletions
 	return p
-}
-
-func (p *Patch) add(from, to file, before, after []byte) {
-	a, b := quote("a/"+p.Path), quote("b/"+p.Path)
-	mode := func(m filemode.FileMode) string { return fmt.Sprintf("%06o", uint32(m)) }
-	p.Text += "diff --git " + a + " " + b + "\n"
-	switch {
-	case from.IsZero():
-		a, p.Text = "/dev/null", p.Text+"new file mode "+mode(to.Mode)+"\n"
-	case to.IsZero():
-		b, p.Text = "/dev/null", p.Text+"deleted file mode "+mode(from.Mode)+"\n"
-	case from.Mode != to.Mode:
-		p.Text += "old mode " + mode(from.Mode) + "\nnew mode " + mode(to.Mode) + "\n"
-	}
-	if from.ID == to.ID {
-		return
-	}
-	p.Text += "index " + git.Short(from.ID) + ".." + git.Short(to.ID)
-	if from.Mode == to.Mode {
-		p.Text += " " + mode(to.Mode)
-	}
-	if p.Text += "\n"; p.Binary {
-		p.Text += "Binary files " + a + " and " + b + " differ\n"
-		return
-	}
-	if strings.Contains(p.Path, " ") { // as git does, for the sake of patch(1)
-		a, b = a+"\t", b+"\t"
-	}
-	hunks := udiff.Unified(a, b, string(before), string(after))
-	p.Text += hunks
-	if hunks != "" {
-		p.Insertions += strings.Count(hunks, "\n+") - 1 // which is the header
-		p.Deletions += strings.Count(hunks, "\n-")
-	}
-}
-
-// quote writes a path as git does, so that none can pass for a line of the patch.
-func quote(path string) string {
-	isOdd := func(r rune) bool { return r == '"' || r == '\\' || r == utf8.RuneError || !unicode.IsPrint(r) }
-	if !strings.ContainsFunc(path, isOdd) {
-		return path
-	}
-	quoted := []byte{'"'}
-	for _, c := range []byte(path) {
-		if c >= utf8.RuneSelf || isOdd(rune(c)) {
-			quoted = fmt.Appendf(quoted, `\%03o`, c)
-		} else {
-			quoted = append(quoted, c)
-		}
-	}
-	return string(append(quoted, '"'))
 }

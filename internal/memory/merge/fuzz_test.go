@@ -10,9 +10,10 @@ import (
 func FuzzText(f *testing.F) {
 	f.Add([]byte("---\nid: a\n---\none\ntwo\n"), []byte("---\nid: b\n---\none\none\n"), []byte("\xef\xbb\xbfone\r\nthree"))
 	f.Fuzz(func(t *testing.T, base, ours, theirs []byte) {
-		merge.Text(base, ours, theirs, true)
+		merge.Text(base, ours, theirs, merge.Log)
+		merge.Text(base, ours, theirs, merge.Note)
 		want, _ := text.Decode(theirs)
-		merged, _ := merge.Text(base, base, theirs, false)
+		merged, _ := merge.Text(base, base, theirs, merge.Note)
 		if got, _ := text.Decode(merged); got != want {
 			t.Fatalf("only one side has changed, to %q, and the merge is %q", want, got)
 		}

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-
-	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // Bytes merges three versions of a file by line, as git merge-file does: lines end
@@ -16,10 +14,13 @@ func Bytes(base, ours, theirs []byte) (merged []byte, clean bool) {
 	if bytes.IndexByte(base, 0) >= 0 || bytes.IndexByte(ours, 0) >= 0 || bytes.IndexByte(theirs, 0) >= 0 {
 		return theirs, false
 	}
+	d := newDiff3(lines(string(base)), lines(string(ours)), lines(string(theirs)))
 	merged, clean = make([]byte, 0, len(theirs)), true
-	for _, r := range regions(lines(string(base)), lines(string(ours)), lines(string(theirs))) {
-		taken, agreed := r.settle()
-		clean = clean && agreed
+	for r := range d.regions {
+		taken, outcome := r.theirs.of(d.theirs), d.compare(r)
+		if clean = clean && outcome != contested; outcome == takeOurs {
+			taken = r.ours.of(d.ours)
+		}
 		for _, line := range taken {
 			merged = append(merged, line...)
 		}
@@ -27,76 +28,92 @@ func Bytes(base, ours, theirs []byte) (merged []byte, clean bool) {
 	return merged, clean
 }
 
-// Text merges three versions of a file by line, in whatever way each was saved.
-// Where both sides changed the same or adjacent lines, it takes theirs and
-// reports that the merge is not clean; with unite it keeps both instead, except
-// in frontmatter, where that would repeat keys.
-func Text(base, ours, theirs []byte, unite bool) (merged []byte, clean bool) {
-	b, baseFormat := text.Decode(base)
-	o, ourFormat := text.Decode(ours)
-	t, format := text.Decode(theirs)
-	if strings.Contains(b, "\x00") || strings.Contains(o, "\x00") || strings.Contains(t, "\x00") {
-		return theirs, false
-	}
-	if format == baseFormat {
-		format = ourFormat
-	}
-	if unite { // or else appending would count as a change to the last line
-		b, o, t = text.Terminated(b), text.Terminated(o), text.Terminated(t)
-	}
-	_, theirBody := text.Frontmatter(t)
-	_, ourBody := text.Frontmatter(o)
-	theirHead, ourHead := strings.Count(t[:theirBody], "\n"), strings.Count(o[:ourBody], "\n")
-
-	var out []string
-	clean = true
-	for _, r := range regions(lines(b), lines(o), lines(t)) {
-		shared := commonPrefix(r.ours, r.theirs)
-		switch taken, agreed := r.settle(); {
-		case agreed:
-			out = append(out, taken...)
-		case unite && r.ourStart+shared >= ourHead && r.theirStart+shared >= theirHead:
-			out = append(append(out, r.theirs...), r.ours[shared:]...)
-		default:
-			out, clean = append(out, r.theirs...), false
-		}
-	}
-	return format.Encode(strings.Join(out, "")), clean
-}
-
 func lines(s string) []string { return slices.Collect(strings.Lines(s)) }
 
+// diff3 lines up two edits with the version that they started from.
+type diff3 struct {
+	base, ours, theirs []string
+	inOurs, inTheirs   []int // where each line of base is, or -1
+}
+
+func newDiff3(base, ours, theirs []string) diff3 {
+	return diff3{base, ours, theirs, matches(base, ours), matches(base, theirs)}
+}
+
+// span is the lines from start to before end.
+type span struct{ start, end int }
+
+func (s span) of(lines []string) []string { return lines[s.start:s.end] }
+func (s span) isEmpty() bool              { return s.start == s.end }
+
 // region is the same stretch of a file in its three versions.
-type region struct {
-	base, ours, theirs   []string
-	ourStart, theirStart int
-}
+type region struct{ base, ours, theirs span }
 
-// settle returns the side that changed, or theirs and false if both did, differently.
-func (r region) settle() (taken []string, agreed bool) {
-	if slices.Equal(r.theirs, r.base) {
-		return r.ours, true
+// regions yields each line that all three versions keep, and each stretch between two such.
+func (d diff3) regions(yield func(region) bool) {
+	var r region
+	cut := func(b, o, t int) bool {
+		r = region{span{r.base.end, b}, span{r.ours.end, o}, span{r.theirs.end, t}}
+		return r.base.isEmpty() && r.ours.isEmpty() && r.theirs.isEmpty() || yield(r)
 	}
-	return r.theirs, slices.Equal(r.ours, r.base) || slices.Equal(r.ours, r.theirs)
-}
-
-// regions is diff3: it cuts the versions at the lines that all three keep.
-func regions(base, ours, theirs []string) []region {
-	inOurs, inTheirs := matches(base, ours), matches(base, theirs)
-	var all []region
-	b, o, t := 0, 0, 0
-	cut := func(nextB, nextO, nextT int) {
-		if nextB > b || nextO > o || nextT > t {
-			all = append(all, region{base[b:nextB], ours[o:nextO], theirs[t:nextT], o, t})
-		}
-		b, o, t = nextB, nextO, nextT
-	}
-	for i := range base {
-		if inOurs[i] >= 0 && inTheirs[i] >= 0 {
-			cut(i, inOurs[i], inTheirs[i])
-			cut(b+1, o+1, t+1)
+	for b := range d.base {
+		if o, t := d.inOurs[b], d.inTheirs[b]; o >= 0 && t >= 0 && (!cut(b, o, t) || !cut(b+1, o+1, t+1)) {
+			return
 		}
 	}
-	cut(len(base), len(ours), len(theirs))
+	cut(len(d.base), len(d.ours), len(d.theirs))
+}
+
+type outcome int
+
+const (
+	unchanged outcome = iota
+	takeOurs
+	takeTheirs
+	contested
+)
+
+func (d diff3) compare(r region) outcome {
+	base, ours, theirs := r.base.of(d.base), r.ours.of(d.ours), r.theirs.of(d.theirs)
+	switch weKept, theyKept := slices.Equal(ours, base), slices.Equal(theirs, base); {
+	case weKept && theyKept:
+		return unchanged
+	case theyKept:
+		return takeOurs
+	case weKept || slices.Equal(ours, theirs):
+		return takeTheirs
+	default:
+		return contested
+	}
+}
+
+// hunk is one change by one side: lines of the base, and its own in their place.
+type hunk struct{ removed, added span }
+
+func (h hunk) isInsertion() bool   { return h.removed.isEmpty() }
+func (h hunk) isDeletion() bool    { return h.added.isEmpty() }
+func (h hunk) isReplacement() bool { return !h.isInsertion() && !h.isDeletion() }
+
+// overlaps reports whether the two remove a line in common, or one inserts amid what the other removes.
+func (h hunk) overlaps(other hunk) bool {
+	return h.removed.start < other.removed.end && other.removed.start < h.removed.end
+}
+
+// hunks returns the changes that lead from base to side, given where side has each line.
+func hunks(base, side span, found []int) (all []hunk) {
+	next := hunk{span{base.start, 0}, span{side.start, 0}}
+	for b := base.start; b <= base.end; b++ {
+		s := side.end
+		if b < base.end {
+			s = found[b]
+		}
+		if s < 0 {
+			continue
+		}
+		if next.removed.end, next.added.end = b, s; !next.isInsertion() || !next.isDeletion() {
+			all = append(all, next)
+		}
+		next.removed.start, next.added.start = b+1, s+1
+	}
 	return all
 }

@@ -37,9 +37,12 @@ func TestAgreesWithGitMergeFile(t *testing.T) {
 		base, ours, theirs := versions(seed)
 		memorytest.Write(t, dir, map[string]string{"base": base, "ours": ours, "theirs": theirs})
 		want, conflict := exec.Command("git", "-C", dir, "merge-file", "-p", "ours", "base", "theirs").Output()
-		got, clean := merge.Text([]byte(base), []byte(ours), []byte(theirs), false)
-		if clean != (conflict == nil) || clean && string(got) != string(want) {
-			t.Fatalf("seed %d: got %q (clean: %v), git has %q", seed, got, clean, want)
+		got, clean := merge.Text([]byte(base), []byte(ours), []byte(theirs), merge.Other)
+		note, noteIsClean := merge.Text([]byte(base), []byte(ours), []byte(theirs), merge.Note)
+		// Unlike git, Text takes a line for the same with and without its newline.
+		if conflict == nil && (!clean || !noteIsClean || string(got) != string(want) || string(note) != string(want)) ||
+			conflict != nil && clean && strings.HasSuffix(base, "\n") {
+			t.Fatalf("seed %d: got %q (clean: %v) and for a note %q, git has %q", seed, got, clean, note, want)
 		}
 		if !clean {
 			conflicts++
@@ -50,13 +53,28 @@ func TestAgreesWithGitMergeFile(t *testing.T) {
 	}
 }
 
-func TestUnitingKeepsEveryNewLine(t *testing.T) {
-	for seed := range uint64(2000) {
+func TestACleanMergeKeepsEachNewLineAndNoDeletedOne(t *testing.T) {
+	for seed := range uint64(4000) {
 		base, ours, theirs := versions(seed)
-		got, clean := merge.Text([]byte(base), []byte(ours), []byte(theirs), true)
-		for line := range strings.Lines(ours + "\n" + theirs) {
-			if !clean || strings.HasPrefix(line, "new") && !strings.Contains(string(got), strings.TrimSpace(line)+"\n") {
-				t.Fatalf("seed %d: %q lacks %q (clean: %v)", seed, got, line, clean)
+		kind := []merge.Kind{merge.Note, merge.Log}[seed%2]
+		if seed%3 == 0 {
+			theirs = strings.Replace(theirs, "\n", "\r\n", int(seed%20))
+		}
+		got, clean := merge.Text([]byte(base), []byte(ours), []byte(theirs), kind)
+		if !clean && kind == merge.Note {
+			continue
+		}
+		count := func(text, line string) int {
+			return strings.Count(strings.ReplaceAll(text, "\r", "")+"\n", strings.TrimSpace(line)+"\n")
+		}
+		for line := range strings.Lines(base + "\n" + ours + "\n" + theirs) {
+			least, most := 1, count(ours, line)+count(theirs, line)
+			if strings.HasPrefix(line, "line") {
+				least = min(count(ours, line), count(theirs, line))
+				most = least
+			}
+			if n := count(string(got), line); !clean || strings.TrimSpace(line) != "" && (n < least || n > most) {
+				t.Fatalf("seed %d: %q has %q %d times (clean: %v)", seed, got, line, n, clean)
 			}
 		}
 	}
@@ -64,20 +82,46 @@ func TestUnitingKeepsEveryNewLine(t *testing.T) {
 
 func TestText(t *testing.T) {
 	wide := func(s string) string { return "\xff\xfe" + strings.Join(strings.Split(s, ""), "\x00") + "\x00" }
-	const head = "---\nid: x\n---\n"
+	const head, none, note, log = "---\nid: x\n---\n", "no file", merge.Note, merge.Log
+	const one, two, three = "- 2026-03-04T05:00:01Z one\n", "- 2026-03-04T05:00:02Z two\n  more\n", "- 2026-03-04T05:00:03Z three\n"
 	for name, c := range map[string]struct {
 		base, ours, theirs, want string
-		unite, clean             bool
+		kind                     merge.Kind
+		clean                    bool
 	}{
-		"saved with CRLF":     {"a\nb\nc\n", "A\r\nb\r\nc\r\n", "a\nb\nC\n", "A\r\nb\r\nC\r\n", false, true},
-		"UTF-16":              {wide("a\nb\nc\n"), wide("A\nb\nc\n"), wide("a\nb\nC\n"), wide("A\nb\nC\n"), false, true},
-		"the rest of a clash": {"a\nb\nc\n", "A\nb\nours\n", "a\nb\ntheirs\n", "A\nb\ntheirs\n", false, false},
-		"both start a log":    {"", head + "ours\nok\n", head + "theirs\nok\n", head + "theirs\nok\nours\nok\n", true, true},
-		"no last newline":     {"a", "a\nours", "a\ntheirs", "a\ntheirs\nours\n", true, true},
-		"lines that repeat":   {"ok\n", "ok\nours\nok\n", "ok\ntheirs\nok\n", "ok\ntheirs\nok\nours\nok\n", true, true},
-		"two frontmatters":    {"", "---\nid: y\n---\n", head, head, true, false},
+		"saved with CRLF":          {"a\nb\nc\n", "A\r\nb\r\nc\r\n", "a\nb\nC\n", "A\r\nb\r\nC\r\n", note, true},
+		"an LF among CRLF":         {"a\r\nb\r\n", "a\r\nb\r\nours\n", "a\r\nb\r\ntheirs\r\n", "a\r\nb\r\ntheirs\r\nours\n", log, true},
+		"mixed, then made even":    {"a\r\nb\nc\n", "a\nb\nc\n", "a\r\nb\nc\nd\n", "a\nb\nc\nd\n", note, true},
+		"UTF-16":                   {wide("a\nb\nc\n"), wide("A\nb\nc\n"), wide("a\nb\nC\n"), wide("A\nb\nC\n"), note, true},
+		"a mark on one side":       {"- a\n", "\xef\xbb\xbf- a\n- b\n", "- a\n- c\n", "\xef\xbb\xbf- a\n- c\n- b\n", note, true},
+		"other character sets":     {"\xcf\xf0\n", "\xcf\xf0\n\x81\n", "\xcf\xf0\n\xe8\n", "\xcf\xf0\n\xe8\n\x81\n", note, true},
+		"saved again as UTF-8":     {"caf\xe9\n", "café\n", "caf\xe9\nmore\n", "café\nmore\n", log, true},
+		"the rest of a clash":      {"a\nb\nc\n", "A\nb\nours\n", "a\nb\ntheirs\n", "A\nb\ntheirs\n", note, false},
+		"adjacent rewrites":        {"a\nb\n", "A\nb\n", "a\nB\n", "a\nB\n", note, false},
+		"two appends":              {"- a\n", "- a\n- ours\n", "- a\n- theirs\n", "- a\n- theirs\n- ours\n", note, true},
+		"two appends to JSON":      {"[\n]\n", "[\n1\n]\n", "[\n2\n]\n", "[\n2\n]\n", merge.Other, false},
+		"an edit and an append":    {"- a\n", "- A\n", "- a\n- b\n", "- A\n- b\n", note, true},
+		"a deletion and an append": {"- a\n- b\n", "- a\n- b\n- c\n", "- a\n", "- a\n- c\n", note, true},
+		"under a deleted heading":  {"# Do\n# Never\n- a\n", "# Do\n# Never\n- a\n- b\n", "# Do\n", "# Do\n", note, false},
+		"an item and a section":    {"- a\n", "- a\n- b\n", "- a\n\n# Never\n- c\n", "- a\n- b\n\n# Never\n- c\n", note, true},
+		"an item and more of one":  {"- a\n", "- a\n  - deeper\n", "- a\n- b\n", "- a\n  - deeper\n- b\n", note, true},
+		"two paragraphs":           {"a\n", "a\n\nours\n", "a\n\ntheirs\n", "a\n\ntheirs\n\nours\n", note, true},
+		"two blocks of code":       {"a\n", "a\n```\nx\n```\n", "a\n```\ny\n```\n", "a\n```\ny\n```\n```\nx\n```\n", note, true},
+		"two keys":                 {head, "---\nid: x\na: 1\n---\n", "---\nid: x\na: 2\n---\n", "---\nid: x\na: 2\n---\n", log, false},
+		"both start a list":        {none, head + "- ours\n", head + "- theirs\n", head + "- theirs\n- ours\n", note, true},
+		"both state a fact":        {none, head + "It is 1.\n", head + "It is 2.\n", head + "It is 2.\n", note, false},
+		"both start a log":         {none, head + "ours\nok\n", head + "theirs\nok\n", head + "theirs\nok\nours\nok\n", log, true},
+		"two frontmatters":         {none, "---\nid: y\n---\n", head, head, log, false},
+		"no last newline":          {"a", "a\nours", "a\ntheirs", "a\ntheirs\nours", log, true},
+		"lines that repeat":        {"ok\n", "ok\nours\nok\n", "ok\ntheirs\nok\n", "ok\ntheirs\nok\nours\nok\n", log, true},
+		"a deleted event":          {one + two, one + two + three, one, one + three, log, true},
+		"an event on both sides":   {"", one + two, three + two, three + two + one, log, true},
 	} {
-		if got, clean := merge.Text([]byte(c.base), []byte(c.ours), []byte(c.theirs), c.unite); string(got) != c.want || clean != c.clean {
+		base := append([]byte{}, c.base...)
+		if c.base == none {
+			base = nil
+		}
+		if got, clean := merge.Text(base, []byte(c.ours), []byte(c.theirs), c.kind); string(got) != c.want || clean != c.clean {
 			t.Errorf("%s: got %q (clean: %v), want %q", name, got, clean, c.want)
 		}
 	}

@@ -8,16 +8,14 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
 // Rules is what a merge must know about the files.
 type Rules struct {
-	// AppendOnly reports the files in which both sides' lines are simply kept.
-	AppendOnly func(path string) bool
+	// KindOf says how much may be joined in a file.
+	KindOf func(path string) Kind
 	// Stock holds files as a new vault has them. Where both sides added such a
 	// file, one that is still stock gives way.
 	Stock map[string]git.ID
@@ -108,6 +106,9 @@ func (m *merger) trees(base, ourTip, theirTip git.ID) (git.ID, error) {
 			return git.ID{}, err
 		}
 	}
+	if err := m.dropDeletedEvents(ours, theirs, ourTip, theirTip); err != nil {
+		return git.ID{}, err
+	}
 	onto, err := m.batch.Commit(theirTip)
 	if err != nil {
 		return git.ID{}, err
@@ -129,13 +130,17 @@ func (s side) addedAlone(other side) []git.Change {
 // editedAndRemoved settles a file that one side edited and the other removed,
 // perhaps by moving it to one of added.
 func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.Change) error {
-	if m.rules.AppendOnly(p) { // it was rolled up, and the next rollup takes the new lines
-		m.edits[p] = edited
-		return nil
-	}
 	m.edits[p] = git.Entry{}
 	at, err := Closest(m.batch.Objects, p, old, *added)
 	if err != nil {
+		return err
+	}
+	if at < 0 && m.rules.KindOf(p) == Log && edited.IsFile() {
+		// It was deleted or rolled up. Either way, only its new lines belong here.
+		versions, err := contentsOf(m.batch.Objects, old, edited)
+		if rest := onlyAdded(versions[0], versions[1]); err == nil && rest != nil {
+			m.edits[p], err = putFile(m.batch, edited, rest)
+		}
 		return err
 	}
 	if at < 0 {
@@ -150,14 +155,9 @@ func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.
 func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 	result, clean := theirs, false
 	if ours.IsFile() && theirs.IsFile() {
-		var versions [3][]byte
-		var err error
-		for i, e := range []git.Entry{base, ours, theirs} {
-			if e.IsFile() {
-				if versions[i], err = m.batch.Blob(e.ID); err != nil {
-					return err
-				}
-			}
+		versions, err := contentsOf(m.batch.Objects, base, ours, theirs)
+		if err != nil {
+			return err
 		}
 		var merged []byte
 		switch {
@@ -166,7 +166,7 @@ func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 		case theirs.ID == base.ID:
 			merged, clean = versions[1], true
 		default:
-			merged, clean = Text(versions[0], versions[1], versions[2], m.rules.AppendOnly(p))
+			merged, clean = Text(versions[0], versions[1], versions[2], m.rules.KindOf(p))
 		}
 		if int64(len(merged)) > git.VaultLimits().Object {
 			merged, clean = versions[2], false
@@ -185,6 +185,34 @@ func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 	return nil
 }
 
+// contentOf returns nil for what is no file, and never for a file.
+func contentOf(objects git.Objects, e git.Entry) ([]byte, error) {
+	if !e.IsFile() {
+		return nil, nil
+	}
+	data, err := objects.Blob(e.ID)
+	if data == nil {
+		data = []byte{}
+	}
+	return data, err
+}
+
+func contentsOf(objects git.Objects, entries ...git.Entry) (contents [][]byte, err error) {
+	contents = make([][]byte, len(entries))
+	for i, e := range entries {
+		if contents[i], err = contentOf(objects, e); err != nil {
+			break
+		}
+	}
+	return contents, err
+}
+
+// putFile returns e with another content.
+func putFile(batch *git.Batch, e git.Entry, data []byte) (git.Entry, error) {
+	id, err := batch.PutBlob(data)
+	return git.Entry{Mode: e.Mode, ID: id}, err
+}
+
 // Closest returns which of the candidates, each a file that was added or removed,
 // is the file at p under another name, or -1. That is the one with the same
 // content, else with the most of its text, if that is over half.
@@ -198,6 +226,7 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 	if err != nil {
 		return -1, err
 	}
+	wanted, _ := readVersion(data)
 	best, most := -1, 0.5
 	for i, c := range candidates {
 		sameName := path.Base(c.Path) == path.Base(p)
@@ -208,7 +237,8 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 		if err != nil {
 			return -1, err
 		}
-		score := overlap(string(data), string(other))
+		candidate, _ := readVersion(other)
+		score := overlap(wanted, candidate)
 		if sameName {
 			score += 0.25
 		}
@@ -221,18 +251,17 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 
 // overlap returns the share of the longer body that is lines of the other.
 // Frontmatter is left out, since all short notes have most of it in common.
-func overlap(a, b string) float64 {
-	_, bodyA := text.Frontmatter(a)
-	_, bodyB := text.Frontmatter(b)
-	a, b = a[bodyA:], b[bodyB:]
-	unmatched, shared := map[string]int{}, 0
-	for line := range strings.Lines(a) {
+func overlap(a, b version) float64 {
+	unmatched, shared, sizeA, sizeB := map[string]int{}, 0, 0, 0
+	for _, line := range a.keys[a.body:] {
 		unmatched[line]++
+		sizeA += len(line) + 1
 	}
-	for line := range strings.Lines(b) {
+	for _, line := range b.keys[b.body:] {
 		if unmatched[line]--; unmatched[line] >= 0 {
-			shared += len(line)
+			shared += len(line) + 1
 		}
+		sizeB += len(line) + 1
 	}
-	return float64(shared) / float64(max(len(a), len(b), 1))
+	return float64(shared) / float64(max(sizeA, sizeB, 1))
 }

@@ -78,6 +78,15 @@ func (f Format) Encode(s string) []byte {
 	return []byte(f.mark + wide)
 }
 
+// KeepEndings returns s, which is from Decode, with its CRLF endings back in it,
+// and the Format that saves it as it then is.
+func (f Format) KeepEndings(s string) (string, Format) {
+	if f.newline == "\r\n" {
+		s = strings.ReplaceAll(s, "\n", f.newline)
+	}
+	return s, Format{mark: f.mark}
+}
+
 // Readable returns a string from Decode, or a part of one, as valid UTF-8.
 func Readable(s string) string {
 	if utf8.ValidString(s) {

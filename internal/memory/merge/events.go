@@ -1,0 +1,230 @@
+package merge
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// isEvent reports whether a line is an item that starts with a date and a time.
+// Those make it the same event wherever a rollup or a merge has put it.
+func isEvent(line string) bool {
+	const layout = "- 2006-01-02T15:04"
+	_, err := time.Parse(layout, line[:min(len(line), len(layout))])
+	return err == nil
+}
+
+var linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\[[^]]*\]\]|\]\([^)]*\)`) })
+
+// withoutLinks returns what stays the same in an event when its links are mended.
+func withoutLinks(event string) string { return linkPattern().ReplaceAllLiteralString(event, "[]") }
+
+// entries yields the text and the lines of each event, and of each other line.
+func (v version) entries(yield func(string, span) bool) {
+	for at := (span{}); at.end < len(v.keys); {
+		at = span{at.end, at.end + 1}
+		for goesOn := at.start >= v.body && isEvent(v.keys[at.start]); goesOn && at.end < len(v.keys) && strings.HasPrefix(v.keys[at.end], "  "); {
+			at.end++
+		}
+		if !yield(strings.Join(at.of(v.keys), "\n"), at) {
+			return
+		}
+	}
+}
+
+// byEntry returns v with all the lines of each event as one.
+func (v version) byEntry() version {
+	joined := version{body: v.body}
+	for entry, at := range v.entries {
+		joined.lines, joined.keys = append(joined.lines, strings.Join(at.of(v.lines), "")), append(joined.keys, entry)
+	}
+	return joined
+}
+
+// lacksAnEventOf reports whether the first line of an event in base is not in v.
+func (v version) lacksAnEventOf(base version) bool {
+	has := make(map[string]bool, len(v.keys))
+	for _, line := range v.keys {
+		has[line] = true
+	}
+	return slices.ContainsFunc(base.keys, func(line string) bool { return !has[line] && isEvent(line) })
+}
+
+type eventSet map[string]bool
+
+func (v version) events() eventSet {
+	events := eventSet{}
+	for entry := range v.entries {
+		if isEvent(entry) {
+			events[entry] = true
+		}
+	}
+	return events
+}
+
+// without returns the lines of the entries that drop does not select.
+func (v version) without(drop func(entry string) bool) (lines []string) {
+	for entry, at := range v.entries {
+		if !drop(entry) {
+			lines = append(lines, at.of(v.lines)...)
+		}
+	}
+	return lines
+}
+
+// hasBody reports whether anything but blank lines follows the frontmatter.
+func (v version) hasBody() bool {
+	return slices.ContainsFunc(v.keys[v.body:], func(line string) bool { return !isBlank(line) })
+}
+
+// onlyAdded returns the frontmatter of a log and what it has gained since base,
+// or nil if that is nothing.
+func onlyAdded(base, edited []byte) []byte {
+	before, _ := readVersion(base)
+	after, format := readVersion(edited)
+	old := map[string]int{}
+	for entry := range before.part(span{before.body, len(before.keys)}).entries {
+		old[entry]++
+	}
+	added := after.part(span{after.body, len(after.keys)}).without(func(entry string) bool {
+		old[entry]--
+		return old[entry] >= 0
+	})
+	if isBlank(strings.Join(added, "")) {
+		return nil
+	}
+	return format.Encode(strings.Join(slices.Concat(after.lines[:after.body], added), ""))
+}
+
+// eventsIn returns the events in the old and in the new versions of the logs among changes.
+func (m *merger) eventsIn(changes []git.Change) (before, after eventSet, err error) {
+	sets := [2]eventSet{{}, {}}
+	for _, c := range changes {
+		for i, e := range []git.Entry{c.Old, c.New} {
+			if !e.IsFile() || m.rules.KindOf(c.Path) != Log {
+				continue
+			}
+			data, err := m.batch.Blob(e.ID)
+			if err != nil {
+				return nil, nil, err
+			}
+			v, _ := readVersion(data)
+			maps.Copy(sets[i], v.events())
+		}
+	}
+	return sets[0], sets[1], nil
+}
+
+// eventChanges is what one side did to events, wherever they stand.
+type eventChanges struct {
+	tip     git.ID
+	deleted eventSet
+	mended  map[string]string // the new text of each event whose links have changed
+}
+
+func (m *merger) eventChangesOf(s side, tip git.ID) (eventChanges, error) {
+	before, after, err := m.eventsIn(slices.Collect(maps.Values(s)))
+	result := eventChanges{tip, eventSet{}, map[string]string{}}
+	lost := map[string]string{}
+	for event := range before {
+		if !after[event] {
+			result.deleted[event] = true
+		}
+	}
+	for _, event := range slices.Sorted(maps.Keys(result.deleted)) {
+		lost[withoutLinks(event)] = event
+	}
+	if len(lost) == 0 {
+		return result, err
+	}
+	for _, event := range slices.Sorted(maps.Keys(after)) {
+		if old, ok := lost[withoutLinks(event)]; ok && !before[event] {
+			result.mended[old] = event
+		}
+	}
+	return result, err
+}
+
+// dropDeletedEvents takes the events that either side has deleted out of the
+// merged logs. The other side may have rolled them up, or mended their links.
+func (m *merger) dropDeletedEvents(ours, theirs side, ourTip, theirTip git.ID) error {
+	if !m.changesALog(ours) || !m.changesALog(theirs) {
+		return nil
+	}
+	our, err := m.eventChangesOf(ours, ourTip)
+	if err != nil {
+		return err
+	}
+	their, err := m.eventChangesOf(theirs, theirTip)
+	if err != nil || len(our.deleted)+len(their.deleted) == 0 {
+		return err
+	}
+	merged := maps.Clone(theirs)
+	for p, e := range m.edits {
+		merged[p] = git.Change{Path: p, New: e}
+	}
+	dead := eventSet{}
+	for _, sides := range [][2]eventChanges{{our, their}, {their, our}} {
+		if err := m.findDead(dead, merged, sides[0], sides[1]); err != nil {
+			return err
+		}
+	}
+	for p, c := range merged {
+		if len(dead) == 0 || !c.New.IsFile() || m.rules.KindOf(p) != Log {
+			continue
+		}
+		data, err := m.batch.Blob(c.New.ID)
+		if err != nil {
+			return err
+		}
+		s, format := text.Decode(data)
+		if kept := strings.Join(newVersion(s).without(func(entry string) bool { return dead[entry] }), ""); kept != s {
+			if m.edits[p], err = putFile(m.batch, c.New, format.Encode(kept)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m *merger) changesALog(s side) bool {
+	for p := range s {
+		if m.rules.KindOf(p) == Log {
+			return true
+		}
+	}
+	return false
+}
+
+// findDead adds to dead the events of merged that deleter has deleted.
+func (m *merger) findDead(dead eventSet, merged side, deleter, other eventChanges) error {
+	_, present, err := m.eventsIn(slices.Collect(maps.Values(merged)))
+	var alive eventSet
+	for event := range deleter.deleted {
+		forms := []string{event}
+		if _, reworded := deleter.mended[event]; !reworded && other.mended[event] != "" {
+			forms = append(forms, other.mended[event])
+		}
+		if err != nil || !slices.ContainsFunc(forms, func(form string) bool { return present[form] }) {
+			continue
+		}
+		if alive == nil { // what it deleted may have been a second copy, which takes all its logs to tell
+			var files []git.Change
+			if files, err = m.batch.DiffCommits(git.ID{}, deleter.tip); err == nil {
+				_, alive, err = m.eventsIn(files)
+			}
+		}
+		for _, form := range forms {
+			if !alive[event] && !alive[form] {
+				dead[form] = true
+			}
+		}
+	}
+	return err
+}
