@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing/filemode"
-
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
@@ -92,7 +90,7 @@ func isTracked(dir string) (tracked bool) {
 	if w, ok := git.WorkTreeAround(filepath.Dir(dir)); ok {
 		prefix := w.Relative(dir) + "/"
 		// It is only for a warning, so an index that cannot be read is no failure.
-		_ = w.Tracked(func(path string, _ filemode.FileMode, _ []byte) { tracked = tracked || strings.HasPrefix(path, prefix) })
+		_ = w.Tracked(func(e git.Staged) { tracked = tracked || strings.HasPrefix(e.Path, prefix) })
 	}
 	return tracked
 }

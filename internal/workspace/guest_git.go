@@ -178,8 +178,8 @@ func (c clone) furnish(host position, followed *position) error {
 		return slices.ContainsFunc(absent, func(hidden string) bool { _, ok := within(hidden, path); return ok })
 	}
 	flags := map[string]string{}
-	err := c.Tracked(func(path string, mode filemode.FileMode, _ []byte) {
-		switch {
+	err := c.Tracked(func(e git.Staged) {
+		switch path, mode := e.Path, e.Mode; {
 		case covers(host.Absent, path):
 			flags["--skip-worktree"] += path + "\x00"
 		case covers(followed.Absent, path):

@@ -95,8 +95,8 @@ func (p position) encode() []byte {
 // indexDigest changes with what is staged, and not when git merely refreshes the index.
 func indexDigest(w git.WorkTree) (string, error) {
 	sum := sha256.New()
-	err := w.Tracked(func(path string, mode filemode.FileMode, id []byte) {
-		_, _ = sum.Write(appendRecord(nil, file{path: path, Entry: git.Entry{Mode: mode, ID: git.ID(id)}}))
+	err := w.Tracked(func(e git.Staged) {
+		_, _ = sum.Write(appendRecord(nil, file{path: e.Path, Entry: e.Entry}))
 	})
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -119,7 +118,7 @@ func topPlace(rules wire.SurveyRequest) *place {
 }
 
 func trackedBy(w git.WorkTree) (paths []string, err error) {
-	err = w.Tracked(func(path string, _ filemode.FileMode, _ []byte) { paths = append(paths, path) })
+	err = w.Tracked(func(e git.Staged) { paths = append(paths, e.Path) })
 	return paths, err
 }
 

@@ -16,6 +16,8 @@ type Patterns []ignoreRule
 type ignoreRule struct {
 	dir, glob                  string
 	negated, anchored, dirOnly bool
+	// suffix is set for a glob such as "*.o". Most are of that form, which is quicker to match.
+	suffix string
 }
 
 // with returns the rules followed by those in file, which apply below dir.
@@ -42,6 +44,9 @@ func (rules Patterns) With(text, dir string) Patterns {
 			r.glob += "/*" // what is inside, not the folder itself
 		}
 		r.glob = strings.NewReplacer("{", `\{`, "}", `\}`).Replace(strings.TrimPrefix(r.glob, "/"))
+		if rest, ok := strings.CutPrefix(r.glob, "*"); ok && !r.anchored && !strings.ContainsAny(rest, `*?[\`) {
+			r.suffix = rest
+		}
 		rules = append(rules, r)
 	}
 	return rules
@@ -50,15 +55,26 @@ func (rules Patterns) With(text, dir string) Patterns {
 // Match reports whether the entry at p is ignored, given that its folder is not.
 func (rules Patterns) Match(p string, isDir bool) bool {
 	for _, r := range slices.Backward(rules) {
-		subject := path.Base(p)
-		if r.anchored {
-			subject = p[len(r.dir):]
-		}
-		if matched, _ := doublestar.Match(r.glob, subject); matched && (isDir || !r.dirOnly) {
+		if r.matches(p, isDir) {
 			return !r.negated
 		}
 	}
 	return false
+}
+
+func (r ignoreRule) matches(p string, isDir bool) bool {
+	if r.dirOnly && !isDir {
+		return false
+	}
+	if r.suffix != "" {
+		return strings.HasSuffix(p, r.suffix)
+	}
+	subject := path.Base(p)
+	if r.anchored {
+		subject = p[len(r.dir):]
+	}
+	matched, _ := doublestar.Match(r.glob, subject)
+	return matched
 }
 
 // NamesBelow reports whether a rule spells out a path that leads through dir.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -16,6 +17,9 @@ func (w WorkTree) Settings() *config.Config {
 	files := []string{userFile("config"), expandHome("~/.gitconfig")}
 	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = []string{global}
+	}
+	if os.Getenv("GIT_CONFIG_NOSYSTEM") == "" {
+		files = slices.Insert(files, 0, cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
 	}
 	all := config.New()
 	for _, file := range append(files, filepath.Join(w.CommonDir, "config"), filepath.Join(w.GitDir, "config.worktree")) {
@@ -67,10 +71,14 @@ func (w WorkTree) meets(condition string) bool {
 
 // Excludes returns the lines that git ignores in w besides those of its .gitignore files.
 func (w WorkTree) Excludes() string {
-	file := cmp.Or(expandHome(w.Settings().Section("core").Option("excludesfile")), userFile("ignore"))
-	users, _ := os.ReadFile(relativeTo(w.Top, file))
 	own, _ := os.ReadFile(filepath.Join(w.CommonDir, "info", "exclude"))
-	return string(users) + "\n" + string(own)
+	return w.userRules("excludesfile", "ignore") + "\n" + string(own)
+}
+
+// userRules reads the file that a key of core names, or else the user's file of the usual name.
+func (w WorkTree) userRules(key, usual string) string {
+	text, _ := os.ReadFile(relativeTo(w.Top, cmp.Or(expandHome(w.Settings().Section("core").Option(key)), userFile(usual))))
+	return string(text)
 }
 
 func userFile(name string) string {

@@ -16,11 +16,23 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
+// Staged is an entry of a work tree's index.
+type Staged struct {
+	Path string
+	// Entry has the zero ID in a repository that uses SHA-256.
+	Entry
+	// Skipped is git's skip-worktree bit, and Unmerged marks one side of a conflict.
+	Skipped, Unmerged bool
+	// Size and Mtime are the file's when git last saw it unchanged. Size is cut to 32 bits.
+	Size  uint32
+	Mtime int64
+}
+
 // Tracked calls visit for each entry of the index, in the order of their paths.
-// The ID is valid only during the call. Where readIndex may give up, this must
+// Where readIndex may give up, this must
 // not: what git tracks decides what leaves the machine. go-git's decoder would
 // take several times as long as `git status`.
-func (w WorkTree) Tracked(visit func(path string, mode filemode.FileMode, id []byte)) error {
+func (w WorkTree) Tracked(visit func(Staged)) error {
 	file := filepath.Join(w.GitDir, "index")
 	data, err := mapPath(file)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -44,8 +56,11 @@ func (w WorkTree) Tracked(visit func(path string, mode filemode.FileMode, id []b
 		if len(rest) < start+4 {
 			return damaged
 		}
-		if be.Uint16(rest[start-2:])&flagExtended != 0 {
-			start += 2
+		const flagStage = 0x3000
+		flags := be.Uint16(rest[start-2:])
+		e := Staged{Unmerged: flags&flagStage != 0, Size: be.Uint32(rest[36:]), Mtime: int64(be.Uint32(rest[8:]))*1e9 + int64(be.Uint32(rest[12:]))}
+		if flags&flagExtended != 0 {
+			e.Skipped, start = be.Uint16(rest[start:])&flagSkip != 0, start+2
 		}
 		kept := 0
 		if data[7] == 4 { // a path says how much of the last one to drop
@@ -65,7 +80,10 @@ func (w WorkTree) Tracked(visit func(path string, mode filemode.FileMode, id []b
 			return damaged
 		}
 		path = append(path[:kept], rest[start:start+length]...)
-		visit(string(path), filemode.FileMode(be.Uint32(rest[24:])), rest[40:40+size])
+		if e.Path, e.Mode = string(path), filemode.FileMode(be.Uint32(rest[24:])); size == idSize {
+			e.ID = ID(rest[40:])
+		}
+		visit(e)
 		rest = rest[next:]
 	}
 	for ; len(rest) >= 8+size; rest = rest[min(len(rest), 8+int(be.Uint32(rest[4:]))):] {

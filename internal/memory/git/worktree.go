@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 
@@ -103,11 +104,26 @@ func (w WorkTree) ObjectDirs() []string {
 }
 
 // OpenObjects returns a Repo that is good for reading objects and for batches.
+// As in git, the commits at which a shallow clone ends have no parents.
 func (w WorkTree) OpenObjects() (*Repo, error) {
 	dirs := w.ObjectDirs()
 	d := &disk{dir: dirs[0], borrowed: dirs[1:]}
+	ends := map[ID]bool{}
+	list, _ := os.ReadFile(filepath.Join(w.CommonDir, "shallow"))
+	for name := range strings.FieldsSeq(string(list)) {
+		id, _ := ParseID(name)
+		ends[id] = true
+	}
+	read := func(id ID) (object, error) {
+		obj, err := d.read(id)
+		if err == nil && ends[id] {
+			tree, _, _ := commitLinks(obj.data)
+			obj.data = relink(obj.data, tree, nil)
+		}
+		return obj, err
+	}
 	// `git gc` removes what a kill leaves under this name.
-	return &Repo{Objects{d.read}, w.Top, d, filepath.Join(d.dir, "tmp_pack_")}, d.rescan()
+	return &Repo{Objects{read}, w.Top, d, filepath.Join(d.dir, "tmp_pack_")}, d.rescan()
 }
 
 // Head returns what HEAD holds: "ref: " and a branch, or a commit.
@@ -188,6 +204,23 @@ func (w WorkTree) MoveBranch(branch, old string, to ID) error {
 	if refs[branch] != old {
 		return fmt.Errorf("git has just moved %s", branch)
 	}
+	if err := w.logMove(branch, old, to); err != nil {
+		return err
+	}
 	// Its temporary file begins with a dot, as no ref may.
 	return durable.WriteFile(path, []byte(to.String()+"\n"), 0o644)
+}
+
+// logMove adds to the branch's reflog, where git keeps what the branch has left behind.
+func (w WorkTree) logMove(branch, old string, to ID) error {
+	path := filepath.Join(w.CommonDir, "logs", branch)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(log, "%s %s %s\tsandbox: fetch\n", cmp.Or(old, ID{}.String()), to, Signature{(&Repo{Dir: w.Top}).user(), time.Now()})
+	return errors.Join(err, log.Close())
 }

@@ -1,0 +1,79 @@
+package git
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+// commitLinks reads what a walk needs of a commit. Unlike Commit it takes the
+// malformed names and dates that old histories have.
+func commitLinks(data []byte) (tree ID, parents []ID, when int64) {
+	for line := range bytes.Lines(data) {
+		switch key, value, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " "); key {
+		case "tree":
+			tree, _ = ParseID(value)
+		case "parent":
+			parent, _ := ParseID(value)
+			parents = append(parents, parent)
+		case "committer", "":
+			seconds, _, _ := strings.Cut(strings.TrimSpace(value[strings.LastIndex(value, ">")+1:]), " ")
+			when, _ = strconv.ParseInt(seconds, 10, 64)
+			return tree, parents, when
+		}
+	}
+	return tree, parents, 0
+}
+
+// relink returns a commit with another tree and other parents, and without its signature.
+func relink(data []byte, tree ID, parents []ID) []byte {
+	header, message, _ := bytes.Cut(data, []byte("\n\n"))
+	out := fmt.Appendf(nil, "tree %s\n", tree)
+	for _, parent := range parents {
+		out = fmt.Appendf(out, "parent %s\n", parent)
+	}
+	for line := range bytes.SplitSeq(header, []byte("\n")) {
+		if key, _, _ := strings.Cut(string(line), " "); key == "author" || key == "committer" || key == "encoding" {
+			out = fmt.Appendf(out, "%s\n", line)
+		}
+	}
+	return fmt.Appendf(out, "\n%s", message)
+}
+
+// PutRelinked adds a copy of a commit with another tree and other parents. Its
+// authors, dates and message stay as they are, so the same input gives the same ID.
+func (b *Batch) PutRelinked(commit, tree ID, parents []ID) (ID, error) {
+	data, err := b.readAs(plumbing.CommitObject, commit)
+	if err != nil {
+		return ID{}, err
+	}
+	return b.put(object{plumbing.CommitObject, relink(data, tree, parents)})
+}
+
+// EntryAt returns the file at p in a tree, or the zero Entry.
+func (o Objects) EntryAt(tree ID, p string) (Entry, error) {
+	data, err := o.readAs(plumbing.TreeObject, tree)
+	if err != nil {
+		return Entry{}, err
+	}
+	name, rest, nested := strings.Cut(p, "/")
+	for e := range rawEntries(data) {
+		switch {
+		case string(e.name) != name || e.isDir() != nested:
+		case nested:
+			return o.EntryAt(e.ID, rest)
+		default:
+			return e.Entry, nil
+		}
+	}
+	return Entry{}, nil
+}
+
+// BlobSize returns the size of a file, without reading it where that can be avoided.
+func (r *Repo) BlobSize(id ID) (int64, error) {
+	size, err := r.extentOf(id)
+	return size.bytes, err
+}
