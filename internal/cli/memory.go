@@ -124,6 +124,7 @@ this again is safe, and is how to change the remembered remote.`,
 			default:
 				m.ui.Notef("Made a vault in %s. Its README.md tells an agent how to use it.", place.Dir)
 			}
+			m.warnSkipped(result.Skipped)
 			if result.Remote != "" {
 				m.ui.Notef("Its remote is %s.", result.Remote)
 			}

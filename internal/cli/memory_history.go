@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -34,9 +35,14 @@ func (m *memoryCmd) commitCmd() *cobra.Command {
 }
 
 func (m *memoryCmd) warnSkipped(paths []string) {
+	const most = 5
 	if len(paths) > 0 {
-		m.ui.Warnf("left out %s, such as %s: a vault keeps only regular files", ui.Count(len(paths), "path"), paths[0])
+		m.ui.Warnf("left out %s, such as %s: %s", ui.Count(len(paths), "path"), strings.Join(paths[:min(len(paths), most)], ", "), whatAVaultKeeps())
 	}
+}
+
+func whatAVaultKeeps() string {
+	return "a vault keeps only regular files of up to " + ui.Bytes(git.VaultLimits().Object)
 }
 
 func (m *memoryCmd) statusCmd() *cobra.Command {
@@ -76,10 +82,13 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 		add(c.Kind, ui.Caution, "%s", c.Path)
 	}
 	for _, p := range s.Skipped {
-		add("skipped", ui.Caution, "%s (not a regular file)", p)
+		add("skipped", ui.Caution, "%s (%s)", p, whatAVaultKeeps())
 	}
 	for _, c := range s.Conflicts {
 		add("conflict", ui.Bad, "%s (another version is %s)", c.Path, c.Copy)
+	}
+	for _, r := range s.Refused {
+		add("refused", ui.Bad, "%s; %s", r.Problem, r.Cure)
 	}
 	m.ui.Table(nil, rows)
 	if len(s.Conflicts) > 0 {

@@ -134,7 +134,7 @@ func (m *memoryCmd) revertEverywhere(ctx context.Context, v *memory.Vault, optio
 		result.Pushed = pushed.Remote
 	}
 	if unsynced != nil {
-		return result, hint.With(fmt.Errorf("it is undone here, but not pushed: %w", unsynced), "repeat the command when the remote works; --no-push accepts the wait")
+		return result, hint.With(fmt.Errorf("it is undone here, but not pushed: %w", unsynced), "run `sandbox memory push` when the remote works; --no-push accepts the wait")
 	}
 	return result, nil
 }

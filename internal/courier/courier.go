@@ -84,7 +84,7 @@ func (c *Courier) Save(ctx context.Context) error {
 	if err := c.exchange(ctx, wire.Edits); err == nil || ctx.Err() != nil {
 		return err
 	}
-	// Nobody is left to finish a rebase, or to take a huge file out of a commit.
+	// Nobody is left to finish a rebase, or to shorten a huge message.
 	return c.exchange(ctx, wire.Files)
 }
 
@@ -162,7 +162,7 @@ func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, e
 	if c.vault, err = v.Repo.Head(); err != nil || c.vault == got.sent || c.vault.IsZero() {
 		return report, err
 	}
-	delivered, err := c.deliver(ctx, v, got, c.vault)
+	delivered, err := c.deliverHead(ctx, v, got)
 	if report.Held = delivered.Held; err == nil && !report.Held {
 		c.guest = c.vault
 	}

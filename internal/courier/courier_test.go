@@ -14,7 +14,6 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -208,9 +207,6 @@ func TestSaveNeedsNoWorkingGit(t *testing.T) {
 			memorytest.Write(t, dir, files{".git/message": strings.Repeat("x", 1<<20)})
 			memorytest.Git(t, dir, "commit", "--quiet", "--allow-empty", "--file", ".git/message")
 		},
-		"huge file": func(t *testing.T, dir string) {
-			commit(t, dir, files{"huge": strings.Repeat("x", int(git.VaultLimits().Object)+1)})
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newGuest(t, newVault(t))
@@ -221,7 +217,7 @@ func TestSaveNeedsNoWorkingGit(t *testing.T) {
 				t.Errorf("the exchange gave %v, and reports %+v", err, g.Report())
 			}
 			memorytest.Check(t, g.Save(t.Context()))
-			has(t, g.vault, files{"committed.md": "a\n", "pending.md": "b\n", "huge": ""})
+			has(t, g.vault, files{"committed.md": "a\n", "pending.md": "b\n"})
 			memorytest.Sound(t, g.vault)
 		})
 	}

@@ -37,6 +37,9 @@ type collection struct {
 
 // collect merges the guest's history into v.
 func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
+	if err := v.Repo.CheckBranch(); err != nil {
+		return got, err
+	}
 	head, err := v.Repo.Head()
 	if err != nil {
 		return got, err
@@ -86,6 +89,23 @@ func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.Colle
 		got.common = parse(reply.Common)
 	}
 	return got, nil
+}
+
+// deliverHead offers the guest the vault's head, and notes which that was.
+func (c *Courier) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
+	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
+		if err = v.Repo.CheckBranch(); err == nil {
+			c.vault, err = v.Repo.Head()
+		}
+		if err == nil {
+			delivered, err = c.deliver(ctx, v, got, c.vault)
+		}
+		return err
+	})
+	for _, path := range leftOut {
+		c.Log.Printf("memory: took the oversized %q out of the vault's commits", path)
+	}
+	return delivered, err
 }
 
 // deliver offers the guest tip, which contains what was collected.

@@ -2,6 +2,7 @@ package courier
 
 import (
 	"context"
+	"os"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory"
@@ -35,17 +36,21 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(parse(id)) }); at >= 0 {
 		reply.Common, common = req.Have[at], parse(req.Have[at])
 	}
-	tip, skipped, err := gather(ctx, v, req.Scope, common)
+	var bundle *os.File
+	var skipped []string
+	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
+		var tip git.ID
+		if tip, skipped, err = gather(ctx, v, req.Scope, common); err == nil && !tip.IsZero() {
+			bundle, err = v.Repo.Bundle(ctx, git.MainBranch, tip, common)
+		}
+		return err
+	})
 	if err != nil {
 		return reply, err
 	}
-	reply.Skipped = skipped[:min(len(skipped), mostPaths)]
-	if tip.IsZero() {
+	skipped = append(leftOut, skipped...)
+	if reply.Skipped = skipped[:min(len(skipped), mostPaths)]; bundle == nil {
 		return reply, s.Send(wire.End, nil)
-	}
-	bundle, err := v.Repo.Bundle(ctx, git.MainBranch, tip, common)
-	if err != nil {
-		return reply, err
 	}
 	defer bundle.Close()
 	return reply, send(s, bundle)

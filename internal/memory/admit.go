@@ -35,7 +35,7 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark
 	if err != nil {
 		return Admitted{}, err
 	}
-	f := filter{repo: v.Repo, head: head, batch: batch, mark: mark, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
+	f := filter{repo: v.Repo, filters: v.Repo.Filters(), head: head, batch: batch, mark: mark, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
 	if len(history.Ahead) > 0 {
 		f.mask = masker{v.sieve(ctx), batch, map[git.ID]maskedBlob{}, map[string]bool{}}
 		if f.twins, err = commitsSince(batch.Objects, head, theirs); err != nil {
@@ -109,9 +109,10 @@ func fingerprint(c git.Commit) git.ID {
 	return git.BlobID(fmt.Appendln(nil, c.Tree, c.Parents, c.Author.When.Unix(), c.Committer.When.Unix(), strings.TrimSpace(c.Message)))
 }
 
-// isRefused reports whether a change could plant something.
-func isRefused(c git.Change) bool {
-	return isReserved(c.Path) || !c.New.IsZero() && !c.New.IsFile()
+// isRefused reports whether a change could plant something, or would be stored in
+// the clear where the user has git encrypt it.
+func isRefused(c git.Change, filters *git.Filters) bool {
+	return isReserved(c.Path) || !c.New.IsZero() && !c.New.IsFile() || filters.Of(c.Path) != ""
 }
 
 // isReserved reports whether a file is the user's alone to change.
@@ -124,6 +125,8 @@ func isReserved(file string) bool {
 		return true
 	case ".gitignore", ".gitattributes": // they decide which of the user's notes are committed, and as what
 		return true
+	case ".gitmodules", ".lfsconfig": // they name servers
+		return true
 	case ".mailmap": // git would show another author in place of a mark
 		return true
 	default:
@@ -134,10 +137,11 @@ func isReserved(file string) bool {
 
 // filter copies commits, parents first.
 type filter struct {
-	repo  *git.Repo
-	head  git.ID
-	batch *git.Batch
-	mark  Mark
+	repo    *git.Repo
+	head    git.ID
+	filters *git.Filters
+	batch   *git.Batch
+	mark    Mark
 	// twins is the vault's commits that the guest lacks, by fingerprint. A fork or a
 	// restored snapshot offers one of them again, and must not undo its revert.
 	twins   map[git.ID]git.ID
@@ -189,7 +193,7 @@ func (f filter) apply(commit git.ID) (filtered, error) {
 	}
 	edits := map[string]git.Entry{}
 	for _, change := range changes {
-		if isRefused(change) {
+		if isRefused(change, f.filters) {
 			edits[change.Path], f.refused[change.Path] = change.Old, true
 		} else if change.New.IsFile() {
 			if err := f.mask.file(change, edits); err != nil {

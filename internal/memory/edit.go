@@ -61,6 +61,9 @@ func (v *Vault) commitEntries(ctx context.Context, t *git.Txn, batch *git.Batch,
 	if err != nil {
 		return err
 	}
+	if err := v.Repo.Filters().CheckEdit(changes); err != nil {
+		return err
+	}
 	if err := v.sieve(ctx).check(batch.Objects, changes, message); err != nil {
 		return err
 	}

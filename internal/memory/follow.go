@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,7 +38,7 @@ func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := v.Commit(ctx, "Adopt these notes"); err != nil {
+	if _, err := v.Commit(ctx, "Adopt these notes"); err != nil && !errors.Is(err, git.ErrFiltered) {
 		v.Close()
 		return nil, err
 	}
@@ -58,7 +59,7 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	}
 	batch := v.Repo.NewBatch()
 	defer batch.Discard()
-	base, err := unmasked(batch, sent, admitted)
+	base, err := unmasked(batch, v.Repo.Filters(), sent, admitted)
 	if err != nil {
 		return false, err
 	}
@@ -90,11 +91,11 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 
 // unmasked returns admitted with the files that were masked as they were sent.
 // A checkout that starts from it replaces them, and not those that were refused.
-func unmasked(batch *git.Batch, sent, admitted git.ID) (git.ID, error) {
+func unmasked(batch *git.Batch, filters *git.Filters, sent, admitted git.ID) (git.ID, error) {
 	changes, err := batch.DiffCommits(admitted, sent)
 	edits := map[string]git.Entry{}
 	for _, c := range changes {
-		if !isRefused(c) {
+		if !isRefused(c, filters) {
 			edits[c.Path] = c.New
 		}
 	}

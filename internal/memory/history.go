@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
@@ -35,7 +36,8 @@ func changesOf(diff []git.Change) []Change {
 type Committed struct {
 	Head    string   `json:"head"`
 	Changes []Change `json:"changes"`
-	Skipped []string `json:"skipped"` // links and other things that a vault does not keep
+	Skipped []string `json:"skipped"` // links, oversized files and other things that a vault does not keep
+	work    git.Status
 }
 
 // Commit records every pending edit. Without a message it names the notes.
@@ -54,7 +56,7 @@ func (v *Vault) commit(ctx context.Context, t *git.Txn, message string) (Committ
 		message := cmp.Or(strings.TrimSpace(message), v.Mask(ctx, describe(changes)))
 		return message, v.sieve(ctx).check(objects, changes, message)
 	})
-	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...)}, err
+	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...), status}, err
 }
 
 func hex(id git.ID) string {
@@ -103,6 +105,14 @@ type Status struct {
 	Remote    string     `json:"remote"`
 	Unpushed  int        `json:"unpushed"`        // commits that the remote lacked when last seen
 	Synced    time.Time  `json:"synced,omitzero"` // when that was
+	// Refused says what git uses here that stops a push, and what to do about it.
+	Refused []Refusal `json:"refused"`
+}
+
+// Refusal is a feature of git that a vault cannot carry.
+type Refusal struct {
+	Problem string `json:"problem"`
+	Cure    string `json:"cure"`
 }
 
 // Status neither writes nor reaches the remote.
@@ -114,6 +124,12 @@ func (v *Vault) Status(ctx context.Context) (Status, error) {
 	paths := work.Paths()
 	status := Status{Dir: v.Dir, Head: hex(work.Head), Files: len(paths), Changes: changesOf(work.Changes),
 		Skipped: append([]string{}, work.Skipped...), Conflicts: conflictsAmong(paths)}
+	status.Refused = []Refusal{}
+	for _, err := range []error{v.Repo.CheckBranch(), v.Repo.Filters().CheckCommit(work.Changes), v.Repo.CheckWhole(work)} {
+		if err != nil {
+			status.Refused = append(status.Refused, Refusal{err.Error(), hint.Of(err)})
+		}
+	}
 	err = v.compareRemote(&status, work.Head)
 	return status, err
 }

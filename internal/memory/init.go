@@ -23,10 +23,11 @@ const GraphFile = "memory-graph.html"
 
 // Initialized is what Init found.
 type Initialized struct {
-	Existed bool   // it was a vault already
-	Adopted int    // files that were there
-	Remote  string // normalised
-	Tracked bool   // by the project's git, which an exclusion cannot undo
+	Existed bool     // it was a vault already
+	Adopted int      // files that were there
+	Remote  string   // normalised
+	Tracked bool     // by the project's git, which an exclusion cannot undo
+	Skipped []string // as in Committed
 	// Encryption is nil unless it was asked for.
 	Encryption *Encryption
 }
@@ -68,7 +69,10 @@ func InitProtected(ctx context.Context, place Place, remote string, p Protection
 			if err != nil {
 				return err
 			}
-			result.Adopted = len(status.Paths())
+			result.Adopted, result.Skipped = len(status.Paths()), status.Skipped
+			if err := repo.ShareBranch(); err != nil {
+				return err
+			}
 			return v.scaffold(ctx, t, status.Paths())
 		})
 	}

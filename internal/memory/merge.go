@@ -67,9 +67,12 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 	}
 	var result Merged
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
-		// Edits that hold a secret stay pending, which a checkout respects. They must
-		// not cost a sandbox that is ending its notes.
-		if _, err := v.commit(ctx, t, ""); err != nil && !errors.Is(err, ErrSecret) {
+		if err := v.Repo.CheckBranch(); err != nil {
+			return err
+		}
+		// Edits that hold a secret or need a filter stay pending, which a checkout
+		// respects. They must not cost a sandbox that is ending its notes.
+		if _, err := v.commit(ctx, t, ""); err != nil && !errors.Is(err, ErrSecret) && !errors.Is(err, git.ErrFiltered) {
 			return err
 		}
 		if !t.Head.IsZero() {
@@ -81,6 +84,9 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 		}
 		joined, err := combine(t.Head)
 		if err != nil {
+			return err
+		}
+		if err := v.checkArrivals(batch, t.Head, joined); err != nil {
 			return err
 		}
 		if err := batch.Keep(); err != nil {
@@ -97,4 +103,17 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 		return err
 	})
 	return result, err
+}
+
+// checkArrivals refuses to write a file as history has it where git expects it
+// filtered. A clone has no such file yet.
+func (v *Vault) checkArrivals(batch *git.Batch, head, joined git.ID) error {
+	if head.IsZero() {
+		return nil
+	}
+	changes, err := batch.DiffCommits(head, joined)
+	if err != nil {
+		return err
+	}
+	return v.Repo.Filters().CheckCheckout(changes)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -55,8 +56,22 @@ type Synced struct {
 // Push commits pending edits, merges what the remote has that the vault lacks,
 // and returns nil only once the remote was seen to hold the result. Offline it
 // fails with [store.ErrUnreachable], and the commit waits for the next push.
-func (v *Vault) Push(ctx context.Context, options SyncOptions) (Synced, error) {
-	return v.sync(ctx, options, true)
+func (v *Vault) Push(ctx context.Context, options SyncOptions) (result Synced, err error) {
+	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
+		merged := result.Merged
+		result, err = v.sync(ctx, options, true)
+		if merged.Head != "" {
+			merged.add(result.Merged)
+			result.Merged = merged
+		}
+		return err
+	})
+	for _, path := range leftOut {
+		if !slices.Contains(result.Skipped, path) {
+			result.Skipped = append(result.Skipped, path)
+		}
+	}
+	return result, err
 }
 
 // Pull commits pending edits and merges what the remote has.
@@ -144,6 +159,9 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := s.Repo.CheckBranch(); err != nil {
+		return nil, err
+	}
 	s.known, s.seen = known, known.Seen[location]
 	s.remote = &remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
 	s.remote.Keys.Passphrase = s.options.Passphrase
@@ -167,6 +185,9 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		return nil
 	})
 	committed, err := s.Commit(ctx, "")
+	if err == nil && pushing {
+		err = s.Repo.CheckWhole(committed.work)
+	}
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
 	err = cmp.Or(err, looking.Wait())
 	return snapshot, err

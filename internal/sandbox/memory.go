@@ -177,7 +177,7 @@ func (m *Manager) judgeSave(r record, reply stopReply) error {
 		return unsavedError(r, errors.New(cmp.Or(reply.Unclean, "it was already stopping")))
 	}
 	if refused := reply.Memory.Refused; len(refused) > 0 {
-		m.Report.Warnf("the memory takes no link, submodule, dot-directory or huge file from %s, and left out %s", r.Name, strings.Join(refused, ", "))
+		m.Report.Warnf("the memory takes no link, submodule, dot-directory, filtered or huge file from %s, and left out %s", r.Name, strings.Join(refused, ", "))
 	}
 	if masked := reply.Memory.Masked; len(masked) > 0 {
 		m.Report.Warnf("the notes of %s held secrets, which the memory has by name only: %s", r.Name, strings.Join(masked, ", "))

@@ -139,10 +139,14 @@ func (r *Repo) resolve(branch string) (ID, error) {
 	return ID{}, nil
 }
 
+func (r *Repo) settings() *config.Config {
+	tree, _ := WorkTreeAt(r.Dir)
+	return tree.Settings()
+}
+
 // user returns the user's git identity.
 func (r *Repo) user() Identity {
-	tree, _ := WorkTreeAt(r.Dir)
-	user := tree.Settings().Section("user")
+	user := r.settings().Section("user")
 	return Identity{
 		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), user.Option("name"), "sandbox"),
 		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), user.Option("email"), "sandbox@localhost"),

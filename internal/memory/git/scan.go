@@ -25,7 +25,7 @@ import (
 type Status struct {
 	Head    ID
 	Changes []Change // what a commit would record, sorted by path
-	Skipped []string // links, devices and forbidden names, which are never committed
+	Skipped []string // links, devices, forbidden names and oversized files, which are never committed
 	index   index
 }
 
@@ -54,7 +54,7 @@ func (r *Repo) Status(ctx context.Context) (Status, error) {
 func (r *Repo) Salvage(ctx context.Context, parent ID, message string) (commit ID, skipped []string, err error) {
 	batch := r.NewBatch()
 	defer batch.Discard()
-	s := scanner{repo: r, store: batch.PutBlob, skipLarge: true}
+	s := scanner{repo: r, store: batch.PutBlob}
 	status, err := s.scan(ctx, parent)
 	edits := map[string]Entry{}
 	for _, c := range status.Changes {
@@ -79,8 +79,6 @@ type scanner struct {
 	store  func([]byte) (ID, error)
 	slots  chan struct{} // for goroutines beyond the first
 	seen   atomic.Int64
-
-	skipLarge bool // instead of failing
 }
 
 func (s *scanner) scan(ctx context.Context, head ID) (Status, error) {
@@ -181,8 +179,8 @@ func (s *scanner) list(f *folder) error {
 		switch {
 		case before.IsZero() && known.IsZero() && f.ignores(name, false):
 		case now.IsFile():
-			if err := s.readFile(dir, name, &e, known, before.ID); s.skipLarge && errors.Is(err, ErrLimit) {
-				f.Skipped, e.Entry = append(f.Skipped, e.path), before.Entry
+			if err := s.readFile(dir, name, &e, known, before.ID); errors.Is(err, ErrLimit) {
+				f.Skipped, e.Entry, e.stat = append(f.Skipped, e.path), before.Entry, fileStat{}
 			} else if err != nil {
 				return err
 			}
@@ -252,8 +250,8 @@ func (s *scanner) readFile(dir *os.File, name string, e *indexEntry, known index
 		e.ID = committed
 		return nil
 	}
-	if limit := VaultLimits().Object; st.Size > limit {
-		return hint.With(tooLarge(e.path, limit), "move it out of the vault, or list it in the vault's .gitignore")
+	if st.Size > VaultLimits().Object {
+		return ErrLimit
 	}
 	file, err := os.OpenFile(filepath.Join(dir.Name(), name), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {

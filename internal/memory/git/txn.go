@@ -122,7 +122,7 @@ func hasMode(path string, mode fs.FileMode) bool {
 
 // Commit records every pending edit, if there is one, with the message that
 // describe gives. That can read the new files, and its error stops the commit.
-// Commit returns what was pending.
+// So does a file that has a filter. Commit returns what was pending.
 func (t *Txn) Commit(ctx context.Context, describe func(Objects, []Change) (string, error)) (Status, error) {
 	batch := t.repo.NewBatch()
 	defer batch.Discard()
@@ -133,6 +133,9 @@ func (t *Txn) Commit(ctx context.Context, describe func(Objects, []Change) (stri
 	}
 	head := t.Head
 	if len(status.Changes) > 0 {
+		if err := t.repo.Filters().CheckCommit(status.Changes); err != nil {
+			return Status{}, err
+		}
 		edits := make(map[string]Entry, len(status.Changes))
 		for _, c := range status.Changes {
 			edits[c.Path] = c.New

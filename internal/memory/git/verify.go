@@ -1,8 +1,10 @@
 package git
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -104,8 +106,35 @@ func (r *Repo) extentOf(id ID) (extent, error) {
 			return extent{kind: e.kind, bytes: e.size}, nil
 		}
 	}
+	if size, ok := looseExtent(r.disk.loosePath(id)); ok {
+		return size, nil
+	}
 	obj, err := r.read(id)
 	return extent{kind: obj.kind, bytes: int64(len(obj.data))}, err
+}
+
+func looseExtent(path string) (size extent, ok bool) {
+	f, err := os.Open(path)
+	if err != nil {
+		return size, false
+	}
+	defer f.Close()
+	z, err := openZlib(bufio.NewReader(f))
+	if err != nil {
+		return size, false
+	}
+	defer inflaters.Put(z)
+	var kind string
+	if _, err = fmt.Fscanf(z, "%6s %d\x00", &kind, &size.bytes); err == nil {
+		size.kind, err = plumbing.ParseObjectType(kind)
+	}
+	return size, err == nil
+}
+
+// IsOversized reports whether the repository holds id, and no bundle may.
+func (r *Repo) IsOversized(id ID) bool {
+	size, err := r.extentOf(id)
+	return err == nil && size.bytes > VaultLimits().Object
 }
 
 func (r *receiver) measureTree(id ID, depth int) (extent, error) {
