@@ -123,14 +123,15 @@ History keeps what was undone, and reverting the revert brings it back.`,
 
 // revertEverywhere reverts even if the remote cannot be reached, and then fails.
 func (m *memoryCmd) revertEverywhere(ctx context.Context, v *memory.Vault, options memory.RevertOptions) (result revertResult, err error) {
-	defer m.ui.Spin("Reverting")()
-	_, unsynced := v.Pull(ctx, memory.SyncOptions{})
+	syncing, finish := m.attended(ctx, "Reverting", memory.SyncOptions{})
+	defer finish()
+	_, unsynced := v.Pull(ctx, syncing)
 	if result.Reverted, err = v.Revert(ctx, options); err != nil || errors.Is(unsynced, memory.ErrNoRemote) {
 		return result, err
 	}
 	if unsynced == nil {
 		var pushed memory.Synced
-		pushed, unsynced = v.Push(ctx, memory.SyncOptions{})
+		pushed, unsynced = v.Push(ctx, syncing)
 		result.Pushed = pushed.Remote
 	}
 	if unsynced != nil {

@@ -218,3 +218,14 @@ func TestDeletingASecondCopyKeepsAnEvent(t *testing.T) {
 	b.remove("timeline/daily/2026-03-04.md").write("timeline/weekly/2026-W10.md", event).push()
 	b.holds("timeline/weekly/2026-W10.md", event)
 }
+
+func TestACopyOfTheFilesBringsNoDeletedEventBack(t *testing.T) {
+	const raw, kept = "timeline/raw/2026-03-04T05-events.md", "- 2026-03-04T05:06:07Z kept\n"
+	t.Parallel()
+	remote, files := memorytest.Directory(t), map[string]string{raw: kept + "- 2026-03-04T05:06:08Z deleted\n"}
+	start(t, remote, files).write(raw, kept).push()
+	files["other.md"] = "so that the first commits differ\n"
+	late := start(t, remote, files)
+	expect.Equal(t, late.push().Unrelated, true)
+	late.holds(raw, kept)
+}

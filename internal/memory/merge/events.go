@@ -128,8 +128,11 @@ type eventChanges struct {
 	mended  map[string]string // the new text of each event whose links have changed
 }
 
-func (m *merger) eventChangesOf(s side, tip git.ID) (eventChanges, error) {
+func (m *merger) eventChangesOf(s side, base, tip git.ID) (eventChanges, error) {
 	before, after, err := m.eventsIn(slices.Collect(maps.Values(s)))
+	if err == nil && base.IsZero() { // the other history may have begun as a copy of these files
+		before, err = m.eventsReplaced(tip)
+	}
 	result := eventChanges{tip, eventSet{}, map[string]string{}}
 	lost := map[string]string{}
 	for event := range before {
@@ -151,17 +154,35 @@ func (m *merger) eventChangesOf(s side, tip git.ID) (eventChanges, error) {
 	return result, err
 }
 
+// eventsReplaced returns each event that a commit up to tip has taken out of a log.
+func (m *merger) eventsReplaced(tip git.ID) (eventSet, error) {
+	events := eventSet{}
+	return events, m.batch.Log(tip, func(c git.Commit) (bool, error) {
+		if len(c.Parents) != 1 {
+			return true, nil
+		}
+		changes, err := m.batch.DiffCommits(c.Parents[0], c.ID)
+		if err != nil {
+			return false, err
+		}
+		before, after, err := m.eventsIn(slices.DeleteFunc(changes, func(c git.Change) bool { return c.Old.IsZero() }))
+		maps.DeleteFunc(before, func(event string, _ bool) bool { return after[event] })
+		maps.Copy(events, before)
+		return true, err
+	})
+}
+
 // dropDeletedEvents takes the events that either side has deleted out of the
 // merged logs. The other side may have rolled them up, or mended their links.
-func (m *merger) dropDeletedEvents(ours, theirs side, ourTip, theirTip git.ID) error {
+func (m *merger) dropDeletedEvents(ours, theirs side, base, ourTip, theirTip git.ID) error {
 	if !m.changesALog(ours) || !m.changesALog(theirs) {
 		return nil
 	}
-	our, err := m.eventChangesOf(ours, ourTip)
+	our, err := m.eventChangesOf(ours, base, ourTip)
 	if err != nil {
 		return err
 	}
-	their, err := m.eventChangesOf(theirs, theirTip)
+	their, err := m.eventChangesOf(theirs, base, theirTip)
 	if err != nil || len(our.deleted)+len(their.deleted) == 0 {
 		return err
 	}

@@ -106,7 +106,7 @@ func (m *merger) trees(base, ourTip, theirTip git.ID) (git.ID, error) {
 			return git.ID{}, err
 		}
 	}
-	if err := m.dropDeletedEvents(ours, theirs, ourTip, theirTip); err != nil {
+	if err := m.dropDeletedEvents(ours, theirs, base, ourTip, theirTip); err != nil {
 		return git.ID{}, err
 	}
 	onto, err := m.batch.Commit(theirTip)
