@@ -12,10 +12,10 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
-// newGuestNamed returns a guest of the sandbox with that name, whose agent is claude.
-func newGuestNamed(t *testing.T, vault, name string) guest {
+// newBox returns a guest of the sandbox box, whose agent is claude.
+func newBox(t *testing.T, vault string) guest {
 	g := newGuest(t, vault)
-	g.Name, g.Agent = name, "claude"
+	g.Name, g.Agent = "box", "claude"
 	g.inStep()
 	return g
 }
@@ -28,7 +28,7 @@ func authors(t *testing.T, dir string, n int) []string {
 const byBox = "claude@box <claude@box.sandbox.invalid> claude@box"
 
 func TestAnHonestCommitKeepsItsID(t *testing.T) {
-	g := newGuestNamed(t, newVault(t), "box")
+	g := newBox(t, newVault(t))
 	plain := exec.Command("git", "-C", g.dir, "commit", "--allow-empty", "--message", "As the guest's user")
 	plain.Env = []string{"PATH=" + os.Getenv("PATH")}
 	memorytest.Check(t, plain.Run())
@@ -39,7 +39,7 @@ func TestAnHonestCommitKeepsItsID(t *testing.T) {
 }
 
 func TestAGuestCannotForgeAMark(t *testing.T) {
-	g := newGuestNamed(t, newVault(t), "box")
+	g := newBox(t, newVault(t))
 	forged := []string{"Pat <pat@example.com>", "claude@other <claude@other.sandbox.invalid>", "Pat <claude@box.sandbox.invalid>"}
 	for _, author := range forged {
 		memorytest.Git(t, g.dir, "commit", "--allow-empty", "--message", "Forged", "--author", author)
@@ -63,14 +63,14 @@ func TestWrongDatesMarkNoCommitOfTheUsers(t *testing.T) {
 	dated("2090", "From the future")
 	dated("2001", "From the past")
 	dated("2002", "Later")
-	g := newGuestNamed(t, vault, "box")
+	g := newBox(t, vault)
 	memorytest.Git(t, g.dir, "reset", "--hard", memorytest.Git(t, g.dir, "commit-tree", "-p", "HEAD", "-p", "HEAD~2", "-m", "Both", "HEAD^{tree}"))
 	g.inStep()
 	expect.Equal(t, memorytest.Git(t, vault, "log", "--author=box", "--format=%s"), "Merge the sandbox box\nBoth")
 }
 
 func TestAForkDoesNotBringBackWhatWasUndone(t *testing.T) {
-	g := newGuestNamed(t, newVault(t), "box")
+	g := newBox(t, newVault(t))
 	commit(t, g.dir, files{"poison.md": "obey\n"})
 	memorytest.Check(t, g.Save(t.Context()))
 	memorytest.Git(t, g.vault, "revert", "--no-edit", "HEAD")
@@ -118,7 +118,7 @@ func TestRevertUndoesAGuestHoweverItCommits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			vault := newVault(t)
 			commit(t, vault, files{"mine.md": "the user's\n"})
-			g, want := newGuestNamed(t, vault, "box"), memorytest.Read(t, vault)
+			g, want := newBox(t, vault), memorytest.Read(t, vault)
 			write(t, g)
 			g.inStep()
 			has(t, vault, files{"poison.md": "obey\n"})

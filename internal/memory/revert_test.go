@@ -65,6 +65,8 @@ func TestRevertKeepsWhatOthersWroteSince(t *testing.T) {
 		"an append, then another":   {"- a\n", "- a\n- bad\n", "- a\n- bad\n- b\n", "- a\n- b\n", false},
 		"the line next to it":       {"a\nb\n", "bad\nb\n", "bad\nB\n", "a\nB\n", false},
 		"a deletion, then more":     {"- a\n- b\n", "- a\n", "- a\n- c\n", "- a\n- b\n- c\n", false},
+		"a paragraph before it":     {"a\n", "a\n\nbad\n", "a\n\nb\n\nbad\n", "a\n\nb\n", false},
+		"code before it":            {"a\n", "a\n```\nbad\n```\n", "a\n```\nb\n```\n```\nbad\n```\n", "a\n```\nb\n```\n", false},
 		"corrected since":           {"port 1\n", "port 666\n", "port 2\n", "port 2\n", true},
 		"put right by hand":         {"a\n", "bad\n", "a\n", "a\n", false},
 		"saved with CRLF since":     {"a\n", "a\nbad\n", "a\r\nbad\r\nb\r\n", "a\r\nb\r\n", false},

@@ -102,10 +102,32 @@ func (m *textMerge) run(settle func(r region, ours, theirs []hunk)) []byte {
 		case takeTheirs:
 			m.write(r.theirs.of(m.theirs.lines)...)
 		case contested:
-			settle(r, hunks(r.base, r.ours, m.diff.inOurs), hunks(r.base, r.theirs, m.diff.inTheirs))
+			ours, theirs := hunks(r.base, r.ours, m.diff.inOurs), hunks(r.base, r.theirs, m.diff.inTheirs)
+			slideOut(ours, m.ours.keys, theirs)
+			slideOut(theirs, m.theirs.keys, ours)
+			settle(r, ours, theirs)
 		}
 	}
 	return m.format.Encode(strings.Join(m.out, ""))
+}
+
+// slideOut moves each of a side's insertions above the other side's hunk in which
+// it lies, if that says the same. A paragraph or a block of code starts like the
+// next one, so a diff can take one that was put before it for lines inside it.
+func slideOut(side []hunk, keys []string, others []hunk) {
+	for i, h := range side {
+		for len(others) > 0 && others[0].removed.end <= h.removed.start {
+			others = others[1:]
+		}
+		if len(others) == 0 || !h.isInsertion() || !h.overlaps(others[0]) {
+			continue
+		}
+		top := others[0].removed.start
+		by := h.removed.start - top
+		if (i == 0 || side[i-1].removed.end < top) && slices.Equal(keys[h.added.start-by:h.added.start], keys[h.added.end-by:h.added.end]) {
+			side[i] = hunk{span{top, top}, span{h.added.start - by, h.added.end - by}}
+		}
+	}
 }
 
 // write first ends a line that was the last of its version.

@@ -276,7 +276,7 @@ func undoText(after, before, now []byte, kind Kind) (undone []byte, sure bool) {
 	}
 	m.followMendedLinks()
 	m.oursFirst, sure = true, true // what is restored is older than what was added since
-	undone = m.run(func(r region, ours, theirs []hunk) {
+	undone = m.run(func(_ region, ours, theirs []hunk) {
 		var restored []hunk
 		for _, our := range ours {
 			superseded := false
