@@ -26,12 +26,12 @@ func newMemoryCmd(a *app) *cobra.Command {
 	m := &memoryCmd{app: a}
 	cmd := group("memory", "Keep an agent's memory: Markdown in git, pushed to S3",
 		m.initCmd(), m.commitCmd(), m.statusCmd(), m.logCmd(), m.diffCmd(), m.revertCmd(), m.pushCmd(), m.pullCmd(),
-		m.noteCmd(), m.showCmd(), m.searchCmd(), m.contextCmd(), m.mvCmd(), m.checkCmd(), m.rollupCmd(), m.graphCmd(),
+		m.noteCmd(), m.showCmd(), m.recallCmd(), m.searchCmd(), m.contextCmd(), m.lsCmd(), m.mvCmd(), m.checkCmd(), m.rollupCmd(), m.graphCmd(),
 	)
 	cmd.GroupID = groupDaily
 	cmd.Example = `  sandbox memory init --remote s3://bucket/agents/me
   sandbox memory note "Moved staging to Postgres 17"
-  sandbox memory search postgres
+  sandbox memory recall "Which Postgres does staging run?"
   sandbox memory push`
 	cmd.PersistentFlags().StringVar(&m.dir, "dir", "", "the vault's `folder` (default: $SANDBOX_MEMORY, the vault you are in, or the project's)")
 	completeFlags(cmd, completeFolders, "dir")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,61 +85,6 @@ func (m *memoryCmd) showCmd() *cobra.Command {
 			m.ui.Resultf("%s:%d: %s", p.Path, p.Line, p.Text)
 		}
 	})
-}
-
-func (m *memoryCmd) searchCmd() *cobra.Command {
-	var limit uint
-	var total int
-	cmd := &cobra.Command{
-		Use:   "search WORDS...",
-		Short: "Find notes by id, alias and text",
-		Long: `Print the notes that have all the words, best first, as path:line: text.
-
-Case and accents do not matter, and a word may be part of a longer one. Like
-grep, it exits with 1 if there is no such note.`,
-		Example: "  sandbox memory search postgres staging",
-		Args:    between(1, -1),
-	}
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	cmd.Flags().UintVar(&limit, "limit", 20, "how many notes; 0 for all")
-	return reporting(m, cmd, func(_ context.Context, v *memory.Vault, args []string) (hits []notes.Hit, err error) {
-		if hits, total, err = (notes.Reader{Dir: v.Dir}).Search(strings.Join(args, " "), int(min(limit, math.MaxInt32))); err == nil && total == 0 {
-			err = exitError(exitFailure)
-		}
-		return hits, err
-	}, func(hits []notes.Hit) {
-		for _, h := range hits {
-			m.ui.Resultf("%s:%d: %s", h.Path, h.Line, h.Text)
-		}
-		if total == 0 {
-			m.ui.Notef("No note has all of those words.")
-		} else if total > len(hits) {
-			m.ui.Notef("The best %d of %d notes; --limit 0 lists them all.", len(hits), total)
-		}
-	})
-}
-
-func (m *memoryCmd) contextCmd() *cobra.Command {
-	var budget int
-	cmd := &cobra.Command{
-		Use:   "context",
-		Short: "Print what an agent should read first",
-		Long: `Print what an agent should read first: the README, preferences, active
-workstreams, the latest events, then the most linked notes. The last line says
-what did not fit.`,
-		Example: "  sandbox memory context --budget 2000",
-		Args:    between(0, 0),
-		PreRunE: func(*cobra.Command, []string) error {
-			if budget < notes.MinBudget {
-				return hint.With(usagef("a budget of %d tokens holds nothing", budget), "give at least %d", notes.MinBudget)
-			}
-			return nil
-		},
-	}
-	cmd.Flags().IntVar(&budget, "budget", 4000, "at most this many `tokens`, counted as 4 bytes each")
-	return reporting(m, cmd, onIndex(func(index *notes.Index, _ []string) (notes.Briefing, error) {
-		return index.Context(budget), nil
-	}), func(b notes.Briefing) { m.printText(b.Text) })
 }
 
 func (m *memoryCmd) mvCmd() *cobra.Command {

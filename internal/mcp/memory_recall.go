@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/notes"
@@ -17,12 +18,13 @@ const (
 )
 
 func (s *server) offerRecall() {
-	offer(s, tool{name: "memory_context", title: "Recall what matters", effect: reads, about: `Return what to read before a task from your memory, a vault of Markdown notes that outlives the sandbox: its rules, the user's preferences, active work and the latest events. The last line says what did not fit.`}, withVault(s, memoryContext))
-	offer(s, tool{name: "memory_search", title: "Search the memory", effect: reads, about: `Find the notes that have all of some words, best first, as path:line: text. Case and accents do not matter, and a word may be part of a longer one. Search before you write a new note.`}, withVault(s, memorySearch))
+	offer(s, tool{name: "memory_context", title: "Recall what matters", effect: reads, about: `Return what to read before a task from your memory, a vault of Markdown notes that outlives the sandbox: its rules, the user's preferences, active work and the latest events. With a topic, the notes about it get most of the room. The last line names what did not fit.`}, withVault(s, memoryContext))
+	offer(s, tool{name: "memory_search", title: "Search the memory", effect: reads, about: `Find the lines of the memory that best answer a question, best first, as path:line: text. Ask in plain words, or give keywords. It knows word forms, dates, ids and aliases, and prefers the newer of two like events. Search before you write a new note.`}, withVault(s, memorySearch))
 }
 
 type contextInput struct {
-	Budget int `json:"budget,omitempty" jsonschema:"The most tokens to return, from 100 to 7000. Default: 4000."`
+	Topic  string `json:"topic,omitempty" jsonschema:"What the task is about, in a few words."`
+	Budget int    `json:"budget,omitempty" jsonschema:"The most tokens to return, from 100 to 7000. Default: 4000."`
 }
 
 func memoryContext(ctx context.Context, v *memory.Vault, in contextInput) (reply, error) {
@@ -30,16 +32,19 @@ func memoryContext(ctx context.Context, v *memory.Vault, in contextInput) (reply
 	if budget < notes.MinBudget || budget > maxBudget {
 		return reply{}, fmt.Errorf("budget is from %d to %d", notes.MinBudget, maxBudget)
 	}
-	index, err := v.Masked(ctx).Load()
+	if len(in.Topic) > maxLine {
+		return reply{}, fmt.Errorf("a topic is some words, of at most %d bytes", maxLine)
+	}
+	briefing, err := v.Masked(ctx).Context(in.Topic, budget, time.Now())
 	if err != nil {
 		return reply{}, err
 	}
-	return reply{text: cmp.Or(plain([]byte(index.Context(budget).Text)), "The memory is empty.")}, nil
+	return reply{text: cmp.Or(plain([]byte(briefing.Text)), "The memory is empty.")}, nil
 }
 
 type searchInput struct {
-	Query string `json:"query" jsonschema:"Words, with spaces between them."`
-	Limit int    `json:"limit,omitempty" jsonschema:"The most notes to list, up to 100. Default: 20."`
+	Query string `json:"query" jsonschema:"A question, or some words."`
+	Limit int    `json:"limit,omitempty" jsonschema:"The most lines to list, up to 100. Default: 20."`
 }
 
 func memorySearch(ctx context.Context, v *memory.Vault, in searchInput) (reply, error) {
@@ -49,20 +54,24 @@ func memorySearch(ctx context.Context, v *memory.Vault, in searchInput) (reply, 
 	case in.Limit < 0 || in.Limit > maxHits:
 		return reply{}, fmt.Errorf("limit is from 1 to %d", maxHits)
 	}
-	hits, total, err := v.Masked(ctx).Search(in.Query, cmp.Or(in.Limit, defaultHits))
+	reader, limit := v.Masked(ctx), cmp.Or(in.Limit, defaultHits)
+	hits, err := reader.Recall(in.Query, limit, time.Now())
+	if err == nil && len(hits) == 0 { // a client has no other way to find a part of a word
+		hits, _, err = reader.Search(in.Query, limit)
+	}
 	if err != nil {
 		return reply{}, err
 	}
-	if total == 0 {
-		return say("No note has all of those words."), nil
+	if len(hits) == 0 {
+		return say("No note speaks of that."), nil
 	}
 	var lines []string
 	for _, hit := range hits {
 		lines = append(lines, cite(hit.Place))
 	}
 	page, shown := number(lines, 1, false)
-	if shown < total {
-		page += fmt.Sprintf("[the best %d of %d notes]", shown, total)
+	if shown < len(hits) {
+		page += fmt.Sprintf("[the best %d of %d lines]", shown, len(hits))
 	}
 	return reply{text: page}, nil
 }

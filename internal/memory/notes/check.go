@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 )
@@ -17,6 +18,7 @@ type Kind string
 const (
 	Conflict       Kind = "conflict"
 	DuplicateID    Kind = "duplicate-id"
+	SimilarName    Kind = "similar-name"
 	BadFrontmatter Kind = "bad-frontmatter"
 	WrongStatus    Kind = "wrong-status"
 	AmbiguousLink  Kind = "ambiguous-link"
@@ -40,14 +42,14 @@ func (x *Index) Check() []Problem {
 			problems = append(problems, Problem{Conflict, p, 1, "another version of " + original + "; move what is right there, then delete this copy"})
 		}
 	}
-	for _, n := range x.Notes {
+	ruled := slices.DeleteFunc(slices.Clone(x.Notes), func(n *Note) bool { return isAgentsOwn(n.Path) })
+	for _, n := range ruled {
 		problems = append(problems, n.check()...)
-		if same := x.byID[key(n.ID)]; same[0] != n.Path {
-			problems = append(problems, Problem{DuplicateID, n.Path, max(n.fields["id"].line, 1), fmt.Sprintf("%q is also the id of %s", n.ID, same[0])})
-		}
 	}
+	problems = append(problems, checkNames(ruled)...)
 	for n, l := range x.links() {
 		switch {
+		case isAgentsOwn(n.Path): // Claude Code is told to link to notes that it has yet to write
 		case len(l.leadsTo) > 1:
 			message := fmt.Sprintf("%s could mean %s or %s", l, l.leadsTo[0], l.leadsTo[1])
 			if more := len(l.leadsTo) - 2; more > 0 {
@@ -58,11 +60,51 @@ func (x *Index) Check() []Problem {
 			problems = append(problems, Problem{BrokenLink, n.Path, l.line, fmt.Sprintf("%s leads nowhere", l)})
 		}
 	}
-	order := []Kind{Conflict, DuplicateID, BadFrontmatter, WrongStatus, AmbiguousLink, BrokenLink, NoFrontmatter}
+	order := []Kind{Conflict, DuplicateID, SimilarName, BadFrontmatter, WrongStatus, AmbiguousLink, BrokenLink, NoFrontmatter}
 	slices.SortStableFunc(problems, func(a, b Problem) int {
 		return cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind))
 	})
 	return problems
+}
+
+// checkNames finds the ids that two notes have, and the ids and file names that
+// differ only in style, which are most often one subject written down twice.
+func checkNames(all []*Note) (problems []Problem) {
+	type bearer struct{ name, path string }
+	byID, byStyle := map[string]string{}, map[string]bearer{}
+	for _, n := range all {
+		line := max(n.fields["id"].line, 1)
+		if other, taken := byID[key(n.ID)]; taken {
+			problems = append(problems, Problem{DuplicateID, n.Path, line, fmt.Sprintf("%q is also the id of %s", n.ID, other)})
+			continue
+		}
+		byID[key(n.ID)] = n.Path
+		for _, name := range []string{n.ID, Name(n.Path)} {
+			if other, taken := byStyle[unstyled(name)]; !taken {
+				byStyle[unstyled(name)] = bearer{name, n.Path}
+			} else if other.path != n.Path && other.name != name {
+				message := fmt.Sprintf("%q differs only in style from %q, in %s; join the notes, or rename one", name, other.name, other.path)
+				problems = append(problems, Problem{SimilarName, n.Path, line, message})
+				break
+			}
+		}
+	}
+	return problems
+}
+
+// unstyled makes trip-plan, Trip Plan, trip_plan and TripPlan equal, but not 1.23 and 12.3.
+func unstyled(name string) string {
+	parts := strings.FieldsFunc(key(name), func(r rune) bool {
+		return r == '_' || r == '.' || unicode.IsSpace(r) || unicode.Is(unicode.Dash, r)
+	})
+	var s strings.Builder
+	for i, part := range parts {
+		if i > 0 && unicode.IsDigit(rune(part[0])) && unicode.IsDigit(rune(parts[i-1][len(parts[i-1])-1])) {
+			s.WriteByte('-')
+		}
+		s.WriteString(part)
+	}
+	return cmp.Or(s.String(), name)
 }
 
 // leadsElsewhere reports a Markdown link to a folder, or out of the vault.

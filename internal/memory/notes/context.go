@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
 // bytesPerToken is the usual rule of thumb; no one tokenizer is right for all models.
@@ -20,109 +20,214 @@ const MinBudget = 100
 
 // Briefing is what an agent should read first.
 type Briefing struct {
-	Text    string   `json:"text"`
-	Tokens  int      `json:"tokens"`
-	Notes   []string `json:"notes"`
-	LeftOut []string `json:"left_out"`
+	Text      string   `json:"text"`
+	Tokens    int      `json:"tokens"`
+	Notes     []string `json:"notes"`
+	Shortened []string `json:"shortened"` // of Notes
+	LeftOut   []string `json:"left_out"`
 }
 
-// Context returns the notes that matter most and fit in budget tokens. Its text
-// ends by saying what it left out.
-func (x *Index) Context(budget int) Briefing {
-	const footerRoom = 300
-	b := Briefing{Notes: []string{}, LeftOut: []string{}}
-	size := min(budget, math.MaxInt32) * bytesPerToken
+// Context returns the notes that matter most and fit in budget tokens, with
+// most room for those about topic, if that is not "". Its text ends by naming
+// what it left out.
+func (r Reader) Context(topic string, budget int, now time.Time) (Briefing, error) {
+	const topicLines = 40
+	hits, err := r.Recall(topic, topicLines, now)
+	if err != nil {
+		return Briefing{}, err
+	}
+	x, err := r.Load()
+	if err != nil {
+		return Briefing{}, err
+	}
+	return x.brief(hits, budget), nil
+}
+
+// section is notes that share a part of the budget, the most important first.
+type section struct {
+	weight int
+	least  int // bytes of a note below which it is better left out; 0 fills with one note at a time
+	notes  []*Note
+}
+
+func (x *Index) brief(hits []Hit, budget int) Briefing {
+	b := Briefing{Notes: []string{}, Shortened: []string{}, LeftOut: []string{}}
+	focus := map[string][]int{}
+	for _, h := range hits {
+		focus[h.Path] = append(focus[h.Path], h.Line)
+	}
+	sections, size := x.sections(hits), min(budget, math.MaxInt32)*bytesPerToken
+	wants, weights, wanted := make([]int, len(sections)), make([]int, len(sections)), 0
+	for i, s := range sections {
+		for _, n := range s.notes {
+			wants[i] += n.briefSize()
+		}
+		weights[i], wanted = s.weight, wanted+wants[i]
+	}
+	footerRoom := max(300, size/12)
+	if wanted+len(nothingLeftOut+"\n") <= size {
+		footerRoom = len(nothingLeftOut + "\n")
+	}
 	var out strings.Builder
-	timelineRoom := size / 4
-	for _, n := range x.byImportance() {
-		room := size - footerRoom - out.Len()
-		title, body := "==> "+n.Path+" <==\n", text.Terminated(strings.TrimSpace(n.Body()))+"\n"
-		if InTimeline(n.Path) {
-			// The latest events must not crowd out the rest, so they go in by the line.
-			body = tail(body, min(room, timelineRoom)-len(title))
-			if timelineRoom -= len(title) + len(body); strings.HasPrefix(body, cutMark) || body == "" {
-				timelineRoom = 0
+	var leftOut []*Note
+	for i, s := range sections {
+		// Shared again each time, so that what one section leaves goes to the next.
+		room := share(size-footerRoom-out.Len(), wants[i:], weights[i:])[0]
+		rooms := s.rooms(room)
+		for j, n := range s.notes {
+			part, whole := n.brief(rooms[j], focus[n.Path])
+			if part == "" {
+				b.LeftOut, leftOut = append(b.LeftOut, n.Path), append(leftOut, n)
+				continue
+			}
+			if b.Notes = append(b.Notes, n.Path); !whole {
+				b.Shortened = append(b.Shortened, n.Path)
+			}
+			if out.WriteString(part); j+1 < len(rooms) && rooms[j+1] > 0 {
+				rooms[j+1] += rooms[j] - len(part)
 			}
 		}
-		if body == "" || len(title)+len(body) > room {
-			b.LeftOut = append(b.LeftOut, n.Path)
-			continue
-		}
-		out.WriteString(title + body)
-		b.Notes = append(b.Notes, n.Path)
 	}
-	out.WriteString(footer(b.LeftOut, footerRoom))
+	out.WriteString(footer(leftOut, len(b.Shortened), min(size-out.Len(), 2*footerRoom)))
 	b.Text, b.Tokens = out.String(), (out.Len()+bytesPerToken-1)/bytesPerToken
 	return b
 }
 
-const cutMark = "(earlier lines left out)\n"
-
-// tail returns s, or as many of its last lines as fit in room.
-func tail(s string, room int) string {
-	if len(s) <= room {
-		return s
+// sections sorts the notes into the rules, the topic, preferences, work in hand,
+// the latest events, and the rest: what is known, by how often it is linked, and
+// last what is over.
+func (x *Index) sections(hits []Hit) []*section {
+	rules, topic := &section{weight: 2}, &section{weight: 8, least: 400}
+	preferences, active := &section{weight: 2, least: 120}, &section{weight: 2, least: 240}
+	events, rest := &section{weight: 2}, &section{weight: 1, least: 600}
+	for _, h := range hits {
+		if n := x.byPath[h.Path]; n != nil && n.Path != ReadmePath && !isConflictCopy(n.Path) && !slices.Contains(topic.notes, n) {
+			topic.notes = append(topic.notes, n)
+		}
 	}
-	_, last, _ := strings.Cut(s[len(s)-max(room-len(cutMark), 0):], "\n")
-	if strings.TrimSpace(last) == "" {
-		return ""
-	}
-	return cutMark + last
-}
-
-// byImportance orders the rules, preferences, work in hand, the latest events,
-// what else is known by how often it is linked, and last what is over.
-func (x *Index) byImportance() []*Note {
+	// Those that the topic has no room for would be missed where they belong.
+	const mostOnTopic = 8
+	topic.notes = topic.notes[:min(len(topic.notes), mostOnTopic)]
 	linked := map[string]int{}
 	for _, l := range x.links() {
 		for _, p := range l.leadsTo {
 			linked[p]++
 		}
 	}
-	rank := func(n *Note) int {
-		for i, prefix := range []string{ReadmePath, "knowledge/preferences/", "workstreams/active/", "timeline/"} {
-			if strings.HasPrefix(n.Path, prefix) {
-				return i - 4
-			}
-		}
-		if strings.HasPrefix(n.Path, "comms/") || strings.HasPrefix(n.Path, "workstreams/") {
-			return 1
-		}
-		return 0
+	type ranked struct {
+		*Note
+		rank  int
+		began time.Time
 	}
-	latest := map[*Note]time.Time{}
-	for _, p := range x.filesUnder("timeline") {
-		latest[x.byPath[p]], _, _ = period(Name(p))
-	}
-	return slices.SortedStableFunc(slices.Values(x.Notes), func(a, b *Note) int {
-		if InTimeline(a.Path) && InTimeline(b.Path) {
-			return cmp.Or(latest[b].Compare(latest[a]), strings.Compare(Name(b.Path), Name(a.Path)))
+	all := make([]ranked, len(x.Notes))
+	var folder words.Folder
+	for i, n := range x.Notes {
+		switch all[i] = (ranked{Note: n, rank: -linked[n.Path]}); {
+		case InTimeline(n.Path):
+			all[i].rank, all[i].began = 0, dateOfName(&folder, n.Path).From
+		case strings.HasPrefix(n.Path, "comms/"), statusByPlace(n.Path) == "completed", statusByPlace(n.Path) == "someday":
+			all[i].rank, all[i].began = all[i].rank+math.MaxInt32, dateOfName(&folder, n.Path).From
 		}
-		return cmp.Or(rank(a)-rank(b), linked[b.Path]-linked[a.Path])
-	})
+	}
+	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.rank, b.rank), b.began.Compare(a.began)) })
+	for _, n := range all {
+		s := rest
+		switch {
+		case slices.Contains(topic.notes, n.Note):
+			continue
+		case n.Path == ReadmePath:
+			s = rules
+		case strings.HasPrefix(n.Path, "knowledge/preferences/"):
+			s = preferences
+		case statusByPlace(n.Path) == "active":
+			s = active
+		case InTimeline(n.Path):
+			s = events
+		}
+		s.notes = append(s.notes, n.Note)
+	}
+	return []*section{rules, topic, preferences, active, events, rest}
 }
 
-func footer(leftOut []string, room int) string {
+// rooms returns the bytes for each note: shared among as many of the first as
+// can each have the least that is of use. The first gets what there is.
+func (s *section) rooms(room int) []int {
+	var wants []int
+	left := room
+	for _, n := range s.notes {
+		least := n.briefSize()
+		if s.least > 0 {
+			least = min(least, len(n.briefTitle())+s.least)
+		}
+		if least > left && len(wants) > 0 && s.least > 0 || left <= 0 {
+			break
+		}
+		if wants = append(wants, n.briefSize()); s.least == 0 {
+			wants[len(wants)-1] = min(least, left)
+		}
+		left -= least
+	}
+	rooms := share(room, wants, slices.Repeat([]int{1}, len(wants)))
+	return append(rooms, make([]int, len(s.notes)-len(rooms))...)
+}
+
+// share divides room by weight. What one wants less than its part goes to the others.
+func share(room int, wants, weights []int) []int {
+	order, total := make([]int, len(wants)), 0
+	for i := range order {
+		order[i], total = i, total+weights[i]
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(wants[a]*weights[b], wants[b]*weights[a]) })
+	parts := make([]int, len(wants))
+	for _, i := range order {
+		parts[i] = min(wants[i], max(room, 0)*weights[i]/total)
+		room, total = room-parts[i], total-weights[i]
+	}
+	return parts
+}
+
+const nothingLeftOut = "No note was left out."
+
+// footer is one line of at most room bytes, with as many of the names as fit.
+func footer(leftOut []*Note, shortened, room int) string {
+	end := "\n"
+	if shortened > 0 {
+		end = fmt.Sprintf(" Shortened: %d; `sandbox memory show ID` prints one whole.\n", shortened)
+	}
 	if len(leftOut) == 0 {
-		return "No note was left out.\n"
+		return nothingLeftOut + end
 	}
 	counts := map[string]int{}
-	for _, p := range leftOut {
-		folder, _, nested := strings.Cut(p, "/")
+	var folders, names []string
+	for _, n := range leftOut {
+		folder, _, nested := strings.Cut(n.Path, "/")
 		if !nested {
 			folder = "."
 		}
 		counts[folder]++
+		names = append(names, Name(n.Path))
 	}
-	start, end := fmt.Sprintf("Left out: %d of the notes (", len(leftOut)), "). Find them with `sandbox memory search`, or raise --budget.\n"
-	var parts []string
 	for _, folder := range slices.Sorted(maps.Keys(counts)) {
-		part := fmt.Sprintf("%d in %s/", counts[folder], folder)
-		if len(start+strings.Join(parts, ", ")+", "+part+", …"+end) > room {
-			parts = append(parts, "…")
+		folders = append(folders, fmt.Sprintf("%d in %s/", counts[folder], folder))
+	}
+	start, end := fmt.Sprintf("Left out: %d of the notes (", len(leftOut)), ". Find them with `sandbox memory recall`, or raise --budget."+end
+	start += list(folders, (room-len(start+end))/2) + "): "
+	return start + list(names, room-len(start+end)) + end
+}
+
+// list joins as many items as fit in room, and marks it if there are more.
+func list(items []string, room int) string {
+	const more = "…"
+	var s strings.Builder
+	for i, item := range items {
+		item = strings.Join(strings.Fields(item), " ")
+		if i == len(items)-1 && s.Len()+len(item) <= room {
+			return s.String() + item
+		}
+		if s.Len()+len(item+", "+more) > room {
 			break
 		}
-		parts = append(parts, part)
+		s.WriteString(item + ", ")
 	}
-	return start + strings.Join(parts, ", ") + end
+	return s.String() + more
 }

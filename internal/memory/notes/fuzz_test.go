@@ -1,8 +1,12 @@
 package notes
 
 import (
+	"math"
 	"strings"
 	"testing"
+	"unicode/utf8"
+
+	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
 func FuzzNote(f *testing.F) {
@@ -23,6 +27,33 @@ func FuzzNote(f *testing.F) {
 		}
 		if moved := n.setField(n.source, "id", "b"); strings.Count(moved, "\n") != strings.Count(n.Text, "\n") {
 			t.Fatalf("a new id made %q", moved)
+		}
+	})
+}
+
+func FuzzRecall(f *testing.F) {
+	f.Add("when did Ann say OPS-1 on 4 March?", []byte("---\naliases: [ann]\n---\n# 2026-03-04\n- 2026-03-04T05:06:07Z Ann: [a](ops-1.md)?\n  more\n```\n# x\n"))
+	f.Add("東京 ㌔ İ", []byte("\u0301\n東京:\n\xff"))
+	f.Fuzz(func(t *testing.T, typed string, data []byte) {
+		q, n := parseQuestion(typed, thursday), parseText("timeline/a.md", data)
+		seen := (&surveyor{question: q, finder: words.NewFinder(q.terms)}).sight(n.Path, data)
+		s := scorer{question: q, rarity: rarityOf([]sighting{seen}, q), finder: words.NewFinder(q.terms)}
+		read := s.read(n)
+		for _, a := range read.answers {
+			if math.IsNaN(a.score) || math.IsInf(a.score, 0) {
+				t.Fatalf("line %d scores %v", a.number, a.score)
+			}
+		}
+		q.withAliases([]*reading{read})
+		for _, h := range best([]*reading{read}, 0) {
+			if h.Line < 1 || h.Line > 1+strings.Count(n.Text, "\n") || !utf8.ValidString(h.Text) {
+				t.Fatalf("%+v is not in the note", h)
+			}
+		}
+		for room := range 200 {
+			if part, _ := n.brief(room, []int{2, 5}); len(part) > room {
+				t.Fatalf("%q does not fit in %d bytes", part, room)
+			}
 		}
 	})
 }

@@ -102,6 +102,10 @@ func (x *Index) resolve(from string, l link) []string {
 	if len(found) < 2 {
 		return found
 	}
+	// A harness names its notes without a look at the vault's, so a link stays on its own side.
+	if near := slices.DeleteFunc(slices.Clone(found), func(p string) bool { return isAgentsOwn(p) != isAgentsOwn(from) }); len(near) > 0 {
+		found = near
+	}
 	exact := slices.DeleteFunc(slices.Clone(found), func(p string) bool {
 		return path.Base(p) != path.Base(l.target) && (Name(p) != path.Base(l.target) || !isNote(p))
 	})
@@ -133,7 +137,7 @@ func (x *Index) filesUnder(dir string) []string {
 var ErrNoNote = errors.New("no note")
 
 // SearchHint comes with ErrNoNote when no id is near the name.
-const SearchHint = "look for it with `sandbox memory search`"
+const SearchHint = "look for it with `sandbox memory recall`"
 
 // Find returns the path of the file that a person means by a path, id or alias.
 func (x *Index) Find(name string) (string, error) {
@@ -195,7 +199,8 @@ func (x *Index) Show(name string) (Page, error) {
 		if from == n || !slices.Contains(l.leadsTo, p) {
 			continue
 		}
-		if place := (Place{from.Path, l.line, excerpt(lineAt(from.source, l.start))}); !slices.Contains(page.Backlinks, place) {
+		around, at := lineAt(from.source, l.start)
+		if place := (Place{from.Path, l.line, excerpt(around, at, placeWidth)}); !slices.Contains(page.Backlinks, place) {
 			page.Backlinks = append(page.Backlinks, place)
 		}
 	}
@@ -227,9 +232,11 @@ func lineAt(s string, offset int) (string, int) {
 	return text.Readable(line), len(text.Readable(s[start:offset]))
 }
 
-// excerpt shortens a line to what surrounds an offset.
-func excerpt(line string, offset int) string {
-	const width = 200
+// placeWidth is enough of a line to know it again.
+const placeWidth = 200
+
+// excerpt shortens a line to the width in bytes that surrounds an offset.
+func excerpt(line string, offset, width int) string {
 	start := max(0, min(offset-width/4, len(line)-width))
 	end := min(len(line), start+width)
 	s := strings.TrimSpace(strings.ToValidUTF8(line[start:end], ""))

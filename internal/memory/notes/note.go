@@ -73,6 +73,14 @@ func bare(p string) string {
 func Name(p string) string { return path.Base(bare(p)) }
 
 func parse(p string, data []byte) *Note {
+	n := parseText(p, data)
+	_, body := text.Frontmatter(n.source)
+	n.links = findLinks(n.source, body)
+	return n
+}
+
+// parseText is parse without the links.
+func parseText(p string, data []byte) *Note {
 	n := &Note{Path: p}
 	n.source, n.format = text.Decode(data)
 	n.Text = text.Readable(n.source)
@@ -89,8 +97,6 @@ func parse(p string, data []byte) *Note {
 	if n.ID == "" {
 		n.ID = Name(p)
 	}
-	_, body := text.Frontmatter(n.source)
-	n.links = findLinks(n.source, body)
 	return n
 }
 

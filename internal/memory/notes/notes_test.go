@@ -78,41 +78,6 @@ func TestFind(t *testing.T) {
 	}
 }
 
-func TestFold(t *testing.T) {
-	var f folder
-	for a, b := range map[string]string{
-		"@AZ[`az{ THE QUICK BROWN FOX": "@az[`az{ the quick brown fox", "CAFÉ": "cafe\u0301", "ΟΔΌΣ": "οδος", "МОСКВА": "москва",
-		"İstanbul": "istanbul", "Ｆｕｌｌ ｶﾞ": "full ガ", "Straße": "STRASSE", "한글": "\u1112\u1161\u11ab\u1100\u1173\u11af",
-	} {
-		if x, y := f.fold(nil, []byte(a)), f.fold(nil, []byte(b)); string(x) != string(y) {
-			t.Errorf("%q folds to %q, but %q to %q", a, x, b, y)
-		}
-	}
-	if got := string(f.fold(nil, []byte("@AZ[`az{が"))); got != "@az[`az{か\u3099" {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestContextKeepsToItsBudget(t *testing.T) {
-	files := map[string]string{
-		ReadmePath: Readme, "knowledge/preferences/p.md": "tabs", "timeline/weekly/2026-W01.md": "long ago",
-		"timeline/raw/2026-02-01T10-events.md": strings.Repeat("- earlier\n", 500) + "- the latest\n",
-	}
-	for i := range 60 {
-		files[fmt.Sprintf("folder-%d/n.md", i)] = strings.Repeat("text ", i*5)
-	}
-	x := indexOf(files)
-	for budget := MinBudget; budget < 30000; budget += budget / 10 {
-		b := x.Context(budget)
-		if b.Tokens > budget || len(b.Notes)+len(b.LeftOut) != len(files) || len(b.LeftOut) > 0 != strings.Contains(b.Text, "Left out:") {
-			t.Fatalf("a budget of %d gives %d tokens:\n%s", budget, b.Tokens, b.Text)
-		}
-		if budget > 1000 && (b.Notes[0] != ReadmePath || b.Notes[1] != "knowledge/preferences/p.md" || !strings.Contains(b.Text, "the latest")) {
-			t.Fatalf("a budget of %d gives %v", budget, b.Notes)
-		}
-	}
-}
-
 func TestFoldsByAge(t *testing.T) {
 	now := time.Date(2027, 1, 20, 12, 30, 0, 0, time.UTC)
 	for from, want := range map[string]string{

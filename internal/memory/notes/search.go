@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
 // Hit is a note that a search found, at its best line.
@@ -22,43 +24,47 @@ type Hit struct {
 // other words, as in grep, which also serves scripts written without spaces.
 // There is no index to go stale: every note is read.
 func (r Reader) Search(query string, limit int) (hits []Hit, total int, err error) {
-	words := bytes.Fields(new(folder).fold(nil, []byte(query)))
+	wanted := bytes.Fields([]byte(words.Fold(query)))
 	files, err := listFiles(nil, r.Dir, "")
-	if err != nil || len(words) == 0 {
+	if err != nil || len(wanted) == 0 {
 		return []Hit{}, 0, err
 	}
 	scores := make([]float64, len(files))
 	err = r.readNotes(files, func() func(int, []byte) {
-		rank := ranker{words: words, phrase: string(bytes.Join(words, []byte(" ")))}
+		rank := ranker{words: wanted, phrase: string(bytes.Join(wanted, []byte(" ")))}
 		return func(i int, data []byte) { scores[i] = rank.score(files[i], data) }
 	})
 	if err != nil {
 		return nil, 0, err
 	}
 	var found []int
+	var folder words.Folder
+	began := map[int]time.Time{}
 	for i, score := range scores {
 		if score > 0 {
-			found = append(found, i)
+			if found = append(found, i); InTimeline(files[i]) {
+				began[i] = dateOfName(&folder, files[i]).From
+			}
 		}
 	}
 	slices.SortFunc(found, func(a, b int) int {
 		if scores[a] != scores[b] {
 			return cmp.Compare(scores[b], scores[a])
 		}
-		return strings.Compare(files[a], files[b])
+		return orByPath(began[b].Compare(began[a]), files[a], files[b])
 	})
 	hits = []Hit{}
 	for _, i := range found[:min(len(found), cmp.Or(limit, len(found)))] {
 		if data, err := os.ReadFile(filepath.Join(r.Dir, files[i])); err == nil {
-			n := parse(files[i], r.mask(data))
-			hits = append(hits, Hit{n.ID, n.bestLine(words)})
+			n := parseText(files[i], r.mask(data))
+			hits = append(hits, Hit{n.ID, n.bestLine(wanted)})
 		}
 	}
 	return hits, len(found), nil
 }
 
 type ranker struct {
-	folder
+	words.Folder
 	words      [][]byte
 	phrase     string
 	text, name []byte // reused from note to note
@@ -67,7 +73,7 @@ type ranker struct {
 // score returns 0 for a note that lacks a word. Being called what was asked for
 // beats having it in a name, which beats any number of mentions.
 func (r *ranker) score(p string, data []byte) float64 {
-	r.text, r.name = r.fold(r.text[:0], readable(data)), r.fold(r.name[:0], []byte(Name(p)))
+	r.text, r.name = r.Append(r.text[:0], readable(data)), r.Append(r.name[:0], []byte(Name(p)))
 	score := 0.0
 	for _, word := range r.words {
 		const typicalLength = 2000
@@ -77,6 +83,9 @@ func (r *ranker) score(p string, data []byte) float64 {
 		}
 		score += count / (count + 0.3 + 0.9*float64(len(r.text))/typicalLength) // saturates as in BM25
 	}
+	if InTimeline(p) {
+		score = r.eventScore()
+	}
 	var fields map[string]field
 	const longestFrontmatter = 4096
 	block, _ := text.Frontmatter(string(r.text[:min(len(r.text), longestFrontmatter, closingRule(r.text))]))
@@ -84,6 +93,18 @@ func (r *ranker) score(p string, data []byte) float64 {
 		fields = skimFields(block)
 	}
 	return score + 3*r.nameScore(append(fields["id"].values, string(r.name))) + 2*r.nameScore(fields["aliases"].values)
+}
+
+// eventScore tells only whether one line has all the words, and leaves the rest
+// to age: how often an hour's events repeat a word says nothing of which is true now.
+func (r *ranker) eventScore() float64 {
+	const oneMention = 0.45
+	for line := range bytes.Lines(r.text) {
+		if !slices.ContainsFunc(r.words, func(word []byte) bool { return !bytes.Contains(line, word) }) {
+			return oneMention * float64(len(r.words))
+		}
+	}
+	return oneMention * float64(len(r.words)) / 2
 }
 
 // closingRule returns an offset by which any frontmatter has ended.
@@ -112,25 +133,27 @@ func (r *ranker) nameScore(names []string) float64 {
 	return float64(best)
 }
 
-// bestLine returns the first line with the most words, in the body if it can.
-func (n *Note) bestLine(words [][]byte) Place {
-	var f folder
-	var folded []byte
-	best, most, number, offset := Place{Path: n.Path, Line: 1}, -1, 0, 0
-	for line := range strings.Lines(n.Text) {
-		folded = f.fold(folded[:0], []byte(line))
-		number++
+// bestLine returns the line with the most words, as a phrase and in the body if
+// it can. Among equals that is the newest event, else the first line.
+func (n *Note) bestLine(wanted [][]byte) Place {
+	phrase := bytes.Join(wanted, []byte(" "))
+	best, most, latest := Place{Path: n.Path, Line: 1}, -1, time.Time{}
+	for _, l := range n.outline(new(words.Folder)) {
 		score, at := 0, 0
-		for _, word := range slices.Backward(words) {
-			if i := bytes.Index(folded, word); i >= 0 {
-				score, at = score+2, i*len(line)/len(folded)
+		for _, word := range slices.Backward(wanted) {
+			if i := bytes.Index(l.folded, word); i >= 0 {
+				score, at = score+4, i*len(l.text)/len(l.folded)
 			}
 		}
-		if offset >= n.body && strings.TrimSpace(line) != "" {
+		if !l.inFrontmatter {
+			score += 2
+		}
+		if l.isEvent || bytes.Contains(l.folded, phrase) { // an event's age matters more than its wording
 			score++
 		}
-		if offset += len(line); score > most {
-			best.Line, best.Text, most = number, excerpt(strings.TrimRight(line, "\r\n"), at), score
+		isLater := l.date.From.After(latest) || l.isEvent && l.date.From.Equal(latest)
+		if score > most || score == most && isLater {
+			best.Line, best.Text, most, latest = l.number, excerpt(l.text, at, placeWidth), score, l.date.From
 		}
 	}
 	return best

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -67,48 +68,71 @@ func listFiles(files []string, dir, below string) ([]string, error) {
 // readNotes reads the notes among files on every core. Each core gets a visitor
 // of its own, which is told the index in files and must not keep the data.
 func (r Reader) readNotes(files []string, newVisitor func() func(i int, data []byte)) error {
-	top, err := os.Open(r.Dir)
-	if err != nil {
-		return err
-	}
-	defer top.Close()
+	batch := min(len(files)/64+1, 64) // neighbours in files share a folder
 	var next atomic.Int64
 	var group errgroup.Group
-	for range runtime.GOMAXPROCS(0) {
-		fd, visit := int(top.Fd()), newVisitor()
-		group.Go(func() (err error) {
-			data := make([]byte, 0, 64<<10)
-			for i := int(next.Add(1)) - 1; i < len(files); i = int(next.Add(1)) - 1 {
-				if !isNote(files[i]) {
-					continue
+	for range min(runtime.GOMAXPROCS(0), len(files)/8+1) {
+		group.Go(func() error {
+			visit, in := newVisitor(), opener{top: r.Dir, fd: -1, data: make([]byte, 0, 64<<10)}
+			defer in.close()
+			for {
+				from := int(next.Add(int64(batch))) - batch
+				if from >= len(files) {
+					return nil
 				}
-				if data, err = readAt(fd, files[i], data[:0]); err == nil {
-					visit(i, r.mask(data))
-				} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, git.ErrLimit) {
-					return &fs.PathError{Op: "read", Path: filepath.Join(r.Dir, files[i]), Err: err}
+				for i := from; i < min(from+batch, len(files)); i++ {
+					if !isNote(files[i]) {
+						continue
+					}
+					if err := in.read(files[i]); err == nil {
+						visit(i, r.mask(in.data))
+					} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, git.ErrLimit) {
+						return &fs.PathError{Op: "read", Path: filepath.Join(r.Dir, files[i]), Err: err}
+					}
 				}
 			}
-			return nil
 		})
 	}
 	return group.Wait()
 }
 
-// readAt appends a file to data with half the system calls of os.ReadFile,
-// which are most of the cost of a search.
-func readAt(dir int, name string, data []byte) ([]byte, error) {
-	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+// opener reads a file in three system calls, with its folder kept open. Those
+// calls are most of the cost of a search, and os.ReadFile makes three times as many.
+type opener struct {
+	top, folder string
+	fd          int // of folder, or -1
+	data        []byte
+}
+
+func (o *opener) close() {
+	if o.fd >= 0 {
+		_ = unix.Close(o.fd)
+	}
+	o.fd = -1
+}
+
+// read fills o.data with the file at p.
+func (o *opener) read(p string) (err error) {
+	folder, name := path.Split(p)
+	if o.fd < 0 || folder != o.folder {
+		o.close()
+		if o.fd, err = unix.Open(filepath.Join(o.top, folder), unix.O_RDONLY|unix.O_CLOEXEC|unix.O_DIRECTORY, 0); err != nil {
+			return err
+		}
+		o.folder = folder
+	}
+	fd, err := unix.Openat(o.fd, name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return data, err
+		return err
 	}
 	defer unix.Close(fd)
-	for int64(len(data)) <= git.VaultLimits().Object {
-		data = slices.Grow(data, 4096)
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		if n <= 0 {
-			return data, err
+	for o.data = o.data[:0]; int64(len(o.data)) <= git.VaultLimits().Object; {
+		o.data = slices.Grow(o.data, 4096)
+		room := o.data[len(o.data):cap(o.data)]
+		n, err := unix.Read(fd, room)
+		if o.data = o.data[:len(o.data)+max(n, 0)]; n < len(room) && (n <= 0 || n%4096 != 0) {
+			return err // a read of a regular file stops within a page only at its end
 		}
-		data = data[:len(data)+n]
 	}
-	return data, git.ErrLimit
+	return git.ErrLimit
 }

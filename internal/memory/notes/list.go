@@ -1,0 +1,54 @@
+package notes
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/words"
+)
+
+// Entry is a note in a list.
+type Entry struct {
+	ID      string   `json:"id"`
+	Path    string   `json:"path"`
+	Type    string   `json:"type"`
+	Aliases []string `json:"aliases"`
+	Title   string   `json:"title"` // from the frontmatter, else its first line
+}
+
+// List returns the notes below a folder by path, or all if that is "". The last
+// names of a folder's path will do: "people" is entities/people.
+func (x *Index) List(folder string) ([]Entry, error) {
+	entries, inside := []Entry{}, key(path.Clean("/"+folder)+"/")
+	holds := func(p string) bool { return inside == "//" || strings.Contains(key("/"+p), inside) }
+	if len(x.filesUnder(path.Clean(folder))) > 0 {
+		holds = func(p string) bool { return strings.HasPrefix(p, path.Clean(folder)+"/") }
+	}
+	for _, n := range x.Notes {
+		if holds(n.Path) {
+			entries = append(entries, Entry{n.ID, n.Path, n.Type, append([]string{}, n.Aliases...), n.title()})
+		}
+	}
+	if !slices.ContainsFunc(x.files, holds) && !slices.ContainsFunc(Folders(), func(dir string) bool { return holds(dir + "/") }) {
+		return nil, hint.With(fmt.Errorf("the vault has no folder %q", folder), "`sandbox memory ls` lists every note")
+	}
+	return entries, nil
+}
+
+func (n *Note) title() string {
+	const width = 80
+	title := cmp.Or(n.fields["title"].value(), n.fields["description"].value())
+	for line := range strings.Lines(n.Body()) {
+		if title != "" {
+			break
+		}
+		if strings.ContainsFunc(line, words.IsLetter) {
+			title = strings.TrimLeft(line, "#->* \t")
+		}
+	}
+	return excerpt(strings.Join(strings.Fields(title), " "), 0, width)
+}

@@ -1,0 +1,193 @@
+package notes
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/memory/dates"
+	"github.com/sandbox/sandbox/internal/memory/words"
+)
+
+// question is what Recall looks for.
+type question struct {
+	terms    []words.Term
+	times    dates.Spans
+	asksWhen bool
+
+	// The last terms, from this one on, are words such as "today", which may
+	// be meant as they stand: "How do I open today's note?"
+	firstTimeWord int
+}
+
+func parseQuestion(typed string, now time.Time) question {
+	var q question
+	// Dates are cut from text that is not yet folded, since folding takes some scripts' characters apart.
+	lower := strings.ToLower(typed)
+	times, rest := dates.Asked(lower, now)
+	if q.times, q.terms = times, words.Terms(rest); len(q.terms) == 0 && len(times) == 0 {
+		q.terms = words.All(rest)
+	}
+	if q.firstTimeWord = len(q.terms); len(times) > 0 && len(q.terms) > 0 {
+		for _, t := range words.Terms(lower) {
+			if len(q.terms) < words.MaxTerms && (t.Text == "today" || t.Text == "yesterday") {
+				q.terms = append(q.terms, t)
+			}
+		}
+	}
+	spaced := " " + strings.Join(words.Split(lower), " ") + " "
+	q.asksWhen = strings.HasPrefix(spaced, " when ") || strings.Contains(spaced, " how long ")
+	for _, unit := range []string{"year", "month", "day", "date"} {
+		q.asksWhen = q.asksWhen || strings.Contains(spaced, " what "+unit+" ") || strings.Contains(spaced, " which "+unit+" ")
+	}
+	return q
+}
+
+// Recall returns the limit lines that best answer a question, best first, or all
+// that match it if limit is 0. Words such as "yesterday" count from now.
+//
+// There is no index to go stale or to keep what was forgotten. One quick pass
+// over every note finds the likely ones, and only those are read line by line.
+func (r Reader) Recall(typed string, limit int, now time.Time) ([]Hit, error) {
+	q := parseQuestion(typed, now)
+	files, err := listFiles(nil, r.Dir, "")
+	if err != nil || len(q.terms)+len(q.times) == 0 {
+		return []Hit{}, err
+	}
+	sightings, err := r.survey(files, q)
+	if err != nil {
+		return nil, err
+	}
+	rarity := rarityOf(sightings, q)
+	if slices.ContainsFunc(sightings, func(s sighting) bool { return s.nearness > 0 }) {
+		q.terms = q.terms[:q.firstTimeWord] // they are meant as a date
+		clear(rarity.inLines[q.firstTimeWord:])
+		clear(rarity.inNotes[q.firstTimeWord:])
+	}
+	const fewestRead = 64
+	toRead := len(files)
+	if limit > 0 {
+		toRead = max(fewestRead, limit)
+	}
+	read, err := r.readClosely(rarity.likeliest(sightings, toRead), q, rarity)
+	if err != nil {
+		return nil, err
+	}
+	// Which notes the question names, and so what else they are called, is known only now.
+	if wider, ok := q.withAliases(read); ok {
+		const mostSurveyedAgain = 2000
+		if len(files) > mostSurveyedAgain && limit > 0 {
+			files = rarity.likeliest(sightings, mostSurveyedAgain)
+		}
+		if sightings, err = r.survey(files, wider); err != nil {
+			return nil, err
+		}
+		if read, err = r.readClosely(rarity.likeliest(sightings, toRead), wider, rarity); err != nil {
+			return nil, err
+		}
+	}
+	return best(read, limit), nil
+}
+
+// withAliases returns the question with the other names of each note that it
+// names, so that "the box" finds the events that say "staging".
+func (q question) withAliases(read []*reading) (wider question, changed bool) {
+	bearers := map[uint64][]*reading{}
+	for _, n := range read {
+		if n.calledBy != 0 {
+			bearers[n.calledBy] = append(bearers[n.calledBy], n)
+		}
+	}
+	wider, finder := q, words.NewFinder(q.terms)
+	wider.terms = slices.Clone(q.terms)
+	for _, n := range read {
+		if len(bearers[n.calledBy]) != 1 {
+			continue
+		}
+		const mostNames = 16
+		for _, name := range n.names[:min(len(n.names), mostNames)] {
+			if finder.Covers(name) != 0 || len(words.Terms(name)) == 0 {
+				continue
+			}
+			for set := n.calledBy; set != 0; set &= set - 1 {
+				term := &wider.terms[bits.TrailingZeros64(set)]
+				*term, changed = term.Or(name), true
+			}
+		}
+	}
+	return wider, changed
+}
+
+// best returns the limit best lines of the notes.
+func best(read []*reading, limit int) []Hit {
+	var all []*answer
+	for _, n := range read {
+		for i := range n.answers {
+			all = append(all, &n.answers[i])
+		}
+	}
+	byScore := func(a, b *answer) int {
+		if a.score != b.score {
+			return cmp.Compare(b.score, a.score)
+		}
+		return newerFirst(a, b)
+	}
+	slices.SortFunc(all, byScore)
+	preferNewer(all)
+	hits := []Hit{}
+	for _, a := range all[:min(len(all), cmp.Or(limit, len(all)))] {
+		const width = 500 // a sentence or two are the answer, where for a search they only show the place
+		hits = append(hits, Hit{a.note.ID, Place{a.note.Path, a.number, excerpt(a.text, a.at, width)}})
+	}
+	return hits
+}
+
+func newerFirst(a, b *answer) int {
+	order := cmp.Or(b.date.From.Compare(a.date.From), strings.Compare(a.note.Path, b.note.Path))
+	if a.isEvent && b.isEvent {
+		return cmp.Or(order, b.number-a.number)
+	}
+	return cmp.Or(order, a.number-b.number)
+}
+
+// preferNewer lets the dated lines that match alike trade places in the ranking,
+// so that the newest has the best. Events match alike if they have the same terms.
+// Other lines must have nearly the same score too.
+func preferNewer(ranked []*answer) {
+	type likeness struct {
+		same, any uint64
+		nearness  int
+		isEvent   bool
+	}
+	var groups [][]int
+	open := map[likeness]int{}
+	for i, a := range ranked {
+		if a.date.IsZero() {
+			continue
+		}
+		const margin = 0.1
+		l := likeness{a.same, a.any, int(a.nearness * 100), a.isEvent}
+		if g, ok := open[l]; ok && (a.isEvent || ranked[groups[g][0]].score-a.score < margin) {
+			groups[g] = append(groups[g], i)
+		} else {
+			open[l], groups = len(groups), append(groups, []int{i})
+		}
+	}
+	for _, places := range groups {
+		var alike []*answer
+		for _, i := range places {
+			alike = append(alike, ranked[i])
+		}
+		slices.SortStableFunc(alike, func(a, b *answer) int {
+			if a.isEvent {
+				return newerFirst(a, b)
+			}
+			return b.date.From.Compare(a.date.From)
+		})
+		for n, i := range places {
+			ranked[i] = alike[n]
+		}
+	}
+}

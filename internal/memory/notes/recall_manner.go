@@ -1,0 +1,156 @@
+package notes
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sandbox/sandbox/internal/memory/dates"
+	"github.com/sandbox/sandbox/internal/memory/words"
+)
+
+// manner weighs whether line i is the sort of line that answers, whatever its subject.
+func (s *scorer) manner(i int) (score float64) {
+	l := s.lines[i]
+	if l.level > 0 {
+		return forHeading
+	}
+	if l.onlyPoints() {
+		return forPointer
+	}
+	var tellsTime bool
+	var self, other float64
+	all := words.Split(string(l.folded[l.start:]))
+	for _, word := range all {
+		switch word {
+		case "i", "my", "me", "we", "our":
+			self++
+		case "you", "your":
+			other++
+		default:
+			tellsTime = tellsTime || (s.asksWhen || len(s.times) > 0) && dates.IsTimeWord(word)
+		}
+	}
+	if _, isDated := dates.First(l.folded); s.asksWhen && (tellsTime || isDated) {
+		score += forTellingWhen
+	} else if tellsTime {
+		score += forTellingTime
+	}
+	if s.hasLabel(i) && s.spoken[i] {
+		score += forSpeaker
+	} else if s.hasLabel(i) {
+		score += forKey
+	}
+	score += forLength * math.Log(float64(min(len(all)+1, 40))/20)
+	if l.inCode {
+		score += forCode
+	}
+	if s.spoken[i] && len(all) > 0 { // speakers who say "I" tell of themselves
+		score += forSayingI*math.Sqrt(10*self/float64(len(all))) + forSayingYou*10*other/float64(len(all))
+	}
+	if bytes.HasSuffix(bytes.TrimSpace(l.folded), []byte("?")) {
+		score += forAsking
+	}
+	if s.hasProperName(i) {
+		score += forProperName
+	}
+	return score
+}
+
+// hasProperName reports a capital within a sentence of line i, other than a speaker's.
+func (s *scorer) hasProperName(i int) bool {
+	fields := strings.Fields(s.lines[i].text)
+	for j := 1; j < len(fields); j++ {
+		word, before := []rune(strings.TrimLeft(fields[j], `"'“`)), []rune(fields[j-1])
+		if len(word) < 2 || !unicode.IsUpper(word[0]) || !unicode.IsLetter(word[1]) || !unicode.IsLower(before[len(before)-1]) {
+			continue
+		}
+		name := []byte(words.Fold(strings.TrimRightFunc(string(word), unicode.IsPunct)))
+		isSpeaker := func(k int) bool {
+			return k >= 0 && k < len(s.lines) && bytes.Contains(s.lines[k].folded[:s.labels[k]], name)
+		}
+		if !isSpeaker(i-1) && !isSpeaker(i+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasLabel reports whether line i starts with a label that the question names.
+func (s *scorer) hasLabel(i int) bool {
+	return slices.ContainsFunc(s.matches[i], func(m words.Match) bool {
+		return m.Strength == words.Same && s.lines[i].start <= m.At && m.At < s.labels[i]
+	})
+}
+
+// findSpeakers takes a label for a speaker's if it is on several lines, or if the note is in comms/.
+func (s *scorer) findSpeakers(n *Note) {
+	label := func(i int) string { return string(s.lines[i].folded[min(s.lines[i].start, s.labels[i]):s.labels[i]]) }
+	counts, labelled := map[string]int{}, 0
+	for i := range s.lines {
+		if s.labels[i] > 0 {
+			counts[label(i)]++
+			labelled++
+		}
+	}
+	s.spoken = make([]bool, len(s.lines))
+	for i := range s.lines {
+		s.spoken[i] = s.labels[i] > 0 && (counts[label(i)] > 1 && 3*labelled > len(s.lines) || strings.HasPrefix(n.Path, "comms/"))
+	}
+}
+
+// labelEnd returns where a few words and a colon end that start the line, or 0.
+// They are a speaker in a chat, or a key in a list of facts.
+func (l line) labelEnd() int {
+	const longest, mostWords = 40, 3
+	label, _, ok := bytes.Cut(l.folded[l.start:min(len(l.folded), l.start+longest)], []byte(":"))
+	if end := l.start + len(label); ok && l.level == 0 && !l.inCode && len(bytes.Fields(label)) <= mostWords && !bytes.HasPrefix(l.folded[end:], []byte("://")) {
+		return end
+	}
+	return 0
+}
+
+// leadsOn reports whether the line asks or announces what the next one says.
+func (l line) leadsOn() bool {
+	return bytes.ContainsRune(l.folded, '?') || bytes.HasSuffix(l.folded, []byte(":"))
+}
+
+// isAsked reports whether the sentence around a place in the line is a question.
+func (l line) isAsked(at int) bool {
+	end := bytes.IndexAny(l.folded[at:min(len(l.folded), at+500)], ".!?:")
+	return end >= 0 && l.folded[at+end] == '?'
+}
+
+// onlyPoints reports a line that is just a link, as in a table of contents, or that defines one.
+func (l line) onlyPoints() bool {
+	s := bytes.TrimLeft(l.folded, " \t-*+")
+	label, rest, _ := bytes.Cut(s, []byte("]"))
+	isLink := bytes.HasPrefix(rest, []byte("(#")) || bytes.HasPrefix(rest, []byte(": ")) && !bytes.HasPrefix(label, []byte("[^"))
+	return bytes.HasPrefix(label, []byte("[")) && isLink && bytes.ContainsAny(rest, "#/.") && bytes.Count(rest, []byte(" ")) < 12
+}
+
+// weakenAddresses lessens the matches in where a Markdown link leads, which mostly repeat its label.
+func (l line) weakenAddresses(matches []words.Match) {
+	for i, m := range matches {
+		before := l.folded[max(m.At-longestLink, 0):m.At]
+		if open := bytes.LastIndex(before, []byte("](")); open >= 0 && !bytes.ContainsAny(before[open:], ") ") {
+			matches[i].Strength /= 4
+		}
+	}
+}
+
+// isBookkeeping reports a line of frontmatter that only names or sorts its note.
+func (n *Note) isBookkeeping(l line) bool {
+	if !l.inFrontmatter {
+		return false
+	}
+	key, at := "", 0
+	for name, f := range n.fields {
+		if at < f.line && f.line <= l.number {
+			key, at = name, f.line
+		}
+	}
+	return key == "id" || key == "type" || key == "aliases"
+}

@@ -1,0 +1,214 @@
+package notes
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandbox/sandbox/internal/memory/dates"
+	"github.com/sandbox/sandbox/internal/memory/words"
+)
+
+// sighting is what the quick pass keeps of a note.
+type sighting struct {
+	path        string
+	size, lines int
+	counts      []count  // by term; nil if the note has none
+	sets        []uint64 // of the terms that share a line
+	inHead      uint64   // the terms in its path or frontmatter
+	nearness    float64  // of its nearest date to the times asked about
+}
+
+// count is how often a note has a term. A weak match counts for less than one.
+type count struct{ words, lines float32 }
+
+// survey makes the quick pass. Files that are not notes have no size.
+func (r Reader) survey(files []string, q question) ([]sighting, error) {
+	sightings := make([]sighting, len(files))
+	return sightings, r.readNotes(files, func() func(int, []byte) {
+		s := surveyor{question: q, finder: words.NewFinder(q.terms)}
+		return func(i int, data []byte) { sightings[i] = s.sight(files[i], data) }
+	})
+}
+
+// surveyor keeps its buffers from note to note.
+type surveyor struct {
+	question
+	folder   words.Folder
+	finder   *words.Finder
+	text     []byte
+	matches  []words.Match
+	mentions []dates.Mention
+}
+
+func (s *surveyor) sight(p string, data []byte) sighting {
+	s.text = append(s.folder.Append(s.text[:0], []byte(bare(p))), '\n')
+	start := len(s.text)
+	s.text = s.folder.Append(s.text, readable(data))
+	seen := sighting{path: p, size: len(s.text), lines: bytes.Count(s.text, []byte("\n"))}
+	if len(s.times) > 0 {
+		s.mentions = dates.Append(s.mentions[:0], s.text)
+		for _, m := range s.mentions {
+			seen.nearness = max(seen.nearness, s.times.Nearness(m.Span))
+		}
+	}
+	if s.matches = s.finder.Append(s.matches[:0], s.text); len(s.matches) == 0 {
+		return seen
+	}
+	seen.counts = make([]count, len(s.terms))
+	head := start + closingRule(s.text[start:])
+	for rest := s.matches; len(rest) > 0; {
+		var set uint64
+		end := rest[0].At + lineLength(s.text[rest[0].At:])
+		for ; len(rest) > 0 && rest[0].At < end; rest = rest[1:] {
+			m, c := rest[0], &seen.counts[rest[0].Term]
+			if c.words += float32(m.Strength); set&(1<<m.Term) == 0 {
+				c.lines += float32(m.Strength)
+			}
+			set |= 1 << m.Term
+		}
+		if end <= head {
+			seen.inHead |= set
+		}
+		seen.addSet(set)
+	}
+	return seen
+}
+
+// lineLength counts the bytes of the first line of s, with its newline.
+func lineLength(s []byte) int {
+	if end := bytes.IndexByte(s, '\n'); end >= 0 {
+		return end + 1
+	}
+	return len(s)
+}
+
+// addSet keeps only the sets that no other holds, since only the best line matters.
+func (s *sighting) addSet(set uint64) {
+	for _, other := range s.sets {
+		if set&^other == 0 {
+			return
+		}
+	}
+	s.sets = append(slices.DeleteFunc(s.sets, func(other uint64) bool { return other&^set == 0 }), set)
+}
+
+// rarity is how much each part of a question tells in this vault, as BM25's
+// inverse document frequency.
+type rarity struct {
+	inLines, inNotes []float64 // by term
+	ofTimes          float64
+	whole            float64 // the sum of inLines, for the terms that the vault has
+	usualSize        float64 // of a note
+}
+
+func rarityOf(sightings []sighting, q question) rarity {
+	var notes, lines, size, dated float64
+	r := rarity{inLines: make([]float64, len(q.terms)), inNotes: make([]float64, len(q.terms))}
+	for _, s := range sightings {
+		if s.size > 0 {
+			notes, lines, size, dated = notes+1, lines+float64(s.lines), size+float64(s.size), dated+s.nearness
+		}
+		for t, c := range s.counts {
+			r.inLines[t] += float64(c.lines)
+			r.inNotes[t] += float64(min(c.words, 1))
+		}
+	}
+	idf := func(having, all float64) float64 { return math.Log(1 + (max(all-having, 0)+0.5)/(having+0.5)) }
+	for t, term := range q.terms {
+		found := r.inLines[t] > 0
+		r.inLines[t], r.inNotes[t] = term.Weight*idf(r.inLines[t], lines), term.Weight*idf(r.inNotes[t], notes)
+		if found {
+			r.whole += r.inLines[t]
+		}
+	}
+	r.ofTimes, r.usualSize = math.Log(1+notes/(dated+0.5)), size/max(notes, 1)
+	return r
+}
+
+// ofSet sums inLines over a set of terms.
+func (r rarity) ofSet(set uint64) (sum float64) {
+	for ; set != 0; set &= set - 1 {
+		sum += r.inLines[bits.TrailingZeros64(set)]
+	}
+	return sum
+}
+
+// ofNote is a term's part in the BM25 score of a note.
+func (r rarity) ofNote(term int, count float64, size int) float64 {
+	const k1, b = 1.2, 0.75
+	return r.inNotes[term] * count * (k1 + 1) / (count + k1*(1-b+b*float64(size)/r.usualSize))
+}
+
+// likeliest returns the paths of the n notes that promise most, and of a few
+// more: those with the best lines, and among equals the newest, however long.
+func (r rarity) likeliest(sightings []sighting, n int) []string {
+	type prospect struct {
+		path       string
+		line, note float64
+		date       time.Time
+	}
+	var all []prospect
+	var folder words.Folder
+	for _, s := range sightings {
+		if s.counts == nil && s.nearness == 0 {
+			continue
+		}
+		p := prospect{path: s.path}
+		for _, set := range s.sets {
+			p.line = max(p.line, r.ofSet(set|s.inHead))
+		}
+		p.line = forTerms*p.line + forDate*r.ofTimes*s.nearness
+		p.note = p.line + forName*r.ofSet(s.inHead)
+		for t, c := range s.counts {
+			if c.words > 0 {
+				p.note += forNote * r.ofNote(t, float64(c.words), s.size)
+			}
+		}
+		if isLog(s.path) {
+			p.date = dateOfName(&folder, s.path).From
+		}
+		all = append(all, p)
+	}
+	var paths []string
+	for _, p := range slices.Concat(
+		top(all, n, func(a, b *prospect) int { return orByPath(cmp.Compare(b.note, a.note), a.path, b.path) }),
+		top(all, n/2, func(a, b *prospect) int {
+			return orByPath(cmp.Or(cmp.Compare(b.line, a.line), b.date.Compare(a.date)), a.path, b.path)
+		}),
+	) {
+		paths = append(paths, p.path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+func orByPath(order int, a, b string) int {
+	if order != 0 {
+		return order
+	}
+	return strings.Compare(a, b)
+}
+
+// top returns the first n of all in the given order, without sorting the rest.
+func top[T any](all []T, n int, compare func(a, b *T) int) (kept []*T) {
+	trim := func() {
+		slices.SortFunc(kept, compare)
+		kept = kept[:min(len(kept), n)]
+	}
+	var worst *T
+	for i := range all {
+		if worst == nil || compare(&all[i], worst) < 0 {
+			if kept = append(kept, &all[i]); n > 0 && len(kept) == 2*n {
+				trim()
+				worst = kept[n-1]
+			}
+		}
+	}
+	trim()
+	return kept
+}

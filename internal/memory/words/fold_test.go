@@ -1,0 +1,18 @@
+package words
+
+import "testing"
+
+func TestFold(t *testing.T) {
+	var f Folder
+	for a, b := range map[string]string{
+		"@AZ[`az{ THE QUICK BROWN FOX": "@az[`az{ the quick brown fox", "CAFÉ": "cafe\u0301", "ΟΔΌΣ": "οδος", "МОСКВА": "москва",
+		"İstanbul": "istanbul", "Ｆｕｌｌ ｶﾞ": "full ガ", "Straße": "STRASSE", "한글": "\u1112\u1161\u11ab\u1100\u1173\u11af",
+	} {
+		if x, y := f.Append(nil, []byte(a)), f.Append(nil, []byte(b)); string(x) != string(y) {
+			t.Errorf("%q folds to %q, but %q to %q", a, x, b, y)
+		}
+	}
+	if got := string(f.Append(nil, []byte("@AZ[`az{が"))); got != "@az[`az{か\u3099" {
+		t.Errorf("got %q", got)
+	}
+}
