@@ -127,16 +127,16 @@ func TestRevertUndoesAMoveOfANoteThatHasChanged(t *testing.T) {
 }
 
 func TestRevertReachesConflictCopies(t *testing.T) {
-	a, b := pair(t, map[string]string{"port.md": "It is 1.\n"})
-	a.write("port.md", "It is 2.\n").push()
-	b.write("port.md", "It is 666.\n").commitAs("bad")
+	a, b := pair(t, map[string]string{"port.md": "It is 1.\n", "list.md": "- a\n"})
+	a.write("port.md", "It is 2.\n").write("list.md", "- a\n- b\n").push()
+	b.remove("list.md").write("port.md", "It is 666.\n").commitAs("bad")
 	b.push()
 	a.write("new.md", "Poison.\n").commitAs("bad")
 	a.push()
 	expect.Equal(t, len(b.write("new.md", "True.\n").push().Conflicts), 1)
 	expect.Equal(t, b.revert(memory.RevertOptions{By: "bad"}).Review, []string{})
-	b.holds("port.md", "It is 2.\n", "new.md", "True.\n")
-	expect.Equal(t, len(b.files()), 3)
+	b.holds("port.md", "It is 2.\n", "new.md", "True.\n", "list.md", "- a\n- b\n")
+	expect.Equal(t, len(b.files()), 4)
 }
 
 func TestARevertCanBeReverted(t *testing.T) {

@@ -84,9 +84,11 @@ func (u *Undoer) Undo(commit, parent git.ID) error {
 
 // restore brings back a deleted file, beside any that has taken its place.
 func (u *Undoer) restore(p string, old git.Entry) error {
-	if now := u.files[p]; now.IsZero() || now == old {
-		u.set(p, old)
+	if now := u.files[p]; now == old {
 		return nil
+	} else if now.IsZero() {
+		u.set(p, old)
+		return u.promoteCopy(p)
 	}
 	m := merger{batch: u.batch, rules: u.rules, edits: map[string]git.Entry{}}
 	err := m.file(p, git.Entry{}, old, u.files[p])
@@ -94,6 +96,26 @@ func (u *Undoer) restore(p string, old git.Entry) error {
 		u.set(p, e)
 	}
 	return err
+}
+
+// promoteCopy settles the conflict of a deletion with an edit, once the file is back.
+// The edited version takes its place if it has every line.
+func (u *Undoer) promoteCopy(p string) error {
+	for _, other := range u.copies[p] {
+		if !u.files[p].IsFile() || !u.files[other].IsFile() {
+			continue
+		}
+		versions, err := contentsOf(u.batch.Objects, u.files[p], u.files[other])
+		if err != nil {
+			return err
+		}
+		restored, _ := readVersion(versions[0])
+		if edited, _ := readVersion(versions[1]); isSubsequence(restored.keys, edited.keys) {
+			u.set(p, u.files[other])
+			u.set(other, git.Entry{})
+		}
+	}
+	return nil
 }
 
 // change undoes the making or the editing of one file.
