@@ -67,8 +67,14 @@ func (a *app) runAttached(ctx context.Context, open wire.Opener, command wire.Co
 		return exit, err
 	}
 	// From here on, signals are for the command.
+	outer := ctx
 	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer giveUp(nil)
+	defer context.AfterFunc(outer, func() {
+		if cause := context.Cause(outer); errors.Is(cause, wire.ErrFrozen) {
+			giveUp(cause)
+		}
+	})()
 	if command.Timeout > 0 {
 		// The guest enforces the timeout, but cannot be relied on to.
 		defer time.AfterFunc(command.Timeout+termGrace, func() { giveUp(context.DeadlineExceeded) }).Stop()

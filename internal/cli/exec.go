@@ -132,14 +132,25 @@ func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) er
 	if err != nil {
 		return err
 	}
-	open, err := m.Connect(cmd.Context(), &target, up)
-	if err != nil {
-		return err
+	ctx, stop := m.GiveUpIfFrozen(cmd.Context(), target.Name, command.Timeout)
+	defer stop()
+	open, err := m.Connect(ctx, &target, up)
+	if err == nil {
+		_, err = a.enterProject(ctx, m, target.Name, up, &command)
 	}
-	if _, err := a.enterProject(cmd.Context(), m, target.Name, up, &command); err != nil {
-		return err
+	if err == nil {
+		err = a.attach(ctx, m, open, command)
 	}
-	return a.attach(cmd.Context(), m, open, command)
+	return a.timeOutIfFrozen(ctx, err)
+}
+
+// timeOutIfFrozen returns err, unless the sandbox froze for as long as --timeout.
+func (a *app) timeOutIfFrozen(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, wire.ErrFrozen) {
+		a.ui.Error(cause)
+		return exitError(exitTimeout)
+	}
+	return err
 }
 
 // execOptions are the flags of every command that runs something in a guest.

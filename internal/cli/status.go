@@ -129,7 +129,7 @@ func stateCell(state sandbox.State) ui.Cell {
 }
 
 func ramUsed(s sandbox.Status) string {
-	if s.State != sandbox.Running {
+	if s.State != sandbox.Running && s.State != sandbox.Frozen {
 		return "-"
 	}
 	return ui.Bytes(s.RAMUsed)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,10 @@ type disk struct {
 	dir     *os.File // nil until it is mounted, and under a scratch root
 	frozen  bool
 	trimmed int64 // the waste at the last trim
+
+	isKeptFlushed bool
+	isVolatile    atomic.Bool
+	urgent        chan struct{} // see flushSoon
 }
 
 // open begins to look after the disk that is mounted at dir.

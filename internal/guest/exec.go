@@ -32,13 +32,21 @@ func (a *agent) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 		for _, f := range outputs {
 			go spill(f)
 		}
-		go a.wait(p, cmd.Timeout, nil)
+		go func() {
+			a.wait(p, cmd.Timeout, nil)
+			a.disk.flushSoon()
+		}()
 		return wire.Exit{}, nil
 	}
 
 	signals, done := make(chan syscall.Signal), make(chan struct{})
 	defer close(done)
-	go p.obey(s, signals, done)
+	go func() {
+		p.obey(s, signals, done)
+		// By now the caller has its reply, which a flush would have held up.
+		<-done
+		a.disk.flushSoon()
+	}()
 	var pumps sync.WaitGroup
 	for kind, f := range outputs {
 		pumps.Go(func() {

@@ -14,7 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-func put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
+func (a *agent) put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
+	defer a.disk.flushSoon()
 	var opts archive.Options
 	if who, err := lookUp(wire.User); err == nil {
 		opts.Owner = &archive.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid)}

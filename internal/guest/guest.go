@@ -93,6 +93,7 @@ func run() error {
 func newAgent(home cgroup, self func() ([]string, error)) (*agent, error) {
 	groups, err := newCgroups(home)
 	a := &agent{children: reapChildren(), groups: groups, self: self, hungUp: make(chan struct{})}
+	a.disk.urgent = make(chan struct{}, 1)
 	a.hangUp = sync.OnceFunc(func() { close(a.hungUp) })
 	a.network.changed, a.harness.changed = a.shareEnvironment, a.shareEnvironment
 	return a, err
@@ -107,7 +108,7 @@ func (a *agent) serve(accept acceptFunc) error {
 	wire.Shutdown.Handle(services, a.shutdown)
 	wire.Exec.Handle(services, a.exec)
 	wire.Resident.Handle(services, a.joinResident)
-	wire.Put.Handle(services, put)
+	wire.Put.Handle(services, a.put)
 	wire.Get.Handle(services, get)
 	wire.Furnish.Handle(services, a.harness.furnish)
 	a.network.offer(services)

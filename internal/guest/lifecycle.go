@@ -28,6 +28,7 @@ func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) 
 		err = a.mountReadOnly(req.Layers, req.ReadOnly)
 	}
 	if err == nil && !req.Scratch {
+		a.disk.keepFlushed(req.Volatile)
 		// A full disk must not keep out the user who comes to clean it up.
 		if err := writeIdentity(req.Hostname, req.MachineID); err != nil {
 			log.Print(err)

@@ -33,8 +33,8 @@ type Config struct {
 	// Bare stops after the first stage, when the guest has touched no drive.
 	Bare bool
 	// These are as in wire.SetupRequest.
-	Hostname, MachineID string
-	Scratch, Systemd    bool
+	Hostname, MachineID        string
+	Scratch, Volatile, Systemd bool
 	wire.Mounts
 
 	// Restored, if set, is called once Spec.Restore is loaded, before it runs.
@@ -48,6 +48,7 @@ type Machine struct {
 	vm.VM
 	session *wire.Session
 	console *tail
+	live    liveness
 }
 
 // Boot starts a machine, from its kernel or from c.Restore. If that fails,
@@ -122,7 +123,7 @@ func (m *Machine) setUp(ctx context.Context, c Config) error {
 	_, _ = rand.Read(entropy)
 	_, err := wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
 		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy,
-		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Systemd: c.Systemd, Mounts: c.Mounts,
+		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Volatile: c.Volatile, Systemd: c.Systemd, Mounts: c.Mounts,
 	})
 	c.Watch.Lap("set up the guest")
 	return err

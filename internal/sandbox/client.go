@@ -25,6 +25,9 @@ const (
 	Suspended State = "suspended"
 	// Unresponsive is a supervisor that is there but does not answer.
 	Unresponsive State = "unresponsive"
+	// Frozen is a supervisor whose VMM is stopped, or whose guest gives no sign of life.
+	// Only Status tells it from Running.
+	Frozen State = "frozen"
 	// Unreadable is a sandbox whose record is damaged, or of a later release.
 	Unreadable State = "unreadable"
 )
@@ -37,15 +40,26 @@ const (
 	killPatience = 20 * time.Second
 )
 
-// dial connects to the supervisor. It is a wire.Opener.
-func (d dir) dial(ctx context.Context) (net.Conn, error) { return unixsock.Dial(ctx, d.socket()) }
+// dial connects to the supervisor, for a call that fails if the sandbox freezes. It is a wire.Opener.
+func (d dir) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := d.dialSupervisor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return d.watch(conn), nil
+}
+
+// dialSupervisor is dial for a call that has a limit of its own.
+func (d dir) dialSupervisor(ctx context.Context) (net.Conn, error) {
+	return unixsock.Dial(ctx, d.socket())
+}
 
 func (d dir) probe(ctx context.Context) (State, process) { return d.probeFor(ctx, probePatience) }
 
 func (d dir) probeFor(ctx context.Context, patience time.Duration) (State, process) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	switch p, err := statusService.Call(ctx, d.dial, wire.None{}); {
+	switch p, err := statusService.Call(ctx, d.dialSupervisor, wire.None{}); {
 	case err == nil:
 		return Running, p
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, wire.ErrLost):

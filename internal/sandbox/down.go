@@ -103,7 +103,7 @@ func (d dir) waitGone(ctx context.Context) error {
 
 // killSupervisor asks the kernel who is listening on the sandbox's socket now.
 func (d dir) killSupervisor(ctx context.Context) error {
-	conn, err := d.dial(ctx)
+	conn, err := d.dialSupervisor(ctx)
 	if err != nil {
 		return err
 	}

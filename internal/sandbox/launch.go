@@ -47,6 +47,8 @@ type launch struct {
 	Restore string `json:"restore"`
 	// Cold has its browsers boot too.
 	Cold bool `json:"cold,omitempty"`
+	// Volatile says that nothing on its disk will be kept.
+	Volatile bool `json:"volatile,omitempty"`
 	// NoPush keeps the memory from its remote.
 	NoPush bool `json:"no_push,omitempty"`
 	// Grant is nil for a guest that is to have no network.
@@ -152,7 +154,7 @@ func (l launch) machine(d dir) (vm.Driver, machine.Config) {
 			Dir: d.file("vm"), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
 			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.disk(), Layers: l.Drives.files(d),
 		},
-		Mounts: l.Drives.mounts(), Systemd: l.hasSystemd(),
+		Mounts: l.Drives.mounts(), Systemd: l.hasSystemd(), Volatile: l.Volatile,
 		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
 	}
 }

@@ -42,7 +42,7 @@ func (s *supervisor) suspend(ctx context.Context, confirm func() bool) (err erro
 			return os.Remove(hidden)
 		}
 	}
-	s.network.ports.Serve(s.activity.count(s.machine.Open))
+	s.network.ports.Serve(s.activity.count(s.openGuest))
 	return errors.Join(err, os.Rename(hidden, socket))
 }
 
@@ -51,6 +51,9 @@ func (s *supervisor) checkpoint(ctx context.Context, to checkpoint) error {
 	defer s.mu.Unlock()
 	if s.stopped != nil {
 		return wire.ErrLost
+	}
+	if err := s.checkAwake(); err != nil {
+		return err
 	}
 	live := s.dir.live()
 	// Finding out by trying would fill the disk under the guest.

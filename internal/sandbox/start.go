@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/sandbox/sandbox/internal/ext4"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -13,6 +14,8 @@ import (
 type start struct {
 	launch
 	template string // the name of the artifact that it restores, if any
+	// isNew marks a first start. Its disk is a template's, which was still mounted.
+	isNew bool
 	// noTemplate is why a template could not be made.
 	noTemplate error
 	hold       *os.File // on the cache
@@ -61,12 +64,12 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 	if err = m.pin(ctx, kernel, d.file(images.Kernel)); err != nil {
 		return err
 	}
-	isNew := s.Record.Image == ""
+	s.isNew = s.Record.Image == ""
 	if err := m.gatherDrives(ctx, s, d, library, opts.reset); err != nil {
 		return err
 	}
 	// An older sandbox may have it on its disk.
-	if isNew && s.Record.Settings.Init == Systemd && !images.HasSystemd(d.file(firstImagePin)) {
+	if s.isNew && s.Record.Settings.Init == Systemd && !images.HasSystemd(d.file(firstImagePin)) {
 		return wire.ErrNoSystemd
 	}
 	if s.Drives.Image.Base == images.Desktop {
@@ -76,7 +79,7 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 	}
 	s.Extra = len(s.Drives.files(d)) - 1
 	var blank, warm *store.Artifact
-	if isNew {
+	if s.isNew {
 		disk, err := m.Store.Ensure(ctx, library.BlankDisk(s.Record.Settings.Disk))
 		if err != nil {
 			return err
@@ -133,6 +136,9 @@ func (m *Manager) pin(ctx context.Context, recipe store.Recipe, path string) err
 // start launches s. If its template fails where a boot succeeds, the template
 // is to blame, and the next start makes another.
 func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervisorProcess, error) {
+	if disk, _ := ext4.Inspect(m.dir(s.Record.Name).disk()); disk.Crashed && !s.isNew {
+		m.Report.Warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", s.Record.Name)
+	}
 	cold := s.launch
 	if s.template != "" {
 		s.Timeout /= 4

@@ -74,6 +74,9 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	s.Workspace = d.workspaceStatus()
 	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
 	if state == Running {
+		if d.isFrozen(ctx, awakeRequest{Limit: silenceLimit() / 6, Now: true}) {
+			s.State = Frozen
+		}
 		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)
 	}
 	return s, nil

@@ -173,17 +173,20 @@ func (s *supervisor) boot(ctx context.Context, l launch, watch *stopwatch.Watch)
 	if err == nil {
 		err = s.remember()
 	}
+	if s.machine = m; err == nil && l.Record.hasMemory() {
+		s.memory = s.attachMemory(ctx, l)
+		watch.Lap("give the guest its memory")
+	}
+	// Until it can answer, other commands wait for the name lock instead.
 	if err == nil {
 		s.listener, err = unixsock.Listen(s.dir.socket())
 	}
 	if err != nil {
-		_ = m.Shutdown(ctx)
+		if s.memory != nil {
+			s.memory.halt()
+		}
+		_, s.machine = m.Shutdown(ctx), nil
 		return err
-	}
-	s.machine = m
-	if l.Record.hasMemory() {
-		s.memory = s.attachMemory(ctx, l)
-		watch.Lap("give the guest its memory")
 	}
 	s.log.Print("ready")
 	return nil
@@ -218,7 +221,8 @@ func (s *supervisor) serve(ctx context.Context) {
 	if s.memory != nil {
 		memoryService.Handle(services, func(*wire.Stream, wire.None) (courier.Report, error) { return s.memory.Report(), nil })
 	}
-	guest := s.activity.count(s.machine.Open)
+	s.offerAwake(services)
+	guest := s.activity.count(s.openGuest)
 	wire.Exec.Relay(services, guest)
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
@@ -269,6 +273,8 @@ func (s *supervisor) stop(req stopRequest) stopReply {
 		return *s.stopped
 	}
 	s.close()
+	wasFrozen := s.killIfFrozen()
+	defer wasFrozen()
 	if s.memory != nil && !req.NoSave {
 		s.stopped.Memory = s.saveMemory()
 		req.Discard = req.Discard && s.stopped.Memory.Problem == ""
@@ -285,7 +291,9 @@ func (s *supervisor) stop(req stopRequest) stopReply {
 	}
 	err := shutdown(ctx)
 	s.machine.Kill()
-	if errors.Is(err, wire.ErrLost) {
+	if err != nil && wasFrozen() {
+		err = errors.New("the guest did not answer")
+	} else if errors.Is(err, wire.ErrLost) {
 		err = errors.New("the VM ended by itself")
 	}
 	if err != nil {

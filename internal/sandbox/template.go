@@ -131,7 +131,7 @@ func (t templater) warm(ctx context.Context, blank store.Artifact) (store.Artifa
 		if err := images.WriteDisk(blank, c.Disk); err != nil {
 			return err
 		}
-		c.Restore = checkpoint(base.Dir).ram()
+		c.Restore, c.Volatile = checkpoint(base.Dir).ram(), true
 		err = t.save(ctx, c, out, func(m *machine.Machine) error {
 			// The interface and the host's roots are the same for every sandbox.
 			if err := gateway.Configure(ctx, m.Open, wire.NetworkRequest{}); err != nil {

@@ -134,6 +134,10 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 	switch changes := slices.Concat(r.changes(want.Settings.Settings), r.memoryChange(want.Memory), drives); {
 	case state == Stopped:
 		outcome = Started
+	case state == Running && d.isFrozen(ctx, awakeRequest{Limit: silenceLimit(), Now: true}):
+		if outcome = Restarted; !opts.Restart {
+			return "", d.errFrozen(whyFrozen)
+		}
 	case state == Running && len(changes) == 0:
 		return outcome, m.reconfigure(ctx, r, want)
 	case state == Running && !opts.Restart:
@@ -248,7 +252,7 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 		return nil, err
 	}
 	m.Watch.Lap("create the sandbox")
-	s.NoPush, s.Grant = opts.Leave.NoPush, g
+	s.NoPush, s.Grant, s.Volatile = opts.Leave.NoPush, g, r.Throwaway
 	supervisor, err := m.start(ctx, s, lock)
 	if err != nil {
 		_, _ = m.dir(r.Name).discard()

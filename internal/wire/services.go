@@ -58,6 +58,8 @@ type SetupRequest struct {
 	// Scratch keeps changes to the root in RAM, and leaves the writable drive
 	// alone, as /dev/vda.
 	Scratch bool `json:"scratch,omitempty"`
+	// Volatile spares a disk that will not outlive its VM from being flushed as it changes.
+	Volatile bool `json:"volatile,omitempty"`
 	// Systemd has a guest that is still in its first stage make way for systemd.
 	// Instead of a reply the session ends, and the next finds the agent as a service.
 	Systemd bool `json:"systemd,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"sync/atomic"
 
 	"github.com/hashicorp/yamux"
 
@@ -34,7 +35,10 @@ const (
 )
 
 // Session is one epoch of the conversation between a host and its guest.
-type Session struct{ mux *yamux.Session }
+type Session struct {
+	mux  *yamux.Session
+	conn *muxConn
+}
 
 // Dial begins a session as the host. See link.Dial.
 func Dial(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
@@ -42,8 +46,9 @@ func Dial(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*S
 	if err != nil {
 		return nil, err
 	}
-	mux, err := yamux.Client(&muxConn{link: l}, muxConfig())
-	return &Session{mux}, err
+	conn := &muxConn{link: l}
+	mux, err := yamux.Client(conn, muxConfig())
+	return &Session{mux, conn}, err
 }
 
 // Serve answers one host after another as the guest, until accept fails.
@@ -104,6 +109,9 @@ func (s *Session) Open(ctx context.Context) (net.Conn, error) {
 	}
 }
 
+// Frames counts the frames that have arrived, on any stream.
+func (s *Session) Frames() uint64 { return s.conn.frames.Load() }
+
 // Done is closed when the session has ended.
 func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
 
@@ -128,6 +136,7 @@ type muxConn struct {
 	header [muxHeaderSize]byte
 	unread []byte // of header
 	body   int    // bytes before the next header
+	frames atomic.Uint64
 }
 
 func muxBodySize(header []byte) int {
@@ -155,6 +164,7 @@ func (c *muxConn) Read(p []byte) (int, error) {
 		if c.header[1] == muxTypePing {
 			return 0, errors.New("wire: unexpected ping")
 		}
+		c.frames.Add(1)
 		c.unread, c.body = c.header[:], muxBodySize(c.header[:])
 	}
 	if len(c.unread) > 0 {

@@ -42,6 +42,17 @@ const (
 // ErrLost reports that a call ended without an answer.
 var ErrLost = errors.New("lost the connection to the sandbox")
 
+// ErrFrozen reports a call that was given up because the sandbox does not run.
+var ErrFrozen = errors.New("is frozen")
+
+// lost returns the error of a call whose connection has failed with err.
+func lost(err error) error {
+	if errors.Is(err, ErrFrozen) {
+		return err
+	}
+	return ErrLost
+}
+
 // Stream carries the frames of one call. Any number of goroutines may send,
 // and one may receive.
 type Stream struct {
@@ -67,7 +78,7 @@ func (s *Stream) SendFrame(kind Kind, f Frame, n int) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	if _, err := s.conn.Write(f[:frameHeaderSize+n]); err != nil {
-		return ErrLost
+		return lost(err)
 	}
 	return nil
 }
@@ -97,7 +108,7 @@ func (s *Stream) Receive() (Kind, []byte, error) { return s.receive(MaxPayload) 
 func (s *Stream) receive(limit int) (Kind, []byte, error) {
 	var header [frameHeaderSize]byte
 	if _, err := io.ReadFull(s.conn, header[:]); err != nil {
-		return 0, nil, ErrLost
+		return 0, nil, lost(err)
 	}
 	kind, size := Kind(header[0]), int(binary.BigEndian.Uint32(header[1:]))
 	if size > limit {
@@ -108,7 +119,7 @@ func (s *Stream) receive(limit int) (Kind, []byte, error) {
 	}
 	payload := s.payload[:size]
 	if _, err := io.ReadFull(s.conn, payload); err != nil {
-		return 0, nil, ErrLost
+		return 0, nil, lost(err)
 	}
 	if kind == kindFailure {
 		return 0, nil, decodeFailure(payload)
