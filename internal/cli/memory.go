@@ -25,7 +25,7 @@ type memoryCmd struct {
 func newMemoryCmd(a *app) *cobra.Command {
 	m := &memoryCmd{app: a}
 	cmd := group("memory", "Keep an agent's memory: Markdown in git, pushed to S3",
-		m.initCmd(), m.commitCmd(), m.statusCmd(), m.logCmd(), m.diffCmd(), m.revertCmd(), m.pushCmd(), m.pullCmd(),
+		m.initCmd(), m.commitCmd(), m.statusCmd(), m.logCmd(), m.diffCmd(), m.revertCmd(), m.forgetCmd(), m.pushCmd(), m.pullCmd(),
 		m.noteCmd(), m.showCmd(), m.recallCmd(), m.searchCmd(), m.contextCmd(), m.lsCmd(), m.mvCmd(), m.checkCmd(), m.rollupCmd(), m.graphCmd(),
 	)
 	cmd.GroupID = groupDaily

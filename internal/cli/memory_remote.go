@@ -81,7 +81,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 					m.ui.Notef("Cloned %s into %s (%s).", s.Remote, place.Dir, ui.Count(len(s.Changes), "file"))
 				case s.Empty:
 					m.ui.Notef("%s is empty.", s.Remote)
-				case len(s.Changes) == 0:
+				case len(s.Changes)+len(s.Erased) == 0:
 					m.ui.Notef("Nothing new in %s.", s.Remote)
 				}
 			})
@@ -102,6 +102,9 @@ func (m *memoryCmd) renderMerged(s memory.Synced) {
 		m.ui.Warnf("%s had lost history that it once held; this vault keeps it, and a push restores it", s.Remote)
 	case s.Unrelated:
 		m.ui.Notef("%s began as an unrelated history; the notes of both are kept.", s.Remote)
+	}
+	if len(s.Erased) > 0 {
+		m.ui.Notef("Another clone had forgotten something, which is now erased here too (%s).", ui.Count(len(s.Erased), "file"))
 	}
 	if len(s.Changes) > 0 && !s.Cloned {
 		m.ui.Notef("Merged %s from %s.", ui.Count(len(s.Changes), "change"), s.Remote)

@@ -31,6 +31,9 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark
 	if err != nil {
 		return Admitted{}, err
 	}
+	if theirs, err = v.withoutForgotten(ctx, batch, head, theirs); err != nil {
+		return Admitted{}, err
+	}
 	history, err := batch.Compare(theirs, head)
 	if err != nil {
 		return Admitted{}, err

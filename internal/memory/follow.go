@@ -49,8 +49,12 @@ func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 // it, and reports whether it did. It commits nothing and overwrites no edit: it
 // stays put if there is a newer commit, or if tip changes a note that is being
 // edited. Files that were refused stay, uncommitted, and those that were masked
-// take their masked form.
+// take their masked form. What that vault has forgotten goes first, from pending
+// edits too, and whether or not it moves.
 func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved bool, err error) {
+	if sent, err = v.hearLeader(ctx, tip, sent, admitted); err != nil {
+		return false, err
+	}
 	// Outside the transaction, which makes git fail while it lasts. An edit that
 	// begins after this is kept as a conflict copy.
 	work, err := v.Repo.Status(ctx)

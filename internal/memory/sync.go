@@ -47,6 +47,8 @@ type Synced struct {
 	Sent    int64    `json:"sent"`  // bytes of history
 	// Replaced says that the remote had lost history that this vault saw there.
 	Replaced bool `json:"replaced"`
+	// Erased is how files changed because another clone had forgotten something.
+	Erased []Change `json:"erased,omitempty"`
 	// Encryption is nil for a remote that is not sealed.
 	Encryption *Encryption `json:"encryption,omitempty"`
 	// Versioned says that the bucket keeps what was replaced or deleted.
@@ -103,6 +105,8 @@ type syncer struct {
 	seen    remoteState
 	batch   *git.Batch // what has been fetched
 	result  Synced
+	// tainted says that the remote holds something that is forgotten.
+	tainted bool
 }
 
 func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Synced, error) {
@@ -178,7 +182,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		if snapshot, err = s.remote.Look(ctx); err != nil || !pushing {
 			return err
 		}
-		if server := s.remote.Store.Traits().Server; s.seen.Checked != server {
+		if server := s.remote.Store.Traits().Server; store.IsURL(location) && s.seen.Checked != server {
 			s.seen.Checked = server // which is remembered only after a success
 			return store.Probe(ctx, s.remote.Store)
 		}
@@ -220,10 +224,21 @@ func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 	if err := snapshot.Fetch(ctx, s.batch); err != nil {
 		return err
 	}
-	heads, last := snapshot.Heads(), s.held(s.seen.head())
+	heads, erased, err := s.hear(ctx, s.batch, snapshot.Heads())
+	if err != nil {
+		return err
+	}
+	s.tainted, s.result.Erased = !slices.Equal(heads, snapshot.Heads()), append(s.result.Erased, changesOf(erased)...)
+	if len(heads) == 0 { // no merge will say where that has left the vault
+		head, err := s.Repo.Head()
+		if s.result.Head = hex(head); err != nil {
+			return err
+		}
+	}
+	last := s.held(s.seen.head())
 	lost := !last.IsZero()
 	s.seen.Head = ""
-	for _, head := range heads {
+	for i, head := range heads {
 		kept, err := s.batch.Contains(head, last)
 		if err != nil {
 			return err
@@ -232,7 +247,8 @@ func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 		if err != nil {
 			return err
 		}
-		lost, s.seen.Head = lost && !kept, head.String()
+		// Of a tainted remote that is a commit which the vault lacks, so a push is due.
+		lost, s.seen.Head = lost && !kept, snapshot.Heads()[i].String()
 		s.result.add(merged)
 	}
 	s.result.Replaced = s.result.Replaced || lost
@@ -255,10 +271,15 @@ func (s *syncer) push(ctx context.Context, snapshot remote.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if s.result.Sent, err = snapshot.Push(ctx, s.Repo, remote.Update{Tip: tip, Whole: s.options.Repair, Sealing: sealing}); err != nil {
+	rules, err := s.keepRecords(ctx, &tip)
+	if err != nil {
 		return err
 	}
-	s.seen.Head = tip.String()
+	update := remote.Update{Tip: tip, Whole: s.options.Repair, Erase: s.tainted, Forgotten: rules.IDs(), Sealing: sealing}
+	if s.result.Sent, err = snapshot.Push(ctx, s.Repo, update); err != nil {
+		return err
+	}
+	s.seen.Head, s.result.Head = tip.String(), tip.String()
 	s.noteSealing(found, sealing)
 	return nil
 }

@@ -3,7 +3,8 @@
 // and back. It knows nothing of VMs.
 //
 // The work is done below: [notes] reads the notes, [git] keeps their history,
-// [merge] joins histories, and [remote] lays one out in a [store].
+// [merge] joins histories, [forget] rewrites one, and [remote] lays one out in a
+// [store], encrypted by [seal].
 package memory
 
 import (
@@ -20,6 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/forget"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/seal"
 	"github.com/sandbox/sandbox/internal/memory/store"
@@ -50,7 +52,8 @@ var ErrNoVault = errors.New("no memory vault")
 
 // Open opens a vault, first completing any change to its notes that was killed.
 func Open(ctx context.Context, place Place) (*Vault, error) {
-	if _, err := readState(place.Dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	known, err := readState(place.Dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		err = fmt.Errorf("%w in %s", ErrNoVault, place.Dir)
 		return nil, hint.With(err, "make one with `sandbox memory init`, fetch one with `sandbox memory pull URL`, or name one with --dir")
 	} else if err != nil {
@@ -60,11 +63,15 @@ func Open(ctx context.Context, place Place) (*Vault, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := repo.Recover(ctx); err != nil {
+	v := &Vault{Place: place, Repo: repo}
+	if err = repo.Recover(ctx); err == nil && len(known.Erasing) > 0 {
+		err = v.eraseAndRecord(ctx, nil)
+	}
+	if err != nil {
 		repo.Close()
 		return nil, err
 	}
-	return &Vault{Place: place, Repo: repo}, nil
+	return v, nil
 }
 
 // Close releases the vault's files.
@@ -87,6 +94,10 @@ type state struct {
 	Recipients seal.Recipients `json:"recipients,omitempty"`
 	Identity   string          `json:"identity,omitempty"` // the file of a private key
 	SSE        store.SSE       `json:"sse,omitzero"`
+	// Forgotten is the rules that the vault obeys, and Erasing the IDs of those that
+	// it has begun to carry out and not finished.
+	Forgotten forget.Rules `json:"forgotten,omitempty"`
+	Erasing   []string     `json:"erasing,omitempty"`
 }
 
 // remoteState is what was last seen of a remote.
@@ -137,7 +148,7 @@ func updateState(ctx context.Context, dir string, change func(*state)) error {
 		s.Seen = map[string]remoteState{}
 	}
 	change(&s)
-	if s.Version = plainStateVersion; len(s.Recipients) > 0 {
+	if s.Version = plainStateVersion; len(s.Recipients)+len(s.Forgotten) > 0 {
 		s.Version = stateVersion
 	}
 	return durable.WriteJSON(ownFile(dir, "vault.json"), s)

@@ -220,6 +220,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	})
 	if s.memory != nil {
 		memoryService.Handle(services, func(*wire.Stream, wire.None) (courier.Report, error) { return s.memory.Report(), nil })
+		exchangeService.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) { return wire.None{}, s.memory.Exchange(ctx) })
 	}
 	s.offerAwake(services)
 	guest := s.activity.count(s.openGuest)

@@ -2,6 +2,7 @@ package git
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ type Batch struct {
 	Author, Committer Identity
 
 	repo  *Repo
+	purge string // the last before it began
 	cache cache[ID]
 	// extents is what Receive has verified, so that of a run of bundles only
 	// the first pays for the whole tree.
@@ -27,7 +29,7 @@ type Batch struct {
 
 // NewBatch returns an empty batch, which the caller must Discard.
 func (r *Repo) NewBatch() *Batch {
-	b := &Batch{repo: r, extents: map[ID]extent{}}
+	b := &Batch{repo: r, purge: r.lastPurge(), extents: map[ID]extent{}}
 	b.Objects = Objects{b.readObject}
 	return b
 }
@@ -111,12 +113,12 @@ func (b *Batch) readObject(id ID) (object, error) {
 	return obj, err
 }
 
-// Retain drops what the history of tip does not need, so that Keep leaves no
+// Retain drops what the history of tips does not need, so that Keep leaves no
 // trace of it.
-func (b *Batch) Retain(tip ID) error {
+func (b *Batch) Retain(tips ...ID) error {
 	kept := b.repo.NewBatch()
 	defer kept.Discard()
-	for stack := []ID{tip}; len(stack) > 0; {
+	for stack := slices.Clone(tips); len(stack) > 0; {
 		id := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
 		_, isNew := b.lookup(id)
@@ -160,8 +162,8 @@ func (o Objects) namedBy(id ID, kind plumbing.ObjectType) (ids []ID, err error) 
 
 // Keep makes the batch a durable part of the repository, and empties it.
 func (b *Batch) Keep() error {
-	if b.pack == nil {
-		return nil
+	if err := b.checkNotPurged(); err != nil || b.pack == nil {
+		return err
 	}
 	defer b.Discard()
 	_, err := b.pack.install(b.repo.disk)
@@ -173,6 +175,6 @@ func (b *Batch) Discard() {
 	if b.pack != nil {
 		b.pack.discard()
 	}
-	b.pack, b.cache = nil, cache[ID]{}
+	b.pack, b.cache, b.purge = nil, cache[ID]{}, b.repo.lastPurge()
 	clear(b.extents)
 }

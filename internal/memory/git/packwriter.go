@@ -150,5 +150,5 @@ func (w *packWriter) install(d *disk) (string, error) {
 func (w *packWriter) discard() { removeTemp(w.file) }
 
 func removeTemp(f *os.File) {
-	_, _ = f.Close(), os.Remove(f.Name())
+	_, _ = os.Remove(f.Name()), f.Close()
 }

@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,11 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -162,18 +163,22 @@ func readConfig(path string) *config.Config {
 	return settings
 }
 
+// tempFile returns a new file, which sweepTemp leaves alone until it is closed.
 func (r *Repo) tempFile() (*os.File, error) {
-	return os.OpenFile(r.temp+rand.Text(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	path := r.temp + rand.Text()
+	if err := os.WriteFile(path, nil, 0o666); err != nil { // a lock alone would make it private
+		return nil, err
+	}
+	return flock.Wait(context.Background(), path, flock.Exclusive, nil)
 }
 
-// sweepTemp removes what killed processes left. Live ones may be writing a
-// batch here without any lock, hence the wait.
+// sweepTemp removes what killed processes left, which may hold what was forgotten since.
 func (r *Repo) sweepTemp() error {
 	dir := filepath.Join(r.Dir, tempDir)
 	files, _ := os.ReadDir(dir)
 	for _, f := range files {
-		if info, err := f.Info(); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
-			_ = os.Remove(filepath.Join(dir, f.Name()))
+		if unused, err := flock.Try(filepath.Join(dir, f.Name()), flock.Exclusive); err == nil {
+			removeTemp(unused)
 		}
 	}
 	return os.MkdirAll(dir, 0o777)

@@ -1,0 +1,187 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/forget"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+)
+
+// Forgetting is what [Vault.Forget] would erase. Scripts depend on its JSON.
+type Forgetting struct {
+	// Files go whole, with every version.
+	Files []ForgottenFile `json:"files"`
+	// Lines go from files that stay.
+	Lines []forget.Line `json:"lines"`
+	// Commits counts those that wrote or name any of it, and so lose their message.
+	Commits int `json:"commits"`
+	// Links is the lines of other notes that link to a forgotten note. They stay.
+	Links []notes.Place `json:"links"`
+	// Unsearched is the files whose history a git filter has made unreadable.
+	Unsearched []string `json:"unsearched"`
+
+	rule forget.Rule
+}
+
+// ForgottenFile is a file that goes whole.
+type ForgottenFile struct {
+	Path string `json:"path"`
+	// Present is false for one that only the history has.
+	Present bool `json:"present"`
+}
+
+// IsEmpty reports whether nothing would go.
+func (f Forgetting) IsEmpty() bool { return len(f.Files)+len(f.Lines)+f.Commits == 0 }
+
+// FindTexts returns what forgetting the texts would erase, and changes nothing.
+func (v *Vault) FindTexts(ctx context.Context, texts []string) (Forgetting, error) {
+	var files []git.Change
+	found, err := v.preview(ctx, func(objects git.Objects, work git.ID) (_ forget.Rule, err error) {
+		if files, err = objects.DiffCommits(git.ID{}, work); err != nil {
+			return forget.Rule{}, err
+		}
+		return forget.Texts(texts)
+	})
+	filters := v.Repo.Filters()
+	for _, file := range files {
+		if filters.Of(file.Path) != "" {
+			found.Unsearched = append(found.Unsearched, file.Path)
+		}
+	}
+	return found, err
+}
+
+// FindNote returns what forgetting a note would erase, and changes nothing. The
+// note may have been deleted. For one that is forgotten already, nothing would go.
+func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
+	index, err := notes.Load(v.Dir)
+	if err != nil {
+		return Forgetting{}, err
+	}
+	path, unknown := index.Find(name)
+	if unknown != nil && !errors.Is(unknown, notes.ErrNoNote) {
+		return Forgetting{}, unknown
+	}
+	found, err := v.preview(ctx, func(objects git.Objects, work git.ID) (forget.Rule, error) {
+		if unknown != nil {
+			if path, err = lastPathOf(objects, work, name); err != nil {
+				return forget.Rule{}, err
+			}
+		}
+		if strings.HasPrefix(path, forget.Dir+"/") {
+			return forget.Rule{}, hint.With(fmt.Errorf("%s is a record of forgetting", path), "it must stay, for the clones that have yet to hear")
+		}
+		return forget.Note(ctx, objects, work, name, path)
+	})
+	if err != nil {
+		return found, err
+	}
+	if unknown == nil {
+		page, _ := index.Show(path) // an attachment has none
+		found.Links = append(found.Links, page.Backlinks...)
+	}
+	known, err := readState(v.Dir)
+	if err == nil && found.IsEmpty() && !slices.ContainsFunc(known.Forgotten, func(r forget.Rule) bool { return r.Names(name) }) {
+		err = unknown
+	}
+	return found, err
+}
+
+// lastPathOf returns the file of that name or path that history changed last, or "".
+func lastPathOf(objects git.Objects, tip git.ID, name string) (path string, err error) {
+	err = objects.Log(tip, func(c git.Commit) (bool, error) {
+		changes, err := objects.DiffCommits(append(c.Parents, git.ID{})[0], c.ID)
+		if at := slices.IndexFunc(changes, func(c git.Change) bool { return c.Path == name || strings.EqualFold(notes.Name(c.Path), name) }); at >= 0 {
+			path = changes[at].Path
+		}
+		return path == "", err
+	})
+	return path, err
+}
+
+func (v *Vault) preview(ctx context.Context, makeRule func(objects git.Objects, work git.ID) (forget.Rule, error)) (Forgetting, error) {
+	found := Forgetting{Files: []ForgottenFile{}, Lines: []forget.Line{}, Links: []notes.Place{}, Unsearched: []string{}}
+	if err := v.Repo.CheckBranch(); err != nil { // the record must reach the remote
+		return found, err
+	}
+	batch := v.Repo.NewBatch()
+	defer batch.Discard()
+	head, err := v.Repo.Head()
+	if err != nil {
+		return found, err
+	}
+	work, err := v.workAsCommit(ctx, batch, head)
+	if err != nil {
+		return found, err
+	}
+	if found.rule, err = makeRule(batch.Objects, work); err != nil {
+		return found, err
+	}
+	e := newErasure(batch, forget.Rules{found.rule})
+	if _, err := batch.PlanRewrite(ctx, e.Rewriter); err != nil {
+		return found, err
+	}
+	found.Commits = e.Commits // before work, which is no commit of the user's
+	_, changes, err := e.plan(ctx, work)
+	if err != nil {
+		return found, err
+	}
+	present := map[string]bool{}
+	for _, c := range changes {
+		if present[c.Path] = c.New.IsZero(); c.New.IsZero() {
+			continue
+		}
+		lines, err := e.LinesOf(c.Path, c.Old)
+		if err != nil {
+			return found, err
+		}
+		for _, line := range lines {
+			found.Lines = append(found.Lines, line)
+			delete(e.Lines, forget.Line{Path: line.Path, Text: line.Text})
+		}
+	}
+	found.Lines = append(found.Lines, slices.SortedFunc(maps.Keys(e.Lines), func(a, b forget.Line) int {
+		return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Text, b.Text))
+	})...)
+	for i, line := range found.Lines {
+		found.Lines[i].Text = v.Mask(ctx, line.Text)
+	}
+	for _, path := range slices.Sorted(maps.Keys(e.Files)) {
+		found.Files = append(found.Files, ForgottenFile{path, present[path]})
+	}
+	return found, nil
+}
+
+// Forget erases what was found from the vault's files and from all of its history,
+// and commits a record that has the remote, other clones and guests do the same.
+// If it is killed, the next Open completes it.
+func (v *Vault) Forget(ctx context.Context, found Forgetting) error {
+	lock, err := flock.Wait(ctx, ownFile(v.Dir, "sync.lock"), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return v.eraseAndRecord(ctx, forget.Rules{found.rule})
+}
+
+// OtherRemotes returns the remotes that the vault has used, apart from its own.
+func (v *Vault) OtherRemotes() ([]string, error) {
+	known, err := readState(v.Dir)
+	own, _ := v.location("", known) // it may have none
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(known.Seen)), func(location string) bool { return location == own }), err
+}
+
+// HasForgotten reports whether the vault has ever erased something.
+func (v *Vault) HasForgotten() (bool, error) {
+	known, err := readState(v.Dir)
+	return len(known.Forgotten) > 0, err
+}

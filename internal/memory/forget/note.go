@@ -1,0 +1,147 @@
+package forget
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// shortestEntry keeps a heading or a rule, which other notes of the timeline have
+// by chance, from going there too. Every event is longer, and dated.
+const shortestEntry = 23
+
+// Note returns the rule that forgets the note which is, or last was, at path in
+// the history of tip: under its earlier names too, and without the other notes
+// that have had one of those names.
+func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path string) (Rule, error) {
+	t := tracer{Rule: newRule(), path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}}
+	t.Name, t.Path = t.digest("name", fold(name)), t.digest("path", path)
+	history, err := objects.Compare(tip, git.ID{})
+	if err != nil {
+		return t.Rule, err
+	}
+	depths := map[git.ID]int{}
+	for _, c := range history.Ahead {
+		for _, parent := range c.Parents {
+			depths[c.ID] = max(depths[c.ID], depths[parent])
+		}
+		depths[c.ID]++
+	}
+	if len(history.Ahead) > 0 {
+		files, err := objects.DiffCommits(git.ID{}, tip)
+		if _, present := diff(files).at(path); err != nil {
+			return t.Rule, err
+		} else if present {
+			t.paths[tip] = []string{path}
+		}
+	}
+	for _, id := range slices.Backward(history.Ahead) {
+		c, err := objects.Commit(id.ID)
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return t.Rule, err
+		}
+		s, err := readStep(objects, c, depths[c.ID])
+		if err == nil {
+			err = t.visit(s)
+		}
+		if err != nil {
+			return t.Rule, err
+		}
+	}
+	for _, other := range t.others {
+		if t.claims(other.step, other.path) {
+			t.Spared = append(t.Spared, t.exactArrival(other.step, other.path))
+		}
+	}
+	t.Entries = slices.Sorted(maps.Keys(t.entries))
+	return t.Rule, nil
+}
+
+// tracer follows a note back through history, children before their parents.
+type tracer struct {
+	Rule
+	path    string
+	paths   map[git.ID][]string // where the note is in each commit
+	others  []arrival           // of every other file
+	entries map[string]bool
+}
+
+type arrival struct {
+	step step
+	path string
+}
+
+func (t *tracer) visit(s step) error {
+	here := t.paths[s.ID]
+	for _, c := range s.diffs[0] {
+		switch isOurs := slices.Contains(here, c.Path); {
+		case c.New.IsZero() || !s.brings(c.Path):
+		case isOurs:
+			t.Arrivals = append(t.Arrivals, t.arrival(s, c.Path))
+		default:
+			t.others = append(t.others, arrival{step{Commit: git.Commit{Author: s.Author}, depth: s.depth}, c.Path})
+		}
+		if slices.Contains(here, c.Path) && notes.InTimeline(c.Path) && c.New.IsFile() {
+			if err := t.addEntries(s.objects, c.New.ID); err != nil {
+				return err
+			}
+		}
+	}
+	for i, parent := range s.Parents {
+		before, err := t.before(s, s.diffs[i], here)
+		if err != nil {
+			return err
+		}
+		t.paths[parent] = slices.Compact(slices.Sorted(slices.Values(append(before, t.paths[parent]...))))
+	}
+	return nil
+}
+
+// before returns where the note was before d, given where it is after.
+func (t *tracer) before(s step, d diff, after []string) (paths []string, err error) {
+	for _, path := range after {
+		if c, changed := d.at(path); changed && c.Old.IsZero() {
+			if path, err = s.movedFrom(d, c); err != nil {
+				return nil, err
+			}
+		}
+		if path != "" {
+			paths = append(paths, path)
+		}
+	}
+	// What was deleted from the note's last place is that note. What moved away is another.
+	if c, changed := d.at(t.path); !changed || !c.New.IsZero() {
+		return paths, nil
+	}
+	for _, c := range d {
+		if !c.Old.IsZero() {
+			continue
+		}
+		if original, _ := git.ConflictOf(c.Path); original == t.path {
+			continue
+		}
+		if from, err := s.movedFrom(d, c); err != nil || from == t.path {
+			return paths, err
+		}
+	}
+	return append(paths, t.path), nil
+}
+
+func (t *tracer) addEntries(objects git.Objects, blob git.ID) error {
+	data, err := objects.Blob(blob)
+	s := text.Read(data)
+	_, body := text.Frontmatter(s)
+	for line := range strings.Lines(s[body:]) {
+		// The rest of an event goes with its first line.
+		if entry := strings.TrimSpace(line); len(entry) >= shortestEntry && !strings.HasPrefix(line, "  ") {
+			t.entries[t.digest("entry", entry)] = true
+		}
+	}
+	return err
+}

@@ -1,0 +1,285 @@
+package forget
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+)
+
+// ErasedMessage replaces the message of a commit that wrote what is forgotten.
+// That may quote a part of it, which no rule would recognise.
+const ErasedMessage = "(forgotten)\n"
+
+// Rewriter copies histories into a batch, without what its rules take. Every
+// commit keeps its author, its committer, their times and its place among the others.
+type Rewriter struct {
+	passes []*pass
+	// Files is every file that went whole, and Lines every line that went from
+	// another, in any commit so far.
+	Files map[string]bool
+	Lines map[Line]bool
+	// Commits counts those that had written or named any of it.
+	Commits int
+}
+
+// NewRewriter returns a Rewriter that remembers its work from one call to the next.
+func NewRewriter(batch *git.Batch, rules Rules) *Rewriter {
+	w := &Rewriter{Files: map[string]bool{}, Lines: map[Line]bool{}}
+	for _, r := range rules {
+		p := &pass{Rule: r, batch: batch, found: w, entries: map[string]bool{}, commits: map[git.ID]rewritten{}, blobs: map[blobKey]scrubbed{}}
+		for _, entry := range r.Entries {
+			p.entries[entry] = true
+		}
+		w.passes = append(w.passes, p)
+	}
+	return w
+}
+
+// Rewrite returns the commit that stands for tip, which is tip if its history is clean.
+func (w *Rewriter) Rewrite(ctx context.Context, tip git.ID) (_ git.ID, err error) {
+	for _, p := range w.passes {
+		if tip, err = p.rewrite(ctx, tip); err != nil {
+			return git.ID{}, err
+		}
+	}
+	return tip, nil
+}
+
+// Message returns the message of a tag or a stash, or ErasedMessage if it holds a forgotten text.
+func (w *Rewriter) Message(message string) string {
+	if slices.ContainsFunc(w.passes, func(p *pass) bool { return p.occursIn(message, 0) }) {
+		return ErasedMessage
+	}
+	return message
+}
+
+// LinesOf returns the lines that go from one version of a file.
+func (w *Rewriter) LinesOf(path string, file git.Entry) (lines []Line, err error) {
+	for _, p := range w.passes {
+		result, err := p.file(path, file)
+		if err != nil {
+			return nil, err
+		}
+		for _, line := range result.gone {
+			lines = append(lines, Line{path, line.Line, line.Text})
+		}
+	}
+	return lines, nil
+}
+
+// pass applies one rule.
+type pass struct {
+	Rule
+	batch   *git.Batch
+	found   *Rewriter
+	entries map[string]bool
+	commits map[git.ID]rewritten
+	blobs   map[blobKey]scrubbed
+}
+
+type rewritten struct {
+	id, tree git.ID
+	isAsWas  bool // of the tree
+	depth    int
+	note     map[string]bool // the paths of the forgotten note; shared, so never modified
+}
+
+type blobKey struct {
+	id         git.ID
+	inTimeline bool
+}
+
+type scrubbed struct {
+	id   git.ID // zero if nothing is left
+	gone []Line
+}
+
+func (p *pass) rewrite(ctx context.Context, tip git.ID) (git.ID, error) {
+	if done, ok := p.commits[tip]; ok || tip.IsZero() {
+		return done.id, nil
+	}
+	history, err := p.batch.Compare(tip, git.ID{})
+	if err != nil {
+		return git.ID{}, err
+	}
+	for _, step := range history.Ahead {
+		if _, done := p.commits[step.ID]; done {
+			continue
+		}
+		c, err := p.batch.Commit(step.ID)
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return git.ID{}, err
+		}
+		result, err := p.commit(c)
+		if err != nil {
+			return git.ID{}, err
+		}
+		p.commits[c.ID] = result
+	}
+	return p.commits[tip].id, nil
+}
+
+func (p *pass) commit(c git.Commit) (rewritten, error) {
+	result, first := rewritten{id: c.ID, tree: c.Tree, isAsWas: true, depth: 1}, rewritten{isAsWas: true}
+	var parents []git.ID
+	for i, id := range c.Parents {
+		parent := p.commits[id]
+		if i == 0 {
+			first = parent
+		}
+		parents, result.depth = append(parents, parent.id), max(result.depth, parent.depth+1)
+	}
+	// Whoever had heard of the rule may write the same again. A commit that joins an
+	// old history with git has the record too, but brings back what that one held.
+	sameParents := slices.Equal(parents, c.Parents)
+	if heard, err := p.isRecordedIn(p.batch.Objects, c.Tree); err != nil || heard && sameParents {
+		return result, err
+	}
+	s, err := readStep(p.batch.Objects, c, result.depth)
+	if err != nil {
+		return result, err
+	}
+	if result.note, err = p.findNote(s, first.note); err != nil {
+		return result, err
+	}
+	edits, touched, err := p.edits(s, first.note, result.note)
+	if err != nil {
+		return result, err
+	}
+	if !first.isAsWas || slices.ContainsFunc(s.diffs[0], func(c git.Change) bool { return edits[c.Path] != c.New }) {
+		if result.tree, err = p.batch.EditTree(first.tree, edits); err != nil {
+			return result, err
+		}
+	}
+	message := p.renameCommits(c.Message)
+	if touched && len(parents) <= 1 || p.occursIn(message, 0) {
+		message = ErasedMessage
+		p.found.Commits++
+	}
+	if result.isAsWas = result.tree == c.Tree; !result.isAsWas || !sameParents || message != c.Message {
+		result.id, err = p.batch.PutRewritten(c.ID, result.tree, parents, message)
+	}
+	return result, err
+}
+
+// renameCommits keeps a message, such as a revert's, pointing at the commits that it names.
+func (p *pass) renameCommits(message string) string {
+	return commitID().ReplaceAllStringFunc(message, func(name string) string {
+		id, _ := git.ParseID(name)
+		if named, ok := p.commits[id]; ok {
+			return named.id.String()
+		}
+		return name
+	})
+}
+
+var commitID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b[0-9a-f]{40}\b`) })
+
+// findNote returns the paths that the forgotten note has after s, given those in its first parent.
+func (p *pass) findNote(s step, before map[string]bool) (map[string]bool, error) {
+	after := before
+	for _, c := range s.diffs[0] {
+		is, err := p.isNote(s, c)
+		if err != nil {
+			return nil, err
+		}
+		if is != after[c.Path] {
+			after = maps.Collect(maps.All(after))
+			if after[c.Path] = is; !is {
+				delete(after, c.Path)
+			}
+		}
+	}
+	return after, nil
+}
+
+func (p *pass) isNote(s step, c git.Change) (bool, error) {
+	if p.Path == "" || c.New.IsZero() {
+		return false, nil
+	}
+	wasAt := func(path string) bool {
+		return slices.ContainsFunc(s.Parents, func(id git.ID) bool { return p.commits[id].note[path] })
+	}
+	for i, parent := range s.Parents {
+		if _, changed := s.diffs[i].at(c.Path); !changed {
+			return p.commits[parent].note[c.Path], nil
+		}
+	}
+	if !s.brings(c.Path) {
+		return wasAt(c.Path), nil
+	}
+	if original, ok := git.ConflictOf(c.Path); p.claims(s, c.Path) || ok && (wasAt(original) || p.claims(s, original)) {
+		return true, nil
+	}
+	if len(s.Parents) == 0 {
+		return false, nil
+	}
+	for path := range p.commits[s.Parents[0]].note {
+		if old, changed := s.diffs[0].at(path); changed && old.New.IsZero() {
+			from, err := s.movedFrom(s.diffs[0], c)
+			return wasAt(from), err
+		}
+	}
+	return false, nil
+}
+
+// edits returns the changes of s against its first parent as they are to be, and
+// whether s wrote or removed anything that goes.
+func (p *pass) edits(s step, noteBefore, noteAfter map[string]bool) (edits map[string]git.Entry, touched bool, err error) {
+	edits = make(map[string]git.Entry, len(s.diffs[0]))
+	for _, c := range s.diffs[0] {
+		if edits[c.Path] = c.New; strings.HasPrefix(c.Path, Dir+"/") {
+			continue
+		}
+		if noteAfter[c.Path] || noteBefore[c.Path] && c.New.IsZero() || p.occursInName(c.Path) {
+			edits[c.Path], touched, p.found.Files[c.Path] = git.Entry{}, true, true
+			continue
+		}
+		was, err := p.file(c.Path, c.Old)
+		if err != nil {
+			return nil, false, err
+		}
+		is, err := p.file(c.Path, c.New)
+		if err != nil {
+			return nil, false, err
+		}
+		if edits[c.Path] = (git.Entry{Mode: c.New.Mode, ID: is.id}); is.id.IsZero() && !c.New.IsZero() {
+			edits[c.Path], touched, p.found.Files[c.Path] = git.Entry{}, true, true
+		}
+		for _, line := range is.gone {
+			p.found.Lines[Line{Path: c.Path, Text: line.Text}] = true
+		}
+		touched = touched || !slices.EqualFunc(was.gone, is.gone, func(a, b Line) bool { return a.Text == b.Text })
+	}
+	return edits, touched, nil
+}
+
+func (p *pass) file(path string, e git.Entry) (scrubbed, error) {
+	key := blobKey{e.ID, notes.InTimeline(path)}
+	if !e.IsFile() || len(p.Texts) == 0 && (!key.inTimeline || len(p.entries) == 0) {
+		return scrubbed{id: e.ID}, nil
+	}
+	if result, ok := p.blobs[key]; ok {
+		return result, nil
+	}
+	data, err := p.batch.Blob(e.ID)
+	if err != nil {
+		return scrubbed{}, err
+	}
+	left, gone, isLeft := p.scrub(data, key.inTimeline, p.entries)
+	result := scrubbed{e.ID, gone}
+	if !isLeft {
+		result.id = git.ID{}
+	} else if len(gone) > 0 {
+		result.id, err = p.batch.PutBlob(left)
+	}
+	p.blobs[key] = result
+	return result, err
+}

@@ -1,0 +1,83 @@
+package forget
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+)
+
+// step is a commit with its changes against each parent, or against nothing if it has none.
+type step struct {
+	git.Commit
+	objects git.Objects
+	diffs   []diff
+	// depth is the length of the longest chain of commits that ends here. A rewrite
+	// keeps it, and it tells apart commits of the same second.
+	depth int
+}
+
+// diff is changes sorted by path.
+type diff []git.Change
+
+func (d diff) at(path string) (git.Change, bool) {
+	i, ok := slices.BinarySearchFunc(d, path, func(c git.Change, p string) int { return strings.Compare(c.Path, p) })
+	if !ok {
+		return git.Change{}, false
+	}
+	return d[i], true
+}
+
+func readStep(objects git.Objects, c git.Commit, depth int) (step, error) {
+	s, parents := step{Commit: c, objects: objects, depth: depth}, c.Parents
+	if len(parents) == 0 {
+		parents = []git.ID{{}}
+	}
+	for _, parent := range parents {
+		changes, err := objects.DiffCommits(parent, c.ID)
+		if err != nil {
+			return s, err
+		}
+		s.diffs = append(s.diffs, changes)
+	}
+	return s, nil
+}
+
+// brings reports whether no parent had a file at path.
+func (s step) brings(path string) bool {
+	return !slices.ContainsFunc(s.diffs, func(d diff) bool {
+		c, changed := d.at(path)
+		return !changed || !c.Old.IsZero()
+	})
+}
+
+// movedFrom returns the path that a file which d adds had before, or "". The
+// timeline has no moves: what looks like one is a rollup, which joins notes.
+func (s step) movedFrom(d diff, added git.Change) (string, error) {
+	removed := slices.DeleteFunc(slices.Clone(d), func(c git.Change) bool {
+		return !c.New.IsZero() || notes.InTimeline(c.Path) && notes.InTimeline(added.Path)
+	})
+	at, err := merge.Closest(s.objects, added.Path, added.New, removed)
+	if err != nil || at < 0 {
+		return "", err
+	}
+	return removed[at].Path, nil
+}
+
+// arrival names a file's coming to path by its time, which the copy that a vault
+// makes of a guest's commit has too.
+func (r Rule) arrival(s step, path string) string {
+	return r.digest("arrival", fmt.Sprint(s.Author.When.Unix(), " ", path))
+}
+
+func (r Rule) exactArrival(s step, path string) string {
+	return r.digest("spared", fmt.Sprint(s.Author.When.Unix(), " ", s.depth, " ", path))
+}
+
+// claims reports whether a file that s brings to path is r's note, by its place alone.
+func (r Rule) claims(s step, path string) bool {
+	return (r.Path == r.digest("path", path) || slices.Contains(r.Arrivals, r.arrival(s, path))) && !slices.Contains(r.Spared, r.exactArrival(s, path))
+}

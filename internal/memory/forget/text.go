@@ -1,0 +1,135 @@
+package forget
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// needle recognises a text. Filter is 16 bits of a rolling hash, which spares
+// computing the digest at all but one in 65,536 places.
+type needle struct {
+	Bytes  int    `json:"bytes"`
+	Filter uint16 `json:"filter"`
+	Digest string `json:"digest"`
+}
+
+// shortestInBinary is the least length that a picture does not hold by chance.
+const shortestInBinary = 8
+
+// Texts returns the rule that forgets each of texts, in any case.
+func Texts(texts []string) (Rule, error) {
+	r := newRule()
+	for _, s := range texts {
+		if strings.TrimSpace(s) == "" || strings.ContainsAny(s, "\r\n\x00") {
+			return r, hint.With(errors.New("the text to forget must be one line, and not blank"), "repeat --match for each line")
+		}
+		s = fold(s)
+		var sum uint32
+		for i := range len(s) {
+			sum = sum*rollingBase + uint32(s[i])
+		}
+		r.Texts = append(r.Texts, needle{len(s), filterOf(sum), r.digest("text", s)})
+	}
+	return r, nil
+}
+
+// fold makes texts equal that differ in case, or in how a character is stored.
+func fold(s string) string {
+	return strings.ToLower(strings.ToUpper(norm.NFC.String(text.Readable(s))))
+}
+
+const rollingBase = 16777619
+
+func filterOf(sum uint32) uint16 { return uint16(sum * rollingBase >> 16) }
+
+// occursIn reports whether s holds one of r's texts that is at least shortest bytes.
+func (r Rule) occursIn(s string, shortest int) bool {
+	if len(r.Texts) == 0 {
+		return false
+	}
+	s = fold(s)
+	return slices.ContainsFunc(r.Texts, func(n needle) bool {
+		if n.Bytes < shortest || n.Bytes > len(s) {
+			return false
+		}
+		sum, leaving := uint32(0), uint32(1)
+		for i := range n.Bytes {
+			sum, leaving = sum*rollingBase+uint32(s[i]), leaving*rollingBase
+		}
+		for end := n.Bytes; ; end++ {
+			if filterOf(sum) == n.Filter && r.digest("text", s[end-n.Bytes:end]) == n.Digest {
+				return true
+			}
+			if end == len(s) {
+				return false
+			}
+			sum = sum*rollingBase + uint32(s[end]) - leaving*uint32(s[end-n.Bytes])
+		}
+	})
+}
+
+// occursInName passes over what every vault has, or "facts" would take a whole folder.
+func (r Rule) occursInName(file string) bool {
+	if len(r.Texts) == 0 {
+		return false
+	}
+	for _, folder := range notes.Folders() {
+		if rest, ok := strings.CutPrefix(file, folder+"/"); ok {
+			file = rest
+			break
+		}
+	}
+	if file == notes.ReadmePath || file == ".gitkeep" {
+		return false
+	}
+	stem := strings.TrimSuffix(file, path.Ext(file))
+	return r.occursIn(stem, 0) || r.occursIn(file, len(file)-len(stem)+1)
+}
+
+// Line is a line that goes. Scripts depend on its JSON.
+type Line struct {
+	Path string `json:"path"`
+	// Line is 0 for one that only the history has.
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}
+
+// scrub returns a file without the lines that r takes, and those lines. An event
+// of the timeline goes whole. Of a binary file nothing is left, which isLeft says.
+func (r Rule) scrub(data []byte, inTimeline bool, entries map[string]bool) (left []byte, gone []Line, isLeft bool) {
+	s, format := text.Decode(data)
+	if strings.Contains(s, "\x00") {
+		// Without its zeros, UTF-16 that lacks a byte order mark can be read too.
+		return data, nil, !r.occursIn(strings.ReplaceAll(s, "\x00", ""), shortestInBinary)
+	}
+	byEntry := inTimeline && len(entries) > 0
+	if !byEntry && !r.occursIn(s, 0) {
+		return data, nil, true
+	}
+	takes := func(line string) bool {
+		return r.occursIn(line, 0) || byEntry && entries[r.digest("entry", strings.TrimSpace(text.Readable(line)))]
+	}
+	var kept strings.Builder
+	lines := slices.Collect(strings.Lines(s))
+	for start, end := 0, 0; start < len(lines); start = end {
+		for end = start + 1; inTimeline && strings.HasPrefix(lines[start], "- ") && end < len(lines) && strings.HasPrefix(lines[end], "  "); {
+			end++
+		}
+		if !slices.ContainsFunc(lines[start:end], takes) {
+			kept.WriteString(strings.Join(lines[start:end], ""))
+			continue
+		}
+		for at := start; at < end; at++ {
+			gone = append(gone, Line{Line: at + 1, Text: strings.TrimSpace(text.Readable(lines[at]))})
+		}
+	}
+	return format.Encode(kept.String()), gone, true
+}
