@@ -71,8 +71,8 @@ func (a *app) runAttached(ctx context.Context, open wire.Opener, command wire.Co
 	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer giveUp(nil)
 	defer context.AfterFunc(outer, func() {
-		if cause := context.Cause(outer); errors.Is(cause, wire.ErrFrozen) {
-			giveUp(cause)
+		if isFrozen(outer) {
+			giveUp(context.Cause(outer))
 		}
 	})()
 	if command.Timeout > 0 {

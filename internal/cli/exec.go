@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -91,23 +90,15 @@ func newRunCmd(a *app) *cobra.Command {
 				return err
 			}
 			defer a.reportTimes()
+			up.KeepsWork = results.apply
 			box, err := m.Throwaway(cmd.Context(), project, up)
 			if err != nil {
 				return err
 			}
-			err = a.runInProject(cmd.Context(), m, box, up, command, results)
-			// What was learned before a Ctrl-C counts too, though another gives it up.
-			saving, stop := cancelOnSignal(context.WithoutCancel(cmd.Context()))
+			ctx, stop := m.GiveUpIfFrozen(cmd.Context(), box.Name(), command.Timeout)
 			defer stop()
-			if unsaved := box.Save(saving); unsaved != nil {
-				a.ui.Error(unsaved)
-				err = cmp.Or[error](err, exitError(exitSandbox)) // the command's own failure comes first
-			}
-			defer a.watch.Lap("remove the sandbox")
-			if err := box.Close(); err != nil {
-				a.ui.Warnf("could not remove the sandbox: %v", err)
-			}
-			return err
+			err = a.timeOutIfFrozen(ctx, a.runInProject(ctx, m, box, up, command, results))
+			return a.closeThrowaway(ctx, box, up, results, err)
 		},
 		ValidArgsFunction: completeCommand(cobra.NoFileCompletions),
 	}
@@ -144,10 +135,12 @@ func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) er
 	return a.timeOutIfFrozen(ctx, err)
 }
 
+func isFrozen(ctx context.Context) bool { return errors.Is(context.Cause(ctx), wire.ErrFrozen) }
+
 // timeOutIfFrozen returns err, unless the sandbox froze for as long as --timeout.
 func (a *app) timeOutIfFrozen(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); err != nil && errors.Is(cause, wire.ErrFrozen) {
-		a.ui.Error(cause)
+	if err != nil && isFrozen(ctx) {
+		a.ui.Error(context.Cause(ctx))
 		return exitError(exitTimeout)
 	}
 	return err

@@ -47,7 +47,7 @@ func (a *app) exitStatus(ctx context.Context, cmd *cobra.Command, err error) int
 	case usage:
 		err = hint.With(err, "see `%s --help`", cmd.CommandPath())
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		err = hint.With(err, "free some disk space (`sandbox prune` drops what can be pulled again), then repeat the command")
+		err = hint.With(err, "free some disk space (`sandbox prune` drops what can be pulled again, and what is kept for undo), then repeat the command")
 	}
 	a.ui.Error(err)
 	switch {

@@ -155,7 +155,7 @@ func newPruneCmd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "prune",
 		Short:   "Free the space of downloads, old images and leftovers",
-		Long:    "Free the space of downloads, replaced images, and templates and read-only disks\nthat nothing uses. Sandboxes and current images stay.",
+		Long:    "Free the space of downloads, replaced images, templates and read-only disks that\nnothing uses, and all that is kept for \"sandbox undo\". Sandboxes and current\nimages stay.",
 		GroupID: groupManage,
 		Example: "  sandbox prune",
 		Args:    between(0, 0),

@@ -71,7 +71,7 @@ func newRoot(a *app) *cobra.Command {
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
 		newDiffCmd(a), newApplyCmd(a),
 		newSSHCmd(a), newMountCmd(a), newDesktopCmd(a), newMCPCmd(a),
-		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a),
+		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a), newUndoCmd(a),
 		newNetCmd(a), newPortCmd(a), newSecretCmd(a), newToolsCmd(a), newBrowserCmd(a),
 		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
 		newMemoryCmd(a),

@@ -56,7 +56,7 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 		return status
 	}
 	if ctx.Err() != nil {
-		if w != nil || len(keep.out) > 0 {
+		if !keep.apply && (w != nil || len(keep.out) > 0) {
 			a.ui.Notef("Interrupted, so nothing is brought back.")
 		}
 		return status
@@ -79,7 +79,7 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 	}
 	if w != nil && keep.apply && status == nil {
 		report(a.applyOrKeep(ctx, m, w, up))
-	} else if w != nil {
+	} else if w != nil && (!keep.apply || !wasInterrupted(ctx, status)) {
 		a.noteDiscarded(ctx, w, keep)
 	}
 	a.watch.Lap("look for changes")
@@ -115,7 +115,7 @@ func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.
 	}
 	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
 	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
-	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() || ctx.Err() != nil {
+	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() {
 		return err
 	}
 	if err == nil {

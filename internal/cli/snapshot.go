@@ -93,7 +93,7 @@ func newSnapshotCmd(a *app) *cobra.Command {
 				err = m.RestoreSnapshot(cmd.Context(), name, tag, up)
 			}
 			if err == nil {
-				a.ui.Notef("%s is back at %s; its later files and processes are gone.", name, tag)
+				a.ui.Notef("%s is back at %s; its later files and processes are gone. `sandbox undo %[1]s` brings the files back.", name, tag)
 			}
 			return err
 		})

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"slices"
 
@@ -29,6 +30,11 @@ func (a *app) isSandbox(name string) bool {
 // nameFlag adds -n to a command that acts on a sandbox, and completes names
 // for it and for as many arguments as the command takes; -1 is any number.
 func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
+	a.nameFlagWith(cmd, arguments, a.sandboxCandidates)
+}
+
+// nameFlagWith is nameFlag for a command that takes other names than those of the present sandboxes.
+func (a *app) nameFlagWith(cmd *cobra.Command, arguments int, names func(context.Context) []candidate) {
 	cmd.Flags().FuncP("name", "n", "the sandbox `NAME` (default: $SANDBOX_NAME, else the project's own)", func(name string) error {
 		// An empty variable in a script must not come to mean some other sandbox.
 		if a.name = name; name == "" {
@@ -36,14 +42,14 @@ func (a *app) nameFlag(cmd *cobra.Command, arguments int) {
 		}
 		return nil
 	})
-	completeFlags(cmd, anyOf(a.sandboxCandidates), "name")
+	completeFlags(cmd, anyOf(names), "name")
 	switch arguments {
 	case 0:
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	case 1:
-		cmd.ValidArgsFunction = oneOf(a.sandboxCandidates)
+		cmd.ValidArgsFunction = oneOf(names)
 	default:
-		cmd.ValidArgsFunction = anyOf(a.sandboxCandidates)
+		cmd.ValidArgsFunction = anyOf(names)
 	}
 }
 

@@ -81,7 +81,7 @@ func (a *agent) mountRoot(req wire.SetupRequest) error {
 	}
 	system := diskDir + "/" + systemDir(req.System)
 	upper, work := system+"/upper", system+"/work"
-	if err := errors.Join(dropOldSystems(diskDir, req.System), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
+	if err := errors.Join(dropOldSystems(diskDir, req.Mounts), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
 		return err
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)

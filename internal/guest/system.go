@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,10 +24,12 @@ func systemDir(resets int) string {
 	return systemPrefix + "." + strconv.Itoa(resets)
 }
 
-// dropOldSystems deletes, in the background, what resets have left behind on the disk at dir.
-func dropOldSystems(dir string, resets int) error {
-	if resets == 0 {
-		return nil
+// dropOldSystems deletes, in the background, what resets have left behind on the
+// disk at dir, but for the systems that the host may yet go back to.
+func dropOldSystems(dir string, mounts wire.Mounts) error {
+	wanted := []string{systemDir(mounts.System)}
+	for _, kept := range mounts.KeptSystems {
+		wanted = append(wanted, systemDir(kept))
 	}
 	disk, err := os.OpenRoot(dir)
 	if err != nil {
@@ -36,7 +39,7 @@ func dropOldSystems(dir string, resets int) error {
 		defer disk.Close()
 		names, _ := fs.Glob(disk.FS(), systemPrefix+"*")
 		for _, name := range names {
-			if name == systemDir(resets) {
+			if slices.Contains(wanted, name) {
 				continue
 			}
 			if err := disk.RemoveAll(name); err != nil {

@@ -120,7 +120,7 @@ func runService(link string) error {
 // takeOver is the service's counterpart of mountRoot.
 func (a *agent) takeOver(req wire.SetupRequest) error {
 	go a.desktop.watchStart()
-	return errors.Join(a.disk.open(handedDisk), dropOldSystems(handedDisk, req.System), unix.Unmount(handedDisk, unix.MNT_DETACH))
+	return errors.Join(a.disk.open(handedDisk), dropOldSystems(handedDisk, req.Mounts), unix.Unmount(handedDisk, unix.MNT_DETACH))
 }
 
 // systemd is what an agent that is a service keeps.

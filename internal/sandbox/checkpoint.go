@@ -3,6 +3,8 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,12 +23,13 @@ import (
 type checkpoint string
 
 func (c checkpoint) disk() string { return filepath.Join(string(c), "disk.img") }
-func (c checkpoint) ram() string  { return filepath.Join(string(c), "ram") }
+func (c checkpoint) ram() string  { return filepath.Join(string(c), ramName) }
 
 // unfinished is RAM on its way in or out.
 func (c checkpoint) unfinished() string { return c.ram() + ".part" }
 
 const (
+	ramName      = "ram"
 	savedName    = "saved.json"
 	savedVersion = 1
 )
@@ -77,11 +80,19 @@ func (c checkpoint) copyDisk(from checkpoint) error {
 		return err
 	}
 	if sparse.Clone(from.disk(), c.disk()) != nil {
-		if err := c.withRoom(allocated(from.disk()), func() error { return sparse.Copy(from.disk(), c.disk()) }); err != nil {
+		if err := c.withRoom(allocated(from.disk()), func() error { return c.copyAndSum(from) }); err != nil {
 			return err
 		}
 	}
 	return errors.Join(c.copyDrives(from), workspace.CopyState(from.workspace(), c.workspace()), durable.Sync(string(c)))
+}
+
+func (c checkpoint) copyAndSum(from checkpoint) error {
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	if err := sparse.CopyAndHash(sum, from.disk(), c.disk()); err != nil {
+		return err
+	}
+	return durable.WriteFile(c.diskSum(), fmt.Appendf(nil, "crc32c:%08x\n", sum.Sum32()), 0o600)
 }
 
 // withRoom calls write only if size bytes are free, since finding out by trying
@@ -121,9 +132,16 @@ func (c checkpoint) copy(from checkpoint) error {
 func (d dir) draft() checkpoint { return checkpoint(d.file("draft")) }
 func (d dir) next() checkpoint  { return checkpoint(d.file("next")) }
 
-// replaceLive makes the draft the live state. The first rename commits it.
-func (d dir) replaceLive(ctx context.Context) error {
-	if err := durable.Rename(string(d.draft()), string(d.next())); err != nil {
+// rewind makes to the live state. The first rename commits that. It waits for any
+// sync or apply, which would go on to save its baseline beside the older disk.
+// The guest must have stopped, so that neither waits for it.
+func (d dir) rewind(ctx context.Context, to checkpoint) error {
+	lock, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := durable.Rename(string(to), string(d.next())); err != nil {
 		return err
 	}
 	return d.settle(context.WithoutCancel(ctx))
@@ -142,7 +160,7 @@ func (d dir) settle(ctx context.Context) error {
 	if !exists(string(d.next())) {
 		return nil
 	}
-	if err := os.RemoveAll(string(d.live())); err != nil {
+	if err := d.retireLive(); err != nil {
 		return err
 	}
 	return durable.Rename(string(d.next()), string(d.live()))
@@ -168,16 +186,4 @@ func (d dir) save(ctx context.Context, state State, to checkpoint) error {
 	}
 	_, err := saveService.Call(context.WithoutCancel(ctx), d.dial, to)
 	return err
-}
-
-// rewind is replaceLive for a disk that a sync or an apply may have been using,
-// which would go on to save its baseline beside the older one. The guest must
-// have stopped, so that neither waits for it.
-func (d dir) rewind(ctx context.Context) error {
-	lock, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return d.replaceLive(ctx)
 }

@@ -31,6 +31,10 @@ type drives struct {
 	ImagePin string       `json:"image_pin"`
 	Resets   int          `json:"resets,omitempty"`
 	ReadOnly []pinnedDisk `json:"read_only,omitempty"`
+	// Kept are the earlier systems that the disk still has. Resets goes back when
+	// a reset is undone, so Highest remembers how far it has been.
+	Kept    []keptSystem `json:"kept,omitempty"`
+	Highest int          `json:"highest,omitempty"`
 }
 
 type pinnedDisk struct {
@@ -89,7 +93,22 @@ func (v drives) mounts() wire.Mounts {
 	for _, disk := range v.ReadOnly {
 		mounts.ReadOnly = append(mounts.ReadOnly, disk.Guest)
 	}
+	for _, kept := range v.Kept {
+		mounts.KeptSystems = append(mounts.KeptSystems, kept.Resets)
+	}
 	return mounts
+}
+
+// pins returns the directories of a sandbox that v needs.
+func (v drives) pins() []string {
+	pins := []string{v.ImagePin}
+	for _, disk := range v.ReadOnly {
+		pins = append(pins, disk.Pin)
+	}
+	for _, kept := range v.Kept {
+		pins = append(pins, kept.ImagePin)
+	}
+	return pins
 }
 
 // pinDrive keeps a in d, beside whatever a running VM or a snapshot still uses.
@@ -120,9 +139,8 @@ func (d dir) unpinUnused() {
 		if err != nil {
 			return
 		}
-		used[v.ImagePin] = true
-		for _, disk := range v.ReadOnly {
-			used[disk.Pin] = true
+		for _, pin := range v.pins() {
+			used[pin] = true
 		}
 	}
 	entries, _ := os.ReadDir(string(d))

@@ -50,10 +50,7 @@ func (m *Manager) fork(ctx context.Context, source string, names []string, opts 
 	var forks errgroup.Group
 	forks.SetLimit(4)
 	for _, name := range names {
-		fork := r
-		fork.Name, fork.Throwaway, fork.Own = name, false, false
-		fork.Flags.Network.Ports, fork.Settings.Network.Ports = nil, nil
-		forks.Go(func() error { return m.forkOne(ctx, d, fork, opts) })
+		forks.Go(func() error { return m.forkOne(ctx, d, r.copyNamed(name), opts) })
 	}
 	return forks.Wait()
 }

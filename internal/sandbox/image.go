@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
@@ -24,7 +25,7 @@ func (r record) imageSpec() images.Spec {
 // asks for. Another image would discard files, so only a reset may bring one.
 func (m *Manager) driveChanges(ctx context.Context, d dir, want record, opts UpOptions) ([]string, error) {
 	have, err := d.live().drives()
-	if err != nil || opts.reset {
+	if err != nil || opts.swap != nil {
 		return []string{"its old system"}, err
 	}
 	if spec := want.imageSpec(); spec.Name() != have.Image.Name() {
@@ -45,7 +46,7 @@ func (m *Manager) driveChanges(ctx context.Context, d dir, want record, opts UpO
 }
 
 // gatherDrives pins the drives that s is to boot with, and leaves those in use alone.
-func (m *Manager) gatherDrives(ctx context.Context, s *start, d dir, library *images.Library, reset bool) (err error) {
+func (m *Manager) gatherDrives(ctx context.Context, s *start, d dir, library *images.Library, swap *systemSwap) (err error) {
 	if s.Drives, err = d.live().drives(); err != nil {
 		return err
 	}
@@ -53,8 +54,12 @@ func (m *Manager) gatherDrives(ctx context.Context, s *start, d dir, library *im
 	if s.Drives.ReadOnly, err = m.pinReadOnly(ctx, d, library, s.Drives.ReadOnly, s.Record); err != nil {
 		return err
 	}
-	isNew, spec := s.Record.Image == "", s.Record.imageSpec()
-	if !isNew && !reset {
+	s.Drives.Kept = slices.DeleteFunc(s.Drives.Kept, func(kept keptSystem) bool { return !exists(m.undoStore().Folder(kept.Entry)) })
+	if swap != nil {
+		s.Drives = s.Drives.swapped(*swap)
+	}
+	isNew, spec := s.isNew, s.Record.imageSpec()
+	if !isNew && (swap == nil || swap.backTo != nil) {
 		return nil
 	}
 	image, err := library.Image(ctx, spec, m.Store.Ensure)
@@ -69,7 +74,6 @@ func (m *Manager) gatherDrives(ctx context.Context, s *start, d dir, library *im
 		_, err = image.Pin(d.file(firstImagePin), m.copies())
 		return err
 	}
-	s.Drives.Resets++
 	s.Drives.ImagePin, err = m.pinDrive(image, d)
 	return err
 }

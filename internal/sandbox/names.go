@@ -46,18 +46,22 @@ func (m *Manager) Target(name, project string) (Target, error) {
 	return Target{Name: m.ownName(project), Project: project}, nil
 }
 
+// owner has the fields that a record of any release has. So one of a later release
+// is found, and refused by name.
+type owner struct {
+	Project    string `json:"project"`
+	ProjectKey string `json:"project_key"`
+	Own        bool   `json:"own"`
+}
+
+func (d dir) owner() (owner, error) { return durable.ReadJSON[owner](d.record(), math.MaxInt) }
+
 // ownName returns the name that the project's default sandbox has, or will get:
 // that of its folder, with a suffix if another has taken that.
 func (m *Manager) ownName(project string) string {
 	key := m.projects().Find(project)
-	// A record of any release has these fields, so a newer one is found, and refused by name.
-	type owner struct {
-		Project    string `json:"project"`
-		ProjectKey string `json:"project_key"`
-		Own        bool   `json:"own"`
-	}
 	read := func(name string) (o owner, isOurs bool, err error) {
-		o, err = durable.ReadJSON[owner](m.dir(name).record(), math.MaxInt)
+		o, err = m.dir(name).owner()
 		isOurs = err == nil && key != "" && record{Project: o.Project, ProjectKey: o.ProjectKey}.projectKey() == key
 		if isOurs && o.ProjectKey == "" {
 			_, _ = m.projects().Key(project) // from now on it is found after a move

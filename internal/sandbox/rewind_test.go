@@ -23,10 +23,10 @@ func TestARestoreWaitsForWhoeverHasTheBaseline(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := d.rewind(ctx); err == nil || exists(string(d.live())) {
+	if err := d.rewind(ctx, d.draft()); err == nil || exists(string(d.live())) {
 		t.Fatalf("it did not wait: %v", err)
 	}
-	if err := errors.Join(apply.Close(), d.rewind(t.Context())); err != nil || !exists(string(d.live())) {
+	if err := errors.Join(apply.Close(), d.rewind(t.Context(), d.draft())); err != nil || !exists(string(d.live())) {
 		t.Fatalf("it did not go on: %v", err)
 	}
 }

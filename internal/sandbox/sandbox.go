@@ -102,9 +102,16 @@ type record struct {
 func (d dir) read() (record, error) {
 	r, err := durable.ReadJSON[record](d.record(), recordVersion)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && hint.Of(err) == "" {
-		err = hint.With(err, "its files are in %s; `sandbox rm %s` deletes them", d.disk(), filepath.Base(string(d)))
+		err = hint.With(err, "its files are in %s; `sandbox rm -f %s` deletes them", d.disk(), filepath.Base(string(d)))
 	}
 	return r.followProject(d.home()), err
+}
+
+// copyNamed returns r for a second sandbox, without what only one can have.
+func (r record) copyNamed(name string) record {
+	r.Name, r.Throwaway, r.Own = name, false, false
+	r.Flags.Network.Ports, r.Settings.Network.Ports = nil, nil
+	return r
 }
 
 // discard deletes the sandbox. The rename makes it vanish all at once.
@@ -174,18 +181,20 @@ func (m *Manager) sweep() {
 			continue
 		}
 		_, _ = os.RemoveAll(string(m.dir(newPrefix+name))), m.dir(name).settle(impatient)
-		if r, err := m.dir(name).read(); err == nil && r.Throwaway {
-			if running, err := flock.Try(m.dir(name).runLock(), flock.Exclusive); err == nil {
-				_, _ = m.dir(name).discard()
-				_ = running.Close()
-			}
-		}
+		m.endOrphan(impatient, name)
 		nameLock{f}.release()
 	}
+	m.undoStore().Tidy()
 }
 
-// Prune frees the space of all that is unused and can be had again.
+// Prune frees the space of all that is unused and can be had again, and of what is kept for Undo.
 func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
 	m.sweep()
-	return m.Store.Prune(ctx, m.copies(), m.isStale)
+	// This comes first, since a removed sandbox still has its image pinned.
+	freed, undoErr := m.undoStore().Clear()
+	removals, err := m.Store.Prune(ctx, m.copies(), m.isStale)
+	if freed > 0 {
+		removals = append(removals, store.Removal{What: "what was kept for undo", Freed: freed})
+	}
+	return removals, errors.Join(undoErr, err)
 }

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,6 +21,8 @@ const (
 type snapshotRecord struct {
 	Version int       `json:"version"`
 	Created time.Time `json:"created"`
+	// Files lets a restore notice damage. An early snapshot lacks it.
+	Files map[string]savedFile `json:"files,omitempty"`
 }
 
 // Snapshot describes a checkpoint that the user has named. Scripts depend on its JSON.
@@ -74,51 +75,17 @@ func (m *Manager) SaveSnapshot(ctx context.Context, name, tag string) error {
 	if err := d.capture(ctx); err != nil {
 		return fmt.Errorf("save %s: %w", name, err)
 	}
-	if err := durable.WriteJSON(filepath.Join(string(d.draft()), snapshotName), snapshotRecord{snapshotVersion, time.Now().UTC()}); err != nil {
+	files, err := d.draft().files()
+	if err != nil {
+		return err
+	}
+	if err := durable.WriteJSON(filepath.Join(string(d.draft()), snapshotName), snapshotRecord{snapshotVersion, time.Now().UTC(), files}); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(d.snapshots(), 0o700); err != nil {
 		return err
 	}
 	return durable.Rename(string(d.draft()), string(d.snapshot(tag)))
-}
-
-// RestoreSnapshot discards all that has happened in a sandbox since the snapshot,
-// which stays. It leaves the sandbox running.
-func (m *Manager) RestoreSnapshot(ctx context.Context, name, tag string, opts UpOptions) error {
-	opts.asIs = true
-	if err := m.restore(ctx, name, tag, opts); err != nil {
-		return err
-	}
-	return m.awaitBoot(ctx, name, opts)
-}
-
-func (m *Manager) restore(ctx context.Context, name, tag string, opts UpOptions) error {
-	lock, err := m.lockSnapshot(ctx, name, tag)
-	if err != nil {
-		return err
-	}
-	defer lock.release()
-	d := m.dir(name)
-	if r, err := d.read(); err != nil || r.Throwaway {
-		return errors.Join(err, errThrowaway(r))
-	}
-	if _, err := d.snapshot(tag).about(); err != nil {
-		return err
-	}
-	defer os.RemoveAll(string(d.draft()))
-	if err := d.draft().copy(d.snapshot(tag)); err != nil {
-		return err
-	}
-	// Until the draft is committed, the state that it replaces must stay whole.
-	if err := m.stopAndSave(ctx, name, stopRequest{FlushOnly: true, NoSave: opts.Leave.NoSave}, lock); err != nil {
-		return err
-	}
-	if err := d.rewind(ctx); err != nil {
-		return err
-	}
-	_, err = m.up(ctx, Target{Name: name, Named: true}, opts, lock)
-	return err
 }
 
 // RemoveSnapshot deletes a snapshot.

@@ -65,7 +65,7 @@ func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (
 		return err
 	}
 	s.isNew = s.Record.Image == ""
-	if err := m.gatherDrives(ctx, s, d, library, opts.reset); err != nil {
+	if err := m.gatherDrives(ctx, s, d, library, opts.swap); err != nil {
 		return err
 	}
 	// An older sandbox may have it on its disk.

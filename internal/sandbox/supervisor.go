@@ -109,7 +109,7 @@ func Supervise(path string) int {
 
 	if s.machine != nil {
 		s.serve(ctx)
-		if s.record.Throwaway {
+		if s.record.Throwaway && !s.dir.isToBeKept() {
 			_, _ = s.dir.discard()
 		}
 	}
@@ -280,14 +280,14 @@ func (s *supervisor) stop(req stopRequest) stopReply {
 		s.stopped.Memory = s.saveMemory()
 		req.Discard = req.Discard && s.stopped.Memory.Problem == ""
 	}
-	if req.Discard || s.record.Throwaway {
+	if req.Discard || s.record.Throwaway && !s.dir.isToBeKept() {
 		s.machine.Kill()
 		return *s.stopped
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), shutdownTimeout, errors.New("the guest did not answer"))
 	defer cancel()
 	shutdown := s.machine.Shutdown
-	if req.FlushOnly {
+	if req.FlushOnly || s.record.Throwaway {
 		shutdown = s.machine.Freeze
 	}
 	err := shutdown(ctx)

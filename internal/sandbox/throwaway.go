@@ -6,7 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
+	"net"
+	"os"
 	"strings"
+	"sync"
 
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -34,6 +37,16 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 		return nil, err
 	}
 	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}
+	if opts.KeepsWork {
+		// There is no work to keep before the first call, which is the command's.
+		begin := sync.OnceValue(func() error { return os.WriteFile(t.dir.unfinishedMark(), nil, 0o600) })
+		t.Open = func(ctx context.Context) (net.Conn, error) {
+			if err := begin(); err != nil {
+				return nil, err
+			}
+			return t.dir.dial(ctx)
+		}
+	}
 	err = m.mountForUp(ctx, name, opts)
 	if lock.release(); err == nil {
 		err = m.awaitBoot(ctx, name, opts)
@@ -60,12 +73,35 @@ func (t *Throwaway) Save(ctx context.Context) error {
 	return cmp.Or(t.manager.judgeSave(r, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
 }
 
-// Close returns once the VM, the supervisor and the directory are gone.
+// Close is End for a throwaway that is never kept.
 func (t *Throwaway) Close() error {
+	_, err := t.End()
+	return err
+}
+
+// End returns once the VM and the supervisor are gone, and the directory too
+// unless the throwaway is kept. Then it returns the name of that sandbox.
+func (t *Throwaway) End() (kept string, err error) {
+	isKept := t.dir.isToBeKept() || !exists(string(t.dir))
+	if isKept {
+		// The lock keeps other commands from taking it for an orphan.
+		lock, err := t.manager.lock(context.Background(), t.Name())
+		if err != nil {
+			t.supervisor.end()
+			return "", err
+		}
+		defer lock.release()
+	}
 	t.supervisor.end()
+	if isKept && t.dir.isToBeKept() {
+		return t.manager.keep(context.Background(), t.dir)
+	}
+	if isKept && t.manager.exists(keptPrefix+t.Name()) {
+		return keptPrefix + t.Name(), nil // another command has seen to it
+	}
 	// The supervisor has done this, unless it was killed.
 	if _, err := t.dir.discard(); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return "", err
 	}
-	return nil
+	return "", nil
 }

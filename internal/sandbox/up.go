@@ -35,14 +35,16 @@ type UpOptions struct {
 	Mounts []folder.Mount
 	// Leave applies to the end of a throwaway, and to the state that a snapshot replaces.
 	Leave Leave
+	// KeepsWork has a throwaway stay as a stopped sandbox unless it is told to Finish.
+	KeepsWork bool
 	// Load reads a project's settings.
 	Load func(project string) (config.File, error)
 
 	// asIs is for commands that only need the sandbox running: they create none
 	// by name, and take a running one as it is.
 	asIs bool
-	// reset swaps the system; see Reset.
-	reset bool
+	// swap, if set, replaces the system; see Reset.
+	swap *systemSwap
 	// signIn, if set, is all that the guest is granted, whatever the user's file says.
 	signIn *Network
 }
@@ -108,14 +110,18 @@ func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLoc
 			state, outcome = Running, Resumed
 		}
 	}
-	if state == Running && opts.asIs {
+	if state == Running && opts.asIs && opts.swap == nil {
 		return outcome, nil
 	}
 	r, err := d.read()
 	if err = cmp.Or(err, m.checkReplaced(r)); err != nil {
 		return "", err
 	}
-	want, err := m.settings(ctx, r, opts)
+	asked := r
+	if opts.swap != nil && opts.swap.backTo != nil {
+		asked.Flags = r.Flags.withSystemOf(opts.swap.backTo.Flags)
+	}
+	want, err := m.settings(ctx, asked, opts)
 	if err != nil {
 		return "", err
 	}
@@ -252,7 +258,7 @@ func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nam
 		return nil, err
 	}
 	m.Watch.Lap("create the sandbox")
-	s.NoPush, s.Grant, s.Volatile = opts.Leave.NoPush, g, r.Throwaway
+	s.NoPush, s.Grant, s.Volatile = opts.Leave.NoPush, g, r.Throwaway && !opts.KeepsWork
 	supervisor, err := m.start(ctx, s, lock)
 	if err != nil {
 		_, _ = m.dir(r.Name).discard()

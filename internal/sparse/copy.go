@@ -19,11 +19,14 @@ func Clone(from, to string) error {
 }
 
 // Copy makes a new file at to with the blocks of from that are not zero.
-func Copy(from, to string) error {
+func Copy(from, to string) error { return CopyAndHash(io.Discard, from, to) }
+
+// CopyAndHash is Copy and Hash, for the price of one reading.
+func CopyAndHash(h io.Writer, from, to string) error {
 	return duplicate(from, to, func(source, target *os.File) error {
 		return runs(source, func(offset int64, data []byte) error {
 			_, err := target.WriteAt(data, offset)
-			return err
+			return errors.Join(err, hashRun(h, offset, data))
 		})
 	})
 }
@@ -88,16 +91,18 @@ func Hash(h io.Writer, path string) error {
 		return err
 	}
 	defer f.Close()
-	return runs(f, func(offset int64, data []byte) error {
-		for block := range slices.Chunk(data, blockSize) {
-			if _, err := h.Write(binary.BigEndian.AppendUint64(nil, uint64(offset))); err != nil {
-				return err
-			}
-			if _, err := h.Write(block); err != nil {
-				return err
-			}
-			offset += blockSize
+	return runs(f, func(offset int64, data []byte) error { return hashRun(h, offset, data) })
+}
+
+func hashRun(h io.Writer, offset int64, data []byte) error {
+	for block := range slices.Chunk(data, blockSize) {
+		if _, err := h.Write(binary.BigEndian.AppendUint64(nil, uint64(offset))); err != nil {
+			return err
 		}
-		return nil
-	})
+		if _, err := h.Write(block); err != nil {
+			return err
+		}
+		offset += blockSize
+	}
+	return nil
 }

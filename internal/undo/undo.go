@@ -52,6 +52,10 @@ type Record struct {
 	Time       time.Time `json:"time"`
 	// Summary is one line for `undo --list`.
 	Summary string `json:"summary"`
+	// Elsewhere is the most that the entry keeps outside its folder, in bytes.
+	Elsewhere int64 `json:"elsewhere_bytes,omitempty"`
+	// ByUndo marks what an undo has displaced. It is undone only when it is asked for by its ID.
+	ByUndo bool `json:"by_undo,omitempty"`
 	// Undone marks an entry that is no longer offered. Its folder stays until
 	// it expires, since it may hold what the undo displaced.
 	Undone bool `json:"undone,omitempty"`
@@ -64,14 +68,24 @@ type Entry struct {
 	Dir string
 }
 
+// Name is that of the entry's folder.
+func (e Entry) Name() string { return filepath.Base(e.Dir) }
+
+// ID is the short end of Name, which users type.
+func (e Entry) ID() string { return e.Name()[strings.LastIndex(e.Name(), "-")+1:] }
+
 // Held is an entry that no other process can undo or delete until Close.
 type Held struct {
 	Entry
-	lock *os.File
+	lock  *os.File
+	isNew bool
 }
 
 // Store is the folder of all entries.
 type Store struct{ Dir string }
+
+// Folder returns the folder of the entry with the given Name, which may be gone.
+func (s Store) Folder(name string) string { return filepath.Join(s.Dir, filepath.Base(name)) }
 
 // Begin durably adds an entry, and sets its Version and Time. The caller then
 // puts into the folder what it is about to replace. An entry is offered even if
@@ -86,19 +100,23 @@ func (s Store) Begin(r Record) (*Held, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Held{Entry{r, dir}, lock}
+	h := &Held{Entry{r, dir}, lock, true}
 	if err := errors.Join(h.Save(), durable.Sync(s.Dir)); err != nil {
 		return nil, errors.Join(err, h.Delete(), h.Close())
 	}
 	return h, nil
 }
 
-// List returns the entries, newest first, those that are undone included.
-// It passes over any that it cannot read.
-func (s Store) List() (entries []Entry) {
-	folders, _ := os.ReadDir(s.Dir)
-	for _, folder := range folders {
-		if e, err := read(filepath.Join(s.Dir, folder.Name())); err == nil {
+// List returns the entries that have not expired, latest first, those that are
+// undone included. It passes over any that it cannot read.
+func (s Store) List() []Entry {
+	now := time.Now()
+	return slices.DeleteFunc(s.all(), func(e Entry) bool { return e.isExpired(now) })
+}
+
+func (s Store) all() (entries []Entry) {
+	for _, dir := range s.folders() {
+		if e, err := read(dir); err == nil {
 			entries = append(entries, e)
 		}
 	}
@@ -106,7 +124,20 @@ func (s Store) List() (entries []Entry) {
 	return entries
 }
 
+func (s Store) folders() (dirs []string) {
+	found, _ := os.ReadDir(s.Dir)
+	for _, entry := range found {
+		if entry.IsDir() {
+			dirs = append(dirs, s.Folder(entry.Name()))
+		}
+	}
+	return dirs
+}
+
 func read(dir string) (Entry, error) {
+	if strings.HasSuffix(dir, trashSuffix) {
+		return Entry{}, fs.ErrNotExist
+	}
 	r, err := durable.ReadJSON[Record](filepath.Join(dir, recordName), recordVersion)
 	return Entry{r, dir}, err
 }
@@ -117,7 +148,7 @@ func (e Entry) Hold(ctx context.Context) (*Held, error) {
 	lock, err := flock.Wait(ctx, filepath.Join(e.Dir, lockName), flock.Exclusive, nil)
 	if err == nil {
 		if e, err = read(e.Dir); err == nil && !e.Undone {
-			return &Held{e, lock}, nil
+			return &Held{e, lock, false}, nil
 		}
 		_ = lock.Close()
 	}
@@ -137,13 +168,12 @@ func (h *Held) MarkUndone() error {
 }
 
 // Delete removes the entry, as for an operation that replaced nothing after all.
-func (h *Held) Delete() error {
-	// Without its record, what a kill leaves of the folder is never offered.
-	if err := os.Remove(filepath.Join(h.Dir, recordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return os.RemoveAll(h.Dir)
-}
+func (h *Held) Delete() error { return deleteFolder(h.Dir) }
 
-// Close lets other processes have the entry.
-func (h *Held) Close() error { return h.lock.Close() }
+// Close lets other processes have the entry. If it is new, older ones make room for it.
+func (h *Held) Close() error {
+	if h.isNew {
+		Store{filepath.Dir(h.Dir)}.account(h.Size())
+	}
+	return h.lock.Close()
+}

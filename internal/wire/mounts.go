@@ -10,6 +10,8 @@ const ImageEnv = "/etc/sandbox/env"
 type Mounts struct {
 	// System counts the resets. Each gives the root a new upper directory on the disk.
 	System int `json:"system,omitempty"`
+	// KeptSystems are the earlier values of System whose directories must stay.
+	KeptSystems []int `json:"kept_systems,omitempty"`
 	// ReadOnly has the place of each drive that follows the root's layers. One
 	// with no place stays untouched, and so can be swapped under a template.
 	ReadOnly []string `json:"read_only,omitempty"`

@@ -98,7 +98,8 @@ func TestKilledUpAndDownAreRepaired(t *testing.T) {
 }
 
 // Each of these is killed, with its supervisor, as soon as it leaves the given
-// trace. The sandbox must then be as it was before or after, never between.
+// trace. The sandbox must then be as it was before or after, never between,
+// and a restore that has happened must have kept what it replaced.
 func TestKilledSavesLoseNothing(t *testing.T) {
 	u := newUser(t)
 	u.sandbox("up", "--ram", "256M")
@@ -133,8 +134,13 @@ func TestKilledSavesLoseNothing(t *testing.T) {
 		})
 		u.must(unix.Close(supervisor))
 
+		u.sandbox("exec", "--", "true") // which may say that there was a crash
 		got := u.sandbox("exec", "--", "cat", "a", "b")
-		if restored := strings.Contains(tt.command, "restore") && got == "old\nold\n"; got != "new\nnew\n" && !restored {
+		if strings.Contains(tt.command, "restore") && got == "old\nold\n" {
+			u.sandbox("undo")
+			got = u.sandbox("exec", "--", "cat", "a", "b")
+		}
+		if got != "new\nnew\n" {
 			t.Fatalf("%s, killed at %s: got %q", tt.command, tt.trace, got)
 		}
 		u.sandbox("rm", "-f", "cut")

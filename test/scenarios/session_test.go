@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -21,18 +22,19 @@ import (
 type user struct {
 	*testing.T
 	dir string
+	cwd string // where commands run, if not in dir
 }
 
 func newUser(t *testing.T) user {
 	t.Parallel()
-	u := user{t, t.TempDir()}
+	u := user{T: t, dir: t.TempDir()}
 	u.must(fitHost(u.dir))
 	t.Cleanup(func() { u.must(tidy(u.dir)) })
 	return u
 }
 
 func (u user) step(name string, do func(u user)) {
-	u.Run(name, func(t *testing.T) { do(user{t, u.dir}) })
+	u.Run(name, func(t *testing.T) { do(user{t, u.dir, u.cwd}) })
 }
 
 func (u user) must(err error) {
@@ -42,9 +44,15 @@ func (u user) must(err error) {
 	}
 }
 
+func (u user) command(args ...string) *exec.Cmd {
+	cmd := command(u.dir, args...)
+	cmd.Dir = cmp.Or(u.cwd, u.dir)
+	return cmd
+}
+
 func (u user) sandbox(args ...string) string {
 	u.Helper()
-	out, err := command(u.dir, args...).CombinedOutput()
+	out, err := u.command(args...).CombinedOutput()
 	if err != nil {
 		u.Fatalf("sandbox %v: %v\n%s", args, err, out)
 	}
@@ -81,7 +89,7 @@ func (s *session) Write(p []byte) (int, error) {
 
 func (u user) start(args ...string) *session {
 	u.Helper()
-	s := &session{user: u, cmd: command(u.dir, args...)}
+	s := &session{user: u, cmd: u.command(args...)}
 	s.cmd.Stdout, s.cmd.Stderr = s, s
 	var err error
 	s.keyboard, err = s.cmd.StdinPipe()
@@ -103,7 +111,7 @@ func (u user) startOnTerminal(args ...string) terminal {
 	master, slave, err := pty.Open()
 	u.must(err)
 	u.must(pty.Setsize(master, &pty.Winsize{Rows: 30, Cols: 100}))
-	t := terminal{session: &session{user: u, cmd: command(u.dir, args...), keyboard: master}, master: master}
+	t := terminal{session: &session{user: u, cmd: u.command(args...), keyboard: master}, master: master}
 	t.modes, err = unix.IoctlGetTermios(int(master.Fd()), unix.TCGETS)
 	u.must(err)
 	t.cmd.Stdin, t.cmd.Stdout, t.cmd.Stderr = slave, slave, slave
