@@ -16,7 +16,7 @@ var (
 	// machineKeys decide what the boundary around a guest is made of, so no project may set them.
 	machineKeys = []string{"driver", "kernel"}
 	// sharedKeys may be in either file. The others describe one project.
-	sharedKeys = []string{"profile", "cpus", "ram", "agent", "secrets", "network", "aws", "tools", "browser"}
+	sharedKeys = []string{"profile", "cpus", "ram", "agent", "secrets", "network", "aws", "tools", "browser", "memory"}
 )
 
 // Dir returns the directory of the user's own settings.
@@ -47,6 +47,11 @@ func (f File) checkPlace(data []byte) error {
 			other = filepath.Join(dir, UserFileName)
 		}
 		return hint.With(fmt.Errorf("%s:%d: %s cannot be set here", f.Path, lineOf(data, s.key), s.key), "it belongs in %s", other)
+	}
+	if isUsers && f.Memory.Dir == "" && f.Memory != (Memory{}) {
+		// It would pour the vaults of all projects into one remote.
+		err := fmt.Errorf("%s:%d: [memory] needs a dir here", f.Path, lineOf(data, "memory"))
+		return hint.With(err, `add dir = "~/memory" for one vault that all projects share, or move the table to a project's %s`, FileName)
 	}
 	return nil
 }

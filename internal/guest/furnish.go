@@ -36,7 +36,7 @@ func (h *harness) furnish(_ *wire.Stream, f wire.Furnishing) (wire.None, error) 
 	h.changed()
 	who, err := lookUp(wire.User)
 	if err == nil {
-		err = errors.Join(linkCommand(f.Command, f.Program), furnishHome(who, f.Files))
+		err = errors.Join(linkCommand(f.Command, f.Program), furnishHome(who, f.Files), writeSystemFiles(f.SystemFiles))
 	}
 	// A full disk or a wrecked system must not keep out the user who comes to put it right.
 	if err != nil {
@@ -52,6 +52,13 @@ func linkCommand(command, program string) error {
 	}
 	_ = os.Remove(link)
 	return errors.Join(os.MkdirAll(path.Dir(link), 0o755), os.Symlink(program, link))
+}
+
+func writeSystemFiles(files map[string]string) (err error) {
+	for name, text := range files {
+		err = errors.Join(err, os.MkdirAll(path.Dir(name), 0o755), rewrite(name, func(string) string { return text }))
+	}
+	return err
 }
 
 func furnishHome(who account, files map[string][]byte) (err error) {

@@ -32,7 +32,8 @@ Keys and accounts stay outside. ` + "`tools --help`" + ` lists what you may run 
 `
 	aboutMemory = `
 ` + wire.Memory + ` is your memory, which outlives this VM: Markdown notes in git. Read ` + wire.Memory + `/README.md before you
-write there. Begin a task with ` + "`sandbox memory context`" + `, and end it by committing what you learned.
+write there. Begin a task with ` + "`sandbox memory context TOPIC`" + `, ask it things with
+` + "`sandbox memory recall \"QUESTION\"`" + `, and end the task by committing what you learned.
 `
 )
 
@@ -46,11 +47,14 @@ func (p Preset) Furnishing(home string, hasMemory bool) (wire.Furnishing, error)
 		return f, err
 	}
 	for _, file := range p.Settings {
-		text, err := file.merge(home)
+		text, err := file.merge(home, hasMemory)
 		if err != nil {
 			return f, hint.With(fmt.Errorf("%s: %w", filepath.Join(home, file.Path), err), "correct that file, or use --agent none")
 		}
 		f.Files[file.Path] = text
+	}
+	if hasMemory {
+		f.SystemFiles = p.MemoryFiles
 	}
 	if p.Instructions == "" {
 		return f, nil
@@ -104,7 +108,7 @@ func (p Preset) copy(home string, files map[string][]byte) error {
 }
 
 // merge returns the base with the user's keys on top. Only the harness knows their types.
-func (s SettingsFile) merge(home string) ([]byte, error) {
+func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 	marshal, unmarshal := func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
 	if path.Ext(s.Path) == ".toml" {
 		marshal, unmarshal = toml.Marshal, toml.Unmarshal
@@ -113,6 +117,11 @@ func (s SettingsFile) merge(home string) ([]byte, error) {
 	if s.Base != "" {
 		if err := unmarshal([]byte(s.Base), &merged); err != nil {
 			return nil, fmt.Errorf("its base in the preset: %w", err)
+		}
+	}
+	if s.Memory != "" && hasMemory {
+		if err := unmarshal([]byte(s.Memory), &merged); err != nil {
+			return nil, fmt.Errorf("its memory in the preset: %w", err)
 		}
 	}
 	if len(s.Keep) > 0 {

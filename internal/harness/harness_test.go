@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
@@ -40,11 +43,33 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 	}
 }
 
+func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	for _, name := range Names() {
+		preset := expect.Must(Load(name))
+		without, with := expect.Must(preset.Furnishing(t.TempDir(), false)), expect.Must(preset.Furnishing(t.TempDir(), true))
+		expect.Equal(t, len(without.SystemFiles), 0)
+		for _, text := range without.Files {
+			if strings.Contains(string(text), wire.Memory) {
+				t.Errorf("%s has %s", name, text)
+			}
+		}
+		expect.Equal(t, len(with.SystemFiles), 1)
+		for _, text := range with.SystemFiles {
+			expect.Equal(t, json.Valid([]byte(text)), true)
+			expect.Contains(t, text, "sandbox memory context")
+		}
+	}
+	settings := expect.Must(expect.Must(Load("claude")).Furnishing(t.TempDir(), true)).Files[".claude/settings.json"]
+	expect.Contains(t, string(settings), `"autoMemoryDirectory": "`+wire.Memory+"/"+notes.AgentFolder+`/claude"`)
+}
+
 func TestAPresetsMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"command = 'a'": "", "": "command must be", "command = 'a'\nhost = []": `claude.toml:2: unknown key "host"`, "\ncommand = a": "claude.toml:2: ",
 		"command = 'a'\nhosts = ['a b']": "not a host", "command = 'a'\ncopy = ['../x']": "within a home",
 		"command = 'a'\nsecrets = ['A']": "need hosts", "command = 'a'\npackage = 'a'": "within the package",
+		"command = 'a'\n[memory_files]\n'/etc/../memory/a' = ''": "not a path in /etc",
 	} {
 		t.Setenv("XDG_CONFIG_HOME", expect.Files{"sandbox/agents/claude.toml": text}.Write(t, t.TempDir()))
 		_, err := Load("claude")

@@ -44,6 +44,8 @@ type Preset struct {
 	Instructions string         `toml:"instructions"`
 	Copy         []string       `toml:"copy"`
 	Settings     []SettingsFile `toml:"settings"`
+	// MemoryFiles go to absolute paths in a guest that has a memory.
+	MemoryFiles map[string]string `toml:"memory_files"`
 }
 
 // SettingsFile is JSON or TOML that may hold credentials, so only named keys are copied.
@@ -51,6 +53,8 @@ type SettingsFile struct {
 	Path string   `toml:"path"`
 	Keep []string `toml:"keep"`
 	Base string   `toml:"base"`
+	// Memory is more of Base, for a sandbox that has a memory.
+	Memory string `toml:"memory"`
 }
 
 // userDir holds the user's own presets. A project can name one, but not bring one.
@@ -114,6 +118,11 @@ func (p Preset) check() (err error) {
 	}
 	if at := slices.IndexFunc(paths, func(name string) bool { return !filepath.IsLocal(name) }); at >= 0 {
 		return fmt.Errorf("%q is not a path within a home", paths[at])
+	}
+	for name := range p.MemoryFiles {
+		if !strings.HasPrefix(path.Clean(name), "/etc/") {
+			return fmt.Errorf("%q in memory_files is not a path in /etc", name)
+		}
 	}
 	for _, name := range p.Secrets {
 		err = cmp.Or(err, secrets.CheckName(name))

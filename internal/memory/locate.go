@@ -20,8 +20,8 @@ const DefaultDir = "memory"
 var ErrLinked = errors.New("is a symbolic link")
 
 // Locate returns the place of the vault for a command that runs in cwd: dir if
-// that is not "", else the vault around cwd, else the project's. There need not
-// be a vault there. It calls load for the project's trusted settings.
+// that is not "", else the vault around cwd, else the project's if it has or
+// names one, else the user's. There need not be a vault there. It calls load for the project's trusted settings.
 func Locate(cwd, dir string, load func(project string) (config.File, error)) (Place, error) {
 	cwd = realPath(cwd)
 	if dir != "" && !filepath.IsAbs(dir) {
@@ -46,15 +46,40 @@ func Locate(cwd, dir string, load func(project string) (config.File, error)) (Pl
 		// A cloned repository can hold a link to some other vault of the user's.
 		return Place{}, hint.With(fmt.Errorf("%s %w", own, ErrLinked), "name the vault with --dir, or as dir under [memory] in %s", config.FileName)
 	}
-	place := Place{Dir: realPath(cmp.Or(dir, own))}
-	// The project's remote is no place for a vault from elsewhere.
-	if place.Dir == realPath(own) || file.Memory.Dir == "" && within(shared, place.Dir) {
-		place.Remote, place.S3 = file.Memory.Remote, store.Options{Profile: file.Memory.Profile, Endpoint: file.Memory.Endpoint}
-		if place.Remote != "" && !strings.Contains(place.Remote, ":") {
-			place.Remote = file.Resolve(place.Remote)
-		}
+	users, err := UsersPlace()
+	if err != nil {
+		return Place{}, err
 	}
-	return place, nil
+	if dir == "" && file.Memory.Dir == "" && file.Memory.Remote == "" && !IsVault(own) {
+		dir = users.Dir
+	}
+	switch dir = realPath(cmp.Or(dir, own)); {
+	case dir == users.Dir && (dir != realPath(own) || file.Memory.Remote == ""):
+		return users, nil
+	case dir == realPath(own) || file.Memory.Dir == "" && within(shared, dir):
+		return placeIn(file, dir), nil
+	default: // the project's remote is no place for a vault from elsewhere
+		return Place{Dir: dir}, nil
+	}
+}
+
+// UsersPlace returns the vault that the user's own settings give to all
+// projects, or the zero Place.
+func UsersPlace() (Place, error) {
+	file, err := config.LoadUser()
+	if err != nil || file.Memory.Dir == "" {
+		return Place{}, err
+	}
+	return placeIn(file, realPath(file.Resolve(file.Memory.Dir))), nil
+}
+
+// placeIn returns dir with the remote that file names.
+func placeIn(file config.File, dir string) Place {
+	place := Place{Dir: dir, Remote: file.Memory.Remote, S3: store.Options{Profile: file.Memory.Profile, Endpoint: file.Memory.Endpoint}}
+	if place.Remote != "" && !strings.Contains(place.Remote, ":") {
+		place.Remote = file.Resolve(place.Remote)
+	}
+	return place
 }
 
 // realPath returns an absolute path without links, as far as it exists.

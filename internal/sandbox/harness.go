@@ -120,8 +120,10 @@ func (r record) furnishing() (*wire.Furnishing, error) {
 	}
 	f, err := preset.Furnishing(home, r.hasMemory())
 	// In a live folder they would be written to the host.
-	maps.DeleteFunc(f.Files, func(name string, _ []byte) bool {
-		return slices.ContainsFunc(r.Mounts, func(m folder.Mount) bool { return within(path.Join("/home", wire.User, name), m.Guest) })
-	})
+	isLive := func(name string) bool {
+		return slices.ContainsFunc(r.Mounts, func(m folder.Mount) bool { return within(name, m.Guest) })
+	}
+	maps.DeleteFunc(f.Files, func(name string, _ []byte) bool { return isLive(path.Join("/home", wire.User, name)) })
+	maps.DeleteFunc(f.SystemFiles, func(name, _ string) bool { return isLive(path.Clean(name)) })
 	return &f, err
 }

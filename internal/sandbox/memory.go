@@ -42,9 +42,13 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 		return memory.Place{}, nil
 	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, os.Getenv("SANDBOX_MEMORY"))
+	users, err := memory.UsersPlace()
+	if err != nil {
+		return memory.Place{}, err
+	}
 	project := r.Project
 	if !m.projectIsThere(r) { // it has none, or has outlived it
-		if project = "/"; dir == "" {
+		if project, dir = "/", cmp.Or(dir, users.Dir); dir == "" {
 			return memory.Place{}, nil
 		}
 	}
@@ -65,7 +69,7 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 	case memory.IsVault(place.Dir) || place.Remote != "":
 		defer m.Watch.Lap("pull the memory")
 		return place, m.pullMemory(ctx, m.guarded(place))
-	case dir == "":
+	case dir == "" && place.Dir != users.Dir:
 		return memory.Place{}, nil
 	case place.Dir == r.Memory.Dir:
 		return place, nil // the start warns that it is gone

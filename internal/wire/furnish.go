@@ -11,4 +11,6 @@ type Furnishing struct {
 	Env     []string `json:"env"`
 	// Files go into User's home, but replace none that the guest has changed.
 	Files map[string][]byte `json:"files"`
+	// SystemFiles go to absolute paths, for root, and replace what is there.
+	SystemFiles map[string]string `json:"system_files,omitempty"`
 }

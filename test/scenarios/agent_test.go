@@ -6,37 +6,66 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
+// ownMemory finds the folder that Claude Code tells its model to keep notes in.
+var ownMemory = regexp.MustCompile("memory[a-z ]* at `(/[^`]*/)`")
+
 // messagesAPI is a model that asks for one file to be written, and then says
 // that it is done. It appends each request's body to a log.
 type messagesAPI struct{ log string }
 
 func (api *messagesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	request, _ := io.ReadAll(r.Body)
-	if log, err := os.OpenFile(api.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		_, _ = log.Write(append(request, '\n'))
-		_ = log.Close()
-	}
+	request := logRequest(api.log, r)
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"All done."}`, "end_turn"
 	if bytes.Contains(request, []byte(`"name":"Write"`)) && !bytes.Contains(request, []byte(`"type":"tool_result"`)) {
 		input := strconv.Quote(`{"file_path":"/workspace/greeting.txt","content":"hello from the model\n"}`)
+		if folder := ownMemory.FindSubmatch(request); folder != nil && bytes.Contains(request, []byte("remember my pet")) {
+			input = strconv.Quote(`{"file_path":"` + string(folder[1]) + `MEMORY.md","content":"- The pet is a quokka, see [[pets]]\n"}`)
+		}
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Write","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + input + `}`
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	for _, event := range [][2]string{
+	sendEvents(w, [][2]string{
 		{"message_start", `,"message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
 		{"content_block_start", `,"index":0,"content_block":` + block},
 		{"content_block_delta", `,"index":0,"delta":` + delta},
 		{"content_block_stop", `,"index":0`},
 		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`},
 		{"message_stop", ""},
-	} {
+	})
+}
+
+// responsesAPI is a model for Codex, which only says that it is done.
+type responsesAPI struct{ log string }
+
+func (api *responsesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	logRequest(api.log, r)
+	sendEvents(w, [][2]string{
+		{"response.created", `,"response":{"id":"resp_1"}`},
+		{"response.output_item.done", `,"item":{"type":"message","role":"assistant","id":"msg_1","content":[{"type":"output_text","text":"All done."}]}`},
+		{"response.completed", `,"response":{"id":"resp_1"}`},
+	})
+}
+
+func logRequest(file string, r *http.Request) (body []byte) {
+	body, _ = io.ReadAll(r.Body)
+	if log, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+		_, _ = log.Write(append(body, '\n'))
+		_ = log.Close()
+	}
+	return body
+}
+
+// sendEvents streams each event's type, with the rest of its JSON.
+func sendEvents(w http.ResponseWriter, events [][2]string) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range events {
 		_, _ = fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", event[0], event[1])
 		w.(http.Flusher).Flush()
 	}

@@ -50,6 +50,8 @@ func site(ts *testscript.TestScript) http.Handler {
 	release := sync.OnceFunc(func() { close(released) })
 	mux.HandleFunc("/release", func(http.ResponseWriter, *http.Request) { release() })
 	mux.Handle("POST /v1/messages", authorized(&messagesAPI{log: ts.MkAbs("requests")}))
+	mux.Handle("POST /v1/responses", authorized(&responsesAPI{log: ts.MkAbs("requests")}))
+	mux.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUpgradeRequired) }) // no WebSocket
 	mux.HandleFunc("GET /v1/messages", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "data: first\n\n")
 		w.(http.Flusher).Flush()
