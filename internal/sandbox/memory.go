@@ -67,6 +67,9 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 		err := fmt.Errorf("%s has the memory in %s, and keeps it for life", r.Name, r.Memory.Dir)
 		return place, hint.With(err, "make another with `sandbox up NAME --memory %s`", place.Dir)
 	case memory.IsVault(place.Dir) || place.Remote != "":
+		if err := checkBranch(ctx, r, place); err != nil {
+			return place, err
+		}
 		defer m.Watch.Lap("pull the memory")
 		return place, m.pullMemory(ctx, m.guarded(place))
 	case dir == "" && place.Dir != users.Dir:
@@ -76,6 +79,20 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 	default:
 		return place, hint.With(fmt.Errorf("%w in %s", memory.ErrNoVault, place.Dir), "make one with `sandbox memory init --dir %s`", place.Dir)
 	}
+}
+
+// checkBranch keeps a throwaway from starting while the vault is on a side branch.
+// Its notes could not be saved, and it leaves no disk to save them from later.
+func checkBranch(ctx context.Context, r record, place memory.Place) error {
+	if !r.Throwaway || !memory.IsVault(place.Dir) {
+		return nil
+	}
+	v, err := memory.Open(ctx, place)
+	if err != nil {
+		return nil // the start warns of that
+	}
+	defer v.Close()
+	return v.Repo.CheckBranch()
 }
 
 // pullMemory fails only if it leaves no vault.
