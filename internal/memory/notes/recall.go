@@ -77,9 +77,10 @@ func (r Reader) Recall(typed string, limit int, now time.Time) ([]Hit, error) {
 	}
 	// Which notes the question names, and so what else they are called, is known only now.
 	if wider, ok := q.withAliases(read); ok {
-		const mostSurveyedAgain = 2000
-		if len(files) > mostSurveyedAgain && limit > 0 {
-			files = rarity.likeliest(sightings, mostSurveyedAgain)
+		if most := max(500, len(files)/32); len(files) > 2*most && limit > 0 {
+			// A second pass over all would double the time.
+			files = append(rarity.likeliest(sightings, most), latestLogs(files, most/2)...)
+			files = slices.Compact(slices.Sorted(slices.Values(files)))
 		}
 		if sightings, err = r.survey(files, wider); err != nil {
 			return nil, err
@@ -89,6 +90,25 @@ func (r Reader) Recall(typed string, limit int, now time.Time) ([]Hit, error) {
 		}
 	}
 	return best(read, limit), nil
+}
+
+// latestLogs returns the n newest of the files that tell of a time.
+func latestLogs(files []string, n int) (latest []string) {
+	type log struct {
+		path string
+		date time.Time
+	}
+	var logs []log
+	var folder words.Folder
+	for _, p := range files {
+		if isLog(p) {
+			logs = append(logs, log{p, dateOfName(&folder, p).From})
+		}
+	}
+	for _, l := range top(logs, n, func(a, b *log) int { return orByPath(b.date.Compare(a.date), a.path, b.path) }) {
+		latest = append(latest, l.path)
+	}
+	return latest
 }
 
 // withAliases returns the question with the other names of each note that it

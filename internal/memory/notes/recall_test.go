@@ -3,6 +3,7 @@ package notes
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -129,4 +130,14 @@ func TestTodayIsAWordWhereNothingIsOfThatDate(t *testing.T) {
 	expect.Contains(t, expect.Must(vaultOf(t, files).Recall("open today's note", 1, thursday))[0].Text, "Alt+D")
 	files[EventPath(thursday)] = "- Opened a note\n"
 	expect.Equal(t, texts(expect.Must(vaultOf(t, files).Recall("which note did I open today", 1, thursday))), []string{"- Opened a note"})
+}
+
+func TestAnAliasFindsEventsInALargeVault(t *testing.T) {
+	files := expect.Files{"staging.md": "---\naliases: [playpen]\n---\n", EventPath(thursday): "- Rebuilt [[staging]]\n"}
+	for i := range 1100 {
+		files[EventPath(thursday.Add(time.Duration(-1-i)*time.Hour))] = "- Nothing\n"
+	}
+	if got := texts(expect.Must(vaultOf(t, files).Recall("What happened to the playpen?", 5, thursday))); !slices.Contains(got, "- Rebuilt [[staging]]") {
+		t.Errorf("got %q", got)
+	}
 }

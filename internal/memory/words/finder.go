@@ -17,19 +17,22 @@ type Match struct {
 }
 
 // A Finder looks at few of a text's words. It shifts a state over the bytes, as
-// the bitap algorithm does, with one lane for the byte before a word and one for
-// each of its first bytes. A lane has a bit for each group of the wanted starts.
+// the shift-or algorithm does, with one lane for the byte before a word and one
+// for each of its first bytes. A lane has a bit for each group of the wanted
+// starts, which stays clear while the text fits. One more lane keeps the result
+// of the byte before, so that two can be taken at a time.
 const (
-	lanes, groups = 5, 12
-	startBytes    = lanes - 1
-	firstLane     = 1<<groups - 1
-	lastLane      = firstLane << (startBytes * groups)
+	groups     = 10
+	startBytes = 4
+	lane       = 1<<groups - 1
+	thisByte   = lane << (startBytes * groups)
+	byteBefore = thisByte << groups
 )
 
 // Finder finds terms in folded text. It is for one goroutine.
 type Finder struct {
 	terms   []Term
-	accepts [256]uint64 // by byte, the lanes and groups that may have it
+	rejects [256]uint64 // by byte, the lanes and groups that cannot have it
 	phrases []phrase
 	known   map[string][]Match // by word, since stemming costs more than all the rest
 	recent  [1 << recentBits]shortWord
@@ -73,6 +76,9 @@ func NewFinder(terms []Term) *Finder {
 	// In order, those in a group start alike and let fewer other words through.
 	slices.Sort(starts)
 	starts = slices.CompactFunc(starts, func(a, b string) bool { return a[:min(len(a), startBytes)] == b[:min(len(b), startBytes)] })
+	for b := range f.rejects {
+		f.rejects[b] = 1<<((startBytes+1)*groups) - 1
+	}
 	for i, start := range starts {
 		f.accept(start, i*groups/len(starts))
 	}
@@ -91,13 +97,13 @@ func firstRunes(s string, n int) string {
 func (f *Finder) accept(start string, group int) {
 	first, _ := utf8.DecodeRuneInString(start)
 	inWord := !isWordRune(first)
-	for b := range f.accepts {
+	for b := range f.rejects {
 		if inWord || b >= utf8.RuneSelf || !isWordRune(rune(b)) {
-			f.accepts[b] |= 1 << group
+			f.rejects[b] &^= 1 << group
 		}
 		for i := range startBytes {
 			if i >= len(start) || start[i] == byte(b) {
-				f.accepts[b] |= 1 << ((i+1)*groups + group)
+				f.rejects[b] &^= 1 << ((i+1)*groups + group)
 			}
 		}
 	}
@@ -105,29 +111,34 @@ func (f *Finder) accept(start string, group int) {
 
 // Append appends the matches in folded text to found, in their order.
 func (f *Finder) Append(found []Match, folded []byte) []Match {
-	state := firstLane & f.accepts[' ']
-	for at := 0; at < len(folded); {
-		if at, state = advance(&f.accepts, folded, at, state); state&lastLane != 0 {
+	at, state := 0, ^uint64(lane)|f.rejects[' ']
+	for at+2 <= len(folded) {
+		at, state = advance(&f.rejects, folded, at, state)
+		if state&byteBefore != byteBefore {
+			found = f.appendAt(found, folded, at-1-startBytes)
+		}
+		if state&thisByte != thisByte {
 			found = f.appendAt(found, folded, at-startBytes)
 		}
 	}
-	for at := max(len(folded)-startBytes+1, 0); at < len(folded); at++ { // too near the end to fill the lanes
+	for at = max(at-startBytes+1, 0); at < len(folded); at++ { // too near the end to fill the lanes
 		found = f.appendAt(found, folded, at)
 	}
 	return found
 }
 
-// advance takes bytes until the last lane fills. It is kept apart so that the
-// loop, which is most of the time of a search, has its values in registers.
+// advance takes pairs of bytes until a wanted start may have ended. It is kept
+// apart so that its loop, which is most of the work, has its values in registers.
 //
 //go:noinline
-func advance(accepts *[256]uint64, s []byte, at int, state uint64) (int, uint64) {
-	for i, b := range s[at:] {
-		if state = (state<<groups | firstLane) & accepts[b]; state&lastLane != 0 {
-			return at + i + 1, state
+func advance(rejects *[256]uint64, s []byte, at int, state uint64) (int, uint64) {
+	i := uint(at) + 1
+	for ; i < uint(len(s)); i += 2 {
+		if state = state<<(2*groups) | (rejects[s[i-1]]<<groups | rejects[s[i]]); ^state&(thisByte|byteBefore) != 0 {
+			return int(i) + 1, state
 		}
 	}
-	return len(s), state
+	return int(i) - 1, state
 }
 
 func (f *Finder) appendAt(found []Match, s []byte, at int) []Match {
