@@ -9,7 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
-// line is a line of a note that says something, and where it stands.
+// line is a line of a note, and where it stands.
 type line struct {
 	number int
 	text   string
@@ -37,7 +37,7 @@ func dateOfName(folder *words.Folder, p string) dates.Span {
 	return m.Span
 }
 
-// outline returns the lines of a note that have a letter or a digit.
+// outline returns the lines of a note that are not blank.
 func (n *Note) outline(folder *words.Folder) (all []line) {
 	noteDate := dateOfName(folder, n.Path)
 	for _, key := range []string{"date", "updated", "created"} {
@@ -58,7 +58,7 @@ func (n *Note) outline(folder *words.Folder) (all []line) {
 		from := len(folded)
 		l.text = strings.TrimRight(text, "\r\n")
 		folded = folder.Append(folded, []byte(l.text))
-		if l.folded = folded[from:len(folded):len(folded)]; !bytes.ContainsFunc(l.folded, words.IsLetter) {
+		if l.folded = folded[from:len(folded):len(folded)]; len(bytes.TrimSpace(l.folded)) == 0 {
 			continue
 		}
 		l.start, l.level = len(l.folded)-len(bytes.TrimLeft(l.folded, " \t-*+>#[")), 0

@@ -101,8 +101,8 @@ func (s *scorer) read(n *Note) *reading {
 	}
 	if len(result.answers) == 0 && named != 0 { // it has nothing but its name
 		a := answer{line: line{number: 1, text: n.ID}, note: n, score: ofNote + forTerms*s.ofSet(named)}
-		if len(s.lines) > 0 {
-			a.line = s.lines[len(s.lines)-1]
+		if i := slices.IndexFunc(s.lines, func(l line) bool { return l.number == n.fields["id"].line || !l.inFrontmatter }); i >= 0 {
+			a.line = s.lines[i]
 		}
 		result.answers = append(result.answers, a)
 	}

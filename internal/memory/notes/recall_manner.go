@@ -141,10 +141,10 @@ func (l line) weakenAddresses(matches []words.Match) {
 	}
 }
 
-// isBookkeeping reports a line of frontmatter that only names or sorts its note.
+// isBookkeeping reports a line without a letter, or one of frontmatter that only names or sorts its note.
 func (n *Note) isBookkeeping(l line) bool {
-	if !l.inFrontmatter {
-		return false
+	if hasLetter := bytes.ContainsFunc(l.folded, words.IsLetter); !hasLetter || !l.inFrontmatter {
+		return !hasLetter
 	}
 	key, at := "", 0
 	for name, f := range n.fields {

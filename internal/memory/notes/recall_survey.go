@@ -95,6 +95,15 @@ func (s *sighting) addSet(set uint64) {
 		}
 	}
 	s.sets = append(slices.DeleteFunc(s.sets, func(other uint64) bool { return other&^set == 0 }), set)
+	const most = 32
+	if len(s.sets) > most { // a long note with so many is worth reading anyway
+		s.sets = []uint64{0}
+		for t, c := range s.counts {
+			if c.words > 0 {
+				s.sets[0] |= 1 << t
+			}
+		}
+	}
 }
 
 // rarity is how much each part of a question tells in this vault, as BM25's

@@ -141,3 +141,9 @@ func TestAnAliasFindsEventsInALargeVault(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestSearchShowsALineWithoutLetters(t *testing.T) {
+	hits, _, err := vaultOf(t, expect.Files{"a.md": "Mood:\n\n🎉 :-)\n"}).Search("🎉", 0)
+	expect.OK(t, err)
+	expect.Equal(t, hits, []Hit{{"a", Place{"a.md", 3, "🎉 :-)"}}})
+}
