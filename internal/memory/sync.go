@@ -116,7 +116,8 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 		return Synced{}, err
 	}
 	defer lock.Close()
-	s := &syncer{Vault: v, options: options, batch: v.Repo.NewBatch()}
+	s := &syncer{Vault: v, options: options, remote: &remote.Remote{}, batch: v.Repo.NewBatch()}
+	defer s.remote.Close()
 	defer s.batch.Discard()
 	attempt := s.pull
 	if pushing {
@@ -153,7 +154,8 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 }
 
 // begin commits pending edits while it takes a first look at the remote. They
-// are committed even if that fails.
+// are committed even if that fails. For a first push it also probes the store
+// meanwhile, and packs the history in the hope that there are no edits.
 func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, error) {
 	known, err := readState(s.Dir)
 	if err != nil {
@@ -167,9 +169,15 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		return nil, err
 	}
 	s.known, s.seen = known, known.Seen[location]
-	s.remote = &remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
+	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
 	s.remote.Keys.Passphrase = s.options.Passphrase
 	settings := store.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
+	head, err := s.Repo.Head()
+	if err != nil {
+		return nil, err
+	}
+	preparing, stopPreparing := context.WithCancel(ctx)
+	defer stopPreparing()
 	var snapshot remote.Snapshot
 	var looking errgroup.Group
 	looking.Go(func() (err error) {
@@ -182,6 +190,12 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		if snapshot, err = s.remote.Look(ctx); err != nil || !pushing {
 			return err
 		}
+		if len(snapshot.Heads()) == 0 && !head.IsZero() {
+			looking.Go(func() error {
+				s.remote.Prepare(preparing, s.Repo, head)
+				return nil
+			})
+		}
 		if server := s.remote.Store.Traits().Server; store.IsURL(location) && s.seen.Checked != server {
 			s.seen.Checked = server // which is remembered only after a success
 			return store.Probe(ctx, s.remote.Store)
@@ -191,6 +205,9 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	committed, err := s.Commit(ctx, "")
 	if err == nil && pushing {
 		err = s.Repo.CheckWhole(committed.work)
+	}
+	if err != nil || committed.Head != hex(head) {
+		stopPreparing()
 	}
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
 	err = cmp.Or(err, looking.Wait())
@@ -221,6 +238,9 @@ func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {
 
 // merge brings in the remote's history.
 func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
+	if s.result.Head == "" { // a clone, which is about to write every file
+		s.batch.Hold = 256 << 20
+	}
 	if err := snapshot.Fetch(ctx, s.batch); err != nil {
 		return err
 	}

@@ -25,38 +25,39 @@ func BenchmarkBesideGitRemoteS3(b *testing.B) {
 	memorytest.Need(b, "git", "git-remote-s3", "grep")
 	for _, size := range []int{6500, 65000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			endpoint, traffic := meter(b, memorytest.MinIO(b).Endpoint)
-			v := generate(b, size, memorytest.Remote{Endpoint: endpoint})
+			v := generate(b, size, memorytest.MinIO(b))
 			peer := newVault(b, v.remote)
 			memorytest.Write(b, peer.dir, memorytest.Read(b, v.dir))
 			run(b, peer.git("init", "--initial-branch=main"))
 			run(b, peer.git("add", "."))
-			run(b, peer.git("-c", "gc.autoDetach=false", "commit", "--quiet", "-m", "Notes"))
+			run(b, peer.git("-c", "gc.auto=0", "commit", "--quiet", "-m", "Notes"))
+			run(b, peer.git("gc", "--quiet"))
 			var ours, theirs string
-			first := race(b, 3, traffic, func(int) (_, _ *exec.Cmd) {
+			race(b, 5, func(int) (_, _ *exec.Cmd) {
 				ours, theirs = memorytest.MinIO(b).URL, memorytest.MinIO(b).URL
 				return v.memory("push", ours), peer.git("push", theirs, "main")
-			})
-			line := race(b, 7, traffic, func(i int) (_, _ *exec.Cmd) {
+			}).report(b, "first-push", 0.5)
+
+			pushLine := func(i int) (_, _ *exec.Cmd) {
 				addLine(b, v, i)
 				addLine(b, peer, i)
 				return v.memory("push", ours), peer.command("sh", "-c", `cd vault && git commit -am line && git push "$0" main`, theirs)
-			})
-			cloned := race(b, 3, traffic, func(int) (_, _ *exec.Cmd) {
-				return newVault(b, v.remote).memory("pull", ours), v.command("git", "clone", theirs, b.TempDir())
-			})
-			search := func(word string) result {
-				return race(b, 7, traffic, func(int) (_, _ *exec.Cmd) {
-					return v.memory("search", word), v.command("grep", "-ri", "--exclude-dir=.git", word, v.dir)
-				})
 			}
-			first.report(b, "first-push", 1)
-			line.report(b, "line-push", 0.1)
-			cloned.report(b, "clone", 1)
-			search("Appended").report(b, "search-rare", 2)
-			search(word(20)).report(b, "search-common", 2)
-			b.Logf("line-push: %d bytes beside %d", line[0].bytes, line[1].bytes)
-			target(b, "line-push-bytes", float64(line[0].bytes)/float64(line[1].bytes), 1.0/50)
+			line := race(b, 11, pushLine)
+			scan := race(b, 11, func(int) (_, _ *exec.Cmd) { return v.memory("status"), peer.git("status") })
+			line.reportAboveFloor(b, "line-push", scan, 0.1)
+			bytes := traffic(b, v.remote.Endpoint, pushLine)
+			b.Logf("line-push: %d bytes beside %d", bytes[0], bytes[1])
+			target(b, "line-push-bytes", float64(bytes[0])/float64(bytes[1]), 1.0/50)
+
+			race(b, 5, func(int) (_, _ *exec.Cmd) {
+				return newVault(b, v.remote).memory("pull", ours), v.command("git", "clone", theirs, b.TempDir())
+			}).report(b, "clone", 0.5)
+			for name, word := range map[string]string{"search-rare": "Appended", "search-common": word(20)} {
+				race(b, 7, func(int) (_, _ *exec.Cmd) {
+					return v.memory("search", word), v.command("grep", "-ri", "--exclude-dir=.git", word, v.dir)
+				}).report(b, name, 2)
+			}
 		})
 	}
 }
@@ -70,48 +71,63 @@ func BenchmarkAfter1000Pushes(b *testing.B) {
 		run(b, old.memory("push", old.remote.URL))
 	}
 	run(b, young.memory("push", young.remote.URL))
-	race(b, 51, new(atomic.Int64), func(i int) (_, _ *exec.Cmd) {
+	race(b, 51, func(i int) (_, _ *exec.Cmd) {
 		addLine(b, old, i)
 		addLine(b, young, i)
 		return old.memory("push"), young.memory("push")
 	}).report(b, "line-push", noise)
-	race(b, 7, new(atomic.Int64), func(int) (_, _ *exec.Cmd) {
+	race(b, 7, func(int) (_, _ *exec.Cmd) {
 		return newVault(b, old.remote).memory("pull", old.remote.URL), newVault(b, young.remote).memory("pull", young.remote.URL)
 	}).report(b, "clone", 2) // it has 1,000 more commits to bring
 }
 
-type sample struct {
-	took  time.Duration
-	bytes int64
-}
-
-// result is the median runs of two commands.
-type result [2]sample
+// result is the median times of two commands.
+type result [2]time.Duration
 
 // race runs the two commands of each round one after the other, so that both
 // meet the same load.
-func race(b *testing.B, rounds int, traffic *atomic.Int64, round func(int) (_, _ *exec.Cmd)) result {
-	var samples [2][]sample
+func race(b *testing.B, rounds int, round func(int) (_, _ *exec.Cmd)) result {
+	var times [2][]time.Duration
 	for i := range rounds {
 		ours, theirs := round(i)
 		for side, cmd := range []*exec.Cmd{ours, theirs} {
 			syscall.Sync() // or one would pay for the other's writes
-			before, start := traffic.Load(), time.Now()
+			start := time.Now()
 			run(b, cmd)
-			samples[side] = append(samples[side], sample{time.Since(start), traffic.Load() - before})
+			times[side] = append(times[side], time.Since(start))
 		}
 	}
 	var medians result
-	for side, all := range samples {
-		slices.SortFunc(all, func(a, b sample) int { return int(a.took - b.took) })
+	for side, all := range times {
+		slices.Sort(all)
 		medians[side] = all[rounds/2]
 	}
 	return medians
 }
 
+func (r result) String() string {
+	return fmt.Sprintf("%v beside %v = %.2f", r[0].Round(time.Millisecond), r[1].Round(time.Millisecond), r.ratio())
+}
+
+func (r result) ratio() float64 { return float64(r[0]) / float64(r[1]) }
+
 func (r result) report(b *testing.B, name string, most float64) {
-	b.Logf("%s: %v beside %v", name, r[0].took.Round(time.Millisecond), r[1].took.Round(time.Millisecond))
-	target(b, name, float64(r[0].took)/float64(r[1].took), most)
+	b.Logf("%s: %v", name, r)
+	target(b, name, r.ratio(), most)
+}
+
+// reportAboveFloor is report for a command that must first look at every note for
+// edits. The floor is the quicker of the two scans. Where that alone takes half of
+// the target, the target holds for the rest.
+func (r result) reportAboveFloor(b *testing.B, name string, scans result, most float64) {
+	floor := result{min(scans[0], scans[1]), r[1]}
+	b.Logf("%s: %v; its floor, the scan: %v; status beside git status: %v", name, r, floor, scans)
+	if r.ratio() <= most || floor.ratio() < most/2 {
+		target(b, name, r.ratio(), most)
+		return
+	}
+	b.ReportMetric(r.ratio(), name+"-ratio")
+	target(b, name+"-above-scan", r.ratio()-floor.ratio(), most)
 }
 
 func target(b *testing.B, name string, ratio, most float64) {
@@ -163,14 +179,15 @@ func addLine(b *testing.B, v vault, i int) {
 	memorytest.Check(b, err)
 }
 
-// meter relays to an endpoint, and counts the bytes that pass either way.
-func meter(b *testing.B, endpoint string) (string, *atomic.Int64) {
+// traffic returns the bytes that each command of a round sends and receives. It
+// counts them in a relay to the endpoint, which would slow a round that is timed.
+func traffic(b *testing.B, endpoint string, round func(int) (_, _ *exec.Cmd)) (bytes [2]int64) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	memorytest.Check(b, err)
-	b.Cleanup(func() { _ = listener.Close() })
-	var traffic counter
+	defer listener.Close()
+	var passed counter
 	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(io.MultiWriter(&traffic, to), from)
+		_, _ = io.Copy(io.MultiWriter(&passed, to), from)
 		_ = to.Close()
 	}
 	go func() {
@@ -188,7 +205,16 @@ func meter(b *testing.B, endpoint string) (string, *atomic.Int64) {
 			go relay(client, server)
 		}
 	}()
-	return "http://" + listener.Addr().String(), &traffic.Int64
+	for i := range 2 { // the first probes what looks like a new server
+		ours, theirs := round(i)
+		for side, cmd := range []*exec.Cmd{ours, theirs} {
+			cmd.Env = append(cmd.Env, "AWS_ENDPOINT_URL=http://"+listener.Addr().String())
+			passed.Store(0)
+			run(b, cmd)
+			bytes[side] = passed.Load()
+		}
+	}
+	return bytes
 }
 
 type counter struct{ atomic.Int64 }

@@ -15,7 +15,11 @@ type Batch struct {
 	Objects
 	// Author and Committer, where not zero, stand for the user in PutCommit.
 	Author, Committer Identity
+	// Hold is how many bytes of the files that it receives may stay in memory until
+	// the repository is closed, so that a checkout need not inflate them again.
+	Hold int64
 
+	held  map[ID][]byte
 	repo  *Repo
 	purge string // the last before it began
 	cache cache[ID]
@@ -139,7 +143,7 @@ func (b *Batch) Retain(tips ...ID) error {
 		}
 		stack = append(stack, named...)
 	}
-	b.pack, kept.pack, b.cache = kept.pack, b.pack, cache[ID]{}
+	b.pack, kept.pack, b.held, b.cache = kept.pack, b.pack, nil, cache[ID]{}
 	clear(b.extents)
 	return nil
 }
@@ -167,7 +171,19 @@ func (b *Batch) Keep() error {
 	}
 	defer b.Discard()
 	_, err := b.pack.install(b.repo.disk)
+	if held := b.held; err == nil && held != nil {
+		b.repo.disk.held.Store(&held)
+	}
 	return err
+}
+
+func (b *Batch) hold(id ID, obj object) {
+	if size := int64(len(obj.data)); obj.kind == plumbing.BlobObject && size < b.Hold {
+		if b.held == nil {
+			b.held = map[ID][]byte{}
+		}
+		b.held[id], b.Hold = obj.data, b.Hold-size
+	}
 }
 
 // Discard drops what was not kept.
@@ -175,6 +191,6 @@ func (b *Batch) Discard() {
 	if b.pack != nil {
 		b.pack.discard()
 	}
-	b.pack, b.cache, b.purge = nil, cache[ID]{}, b.repo.lastPurge()
+	b.pack, b.held, b.cache, b.purge = nil, nil, cache[ID]{}, b.repo.lastPurge()
 	clear(b.extents)
 }

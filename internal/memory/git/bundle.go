@@ -81,9 +81,6 @@ type packer struct {
 // addHistory adds what commits introduce. Parents must precede their children.
 func (p *packer) addHistory(ctx context.Context, commits []Step) error {
 	for _, c := range commits {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
 		var before []ID
 		for _, id := range c.Parents {
 			parent, err := p.repo.Commit(id)
@@ -95,14 +92,17 @@ func (p *packer) addHistory(ctx context.Context, commits []Step) error {
 		if err := p.add(c.ID, ID{}); err != nil {
 			return err
 		}
-		if err := p.addTree(c.Tree, before); err != nil {
+		if err := p.addTree(ctx, c.Tree, before); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *packer) addTree(id ID, before []ID) error {
+func (p *packer) addTree(ctx context.Context, id ID, before []ID) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if slices.Contains(before, id) || p.out.has(id) || !p.wants(id) {
 		return nil
 	}
@@ -129,7 +129,7 @@ func (p *packer) addTree(id ID, before []ID) error {
 		}
 		switch kind := kindOf(e.Mode); {
 		case kind == plumbing.TreeObject:
-			err = p.addTree(e.ID, versions)
+			err = p.addTree(ctx, e.ID, versions)
 		case kind == plumbing.BlobObject && !slices.Contains(versions, e.ID):
 			if err = p.checkSize(e); err == nil {
 				err = p.add(e.ID, first(versions))

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -23,6 +24,7 @@ type disk struct {
 	dir      string
 	borrowed []string // its alternates, which are only read
 	cache    cache[packPlace]
+	held     atomic.Pointer[map[ID][]byte] // see Batch.Hold
 
 	mu      sync.RWMutex
 	packs   []*pack
@@ -110,6 +112,11 @@ func (d *disk) loosePath(id ID) string {
 var errMissing = errors.New("is missing")
 
 func (d *disk) read(id ID) (object, error) {
+	if held := d.held.Load(); held != nil {
+		if data, ok := (*held)[id]; ok {
+			return object{plumbing.BlobObject, data}, nil
+		}
+	}
 	// A repack can move an object between any two of these looks.
 	for range 3 {
 		if p, i := d.locate(id); p != nil {

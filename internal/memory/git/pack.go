@@ -124,7 +124,30 @@ type pack struct {
 	path      string // without the extension
 	data, idx []byte
 	count     int
-	byOffset  func() []int // positions in the index, in the order of the pack
+	layout    func() layout
+}
+
+// layout is the order of a pack's entries.
+type layout struct {
+	byOffset []placed
+	rank     []int32 // in byOffset, of each position in the index
+}
+
+type placed struct {
+	offset   int64
+	position int // in the index
+}
+
+func (p *pack) readLayout() layout {
+	l := layout{make([]placed, p.count), make([]int32, p.count)}
+	for i := range l.byOffset {
+		l.byOffset[i] = placed{p.offset(i), i}
+	}
+	slices.SortFunc(l.byOffset, func(a, b placed) int { return cmp.Compare(a.offset, b.offset) })
+	for rank, e := range l.byOffset {
+		l.rank[e.position] = int32(rank)
+	}
+	return l
 }
 
 func mapFile(f *os.File) ([]byte, error) {
@@ -163,14 +186,7 @@ func openPack(path string) (*pack, error) {
 		p.close()
 		return nil, err
 	}
-	p.byOffset = sync.OnceValue(func() []int {
-		order := make([]int, p.count)
-		for i := range order {
-			order[i] = i
-		}
-		slices.SortFunc(order, func(a, b int) int { return cmp.Compare(p.offset(a), p.offset(b)) })
-		return order
-	})
+	p.layout = sync.OnceValue(p.readLayout)
 	return p, nil
 }
 
@@ -205,24 +221,21 @@ func (p *pack) find(id ID) (int, bool) {
 // stored returns the entry at position i for copying into another pack: checked,
 // cut to its length, and naming its base by ID.
 func (p *pack) stored(i int) (packEntry, error) {
-	order := p.byOffset()
-	rank := func(offset int64) (int, bool) {
-		return sort.Find(len(order), func(n int) int { return cmp.Compare(offset, p.offset(order[n])) })
-	}
+	l := p.layout()
 	start, end := p.offset(i), int64(len(p.data)-idSize)
-	if n, _ := rank(start); n+1 < len(order) {
-		end = min(end, p.offset(order[n+1]))
+	if next := int(l.rank[i]) + 1; next < p.count {
+		end = min(end, l.byOffset[next].offset)
 	}
 	if start < 0 || start >= end || crc32.ChecksumIEEE(p.data[start:end]) != p.crc(i) {
 		return packEntry{}, fmt.Errorf("object %s in %s.pack is damaged", p.id(i), p.path)
 	}
 	e, err := parseEntry(p.data[:end], start)
 	if err == nil && e.kind == plumbing.OFSDeltaObject {
-		n, ok := rank(e.baseOffset)
+		n, ok := sort.Find(p.count, func(n int) int { return cmp.Compare(e.baseOffset, l.byOffset[n].offset) })
 		if !ok {
 			return e, errBadEntry
 		}
-		e.baseID = p.id(order[n])
+		e.baseID = p.id(l.byOffset[n].position)
 	}
 	return e, err
 }

@@ -5,14 +5,15 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
-	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
 	gitbinary "github.com/go-git/go-git/v5/utils/binary"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/durable"
 )
@@ -104,12 +105,13 @@ func (w *packWriter) finish() (ID, error) {
 	if _, err := w.file.WriteAt(count, w.start+int64(len(packMagic))); err != nil {
 		return ID{}, err
 	}
-	sum := sha1.New()
-	if _, err := io.Copy(sum, io.NewSectionReader(w.file, w.start, w.size)); err != nil {
+	data, err := mapFile(w.file)
+	if err != nil {
 		return ID{}, err
 	}
-	_, err := w.file.Write(sum.Sum(nil))
-	return ID(sum.Sum(nil)), err
+	sum := sha1.Sum(data[w.start:])
+	_, err = w.file.Write(sum[:])
+	return sum, errors.Join(err, unix.Munmap(data))
 }
 
 // install makes the pack a durable part of d and returns its path, without the
@@ -119,6 +121,8 @@ func (w *packWriter) install(d *disk) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	synced := make(chan error, 1)
+	go func() { synced <- w.file.Sync() }()
 	var index idxfile.Writer
 	for id, record := range w.written {
 		index.Add(id, uint64(record.offset), record.crc)
@@ -135,7 +139,7 @@ func (w *packWriter) install(d *disk) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(d.dir, "pack", "pack-"+sum.String())
-	if err := w.file.Sync(); err != nil {
+	if err := <-synced; err != nil {
 		return "", err
 	}
 	if err := os.Rename(w.file.Name(), path+".pack"); err != nil {

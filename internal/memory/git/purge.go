@@ -81,6 +81,7 @@ func (r *Repo) purge(ctx context.Context, roots []ID) error {
 			doomed = append(doomed, r.gitPath(name))
 		}
 	}
+	r.disk.held.Store(nil)
 	// Objects go last, so that nothing is left that names one which is gone.
 	for _, path := range slices.Backward(doomed) {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {

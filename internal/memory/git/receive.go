@@ -149,29 +149,18 @@ func (r *receiver) readPack(ctx context.Context, pack []byte) error {
 	if count > r.limits.Objects {
 		return fmt.Errorf("its %d objects are %w of %d", count, ErrLimit, r.limits.Objects)
 	}
-	offset := int64(packHeader)
-	for range count {
-		e, err := parseEntry(pack, offset)
+	for e, err := range inflateAll(pack, count, r.limits.Object) {
 		if err != nil {
 			return err
 		}
 		if err := r.spend(ctx, uint64(e.size)); err != nil {
 			return err
 		}
-		bodyStart := int64(len(pack) - len(e.body))
-		data, err := e.inflate()
-		if err != nil {
+		if err := r.accept(ctx, e.pending, e.data); err != nil {
 			return err
 		}
-		if err := r.accept(ctx, pending{e, offset}, data); err != nil {
-			return err
-		}
-		offset = bodyStart + int64(len(e.body))
 	}
-	switch {
-	case offset != int64(len(pack)):
-		return errBadEntry
-	case len(r.waiting) > 0:
+	if len(r.waiting) > 0 {
 		return fmt.Errorf("the base of a delta %w", errMissing)
 	}
 	return nil
@@ -249,6 +238,7 @@ func (r *receiver) store(ctx context.Context, e packEntry, data []byte) (ID, err
 		}
 	}
 	r.fresh[id] = freshObject{obj.kind, int64(len(obj.data))}
+	r.hold(id, obj)
 	if e.kind.IsDelta() || obj.kind != plumbing.BlobObject {
 		r.cache.put(id, obj)
 	}

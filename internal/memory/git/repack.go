@@ -34,10 +34,10 @@ func (r *Repo) repack(ctx context.Context) error {
 	var ids []ID
 	commits := map[ID]Step{}
 	for _, p := range packs {
-		for _, i := range p.byOffset() {
-			id := p.id(i)
+		for _, at := range p.layout().byOffset {
+			id := p.id(at.position)
 			ids = append(ids, id)
-			if e, err := parseEntry(p.data, p.offset(i)); err == nil && e.kind == plumbing.CommitObject {
+			if e, err := parseEntry(p.data, at.offset); err == nil && e.kind == plumbing.CommitObject {
 				if c, err := r.step(id); err == nil {
 					commits[id] = c
 				}

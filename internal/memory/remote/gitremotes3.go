@@ -94,7 +94,7 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 	if s.hasHead && slices.Equal(s.heads, []git.ID{tip}) && !update.Whole {
 		return 0, s.clearOwnLock(ctx)
 	}
-	f, size, err := bundle(ctx, repo, s.ref, tip, git.ID{})
+	f, size, err := s.remote.bundle(ctx, repo, s.ref, tip, git.ID{})
 	if err != nil {
 		return 0, err
 	}

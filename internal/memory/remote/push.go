@@ -89,7 +89,7 @@ func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next mani
 	if n := len(next.Bundles); n > 0 {
 		since = next.Bundles[n-1].head()
 	}
-	f, size, err := bundle(ctx, repo, git.MainBranch, tip, since)
+	f, size, err := s.remote.bundle(ctx, repo, git.MainBranch, tip, since)
 	if err != nil {
 		return link{}, err
 	}

@@ -42,6 +42,9 @@ type Remote struct {
 	Keys *seal.Keyring
 	// Waiting, if set, is told why a push pauses before it tries again.
 	Waiting func(cause error)
+
+	prepared    *os.File // a bundle of all the history of preparedTip
+	preparedTip git.ID
 }
 
 // Sealing is how a remote is encrypted. The zero Sealing is not at all.
@@ -157,10 +160,21 @@ func (r *Remote) damaged(key string, cause error) error {
 	return hint.With(err, "run `sandbox memory push --repair` in the vault that pushed last, or push to a new prefix")
 }
 
+// Prepare makes the bundle that a first push of tip would need, for a caller
+// that has other things to wait for. If it fails, the push tries for itself.
+func (r *Remote) Prepare(ctx context.Context, repo *git.Repo, tip git.ID) {
+	r.prepared, _ = repo.Bundle(ctx, git.MainBranch, tip, git.ID{})
+	r.preparedTip = tip
+}
+
+// Close frees what Prepare made and no push has used.
+func (r *Remote) Close() { _ = r.prepared.Close() }
+
 // bundle is git.Repo.Bundle for upload: within the limit, and with its size.
-func bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (*os.File, int64, error) {
-	f, err := repo.Bundle(ctx, ref, tip, since)
-	if err != nil {
+func (r *Remote) bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (f *os.File, size int64, err error) {
+	if r.prepared != nil && ref == git.MainBranch && tip == r.preparedTip && since.IsZero() {
+		f, r.prepared = r.prepared, nil
+	} else if f, err = repo.Bundle(ctx, ref, tip, since); err != nil {
 		return nil, 0, err
 	}
 	info, err := f.Stat()

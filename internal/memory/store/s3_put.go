@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
@@ -64,7 +65,7 @@ func (b *bucket) putWithSSE(ctx context.Context, in s3.PutObjectInput) (err erro
 			if _, err := in.Body.(io.Seeker).Seek(0, io.SeekStart); err != nil {
 				return err
 			}
-			_, err := b.client.PutObject(ctx, &in, adjust)
+			_, err := b.client.PutObject(ctx, &in, adjust, unsignedBody)
 			return err
 		})
 		switch {
@@ -79,6 +80,12 @@ func (b *bucket) putWithSSE(ctx context.Context, in s3.PutObjectInput) (err erro
 		err = attempt
 	}
 	return err
+}
+
+// unsignedBody does over HTTP what the SDK does over HTTPS. The signature still
+// covers Content-MD5, so a second hash of the body would only cost time.
+func unsignedBody(o *s3.Options) {
+	o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
 }
 
 // sseChoices returns what to try in turn. The encryption of an object that is
