@@ -136,8 +136,8 @@ func (m *Manager) pin(ctx context.Context, recipe store.Recipe, path string) err
 // start launches s. If its template fails where a boot succeeds, the template
 // is to blame, and the next start makes another.
 func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervisorProcess, error) {
-	if disk, _ := ext4.Inspect(m.dir(s.Record.Name).disk()); disk.Crashed && !s.isNew {
-		m.Report.Warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", s.Record.Name)
+	if !s.isNew {
+		m.warnOfCrash(ctx, s.Record.Name)
 	}
 	cold := s.launch
 	if s.template != "" {
@@ -155,4 +155,15 @@ func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervis
 		m.giveUpTemplates(s.launch, s.noTemplate)
 	}
 	return supervisor, err
+}
+
+func (m *Manager) warnOfCrash(ctx context.Context, name string) {
+	d := m.dir(name)
+	// A supervisor that is on its way out may yet leave the disk clean.
+	if d.waitGone(ctx) != nil {
+		return
+	}
+	if disk, _ := ext4.Inspect(d.disk()); disk.Crashed {
+		m.Report.Warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", name)
+	}
 }
