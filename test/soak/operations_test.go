@@ -17,6 +17,7 @@ var operations = []func(*soak, *box){
 	(*soak).write, (*soak).write, (*soak).copyIn, (*soak).verify, (*soak).verify,
 	(*soak).up, (*soak).down, (*soak).down, (*soak).suspend, (*soak).suspend, (*soak).reset,
 	(*soak).save, (*soak).save, (*soak).restore, (*soak).restore, (*soak).remove, (*soak).throwaway,
+	(*soak).removeAndUndo, (*soak).restoreAndUndo,
 }
 
 func (s *soak) operate(b *box) {
@@ -98,16 +99,39 @@ func (s *soak) save(b *box) {
 	}
 }
 
-func (s *soak) restore(b *box) {
+func (s *soak) restore(b *box) { s.tryRestore(b) }
+
+func (s *soak) tryRestore(b *box) (acknowledged bool) {
 	if len(b.snapshots) == 0 {
 		s.save(b)
-		return
+		return false
 	}
 	to := b.snapshots[s.dice.IntN(len(b.snapshots))]
-	if s.attempt(b, "snapshot", "restore", to.tag, "-n", b.name) {
+	if acknowledged = s.attempt(b, "snapshot", "restore", to.tag, "-n", b.name); acknowledged {
 		b.disks = nil
 	}
 	b.disks = slices.Concat(b.disks, to.disks.flushed())
+	return acknowledged
+}
+
+func (s *soak) restoreAndUndo(b *box) {
+	before := b.disks.with(cached, unacknowledged) // a kill may come before the flush
+	if !s.tryRestore(b) {
+		return
+	}
+	if s.attempt(b, "undo", b.name) {
+		b.disks = nil
+	}
+	b.disks = slices.Concat(b.disks, before)
+	s.verify(b)
+}
+
+func (s *soak) removeAndUndo(b *box) {
+	s.flushBy(b, "rm", b.name)
+	for !s.listed(b) {
+		s.attempt(b, "undo", b.name)
+	}
+	s.verify(b)
 }
 
 func (s *soak) fork(from, to *box) {
