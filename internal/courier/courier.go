@@ -33,10 +33,13 @@ const (
 // Courier serves one guest.
 type Courier struct {
 	Place memory.Place
-	Guest wire.Opener
-	Name  string // of the sandbox
-	Agent string // its preset's name, if it has one
-	Log   *log.Logger
+	// Locate, if set, returns where the vault is now, which may have moved with its
+	// project. It is called from several goroutines.
+	Locate func() (memory.Place, error)
+	Guest  wire.Opener
+	Name   string // of the sandbox
+	Agent  string // its preset's name, if it has one
+	Log    *log.Logger
 	// NoPush keeps the vault's commits from the remote.
 	NoPush bool
 	// Secrets, if set, gives values by name to keep out of the vault, besides those
@@ -140,7 +143,7 @@ func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, e
 	if _, err := wire.AttachMemory.Call(ctx, c.Guest, wire.None{}); err != nil {
 		return Report{}, err
 	}
-	v, err := memory.Open(ctx, c.guarded())
+	v, err := c.open(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -171,7 +174,7 @@ func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, e
 
 // head returns the vault's commit, or zero. An exchange finds out what is wrong.
 func (c *Courier) head(ctx context.Context) git.ID {
-	v, err := memory.Open(ctx, c.Place)
+	v, err := c.open(ctx)
 	if err != nil {
 		return git.ID{}
 	}

@@ -8,10 +8,20 @@ import (
 
 // guarded returns the place with a guard that also knows c.Secrets, and whose
 // trouble goes to the report.
-func (c *Courier) guarded() memory.Place {
-	place := c.Place
+func (c *Courier) guarded() (place memory.Place, err error) {
+	if place = c.Place; c.Locate != nil {
+		place, err = c.Locate()
+	}
 	place.Guard = &memory.Guard{Secrets: c.allSecrets, Warn: c.warnUnchecked}
-	return place
+	return place, err
+}
+
+func (c *Courier) open(ctx context.Context) (*memory.Vault, error) {
+	place, err := c.guarded()
+	if err != nil {
+		return nil, err
+	}
+	return memory.Open(ctx, place)
 }
 
 func (c *Courier) allSecrets(ctx context.Context) (secrets []memory.Secret, err error) {

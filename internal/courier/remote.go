@@ -44,7 +44,7 @@ func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
 	if !pull {
 		return nil
 	}
-	v, err := memory.Open(ctx, c.guarded())
+	v, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,13 @@ func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
 }
 
 // Push is the function Push for the courier's vault.
-func (c *Courier) Push(ctx context.Context) (bool, error) { return Push(ctx, c.guarded()) }
+func (c *Courier) Push(ctx context.Context) (bool, error) {
+	place, err := c.guarded()
+	if err != nil {
+		return false, err
+	}
+	return Push(ctx, place)
+}
 
 // Push pushes the vault if it has commits that wait, and reports whether it did.
 func Push(ctx context.Context, place memory.Place) (bool, error) {

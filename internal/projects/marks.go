@@ -57,7 +57,8 @@ func same(a, b string) bool { return a != "" && a == b }
 
 // isSameFolder reports whether now is the very directory of m, with no other repository in it.
 func (m marks) isSameFolder(now marks) bool {
-	return same(m.Folder, now.Folder) && (!m.IsRepo || !now.IsRepo || same(m.GitDir, now.GitDir) || m.isCopiedAs(now))
+	bothHoldOne := m.IsRepo && now.IsRepo && m.Within == "" && now.Within == ""
+	return same(m.Folder, now.Folder) && (!bothHoldOne || same(m.GitDir, now.GitDir) || m.isCopiedAs(now))
 }
 
 // isStill reports whether now, seen at the path of m, is m itself.
@@ -74,7 +75,9 @@ func (m marks) isCopiedAs(now marks) bool {
 	return m.Within == now.Within && (same(m.Reflog, now.Reflog) || same(m.Written, now.Written))
 }
 
-func (m marks) isClonedAs(now marks) bool { return m.Within == now.Within && same(m.Origin, now.Origin) }
+func (m marks) isClonedAs(now marks) bool {
+	return m.Within == now.Within && same(m.Origin, now.Origin)
+}
 
 // folderID needs the time of birth, since the inode of a deleted folder is soon
 // used again. It leaves out the device, whose number can change at a reboot.

@@ -63,6 +63,7 @@ func TestAKeyBelongsToAProjectAndNotToItsPath(t *testing.T) {
 		"a plain folder, moved":          {"plain p one", "mv p q; plain p other", []string{"p"}, "q"},
 		"a plain folder, far away":       {"plain p one", "cp -a p q; rm -rf p", nil, "q"},
 		"a plain folder gets git":        {"plain p one", "repo p one", nil, "p"},
+		"moved to another repository":    {"repo . one; plain p one", "repo other two; mv p other/p", []string{"other"}, "other/p"},
 		"below the top, made anew":       {"repo . one; plain p one", "rm -r p; plain q two; plain p one", []string{".", "q"}, "p"},
 	} {
 		t.Run(name, func(t *testing.T) {

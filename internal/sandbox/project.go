@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
@@ -70,6 +71,9 @@ func (r *record) hostPaths() []*string {
 	for i := range r.ReadOnly {
 		paths = append(paths, &r.ReadOnly[i].Source)
 	}
+	for i := range r.Tools {
+		paths = append(paths, &r.Tools[i].Dir)
+	}
 	return paths
 }
 
@@ -84,6 +88,7 @@ func (r record) followProject(home string) record {
 		return r
 	}
 	r.ProjectKey, r.Project = r.projectKey(), to
+	r.Mounts, r.ReadOnly, r.Tools = slices.Clone(r.Mounts), slices.Clone(r.ReadOnly), slices.Clone(r.Tools)
 	for _, path := range r.hostPaths() {
 		if within(*path, from) {
 			*path = filepath.Join(to, strings.TrimPrefix(*path, from))

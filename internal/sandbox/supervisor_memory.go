@@ -45,7 +45,7 @@ type guestMemory struct {
 func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
 	home := s.dir.home()
 	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
-	c.Secrets = s.network.secretValues
+	c.Secrets, c.Locate = s.network.secretValues, s.locateVault
 	if l.Record.hasHarness() {
 		c.Agent = l.Record.Settings.Agent
 	}

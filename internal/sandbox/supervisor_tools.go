@@ -29,6 +29,7 @@ type guestTools struct {
 
 	mu       sync.Mutex
 	declared tools.Declared
+	project  func() string // where it is now
 	grant    toolGrant
 	browsers guestBrowsers
 }
@@ -39,7 +40,8 @@ func (s *supervisor) attachTools(ctx context.Context, guest wire.Opener, g *gran
 	t := &s.tools
 	t.broker.Sandbox, t.broker.Dir, t.broker.Busy = s.record.Name, s.dir.file("async"), s.activity.add
 	t.broker.Log = &logWriter{path: s.dir.toolLog(), limit: maxToolLogSize}
-	t.declared.Sandbox, t.declared.Project, t.shared = s.record.Name, s.record.Project, s.network.secrets
+	t.declared.Sandbox, t.declared.CheckProject, t.shared = s.record.Name, s.checkProject, s.network.secrets
+	t.project = func() string { return s.followed().Project }
 	t.attach = func(ctx context.Context) {
 		if !t.broker.HasGrants() && !s.record.hasHarness() {
 			return
@@ -75,6 +77,7 @@ func (t *guestTools) apply(g *toolGrant, fresh ...tools.Secret) {
 	for _, secret := range t.shared() {
 		shared = append(shared, tools.Secret(secret))
 	}
+	t.declared.Project = t.project()
 	t.broker.SetSecrets(shared, t.grant.Secrets)
 	t.broker.Grant(append(t.declared.Grants(t.grant.Specs, t.grant.Secrets), t.browsers.grants(t.grant.Browser)...)...)
 }

@@ -65,6 +65,9 @@ func (t *declared) program(words ...string) *exec.Cmd {
 		}
 	}
 	cmd.Path, cmd.Err = t.findProgram(cmd.Args[0], search)
+	if cmd.Err == nil && t.checkProject != nil {
+		cmd.Err = t.checkProject(t.project)
+	}
 	return cmd
 }
 

@@ -45,6 +45,8 @@ func (s Spec) Kind() string {
 type Declared struct {
 	// Sandbox and Project are the name and the directory that programs are told.
 	Sandbox, Project string
+	// CheckProject, if set, fails if no program may be started for the project at dir.
+	CheckProject func(dir string) error
 
 	tools []*declared
 }
@@ -53,6 +55,7 @@ type Declared struct {
 type declared struct {
 	Spec
 	sandbox, project string
+	checkProject     func(dir string) error
 	secrets          []Secret
 	namespace        *Namespace
 }
@@ -63,7 +66,7 @@ func (d *Declared) Grants(specs []Spec, secrets []Secret) (grants []Grant) {
 	old := d.tools
 	d.tools = nil
 	for _, spec := range specs {
-		t := &declared{Spec: spec, sandbox: d.Sandbox, project: d.Project}
+		t := &declared{Spec: spec, sandbox: d.Sandbox, project: d.Project, checkProject: d.CheckProject}
 		t.secrets = slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !slices.Contains(spec.Rules.Secrets, s.Name) })
 		slices.SortFunc(t.secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
 		if at := slices.IndexFunc(old, t.equals); at >= 0 {
@@ -77,7 +80,8 @@ func (d *Declared) Grants(specs []Spec, secrets []Secret) (grants []Grant) {
 }
 
 func (t *declared) equals(other *declared) bool {
-	return reflect.DeepEqual(t.Spec, other.Spec) && slices.EqualFunc(t.secrets, other.secrets, func(a, b Secret) bool { return reflect.DeepEqual(a, b) })
+	return t.project == other.project && reflect.DeepEqual(t.Spec, other.Spec) &&
+		slices.EqualFunc(t.secrets, other.secrets, func(a, b Secret) bool { return reflect.DeepEqual(a, b) })
 }
 
 func (t *declared) open() *Namespace {
