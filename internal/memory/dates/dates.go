@@ -4,6 +4,7 @@ package dates
 
 import (
 	"bytes"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -56,22 +57,29 @@ type Mention struct {
 // 4.3.2026, 4 March 2026 and Mar 4th, 2026. It gives 4/3/2026 both its readings.
 func Append(found []Mention, s []byte) []Mention {
 	first := len(found)
-	for _, century := range []string{"20", "19"} {
-		for at := 0; ; at += len(century) {
-			next := bytes.Index(s[at:], []byte(century))
-			if next < 0 {
-				break
-			}
-			at += next
-			if c := (cursor{s, at}); at == 0 || !isDigit(s[at-1]) {
-				if year, ok := c.number(4, 4); ok {
-					found = appendAround(found, year, c)
+	for c := range years(s) {
+		found = appendAround(found, c)
+	}
+	slices.SortStableFunc(found[first:], func(a, b Mention) int { return a.Start - b.Start })
+	return found
+}
+
+// years yields the places in s that could be a year, those of this century first.
+func years(s []byte) iter.Seq[cursor] {
+	return func(yield func(cursor) bool) {
+		for _, century := range []string{"20", "19"} {
+			for at := 0; ; at += len(century) {
+				next := bytes.Index(s[at:], []byte(century))
+				if next < 0 {
+					break
+				}
+				at += next
+				if at+4 <= len(s) && isDigit(s[at+2]) && isDigit(s[at+3]) && (at == 0 || !isDigit(s[at-1])) && !yield(cursor{s, at}) {
+					return
 				}
 			}
 		}
 	}
-	slices.SortStableFunc(found[first:], func(a, b Mention) int { return a.Start - b.Start })
-	return found
 }
 
 // First returns the first date in s.
@@ -83,8 +91,12 @@ func First(s []byte) (Mention, bool) {
 	return Mention{}, false
 }
 
-// appendAround reads the date whose year ends at c.
-func appendAround(found []Mention, year int, c cursor) []Mention {
+// appendAround reads the date whose year is at c.
+func appendAround(found []Mention, c cursor) []Mention {
+	year, ok := c.number(4, 4)
+	if !ok {
+		return found
+	}
 	start, after := c.at-4, c
 	if span := after.yearFirst(year); !span.IsZero() {
 		return append(found, Mention{span, start, after.at})
@@ -205,13 +217,13 @@ func mondayOf(t time.Time) time.Time { return t.AddDate(0, 0, -(int(t.Weekday())
 
 // monthOf returns the number of the month that word names in English, or 0.
 func monthOf(word string) int {
+	const starts = "jan feb mar apr may jun jul aug sep oct nov dec "
 	if len(word) < 3 {
 		return 0
 	}
-	for month := time.January; month <= time.December; month++ {
-		if name := month.String(); strings.EqualFold(word, name) || strings.EqualFold(word, name[:3]) || month == time.September && word == "sept" {
-			return int(month)
-		}
+	at := strings.Index(starts, word[:3])
+	if month := time.Month(at/4 + 1); at%4 == 0 && (len(word) == 3 || word == "sept" || strings.EqualFold(word, month.String())) {
+		return int(month)
 	}
 	return 0
 }

@@ -1,6 +1,7 @@
 package dates
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,27 @@ type Spans []Span
 func (spans Spans) Nearness(other Span) (most float64) {
 	for _, s := range spans {
 		most = max(most, s.Nearness(other))
+	}
+	return most
+}
+
+// NearestIn returns the Nearness of the nearest date in s.
+func (spans Spans) NearestIn(s []byte) (most float64) {
+	var room [2]Mention
+	var far []byte // a log repeats one day on line after line
+	for c := range years(s) {
+		if far != nil && bytes.HasPrefix(s[c.at:], far) {
+			continue
+		}
+		for _, m := range appendAround(room[:0], c) {
+			nearness := spans.Nearness(m.Span)
+			if most = max(most, nearness); most == 1 {
+				return most
+			}
+			if nearness == 0 && m.Start == c.at && m.End-m.Start > len(time.DateOnly) {
+				far = s[c.at : c.at+len(time.DateOnly)]
+			}
+		}
 	}
 	return most
 }

@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/dates"
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
@@ -171,11 +170,7 @@ func (s *scorer) nearnessOf(l line) float64 {
 	if len(s.times) == 0 {
 		return 0
 	}
-	nearness := s.times.Nearness(l.date)
-	for _, m := range dates.Append(nil, l.folded) {
-		nearness = max(nearness, s.times.Nearness(m.Span))
-	}
-	return nearness
+	return max(s.times.Nearness(l.date), s.times.NearestIn(l.folded))
 }
 
 // lineScore weighs what line i says, in the light of what stands around it.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/sandbox/sandbox/internal/memory/dates"
 	"github.com/sandbox/sandbox/internal/memory/words"
@@ -21,10 +22,9 @@ func (s *scorer) manner(i int) (score float64) {
 		return forPointer
 	}
 	var tellsTime bool
-	var self, other float64
-	all := words.Split(string(l.folded[l.start:]))
-	for _, word := range all {
-		switch word {
+	var all, self, other float64
+	for word := range strings.FieldsFuncSeq(string(l.folded[l.start:]), func(r rune) bool { return !words.IsLetter(r) }) {
+		switch all++; word {
 		case "i", "my", "me", "we", "our":
 			self++
 		case "you", "your":
@@ -33,7 +33,10 @@ func (s *scorer) manner(i int) (score float64) {
 			tellsTime = tellsTime || (s.asksWhen || len(s.times) > 0) && dates.IsTimeWord(word)
 		}
 	}
-	if _, isDated := dates.First(l.folded); s.asksWhen && (tellsTime || isDated) {
+	if s.asksWhen && !tellsTime {
+		_, tellsTime = dates.First(l.folded)
+	}
+	if s.asksWhen && tellsTime {
 		score += forTellingWhen
 	} else if tellsTime {
 		score += forTellingTime
@@ -43,12 +46,12 @@ func (s *scorer) manner(i int) (score float64) {
 	} else if s.hasLabel(i) {
 		score += forKey
 	}
-	score += forLength * math.Log(float64(min(len(all)+1, 40))/20)
+	score += forLength * math.Log(min(all+1, 40)/20)
 	if l.inCode {
 		score += forCode
 	}
-	if s.spoken[i] && len(all) > 0 { // speakers who say "I" tell of themselves
-		score += forSayingI*math.Sqrt(10*self/float64(len(all))) + forSayingYou*10*other/float64(len(all))
+	if s.spoken[i] && all > 0 { // speakers who say "I" tell of themselves
+		score += forSayingI*math.Sqrt(10*self/all) + forSayingYou*10*other/all
 	}
 	if bytes.HasSuffix(bytes.TrimSpace(l.folded), []byte("?")) {
 		score += forAsking
@@ -61,13 +64,15 @@ func (s *scorer) manner(i int) (score float64) {
 
 // hasProperName reports a capital within a sentence of line i, other than a speaker's.
 func (s *scorer) hasProperName(i int) bool {
-	fields := strings.Fields(s.lines[i].text)
-	for j := 1; j < len(fields); j++ {
-		word, before := []rune(strings.TrimLeft(fields[j], `"'“`)), []rune(fields[j-1])
-		if len(word) < 2 || !unicode.IsUpper(word[0]) || !unicode.IsLetter(word[1]) || !unicode.IsLower(before[len(before)-1]) {
+	last := '.' // of the word before
+	for field := range strings.FieldsSeq(s.lines[i].text) {
+		inSentence, word := unicode.IsLower(last), strings.TrimLeft(field, `"'`)
+		last, _ = utf8.DecodeLastRuneInString(field)
+		first, size := utf8.DecodeRuneInString(word)
+		if second, _ := utf8.DecodeRuneInString(word[size:]); !inSentence || !unicode.IsUpper(first) || !unicode.IsLetter(second) {
 			continue
 		}
-		name := []byte(words.Fold(strings.TrimRightFunc(string(word), unicode.IsPunct)))
+		name := s.folder.Append(nil, []byte(strings.TrimRightFunc(word, unicode.IsPunct)))
 		isSpeaker := func(k int) bool {
 			return k >= 0 && k < len(s.lines) && bytes.Contains(s.lines[k].folded[:s.labels[k]], name)
 		}

@@ -7,9 +7,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/sandbox/sandbox/internal/memory/dates"
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
@@ -20,6 +18,7 @@ type sighting struct {
 	counts      []count  // by term; nil if the note has none
 	sets        []uint64 // of the terms that share a line
 	inHead      uint64   // the terms in its path or frontmatter
+	date        int64    // in its name, in Unix time, if it is a log
 	nearness    float64  // of its nearest date to the times asked about
 }
 
@@ -38,25 +37,25 @@ func (r Reader) survey(files []string, q question) ([]sighting, error) {
 // surveyor keeps its buffers from note to note.
 type surveyor struct {
 	question
-	folder   words.Folder
-	finder   *words.Finder
-	text     []byte
-	matches  []words.Match
-	mentions []dates.Mention
+	folder  words.Folder
+	finder  *words.Finder
+	text    []byte
+	matches []words.Match
 }
 
 func (s *surveyor) sight(p string, data []byte) sighting {
 	s.text = append(s.folder.Append(s.text[:0], []byte(bare(p))), '\n')
 	start := len(s.text)
-	s.text = s.folder.Append(s.text, readable(data))
+	s.text = appendFolded(&s.folder, s.text, data)
 	seen := sighting{path: p, size: len(s.text), lines: bytes.Count(s.text, []byte("\n"))}
 	if len(s.times) > 0 {
-		s.mentions = dates.Append(s.mentions[:0], s.text)
-		for _, m := range s.mentions {
-			seen.nearness = max(seen.nearness, s.times.Nearness(m.Span))
-		}
+		seen.nearness = s.times.NearestIn(s.text)
 	}
-	if s.matches = s.finder.Append(s.matches[:0], s.text); len(s.matches) == 0 {
+	s.matches = s.finder.Append(s.matches[:0], s.text)
+	if isLog(p) && (len(s.matches) > 0 || seen.nearness > 0) {
+		seen.date = max(dateOfName(&s.folder, p).From.Unix(), 0)
+	}
+	if len(s.matches) == 0 {
 		return seen
 	}
 	seen.counts = make([]count, len(s.terms))
@@ -159,15 +158,14 @@ func (r rarity) likeliest(sightings []sighting, n int) []string {
 	type prospect struct {
 		path       string
 		line, note float64
-		date       time.Time
+		date       int64
 	}
-	var all []prospect
-	var folder words.Folder
+	all := make([]prospect, 0, len(sightings))
 	for _, s := range sightings {
 		if s.counts == nil && s.nearness == 0 {
 			continue
 		}
-		p := prospect{path: s.path}
+		p := prospect{path: s.path, date: s.date}
 		for _, set := range s.sets {
 			p.line = max(p.line, r.ofSet(set|s.inHead))
 		}
@@ -178,16 +176,13 @@ func (r rarity) likeliest(sightings []sighting, n int) []string {
 				p.note += forNote * r.ofNote(t, float64(c.words), s.size)
 			}
 		}
-		if isLog(s.path) {
-			p.date = dateOfName(&folder, s.path).From
-		}
 		all = append(all, p)
 	}
 	var paths []string
 	for _, p := range slices.Concat(
 		top(all, n, func(a, b *prospect) int { return orByPath(cmp.Compare(b.note, a.note), a.path, b.path) }),
 		top(all, n/2, func(a, b *prospect) int {
-			return orByPath(cmp.Or(cmp.Compare(b.line, a.line), b.date.Compare(a.date)), a.path, b.path)
+			return orByPath(cmp.Or(cmp.Compare(b.line, a.line), cmp.Compare(b.date, a.date)), a.path, b.path)
 		}),
 	) {
 		paths = append(paths, p.path)

@@ -73,7 +73,7 @@ type ranker struct {
 // score returns 0 for a note that lacks a word. Being called what was asked for
 // beats having it in a name, which beats any number of mentions.
 func (r *ranker) score(p string, data []byte) float64 {
-	r.text, r.name = r.Append(r.text[:0], readable(data)), r.Append(r.name[:0], []byte(Name(p)))
+	r.text, r.name = appendFolded(&r.Folder, r.text[:0], data), r.Append(r.name[:0], []byte(Name(p)))
 	score := 0.0
 	for _, word := range r.words {
 		const typicalLength = 2000
@@ -109,7 +109,10 @@ func (r *ranker) eventScore() float64 {
 
 // closingRule returns an offset by which any frontmatter has ended.
 func closingRule(s []byte) int {
-	if end := bytes.Index(s, []byte("\n---")); end >= 0 && bytes.HasPrefix(s, []byte("---")) {
+	if !bytes.HasPrefix(s, []byte("---")) {
+		return 0
+	}
+	if end := bytes.Index(s, []byte("\n---")); end >= 0 {
 		return end + len("\n---")
 	}
 	return 0

@@ -10,13 +10,13 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
 // Reader reads the notes of a vault.
@@ -34,12 +34,15 @@ func (r Reader) mask(data []byte) []byte {
 	return r.Mask(data)
 }
 
-// readable is text.Read, without a copy for the usual file, which that would not change.
-func readable(data []byte) []byte {
-	if utf8.Valid(data) && bytes.IndexByte(data, '\r') < 0 && !bytes.HasPrefix(data, []byte("\ufeff")) {
-		return data
+// appendFolded appends the folded form of text.Read(data). That would copy and
+// not change the usual file, so it is called only for the others.
+func appendFolded(folder *words.Folder, out, data []byte) []byte {
+	if bytes.IndexByte(data, '\r') < 0 && !bytes.HasPrefix(data, []byte("\ufeff")) {
+		if folded := folder.Append(out, data); !bytes.Contains(folded[len(out):], []byte("\ufffd")) {
+			return folded
+		}
 	}
-	return []byte(text.Read(data))
+	return folder.Append(out, []byte(text.Read(data)))
 }
 
 // listFiles returns the regular files below dir. Like Obsidian it passes over

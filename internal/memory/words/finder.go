@@ -188,7 +188,7 @@ func shortLetters(s []byte) uint64 {
 	}
 	w := binary.LittleEndian.Uint64(s)
 	size := bits.TrailingZeros64(highs&^((within(w&^highs, 'a', 'z')|within(w&^highs, '0', '9'))&^w)) / 8
-	if next := s[size]; next >= utf8.RuneSelf || isWordRune(rune(next)) {
+	if next := s[size]; next >= utf8.RuneSelf || isAlphanumeric(rune(next)) {
 		return 0
 	}
 	return w & (1<<(8*size) - 1)
@@ -196,6 +196,10 @@ func shortLetters(s []byte) uint64 {
 
 func wordLength(s []byte) (n int) {
 	for n < len(s) {
+		if isAlphanumeric(rune(s[n])) {
+			n++
+			continue
+		}
 		r, size := utf8.DecodeRune(s[n:])
 		if !isWordRune(r) {
 			break

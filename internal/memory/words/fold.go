@@ -4,6 +4,7 @@ package words
 
 import (
 	"encoding/binary"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -13,12 +14,11 @@ import (
 // Folder rewrites text so that spellings which a reader takes for the same word
 // are the same bytes: without case, accents or width. Lines stay where they are.
 type Folder struct {
-	near    *[nearRunes]string // a table is quicker than a map, and holds most alphabets
-	known   map[rune]string
-	repeats int // of runes in known
+	// Both are filled as runes are met. Most alphabets take two bytes before
+	// and after, and are quicker by a table of those.
+	pairs *[1 << 11]uint16
+	pages map[rune]*[256]string // by all but a rune's last byte
 }
-
-const nearRunes = 0x3100
 
 // The lowest and the highest bit of each of eight bytes.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
@@ -31,46 +31,71 @@ func within(w, first, last uint64) uint64 {
 // Fold returns the folded form of s.
 func Fold(s string) string { return string(new(Folder).Append(nil, []byte(s))) }
 
-// Append appends the folded form of s to out.
+// Append appends the folded form of s to out. A byte that is not UTF-8 becomes U+FFFD.
 func (f *Folder) Append(out, s []byte) []byte {
 	for len(s) > 0 {
-		// Most text is ASCII, which is lowered eight bytes at a time.
-		for ; len(s) >= 8; s = s[8:] {
-			w := binary.LittleEndian.Uint64(s)
-			if w&highs != 0 {
-				break
-			}
-			out = binary.LittleEndian.AppendUint64(out, w|within(w, 'A', 'Z')>>2)
+		out = slices.Grow(out, len(s))
+		n := f.foldPlain(out[len(out):len(out)+len(s)], s)
+		if out, s = out[:len(out)+n], s[n:]; len(s) > 0 {
+			r, size := utf8.DecodeRune(s)
+			out, s = append(out, f.foldRune(r)...), s[size:]
 		}
-		r, size := utf8.DecodeRune(s)
-		switch {
-		case size == 0:
-		case r < utf8.RuneSelf:
-			out = append(out, byte(unicode.ToLower(r)))
-		case r >= 0x4e00 && r <= 0x9fff: // Han has no other forms
-			out = append(out, s[:size]...)
-		default:
-			out = append(out, f.foldRune(r)...)
-		}
-		s = s[size:]
 	}
 	return out
 }
 
-func (f *Folder) foldRune(r rune) string {
-	if f.near != nil && r < nearRunes && f.near[r] != "" {
-		return f.near[r]
-	}
-	if folded, ok := f.known[r]; ok {
-		// A table would cost more than it saves on a text with few such runes.
-		if f.repeats++; f.repeats > nearRunes && r < nearRunes {
-			if f.near == nil {
-				f.near = new([nearRunes]string)
+// foldPlain folds the start of s into out, for as long as that is known to
+// keep its length, and returns that length.
+func (f *Folder) foldPlain(out, s []byte) (n int) {
+	for out = out[:len(s)]; n < len(s); {
+		switch b := s[n]; {
+		case b < utf8.RuneSelf:
+			out[n] = b | byte(within(uint64(b), 'A', 'Z')>>2)
+			// Most text is ASCII, which is lowered eight bytes at a time.
+			for n++; n+8 <= len(s); n += 8 {
+				w := binary.LittleEndian.Uint64(s[n:])
+				if w&highs != 0 {
+					break
+				}
+				binary.LittleEndian.PutUint64(out[n:], w|within(w, 'A', 'Z')>>2)
 			}
-			f.near[r] = folded
+		case b&0xe0 == 0xc0 && n+2 <= len(s) && s[n+1]&0xc0 == 0x80 && f.pairs != nil:
+			pair := f.pairs[uint16(b&0x1f)<<6|uint16(s[n+1]&0x3f)]
+			if pair == 0 {
+				return n
+			}
+			binary.LittleEndian.PutUint16(out[n:], pair)
+			n += 2
+		case b >= 0xe4 && b <= 0xe9 && n+3 <= len(s) && s[n+1]&0xc0 == 0x80 && s[n+2]&0xc0 == 0x80: // Han has no other forms
+			out[n], out[n+1], out[n+2] = b, s[n+1], s[n+2]
+			n += 3
+		default:
+			return n
 		}
-		return folded
 	}
+	return n
+}
+
+func (f *Folder) foldRune(r rune) string {
+	if f.pages == nil {
+		f.pairs, f.pages = new([1 << 11]uint16), map[rune]*[256]string{}
+	}
+	page := f.pages[r>>8]
+	if page == nil {
+		page = new([256]string)
+		f.pages[r>>8] = page
+	}
+	folded := &page[byte(r)]
+	if *folded == "" {
+		if *folded = unadorned(r); int(r) < len(f.pairs) && len(*folded) == 2 {
+			f.pairs[r] = binary.LittleEndian.Uint16([]byte(*folded))
+		}
+	}
+	return *folded
+}
+
+// unadorned returns the folded form of r.
+func unadorned(r rune) string {
 	var folded []rune
 	for _, part := range norm.NFKD.String(string(r)) {
 		switch part = unicode.ToLower(unicode.ToUpper(part)); {
@@ -83,9 +108,5 @@ func (f *Folder) foldRune(r rune) string {
 			folded = append(folded, part)
 		}
 	}
-	if f.known == nil {
-		f.known = map[rune]string{}
-	}
-	f.known[r] = string(folded)
-	return f.known[r]
+	return string(folded)
 }

@@ -16,3 +16,16 @@ func TestFold(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func FuzzFold(f *testing.F) {
+	f.Add("Ab МОСКВА Москва ß ß é é 東京䷀ ㌔ 한 \xc0\x80 \xd0 \xe5\x80 and SOME MORE ascii")
+	f.Fuzz(func(t *testing.T, s string) {
+		want := ""
+		for _, r := range s {
+			want += unadorned(r)
+		}
+		if got := Fold(s); got != want {
+			t.Errorf("%q folds to %q, want %q", s, got, want)
+		}
+	})
+}

@@ -126,15 +126,17 @@ func gramSize(r rune) int {
 }
 
 // IsLetter reports whether r is a letter, a digit or a mark on one.
-func IsLetter(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) }
+func IsLetter(r rune) bool {
+	if r < utf8.RuneSelf {
+		return isAlphanumeric(r)
+	}
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)
+}
+
+func isAlphanumeric(r rune) bool { return 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9' }
 
 // isWordRune reports whether r is part of a word that has ends.
-func isWordRune(r rune) bool {
-	if r < utf8.RuneSelf {
-		return 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9'
-	}
-	return IsLetter(r) && gramSize(r) == 0
-}
+func isWordRune(r rune) bool { return IsLetter(r) && gramSize(r) == 0 }
 
 // Split returns the words of folded text.
 func Split(folded string) []string {
