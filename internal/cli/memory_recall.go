@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -42,6 +43,7 @@ has anything to do with the question.`,
 		if strings.TrimSpace(question) == "" {
 			return nil, hint.With(usagef("the question is empty"), "say what you want to know, or list the notes with `sandbox memory ls`")
 		}
+		debug.SetGCPercent(400) // little of what it allocates is garbage before it ends
 		hits, err := notes.Reader{Dir: v.Dir}.Recall(question, int(min(limit, math.MaxInt32)), time.Now())
 		if err == nil && len(hits) == 0 {
 			err = exitError(exitFailure)

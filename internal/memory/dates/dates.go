@@ -11,7 +11,13 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+const (
+	day = 24 * time.Hour
+	// Nearness fades at this pace, and ends at reach.
+	fading, reach = 7 * day, 35 * day
+)
+
+var centuries = []string{"20", "19"}
 
 // Span is a stretch of time, without its end. The zero Span is no date.
 type Span struct {
@@ -32,10 +38,10 @@ func (s Span) Nearness(other Span) float64 {
 		years := other.From.Year() - s.From.Year()
 		s.From, s.To = s.From.AddDate(years, 0, 0), s.To.AddDate(years, 0, 0)
 	}
-	const beside, fading = 0.8, 7 * day
+	const beside = 0.8
 	length := other.To.Sub(other.From)
 	switch middle, gap := other.From.Add(length/2), max(s.From.Sub(other.To), other.From.Sub(s.To)); {
-	case gap > 5*fading:
+	case gap > reach:
 		return 0
 	case length > s.To.Sub(s.From)+day: // a month, where a day was asked for
 		return beside / 2 * math.Exp(-float64(max(gap, 0))/float64(fading))
@@ -57,19 +63,19 @@ type Mention struct {
 // 4.3.2026, 4 March 2026 and Mar 4th, 2026. It gives 4/3/2026 both its readings.
 func Append(found []Mention, s []byte) []Mention {
 	first := len(found)
-	for c := range years(s) {
+	for c := range years(s, centuries) {
 		found = appendAround(found, c)
 	}
 	slices.SortStableFunc(found[first:], func(a, b Mention) int { return a.Start - b.Start })
 	return found
 }
 
-// years yields the places in s that could be a year, those of this century first.
-func years(s []byte) iter.Seq[cursor] {
+// years yields the places in s that could be a year and begin with one of starts.
+func years(s []byte, starts []string) iter.Seq[cursor] {
 	return func(yield func(cursor) bool) {
-		for _, century := range []string{"20", "19"} {
-			for at := 0; ; at += len(century) {
-				next := bytes.Index(s[at:], []byte(century))
+		for _, start := range starts {
+			for at := 0; ; at += len(start) {
+				next := bytes.Index(s[at:], []byte(start))
 				if next < 0 {
 					break
 				}

@@ -72,3 +72,16 @@ func FuzzAsked(f *testing.F) {
 		}
 	})
 }
+
+func TestNearestInMissesNoDate(t *testing.T) {
+	for _, question := range []string{"4 march 2026", "2 january 2026", "1 january 2020", "on 30 december", "in 1999", "4/1/2026"} {
+		spans, _ := Asked(question, thursday)
+		for at := time.Date(1998, 11, 1, 9, 0, 0, 0, time.UTC); at.Year() < 2027; at = at.Add(9 * day) {
+			stamp := []byte(strings.ToLower(at.Format(time.RFC3339)))
+			m, _ := First(stamp)
+			if got := spans.NearestIn(append([]byte("2012-07-01t00:00:00z 2012-07-01t01:00:00z "), stamp...)); got != spans.Nearness(m.Span) {
+				t.Fatalf("%s is %v near %s, want %v", stamp, got, question, spans.Nearness(m.Span))
+			}
+		}
+	}
+}

@@ -23,7 +23,7 @@ func (spans Spans) Nearness(other Span) (most float64) {
 func (spans Spans) NearestIn(s []byte) (most float64) {
 	var room [2]Mention
 	var far []byte // a log repeats one day on line after line
-	for c := range years(s) {
+	for c := range years(s, spans.yearStarts()) {
 		if far != nil && bytes.HasPrefix(s[c.at:], far) {
 			continue
 		}
@@ -38,6 +38,22 @@ func (spans Spans) NearestIn(s []byte) (most float64) {
 		}
 	}
 	return most
+}
+
+// yearStarts returns how the years begin that can be near. The longer, the quicker they are found.
+func (spans Spans) yearStarts() []string {
+	if len(spans) != 1 || spans[0].anyYear {
+		return centuries
+	}
+	first, last := strconv.Itoa(spans[0].From.Add(-reach).Year()), strconv.Itoa(spans[0].To.Add(reach).Year())
+	switch {
+	case len(first) != 4 || len(last) != 4 || first[:3] != last[:3]:
+		return centuries
+	case first == last:
+		return []string{first}
+	default:
+		return []string{first[:3]}
+	}
 }
 
 // Asked returns the times that a question names, and the question without them.
