@@ -72,6 +72,8 @@ func (s *scorer) read(n *Note) *reading {
 	for i, l := range s.lines {
 		if !n.isBookkeeping(l) {
 			s.matches[i], s.labels[i] = s.finder.Append(nil, l.folded), l.labelEnd()
+			// The 15 of "Postgres 15" is not the minute of an event.
+			s.matches[i] = slices.DeleteFunc(s.matches[i], func(m words.Match) bool { return m.At < l.start })
 			l.weakenAddresses(s.matches[i])
 		}
 	}

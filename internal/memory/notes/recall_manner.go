@@ -86,7 +86,7 @@ func (s *scorer) hasProperName(i int) bool {
 // hasLabel reports whether line i starts with a label that the question names.
 func (s *scorer) hasLabel(i int) bool {
 	return slices.ContainsFunc(s.matches[i], func(m words.Match) bool {
-		return m.Strength == words.Same && s.lines[i].start <= m.At && m.At < s.labels[i]
+		return m.Strength == words.Same && m.At < s.labels[i]
 	})
 }
 

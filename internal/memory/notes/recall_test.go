@@ -147,3 +147,11 @@ func TestSearchShowsALineWithoutLetters(t *testing.T) {
 	expect.OK(t, err)
 	expect.Equal(t, hits, []Hit{{"a", Place{"a.md", 3, "🎉 :-)"}}})
 }
+
+func TestANumberIsNotTheTimeOfAnEvent(t *testing.T) {
+	vault := vaultOf(t, expect.Files{"timeline/a.md": "- 2026-03-04T05:06:07Z Postgres 15\n- 2026-03-15T15:15:15Z Postgres 17\n"})
+	expect.Contains(t, expect.Must(vault.Recall("postgres 15", 1, thursday))[0].Text, "Postgres 15")
+	hits, _, err := vault.Search("postgres 15", 1)
+	expect.OK(t, err)
+	expect.Contains(t, hits[0].Text, "Postgres 15")
+}

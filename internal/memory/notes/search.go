@@ -145,7 +145,10 @@ func (n *Note) bestLine(wanted [][]byte) Place {
 		score, at := 0, 0
 		for _, word := range slices.Backward(wanted) {
 			if i := bytes.Index(l.folded, word); i >= 0 {
-				score, at = score+4, i*len(l.text)/len(l.folded)
+				score, at = score+8, i*len(l.text)/len(l.folded)
+				if l.isEvent && !bytes.Contains(l.folded[l.start:], word) { // it is only in the time
+					score -= 4
+				}
 			}
 		}
 		if !l.inFrontmatter {
