@@ -92,7 +92,8 @@ func (c checkpoint) copyAndSum(from checkpoint) error {
 	if err := sparse.CopyAndHash(sum, from.disk(), c.disk()); err != nil {
 		return err
 	}
-	return durable.WriteFile(c.diskSum(), fmt.Appendf(nil, "crc32c:%08x\n", sum.Sum32()), 0o600)
+	// If a power cut empties it, the disk only goes unchecked.
+	return os.WriteFile(c.diskSum(), fmt.Appendf(nil, "crc32c:%08x\n", sum.Sum32()), 0o600)
 }
 
 // withRoom calls write only if size bytes are free, since finding out by trying

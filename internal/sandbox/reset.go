@@ -60,7 +60,7 @@ func (m *Manager) reset(ctx context.Context, name string, opts UpOptions) error 
 	if err != nil || r.Throwaway {
 		return errors.Join(err, errThrowaway(r))
 	}
-	entry, err := m.beginUndo(undo.Reset, r, "its system before the reset: "+m.dir(name).imageDescription())
+	entry, err := m.undoStore().Begin(m.systemRecord(r, "the reset"))
 	if err != nil {
 		return err
 	}
@@ -71,19 +71,21 @@ func (m *Manager) reset(ctx context.Context, name string, opts UpOptions) error 
 	return m.mountForUp(ctx, name, opts)
 }
 
+// systemRecord describes the entry that is to keep r's present system.
+func (m *Manager) systemRecord(r record, cause string) undo.Record {
+	d := m.dir(r.Name)
+	about := r.undoRecord(undo.Reset, fmt.Sprintf("its system before %s: %s", cause, d.imageDescription()))
+	about.Elsewhere = allocated(d.disk()) // the host cannot tell how much of that is the system's
+	return about
+}
+
 // swapSystem reboots r on another system, and keeps the present one under entry.
 // It reports whether the swap has happened, which it may have though the boot failed.
 func (m *Manager) swapSystem(ctx context.Context, r record, entry *undo.Held, backTo *keptSystem, opts UpOptions, lock nameLock) (bool, error) {
-	d := m.dir(r.Name)
-	// The host cannot tell how much of the disk is the system's.
-	entry.Elsewhere = allocated(d.disk())
-	err := entry.Save()
-	if err == nil {
-		opts.swap = &systemSwap{keptSystem{Entry: entry.Name(), Flags: Settings{}.withSystemOf(r.Flags)}, backTo}
-		opts.Restart = true
-		_, err = m.up(ctx, Target{Name: r.Name, Named: true}, opts, lock)
-	}
-	if _, isKept := d.keptSystem(entry.Entry); !isKept {
+	opts.swap = &systemSwap{keptSystem{Entry: entry.Name(), Flags: Settings{}.withSystemOf(r.Flags)}, backTo}
+	opts.Restart = true
+	_, err := m.up(ctx, Target{Name: r.Name, Named: true}, opts, lock)
+	if _, isKept := m.dir(r.Name).keptSystem(entry.Entry); !isKept {
 		return false, errors.Join(err, entry.Delete())
 	}
 	return true, err
@@ -127,12 +129,11 @@ func (m *Manager) undoReset(ctx context.Context, e *undo.Held, opts UpOptions) (
 }
 
 func (m *Manager) swapSystemBack(ctx context.Context, r record, e *undo.Held, opts UpOptions, lock nameLock) (Undone, error) {
-	d := m.dir(r.Name)
-	old, isKept := d.keptSystem(e.Entry)
+	old, isKept := m.dir(r.Name).keptSystem(e.Entry)
 	if !isKept {
 		return Undone{}, m.explainMissingSystem(r, e)
 	}
-	redo, err := m.beginRedo(e.Entry, r, "its system before an undo: "+d.imageDescription())
+	redo, err := m.undoStore().Begin(byUndo(m.systemRecord(r, "an undo")))
 	if err != nil {
 		return Undone{}, err
 	}

@@ -65,7 +65,7 @@ func (m *Manager) swapLiveBack(ctx context.Context, r record, e *undo.Held, opts
 	if err := m.copyPins(kept, m.dir(r.Name)); err != nil {
 		return Undone{}, err
 	}
-	redo, err := m.beginRedo(e.Entry, r, "its state before an undo")
+	redo, err := m.undoStore().Begin(byUndo(r.undoRecord(undo.Restore, "its state before an undo")))
 	if err != nil {
 		return Undone{}, err
 	}
@@ -81,7 +81,8 @@ func (m *Manager) swapLive(ctx context.Context, r record, to checkpoint, entry *
 	d := m.dir(r.Name)
 	err := m.copyPins(d, dir(entry.Dir))
 	if err == nil {
-		err = durable.WriteFile(to.keepReplacedIn(), []byte(entry.Name()), 0o600)
+		_ = os.Remove(to.keepReplacedIn())
+		err = errors.Join(os.Symlink(entry.Name(), to.keepReplacedIn()), durable.Sync(string(to)))
 	}
 	if err == nil {
 		// Until the swap is committed, the state that it replaces must stay whole.
@@ -115,16 +116,16 @@ func (m *Manager) copyPins(from, to dir) error {
 	return nil
 }
 
-// keepReplacedIn is a file with the name of the undo entry that is to get the
+// keepReplacedIn is a link that holds the name of the undo entry that is to get the
 // live state which c replaces. It is committed with c, so whoever finishes the
 // replacement after a kill keeps that state too.
 func (c checkpoint) keepReplacedIn() string { return filepath.Join(string(c), "keep-replaced-in") }
 
 // retireLive makes way for the next checkpoint.
 func (d dir) retireLive() error {
-	name, err := os.ReadFile(d.next().keepReplacedIn())
+	name, err := os.Readlink(d.next().keepReplacedIn())
 	if err == nil {
-		err = durable.Rename(string(d.live()), string(dir(undoStore(d.home()).Folder(string(name))).live()))
+		err = durable.Rename(string(d.live()), string(dir(undoStore(d.home()).Folder(name)).live()))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("keep the replaced state for undo: %w", err)

@@ -28,7 +28,7 @@ func (c checkpoint) diskSum() string { return filepath.Join(string(c), "disk.sum
 func (c checkpoint) files() (map[string]savedFile, error) {
 	files := map[string]savedFile{}
 	return files, fs.WalkDir(os.DirFS(string(c)), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || entry.IsDir() || name == filepath.Base(c.diskSum()) {
 			return err
 		}
 		info, err := entry.Info()

@@ -25,11 +25,10 @@ func (m *Manager) beginUndo(kind undo.Kind, r record, summary string) (*undo.Hel
 	return m.undoStore().Begin(r.undoRecord(kind, summary))
 }
 
-// beginRedo adds an entry for what the undoing of e is about to displace.
-func (m *Manager) beginRedo(e undo.Entry, r record, summary string) (*undo.Held, error) {
-	about := r.undoRecord(e.Kind, summary)
+// byUndo marks the entry for what an undo is about to displace.
+func byUndo(about undo.Record) undo.Record {
 	about.ByUndo = true
-	return m.undoStore().Begin(about)
+	return about
 }
 
 // AllUndoable lists what can be undone in this home, latest first.
