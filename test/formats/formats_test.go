@@ -44,8 +44,8 @@ type user struct {
 
 const box = "home/sandboxes/box/"
 
-// unpack copies a fixture, which says /fixture for wherever it is.
-func unpack(t *testing.T, fixture string) user {
+// copyFixture copies a fixture, which says /fixture for wherever it is.
+func copyFixture(t *testing.T, fixture string) user {
 	u := user{t, t.TempDir()}
 	files := os.DirFS(filepath.Join("testdata", fixture))
 	expect.OK(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -59,6 +59,12 @@ func unpack(t *testing.T, fixture string) user {
 		}
 		return os.WriteFile(to, []byte(data), 0o600)
 	}))
+	return u
+}
+
+// unpack is copyFixture for a whole home, which it gives its disks and images.
+func unpack(t *testing.T, fixture string) user { //nolint:unparam // only one format has a whole home so far
+	u := copyFixture(t, fixture)
 	trust := fmt.Sprintf("home/trust/%x.json", sha256.Sum256([]byte(u.path("project/sandbox.toml"))))
 	expect.OK(t, os.Rename(u.path("home/trust/project.json"), u.path(trust)))
 	for _, checkpoint := range []string{"live", "snapshots/old"} {
