@@ -70,6 +70,12 @@ func (g Registry) Where(key string) string {
 	return r.Path
 }
 
+// Has reports whether the key has a record, even one that cannot be read.
+func (g Registry) Has(key string) bool {
+	_, err := os.Lstat(g.file(key))
+	return err == nil
+}
+
 func read(file string) (record, error) { return durable.ReadJSON[record](file, recordVersion) }
 
 func (g Registry) identify(dir string, add bool) (string, error) {
@@ -117,7 +123,7 @@ func (g Registry) recognise(now record) (_ record, isKnown, isCurrent bool) {
 	if old, found := bestMatch(g.all(), now); found {
 		return old.seenAs(now), true, false
 	}
-	if _, err := os.Lstat(g.file(FirstKey(now.Path))); err != nil {
+	if !g.Has(FirstKey(now.Path)) {
 		now.Key = FirstKey(now.Path)
 	}
 	return now, false, false

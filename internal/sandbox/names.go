@@ -62,8 +62,8 @@ func (m *Manager) ownName(project string) string {
 	key := m.projects().Find(project)
 	read := func(name string) (o owner, isOurs bool, err error) {
 		o, err = m.dir(name).owner()
-		isOurs = err == nil && key != "" && record{Project: o.Project, ProjectKey: o.ProjectKey}.projectKey() == key
-		if isOurs && o.ProjectKey == "" {
+		r := record{Project: o.Project, ProjectKey: o.ProjectKey}.followProject(m.Home)
+		if isOurs = err == nil && key != "" && r.projectKey() == key; isOurs && r.ProjectKey == "" {
 			_, _ = m.projects().Key(project) // from now on it is found after a move
 		}
 		return o, isOurs, err

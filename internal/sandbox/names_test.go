@@ -88,3 +88,11 @@ func TestARecordThatKnowsOnlyAPathFollowsItsProject(t *testing.T) {
 	expect.Equal(t, []string{r.Project, r.Memory.Dir, r.ReadOnly[0].Source}, []string{to, to + "/memory", from + "-data"})
 	expect.Equal(t, m.projectIsThere(r), true)
 }
+
+func TestWithoutTheRegistryASandboxGoesByItsPath(t *testing.T) {
+	m, project := &Manager{Home: t.TempDir()}, t.TempDir()
+	d := plant(t, m, "box", project)
+	expect.OK(t, durable.WriteJSON(d.record(), record{Name: "box", Project: project, ProjectKey: "lost", Own: true}))
+	expect.Equal(t, expect.Must(m.Target("", project)).Name, "box")
+	expect.Equal(t, m.projectIsThere(expect.Must(d.read())), true)
+}

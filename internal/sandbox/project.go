@@ -83,7 +83,11 @@ func (r record) followProject(home string) record {
 	if r.Project == "" {
 		return r
 	}
-	from, to := r.Project, projects.Registry{Home: home}.Where(r.projectKey())
+	known := projects.Registry{Home: home}
+	if r.ProjectKey != "" && !known.Has(r.ProjectKey) {
+		r.ProjectKey = "" // the registry is lost, so the path is all there is
+	}
+	from, to := r.Project, known.Where(r.projectKey())
 	if to == "" || to == from {
 		return r
 	}
