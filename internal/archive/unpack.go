@@ -30,8 +30,6 @@ type Options struct {
 	// RefuseGit skips whatever has a ".git" in its path, since git runs what it
 	// finds there.
 	RefuseGit bool
-	// Refuse, if set, returns why an entry must be left out, or "". The top is ".".
-	Refuse func(name string, kind fs.FileMode) string
 	// Owner, if set, owns everything that is created.
 	Owner *Owner
 	// Skipped, if set, hears of what is left out.
@@ -59,9 +57,6 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 	}
 	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), git.IsDotGit) {
 		return fmt.Errorf("will not write to %s: git would run what a sandbox puts in .git", filepath.Join(parent, name))
-	}
-	if why := u.refusal(top); why != "" {
-		return fmt.Errorf("will not write to %s: %s", filepath.Join(parent, name), why)
 	}
 	root, err := os.OpenRoot(parent)
 	if err != nil {
@@ -163,25 +158,7 @@ func (u *unpacker) add(header *tar.Header) error {
 		u.skipping = header.Name + "/"
 		return u.skip(header, "git would run what a sandbox puts there")
 	}
-	if why := u.refusal(header); why != "" {
-		u.skipping = header.Name + "/"
-		return u.skip(header, why)
-	}
 	return u.create(u.open[len(u.open)-1].root, name, header)
-}
-
-// refusal goes by the type flag, as create does, whatever the mode claims.
-func (u *unpacker) refusal(header *tar.Header) string {
-	switch {
-	case u.Refuse == nil:
-		return ""
-	case header.Typeflag == tar.TypeDir:
-		return u.Refuse(header.Name, fs.ModeDir)
-	case header.Typeflag == tar.TypeReg:
-		return u.Refuse(header.Name, 0)
-	default:
-		return u.Refuse(header.Name, fs.ModeSymlink)
-	}
 }
 
 // leaveTo finishes the open directories below dir, and reports whether dir is open.

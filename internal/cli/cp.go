@@ -52,7 +52,7 @@ behind any .git directory, since git would run what it finds there.`,
 			case to.inGuest:
 				return sandbox.CopyIn(cmd.Context(), open, from.path, to.path)
 			default:
-				return m.CopyOut(cmd.Context(), open, target.Name, from.path, to.path, nil)
+				return m.CopyOut(cmd.Context(), open, target.Name, from.path, to.path)
 			}
 		},
 	}

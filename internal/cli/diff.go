@@ -14,16 +14,18 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-// reviewOptions are the flags that diff and apply share.
+// reviewOptions are the flags that diff, apply, fetch and sync share.
 type reviewOptions struct {
 	up     upOptions
 	asJSON bool
 }
 
-func (o *reviewOptions) addTo(a *app, cmd *cobra.Command) {
+// addTo takes the number of names as nameFlag does. A command with none takes paths.
+func (o *reviewOptions) addTo(a *app, cmd *cobra.Command, names int) {
 	cmd.GroupID = groupDaily
-	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = completeFiles
+	if a.nameFlag(cmd, names); names == 0 {
+		cmd.ValidArgsFunction = completeFiles
+	}
 	jsonFlag(cmd, &o.asJSON)
 	trustFlag(cmd, &o.up.trust)
 }
@@ -59,6 +61,7 @@ type diffInfo struct {
 	Files      []workspace.Patch `json:"files"`
 	NewCommits bool              `json:"new_commits"`
 	Refused    []string          `json:"refused"`
+	Reverted   []string          `json:"reverted"`
 	Stashed    bool              `json:"stashed"`
 }
 
@@ -88,12 +91,12 @@ as a patch. Your own edits are not part of it.`,
 			if err != nil {
 				return a.explainPath(cmd, args, err)
 			}
-			a.warnOfLeftOut(work.Refused, work.Stashed)
+			a.warnOfLeftOut(w.Name, work)
 			if len(work.Tips) > 0 {
-				a.ui.Notef("%[1]s has new commits, which `sandbox apply -n %[1]s` makes a branch.", w.Name)
+				a.ui.Notef("%[1]s has new commits, which `sandbox fetch %[1]s` makes a branch.", w.Name)
 			}
 			if opts.asJSON {
-				err = ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), work.Stashed})
+				err = ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), listOf(work.Reverted), work.Stashed})
 			} else {
 				a.printStat(patches)
 			}
@@ -103,7 +106,7 @@ as a patch. Your own edits are not part of it.`,
 			return err
 		},
 	}
-	opts.addTo(a, cmd)
+	opts.addTo(a, cmd, 0)
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, and count the lines")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if a file has changed")
 	return cmd
@@ -138,11 +141,15 @@ func (a *app) printStat(patches []workspace.Patch) {
 	a.ui.Resultf("%s changed, %s, %s", ui.Count(len(patches), "file"), ui.Count(insertions, "insertion"), ui.Count(deletions, "deletion"))
 }
 
-func (a *app) warnOfLeftOut(refused []string, stashed bool) {
-	if len(refused) > 0 {
-		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(refused))
+func (a *app) warnOfLeftOut(name string, work workspace.Work) {
+	if len(work.Refused) > 0 {
+		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(work.Refused))
 	}
-	if stashed {
+	if len(work.Reverted) > 0 {
+		a.ui.Warnf("left out %s: the sandbox has deleted that or gone back to an older version, which would undo your work; `sandbox apply -n %s FILE` takes it",
+			sandbox.Some(work.Reverted), name)
+	}
+	if work.Stashed {
 		a.ui.Warnf("left out a stash: run `git stash pop` in the sandbox to make it a change")
 	}
 }
@@ -157,7 +164,10 @@ commits also arrive as the branch sandbox/NAME. If they build on yours,
 "git reset sandbox/NAME" adopts them.
 
 A file that you have changed too is merged. If that fails, yours stays, the
-sandbox's is put beside it, and the exit status is 1.`,
+sandbox's is put beside it, and the exit status is 1. A file that the sandbox
+has only taken back, as with "git stash", is applied only if a PATH names it.
+
+"sandbox undo" reverses an apply.`,
 		Example: "  sandbox apply\n  sandbox apply src/parser.go docs",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, paths, err := opts.open(a, cmd, args)
@@ -175,10 +185,10 @@ sandbox's is put beside it, and the exit status is 1.`,
 			} else if err == nil {
 				a.ui.Notef("%s has nothing to apply.", w.Name)
 			}
-			return a.judgeApplied(done, err)
+			return a.judgeApplied(w.Name, done, err)
 		},
 	}
-	opts.addTo(a, cmd)
+	opts.addTo(a, cmd, 0)
 	return cmd
 }
 
@@ -193,20 +203,17 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 		}
 		rows = append(rows, row)
 	}
-	for _, b := range done.Branches {
-		if b.Repo != "." {
-			b.Name += " in " + b.Repo
-		}
-		rows = append(rows, ui.Row("branch", b.Name))
-	}
-	return rows
+	return append(rows, branchRows(done.Branches)...)
 }
 
 // judgeApplied fails unless all that was asked for is in place.
-func (a *app) judgeApplied(done workspace.Applied, err error) error {
-	a.warnOfLeftOut(done.Refused, done.Stashed)
+func (a *app) judgeApplied(name string, done workspace.Applied, err error) error {
+	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed})
+	if left := a.noteCleaning(done.Branches); len(left) > 0 {
+		a.ui.Warnf("the branch lacks the changes to %s, which your git must encrypt", sandbox.Some(left))
+	}
 	if done.Backup != "" {
-		a.ui.Notef("Your earlier versions, which git does not have, are in %s until you delete it.", done.Backup)
+		a.ui.Notef("That replaced files which git does not have; `sandbox undo` brings them back.")
 	}
 	paths := map[workspace.Kind][]string{}
 	for _, f := range done.Files {
@@ -216,7 +223,7 @@ func (a *app) judgeApplied(done workspace.Applied, err error) error {
 	case err != nil:
 		return err
 	case len(busy) > 0:
-		return hint.With(fmt.Errorf("the sandbox is still writing to %s", sandbox.Some(busy)), "apply again once it has finished")
+		return hint.With(fmt.Errorf("a process is still writing to %s, or git in the sandbox has left a conflict there", sandbox.Some(busy)), "apply again once that is over")
 	case len(conflicts) > 0:
 		err := fmt.Errorf("both sides changed %s", sandbox.Some(conflicts))
 		return hint.With(err, "yours is untouched: take what you want from the .conflict- copy, then delete that")

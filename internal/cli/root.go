@@ -69,7 +69,7 @@ func newRoot(a *app) *cobra.Command {
 	)
 	root.AddCommand(
 		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
-		newDiffCmd(a), newApplyCmd(a),
+		newDiffCmd(a), newApplyCmd(a), newFetchCmd(a), newSyncCmd(a),
 		newSSHCmd(a), newMountCmd(a), newDesktopCmd(a), newMCPCmd(a),
 		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a), newUndoCmd(a),
 		newNetCmd(a), newPortCmd(a), newSecretCmd(a), newToolsCmd(a), newBrowserCmd(a),

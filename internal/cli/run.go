@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -46,10 +45,6 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 	if err != nil {
 		return err
 	}
-	project := workspace.Project{Dir: currentDir()}
-	if w != nil {
-		project = w.Project
-	}
 	status := a.attach(ctx, m, box.Open, command)
 	a.watch.Lap("run the command")
 	if _, ended := errors.AsType[exitError](status); status != nil && !ended {
@@ -70,12 +65,11 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 			failed = true
 		}
 	}
-	for _, name := range keep.out {
-		out, err := project.MakeRoomFor(ctx, name)
-		if err == nil {
-			err = m.CopyOut(ctx, box.Open, box.Name(), path.Join(wire.Workspace, name), out.Dir, out.Refuses)
-		}
-		report(err)
+	if len(keep.out) > 0 {
+		done, err := box.Output(ctx, currentDir(), keep.out, up)
+		done.Backup = "" // to replace the last output is what was asked for
+		done.Files = slices.DeleteFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Added || f.Result == workspace.Modified })
+		report(a.reportApplied(box.Name(), done, err))
 	}
 	if w != nil && keep.apply && status == nil {
 		report(a.applyOrKeep(ctx, m, w, up))
@@ -87,6 +81,18 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 		return cmp.Or[error](status, exitError(exitSandbox))
 	}
 	return status
+}
+
+// reportApplied is for a run, whose stdout is the command's.
+func (a *app) reportApplied(name string, done workspace.Applied, err error) error {
+	for _, row := range appliedRows(done) {
+		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text)
+	}
+	if len(done.Reverted) > 0 {
+		a.ui.Warnf("left out %s: the command has deleted that or gone back to an older version, which would undo your work", sandbox.Some(done.Reverted))
+		done.Reverted = nil
+	}
+	return a.judgeApplied(name, done, err)
 }
 
 func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep resultOptions) {
@@ -110,12 +116,9 @@ func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep re
 // applyOrKeep does not let work go with a throwaway only because it could not be applied.
 func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace, up sandbox.UpOptions) error {
 	done, err := w.Apply(ctx, nil)
-	for _, row := range appliedRows(done) {
-		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text) // stdout is the command's
-	}
 	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
 	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
-	if err = a.judgeApplied(done, err); isWhole && left.IsEmpty() {
+	if err = a.reportApplied(w.Name, done, err); isWhole && left.IsEmpty() {
 		return err
 	}
 	if err == nil {

@@ -112,7 +112,7 @@ func statusRows(s sandbox.Status) [][]ui.Cell {
 		setting("disk", set.Disk.String(), from.Disk),
 		setting("driver", set.Driver, from.Driver),
 		setting("idle", idle, from.Idle),
-	}, readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), toolStatusRows(s), browserStatusRows(s.Browser), workspaceRows(s.Workspace), memoryRows(s.Memory))
+	}, readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), toolStatusRows(s), browserStatusRows(s.Browser), workspaceRows(s), memoryRows(s.Memory))
 }
 
 func stateCell(state sandbox.State) ui.Cell {

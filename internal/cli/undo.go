@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/undo"
@@ -99,13 +101,18 @@ func (a *app) undo(ctx context.Context, args []string, opts undoOptions) error {
 		return err
 	}
 	if opts.asJSON {
-		return ui.JSON(a.ui, struct {
+		err = ui.JSON(a.ui, struct {
 			sandbox.Undone
 			Entry undoInfo `json:"undone"`
 		}{done, info})
+	} else {
+		a.reportUndone(entry, done)
 	}
-	a.reportUndone(entry, done)
-	return nil
+	if err == nil && done.Files != nil && len(done.Files.Edited) > 0 {
+		err = fmt.Errorf("you have changed %s since, so that stays as it is", sandbox.Some(done.Files.Edited))
+		return hint.With(err, "any file that the %s replaced is in %s", entry.Kind, done.Files.Replaced)
+	}
+	return err
 }
 
 func (a *app) reportUndone(e undo.Entry, done sandbox.Undone) {
@@ -116,8 +123,12 @@ func (a *app) reportUndone(e undo.Entry, done sandbox.Undone) {
 		a.ui.Notef("%s is back.", done.Sandbox)
 	case e.Kind == undo.Reset || e.Kind == undo.Restore:
 		a.ui.Notef("%s is back at %s.", done.Sandbox, ui.Clean(e.Summary))
+	case done.Files.Pending:
+		a.ui.Notef("Undid the apply of %s, which is pending in %s again.", e.Summary, done.Sandbox)
+	case len(done.Files.Restored) > 0:
+		a.ui.Notef("Restored %s. Since %s is gone, its versions are in %s.", sandbox.Some(done.Files.Restored), e.Sandbox, done.Files.Displaced)
 	default:
-		a.ui.Notef("Undid the %s of %s: %s.", e.Kind, e.Sandbox, ui.Clean(e.Summary))
+		a.ui.Notef("Nothing that %s brought was left to take back.", e.Sandbox)
 	}
 	if done.Displaced != "" {
 		a.ui.Notef("What that has replaced is kept too: `sandbox undo --id %s` brings it back.", done.Displaced)

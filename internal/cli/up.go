@@ -75,6 +75,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	choiceFlag(cmd, &o.flags.Profile, "profile", "the system", sandbox.Profiles)
 	a.imageFlag(cmd, &o.flags)
 	choiceFlag(cmd, &o.flags.Init, "init", "the guest's PID 1", sandbox.Inits)
+	choiceFlag(cmd, &o.flags.Sync, "sync", "when your changes are sent", sandbox.SyncModes)
 	readOnlyFlag(cmd, &o.readOnly)
 	cmd.Flags().Var(countValue{&o.flags.CPUs}, "cpus", "virtual CPUs (default "+strconv.Itoa(d.CPUs)+")")
 	cmd.Flags().Var(sizeValue{&o.flags.RAM}, "ram", "RAM, taken from the host only as it is used (default "+d.RAM.String()+")")

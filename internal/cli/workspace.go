@@ -98,13 +98,17 @@ func rescue(name string) string {
 	return fmt.Sprintf("take files with `sandbox cp`, and a stash with `sandbox exec -n %s -- git stash pop` and `sandbox apply`", name)
 }
 
-// workspaceRows are the part of `status` that is about the project's copy, which may be nil.
-func workspaceRows(w *sandbox.WorkspaceStatus) (rows [][]ui.Cell) {
+// workspaceRows are the part of `status` that is about the project's copy.
+func workspaceRows(s sandbox.Status) (rows [][]ui.Cell) {
+	w := s.Workspace
 	if w == nil {
 		return nil
 	}
 	add := func(label string, cell ui.Cell) { rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, cell}) }
 	add("workspace", ui.Cell{Text: ui.Count(w.Files, "file")})
+	if s.Settings.Sync != "" {
+		add("sync", ui.Cell{Text: s.Settings.Sync + " (" + s.Settings.Sources.Sync + ")"})
+	}
 	const most = 10
 	for _, h := range w.Hidden[:min(len(w.Hidden), most)] {
 		add("hidden", ui.Cell{Text: fmt.Sprintf("%s (%s)", h.Path, h.Reason)})
@@ -114,6 +118,12 @@ func workspaceRows(w *sandbox.WorkspaceStatus) (rows [][]ui.Cell) {
 	}
 	if len(w.Held) > 0 {
 		add("not sent", ui.Cell{Text: sandbox.Some(w.Held) + " (changed on both sides)", Tone: ui.Caution})
+	}
+	if len(w.Open) > 0 {
+		add("not sent", ui.Cell{Text: sandbox.Some(w.Open) + " (open for writing in the sandbox)", Tone: ui.Caution})
+	}
+	for _, a := range w.Apart {
+		add("not sent", ui.Cell{Text: fmt.Sprintf("all of %s (it %s; see `sandbox sync`)", path.Join(wire.Workspace, a.Repo), a.Why), Tone: ui.Caution})
 	}
 	return rows
 }

@@ -28,7 +28,7 @@ const starter = `# This folder is a project: its sandbox has a copy of it at /wo
 # allow = ["example.com", "*.example.com"]
 
 [workspace]
-# What git ignores stays out, and so do untracked .env files and private keys.
+# What git ignores stays out, and so do untracked .env files, keys and credentials.
 # These take patterns as in .gitignore. After a change, run "sandbox trust".
 # hide    = ["fixtures/private/"]
 # include = [".env.test"]

@@ -4,4 +4,5 @@ package config
 type Workspace struct {
 	Hide    []string `toml:"hide"`    // kept out of a sandbox
 	Include []string `toml:"include"` // copied in although ignored, secret or hidden
+	Sync    string   `toml:"sync"`    // when changes are sent
 }

@@ -23,7 +23,8 @@ func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error
 		return startHelper(c, self, wire.WorkspaceRole, environment(who, wire.Command{}), &syscall.SysProcAttr{
 			Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid},
 			// What it makes belongs to the owner, but what sudo made is no obstacle.
-			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
+			// A lease tells whether a process is writing to a file.
+			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_LEASE},
 		})
 	})
 }

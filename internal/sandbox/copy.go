@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 
 	"github.com/sandbox/sandbox/internal/archive"
@@ -29,15 +28,14 @@ func CopyIn(ctx context.Context, open wire.Opener, source, destination string) e
 }
 
 // CopyOut is CopyIn the other way. It takes no more than the guest's disk can
-// hold, and nothing that the guest sends can land outside destination. refuse is
-// as in archive.Options.
-func (m *Manager) CopyOut(ctx context.Context, open wire.Opener, name, source, destination string, refuse func(string, fs.FileMode) string) error {
+// hold, and nothing that the guest sends can land outside destination.
+func (m *Manager) CopyOut(ctx context.Context, open wire.Opener, name, source, destination string) error {
 	disk, err := os.Stat(m.dir(name).disk())
 	if err != nil {
 		return err
 	}
 	skipped := 0
-	opts := archive.Options{Limit: disk.Size(), RefuseGit: true, Refuse: refuse, Skipped: func(name, why string) {
+	opts := archive.Options{Limit: disk.Size(), RefuseGit: true, Skipped: func(name, why string) {
 		if skipped++; skipped <= 10 {
 			m.Report.Warnf("left out %.200s: %s", name, why)
 		}

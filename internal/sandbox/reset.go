@@ -142,7 +142,7 @@ func (m *Manager) swapSystemBack(ctx context.Context, r record, e *undo.Held, op
 	if !isSwapped {
 		return Undone{}, err
 	}
-	return Undone{r.Name, redo.ID()}, errors.Join(err, e.Delete())
+	return Undone{Sandbox: r.Name, Displaced: redo.ID()}, errors.Join(err, e.Delete())
 }
 
 // explainMissingSystem drops the entry, unless a later restore may have taken its system along.

@@ -73,7 +73,7 @@ func (m *Manager) swapLiveBack(ctx context.Context, r record, e *undo.Held, opts
 	if err = m.swapLive(ctx, r, kept.live(), redo, opts, lock); exists(string(kept.live())) {
 		return Undone{}, err
 	}
-	return Undone{r.Name, redo.ID()}, errors.Join(err, e.Delete())
+	return Undone{Sandbox: r.Name, Displaced: redo.ID()}, errors.Join(err, e.Delete())
 }
 
 // swapLive stops r, moves its state into entry, and starts it from the checkpoint to.

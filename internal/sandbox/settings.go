@@ -53,6 +53,8 @@ type Settings struct {
 	Image string `json:"image,omitempty"`
 	// Init is the guest's PID 1. A desktop's is always Systemd.
 	Init string `json:"init,omitempty"`
+	// Sync says when the project's changes are sent.
+	Sync string `json:"sync,omitempty"`
 	// Kernel is the folder of the user's own.
 	Kernel string `json:"kernel,omitempty"`
 }
@@ -62,7 +64,7 @@ const Never = -1
 
 // Defaults are what holds unless something else is asked for.
 var Defaults = Settings{
-	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never, Init: OwnInit,
+	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never, Init: OwnInit, Sync: SyncAuto,
 	Network: Network{Mode: policy.Allowlist},
 }
 
@@ -89,6 +91,7 @@ type Sources struct {
 	Role    string `json:"aws_role,omitempty"`
 	Image   string `json:"image,omitempty"`
 	Init    string `json:"init,omitempty"`
+	Sync    string `json:"sync,omitempty"`
 }
 
 // over returns s, with older filling in what s does not set.
@@ -101,6 +104,7 @@ func (s Settings) over(older Settings) Settings {
 		Image:   older.Image,
 		Agent:   cmp.Or(s.Agent, older.Agent),
 		Init:    cmp.Or(s.Init, older.Init),
+		Sync:    cmp.Or(s.Sync, older.Sync),
 		CPUs:    cmp.Or(s.CPUs, older.CPUs),
 		RAM:     cmp.Or(s.RAM, older.RAM),
 		Disk:    cmp.Or(s.Disk, older.Disk),
@@ -113,7 +117,7 @@ func (s Settings) over(older Settings) Settings {
 func settingsOf(file config.File) Settings {
 	return Settings{
 		Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size,
-		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent, Init: file.Init,
+		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent, Init: file.Init, Sync: file.Workspace.Sync,
 	}
 }
 
@@ -152,6 +156,7 @@ func resolve(flags Settings, file config.File) (Resolved, error) {
 		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
 		take(&r.Agent, &r.Sources.Agent, layer.Agent, layer.source)
 		take(&r.Init, &r.Sources.Init, layer.Init, layer.source)
+		take(&r.Sync, &r.Sources.Sync, layer.Sync, layer.source)
 		r.layNetwork(layer.Network, layer.source)
 	}
 	if r.Profile == images.Desktop && r.Image == "" {
@@ -184,6 +189,8 @@ func (s Settings) Check() error {
 		return hint.With(fmt.Errorf("there is no driver %q", s.Driver), "use one of %s", strings.Join(Drivers, ", "))
 	case s.Init != "" && !slices.Contains(Inits, s.Init):
 		return hint.With(fmt.Errorf("there is no init %q", s.Init), "use %s", strings.Join(Inits, " or "))
+	case s.Sync != "" && !slices.Contains(SyncModes, s.Sync):
+		return hint.With(fmt.Errorf("there is no way to sync called %q", s.Sync), "use %s", strings.Join(SyncModes, " or "))
 	case s.Init == OwnInit && s.Profile == images.Desktop:
 		return hint.With(errors.New("a desktop needs systemd as its init"), "leave init unset")
 	case s.CPUs < 0 || s.CPUs > maxCPUs:

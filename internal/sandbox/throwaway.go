@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -21,6 +22,7 @@ type Throwaway struct {
 	supervisor *supervisorProcess
 	manager    *Manager
 	leave      Leave
+	started    time.Time
 }
 
 // Throwaway creates and starts one.
@@ -36,7 +38,7 @@ func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions)
 		lock.release()
 		return nil, err
 	}
-	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave}
+	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave, time.Now()}
 	if opts.KeepsWork {
 		// There is no work to keep before the first call, which is the command's.
 		begin := sync.OnceValue(func() error { return os.WriteFile(t.dir.unfinishedMark(), nil, 0o600) })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/undo"
+	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 func undoStore(home string) undo.Store { return undo.Store{Dir: filepath.Join(home, "undo")} }
@@ -88,6 +89,8 @@ type Undone struct {
 	Sandbox string `json:"sandbox"`
 	// Displaced, if set, is the ID of the entry that holds what the undo has replaced.
 	Displaced string `json:"displaced,omitempty"`
+	// Files is set for an apply or an --out.
+	Files *workspace.Undone `json:"files,omitempty"`
 }
 
 // Undo reverses the operation of e, and destroys nothing that came after it.
@@ -100,6 +103,8 @@ func (m *Manager) Undo(ctx context.Context, e undo.Entry, opts UpOptions) (done 
 	opts.asIs = true
 	// Each case marks the entry as undone, or deletes it, once that is so.
 	switch e.Kind {
+	case undo.Apply, undo.Out:
+		return m.undoApply(ctx, held, opts)
 	case undo.Remove:
 		return m.undoRemove(ctx, held)
 	case undo.Reset:

@@ -1,14 +1,15 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
@@ -29,10 +30,36 @@ func (m *Manager) workspace(r record, file config.File) *workspace.Workspace {
 	if r.hasMemory() {
 		project.Private = append(project.Private, r.Memory.Dir)
 	}
-	return &workspace.Workspace{
-		Project: project, State: d.live().workspace(), Lock: d.workspaceLock(), Backups: filepath.Join(m.Home, "backups"),
-		Guest: d.dial, Name: r.Name, Volatile: r.Throwaway,
+	if key := r.projectKey(); key != "" {
+		project.KeptOut = filepath.Join(m.Home, "projects", key+".kept-out")
 	}
+	return &workspace.Workspace{
+		Project: project, State: d.live().workspace(), Lock: d.workspaceLock(), Guest: d.dial, Name: r.Name, Volatile: r.Throwaway,
+		BeginUndo: func(kind undo.Kind, summary string) (*undo.Held, error) { return m.beginUndo(kind, r, summary) },
+	}
+}
+
+// Output copies paths of a throwaway's workspace over the host's. They are named from
+// the top of its project or, if it has none, from dir.
+func (t *Throwaway) Output(ctx context.Context, dir string, paths []string, opts UpOptions) (workspace.Applied, error) {
+	r := t.supervisor.record
+	file, err := opts.Load(r.Project)
+	if err != nil {
+		return workspace.Applied{}, err
+	}
+	isProject := r.Project != ""
+	r.Project = cmp.Or(r.Project, dir)
+	w := t.manager.workspace(r, file)
+	if !isProject {
+		about := r.undoRecord(undo.Out, "")
+		about.ProjectKey, w.KeptOut = "", ""
+		w.BeginUndo = func(_ undo.Kind, summary string) (*undo.Held, error) {
+			about.Summary = summary
+			return t.manager.undoStore().Begin(about)
+		}
+	}
+	w.Started, w.OutputRoom = t.started, int64(r.Settings.Disk)
+	return w.Output(ctx, paths)
 }
 
 // checkProject refuses a project that cannot be copied, before anything is pulled or booted.
@@ -46,42 +73,6 @@ func (m *Manager) checkProject(ctx context.Context, r record, opts UpOptions) er
 	}
 	defer m.Watch.Lap("measure the project")
 	return m.workspace(r, file).Check(ctx)
-}
-
-// Sync sends a running sandbox what has changed in its project, which need not be
-// the one that the command was run in. It returns nil if there is no project.
-func (m *Manager) Sync(ctx context.Context, name string, opts UpOptions) (*workspace.Workspace, error) {
-	r, err := m.dir(name).read()
-	if err != nil || r.Project == "" {
-		return nil, err
-	}
-	if !m.projectIsThere(r) {
-		m.Report.Warnf("the project of %s is no longer at %s, so nothing is sent", name, r.Project)
-		return nil, nil
-	}
-	file, err := opts.Load(r.Project)
-	if err != nil {
-		return nil, err
-	}
-	w := m.workspace(r, file)
-	finish := m.Report.Spin("Sending the project")
-	synced, err := w.Sync(ctx)
-	finish()
-	m.Watch.Lap("send the project")
-	if err != nil && hint.Of(err) == "" {
-		err = hint.With(fmt.Errorf("send the project to %s: %w", name, err), "put that right and repeat the command; `sandbox shell` opens all the same")
-	}
-	for _, warning := range synced.Warnings {
-		m.Report.Warnf("%s", warning)
-	}
-	held := slices.DeleteFunc(synced.Held, func(path string) bool {
-		_, known := slices.BinarySearch(synced.Before.Held, path)
-		return known
-	})
-	if len(held) > 0 && err == nil {
-		m.Report.Warnf("%s keeps its own %s, which you have changed too; `sandbox apply` merges them", name, Some(held))
-	}
-	return w, err
 }
 
 // Some names the first few of a list.

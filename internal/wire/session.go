@@ -23,7 +23,7 @@ import (
 
 const (
 	// Version changes whenever two releases could misread each other's calls.
-	Version = 1
+	Version = 2
 
 	// Port is the vsock port on which the guest listens. It also knocks at the
 	// host's port of this number once it does.

@@ -13,22 +13,54 @@ var (
 	Survey = Service[SurveyRequest, Surveyed]{Name: "workspace-survey"}
 	// Fetch sends the files of a list.
 	Fetch = Service[FetchRequest, None]{Name: "workspace-fetch"}
-	// FetchCommits sends a git bundle of what the host lacks of a Tip.
+	// FetchCommits sends a git bundle of a Tip, for a reader who has the commits of a list.
 	FetchCommits = Service[Tip, None]{Name: "workspace-commits"}
+	// Integrate has the guest's git bring the host's commits into the guest's work.
+	Integrate = Service[IntegrateRequest, Integrated]{Name: "workspace-integrate"}
 )
+
+// RepoQuery asks for the Standing of a repository.
+type RepoQuery struct {
+	// Repo is its folder: "" or ending in "/".
+	Repo String `json:"repo"`
+	// HostHead is what the host's HEAD file holds.
+	HostHead String `json:"host_head"`
+	// Known are commits of the host's, besides those of the refs that it has sent.
+	Known []string `json:"known"`
+	// Applied is the commit that the guest had checked out when all of its work was last applied.
+	Applied string `json:"applied,omitempty"`
+	// History says that the push will update its history.
+	History bool `json:"history,omitempty"`
+}
+
+// Standing is where a repository in a guest stands.
+type Standing struct {
+	// Present is false, and the rest unset, unless the guest has the host's history and a git that reads it.
+	Present bool `json:"present"`
+	// Head is what its HEAD file holds, and Followed what the host last put there.
+	Head     String `json:"head"`
+	Followed String `json:"followed"`
+	// Commit is checked out. It is "" before the first.
+	Commit string `json:"commit"`
+	// Bases are the host's commits that Commit builds on directly, or is.
+	Bases []string `json:"bases"`
+	// Target is the guest's branch of the name that the host is on, if the guest has moved that.
+	Target string `json:"target"`
+	// Busy says that git is in the middle of a merge, a rebase or the like.
+	Busy bool `json:"busy"`
+}
 
 // PushRequest precedes the list of paths.
 type PushRequest struct {
-	// Repos are the folders whose history is among the files: "" or ending in "/".
-	Repos Strings `json:"repos"`
+	Repos []RepoQuery `json:"repos"`
 	// Volatile spares a disk that will not outlive its VM from being flushed.
 	Volatile bool `json:"volatile"`
 }
 
 // Pushed follows the list of what could not be replaced after all.
 type Pushed struct {
-	// Problem says why a repository does not follow the host's.
-	Problem string `json:"problem,omitempty"`
+	// Problems say, for each of the request's repositories, why it does not follow the host's.
+	Problems []string `json:"problems,omitempty"`
 }
 
 // SurveyRequest gives the rules that are not in the workspace's own files.
@@ -39,6 +71,11 @@ type SurveyRequest struct {
 	// that ignores, by the folder in which the lines apply, outermost first.
 	Prefix String      `json:"prefix"`
 	Outer  [][2]String `json:"outer"`
+	// Only, if set, is the sorted paths to look at and below.
+	Only Strings `json:"only"`
+	// Output takes those paths whole, even what git ignores. A list of their folders follows the changes.
+	Output bool        `json:"output"`
+	Repos  []RepoQuery `json:"repos"`
 	// Flush has the disk hold what is reported, since the host will record it.
 	Flush bool `json:"flush"`
 }
@@ -50,16 +87,39 @@ type FetchRequest struct {
 
 // Surveyed follows the list of changes.
 type Surveyed struct {
-	Tips []Tip `json:"tips"`
+	// Standings answer the request's Repos.
+	Standings []Standing `json:"standings"`
+	Tips      []Tip      `json:"tips"`
 	// Stashed says that some repository has a stash.
 	Stashed bool `json:"stashed"`
+	// Missing are the paths of an Output that the guest lacks.
+	Missing Strings `json:"missing"`
 }
 
 // Tip is the last of some commits that were made in a guest.
 type Tip struct {
-	Repo   String `json:"repo"`   // as in PushRequest
-	Branch string `json:"branch"` // "" for what is checked out
+	Repo   String `json:"repo"`   // as in RepoQuery
+	Branch string `json:"branch"` // or tag; "" for what is checked out
 	Commit string `json:"commit"`
+}
+
+// IntegrateRequest names the commits of a merge or a rebase.
+type IntegrateRequest struct {
+	Repo String `json:"repo"` // as in RepoQuery
+	// From must be checked out. Cleaned takes its place first, and no file changes for that.
+	From    string `json:"from"`
+	Cleaned string `json:"cleaned"`
+	// Onto is the host's commit, which people know as Name.
+	Onto string `json:"onto"`
+	Name String `json:"name"`
+	// Since, if set, has the commits after it rebased, because Onto does not contain it.
+	Since string `json:"since"`
+}
+
+// Integrated is the outcome of an IntegrateRequest.
+type Integrated struct {
+	// Conflicts are the first of the paths that git has left unmerged.
+	Conflicts Strings `json:"conflicts"`
 }
 
 // RelayWorkspace passes all of these calls on.
@@ -68,4 +128,5 @@ func RelayWorkspace(m Mux, open Opener) {
 	Survey.Relay(m, open)
 	Fetch.Relay(m, open)
 	FetchCommits.Relay(m, open)
+	Integrate.Relay(m, open)
 }

@@ -8,14 +8,16 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strconv"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/undo"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Applied is the outcome of Apply. Scripts depend on its JSON.
@@ -23,9 +25,11 @@ type Applied struct {
 	Files    []Outcome `json:"files"`
 	Branches []Branch  `json:"branches"`
 	Refused  []string  `json:"refused"`
+	// Reverted is as in Work.
+	Reverted []string `json:"reverted"`
 	// Stashed says that the guest has a stash, which stays there.
 	Stashed bool `json:"stashed"`
-	// Backup is the folder with the files that were replaced or deleted, and that git does not have.
+	// Backup is the folder with the files that were replaced or deleted, if git lacks one of them.
 	Backup string `json:"backup,omitempty"`
 }
 
@@ -42,7 +46,7 @@ const (
 	Merged Kind = "merged"
 	// Conflict leaves the host's version in place.
 	Conflict Kind = "conflict"
-	// Busy is a file that was being written to, and is still to be applied.
+	// Busy is a file that was being written to or merged, and is still to be applied.
 	Busy Kind = "busy"
 )
 
@@ -50,23 +54,19 @@ const (
 // takes them all, and makes branches of the guest's commits. What it has done
 // is returned even with an error.
 func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) {
-	done := Applied{Files: []Outcome{}, Branches: []Branch{}, Refused: []string{}}
-	err := w.review(ctx, paths, toRecord, func(r *review) error {
-		a := applier{review: r, settled: r.agreed}
+	return w.apply(ctx, about(paths), undo.Apply)
+}
+
+func (w *Workspace) apply(ctx context.Context, q question, kind undo.Kind) (Applied, error) {
+	done := Applied{Files: []Outcome{}, Branches: []Branch{}, Refused: []string{}, Reverted: []string{}}
+	q.records = true
+	err := w.review(ctx, q, func(r *review) error {
+		a := applier{review: r, kind: kind}
 		err := a.run(ctx)
-		done.Files, done.Backup = append(done.Files, a.outcomes...), a.backup
-		done.Refused, done.Stashed = append(done.Refused, r.Refused...), r.Stashed
-		if left := len(r.Tips) - maxBranches; left > 0 {
-			tooMany := fmt.Errorf("one apply brings at most %d branches, which leaves %d in %s", maxBranches, left, r.Name)
-			r.Tips, err = r.Tips[:maxBranches], errors.Join(err, hint.With(tooMany, "apply again"))
-		}
-		for _, tip := range r.Tips {
-			branch, failure := r.makeBranch(ctx, tip)
-			if err = errors.Join(err, failure); failure == nil {
-				done.Branches, r.baseline.Taken = append(done.Branches, branch), append(r.baseline.Taken, tip.Commit)
-			}
-		}
-		if len(a.settled)+len(done.Branches) == 0 {
+		done.Files, done.Backup, done.Stashed = append(done.Files, a.outcomes...), a.backup, r.Stashed
+		done.Refused, done.Reverted = append(done.Refused, r.Refused...), append(done.Reverted, r.Reverted...)
+		branches, failure := r.makeBranches(ctx, r.Tips)
+		if done.Branches, err = append(done.Branches, branches...), errors.Join(err, failure); len(a.settled)+len(branches) == 0 {
 			return err
 		}
 		return errors.Join(err, a.record())
@@ -76,123 +76,228 @@ func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) 
 
 type applier struct {
 	*review
+	kind     undo.Kind
 	staging  *staging
 	outcomes []Outcome
 	// settled are the guest's versions of which the host now has all.
 	settled []file
-	// backup is made for the first file that needs it.
-	backup string
+	backup  string
 }
 
-// run touches nothing of the project until all has arrived.
+// step is what is to become of one change.
+type step struct {
+	Change
+	result Kind
+	host   stat
+	// after is to take the place of the host's file, and is staged under its own path.
+	after file
+	// perm and mtime are those of the guest's file.
+	perm  fs.FileMode
+	mtime int64
+}
+
+// run touches nothing of the project until all has arrived, and all that it will replace is kept.
 func (a *applier) run(ctx context.Context) (err error) {
-	if len(a.Changes) == 0 {
-		return nil
+	changes, tooLarge := a.choose()
+	if a.isOutput {
+		defer func() { err = errors.Join(err, a.finishOutput()) }()
+	}
+	if len(changes) == 0 {
+		return tooLarge
+	}
+	if err := a.rememberRules(ctx, changes); err != nil {
+		return err
 	}
 	if a.staging, err = stage(ctx, a.host); err != nil {
 		return err
 	}
 	defer a.staging.close()
-	arrived, err := a.receive(ctx)
+	steps, err := a.receive(ctx, changes)
 	if err != nil {
 		return err
 	}
-	// Deletions come first, since they may make way for a folder or a file.
-	for _, deletions := range []bool{true, false} {
-		for _, c := range a.Changes {
-			if (c.Kind == Deleted) != deletions {
-				continue
-			}
-			outcome := Outcome{Path: c.Path, Result: Busy}
-			if c.guest = find(arrived, c.Path); deletions || !c.guest.IsZero() {
-				if outcome, err = a.apply(c); errors.Is(err, errRefused) {
-					a.Refused = append(a.Refused, c.Path)
-					continue
-				} else if err != nil {
-					return err
-				}
-			}
-			if a.outcomes = append(a.outcomes, outcome); outcome.Result != Busy {
-				a.settled = append(a.settled, c.guest)
-			}
+	for i := range steps {
+		if err := a.plan(&steps[i], i); err != nil {
+			return err
 		}
 	}
-	return nil
+	steps = slices.DeleteFunc(steps, func(s step) bool { return s.result == "" })
+	// Deletions come first, since they may make way for a folder or a file.
+	slices.SortStableFunc(steps, func(a, b step) int { return int(min(a.guest.Mode, 1)) - int(min(b.guest.Mode, 1)) })
+	kept, err := a.keepForUndo(steps)
+	if err != nil {
+		return hint.With(fmt.Errorf("keep what is to be replaced: %w", err), "free some disk space, and repeat the command")
+	}
+	defer func() { err = errors.Join(err, kept.close()) }()
+	for _, s := range steps {
+		outcome, err := a.take(s)
+		if err != nil {
+			return err
+		}
+		kept.note(s, outcome)
+		if outcome.Result != Busy {
+			a.settled = append(a.settled, s.guest)
+		}
+		if !s.isAgreed {
+			a.outcomes = append(a.outcomes, outcome)
+		}
+	}
+	return tooLarge
 }
 
-func (a *applier) receive(ctx context.Context) (arrived []file, err error) {
-	var wanted []file
-	for _, c := range a.Changes {
-		if c.Kind != Deleted {
-			wanted = append(wanted, c.guest)
+// choose leaves out the largest changes if not all fit, and says so.
+func (a *applier) choose() (changes []Change, err error) {
+	changes = slices.DeleteFunc(slices.Clone(a.differing), func(c Change) bool { return c.isStale() || a.isOutput && c.guest.IsZero() })
+	room, left := a.room(), scope(nil)
+	for _, c := range slices.SortedFunc(slices.Values(changes), func(a, b Change) int { return int(a.guest.size - b.guest.size) }) {
+		if room -= min(c.guest.size, a.room()+1); room < 0 {
+			room, left = -1, append(left, c.Path)
 		}
 	}
-	err = a.fetch(ctx, wanted, func(f file, content func(io.Writer) error) error {
+	if len(left) == 0 {
+		return changes, nil
+	}
+	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], config.Size(a.room()))
+	left = newScope(left)
+	return slices.DeleteFunc(changes, func(c Change) bool { return has(left, c.Path) }),
+		hint.With(err, "repeat the command; take a file past that size with `sandbox cp`, or delete it in the sandbox")
+}
+
+// rememberRules makes sure that all that is ignored is known before a rule can go.
+func (a *applier) rememberRules(ctx context.Context, changes []Change) error {
+	if !slices.ContainsFunc(changes, func(c Change) bool {
+		name := path.Base(c.Path)
+		return name == ".gitignore" || name == ".gitattributes"
+	}) {
+		return nil
+	}
+	if a.only == nil || a.KeptOut == "" {
+		return a.unkept
+	}
+	all, err := a.open(ctx, nil)
+	if err != nil {
+		return err
+	}
+	all.close()
+	return all.unkept
+}
+
+// receive returns a step for each change. Those whose file has not arrived whole are Busy.
+func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error) {
+	steps, at := make([]step, len(changes)), map[string]*step{}
+	var wanted []file
+	for i, c := range changes {
+		if steps[i] = (step{Change: c, result: c.Kind}); !c.guest.IsZero() {
+			steps[i].result, at[c.Path] = Busy, &steps[i]
+			if !c.isUnmerged {
+				wanted = append(wanted, c.guest)
+			}
+		}
+	}
+	flush := a.staging.flusher(len(wanted))
+	err := a.fetch(ctx, wanted, wire.FetchRequest{Flush: !a.Volatile}, func(f stat, content func(io.Writer) error) error {
 		if f.IsZero() {
 			return nil
 		}
 		sum := git.BlobHash(f.size)
-		err := a.staging.create(f, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, unix.Fsync)
+		err := a.staging.create(f.file, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, flush.file)
 		if errors.Is(err, errUnsettled) {
 			return nil
 		}
+		s := at[f.path]
 		f.ID = git.ID(sum.Sum(nil))
-		arrived = append(arrived, f)
+		s.isAgreed = s.isAgreed && f.Entry == s.guest.Entry
+		s.guest, s.result, s.perm, s.mtime = f.file, s.Kind, f.perm, f.mtime
 		return err
 	})
-	return arrived, err
+	if err != nil {
+		return nil, err
+	}
+	return steps, flush.all()
 }
 
-var errRefused = errors.New("a sandbox may not change that")
+// plan decides on a step, and stages its merge. It leaves no result for one that is refused.
+func (a *applier) plan(s *step, number int) (err error) {
+	if s.result == Busy {
+		s.isAgreed = false
+		return nil
+	}
+	theirs := version{file: s.guest}
+	if !s.guest.IsZero() && s.guest.size <= maxText {
+		if theirs.data, err = a.staging.read(s.guest); err != nil {
+			return err
+		}
+		if theirs.isText = isText(theirs.data); !a.Volatile {
+			a.originals.keep(s.guest.ID, theirs.data)
+		}
+	}
+	if s.host, err = a.host.look(s.Path); err != nil {
+		return err
+	}
+	// What arrived need not be what the survey found.
+	if s.isTrap(a.host) || losesToPointer(a.host, s.host, theirs.data) || a.isStoredForm(s.Change) {
+		s.result, a.Refused = "", append(a.Refused, s.Path)
+		return nil
+	}
+	s.after = s.guest
+	if s.host.Entry == s.base.Entry || s.host.Entry == s.guest.Entry || a.isOldOutput(*s) {
+		return nil
+	}
+	v, clean := merged(a.originals.version(s.base), a.hostVersion(s.host), theirs)
+	if s.result, s.after = Merged, v.file; !clean {
+		s.result, s.after, s.isAgreed = Conflict, s.host.file, false
+	}
+	if s.after.ID == s.host.ID || s.after.ID == s.guest.ID {
+		return nil
+	}
+	// The guest's version stays staged, in case an editor gets in first. No file of its is in this folder.
+	s.after.path = stagingName + "/" + strconv.Itoa(number)
+	return a.staging.create(s.after, func(w io.Writer) error { _, err := w.Write(v.data); return err }, a.staging.flusher(1).file)
+}
 
-func (a *applier) apply(c Change) (Outcome, error) {
-	outcome := Outcome{Path: c.Path, Result: c.Kind}
-	if c.isTrap(a.host) { // what arrived need not be what the survey found
-		return outcome, errRefused
-	}
-	var theirs []byte
-	if !c.guest.IsZero() && c.guest.size <= maxText {
-		var err error
-		if theirs, err = a.staging.read(c.guest); err != nil {
-			return outcome, err
-		}
-		a.originals.keep(c.guest.ID, theirs)
-	}
-	host, err := a.host.look(c.Path)
+// isStoredForm reports whether a change is to what git stores of an encrypted file,
+// which must not take the place of the file itself.
+func (s *session) isStoredForm(c Change) bool {
+	sent, _ := s.listed(c.Path)
+	r := s.repoOf(c.Path)
+	return sent.sealed || r.encrypts(c.Path) && c.guest.size > 0 && r.has(c.guest.ID)
+}
+
+func (a *applier) take(s step) (Outcome, error) {
+	outcome := Outcome{Path: s.Path, Result: s.result}
+	var err error
 	switch {
-	case err != nil, host.Entry == c.guest.Entry:
-	case losesToPointer(a.host, host, theirs):
-		err = errRefused
-	case host.Entry != c.base.Entry:
-		outcome.Result, err = Merged, a.merge(c, host, theirs)
-	case c.guest.IsZero():
-		if err = a.backUp(host); err == nil {
-			err = a.host.remove(host)
+	case s.result == Busy:
+	case s.result == Conflict:
+		err = errChanged
+	case s.after.IsZero():
+		if !s.host.IsZero() {
+			err = a.host.remove(s.host, a.staging.tree)
 		}
+	case a.isOutput && s.result != Merged:
+		err = a.staging.install(s.host, s.after, s.perm, s.mtime)
+	case s.after.Entry == s.host.Entry:
+	case s.after.ID == s.host.ID && s.after.IsFile() && s.host.IsFile():
+		err = a.host.top().Chmod(s.Path, withMode(s.host.perm, s.after.Mode))
 	default:
-		err = a.install(host, c.guest)
+		err = a.staging.install(s.host, s.after, keptPerm(s.host, s.after), 0)
 	}
-	if _, blocked := errors.AsType[obstacle](err); blocked || errors.Is(err, errChanged) || errors.Is(err, errConflict) {
-		if outcome.Result, err = Conflict, nil; !c.guest.IsZero() {
-			outcome.Copy, err = a.setAside(c.guest)
+	if _, blocked := errors.AsType[obstacle](err); blocked || errors.Is(err, errChanged) {
+		if outcome.Result, err = Conflict, nil; !s.guest.IsZero() {
+			outcome.Copy, err = a.setAside(s.guest)
 		}
+	} else if errors.Is(err, errOpen) {
+		outcome.Result, err = Busy, nil
 	}
 	return outcome, err
 }
 
-// install puts the staged f in the place of what the host has, with its permissions.
-func (a *applier) install(host stat, f file) error {
-	if host.ID != f.ID {
-		if err := a.backUp(host); err != nil {
-			return err
-		}
+// keptPerm returns the permissions that f takes from the file that it replaces, or 0 for the usual ones.
+func keptPerm(old stat, f file) fs.FileMode {
+	if !old.IsFile() {
+		return 0
 	}
-	if host.IsFile() && f.IsFile() {
-		if err := a.staging.top().Chmod(f.path, withMode(host.perm, f.Mode)); err != nil {
-			return err
-		}
-	}
-	return a.host.replace(host, a.staging.tree, f.path)
+	return withMode(old.perm, f.Mode)
 }
 
 func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
@@ -204,46 +309,6 @@ func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
 	default:
 		return perm &^ 0o111
 	}
-}
-
-var errConflict = errors.New("both sides changed it")
-
-// merge joins the changes of both sides, whose modes and contents count apart.
-func (a *applier) merge(c Change, host stat, theirs []byte) error {
-	if !host.IsFile() || !c.guest.IsFile() || !c.base.IsFile() {
-		return errConflict
-	}
-	merged := c.guest
-	if c.guest.Mode == c.base.Mode {
-		merged.Mode = host.Mode
-	}
-	switch {
-	case host.ID == c.base.ID, host.ID == c.guest.ID:
-		return a.install(host, merged)
-	case c.guest.ID == c.base.ID:
-		return a.host.top().Chmod(c.Path, withMode(host.perm, merged.Mode))
-	}
-	base, ok := a.originals.text(c.base)
-	if !ok || host.size > maxText || c.guest.size > maxText {
-		return errConflict
-	}
-	ours, err := a.host.read(host.file)
-	if isFleeting(err) {
-		return errChanged
-	} else if err != nil {
-		return err
-	}
-	text, clean := merge.Text(base, ours, theirs, merge.Other)
-	if !clean {
-		return errConflict
-	}
-	// The guest's version stays staged, in case an editor gets in first. No file of its has this name.
-	merged.path = stagingName
-	_ = a.staging.top().Remove(merged.path)
-	if err := a.staging.create(merged, func(w io.Writer) error { _, err := w.Write(text); return err }, unix.Fsync); err != nil {
-		return err
-	}
-	return a.install(host, merged)
 }
 
 // setAside keeps the staged f beside the host's version, or beside the file that
@@ -272,30 +337,28 @@ func (a *applier) setAside(f file) (string, error) {
 // record moves the baseline to the guest's versions, once the host's disk has
 // them. Where the host's file differs from that, the next sync sends it.
 func (a *applier) record() error {
-	flushed := map[string]bool{}
+	var paths []string
 	for _, o := range a.outcomes {
-		for dir := path.Dir(o.Path); !flushed[dir]; dir = path.Dir(dir) {
-			flushed[dir] = true
-			if _, _, err := a.host.parent(dir+"/.", false); err != nil {
-				continue // it has gone with its last file, or is a conflict
-			}
-			if err := a.host.open[len(a.host.open)-1].file.Sync(); err != nil {
-				return err
-			}
+		paths = append(paths, o.Path)
+	}
+	if err := a.host.flushFolders(paths); err != nil {
+		return err
+	}
+	slices.SortFunc(a.settled, byPath)
+	a.settle(a.settled, byGuest)
+	isSettled := func(path string) bool { return lists(a.settled, path) }
+	a.sending = slices.DeleteFunc(a.sending, func(f file) bool { return isSettled(f.path) })
+	for _, f := range a.settled {
+		if r := a.repoOf(f.path); r != nil && r.stands != a.baseOf(r) {
+			a.Stood[keyOf(f.path)] = hexOf(r.stands)
 		}
 	}
-	b := a.baseline
-	for i := range a.settled {
-		a.settled[i].stamp = 0
+	if work := slices.DeleteFunc(slices.Clone(a.differing), Change.isStale); a.only == nil && len(work) == len(a.settled) {
+		for _, r := range a.sharedRepos() {
+			a.AppliedAt[r.path] = hexOf(idOf(r.standing.Commit))
+		}
 	}
-	b.files, b.applied = amend(b.files, a.settled), amend(b.applied, a.settled)
-	slices.SortFunc(a.settled, byPath)
-	isSettled := func(path string) bool {
-		_, ok := slices.BinarySearchFunc(a.settled, file{path: path}, byPath)
-		return ok
-	}
-	b.sending = slices.DeleteFunc(b.sending, func(f file) bool { return isSettled(f.path) })
-	if err := a.save(b); err != nil {
+	if err := a.save(a.baseline); err != nil {
 		return err
 	}
 	if report, err := a.LastReport(); err == nil && slices.ContainsFunc(report.Held, isSettled) {

@@ -38,7 +38,6 @@ func TestApplyMergesOrKeepsBoth(t *testing.T) {
 	p.sync()
 	p.host.sh("sed -i 1s/.*/host/ merged untracked clash kept; echo >>binary; echo >>mode; rm lost; echo x >same; echo host >new; echo host >way")
 	p.guest.sh("sed -i 9s/.*/guest/ merged untracked lost; sed -i 1s/.*/guest/ clash; echo g >>binary; chmod +x mode; rm kept; echo x >same; echo guest >new; mkdir way; echo guest >way/x")
-	p.sync()
 	done := p.applies("conflict kept|conflict binary|conflict clash|conflict lost|merged merged|merged mode|conflict new|merged untracked|conflict way/x")
 	p.host.wants("head -qn1 merged untracked clash kept new way; tail -qn1 merged untracked; test -x mode; wc -c <mode", "host|host|host|host|host|host|guest|guest|2")
 	host, guest := p.host.files(), p.guest.files()
@@ -121,7 +120,7 @@ func (p *pair) lie(files ...file) {
 		l := newLine(s)
 		asked, _ := readList(l.in, mostListed)
 		for _, f := range asked {
-			_, _ = l.out.Write(appendRecord(nil, f))
+			_ = l.sendHeader(stat{file: f})
 			_ = l.sendContent(strings.NewReader("x"), 1, func() bool { return true })
 		}
 		return wire.None{}, l.out.Flush()
@@ -160,11 +159,13 @@ func TestAGuestWritesOnlyWhereItMay(t *testing.T) {
 	if !maps.Equal(before, side{t, p.host.dir + "/.bare"}.files()) {
 		t.Error("it wrote to git's directory")
 	}
-	for _, out := range []string{"inside/x", "outside/x", ".bare", "notes"} {
-		if o, err := p.MakeRoomFor(t.Context(), out); err == nil {
-			t.Errorf("the output %s may go to %s", out, o.Dir)
+	for _, out := range []string{"inside/x", "outside/x", ".bare/x", "notes/x"} {
+		p.lie(claim(out))
+		if done, err := p.Output(t.Context(), []string{out}); err == nil && done.Files[0].Result != Conflict {
+			t.Errorf("the output %s gave %+v", out, done)
 		}
 	}
+	p.host.sh("test ! -e ../x; test ! -e .bare/x; test ! -e .bare/hooks/x; test ! -e notes/x")
 }
 
 func TestWhatAGuestSendsIsBounded(t *testing.T) {

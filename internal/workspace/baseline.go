@@ -1,10 +1,7 @@
 package workspace
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,23 +12,37 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 const (
 	baselineName    = "baseline"
-	baselineVersion = 1
+	baselineVersion = 2
 	reportName      = "report.json"
 	reportVersion   = 1
 )
 
 // baseline is one file, so that a snapshot of it is whole at any moment: a line
-// of JSON, then three sorted lists.
+// of JSON, then four sorted lists. Its maps are by a repository's path, unless
+// they say otherwise.
 type baseline struct {
 	Version int `json:"version"`
 	// Histories has the fingerprint that each repository was last sent with.
 	Histories map[string]string `json:"histories"`
-	// Taken are the guest's commits that have been made a branch.
-	Taken []string `json:"taken"`
+	Bases     map[string]base   `json:"bases"`
+	// Brought has the guest's commits that have been made a branch, by their ID.
+	Brought map[string]brought `json:"brought"`
+	// Taken is what format 1 has in the place of Brought.
+	Taken []string `json:"taken,omitempty"`
+	// Branched has the branch that was last made of what the guest has checked out.
+	Branched map[string]branched `json:"branched"`
+	// AppliedAt has the commit that the guest had checked out when all of its work was last applied.
+	AppliedAt map[string]string `json:"applied_at,omitempty"`
+	// Stood has, by a file's path, the commit that the guest stood on when the
+	// file was applied, if that was not the base.
+	Stood map[pathKey]string `json:"stood,omitempty"`
+	// Clashes has, by a file's path, the two versions that were found not to merge.
+	Clashes map[pathKey]string `json:"clashes,omitempty"`
 
 	// files have the stamp of the host's file, if that is known to be the same.
 	files []file
@@ -40,6 +51,40 @@ type baseline struct {
 	// applied names the files whose last version came from the guest. They stay
 	// there even if the host's rules would not have sent them.
 	applied []file
+	// trail has the earlier versions of files; see trail.go. Format 1 lacks it.
+	trail []file
+}
+
+// pathKey survives JSON as the key of a map even if it is not UTF-8.
+type pathKey struct{ wire.String }
+
+func keyOf(path string) pathKey { return pathKey{wire.String(path)} }
+
+// base is the host's commit that the baseline's files stand on.
+type base struct {
+	// Commit is "" before a repository's first.
+	Commit string `json:"commit"`
+	// Head is what the host's HEAD file then held.
+	Head wire.String `json:"head"`
+	// Witness is set while the guest stays behind. It is a path, and a look at
+	// that alone is likely to show that the guest still has work of its own.
+	Witness wire.String `json:"witness,omitempty"`
+}
+
+type brought struct {
+	// As is the commit in the host's repository, which differs if it was cleaned.
+	As string `json:"as"`
+	// Base is the host's commit that it builds on, if that is known.
+	Base string `json:"base,omitempty"`
+}
+
+type branched struct {
+	Name   string `json:"name"`
+	Commit string `json:"commit"`
+	// Committed is the parent of Commit if that holds uncommitted work, and else Commit itself.
+	Committed string `json:"committed"`
+	// Changes is the digest of the changes that the branch holds, if it holds them all.
+	Changes string `json:"changes,omitempty"`
 }
 
 func (w *Workspace) stateFile(name string) string { return filepath.Join(w.State, name) }
@@ -63,31 +108,35 @@ func (w *Workspace) lock(ctx context.Context) (*os.File, error) {
 }
 
 func (w *Workspace) load() (*baseline, error) {
-	b := &baseline{Histories: map[string]string{}}
-	f, err := os.Open(w.stateFile(baselineName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return b, nil
-	} else if err != nil {
+	b := &baseline{}
+	path := w.stateFile(baselineName)
+	lists, err := readLists(path, b, baselineVersion)
+	if err == nil && len(lists) != 2+b.Version {
+		err = errMalformed
+	}
+	switch {
+	case err == nil:
+		lists = append(lists, nil)
+		b.files, b.sending, b.applied, b.trail = lists[0], lists[1], lists[2], lists[3]
+	case errors.Is(err, durable.ErrNewer):
 		return nil, err
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, hint.With(fmt.Errorf("%s is damaged: %w", path, err), "remove it; files that differ then count as changed on both sides")
 	}
-	defer f.Close()
-	r := bufio.NewReaderSize(f, 64<<10)
-	head, err := r.ReadBytes('\n')
-	if err == nil {
-		err = json.Unmarshal(head, b)
+	b.Histories, b.Bases, b.Brought, b.Branched = made(b.Histories), made(b.Bases), made(b.Brought), made(b.Branched)
+	b.AppliedAt, b.Stood, b.Clashes = made(b.AppliedAt), made(b.Stood), made(b.Clashes)
+	for _, commit := range b.Taken {
+		b.Brought[commit] = brought{As: commit}
 	}
-	if err := durable.CheckVersion(f.Name(), b.Version, baselineVersion); err != nil {
-		return nil, err
-	}
-	for _, list := range []*[]file{&b.files, &b.sending, &b.applied} {
-		if err == nil {
-			*list, err = readList(r, mostListed)
-		}
-	}
-	if err != nil {
-		return nil, hint.With(fmt.Errorf("%s is damaged: %w", f.Name(), err), "remove it; files that differ then count as changed on both sides")
-	}
+	b.Taken = nil
 	return b, nil
+}
+
+func made[K comparable, V any](m map[K]V) map[K]V {
+	if m == nil {
+		return map[K]V{}
+	}
+	return m
 }
 
 // mostListed leaves room for the files that only one side still has, and for git's.
@@ -95,17 +144,7 @@ const mostListed = 5 * maxFiles
 
 func (w *Workspace) save(b *baseline) error {
 	b.Version = baselineVersion
-	var data bytes.Buffer
-	data.Grow(len(b.files) * 2 * recordHead)
-	out := bufio.NewWriter(&data)
-	err := json.NewEncoder(out).Encode(b)
-	for _, list := range [][]file{b.files, b.sending, b.applied} {
-		writeList(out, list)
-	}
-	if err := errors.Join(err, out.Flush()); err != nil {
-		return err
-	}
-	return durable.WriteFile(w.stateFile(baselineName), data.Bytes(), 0o600)
+	return writeLists(w.stateFile(baselineName), b, b.files, b.sending, b.applied, b.trail)
 }
 
 // amend returns a sorted list with the edits made, of which there is at most one
@@ -133,6 +172,10 @@ type Report struct {
 	Hidden []Hidden `json:"hidden"`
 	// Held are the host's changes that wait, because the guest has changed those files too.
 	Held []string `json:"held"`
+	// Open are those that wait because a process in the guest is writing to the file.
+	Open []string `json:"open,omitempty"`
+	// Apart are the repositories whose files wait, all of them.
+	Apart []Apart `json:"apart,omitempty"`
 }
 
 type storedReport struct {

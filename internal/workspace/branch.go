@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,54 +20,99 @@ type Branch struct {
 	Repo   string `json:"repo"`
 	Name   string `json:"name"`
 	Commit string `json:"commit"`
+	// Uncommitted says that Commit holds the work that the guest had not committed.
+	Uncommitted bool `json:"uncommitted,omitempty"`
+	// Unheld are files of which the guest had committed the host's uncommitted edits. The branch lacks those.
+	Unheld []string `json:"without_your_edits,omitempty"`
+	// LeftOut are changes that the branch lacks: they are too large, or git would have encrypted them.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
-func (r *review) repoOf(tip wire.Tip) (repo, bool) {
-	at := slices.IndexFunc(r.repos, func(r repo) bool { return r.path == string(tip.Repo) && r.Exotic() == "" })
-	if _, err := git.ParseID(tip.Commit); at < 0 || err != nil {
-		return repo{}, false
+func (s *session) repoOfTip(tip wire.Tip) *hostRepo {
+	repos := s.sharedRepos()
+	at := slices.IndexFunc(repos, func(r *hostRepo) bool { return r.path == string(tip.Repo) })
+	if at < 0 || idOf(tip.Commit).IsZero() {
+		return nil
 	}
-	return r.repos[at], true
+	return repos[at]
 }
 
-// maxBranches is how many one apply makes.
+// maxBranches is how many one command makes.
 const maxBranches = 100
 
-// commitLimits bound what a guest can send at once.
-func commitLimits(tree git.WorkTree) git.Limits {
-	limits := git.VaultLimits()
-	limits.Bundle, limits.Objects, limits.Object, limits.Expanded = 1<<30, 1_000_000, 128<<20, 64<<30
-	limits.Partial, limits.SmallCommits = tree.IsPartial(), true
-	return limits
+// makeBranches makes a branch of each tip, and goes on after one that fails.
+func (rv *review) makeBranches(ctx context.Context, tips []wire.Tip) (branches []Branch, err error) {
+	if left := len(tips) - maxBranches; left > 0 {
+		tooMany := fmt.Errorf("one command brings at most %d branches, which leaves %d in %s", maxBranches, left, rv.Name)
+		tips, err = tips[:maxBranches], hint.With(tooMany, "repeat it")
+	}
+	for _, tip := range tips {
+		branch, failure := rv.makeBranch(ctx, rv.repoOfTip(tip), tip, false)
+		if err = errors.Join(err, failure); failure == nil {
+			branches = append(branches, branch)
+		}
+	}
+	return branches, err
 }
 
-// makeBranch adds the commits to the repository by way of a quarantine.
-func (r *review) makeBranch(ctx context.Context, tip wire.Tip) (Branch, error) {
-	tree, _ := r.repoOf(tip)
-	id, _ := git.ParseID(tip.Commit)
-	branch := Branch{Repo: filepath.Clean(tree.path), Commit: id.String()}
-	objects, err := tree.OpenObjects()
+// makeBranch adds the commits to the repository by way of a quarantine. With
+// withUncommitted, which is for what is checked out, it adds one more of the rest of the work.
+// It makes no branch, and returns no name, if there is no work.
+func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, withUncommitted bool) (branch Branch, err error) {
+	defer func() {
+		if err != nil && hint.Of(err) == "" {
+			err = hint.With(fmt.Errorf("the commits of %s cannot come home: %w", rv.Name, err), "put that right and repeat the command, or take them out with `git format-patch`")
+		}
+	}()
+	a, err := rv.newArrival(r)
 	if err != nil {
 		return branch, err
 	}
-	defer objects.Close()
-	batch := objects.NewBatch()
-	defer batch.Discard()
-	_, err = converse(ctx, r.Workspace, wire.FetchCommits, tip, func(l *line) error {
-		sent, err := batch.Receive(ctx, l.in, commitLimits(tree.WorkTree))
-		if err == nil && sent != id {
-			err = io.ErrUnexpectedEOF
+	defer a.batch.Discard()
+	made := branched{Committed: tip.Commit}
+	if tip.Commit != "" {
+		cleaned, err := a.receive(ctx, idOf(tip.Commit))
+		if made.Committed = cleaned.String(); err != nil {
+			return branch, err
 		}
-		return err
-	})
-	if err == nil {
-		err = errors.Join(os.MkdirAll(filepath.Join(tree.CommonDir, "objects", "pack"), 0o777), batch.Keep())
 	}
-	if err == nil {
-		branch.Name, err = setBranch(tree.WorkTree, objects, branchName(r.Name, tip.Branch), id)
+	id, tooLarge := idOf(made.Committed), []string(nil)
+	if withUncommitted {
+		if id, tooLarge, err = rv.commitTheRest(ctx, a, id); err != nil {
+			return branch, err
+		}
 	}
-	if err != nil {
-		return branch, hint.With(fmt.Errorf("the commits of %s cannot come home: %w", r.Name, err), "put that right and apply again, or take them out with `git format-patch`")
+	branch = Branch{Repo: filepath.Clean(r.path), Commit: id.String(), Uncommitted: hexOf(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.unheld))}
+	branch.LeftOut = slices.AppendSeq(tooLarge, maps.Keys(a.unsealed))
+	if slices.Sort(branch.LeftOut); withUncommitted && id == r.stands {
+		return branch, nil
+	}
+	if err := a.keep(id); err != nil {
+		return branch, err
+	}
+	var replaceable branched
+	if tip.Branch == "" {
+		replaceable = rv.Branched[r.path]
+	}
+	// To apply after a fetch leaves the branch with all that it has.
+	if !withUncommitted && replaceable.Committed == made.Committed && r.refs[heads+replaceable.Name] == replaceable.Commit {
+		branch.Name, branch.Commit = replaceable.Name, replaceable.Commit
+		return branch, nil
+	}
+	if branch.Name, err = r.setBranch(branchName(rv.Name, tip.Branch), id, replaceable); err != nil {
+		return branch, err
+	}
+	if from := r.stands; tip.Commit != hexOf(from) {
+		if tip.Branch != "" {
+			from = r.mergeBase(from, id)
+		}
+		rv.Brought[tip.Commit] = brought{As: made.Committed, Base: hexOf(from)}
+	}
+	if made.Name, made.Commit = branch.Name, branch.Commit; tip.Branch == "" {
+		if withUncommitted && len(branch.LeftOut) == 0 {
+			made.Changes = rv.changesDigest(r)
+		}
+		rv.Branched[r.path] = made
 	}
 	return branch, nil
 }
@@ -81,11 +125,19 @@ func branchName(sandbox, branch string) string {
 	return strings.Join(words, "-")
 }
 
-// setBranch returns the branch that it has set to id. It moves one only forward, and
-// none that is checked out; else it takes the next number.
-func setBranch(tree git.WorkTree, objects *git.Repo, name string, id git.ID) (string, error) {
-	const heads = "refs/heads/"
-	refs, err := tree.Refs()
+const heads = "refs/heads/"
+
+// isSandboxBranch reports whether a guest's ref is one that setBranch may have made.
+func isSandboxBranch(ref string) bool {
+	name := strings.TrimPrefix(strings.TrimPrefix(ref, heads), hostRemote)
+	return strings.HasPrefix(name, "sandbox/") || strings.HasPrefix(name, "sandbox-")
+}
+
+// setBranch returns the branch that it has set to id. It moves none that is checked
+// out, and moves one only forward, apart from the commit of uncommitted work that
+// it last put there. Else it takes the next number.
+func (r *hostRepo) setBranch(name string, id git.ID, last branched) (string, error) {
+	refs, err := r.Refs()
 	if err != nil {
 		return "", err
 	}
@@ -94,13 +146,15 @@ func setBranch(tree git.WorkTree, objects *git.Repo, name string, id git.ID) (st
 		stem = "sandbox-" + name
 	}
 	for n, name := 2, stem; ; n, name = n+1, fmt.Sprint(stem, "-", n) {
-		old, _ := git.ParseID(refs[heads+name])
+		old := idOf(refs[heads+name])
 		if old == id {
 			return name, nil
 		}
-		// A shallow history can end before the answer, which is then no.
-		if isAhead, _ := objects.Contains(id, old); isAhead && !tree.IsCheckedOut(heads+name) {
-			return name, tree.MoveBranch(heads+name, refs[heads+name], id)
+		if name == last.Name && refs[heads+name] == last.Commit {
+			old = idOf(last.Committed)
+		}
+		if r.contains(id, old) && !r.IsCheckedOut(heads+name) {
+			return name, r.MoveBranch(heads+name, refs[heads+name], id)
 		}
 	}
 }

@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,10 +25,17 @@ type Work struct {
 	Refused []string
 	// Stashed says that there is a stash, which does not come home either.
 	Stashed bool
+	// Reverted are files that git in the guest has deleted or taken back to an older
+	// version. They are no work of the guest's, and are applied only by name.
+	Reverted []string
+	// isFetched says that a branch of the host's has all of the changes.
+	isFetched bool
 }
 
 // IsEmpty reports whether nothing would be lost with the guest.
-func (w Work) IsEmpty() bool { return len(w.Changes)+len(w.Tips)+len(w.Refused) == 0 && !w.Stashed }
+func (w Work) IsEmpty() bool {
+	return (len(w.Changes) == 0 || w.isFetched) && len(w.Tips)+len(w.Refused) == 0 && !w.Stashed
+}
 
 // Change is a file that the guest has changed. Scripts depend on its JSON.
 type Change struct {
@@ -35,8 +44,17 @@ type Change struct {
 	// Both says that the host has changed it too.
 	Both bool `json:"changed_on_host"`
 
+	// base is the version that the guest's was made from. Unless git in the guest
+	// has been at the file, that is the baseline's.
 	base, guest file
+	// isAgreed says that the host's file already holds the change, and clashes that the two do not merge.
+	isAgreed, clashes bool
+	// isUnmerged says that the guest's file has the markers of a conflict that git has left.
+	isUnmerged bool
 }
+
+// isStale reports whether the guest has merely an older version.
+func (c Change) isStale() bool { return c.guest.Entry == c.base.Entry }
 
 // Kind says what became of a file.
 type Kind string
@@ -50,164 +68,147 @@ const (
 
 const maxDepth = 128
 
+// question is what a review asks of a guest.
+type question struct {
+	// only, if set, leaves out the other paths, and the commits.
+	only scope
+	// named are files that count as changes even if they are reverted.
+	named scope
+	// isOutput takes the paths whole, even what git ignores.
+	isOutput bool
+	// records is set if the baseline will move, so that a crash of the guest must not take back what it has said.
+	records bool
+	// isSync lets the guest's commits count as the host's wherever the host has them.
+	isSync bool
+	// visit, if set, is shown each file that differs from the baseline, with the guest's text.
+	visit func(Change, version)
+}
+
 // review is a guest's work, with what it takes to show or apply it.
 type review struct {
-	*Workspace
+	*session
+	question
 	Work
-	baseline  *baseline
-	host      *tree
-	repos     []repo
-	originals *originals
-	// agreed are versions that both sides turn out to have.
-	agreed []file
-	// flush is set if a crash of the guest must not take back what it has said.
-	flush bool
-	// unlock lets syncs go on, after which the baseline must not be saved.
-	unlock func() error
+	// differing has every file that differs from the baseline and is not refused.
+	differing []Change
+	// folders and missing are those of an output. A folder has its mode in place of a stamp.
+	folders []file
+	missing []string
 }
 
 // Unapplied returns the guest's work.
 func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
-	err = w.review(ctx, nil, toShow, func(r *review) error {
+	err = w.review(ctx, question{}, func(r *review) error {
 		work = r.Work
+		work.isFetched = r.isAllFetched()
 		return nil
 	})
 	return work, err
 }
 
-// purpose says whether a review may move the baseline.
-type purpose int
+// about is the question for the paths of a command line.
+func about(paths []string) question {
+	if slices.Contains(paths, ".") {
+		return question{named: newScope(paths)}
+	}
+	return question{only: newScope(paths), named: newScope(paths)}
+}
 
-const (
-	toShow purpose = iota
-	toRecord
-)
-
-// review calls use with the guest's changes at or below the paths. Without any
-// it takes them all, and the commits too.
-func (w *Workspace) review(ctx context.Context, paths []string, why purpose, use func(*review) error) error {
-	lock, err := w.lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	r := &review{Workspace: w, unlock: lock.Close, flush: why == toRecord && !w.Volatile}
-	if r.baseline, err = w.load(); err != nil {
-		return err
-	}
-	if r.host, err = openTree(w.Dir); err != nil {
-		return err
-	}
-	defer r.host.close()
-	files, tips, err := r.survey(ctx)
-	if err != nil {
-		return err
-	}
-	if len(paths) > 0 {
-		if err := r.checkNamed(paths, files); err != nil {
+// review calls use with the guest's answer, under the lock.
+func (w *Workspace) review(ctx context.Context, q question, use func(*review) error) error {
+	return w.withSession(ctx, q.only, func(s *session) error {
+		r, err := s.ask(ctx, q)
+		if err == nil && len(q.named) > 0 && !q.isOutput {
+			r.Tips, r.Stashed = nil, false
+			err = r.checkNamed()
+		}
+		if err != nil {
 			return err
 		}
-		tips, r.Stashed = nil, false
-		files = slices.DeleteFunc(files, func(f file) bool {
-			return !slices.ContainsFunc(paths, func(p string) bool { _, ok := within(p, f.path); return ok || p == "." })
-		})
-	}
-	if len(files)+len(tips) > 0 {
-		if err := r.judge(ctx, files, tips); err != nil {
-			return err
-		}
-	}
-	r.originals = w.originals(r.repos)
-	defer r.originals.close()
-	return use(r)
+		return use(r)
+	})
 }
 
 // ErrNoPath reports a path that is likely a slip, to which "no changes" would be a misleading answer.
 var ErrNoPath = errors.New("is neither in the project nor among the changes")
 
-func (r *review) checkNamed(paths []string, changed []file) error {
-	for _, p := range paths {
-		isBelow := func(f file) bool { _, ok := within(p, f.path); return ok }
-		if _, err := os.Lstat(filepath.Join(r.Dir, p)); err != nil && !slices.ContainsFunc(changed, isBelow) && !slices.ContainsFunc(r.baseline.files, isBelow) {
+func (r *review) checkNamed() error {
+	known := slices.Concat(pathsOf(r.files), r.Refused)
+	for _, c := range r.differing {
+		known = append(known, c.Path)
+	}
+	for _, p := range r.named {
+		if _, err := os.Lstat(filepath.Join(r.Dir, p)); err != nil && !slices.ContainsFunc(known, scope{p}.covers) {
 			return hint.With(fmt.Errorf("%s %w of %s", p, ErrNoPath, r.Name), "`sandbox diff --stat -n %s` lists those; take an ignored file with `sandbox cp`", r.Name)
 		}
 	}
 	return nil
 }
 
-// survey returns the guest's version of each file that differs from the baseline.
-func (r *review) survey(ctx context.Context) (files []file, tips []wire.Tip, err error) {
-	// A file that is held or in doubt is asked about even if the guest ignores it.
-	asked := slices.Clone(r.baseline.files)
-	report, _ := r.LastReport()
-	for _, held := range report.Held {
-		asked = append(asked, file{path: held})
+// ask surveys the guest, and judges what it has.
+func (s *session) ask(ctx context.Context, q question) (*review, error) {
+	r := &review{session: s, question: q}
+	files, reply, err := r.survey(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, f := range r.baseline.sending {
-		asked = append(asked, file{path: f.path})
+	for i, repo := range s.sharedRepos() {
+		if repo.standing = (wire.Standing{}); i < len(reply.Standings) {
+			repo.standing = reply.Standings[i]
+		}
+	}
+	for _, repo := range s.repos {
+		s.locate(repo, q.isSync)
+		repo.hasOlderWork = repo.hasOlderWork || reply.Stashed
+	}
+	for _, tip := range reply.Tips {
+		if repo := s.repoOfTip(tip); repo != nil {
+			repo.hasOlderWork = true
+			if _, isHome := s.Brought[tip.Commit]; !isHome {
+				r.Tips = append(r.Tips, tip)
+			}
+		}
+	}
+	r.Stashed, r.missing = reply.Stashed, reply.Missing
+	return r, r.judge(ctx, files)
+}
+
+// survey returns the guest's version of each file that differs from the baseline.
+func (r *review) survey(ctx context.Context) (files []file, reply wire.Surveyed, err error) {
+	// A file that is held or in doubt is asked about even if the guest ignores it.
+	asked := slices.Clone(r.files)
+	for path := range r.Clashes {
+		asked = append(asked, file{path: string(path.String)})
+	}
+	for _, path := range slices.Concat(pathsOf(r.sending), r.alsoAsk) {
+		asked = append(asked, file{path: path})
 	}
 	slices.SortStableFunc(asked, byPath)
 	asked = slices.CompactFunc(asked, func(a, b file) bool { return a.path == b.path })
+	isOutside := func(f file) bool { return r.only != nil && !r.only.covers(f.path) }
+	asked = slices.DeleteFunc(asked, isOutside)
 
-	rules, _ := r.rules()
-	rules.Flush = r.flush
-	reply, err := converse(ctx, r.Workspace, wire.Survey, rules, func(l *line) (err error) {
+	request, _ := r.rules()
+	request.Only, request.Output, request.Flush = wire.Strings(r.only), r.isOutput, r.records && !r.Volatile
+	for _, repo := range r.sharedRepos() {
+		request.Repos = append(request.Repos, r.query(repo))
+	}
+	reply, err = converse(ctx, r.Workspace, wire.Survey, request, func(l *line) (err error) {
 		if err = l.sendList(asked); err == nil {
 			files, err = readList(l.in, len(asked)+maxFiles)
 		}
+		if err == nil && r.isOutput {
+			r.folders, err = readList(l.in, maxFiles)
+		}
 		return err
 	})
-	if err != nil {
-		return nil, nil, err
-	}
 	for i := range files {
-		if files[i].stamp = 0; i > 0 && files[i-1].path >= files[i].path {
-			return nil, nil, errMalformed
+		if i > 0 && files[i-1].path >= files[i].path {
+			return nil, reply, errMalformed
 		}
 	}
-	r.Stashed = reply.Stashed
-	return files, reply.Tips, nil
-}
-
-// judge keeps what is really the guest's work, and may come home.
-func (r *review) judge(ctx context.Context, files []file, tips []wire.Tip) error {
-	found, err := r.list(ctx)
-	if err != nil {
-		return err
-	}
-	r.repos = found.repos
-	bounds := r.boundsAround(found)
-	for _, f := range files {
-		c := Change{Path: f.path, Kind: Modified, base: find(r.baseline.files, f.path), guest: f}
-		switch {
-		case f.Entry == c.base.Entry:
-			continue
-		case r.baseline.wasSending(f.path) && f.Entry == find(r.baseline.sending, f.path).Entry:
-			continue // a killed sync put it there
-		case bounds.forbids(f.path), c.isTrap(r.host):
-			r.Refused = append(r.Refused, f.path)
-			continue
-		case c.base.IsZero():
-			c.Kind = Added
-		case f.IsZero():
-			c.Kind = Deleted
-		}
-		host, err := r.host.look(f.path)
-		if err != nil {
-			return err
-		}
-		if c.Both = host.Entry != c.base.Entry; host.Entry == f.Entry {
-			r.agreed = append(r.agreed, host.file)
-		} else {
-			r.Changes = append(r.Changes, c)
-		}
-	}
-	for _, tip := range tips {
-		if _, known := r.repoOf(tip); known && !slices.Contains(r.baseline.Taken, tip.Commit) {
-			r.Tips = append(r.Tips, tip)
-		}
-	}
-	return nil
+	r.folders = slices.DeleteFunc(r.folders, isOutside)
+	return slices.DeleteFunc(files, isOutside), reply, err
 }
 
 // boundsAround adds the private folders that only a walk finds.
@@ -227,19 +228,27 @@ func (p Project) boundsAround(found listing) bounds {
 // errUnsettled is what reading a file gives if the guest was writing to it.
 var errUnsettled = errors.New("it changed while it was being read")
 
+// room is the most that one call may bring.
+func (r *review) room() int64 {
+	if r.isOutput {
+		return max(r.OutputRoom, maxBytes)
+	}
+	return maxBytes
+}
+
 // fetch calls take for each of the files as it is now, which need not be as the
 // survey found it. take must call content once, unless the file is gone.
-func (r *review) fetch(ctx context.Context, files []file, take func(f file, content func(io.Writer) error) error) error {
+func (r *review) fetch(ctx context.Context, files []file, request wire.FetchRequest, take func(f stat, content func(io.Writer) error) error) error {
 	if len(files) == 0 {
 		return nil
 	}
-	_, err := converse(ctx, r.Workspace, wire.Fetch, wire.FetchRequest{Flush: r.flush}, func(l *line) error {
+	_, err := converse(ctx, r.Workspace, wire.Fetch, request, func(l *line) error {
 		if err := l.sendList(files); err != nil {
 			return err
 		}
-		room := maxBytes
+		room := r.room()
 		for _, asked := range files {
-			f, err := readRecord(l.in)
+			f, err := l.receiveHeader()
 			if err != nil {
 				return err
 			}
@@ -247,13 +256,12 @@ func (r *review) fetch(ctx context.Context, files []file, take func(f file, cont
 				return errMalformed
 			}
 			if room -= f.size; room < 0 {
-				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", config.Size(maxBytes)), "name the paths that you want")
+				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", config.Size(r.room())), "name the paths that you want")
 			}
-			f.stamp = 0
 			err = take(f, func(w io.Writer) error {
 				good, err := l.receiveContent(w, f.size)
 				if err == nil && !good {
-					return errUnsettled
+					return &fs.PathError{Op: "read", Path: f.path, Err: errUnsettled}
 				}
 				return err
 			})
@@ -264,4 +272,19 @@ func (r *review) fetch(ctx context.Context, files []file, take func(f file, cont
 		return nil
 	})
 	return err
+}
+
+// readVersion takes what fetch offers, and keeps the content if it has at most limit bytes.
+func readVersion(f stat, content func(io.Writer) error, limit int64) (version, error) {
+	if f.IsZero() {
+		return version{file: f.file}, nil
+	}
+	if f.size > limit {
+		return version{file: f.file}, content(io.Discard)
+	}
+	data := bytes.NewBuffer(make([]byte, 0, f.size))
+	err := content(data)
+	v := versionOf(f.file, data.Bytes())
+	v.isText = v.isText && f.size <= maxText
+	return v, err
 }

@@ -1,12 +1,12 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Patch is a change with its content. Scripts depend on its JSON.
@@ -21,9 +21,9 @@ type Patch struct {
 }
 
 // Diff calls show for each of the guest's changes at or below the paths, in
-// order. It compares with the baseline, so the host's own edits do not show.
+// order. It compares with what each was made from, so the host's own edits do not show.
 func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) error) (work Work, err error) {
-	err = w.review(ctx, paths, toShow, func(r *review) error {
+	err = w.review(ctx, about(paths), func(r *review) error {
 		work = r.Work
 		_ = r.unlock() // a pager may keep show waiting for hours
 		var wanted []file
@@ -42,24 +42,17 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 			}
 			return nil
 		}
-		err := r.fetch(ctx, wanted, func(f file, content func(io.Writer) error) error {
+		err := r.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) error {
 			if err := showUpTo(f.path); err != nil {
 				return err
 			}
-			c := rest[0]
-			c.guest, rest = f, rest[1:]
-			var text bytes.Buffer
-			var err error
-			if f.size > maxText {
-				err = content(io.Discard)
-			} else if !f.IsZero() {
-				err = content(&text)
-				c.guest.ID = git.BlobID(text.Bytes())
-			}
+			after, err := readVersion(f, content, maxText)
 			if err != nil && !errors.Is(err, errUnsettled) {
 				return err
 			}
-			return show(r.patch(c, text.Bytes(), err == nil && f.size <= maxText && isText(text.Bytes())))
+			c := rest[0]
+			c.guest, rest = after.file, rest[1:]
+			return show(r.patch(c, after.data, err == nil && (after.isText || after.IsZero())))
 		})
 		if err != nil {
 			return err
@@ -70,8 +63,9 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 }
 
 func (r *review) patch(c Change, after []byte, afterIsText bool) Patch {
-	before, beforeIsText := r.originals.text(c.base)
-	p := Patch{Change: c, Binary: !beforeIsText || !afterIsText}
+	base := r.originals.version(c.base)
+	before := base.data
+	p := Patch{Change: c, Binary: !base.isText && !base.IsZero() || !afterIsText}
 	patch := git.NewPatch(git.Change{Path: c.Path, Old: c.base.Entry, New: c.guest.Entry}, before, after, p.Binary)
 	p.Text, p.Insertions, p.Deletions = patch.Text, patch.Insertions, patch.Deletions
 	return p

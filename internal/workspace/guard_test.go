@@ -1,12 +1,11 @@
 package workspace
 
 import (
-	"bytes"
-	"errors"
 	"net"
 	"testing"
+	"time"
 
-	"github.com/sandbox/sandbox/internal/archive"
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 func TestIncludeTakesNoMoreOfAnIgnoredRepository(t *testing.T) {
@@ -52,22 +51,13 @@ func TestOutputIsHeldToTheRulesOfApply(t *testing.T) {
 	p.Hide = []string{"*.db"}
 	p.host.sh("cd out; echo host | tee .env a.db >old; git init -q --bare --template= mirror")
 	p.guest.sh("cd out; mkdir bare mirror; for f in .env .env.example .env.new a.db old sandbox.toml bare/HEAD mirror/config; do echo guest >$f; done")
-	copyOut := func(name string) error {
-		var stream bytes.Buffer
-		check(t, archive.Pack(&stream, p.guest.dir+"/"+name))
-		out, err := p.MakeRoomFor(t.Context(), name)
-		if err != nil {
-			return err
-		}
-		return archive.Unpack(&stream, archive.Name(name), out.Dir, archive.Options{Refuse: out.Refuses})
-	}
-	check(t, copyOut("out"))
+	p.Started = time.Now().Add(time.Second)
+	p.outputs("modified out/.env.example|added out/.env.new|added out/old|refused out/.env|refused out/a.db|refused out/bare/HEAD|refused out/mirror/config|refused out/sandbox.toml", "out")
 	for _, name := range []string{"out/sandbox.toml", "out/bare/HEAD", "out/mirror/config"} {
-		if copyOut(name) == nil {
-			t.Errorf("%s was copied", name)
-		}
+		_, err := p.Output(t.Context(), []string{name})
+		expect.Error(t, err, "may not write to "+name)
 	}
 	p.host.wants("grep -rl guest out | LC_ALL=C sort", "out/.env.example|out/.env.new|out/old")
-	check(t, errors.Join(copyOut("out/.env"), copyOut("out/a.db")))
+	p.outputs("added out/.env|added out/a.db", "out/.env", "out/a.db")
 	p.host.wants("cat out/.env out/a.db", "guest|guest")
 }

@@ -2,10 +2,11 @@ package workspace
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ import (
 // receiver is the guest's side of a push.
 type receiver struct {
 	*line
+	guest
+	repos   []wire.RepoQuery
 	tree    *tree
 	staging *staging
 	// seen is what the host was told, for the paths where that is something.
@@ -26,7 +29,7 @@ type receiver struct {
 }
 
 func (g guest) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed, err error) {
-	r := receiver{line: newLine(s), seen: map[string]stat{}}
+	r := receiver{line: newLine(s), guest: g, repos: req.Repos, seen: map[string]stat{}}
 	if r.tree, err = openTree(g.dir); err != nil {
 		return reply, err
 	}
@@ -43,7 +46,14 @@ func (g guest) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed,
 		}
 		return g.flush()
 	}
-	for _, step := range []func() error{r.answer, r.stageAll, flush} {
+	orders := make([]order, len(req.Repos))
+	takeOrders := func() error {
+		if len(orders) == 0 {
+			return nil
+		}
+		return receiveJSON(r.line, &orders)
+	}
+	for _, step := range []func() error{r.answer, r.stageAll, takeOrders, flush} {
 		if err := step(); err != nil {
 			return reply, err
 		}
@@ -52,16 +62,32 @@ func (g guest) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed,
 	if err != nil {
 		return reply, err
 	}
-	g.remember(slices.DeleteFunc(r.arrived, func(f file) bool { return isGits(f.path) }), os.O_APPEND)
-	for _, dir := range req.Repos {
-		if err := follow(g.dir + "/" + dir); err != nil {
-			reply.Problem = err.Error()
+	r.arrived = slices.DeleteFunc(r.arrived, func(f file) bool { return isGits(f.path) })
+	g.remember(r.arrived, os.O_APPEND)
+	reply.Problems = make([]string, len(orders))
+	for i, q := range req.Repos {
+		r.forgetCheckouts(q.Repo, failed)
+		if err := g.obey(q, orders[i]); err != nil {
+			reply.Problems[i] = fmt.Sprintf("%.300s", err)
 		}
 	}
 	if err := flush(); err != nil {
 		return reply, err
 	}
 	return reply, r.sendList(failed)
+}
+
+// forgetCheckouts drops what git wrote to the paths that have now been replaced.
+func (r *receiver) forgetCheckouts(repo wire.String, failed []file) {
+	c, _ := r.clone(repo)
+	if kept, _ := os.ReadDir(c.file(path.Dir(checkoutOf("")))); len(kept) == 0 {
+		return
+	}
+	for _, f := range r.arrived {
+		if name, ok := strings.CutPrefix(f.path, string(repo)); ok && !slices.ContainsFunc(failed, func(other file) bool { return other.path == f.path }) {
+			_ = os.Remove(c.file(checkoutOf(name)))
+		}
+	}
 }
 
 func isGits(path string) bool {
@@ -73,17 +99,24 @@ func (r *receiver) answer() error {
 	if err != nil {
 		return err
 	}
-	gitPaths, err := readList(r.in, mostListed)
-	if err != nil {
+	if err := r.describe(paths); err != nil {
 		return err
 	}
-	if err := errors.Join(r.describe(paths, r.tree.look), r.describe(gitPaths, r.tree.stat)); err != nil {
-		return err
+	answers := make([]repoAnswer, len(r.repos))
+	for i, q := range r.repos {
+		if answers[i].Standing, _ = r.standing(q); q.History {
+			answers[i].Stock = r.stock(q.Repo)
+		}
+	}
+	if len(answers) > 0 {
+		if err := sendJSON(r.line, answers); err != nil {
+			return err
+		}
 	}
 	return r.out.Flush()
 }
 
-func (r *receiver) describe(files []file, look func(string) (stat, error)) error {
+func (r *receiver) describe(files []file) error {
 	empty := "/" // a folder that is not there, as none is before the first copy
 	for i, f := range files {
 		if strings.HasPrefix(f.path, empty) {
@@ -95,7 +128,7 @@ func (r *receiver) describe(files []file, look func(string) (stat, error)) error
 				continue
 			}
 		}
-		seen, err := look(f.path)
+		seen, err := r.tree.look(f.path)
 		if err != nil {
 			return err
 		}
@@ -109,21 +142,22 @@ func (r *receiver) describe(files []file, look func(string) (stat, error)) error
 
 func (r *receiver) stageAll() error {
 	for now := time.Now(); ; {
-		f, err := readRecord(r.in)
-		var mtime [8]byte
-		if err == nil {
-			_, err = io.ReadFull(r.in, mtime[:])
-		}
-		if err != nil || f.path == "" {
+		header, err := r.receiveHeader()
+		if err != nil || header.path == "" {
 			return err
 		}
-		good := true
+		f, good := header.file, true
+		if isGits(f.path) { // the host has not asked about it
+			if r.seen[f.path], err = r.tree.stat(f.path); err != nil {
+				return err
+			}
+		}
 		if f.stamp = 0; !f.IsZero() {
 			err = r.staging.create(f, func(w io.Writer) (err error) {
 				good, err = r.receiveContent(w, f.size)
 				return err
 			}, func(fd int) (err error) {
-				f.stamp, err = backdate(fd, int64(binary.LittleEndian.Uint64(mtime[:])), now)
+				f.stamp, err = backdate(fd, header.mtime, now)
 				return err
 			})
 		}
@@ -149,7 +183,11 @@ func backdate(fd int, mtime int64, now time.Time) (uint64, error) {
 	return statOf("", &st, now).stamp, err
 }
 
-// commit returns the files whose place has changed since the host was told of it.
+// flagOpen, in place of a stamp, says that a file stays because a process is writing to it.
+const flagOpen = 1
+
+// commit returns the files that it could not put in place, as when that has
+// changed since the host was told of it.
 func (r *receiver) commit() (failed []file, err error) {
 	slices.SortFunc(r.arrived, byPath)
 	// Deletions come first, since they may make way for a folder or a file.
@@ -161,7 +199,7 @@ func (r *receiver) commit() (failed []file, err error) {
 			}
 			seen := r.seen[f.path]
 			if seen.path = f.path; deletions {
-				err = r.tree.remove(seen)
+				err = r.tree.remove(seen, r.staging.tree)
 			} else {
 				// A new folder moves as a whole.
 				_, _, missing := r.tree.parent(f.path, false)
@@ -174,10 +212,13 @@ func (r *receiver) commit() (failed []file, err error) {
 			}
 			_, blocked := errors.AsType[obstacle](err)
 			mounted := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EROFS)
-			if err != nil && !blocked && !mounted && !errors.Is(err, errChanged) {
+			if err != nil && !blocked && !mounted && !errors.Is(err, errChanged) && !errors.Is(err, errOpen) {
 				return nil, err
 			}
 			if err != nil && !isGits(f.path) {
+				if f.stamp = 0; errors.Is(err, errOpen) {
+					f.stamp = flagOpen
+				}
 				failed = append(failed, f)
 			}
 		}

@@ -1,13 +1,10 @@
 package workspace
 
 import (
-	"bytes"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 )
@@ -26,6 +23,9 @@ type Reason string
 const (
 	EnvFile      Reason = "environment file"
 	PrivateKey   Reason = "private key"
+	Credentials  Reason = "credentials"
+	Encrypted    Reason = "encrypted by git"
+	OnceIgnored  Reason = "was ignored"
 	Pattern      Reason = "hide pattern"
 	GitDirectory Reason = "git directory"
 	Unreadable   Reason = "unreadable"
@@ -80,31 +80,4 @@ func (b bounds) forbids(p string) bool {
 		}
 	}
 	return hidden
-}
-
-func isEnvName(name string) bool { return strings.HasPrefix(name, ".env") }
-
-// secretName knows the secrets that cannot be told by their content.
-func secretName(name string) Reason {
-	switch {
-	case isEnvName(name):
-		return EnvFile
-	case slices.Contains([]string{".p12", ".pfx", ".ppk", ".jks", ".keystore"}, path.Ext(name)):
-		return PrivateKey
-	default:
-		return ""
-	}
-}
-
-// maxKey is far more than a file of keys and certificates takes.
-const maxKey = 256 << 10
-
-// keyText matches PEM, OpenSSH, PGP and age keys, also as a string in JSON, and
-// not a program that merely knows their first line.
-var keyText = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/]{40}|[A-Z][A-Za-z-]+: )|AGE-SECRET-KEY-1[A-Z0-9]{58}`)
-})
-
-func holdsKey(data []byte) bool {
-	return (bytes.Contains(data, []byte("PRIVATE KEY")) || bytes.Contains(data, []byte("AGE-SECRET-KEY-"))) && keyText().Match(data)
 }

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,10 +11,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
@@ -32,58 +31,15 @@ const hostRemote = "refs/remotes/host/"
 
 const positionVersion = 1
 
+var errNoHistory = errors.New("its history cannot be read")
+
 // position is where a repository stands.
 type position struct {
 	Version int               `json:"version"`
 	Head    string            `json:"head"`
 	Refs    map[string]string `json:"refs"`
-	// Absent are the hidden paths, which git is not to take for deleted.
+	// Absent are the paths that are hidden or outside a sparse checkout, which git is not to take for deleted.
 	Absent []string `json:"absent,omitempty"`
-	// Index is the digest of the index as long as that is the host's.
-	Index string `json:"index,omitempty"`
-}
-
-// history is a repository on its way to a guest. Whatever its layout here, it
-// becomes a plain .git there, made only of what is named in this file.
-type history struct {
-	repo repo
-	position
-	fingerprint string
-	objects     map[string]string // where each file is here, by its name in .git
-	obstacle    string
-}
-
-// changedHistories returns the repositories that have moved since they were sent.
-func (w *Workspace) changedHistories(repos []repo, hidden []Hidden, b *baseline) (changed []*history, err error) {
-	for _, r := range repos {
-		h := &history{repo: r, position: position{Head: r.Head()}}
-		if h.Refs, err = sharedRefs(r.WorkTree); err != nil {
-			return nil, err
-		}
-		for _, hide := range hidden {
-			if name, ok := strings.CutPrefix(hide.Path, r.path); ok && (hide.Reason == Pattern || hide.Reason == Unreadable) {
-				h.Absent = append(h.Absent, name)
-			}
-		}
-		if h.fingerprint = fmt.Sprintf("%x", sha256.Sum256(h.encode())); h.fingerprint != b.Histories[r.path] {
-			changed = append(changed, h)
-		}
-	}
-	return changed, nil
-}
-
-// sharedRefs leaves out the stash, and what other tools keep among the refs.
-func sharedRefs(w git.WorkTree) (map[string]string, error) {
-	all, err := w.Refs()
-	refs := map[string]string{}
-	for name, id := range all {
-		if branch, ok := strings.CutPrefix(name, "refs/heads/"); ok {
-			refs[name], refs[hostRemote+branch] = id, id
-		} else if name == "HEAD" || strings.HasPrefix(name, "refs/tags/") || strings.HasPrefix(name, "refs/remotes/") && !strings.HasPrefix(name, hostRemote) {
-			refs[name] = id
-		}
-	}
-	return refs, err
 }
 
 func (p position) encode() []byte {
@@ -92,87 +48,157 @@ func (p position) encode() []byte {
 	return data
 }
 
-// indexDigest changes with what is staged, and not when git merely refreshes the index.
-func indexDigest(w git.WorkTree) (string, error) {
-	sum := sha256.New()
-	err := w.Tracked(func(e git.Staged) {
-		_, _ = sum.Write(appendRecord(nil, file{path: e.Path, Entry: e.Entry}))
-	})
-	return fmt.Sprintf("%x", sum.Sum(nil)), err
+// tips returns the objects that its refs name.
+func (p position) tips() (ids []git.ID) {
+	for _, hex := range slices.Compact(slices.Sorted(maps.Values(p.Refs))) {
+		ids = append(ids, idOf(hex))
+	}
+	return ids
 }
 
-var objectName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([0-9a-f]{2}/[0-9a-f]{38}|pack/[a-z]+-[0-9a-f]+\.(pack|idx|promisor))$`)
-})
+// stock is how much of the host's history a guest has.
+type stock struct {
+	Exists bool `json:"exists"`
+	// Held are the tips that it was last sent, and still has.
+	Held []string `json:"held"`
+	// Shallow is the digest of its list of the commits at which that history ends.
+	Shallow string `json:"shallow"`
+}
 
-// gather finds the files of objects. They are sent as they are, since choosing
-// among the objects would mean reading the whole history.
-func (h *history) gather() error {
-	if why := h.repo.Exotic(); why != "" {
-		h.obstacle = "it " + why
-		return nil
+func shallowDigest(list []byte) string {
+	if len(list) == 0 {
+		return ""
 	}
-	h.objects = map[string]string{}
-	var size int64
-	for _, dir := range h.repo.ObjectDirs() {
-		err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && objectName().MatchString(name) {
-				var info fs.FileInfo
-				if info, err = entry.Info(); err == nil {
-					h.objects["objects/"+name], size = filepath.Join(dir, name), size+info.Size()
-				}
-			}
-			if errors.Is(err, fs.ErrNotExist) { // git is packing
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
+	return git.BlobID(list).String()
+}
+
+// history is a repository on its way to a guest. Whatever its layout here, it
+// becomes a plain .git there, made only of what is named in this file.
+type history struct {
+	repo *hostRepo
+	position
+	fingerprint string
+	// extra is a commit to send besides those of the refs.
+	extra git.ID
+}
+
+// historyOf leaves out the stash, and what other tools keep among the refs.
+func (s *session) historyOf(r *hostRepo) *history {
+	h := &history{repo: r, position: position{Head: string(r.head), Refs: map[string]string{}}}
+	for name, id := range r.refs {
+		if branch, ok := strings.CutPrefix(name, "refs/heads/"); ok {
+			h.Refs[name], h.Refs[hostRemote+branch] = id, id
+		} else if name == "HEAD" || strings.HasPrefix(name, "refs/tags/") || strings.HasPrefix(name, "refs/remotes/") && !strings.HasPrefix(name, hostRemote) {
+			h.Refs[name] = id
 		}
 	}
-	if size > maxBytes || len(h.objects) > maxFiles {
-		h.obstacle = fmt.Sprintf("it takes more than %v or %d files", config.Size(maxBytes), maxFiles)
+	for _, path := range s.absentFrom(r) {
+		h.Absent = append(h.Absent, r.nameOf(path))
 	}
-	return nil
+	ends, _ := os.ReadFile(filepath.Join(r.CommonDir, "shallow"))
+	h.fingerprint = fmt.Sprintf("%x", sha256.Sum256(append(h.encode(), ends...)))
+	return h
+}
+
+// absentFrom returns the paths that git may track in r, but that are not sent.
+func (s *session) absentFrom(r *hostRepo) scope {
+	var paths []string
+	for _, h := range s.found.hidden {
+		if strings.HasPrefix(h.Path, r.path) && h.Path != r.path && (h.Reason == Pattern || h.Reason == Unreadable) {
+			paths = append(paths, h.Path)
+		}
+	}
+	missing := "/" // the last folder that is outside the sparse checkout as a whole
+	for _, name := range r.skipped {
+		path, inside := r.pathOf(name)
+		if _, isThere := s.listed(path); !inside || isThere || strings.HasPrefix(path, missing) {
+			continue
+		}
+		_, _, err := s.host.parent(path, false)
+		if o, ok := errors.AsType[obstacle](err); ok {
+			path, missing = o.path, o.path+"/"
+		}
+		paths = append(paths, path)
+	}
+	return newScope(paths)
 }
 
 func (h *history) inGuest(name string) string { return h.repo.path + ".git/" + name }
 
-// The files besides objects that a guest may be sent.
-var gitFiles = []string{"HEAD", "config", "index", "info/exclude", "packed-refs", "refs/remotes/origin/HEAD", "shallow", followedFile, hostFile}
+// errTooLarge reports a history that stays out.
+var errTooLarge = fmt.Errorf("it takes more than %v or %d files", config.Size(maxBytes), maxFiles)
 
-func (h *history) paths() (files []file) {
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(h.objects)), gitFiles) {
-		files = append(files, file{path: h.inGuest(name)})
+// export returns the files of the objects that the guest lacks, by their names in .git.
+// Only what the refs reach goes, and at first what the index does: an object that
+// was stashed, staged or amended away may be a secret.
+func (h *history) export(ctx context.Context, has stock, isDeeper bool, scratch string) (map[string]string, error) {
+	wanted := git.Wanted{Tips: append(h.tips(), h.extra)}
+	for _, hex := range has.Held {
+		if !isDeeper {
+			wanted.Held = append(wanted.Held, idOf(hex))
+		}
 	}
-	return files
+	if !has.Exists {
+		err := h.repo.Tracked(func(e git.Staged) {
+			if e.Mode == filemode.Dir { // of a sparse index
+				wanted.Tips = append(wanted.Tips, e.ID)
+			} else if !isGitlink(e.Entry) {
+				wanted.Blobs = append(wanted.Blobs, e.ID)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if h.repo.store() == nil {
+		return nil, errNoHistory
+	}
+	objects, err := h.repo.store().Export(ctx, wanted, scratch)
+	files, size := map[string]string{}, int64(0)
+	for name, source := range objects {
+		if info, err := os.Stat(source); err == nil {
+			size += info.Size()
+		}
+		files["objects/"+name] = source
+	}
+	if size > maxBytes || len(files) > maxFiles {
+		return nil, errTooLarge
+	}
+	return files, err
 }
 
 // send sends what the guest lacks. It reports false if git moved an object
 // meanwhile, and then names no commit that may need it.
-func (h *history) send(l *line, has []file) (whole bool, err error) {
-	if h.obstacle != "" {
-		return true, nil
+func (h *history) send(ctx context.Context, l *line, has stock, scratch string) (whole bool, err error) {
+	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
+		return false, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(h.objects)) {
-		if find(has, h.inGuest(name)).IsZero() {
-			if whole, err := h.sendFile(l, name, h.objects[name]); !whole || err != nil {
-				return false, err
-			}
-		}
+	defer os.RemoveAll(scratch)
+	ends, _ := os.ReadFile(filepath.Join(h.repo.CommonDir, "shallow"))
+	isDeeper := has.Shallow != shallowDigest(ends)
+	objects, err := h.export(ctx, has, isDeeper, scratch)
+	if err != nil {
+		return false, err
 	}
-	copies := map[string]string{"shallow": filepath.Join(h.repo.CommonDir, "shallow")}
-	texts := map[string][]byte{hostFile: h.encode()}
-	if find(has, h.inGuest("HEAD")).IsZero() {
-		start := position{Head: h.Head, Refs: h.Refs}
-		if start.Index, err = indexDigest(h.repo.WorkTree); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(objects)) {
+		if whole, err := h.sendFile(l, name, objects[name]); !whole || err != nil {
 			return false, err
 		}
+	}
+	copies, texts := map[string]string{}, map[string][]byte{hostFile: h.encode()}
+	if isDeeper && len(ends) > 0 {
+		texts["shallow"] = ends
+	} else if isDeeper {
+		if err := l.sendHeader(stat{file: file{path: h.inGuest("shallow")}}); err != nil {
+			return false, err
+		}
+	}
+	if !has.Exists {
+		start := position{Head: h.Head, Refs: h.Refs}
 		copies["index"] = filepath.Join(h.repo.GitDir, "index")
 		copies["refs/remotes/origin/HEAD"] = filepath.Join(h.repo.CommonDir, "refs/remotes/origin/HEAD")
 		texts[followedFile], texts["HEAD"], texts["packed-refs"] = start.encode(), []byte(start.Head+"\n"), packRefs(h.Refs)
-		texts["config"], texts["info/exclude"] = guestConfig(h.repo.Settings()), []byte(h.repo.Excludes())
+		texts["config"], texts["info/exclude"] = guestConfig(h.repo.settings()), []byte(h.repo.Excludes())
 	}
 	for name, source := range copies {
 		if _, err := h.sendFile(l, name, source); err != nil {
@@ -180,7 +206,7 @@ func (h *history) send(l *line, has []file) (whole bool, err error) {
 		}
 	}
 	for name, text := range texts {
-		if err := sendHeader(l, h.header(name, int64(len(text)), 0)); err != nil {
+		if err := l.sendHeader(h.header(name, int64(len(text)), 0)); err != nil {
 			return false, err
 		}
 		if err := l.sendContent(bytes.NewReader(text), int64(len(text)), func() bool { return true }); err != nil {
@@ -207,7 +233,7 @@ func (h *history) sendFile(l *line, name, source string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if err := sendHeader(l, h.header(name, info.Size(), info.ModTime().UnixNano())); err != nil {
+	if err := l.sendHeader(h.header(name, info.Size(), info.ModTime().UnixNano())); err != nil {
 		return false, err
 	}
 	whole := false

@@ -77,33 +77,6 @@ func TestSubmodules(t *testing.T) {
 	p.host.wants("git -C lib log --format=%s sandbox/box", "more|lib")
 }
 
-func TestTheGuestFollowsTheHostsCommits(t *testing.T) {
-	p := newPair(t)
-	p.host.sh("git init -q; echo 1 >a; echo 1 >b; git add -A; git commit -qm one; git branch old; echo staged >a; git add a")
-	p.sync()
-	p.guest.sh("git status; git gc -q")
-	p.host.sh("echo 2 >a; git commit -qam two; git branch -qD old; git branch old/new")
-	p.sync()
-	p.guest.wants("git log --format=%s; git status --short; git branch --format='%(refname:short)'", "two|one|main|old/new")
-
-	p.guest.sh("echo guest >b; git add b")
-	p.host.sh("git switch -qc topic; echo 3 >a; git commit -qam three --amend")
-	p.sync()
-	p.guest.wants("git branch --show-current; git log --format=%s; git status --short", "topic|three|one|M  b")
-
-	// Once it has commits of its own, its branch stays, and the host's is there to rebase on.
-	p.guest.sh("git commit -qm mine")
-	p.host.sh("echo 4 >a; git commit -qam four")
-	p.sync()
-	p.guest.wants("git log -1 --format=%s; git log -1 --format=%s host/topic; cat a", "mine|four|4")
-
-	p.applies("modified b|branch sandbox/box in .")
-	p.host.sh("git checkout -q b; git merge -q --no-edit sandbox/box")
-	p.sync()
-	p.guest.wants("git rev-parse HEAD; git status --short", p.host.sh("git rev-parse HEAD"))
-	p.isClean()
-}
-
 func TestCommitsArriveAsABranchThatOnlyMovesForward(t *testing.T) {
 	p := newRepoPair(t, "echo 1 >a")
 	before := p.host.sh("cat .git/config .git/HEAD; ls .git/hooks")

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/unixsock"
 )
 
@@ -22,6 +24,7 @@ type pair struct {
 	*Workspace
 	t           *testing.T
 	host, guest side
+	entries     undo.Store
 	calls       int
 	flushes     atomic.Int32
 	// wrap, if set, comes between the host and the next calls.
@@ -48,7 +51,11 @@ func newPair(t *testing.T) *pair {
 	p := &pair{t: t, host: side{t, dir + "/project"}, guest: side{t, dir + "/guest"}}
 	side{t, dir}.sh("mkdir home project guest; git config --global user.name Ada; git config --global user.email ada@example.com;" +
 		"git config --global init.defaultBranch main; git config --global protocol.file.allow always")
-	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir}, State: dir + "/state", Lock: dir + "/lock", Backups: dir + "/backups", Name: "box", Volatile: true}
+	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir, KeptOut: dir + "/kept-out"}, State: dir + "/state", Lock: dir + "/lock", Name: "box"}
+	p.entries = undo.Store{Dir: dir + "/undo"}
+	p.BeginUndo = func(kind undo.Kind, summary string) (*undo.Held, error) {
+		return p.entries.Begin(undo.Record{Kind: kind, Summary: summary})
+	}
 	p.Guest = func(context.Context) (net.Conn, error) {
 		p.calls++
 		ours, theirs, err := unixsock.Pair()
@@ -138,7 +145,7 @@ func (s side) holds(want string) {
 func (p *pair) agree() {
 	p.t.Helper()
 	if host, guest := p.host.files(), p.guest.files(); !maps.Equal(host, guest) {
-		p.t.Fatalf("the host has\n%q\nand the guest\n%q", host, guest)
+		p.t.Fatalf("the host has\n%.300q\nand the guest\n%.300q", host, guest)
 	}
 }
 
@@ -157,6 +164,20 @@ func (p *pair) applies(want string, paths ...string) Applied {
 	p.t.Helper()
 	done, err := p.Apply(p.t.Context(), paths)
 	check(p.t, err)
+	p.wantsOutcomes(done, want)
+	return done
+}
+
+// outputs is applies for Output.
+func (p *pair) outputs(want string, paths ...string) {
+	p.t.Helper()
+	done, err := p.Output(p.t.Context(), paths)
+	check(p.t, err)
+	p.wantsOutcomes(done, want)
+}
+
+func (p *pair) wantsOutcomes(done Applied, want string) {
+	p.t.Helper()
 	var got []string
 	for _, f := range done.Files {
 		got = append(got, string(f.Result)+" "+f.Path)
@@ -167,8 +188,70 @@ func (p *pair) applies(want string, paths ...string) Applied {
 	for _, path := range done.Refused {
 		got = append(got, "refused "+path)
 	}
+	for _, path := range done.Reverted {
+		got = append(got, "reverted "+path)
+	}
 	if strings.Join(got, "|") != want {
 		p.t.Errorf("applied\n     %s\nwant %s", strings.Join(got, "|"), want)
+	}
+}
+
+// fetches wants these branches, with "|" between them.
+func (p *pair) fetches(want string) Fetched {
+	p.t.Helper()
+	done, err := p.Fetch(p.t.Context())
+	check(p.t, err)
+	var got []string
+	for _, b := range done.Branches {
+		got = append(got, b.Name)
+	}
+	expect.Equal(p.t, strings.Join(got, "|"), want)
+	return done
+}
+
+// follows syncs, and wants the guest to stay behind for that reason, or with "" to follow.
+func (p *pair) follows(why Why) {
+	p.t.Helper()
+	var got Why
+	for _, a := range p.sync().Apart {
+		got = a.Why
+	}
+	expect.Equal(p.t, got, why)
+}
+
+// integrates wants git to leave these conflicts, with "|" between them.
+func (p *pair) integrates(conflicts string) {
+	p.t.Helper()
+	done, err := p.Integrate(p.t.Context())
+	check(p.t, err)
+	if strings.Join(done.Conflicts, "|") != conflicts || conflicts == "" && len(done.Apart)+len(done.Held)+len(done.Warnings) > 0 {
+		p.t.Errorf("got %+v, want the conflicts %q", done, conflicts)
+	}
+}
+
+// undo reverses the latest apply. It reports false if there is none.
+func (p *pair) undo() (Undone, bool, error) {
+	for _, e := range p.entries.List() {
+		if !e.Undone {
+			held := expect.Must(e.Hold(p.t.Context()))
+			defer held.Close()
+			done, err := p.Undo(p.t.Context(), e.Dir)
+			if err == nil {
+				err = held.MarkUndone()
+			}
+			return done, true, err
+		}
+	}
+	return Undone{}, false, nil
+}
+
+// undoes wants these files to be restored, and then those that a later edit keeps as they are.
+func (p *pair) undoes(restored, edited string) Undone {
+	p.t.Helper()
+	done, ok, err := p.undo()
+	check(p.t, err)
+	if !ok || strings.Join(done.Restored, "|") != restored || strings.Join(done.Edited, "|") != edited {
+		p.t.Errorf("undid %+v (%v), want %q restored and %q left", done, ok, restored, edited)
 	}
 	return done
 }

@@ -19,45 +19,19 @@ func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 }
 // that is lost turns a merge into a conflict, and no worse.
 type originals struct {
 	dir   string
-	repos []*git.Repo
-}
-
-func (w *Workspace) originals(repos []repo) *originals {
-	o := &originals{dir: w.stateFile("originals")}
-	_ = os.Mkdir(o.dir, 0o700)
-	trees := []git.WorkTree{}
-	for _, r := range repos {
-		trees = append(trees, r.WorkTree)
-	}
-	if rules, outer := w.rules(); rules.Prefix != "" {
-		trees = append(trees, outer)
-	}
-	for _, tree := range trees {
-		if tree.Exotic() != "" {
-			continue
-		}
-		if objects, err := tree.OpenObjects(); err == nil {
-			o.repos = append(o.repos, objects)
-		}
-	}
-	return o
-}
-
-func (o *originals) close() {
-	for _, r := range o.repos {
-		r.Close()
-	}
+	repos []*hostRepo
 }
 
 func (o *originals) inHistory(id git.ID) bool {
-	return slices.ContainsFunc(o.repos, func(r *git.Repo) bool { return r.Has(id) })
+	return slices.ContainsFunc(o.repos, func(r *hostRepo) bool { return r.has(id) })
 }
 
 func (o *originals) keep(id git.ID, data []byte) {
-	if o.inHistory(id) {
+	if !isText(data) || o.inHistory(id) {
 		return
 	}
-	if _, kept := o.kept(id); !kept && isText(data) {
+	if _, kept := o.kept(id); !kept {
+		_ = os.Mkdir(o.dir, 0o700)
 		_ = os.WriteFile(filepath.Join(o.dir, id.String()), data, 0o600)
 	}
 }
@@ -67,18 +41,24 @@ func (o *originals) kept(id git.ID) ([]byte, bool) {
 	return data, err == nil && git.BlobID(data) == id
 }
 
-// text returns the content of f, which is empty if f is nothing.
-func (o *originals) text(f file) ([]byte, bool) {
-	if f.IsZero() || f.size > maxText {
-		return nil, f.IsZero()
-	}
+// content returns what has that ID, whether it is text or not.
+func (o *originals) content(id git.ID) ([]byte, bool) {
 	for _, r := range o.repos {
-		if r.Has(f.ID) {
-			data, err := r.Blob(f.ID)
-			return data, err == nil && isText(data)
+		if r.has(id) {
+			data, err := r.store().Blob(id)
+			return data, err == nil
 		}
 	}
-	return o.kept(f.ID)
+	return o.kept(id)
+}
+
+// version returns f with its text, if it has one that is known.
+func (o *originals) version(f file) version {
+	if f.IsZero() || f.size > maxText {
+		return version{file: f}
+	}
+	data, ok := o.content(f.ID)
+	return version{f, data, ok && isText(data)}
 }
 
 // prune drops what b no longer has.
@@ -86,10 +66,9 @@ func (o *originals) prune(b *baseline) {
 	entries, _ := os.ReadDir(o.dir)
 	unused := make(map[git.ID]bool, len(entries))
 	for _, entry := range entries {
-		id, _ := git.ParseID(entry.Name())
-		unused[id] = true
+		unused[idOf(entry.Name())] = true
 	}
-	for _, list := range [][]file{b.files, b.sending} {
+	for _, list := range [][]file{b.files, b.sending, b.trail} {
 		for _, f := range list {
 			delete(unused, f.ID)
 		}

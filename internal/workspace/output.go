@@ -2,112 +2,75 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/undo"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Output is the place for a file or folder that is copied out of a guest whole.
-type Output struct {
-	// Dir is the folder to copy it into. No link leads there, which a guest might have planted.
-	Dir string
-
-	top, name string
-	bounds    bounds
-	// files are the project's, and seldom needed.
-	files func() []listed
+// Output is Apply for paths that git may ignore. It deletes nothing, and keeps the
+// guest's permissions and times. A file that was never sent is replaced, unless
+// it has changed since w.Started.
+func (w *Workspace) Output(ctx context.Context, paths []string) (Applied, error) {
+	return w.apply(ctx, question{only: newScope(paths), named: newScope(paths), isOutput: true}, undo.Out)
 }
 
-// MakeRoomFor creates the folder for a guest's output called name.
-func (p Project) MakeRoomFor(ctx context.Context, name string) (*Output, error) {
-	o := &Output{top: p.Dir, name: name, bounds: p.bounds(), files: sync.OnceValue(func() []listed {
-		found, _ := p.list(ctx) // without a listing nothing is vouched for
-		return found.files
-	})}
-	if o.bounds.forbids(name) {
-		o.bounds.hide = nil // to name it is to want it
+// refusesOutput holds a file of an output to the rules of Apply. A path that is
+// named is wanted even if it is hidden.
+func (r *review) refusesOutput(c Change, b bounds) bool {
+	named := r.named[slices.IndexFunc(r.named, func(p string) bool { return scope{p}.covers(c.Path) })]
+	if b.forbids(named) {
+		b.hide = nil
 	}
-	holds := func(private string) bool { _, ok := within(name, private); return ok }
-	forbidden := o.bounds.forbids(name) || slices.ContainsFunc(o.bounds.private, holds)
-	for dir := name; dir != "." && !forbidden; dir = path.Dir(dir) {
-		forbidden = o.isPrivateFolder(dir)
-	}
-	if forbidden {
-		return nil, hint.With(fmt.Errorf("a sandbox may not write to %s", name), "name a folder that holds only output")
-	}
-	t, err := openTree(p.Dir)
-	if err != nil {
-		return nil, err
-	}
-	defer t.close()
-	dir, _, err := t.parent(name, true)
-	o.Dir = filepath.Join(p.Dir, dir.path)
-	return o, err
-}
-
-// Refuses holds an entry of the output, of which "." is the top, to the rules of
-// Apply. It returns why that must be left out, or "".
-func (o *Output) Refuses(entry string, kind fs.FileMode) string {
-	name := path.Join(o.name, entry)
-	t, err := openTree(o.top)
-	if err != nil {
-		return err.Error()
-	}
-	defer t.close()
-	host, err := t.stat(name)
-	c := Change{Path: name, base: host.file}
-	if c.guest.Mode = filemode.Symlink; kind.IsRegular() {
-		c.guest.Mode = filemode.Regular
-	}
-	switch {
-	case err != nil:
-		return err.Error()
-	case o.bounds.forbids(name),
-		kind.IsDir() && (o.isPrivateFolder(name) || strings.EqualFold(path.Base(name), config.FileName)),
-		!kind.IsDir() && c.isTrap(t):
-		return errRefused.Error()
-	case entry != "." && !host.IsZero() && looksSecret(t, host, entry) && !o.isVouchedFor(name):
-		return "yours is hidden from the sandbox"
-	default:
-		return ""
-	}
-}
-
-func looksSecret(t *tree, f stat, name string) bool {
-	if secretName(path.Base(name)) != "" || slices.ContainsFunc(strings.Split(name, "/"), isEnvName) {
+	if b.forbids(c.Path) || c.isTrap(r.host) {
 		return true
 	}
-	if f.size > maxKey {
+	there, _ := r.host.stat(c.Path)
+	if sent, _ := r.listed(c.Path); named == c.Path || there.IsZero() || sent.vouched || lists(r.files, c.Path) {
 		return false
 	}
-	data, err := t.read(f.file)
-	return err != nil || holdsKey(data)
+	why, err := r.host.secretIn(there.file, nil)
+	isSecretFolder := func(name string) bool { return secretFolder(name) != "" }
+	return err != nil || why != "" || secretName(c.Path) != "" || slices.ContainsFunc(strings.Split(c.Path[len(named):], "/"), isSecretFolder)
 }
 
-func (o *Output) isVouchedFor(name string) bool {
-	files := o.files()
-	i, ok := slices.BinarySearchFunc(files, name, func(f listed, name string) int { return strings.Compare(f.path, name) })
-	return ok && files[i].vouched
+// isOldOutput reports whether the host's file is one that an output may replace unmerged.
+func (a *applier) isOldOutput(s step) bool {
+	// The kernel's clock for files is coarse, and so is never ahead.
+	return a.isOutput && s.base.IsZero() && !lists(a.files, s.Path) && time.Unix(0, s.host.ctime).Before(a.Started)
 }
 
-// isPrivateFolder knows those that are told by what they hold.
-func (o *Output) isPrivateFolder(name string) bool {
-	dir := filepath.Join(o.top, name)
-	entries, _ := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+// finishOutput makes the folders that no file has, and names what was not there to take.
+func (a *applier) finishOutput() (err error) {
+	bounds := a.boundsAround(a.found)
+	for _, f := range a.folders {
+		// A folder is held to the rules for a file in it.
+		if inside := f.path + "/file"; bounds.forbids(f.path) || (Change{Path: inside}).isTrap(a.host) || strings.EqualFold(path.Base(f.path), config.FileName) {
+			continue
+		}
+		if dir, name, blocked := a.host.parent(f.path, true); blocked == nil {
+			if failure := unix.Mkdirat(dir.fd(), name, uint32(f.stamp)&0o777|0o700); failure != nil && !errors.Is(failure, fs.ErrExist) {
+				err = &fs.PathError{Op: "mkdir", Path: f.path, Err: failure}
+			}
+		}
 	}
-	return memory.IsVault(dir) || isGitDirectory(names) && !o.isVouchedFor(name+"/HEAD")
+	for _, p := range a.named {
+		switch {
+		case slices.Contains(a.missing, p):
+			err = errors.Join(err, fmt.Errorf("the sandbox has no %s", path.Join(wire.Workspace, p)))
+		case slices.Contains(a.Refused, p), bounds.isPrivate(p):
+			err = errors.Join(err, hint.With(fmt.Errorf("a sandbox may not write to %s", p), "name a folder that holds only output"))
+		}
+	}
+	return err
 }

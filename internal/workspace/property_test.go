@@ -34,15 +34,15 @@ func (c *cutConn) spend(p []byte, move func([]byte) (int, error)) (int, error) {
 func (c *cutConn) Read(p []byte) (int, error)  { return c.spend(p, c.Conn.Read) }
 func (c *cutConn) Write(p []byte) (int, error) { return c.spend(p, c.Conn.Write) }
 
-// author edits at random. Each edit adds a word of its own, which stays alive
+// editor edits at random. Each edit adds a word of its own, which stays alive
 // until someone who can see it destroys it.
-type author struct {
+type editor struct {
 	*rand.Rand
 	words int
 	alive map[string]bool
 }
 
-func (a *author) edit(s side) {
+func (a *editor) edit(s side) {
 	name := []string{"a", "b", "c", "a/x", "a/y", "a/x/deep", "d/z"}[a.IntN(7)]
 	path, files := filepath.Join(s.dir, name), s.files()
 	a.words++
@@ -78,7 +78,7 @@ func (a *author) edit(s side) {
 }
 
 // play takes random steps, of which some are cut short.
-func play(p *pair, a *author, editors []side, after func()) {
+func play(p *pair, a *editor, editors []side, after func()) {
 	for range 60 {
 		p.wrap = nil
 		if a.IntN(3) == 0 {
@@ -101,17 +101,17 @@ func play(p *pair, a *author, editors []side, after func()) {
 	}
 }
 
-func seeded(t *testing.T, test func(*pair, *author)) {
+func seeded(t *testing.T, test func(*pair, *editor)) {
 	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			p := newPair(t)
-			test(p, &author{Rand: rand.New(rand.NewPCG(seed, 0)), alive: map[string]bool{}})
+			test(p, &editor{Rand: rand.New(rand.NewPCG(seed, 0)), alive: map[string]bool{}})
 		})
 	}
 }
 
 func TestNoEditIsEverLost(t *testing.T) {
-	seeded(t, func(p *pair, a *author) {
+	seeded(t, func(p *pair, a *editor) {
 		allAreIn := func(text string) {
 			for word := range a.alive {
 				if !strings.Contains(text, word) {
@@ -130,7 +130,7 @@ func TestNoEditIsEverLost(t *testing.T) {
 }
 
 func TestAKilledSyncIsNotTakenForTheGuestsWork(t *testing.T) {
-	seeded(t, func(p *pair, a *author) {
+	seeded(t, func(p *pair, a *editor) {
 		play(p, a, []side{p.host}, p.isClean)
 		p.sync()
 		p.agree()

@@ -1,117 +1,167 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// push is the host's side of one call of wire.Push:
+// push is the host's side of calls of wire.Push:
 //
-//	host:  the paths of the edits; the paths of git's files
-//	guest: what it has at the first; whether it has the second
-//	host:  each file to replace or delete, with its time and content; an empty path
-//	guest: the paths that had changed again
+//	host:  the paths of the edits
+//	guest: what it has at those; a repoAnswer for each repository
+//	host:  each file to replace or delete, with its content; an empty path; an order for each repository
+//	guest: the paths that it could not replace after all
 type push struct {
-	*Workspace
-	*baseline
-	host      *tree
-	originals *originals
+	*session
 	edits     []edit
-	histories []*history
+	histories map[*hostRepo]*history
+	// anywhere sends the edits whatever commit the guest stands on.
+	anywhere bool
 
-	held map[string]bool
+	// held has why each edit was not sent.
+	held map[string]error
+	// clashing are the held edits that may merge, each with the guest's version as over.
+	clashing []edit
 	// torn has what changed on the host while it was being sent.
-	torn     map[string]bool
-	warnings []string
+	torn map[string]bool
+	// unmoved has the repositories whose move failed, and stood those that have a new base.
+	unmoved, stood map[*hostRepo]bool
+	warnings       []string
+	sent           int
+	hasSettled     bool
+}
+
+// repoAnswer is what a guest says of a repository before the files are chosen.
+type repoAnswer struct {
+	Standing wire.Standing `json:"standing"`
+	Stock    stock         `json:"stock"`
+}
+
+var errBothChanged = errors.New("both sides have changed it")
+
+func (s *session) newPush() *push {
+	return &push{
+		session: s, histories: map[*hostRepo]*history{}, held: map[string]error{}, torn: map[string]bool{},
+		unmoved: map[*hostRepo]bool{}, stood: map[*hostRepo]bool{},
+	}
 }
 
 func (p *push) run(ctx context.Context) error {
 	request := wire.PushRequest{Volatile: p.Volatile}
-	var paths, gitPaths []file
+	var paths []file
+	isEdited := map[*hostRepo]bool{}
 	for _, e := range p.edits {
-		paths = append(paths, file{path: e.base.path})
+		paths, isEdited[p.repoOf(e.base.path)] = append(paths, file{path: e.base.path}), true
 	}
-	for _, h := range p.histories {
-		if err := h.gather(); err != nil {
-			return err
+	for r, h := range p.histories {
+		if r.exotic != "" {
+			p.leaveOutHistory(h, "it "+r.exotic)
 		}
-		if h.obstacle != "" {
-			p.warnings = append(p.warnings, fmt.Sprintf("the history of %s stays out, since %s", h.repo.Top, h.obstacle))
-			continue
-		}
-		request.Repos = append(request.Repos, h.repo.path)
-		gitPaths = append(gitPaths, h.paths()...)
 	}
-	p.held, p.torn = map[string]bool{}, map[string]bool{}
+	repos := slices.DeleteFunc(p.sharedRepos(), func(r *hostRepo) bool { return !isEdited[r] && p.histories[r] == nil && r.move == nil })
+	for _, r := range repos {
+		q := p.query(r)
+		q.History = p.histories[r] != nil
+		request.Repos = append(request.Repos, q)
+	}
 	reply, err := converse(ctx, p.Workspace, wire.Push, request, func(l *line) error {
-		writeList(l.out, paths)
-		if err := l.sendList(gitPaths); err != nil {
+		if err := l.sendList(paths); err != nil {
 			return err
 		}
-		has, err := readAnswers(l, paths)
+		has, err := readList(l.in, len(paths))
+		answers := make([]repoAnswer, len(repos))
+		if err == nil && len(repos) > 0 {
+			err = receiveJSON(l, &answers)
+		}
 		if err != nil {
 			return err
 		}
-		hasGit, err := readAnswers(l, gitPaths)
-		if err != nil {
-			return err
+		if len(answers) != len(repos) || !slices.Equal(pathsOf(has), pathsOf(paths)) {
+			return errMalformed
 		}
-		return p.send(l, has, hasGit)
+		return p.send(ctx, l, has, repos, answers)
 	})
-	if reply.Problem != "" {
-		p.warnings = append(p.warnings, fmt.Sprintf("git in the sandbox does not follow your commits: %.300s", reply.Problem))
+	for i, r := range repos {
+		if i < len(reply.Problems) && reply.Problems[i] != "" {
+			p.warnings = append(p.warnings, fmt.Sprintf("git in the sandbox does not follow your commits: %.300s", reply.Problems[i]))
+			p.unmoved[r] = r.move != nil
+		}
+		if r.move != nil && !p.unmoved[r] {
+			r.stands = r.commit
+		}
+		r.move = nil
 	}
+	clear(p.histories)
 	return err
 }
 
-func readAnswers(l *line, asked []file) ([]file, error) {
-	answers, err := readList(l.in, len(asked))
-	if err == nil && !slices.EqualFunc(answers, asked, func(a, b file) bool { return a.path == b.path }) {
-		err = errMalformed
-	}
-	return answers, err
+func (p *push) leaveOutHistory(h *history, why string) {
+	p.warnings = append(p.warnings, fmt.Sprintf("the history of %s stays out, since %s", h.repo.Top, why))
+	p.Histories[h.repo.path] = h.fingerprint
 }
 
-func (p *push) send(l *line, has, hasGit []file) error {
+// checkStanding holds back the files of a repository in which the guest has moved since it was last asked.
+func (p *push) checkStanding(r *hostRepo, now wire.Standing) {
+	r.standing = now
+	switch {
+	case p.anywhere, r.apart != "", !now.Present:
+		return
+	case now.Busy:
+		r.course = course{apart: Midway}
+	case r.move != nil && now.Commit != r.move.From:
+		r.course = course{apart: OwnWork}
+	case r.move == nil:
+		if p.locate(r, false); r.stands != r.commit {
+			r.apart = Moved
+		}
+	}
+}
+
+func (p *push) send(ctx context.Context, l *line, has []file, repos []*hostRepo, answers []repoAnswer) error {
+	for i, r := range repos {
+		p.checkStanding(r, answers[i].Standing)
+	}
+	p.enclose()
 	isFirst := len(p.files) == 0
-	wanted := p.decide(has)
+	wanted, doubts := p.decide(has)
 	// From here on a kill leaves these in doubt, until the guest is asked again.
 	if len(wanted) > 0 {
 		if err := p.save(p.baseline); err != nil {
 			return err
 		}
 	}
-	for _, f := range wanted {
+	for _, e := range wanted {
 		// A later change gets the guest's present time, or make would miss it.
 		if !isFirst {
-			f.mtime = 0
+			e.host.mtime = 0
 		}
-		if err := p.sendFile(l, f); err != nil {
+		if err := p.sendFile(l, e); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(hasGit, byPath)
-	for _, h := range p.histories {
-		whole, err := h.send(l, hasGit)
+	orders := make([]order, len(repos))
+	for i, r := range repos {
+		err := p.sendHistory(ctx, l, r, answers[i].Stock)
+		if err == nil {
+			orders[i], err = p.orderFor(r, wanted, isFirst)
+		}
 		if err != nil {
 			return err
 		}
-		if whole {
-			p.Histories[h.repo.path] = h.fingerprint
-		} else {
-			p.torn[h.inGuest("")] = true
-		}
 	}
-	if err := sendHeader(l, stat{}); err != nil {
-		return err
+	err := l.sendHeader(stat{})
+	if err == nil && len(orders) > 0 {
+		err = sendJSON(l, orders)
 	}
-	if err := l.out.Flush(); err != nil {
+	if err := errors.Join(err, l.out.Flush()); err != nil {
 		return err
 	}
 	failed, err := readList(l.in, len(wanted))
@@ -119,52 +169,95 @@ func (p *push) send(l *line, has, hasGit []file) error {
 		return err
 	}
 	for _, f := range failed {
-		if p.wasSending(f.path) {
-			p.held[f.path] = true
+		if lists(p.sending, f.path) {
+			if p.held[f.path] = errBothChanged; f.stamp == flagOpen {
+				p.held[f.path] = errOpen
+			}
 		}
 	}
-	p.settle(slices.DeleteFunc(p.sending, func(f file) bool { return p.held[f.path] || p.torn[f.path] }))
-	p.sending = nil
+	arrived := slices.DeleteFunc(p.sending, func(f file) bool { return p.held[f.path] != nil || p.torn[f.path] || lists(doubts, f.path) })
+	p.settle(arrived, byHost)
+	p.sending, p.sent, p.hasSettled = doubts, p.sent+len(arrived), p.hasSettled || len(wanted) > 0
 	return nil
 }
 
-// decide returns the edits that would overwrite nothing of the guest's.
-func (p *push) decide(has []file) (wanted []stat) {
-	var settled, sending []file
-	for i, e := range p.edits {
-		if doubtful := find(p.sending, e.base.path); p.wasSending(e.base.path) && has[i].Entry == doubtful.Entry {
-			e.base = doubtful
-		}
-		switch has[i].Entry {
-		case e.host.Entry:
-			settled = append(settled, e.host.file)
-		case e.base.Entry:
-			wanted, sending = append(wanted, e.host.stat), append(sending, e.host.file)
-			if p.wasSending(e.base.path) {
-				settled = append(settled, e.base)
-			}
-		default:
-			if e.host.Entry != e.base.Entry {
-				p.held[e.base.path] = true
-			}
-		}
+func (p *push) sendHistory(ctx context.Context, l *line, r *hostRepo, has stock) error {
+	h := p.histories[r]
+	if h == nil {
+		return nil
 	}
-	p.settle(settled)
-	p.sending = sending
-	return wanted
+	switch whole, err := h.send(ctx, l, has, p.Lock+".scratch"); {
+	case errors.Is(err, errTooLarge), errors.Is(err, errNoHistory):
+		p.leaveOutHistory(h, err.Error())
+	case err != nil:
+		return err
+	case whole:
+		p.Histories[r.path] = h.fingerprint
+		return nil
+	default:
+		p.torn[h.inGuest("")] = true
+	}
+	p.unmoved[r], r.move = r.move != nil, nil
+	return nil
 }
 
-func sendHeader(l *line, f stat) error {
-	_, err := l.out.Write(binary.LittleEndian.AppendUint64(appendRecord(l.out.AvailableBuffer(), f.file), uint64(f.mtime)))
-	return err
+// decide returns the edits that would overwrite nothing of the guest's, and the
+// files of a killed sync that are still in doubt.
+func (p *push) decide(has []file) (wanted []edit, doubts []file) {
+	var arrived, settled, sending []file
+	for i, e := range p.edits {
+		if doubtful := find(p.sending, e.base.path); lists(p.sending, e.base.path) && has[i].Entry == doubtful.Entry {
+			arrived, p.edits[i].base = append(arrived, doubtful), doubtful
+		}
+	}
+	p.confirm(arrived)
+	hidden, decided := hiddenScope(p.found.hidden), map[string]bool{}
+	for i, e := range p.edits {
+		path, r := e.base.path, p.repoOf(e.base.path)
+		put, over := e.host.Entry, e.base.Entry
+		if e.put != nil {
+			put, over = e.put.Entry, e.over
+		}
+		switch {
+		case r != nil && r.apart != "" && !p.anywhere && (!e.host.IsZero() || !hidden.covers(path)):
+			continue
+		case has[i].Entry == put:
+			// A guest's change that the host happens to have too stays the guest's until it is
+			// applied or committed, or else discarding it on the host would destroy it.
+			if put == over || e.put != nil || put.IsZero() || p.Version == 0 || r != nil && r.entryAt(r.commit, path) == put {
+				settled = append(settled, e.host.file)
+			}
+		case has[i].Entry == over:
+			wanted, sending = append(wanted, e), append(sending, e.host.file)
+		default:
+			if e.host.Entry != e.base.Entry || e.put != nil {
+				p.held[path] = errBothChanged
+			}
+			if e.over = has[i].Entry; e.put == nil && (lists(p.sending, path) || p.Clashes[keyOf(path)] != e.clash()) {
+				p.clashing = append(p.clashing, e)
+			}
+			continue
+		}
+		decided[path] = true
+	}
+	p.settle(settled, byHost)
+	p.hasSettled = p.hasSettled || len(arrived)+len(settled) > 0
+	doubts = slices.DeleteFunc(p.sending, func(f file) bool { return decided[f.path] })
+	p.sending = slices.Concat(sending, doubts)
+	slices.SortFunc(p.sending, byPath)
+	return wanted, doubts
 }
 
 // sendFile makes sure that what arrives is the version that was examined.
-func (p *push) sendFile(l *line, f stat) error {
-	if f.IsZero() {
-		return sendHeader(l, f)
+func (p *push) sendFile(l *line, e edit) error {
+	f := e.host.stat
+	if e.put != nil {
+		f = stat{file: *e.put}
 	}
-	r, err := p.host.content(f.file)
+	if f.IsZero() {
+		return l.sendHeader(f)
+	}
+	r, err := p.contentOf(e, f.file)
 	if isFleeting(err) {
 		p.torn[f.path] = true
 		return nil
@@ -172,7 +265,7 @@ func (p *push) sendFile(l *line, f stat) error {
 		return err
 	}
 	defer r.Close()
-	if err := sendHeader(l, f); err != nil {
+	if err := l.sendHeader(f); err != nil {
 		return err
 	}
 	sum, whole := git.BlobHash(f.size), false
@@ -184,4 +277,17 @@ func (p *push) sendFile(l *line, f stat) error {
 		p.torn[f.path] = true
 	}
 	return err
+}
+
+func (p *push) contentOf(e edit, f file) (io.ReadCloser, error) {
+	if e.open != nil {
+		return e.open()
+	}
+	if !e.host.sealed && !p.anywhere && f.ID == e.host.ID {
+		return p.host.content(f)
+	}
+	if data, ok := p.originals.content(f.ID); ok {
+		return io.NopCloser(bytes.NewReader(data)), nil
+	}
+	return nil, fs.ErrNotExist
 }

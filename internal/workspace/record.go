@@ -3,9 +3,12 @@ package workspace
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math"
 	"slices"
 	"strings"
 
@@ -95,6 +98,34 @@ func readList(r *bufio.Reader, most int) ([]file, error) {
 
 func byPath(a, b file) int { return strings.Compare(a.path, b.path) }
 
+func pathsOf(files []file) []string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.path
+	}
+	return paths
+}
+
+// lists reports whether a sorted list has a record for path, even one of nothing.
+func lists(files []file, path string) bool {
+	_, ok := slices.BinarySearchFunc(files, file{path: path}, byPath)
+	return ok
+}
+
+// idOf returns the zero ID for "", and for anything else that is no ID.
+func idOf(hex string) git.ID {
+	id, _ := git.ParseID(hex)
+	return id
+}
+
+// hexOf is the reverse of idOf.
+func hexOf(id git.ID) string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}
+
 // find looks in a sorted list, and returns only the path if it is not there.
 func find(files []file, path string) file {
 	if i, ok := slices.BinarySearchFunc(files, file{path: path}, byPath); ok {
@@ -109,15 +140,57 @@ type line struct {
 	stream *wire.Stream
 	in     *bufio.Reader
 	out    *bufio.Writer
+	// mostJSON is the longest text that receiveJSON takes.
+	mostJSON uint32
 }
 
 func newLine(s *wire.Stream) *line {
-	return &line{s, bufio.NewReaderSize(s.Reader(), 64<<10), bufio.NewWriterSize(s.Writer(), wire.MaxPayload)}
+	return &line{s, bufio.NewReaderSize(s.Reader(), 64<<10), bufio.NewWriterSize(s.Writer(), wire.MaxPayload), math.MaxUint32}
 }
 
 func (l *line) sendList(files []file) error {
 	writeList(l.out, files)
 	return l.out.Flush()
+}
+
+// sendHeader sends what precedes a file's content: its record, its time and its permissions.
+func (l *line) sendHeader(f stat) error {
+	le := binary.LittleEndian
+	_, err := l.out.Write(le.AppendUint16(le.AppendUint64(appendRecord(l.out.AvailableBuffer(), f.file), uint64(f.mtime)), uint16(f.perm)))
+	return err
+}
+
+func (l *line) receiveHeader() (f stat, err error) {
+	var rest [8 + 2]byte
+	if f.file, err = readRecord(l.in); err == nil {
+		_, err = io.ReadFull(l.in, rest[:])
+	}
+	f.stamp, f.mtime, f.perm = 0, int64(binary.LittleEndian.Uint64(rest[:])), fs.FileMode(binary.LittleEndian.Uint16(rest[8:])).Perm()
+	return f, err
+}
+
+// sendJSON sends what may be too long for one frame. It leaves the flush to the caller.
+func sendJSON[T any](l *line, value T) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		_, err = l.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(data))), data...))
+	}
+	return err
+}
+
+func receiveJSON[T any](l *line, value *T) error {
+	var size uint32
+	if err := binary.Read(l.in, binary.LittleEndian, &size); err != nil {
+		return err
+	}
+	if size > l.mostJSON {
+		return errMalformed
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(l.in, data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
 }
 
 // sendContent sends size bytes whatever r holds by now, and then whether they

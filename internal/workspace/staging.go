@@ -6,8 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sys/unix"
@@ -74,4 +76,54 @@ func (s *staging) create(f file, fill func(io.Writer) error, finish func(fd int)
 		err = finish(fd)
 	}
 	return errors.Join(err, os.NewSyscallError("close", unix.Close(fd)))
+}
+
+// install puts the staged f in the place of what was seen. It gives a file the
+// permissions and the time, unless they are 0.
+func (s *staging) install(seen stat, f file, perm fs.FileMode, mtime int64) error {
+	if perm != 0 && f.IsFile() {
+		if err := s.top().Chmod(f.path, perm); err != nil {
+			return err
+		}
+	}
+	if mtime != 0 && f.IsFile() {
+		if err := s.top().Chtimes(f.path, time.Time{}, time.Unix(0, mtime)); err != nil {
+			return err
+		}
+	}
+	return s.into.replace(seen, s.tree, f.path)
+}
+
+// flusher makes new files durable: each by itself if they are few, or else all at once.
+type flusher struct {
+	file func(fd int) error
+	all  func() error
+}
+
+func (t *tree) flusher(files int) flusher {
+	const few = 32
+	if files <= few {
+		return flusher{unix.Fsync, func() error { return nil }}
+	}
+	return flusher{func(int) error { return nil }, func() error { return os.NewSyscallError("syncfs", unix.Syncfs(t.open[0].fd())) }}
+}
+
+// flushFolders makes durable which files are at the paths.
+func (t *tree) flushFolders(paths []string) error {
+	folders := map[string]bool{}
+	for _, p := range paths {
+		for dir := path.Dir(p); !folders[dir]; dir = path.Dir(dir) {
+			folders[dir] = true
+		}
+	}
+	flush := t.flusher(len(folders))
+	for dir := range folders {
+		// It may have gone with its last file, or be a conflict.
+		if f, _, err := t.parent(strings.TrimPrefix(dir+"/.", "./"), false); err == nil {
+			if err := flush.file(f.fd()); err != nil {
+				return &fs.PathError{Op: "flush", Path: dir, Err: err}
+			}
+		}
+	}
+	return flush.all()
 }

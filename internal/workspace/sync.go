@@ -3,6 +3,8 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"reflect"
@@ -23,6 +25,8 @@ type Synced struct {
 	Before Report
 	// Warnings say what could not be sent, although a command can go ahead.
 	Warnings []string
+	// Sent counts the files that were replaced or deleted.
+	Sent int
 }
 
 // edit is a path at which the host's file is not the baseline's, or may not be.
@@ -31,10 +35,15 @@ type edit struct {
 	host listed
 	// secret is set if reading it has shown that it must stay out.
 	secret Reason
+	// put, if set, is sent in place of the host's file, and only over the version over.
+	put  *file
+	over git.Entry
+	// open, if set, reads what is sent. Else that is in the project, or among the originals.
+	open func() (io.ReadCloser, error)
 }
 
-// Sync sends the guest what has changed on the host, except where the guest has
-// changed the same file. If nothing has, it does not call the guest.
+// Sync sends the guest what has changed on the host, where both stand on the same
+// commit or the guest can follow. If nothing has changed, it does not call the guest.
 func (w *Workspace) Sync(ctx context.Context) (s Synced, err error) {
 	lock, err := w.lock(ctx)
 	if err != nil {
@@ -42,109 +51,153 @@ func (w *Workspace) Sync(ctx context.Context) (s Synced, err error) {
 	}
 	defer lock.Close()
 	s.Before, _ = w.LastReport() // it is about to be replaced
+	return s, w.sync(ctx, &s, false)
+}
+
+// sync is for a caller who has the lock. isSync is for `sandbox sync`.
+func (w *Workspace) sync(ctx context.Context, out *Synced, isSync bool) error {
 	// A file that was written to while it was sent gets another chance or two.
 	var torn []string
 	for range 3 {
-		if torn, err = w.syncOnce(ctx, &s); err != nil {
-			return s, err
+		s, err := w.open(ctx, nil)
+		if err != nil {
+			return err
+		}
+		torn, err = s.syncOnce(ctx, out, isSync)
+		if s.close(); err != nil {
+			return err
 		} else if len(torn) == 0 {
 			break
 		}
 	}
 	for _, path := range torn {
-		s.Warnings = append(s.Warnings, path+" keeps changing, so the sandbox does not have its latest version")
+		out.Warnings = append(out.Warnings, path+" keeps changing, so the sandbox does not have its latest version")
 	}
-	if !reflect.DeepEqual(s.Report, s.Before) {
-		_ = durable.WriteJSON(w.stateFile(reportName), storedReport{reportVersion, s.Report}) // a full disk must not stop a command
+	if last, _ := w.LastReport(); !reflect.DeepEqual(out.Report, last) {
+		_ = durable.WriteJSON(w.stateFile(reportName), storedReport{reportVersion, out.Report}) // a full disk must not stop a command
 	}
-	return s, nil
+	return nil
 }
 
-func (w *Workspace) syncOnce(ctx context.Context, s *Synced) (torn []string, err error) {
-	var b *baseline
-	var found listing
-	var both errgroup.Group
-	both.Go(func() (err error) { b, err = w.load(); return err })
-	both.Go(func() (err error) { found, err = w.list(ctx); return err })
-	if err := both.Wait(); err != nil {
+func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn []string, err error) {
+	if s.unkept != nil {
+		out.Warnings = append(out.Warnings, fmt.Sprintf("what git ignores now is not remembered: %v", s.unkept))
+	}
+	before := s.digest()
+	if err := s.plot(ctx, isSync); err != nil {
 		return nil, err
 	}
-	host, err := openTree(w.Dir)
+	out.Report = Report{Files: len(s.found.files), Hidden: append([]Hidden{}, s.found.hidden...), Held: []string{}}
+	p := s.newPush()
+	restamped, err := p.findEdits(ctx, &out.Report)
 	if err != nil {
 		return nil, err
 	}
-	defer host.close()
-
-	p := push{Workspace: w, baseline: b, host: host}
-	s.Report = Report{Files: len(found.files), Hidden: append([]Hidden{}, found.hidden...), Held: []string{}}
-	suspects := b.suspects(found.files, w.bounds(), host)
-	if len(suspects) > 0 {
-		p.originals = w.originals(found.repos)
-		defer p.originals.close()
-		if err := w.examine(ctx, suspects, p.originals); err != nil {
+	for _, r := range s.repos {
+		if h := s.historyOf(r); r.prefix == "" && h.fingerprint != s.Histories[r.path] && (r.apart != Enclosed || s.Histories[r.path] != "") {
+			p.histories[r] = h
+		}
+	}
+	isNews := len(p.edits)+len(p.histories) > 0 || slices.ContainsFunc(s.repos, func(r *hostRepo) bool { return r.move != nil })
+	if isNews {
+		if err := p.run(ctx); err != nil {
 			return nil, err
 		}
+	}
+	p.takeStands()
+	if len(p.clashing) > 0 {
+		if err := p.mergeIn(ctx); err != nil {
+			return nil, err
+		}
+		p.takeStands()
+	}
+	p.describe(out)
+	switch {
+	case len(p.torn) > 0, s.Version != baselineVersion, isNews && p.hasSettled, s.digest() != before:
+		if err := s.save(s.baseline); err != nil {
+			return nil, err
+		}
+		s.originals.prune(s.baseline)
+	case restamped:
+		_ = s.save(s.baseline) // which only spares the next sync some reading
+	}
+	return slices.Sorted(maps.Keys(p.torn)), nil
+}
+
+// digest changes with all of a baseline but its files.
+func (b *baseline) digest() string {
+	return fmt.Sprint(b.Histories, b.Bases, b.Clashes, len(b.sending), len(b.trail))
+}
+
+// findEdits reports whether it has recorded new stamps of files that are unchanged.
+func (p *push) findEdits(ctx context.Context, report *Report) (bool, error) {
+	hidden := hiddenScope(p.found.hidden)
+	// Hiding a file takes it back even from a guest that stays behind.
+	suspects := slices.DeleteFunc(p.suspects(), func(e edit) bool {
+		r := p.repoOf(e.base.path)
+		return r != nil && r.apart != "" && (!e.host.IsZero() || !hidden.covers(e.base.path))
+	})
+	if err := p.examine(ctx, suspects); err != nil {
+		return false, err
 	}
 	var restamped []file
 	for _, e := range suspects {
 		if e.secret != "" {
-			s.Files, s.Hidden = s.Files-1, append(s.Hidden, Hidden{e.host.path, e.secret})
+			report.Files, report.Hidden = report.Files-1, append(report.Hidden, Hidden{e.host.path, e.secret})
 		}
 		switch {
-		case e.secret != "" && !find(b.applied, e.base.path).IsZero():
-		case e.host.Entry != e.base.Entry || b.wasSending(e.base.path):
+		case e.secret != "" && lists(p.applied, e.base.path):
+		case e.host.Entry != e.base.Entry || lists(p.sending, e.base.path):
 			p.edits = append(p.edits, e)
 		case e.host.stamp != e.base.stamp:
 			restamped = append(restamped, e.host.file)
 		}
 	}
-	slices.SortFunc(s.Hidden, func(a, b Hidden) int { return strings.Compare(a.Path, b.Path) })
-	b.settle(restamped)
-	if p.histories, err = w.changedHistories(found.repos, s.Hidden, b); err != nil {
-		return nil, err
-	}
-	if len(p.edits)+len(p.histories) == 0 && b.Version != 0 {
-		if len(restamped) > 0 {
-			_ = w.save(b) // which only spares the next sync some reading
-		}
-		return nil, nil
-	}
-	if len(p.edits)+len(p.histories) > 0 {
-		if err := p.run(ctx); err != nil {
-			return nil, err
-		}
-	}
-	s.Held, s.Warnings = append(s.Held, slices.Sorted(maps.Keys(p.held))...), append(s.Warnings, p.warnings...)
-	if err := w.save(b); err != nil {
-		return nil, err
-	}
-	if p.originals != nil {
-		p.originals.prune(b)
-	}
-	return slices.Sorted(maps.Keys(p.torn)), nil
+	slices.SortFunc(report.Hidden, func(a, b Hidden) int { return strings.Compare(a.Path, b.Path) })
+	p.settle(restamped, byHost)
+	return len(restamped) > 0, nil
 }
 
-func (b *baseline) wasSending(path string) bool {
-	_, ok := slices.BinarySearchFunc(b.sending, file{path: path}, byPath)
-	return ok
+// takeStands gives the host's commit as their base to the repositories that have reached it.
+func (p *push) takeStands() {
+	for _, r := range p.repos {
+		b, hasBase := p.Bases[r.path]
+		isBehind := !hasBase || b.Commit != hexOf(r.commit) || b.Head != r.head || b.Witness != ""
+		if r.exotic == "" && r.apart == "" && !p.unmoved[r] && (isBehind || p.stood[r]) {
+			p.stand(r, r.commit)
+			p.stood[r] = true
+		}
+	}
 }
 
-// settle records versions that the host has chosen to share.
-func (b *baseline) settle(files []file) {
-	b.files = amend(b.files, files)
-	if len(b.applied) > 0 {
-		settled := slices.SortedFunc(slices.Values(files), byPath)
-		b.applied = slices.DeleteFunc(b.applied, func(f file) bool {
-			_, ok := slices.BinarySearchFunc(settled, f, byPath)
-			return ok
-		})
+// describe completes the report.
+func (p *push) describe(out *Synced) {
+	out.Sent, out.Warnings = out.Sent+p.sent, append(out.Warnings, p.warnings...)
+	for _, r := range p.repos {
+		if r.apart != "" && r.apart != Enclosed {
+			out.Apart = append(out.Apart, r.describeApart())
+		}
 	}
+	for _, path := range slices.Sorted(maps.Keys(p.held)) {
+		_, isListed := p.listed(path)
+		// A file that is merely no longer shared stays as the guest has changed it.
+		if there, _ := p.host.stat(path); p.held[path] == errOpen { //nolint:errorlint // it is never wrapped
+			out.Open = append(out.Open, path)
+		} else if isListed || there.IsZero() {
+			out.Held = append(out.Held, path)
+		}
+	}
+	maps.DeleteFunc(p.Clashes, func(key pathKey, _ string) bool {
+		r := p.repoOf(string(key.String))
+		return p.held[string(key.String)] == nil && (r == nil || r.apart == "")
+	})
 }
 
 // suspects returns, in order, all but the files that are known to be unchanged.
 // What is no longer listed counts as deleted, so hiding a file takes it back.
-func (b *baseline) suspects(files []listed, bounds bounds, host *tree) (edits []edit) {
-	for bases, sending := b.files, b.sending; len(files)+len(bases)+len(sending) > 0; {
+func (s *session) suspects() (edits []edit) {
+	bounds := s.bounds()
+	for files, bases, sending := s.found.files, s.files, s.sending; len(files)+len(bases)+len(sending) > 0; {
 		path := ""
 		if len(files) > 0 {
 			path = files[0].path
@@ -166,8 +219,8 @@ func (b *baseline) suspects(files []listed, bounds bounds, host *tree) (edits []
 			sending = sending[1:]
 		case e.host.stamp != 0 && e.host.stamp == e.base.stamp:
 			continue
-		case e.host.IsZero() && !find(b.applied, path).IsZero() && !bounds.forbids(path):
-			if there, _ := host.stat(path); !there.IsZero() {
+		case e.host.IsZero() && lists(s.applied, path) && !bounds.forbids(path):
+			if there, _ := s.host.stat(path); !there.IsZero() {
 				continue
 			}
 		}
@@ -177,17 +230,17 @@ func (b *baseline) suspects(files []listed, bounds bounds, host *tree) (edits []
 }
 
 // examine reads the host's side of the edits.
-func (w *Workspace) examine(ctx context.Context, edits []edit, o *originals) error {
+func (s *session) examine(ctx context.Context, edits []edit) error {
 	var group errgroup.Group
 	for share := range slices.Chunk(edits, len(edits)/runtime.GOMAXPROCS(0)+1) {
 		group.Go(func() error {
-			t, err := openTree(w.Dir)
+			t, err := openTree(s.Dir)
 			if err != nil {
 				return err
 			}
 			defer t.close()
 			for i := 0; i < len(share) && err == nil && ctx.Err() == nil; i++ {
-				err = share[i].examine(t, o)
+				err = share[i].examine(t, s.originals)
 			}
 			return errors.Join(err, context.Cause(ctx))
 		})
@@ -198,7 +251,7 @@ func (w *Workspace) examine(ctx context.Context, edits []edit, o *originals) err
 func (e *edit) examine(t *tree, o *originals) (err error) {
 	var data []byte
 	switch {
-	case e.host.IsZero():
+	case e.host.IsZero(), e.host.sealed:
 		return nil
 	case e.host.size > maxText:
 		err = t.identify(&e.host.stat)
@@ -206,21 +259,34 @@ func (e *edit) examine(t *tree, o *originals) (err error) {
 		data, err = t.read(e.host.file)
 		e.host.ID = git.BlobID(data)
 	}
+	if err == nil && !e.host.vouched {
+		e.secret, err = t.secretIn(e.host.file, data)
+	}
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		e.secret = Unreadable
 	case isFleeting(err):
-		e.host.file = e.base // until the next sync
+		e.host.file, e.secret = e.base, "" // until the next sync
 		return nil
 	case err != nil:
 		return err
-	case !e.host.vouched && len(data) <= maxKey && holdsKey(data):
-		e.secret = PrivateKey
-	case data != nil && e.host.ID != e.base.ID:
+	case e.secret == "" && data != nil && e.host.ID != e.base.ID:
 		o.keep(e.host.ID, data)
 	}
 	if e.secret != "" {
 		e.host.file = file{path: e.host.path}
 	}
 	return nil
+}
+
+// secretIn judges a file by its start, which data is if it is not nil.
+func (t *tree) secretIn(f file, data []byte) (why Reason, err error) {
+	// Past this size a file is data, and its start says what kind.
+	const searched = 1 << 20
+	if f.size = min(f.size, searched); data == nil {
+		if data, err = t.read(f); err != nil {
+			return "", err
+		}
+	}
+	return secretContent(f.path, data[:f.size]), nil
 }

@@ -48,11 +48,8 @@ func isGitDirectory(names []string) bool {
 	return has(names, "HEAD") && (has(names, "objects") && has(names, "refs") || has(names, "commondir"))
 }
 
-// lfsPointer begins what git has in place of a file that LFS stores.
-const lfsPointer = "version https://git-lfs.github.com/spec/"
-
 // losesToPointer reports whether theirs only stands for a file that the host has.
-// A guest's git has no filters, so it checks out the pointer.
+// A guest's git checks out the pointer of any version that the host has not sent.
 func losesToPointer(t *tree, host stat, theirs []byte) bool {
 	if !host.IsFile() || !bytes.HasPrefix(theirs, []byte(lfsPointer)) {
 		return false

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"strings"
 	"syscall"
 	"time"
@@ -108,8 +107,9 @@ func (t *tree) parent(p string, create bool) (folder, string, error) {
 // stat is all but the ID of what is at a path.
 type stat struct {
 	file
-	perm  fs.FileMode
-	mtime int64
+	perm         fs.FileMode
+	mtime, ctime int64
+	links        uint64
 	// version is the stamp, whether or not it can be relied on for long.
 	version uint64
 }
@@ -120,7 +120,7 @@ const settling = 2 * time.Second
 
 // statOf gives anything but a file or a link the zero Entry.
 func statOf(p string, st *unix.Stat_t, now time.Time) stat {
-	s := stat{file: file{path: p, size: st.Size}, perm: fs.FileMode(st.Mode).Perm(), mtime: st.Mtim.Nano()}
+	s := stat{file: file{path: p, size: st.Size}, perm: fs.FileMode(st.Mode).Perm(), mtime: st.Mtim.Nano(), ctime: st.Ctim.Nano(), links: uint64(st.Nlink)} //nolint:unconvert // it has 32 bits on arm64
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFLNK:
 		s.Mode = filemode.Symlink
@@ -212,83 +212,6 @@ func isFleeting(err error) bool {
 	_, blocked := errors.AsType[obstacle](err)
 	return blocked || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, fs.ErrNotExist) ||
 		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EISDIR)
-}
-
-// errChanged reports that a path no longer holds what was seen there.
-var errChanged = errors.New("it has just changed")
-
-// replace renames the entry from, of another tree, over what was seen at its
-// destination. Where that was nothing, from may be a whole folder.
-func (t *tree) replace(seen stat, source *tree, from string) error {
-	fromDir, fromName, err := source.parent(from, false)
-	if err != nil {
-		return err
-	}
-	dir, name, err := t.parent(seen.path, true)
-	if err != nil {
-		return err
-	}
-	flags := uint(unix.RENAME_NOREPLACE)
-	if seen.IsZero() {
-		removeEmpty(dir.root, name)
-	} else {
-		flags = 0
-		if err := t.confirm(seen); err != nil {
-			return err
-		}
-	}
-	err = unix.Renameat2(fromDir.fd(), fromName, dir.fd(), name, flags)
-	if errors.Is(err, syscall.EINVAL) { // as on NFS
-		if _, err = dir.root.Lstat(name); err == nil {
-			return errChanged
-		}
-		err = unix.Renameat(fromDir.fd(), fromName, dir.fd(), name)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return errChanged
-	} else if err != nil {
-		return &fs.PathError{Op: "replace", Path: seen.path, Err: err}
-	}
-	return nil
-}
-
-func (t *tree) confirm(seen stat) error {
-	now, err := t.stat(seen.path)
-	if err == nil && now.version != seen.version {
-		return errChanged
-	}
-	return err
-}
-
-// remove deletes what was seen and, as git does, the folders that this leaves empty.
-func (t *tree) remove(seen stat) error {
-	if err := t.confirm(seen); err != nil {
-		return err
-	}
-	if err := t.open[len(t.open)-1].root.Remove(path.Base(seen.path)); err != nil {
-		return err
-	}
-	for depth := len(t.open) - 1; depth > 0; depth-- {
-		if unix.Unlinkat(t.open[depth-1].fd(), path.Base(t.open[depth].path), unix.AT_REMOVEDIR) != nil {
-			break
-		}
-		t.closeBelow(depth)
-	}
-	return nil
-}
-
-// removeEmpty removes name if it is a folder that holds only folders.
-func removeEmpty(root *os.Root, name string) bool {
-	if info, err := root.Lstat(name); err != nil || !info.IsDir() {
-		return false
-	}
-	entries, _ := fs.ReadDir(root.FS(), name)
-	for _, entry := range entries {
-		if !removeEmpty(root, name+"/"+entry.Name()) {
-			return false
-		}
-	}
-	return root.Remove(name) == nil
 }
 
 // descriptor is an os.File without the system calls that join one to the poller,

@@ -28,19 +28,52 @@ import (
 type listing struct {
 	files  []listed // sorted
 	hidden []Hidden
-	repos  []repo
+	repos  []repo // outermost first
+	// ignored is the files, and with a final "/" the folders, that git's rules have kept out.
+	ignored []string
+	// folders is those of an output.
+	folders []file
 }
 
 type listed struct {
 	stat
 	// vouched means that it is tracked or included, and so goes even if it holds a key.
 	vouched bool
+	// sealed means that the Entry is not the file's, but the encrypted form that git stores.
+	sealed bool
 }
 
-// repo is a work tree at or below the top.
+// repo is a work tree at or below the top, or the one that the project is a part of.
 type repo struct {
 	path string // "" or ending in "/"
+	// prefix is where the project lies in a larger work tree, ending in "/".
+	prefix string
 	git.WorkTree
+	// attributes are those of its .gitattributes files, outermost first.
+	attributes git.Attributes
+	// skipped and unmerged are entries of its index.
+	skipped, unmerged []string
+}
+
+// nameOf returns a path of the project as git names it.
+func (r *repo) nameOf(path string) string { return r.prefix + path[len(r.path):] }
+
+// pathOf is the reverse of nameOf. It reports false for what is outside the project.
+func (r *repo) pathOf(name string) (string, bool) {
+	rest, ok := strings.CutPrefix(name, r.prefix)
+	return r.path + rest, ok
+}
+
+// readIndex returns the paths that git tracks.
+func (r *repo) readIndex() (paths []string, err error) {
+	err = r.Tracked(func(e git.Staged) {
+		if paths = append(paths, e.Path); e.Skipped {
+			r.skipped = append(r.skipped, e.Path)
+		} else if e.Unmerged {
+			r.unmerged = append(r.unmerged, e.Path)
+		}
+	})
+	return paths, err
 }
 
 // walker makes a listing, on either side. It reads no file but git's own.
@@ -51,6 +84,11 @@ type walker struct {
 	known []string
 	// isGuest lets through what looks secret, such as a new .env.example.
 	isGuest bool
+	// keptOut is what was ignored before, and counts as ignored. It is sorted.
+	keptOut []string
+	// only, if set, is all that is looked at. isOutput takes that even if it is ignored.
+	only     scope
+	isOutput bool
 
 	group  *errgroup.Group
 	now    time.Time
@@ -58,6 +96,7 @@ type walker struct {
 
 	mu sync.Mutex
 	listing
+	entered      []*repo
 	count, bytes int64
 }
 
@@ -66,6 +105,7 @@ type place struct {
 	path   string // "" or ending in "/"
 	inRepo string // the same, from the top of its work tree
 	ignore git.Patterns
+	repo   *repo // nil outside any
 	// What is below it, named as from the top of its work tree and as from ours.
 	tracked, known []string
 	// What its files are unless a rule says otherwise.
@@ -75,19 +115,26 @@ type place struct {
 	children []*place
 }
 
-func (p Project) list(ctx context.Context) (listing, error) {
-	if err := p.checkPlace(); err != nil {
+// list looks at all of the project unless only is set.
+func (p Project) list(ctx context.Context, only scope, keptOut []string) (listing, error) {
+	if err := p.checkPlace(); err != nil && only == nil {
 		return listing{}, err
 	}
 	rules, outer := p.rules()
-	top := topPlace(rules)
+	w, top := &walker{dir: p.Dir, bounds: p.bounds(), keptOut: keptOut, only: only}, topPlace(rules)
 	if rules.Prefix != "" {
+		top.repo = &repo{prefix: string(rules.Prefix), WorkTree: outer}
+		for _, ignored := range rules.Outer[1:] {
+			dir := string(ignored[0])
+			top.repo.attributes = top.repo.attributes.With(readRules(filepath.Join(outer.Top, dir, ".gitattributes")), dir)
+		}
 		var err error
-		if top.tracked, err = trackedBy(outer); err != nil {
+		if top.tracked, err = top.repo.readIndex(); err != nil {
 			return listing{}, err
 		}
+		w.entered = append(w.entered, top.repo)
 	}
-	return (&walker{dir: p.Dir, bounds: p.bounds()}).walk(ctx, top)
+	return w.walk(ctx, top)
 }
 
 // rules returns what a guest must be told to list its files as the host would,
@@ -117,11 +164,6 @@ func topPlace(rules wire.SurveyRequest) *place {
 	return top
 }
 
-func trackedBy(w git.WorkTree) (paths []string, err error) {
-	err = w.Tracked(func(e git.Staged) { paths = append(paths, e.Path) })
-	return paths, err
-}
-
 func (w *walker) walk(ctx context.Context, top *place) (listing, error) {
 	var st unix.Stat_t
 	_ = unix.Stat(w.dir, &st) // reading it says what is wrong
@@ -133,6 +175,9 @@ func (w *walker) walk(ctx context.Context, top *place) (listing, error) {
 		return listing{}, err
 	}
 	w.files = top.collect(make([]listed, 0, w.count))
+	for _, r := range w.entered {
+		w.repos = append(w.repos, *r)
+	}
 	slices.SortFunc(w.repos, func(a, b repo) int { return strings.Compare(a.path, b.path) })
 	return w.listing, nil
 }
@@ -194,7 +239,16 @@ func (w *walker) read(p *place) error {
 		return nil
 	}
 	if slices.Contains(names, ".gitignore") {
-		p.ignore = p.ignore.With(readIgnore(dir), p.inRepo)
+		p.ignore = p.ignore.With(readRules(filepath.Join(dir.Name(), ".gitignore")), p.inRepo)
+	}
+	if !w.isGuest && p.repo != nil && has(names, ".gitattributes") {
+		text := readRules(filepath.Join(dir.Name(), ".gitattributes"))
+		w.mu.Lock()
+		p.repo.attributes = p.repo.attributes.With(text, p.inRepo)
+		w.mu.Unlock()
+	}
+	if w.only != nil && !w.only.covers(strings.TrimSuffix(p.path, "/")) {
+		names = slices.DeleteFunc(names, func(name string) bool { return !has(w.only, p.path+name) && !w.only.leadsThrough(p.path+name) })
 	}
 	var bytes int64
 	p.files = make([]listed, 0, len(names))
@@ -212,17 +266,16 @@ func (w *walker) read(p *place) error {
 		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.isGuest && st.Dev != w.device {
 			w.leaveOut(path+"/", Unreadable) // what a mount covers is not deleted, nor is what it holds new
 		} else if isDir {
-			w.addFolder(p, path, names[0])
-		} else if f := (listed{stat: statOf(path, &st, w.now)}); !f.IsZero() && w.admit(p, &f, names[0]) {
+			w.addFolder(p, path, names[0], st.Mode)
+		} else if f := (listed{stat: statOf(path, &st, w.now)}); !f.IsZero() && (w.only == nil || w.only.covers(path)) && w.admit(p, &f, names[0]) {
 			p.files, bytes = append(p.files, f), bytes+f.size
 		}
 	}
 	return w.charge(len(p.files), bytes)
 }
 
-// readIgnore follows no link, like git.
-func readIgnore(dir *os.File) string {
-	name := filepath.Join(dir.Name(), ".gitignore")
+// readRules reads a file such as .gitignore. It follows no link, like git.
+func readRules(name string) string {
 	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxText {
 		return ""
 	}
@@ -238,12 +291,13 @@ func (w *walker) enterRepo(p *place, dir string) (err error) {
 		return nil
 	}
 	p.inRepo, p.ignored, p.ignore = "", false, git.Patterns{}.With(tree.Excludes(), "")
-	if p.tracked, err = trackedBy(tree); w.isGuest {
+	p.repo = &repo{path: p.path, WorkTree: tree}
+	if p.tracked, err = p.repo.readIndex(); w.isGuest {
 		err = nil // a wrecked index must not keep the files from coming home
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.repos = append(w.repos, repo{p.path, tree})
+	w.entered = append(w.entered, p.repo)
 	return err
 }
 
@@ -254,11 +308,19 @@ func (p *place) nameInRepo(path, name string) string {
 	return p.inRepo + name
 }
 
-func (w *walker) addFolder(p *place, path, name string) {
+func (w *walker) addFolder(p *place, path, name string, mode uint32) {
 	inRepo := p.nameInRepo(path, name)
-	child := &place{path: path + "/", inRepo: inRepo + "/", ignore: p.ignore, tracked: below(p.tracked, inRepo), known: below(p.known, path)}
-	why := Reason("")
+	child := &place{
+		path: path + "/", inRepo: inRepo + "/", ignore: p.ignore, repo: p.repo,
+		tracked: below(p.tracked, inRepo), known: below(p.known, path),
+	}
+	why, byGit := Reason(""), false
 	switch {
+	case w.isOutput:
+		child.included = true
+		w.mu.Lock()
+		w.folders = append(w.folders, file{path: path, stamp: uint64(mode)})
+		w.mu.Unlock()
 	case w.include.Match(path, true):
 		child.included = true
 	case p.hidden:
@@ -266,17 +328,25 @@ func (w *walker) addFolder(p *place, path, name string) {
 	case w.hide.Match(path, true):
 		child.hidden, why = true, Pattern
 	case has(p.tracked, inRepo): // a submodule
-	case !w.isGuest && isEnvName(name):
-		child.ignored, why = true, EnvFile
-	default:
-		child.included = p.included
-		child.ignored = !p.included && (p.ignored || p.ignore.Match(inRepo, true))
+	case !w.isGuest && secretFolder(name) != "":
+		child.ignored, why = true, secretFolder(name)
+	case p.included:
+		child.included = true
+	case p.ignored || p.ignore.Match(inRepo, true):
+		child.ignored, byGit = true, true
+	case has(w.keptOut, child.path):
+		child.ignored, byGit, why = true, true, OnceIgnored
+	}
+	if !child.hidden && (!child.ignored || len(child.tracked)+len(child.known) > 0) || w.include.NamesBelow(path) {
+		if p.children = append(p.children, child); byGit {
+			return // each of its files is noted
+		}
 	}
 	if why != "" {
 		w.leaveOut(child.path, why)
 	}
-	if !child.hidden && (!child.ignored || len(child.tracked)+len(child.known) > 0) || w.include.NamesBelow(path) {
-		p.children = append(p.children, child)
+	if byGit {
+		w.noteIgnored(child.path)
 	}
 }
 
@@ -285,33 +355,38 @@ func (w *walker) addFolder(p *place, path, name string) {
 func (w *walker) admit(p *place, f *listed, name string) bool {
 	inRepo := p.nameInRepo(f.path, name)
 	switch {
-	case w.include.Match(f.path, false):
+	case w.isOutput, w.include.Match(f.path, false):
 	case p.hidden:
 		return false
 	case w.hide.Match(f.path, false):
 		w.leaveOut(f.path, Pattern)
 		return false
 	case has(p.tracked, inRepo), has(p.known, f.path):
-	case !w.isGuest && secretName(name) != "":
-		w.leaveOut(f.path, secretName(name))
+	case !w.isGuest && secretName(f.path) != "":
+		w.leaveOut(f.path, secretName(f.path))
+		return false
+	case p.included:
+		return true
+	case p.ignored || p.ignore.Match(inRepo, false):
+		w.noteIgnored(f.path)
+		return false
+	case has(w.keptOut, f.path):
+		w.leaveOut(f.path, OnceIgnored)
+		w.noteIgnored(f.path)
 		return false
 	default:
-		return p.included || !p.ignored && !p.ignore.Match(inRepo, false)
+		return true
 	}
 	f.vouched = true
 	return true
 }
 
-func has(sorted []string, path string) bool {
-	_, ok := slices.BinarySearch(sorted, path)
-	return ok
-}
-
-// below returns the part of a sorted list that is inside dir.
-func below(sorted []string, dir string) []string {
-	first, _ := slices.BinarySearch(sorted, dir+"/")
-	end, _ := slices.BinarySearch(sorted, dir+string('/'+1))
-	return sorted[first:end]
+func (w *walker) noteIgnored(path string) {
+	if !w.isGuest {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.ignored = append(w.ignored, path)
+	}
 }
 
 func (w *walker) leaveOut(path string, why Reason) {
@@ -320,11 +395,12 @@ func (w *walker) leaveOut(path string, why Reason) {
 	w.hidden = append(w.hidden, Hidden{path, why})
 }
 
-// charge ends the walk as soon as it is past a limit.
+// charge ends the walk as soon as it is past a limit. The limit on bytes is for
+// what is sent: a large file in a guest must not keep the others from coming home.
 func (w *walker) charge(files int, bytes int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.count, w.bytes = w.count+int64(files), w.bytes+bytes; w.count > maxFiles || w.bytes > maxBytes {
+	if w.count, w.bytes = w.count+int64(files), w.bytes+bytes; w.count > maxFiles || w.bytes > maxBytes && !w.isGuest && w.only == nil {
 		err := fmt.Errorf("%s has more than %d files or %v that git does not ignore", w.dir, maxFiles, config.Size(maxBytes))
 		return hint.With(err, "list the large folders in .gitignore, or as hide under [workspace] in %s", config.FileName)
 	}

@@ -1,9 +1,12 @@
 // Package workspace keeps a copy of a project in a guest, and brings the guest's
 // work home. It knows nothing of VMs.
 //
-// All rests on the baseline: the version of each file that both sides last had.
-// A side whose file differs from it has changed that file. Sync sends the host's
-// changes and Apply takes the guest's; neither overwrites the other side's.
+// All rests on the baseline: the version of each file that both sides last had,
+// and the host's commit that those versions stand on. A side whose file differs
+// from the baseline has changed that file. Sync sends the host's changes and
+// Apply takes the guest's; neither overwrites the other side's. git in a guest
+// can put older versions back, so the baseline also keeps a trail of them, by
+// which judge.go tells what the guest has authored.
 //
 // The host keeps the baseline and makes every decision. The guest's half, in the
 // files named guest*.go, only says what it has and does as it is told.
@@ -18,9 +21,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -37,6 +42,9 @@ type Project struct {
 	Hide, Include []string
 	// Private are folders that are neither copied nor written to, such as the vault.
 	Private []string
+	// KeptOut is the file that remembers what was kept out, for all of the
+	// project's sandboxes. Nothing is remembered if it is "".
+	KeptOut string
 }
 
 // Workspace is one guest's copy of a project.
@@ -47,18 +55,21 @@ type Workspace struct {
 	State string
 	// Lock is the file that whoever replaces State must lock, and so lies outside it.
 	Lock string
-	// Backups is where Apply keeps what it replaces. It must outlive the sandbox.
-	Backups string
-	Guest   wire.Opener
+	// BeginUndo makes the entry in which Apply or Output keeps what it replaces.
+	BeginUndo func(kind undo.Kind, summary string) (*undo.Held, error)
+	Guest     wire.Opener
 	// Name is the sandbox's, which its branches are named after.
 	Name string
 	// Volatile says that the guest's disk will not outlive its VM.
 	Volatile bool
+	// Started is when the guest was made, and OutputRoom the most that it can hold. Only Output needs them.
+	Started    time.Time
+	OutputRoom int64
 }
 
 // Check refuses a project that is too much to copy, without reading any file.
 func (p Project) Check(ctx context.Context) error {
-	_, err := p.list(ctx)
+	_, err := p.list(ctx, nil, pathsOf(p.loadKeptOut()))
 	return err
 }
 
@@ -107,7 +118,9 @@ func converse[Request, Reply any](ctx context.Context, w *Workspace, service wir
 		if over {
 			return reply, context.Canceled
 		}
-		if err = talk(newLine(s)); errors.Is(err, io.EOF) {
+		l := newLine(s)
+		l.mostJSON = 4 << 20 // which has room for 90,000 refs
+		if err = talk(l); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 		if err != nil {

@@ -121,8 +121,8 @@ func TestFormat1Opens(t *testing.T) {
 	u.sees("memory --dir ../vault log", "(?s)Second note.*First note")
 	u.sees("memory --dir ../vault status --json", `/remote"`)
 
-	// The project is still trusted, and RAM from another CPU gives way to a boot.
-	u.sees("up", "saved on another CPU")
+	// The project is still trusted, and RAM of another release gives way to a boot.
+	u.sees("up", "another release of sandbox saved it")
 	u.sees("exec -- cat /data/shared.txt", "shared")
 	u.sees("exec -- grep -r Second /memory/timeline", "Second note")
 	u.sees("exec -- tools async wait 2j6szs", "hello later")

@@ -132,7 +132,7 @@ func surveysACommit(c *call) {
 func plants(g *guest, path string) func(*call) {
 	return func(c *call) {
 		g.arm(wire.Fetch.Name, func(c *call) {
-			c.send(wire.Data, append(record(path, regular, "owned"), "owned\x01"...))
+			c.send(wire.Data, slices.Concat(record(path, regular, "owned"), make([]byte, 10), []byte("owned\x01"))) // with its time and permissions
 			c.reply("{}")
 		})
 		surveys(path)(c)

@@ -1,6 +1,7 @@
 package hostile
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -143,7 +145,10 @@ func (g *guest) serve(ctx context.Context, listener net.Listener, m *machine) {
 
 func (g *guest) answer(conn net.Conn) {
 	defer conn.Close()
-	var request struct{ Service string }
+	var request struct {
+		Service string
+		Body    json.RawMessage
+	}
 	if payload, err := readPayload(conn); err != nil || json.Unmarshal(payload, &request) != nil {
 		return
 	}
@@ -154,7 +159,7 @@ func (g *guest) answer(conn net.Conn) {
 	delete(g.armed, request.Service)
 	g.mu.Unlock()
 	if attack == nil {
-		behave(request.Service, c)
+		behave(request.Service, request.Body, c)
 		return
 	}
 	attack(c)
@@ -166,7 +171,8 @@ func (g *guest) answer(conn net.Conn) {
 }
 
 // behave is the least that satisfies the host.
-func behave(service string, c *call) {
+func behave(service string, request []byte, c *call) {
+	hasRepo := bytes.Contains(request, []byte(`"host_head"`))
 	switch service {
 	case wire.Packets.Name, wire.AcceptTool.Name, wire.WatchMemory.Name:
 		<-c.hungUp
@@ -179,9 +185,15 @@ func behave(service string, c *call) {
 	case wire.Collect.Name:
 		c.send(wire.End, nil)
 	case wire.Push.Name:
-		c.send(wire.Data, append(<-c.frames, list()...)) // it has none of the paths, and nothing fails
+		answer := <-c.frames // it has none of the paths
+		if hasRepo {
+			answer = append(answer, "\x04\x00\x00\x00[{}]"...)
+		}
+		c.send(wire.Data, append(answer, list()...)) // and nothing fails
 	case wire.Survey.Name:
-		c.send(wire.Data, list())
+		if c.send(wire.Data, list()); hasRepo { // with a commit of its own, so that `sync` asks for a merge
+			c.reply(`{"standings": [{"present": true, "commit": "` + strings.Repeat("1", 40) + `"}]}`)
+		}
 	}
 	c.reply("null")
 	<-c.hungUp

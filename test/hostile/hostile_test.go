@@ -114,6 +114,7 @@ var scenes = []scene{
 	{services: of(wire.Push.Name), trigger: editAndSync, given: of("project/mine"), more: lists},
 	{services: of(wire.Survey.Name), trigger: cli("diff"), more: lists},
 	{services: of(wire.Fetch.Name), trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveys("new")}, given: of("project/new")},
+	{services: of(wire.Integrate.Name), prepare: makeRepository, trigger: cli("sync")},
 	{services: of(wire.FetchCommits.Name), prepare: makeRepository, trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveysACommit}},
 	{services: of(wire.ReadFile.Name), trigger: mcpTool("read_file", `{"path": "file"}`)},
 	{services: of(wire.WriteFile.Name), trigger: mcpTool("write_file", `{"path": "file", "content": ""}`)},
@@ -152,7 +153,7 @@ func grantBrowser(w *world) {
 }
 
 func makeRepository(w *world) {
-	git := exec.Command("sh", "-ec", "git init -q; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first")
+	git := exec.Command("sh", "-ec", "git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first")
 	git.Dir, git.Env = w.path("project"), bench.Environment(w.dir)
 	expect.OK(w, git.Run())
 }

@@ -172,7 +172,7 @@ func (w *world) files(given ...string) map[string]string {
 	expect.OK(w, fs.WalkDir(os.DirFS(w.dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		isGiven := slices.ContainsFunc(given, func(p string) bool { return strings.HasPrefix(path+"/", p+"/") })
 		switch {
-		case path == "home/sandboxes", isGiven && (path == "vault/.git" || path == "cache"):
+		case path == "home/sandboxes", path == "home/undo", path == "home/projects", isGiven && (path == "vault/.git" || path == "cache"):
 			return fs.SkipDir
 		case err != nil, isGiven && !strings.Contains(strings.ToLower(path), "/.git"), path == "home/reserve", path == "home/space.lock":
 			return err

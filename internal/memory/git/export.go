@@ -211,7 +211,8 @@ func (w *reach) start(id ID, held bool) (tree ID, err error) {
 
 func (w *reach) enqueue(id ID, held bool) error {
 	c := w.commits[id]
-	if c == nil {
+	switch {
+	case c == nil:
 		obj, err := w.read(id)
 		if errors.Is(err, errMissing) {
 			return nil
@@ -223,9 +224,9 @@ func (w *reach) enqueue(id ID, held bool) error {
 		if w.commits[id] = c; !held {
 			w.lacking++
 		}
-	} else if c.held || !held {
+	case c.held || !held:
 		return nil
-	} else if c.queued {
+	case c.queued:
 		w.lacking--
 	}
 	if c.held = held; !c.queued {

@@ -31,7 +31,7 @@ func NewPatch(c Change, before, after []byte, binary bool) Patch {
 }
 
 func (p *Patch) add(path string, from, to Entry, before, after []byte) {
-	a, b := quote("a/"+path), quote("b/"+path)
+	a, b := QuotePath("a/"+path), QuotePath("b/"+path)
 	mode := func(m filemode.FileMode) string { return fmt.Sprintf("%06o", uint32(m)) }
 	p.Text += "diff --git " + a + " " + b + "\n"
 	switch {
@@ -64,8 +64,8 @@ func (p *Patch) add(path string, from, to Entry, before, after []byte) {
 	}
 }
 
-// quote writes a path as git does, so that none can pass for a line of the patch.
-func quote(path string) string {
+// QuotePath writes a path as git does, so that none can pass for a line of the patch.
+func QuotePath(path string) string {
 	isOdd := func(r rune) bool { return r == '"' || r == '\\' || r == utf8.RuneError || !unicode.IsPrint(r) }
 	if !strings.ContainsFunc(path, isOdd) {
 		return path

@@ -1,0 +1,241 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// arrival is a guest's commits in a quarantine, on their way into a repository.
+// They are cleaned there: a commit holds only what the guest has authored, in the
+// form that the host's git would have stored. One that needs no cleaning keeps its ID.
+type arrival struct {
+	*session
+	repo  *hostRepo
+	batch *git.Batch
+	// cleaned has each commit that has been seen to.
+	cleaned map[git.ID]cleanCommit
+	// entries has what became of each file.
+	entries     map[fileOnBase]git.Entry
+	isRewritten bool
+	// unheld are the paths at which commits held the host's uncommitted edits,
+	// and unsealed those at which they would have put a secret into history.
+	unheld, unsealed map[string]bool
+}
+
+type cleanCommit struct {
+	id git.ID
+	// bases are the newest of the commits that it builds on and that the host has.
+	bases [mostMerged]git.ID
+}
+
+// mostMerged bounds the bases of a commit.
+const mostMerged = 4
+
+type fileOnBase struct {
+	path  string
+	entry git.Entry
+	bases [mostMerged]git.ID
+}
+
+func (s *session) newArrival(r *hostRepo) (*arrival, error) {
+	if r.store() == nil {
+		return nil, errNoHistory
+	}
+	return &arrival{
+		session: s, repo: r, batch: r.store().NewBatch(), cleaned: map[git.ID]cleanCommit{},
+		entries: map[fileOnBase]git.Entry{}, unheld: map[string]bool{}, unsealed: map[string]bool{},
+	}, nil
+}
+
+// commitLimits bound what a guest can send at once.
+func commitLimits(tree git.WorkTree) git.Limits {
+	limits := git.VaultLimits()
+	limits.Bundle, limits.Objects, limits.Object, limits.Expanded = 1<<30, 1_000_000, 128<<20, 64<<30
+	limits.Partial, limits.SmallCommits = tree.IsPartial(), true
+	return limits
+}
+
+// receive returns the cleaned tip.
+func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
+	r := a.repo
+	if r.has(tip) {
+		return tip, nil
+	}
+	held := slices.Collect(maps.Values(r.refs))
+	if r.has(r.stands) {
+		held = append(held, r.stands.String())
+	}
+	_, err := converse(ctx, a.Workspace, wire.FetchCommits, wire.Tip{Repo: wire.String(r.path), Commit: tip.String()}, func(l *line) error {
+		if err := errors.Join(sendJSON(l, held), l.out.Flush()); err != nil {
+			return err
+		}
+		sent, err := a.batch.Receive(ctx, l.in, commitLimits(r.WorkTree))
+		if err == nil && sent != tip {
+			err = io.ErrUnexpectedEOF
+		}
+		return err
+	})
+	if err != nil || len(a.trail)+len(r.filters()) == 0 && len(a.Brought) == 0 {
+		return tip, err
+	}
+	// Parents come first, and a guest's history may be too long for recursion.
+	for stack := []git.ID{tip}; len(stack) > 0 && ctx.Err() == nil; {
+		id := stack[len(stack)-1]
+		if _, done := a.cleaned[id]; done || r.has(id) {
+			if stack = stack[:len(stack)-1]; !done {
+				a.cleaned[id] = cleanCommit{id, [mostMerged]git.ID{id}}
+			}
+			continue
+		}
+		c, err := a.batch.Commit(id)
+		if err != nil {
+			return tip, err
+		}
+		if at := slices.IndexFunc(c.Parents, func(p git.ID) bool { _, done := a.cleaned[p]; return !done }); at >= 0 {
+			stack = append(stack, c.Parents[at])
+		} else if a.cleaned[id], err = a.clean(c); err != nil {
+			return tip, err
+		}
+	}
+	return a.cleaned[tip].id, context.Cause(ctx)
+}
+
+func (a *arrival) clean(c git.Commit) (out cleanCommit, err error) {
+	parents := make([]git.ID, len(c.Parents))
+	var bases []git.ID
+	for i, parent := range c.Parents {
+		parents[i] = a.cleaned[parent].id
+		for _, base := range a.cleaned[parent].bases {
+			if !base.IsZero() && !slices.ContainsFunc(bases, func(other git.ID) bool { return a.repo.contains(other, base) }) {
+				bases = append(slices.DeleteFunc(bases, func(other git.ID) bool { return a.repo.contains(base, other) }), base)
+			}
+		}
+	}
+	copy(out.bases[:], bases[max(len(bases)-mostMerged, 0):])
+	if earlier := idOf(a.Brought[c.ID.String()].As); a.repo.has(earlier) {
+		a.isRewritten = true
+		return cleanCommit{earlier, out.bases}, nil
+	}
+	base, err := a.batch.Commit(out.bases[0])
+	if err != nil {
+		return out, err
+	}
+	var changes []git.Change
+	if len(a.trail)+len(a.repo.filters()) > 0 {
+		if changes, err = a.batch.Diff(base.Tree, c.Tree); err != nil {
+			return out, err
+		}
+	}
+	edits := map[string]git.Entry{}
+	for _, change := range changes {
+		key := fileOnBase{a.repo.path + change.Path, change.New, out.bases}
+		entry, done := a.entries[key]
+		if !done {
+			if entry, err = a.cleanEntry(key); err != nil {
+				return out, err
+			}
+			a.entries[key] = entry
+		}
+		if entry != change.New {
+			edits[change.Path] = entry
+		}
+	}
+	if len(edits) == 0 && slices.Equal(parents, c.Parents) {
+		return cleanCommit{c.ID, out.bases}, nil
+	}
+	tree, err := a.batch.EditTree(c.Tree, edits)
+	if a.isRewritten = true; err == nil {
+		out.id, err = a.batch.PutRelinked(c.ID, tree, parents)
+	}
+	return out, err
+}
+
+// cleanEntry returns what a commit is to have in place of a file that it has changed.
+func (a *arrival) cleanEntry(f fileOnBase) (git.Entry, error) {
+	if isGitlink(f.entry) || len(a.trailOf(f.path)) == 0 && a.repo.filterOf(f.path) == "" || a.repoOf(f.path) != a.repo {
+		return f.entry, nil
+	}
+	v := version{file: file{path: f.path, Entry: f.entry}}
+	if !f.entry.IsZero() {
+		data, err := a.batch.Blob(f.entry.ID)
+		if err != nil {
+			return f.entry, nil //nolint:nilerr // a partial clone has yet to fetch it, so it is not the guest's
+		}
+		if v.IsFile() {
+			data = a.repo.toWorking(f.path, data)
+		}
+		v = versionOf(v.file, data)
+		v.isText = v.isText && v.size <= maxText
+	}
+	bases := []file{a.fileAt(a.repo, f.bases[0], f.path)}
+	for _, other := range f.bases[1:] {
+		if !other.IsZero() {
+			bases = append(bases, a.fileAt(a.repo, other, f.path))
+		}
+	}
+	own := a.withoutHostEdits(v, bases...)
+	if own.Entry == v.Entry && a.repo.filterOf(f.path) == "" {
+		return f.entry, nil
+	}
+	entry, err := a.store(own, v, a.repo.entryAt(f.bases[0], f.path))
+	if own.Entry != v.Entry && entry != f.entry {
+		a.unheld[f.path] = true
+	}
+	return entry, err
+}
+
+// gitCryptHeader begins each file that git-crypt has encrypted.
+const gitCryptHeader = "\x00GITCRYPT\x00"
+
+// store adds the stored form of v to the batch. If the content of v is not at hand,
+// it takes whole, which is v with the host's edits. before is the base's entry.
+func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, err error) {
+	r, path := a.repo, whole.path
+	switch {
+	case v.IsZero(), r.has(v.ID):
+		return v.Entry, nil
+	case v.Entry == a.checkedOut(r, path, before).Entry:
+		return before, nil
+	case v.data == nil && v.size > 0:
+		v = whole
+	}
+	data, filter := v.data, r.filterOf(path)
+	switch sent, _ := a.listed(path); {
+	case !v.IsFile() || len(data) == 0:
+	case r.encrypts(path):
+		isStoredForm := bytes.HasPrefix(data, []byte(gitCryptHeader)) || sent.sealed && filter != "git-crypt"
+		if !isStoredForm {
+			a.unsealed[path] = true
+			return before, nil
+		}
+	case filter == lfsFilter && !bytes.HasPrefix(data, []byte(lfsPointer)):
+		if data, err = r.storeInLFS(func(w io.Writer) error { _, err := w.Write(v.data); return err }, v.size); err != nil {
+			return entry, err
+		}
+	default:
+		old, _ := a.originals.content(before.ID)
+		data = r.toStored(path, data, old)
+	}
+	entry.Mode = v.Mode
+	entry.ID, err = a.batch.PutBlob(data)
+	return entry, err
+}
+
+// keep adds tip and its history to the repository, and nothing that was cleaned away.
+func (a *arrival) keep(tip git.ID) error {
+	if a.isRewritten {
+		if err := a.batch.Retain(tip); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.MkdirAll(filepath.Join(a.repo.CommonDir, "objects", "pack"), 0o777), a.batch.Keep())
+}

@@ -1,0 +1,179 @@
+package workspace
+
+import (
+	"bytes"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// These rules judge only the files that git does not track. They are our own,
+// since each command pays for a library's start-up, and those that exist compile
+// hundreds of expressions. Here one is compiled once a file has its keyword.
+
+// secretFolder knows the folders of which every file is likely to be secret.
+func secretFolder(name string) Reason {
+	switch name = strings.ToLower(name); name {
+	case ".aws", ".azure", ".gcloud", ".gnupg", ".kube", ".oci", ".password-store", ".secrets", ".ssh", ".terraform.d":
+		return Credentials
+	}
+	if strings.HasPrefix(name, ".env") {
+		return EnvFile
+	}
+	return ""
+}
+
+// secretName knows the secrets that cannot be told by their content. It takes no
+// account of case, and knows the copies that editors and people leave.
+func secretName(p string) Reason {
+	dir, name := path.Split(strings.ToLower(p))
+	for name = strings.Trim(name, "#~"); ; name = strings.TrimSuffix(name, path.Ext(name)) {
+		if why := secretPlainName(path.Base(dir), name); why != "" {
+			return why
+		}
+		switch ext := path.Ext(name); ext {
+		case ".swp", ".swo": // vim puts a dot in front, unless there is one
+			if why := secretPlainName(path.Base(dir), strings.TrimSuffix(strings.TrimPrefix(name, "."), ext)); why != "" {
+				return why
+			}
+		case ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".copy", ".local", ".dev", ".prod", ".production", ".staging", ".txt":
+		default:
+			return ""
+		}
+	}
+}
+
+func secretPlainName(dir, name string) Reason {
+	ext := path.Ext(name)
+	stem := strings.TrimSuffix(name, ext)
+	switch ext {
+	case ".env", ".flaskenv":
+		return EnvFile
+	case ".p12", ".pfx", ".p8", ".pk8", ".pkcs12", ".ppk", ".jks", ".jceks", ".keystore", ".keytab", ".kdbx", ".key":
+		return PrivateKey
+	case ".tfvars", ".tfstate", ".tfplan", ".pkrvars", ".kubeconfig", ".ovpn", ".publishsettings", ".secret", ".secrets", ".token":
+		return Credentials
+	}
+	switch name {
+	case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519":
+		return PrivateKey
+	case ".npmrc", ".pypirc", ".netrc", "_netrc", ".git-credentials", ".pgpass", "pgpass.conf", ".my.cnf", ".mylogin.cnf", ".htpasswd",
+		".s3cfg", ".boto", ".dockercfg", ".terraformrc", ".vault-token", ".vault_pass", ".authinfo", ".sentryclirc",
+		"kubeconfig", "rclone.conf", "auth.json", "token.json", "local.settings.json", "keystore.properties", "key.properties",
+		".bash_history", ".zsh_history", ".psql_history", ".mysql_history":
+		return Credentials
+	}
+	switch dir + "/" + name {
+	case ".docker/config.json", "gh/hosts.yml", ".m2/settings.xml", ".bundle/config", ".gradle/gradle.properties":
+		return Credentials
+	}
+	switch {
+	case strings.HasPrefix(name, ".env"), strings.HasPrefix(name, ".dev.vars"):
+		return EnvFile
+	case !isSettings(ext):
+		return ""
+	case strings.HasSuffix(stem, ".tfvars"), strings.HasSuffix(stem, ".tfstate"), strings.HasPrefix(stem, "client_secret"),
+		slices.Contains([]string{"credentials", "secrets", "secret"}, strings.TrimPrefix(stem, ".")):
+		return Credentials
+	default:
+		return ""
+	}
+}
+
+// isSettings reports whether files with this extension hold values, rather than code or prose.
+func isSettings(ext string) bool {
+	switch ext {
+	case "", ".cfg", ".cnf", ".conf", ".config", ".csv", ".hcl", ".ini", ".json", ".properties", ".sh", ".toml", ".txt", ".xml", ".yaml", ".yml":
+		return true
+	}
+	return false
+}
+
+// contentRule is an expression that matches in or after a line with one of its keywords.
+type contentRule struct {
+	why      Reason
+	keywords []string
+	matches  func() *regexp.Regexp
+}
+
+func rule(why Reason, keywords, expression string) contentRule {
+	return contentRule{why, strings.Split(keywords, ","), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
+}
+
+// tokenRules match in any file, and only a whole value: not a program that merely knows how one begins.
+var tokenRules = sync.OnceValue(func() []contentRule {
+	return []contentRule{
+		// PEM, OpenSSH and PGP keys, also as a string in JSON.
+		rule(PrivateKey, "PRIVATE KEY", `PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/]{40}|[A-Z][A-Za-z-]+: )`),
+		rule(PrivateKey, "AGE-SECRET-KEY-", `AGE-SECRET-KEY-1[A-Z0-9]{58}`),
+		rule(PrivateKey, "PuTTY-User-Key-File-,client-key-data", `PuTTY-User-Key-File-\d: ssh|client-key-data"?: *"?[A-Za-z0-9+/]{40}`),
+		rule(Credentials, "AKIA,ASIA", `\b(AKIA|ASIA)[A-Z2-7]{16}\b`),
+		rule(Credentials, "ghp_,gho_,ghu_,ghs_,ghr_,github_pat_", `\b(gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60})`),
+		rule(Credentials, "glpat-,npm_,pypi-AgE,hf_,dckr_pat_,dop_v1_,hvs.", `\b(glpat-[\w-]{20}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50}|hf_[A-Za-z]{34}|dckr_pat_[\w-]{27}|dop_v1_[0-9a-f]{64}|hvs\.[\w-]{24})`),
+		rule(Credentials, "sk-,gsk_", `\b(sk-(ant|proj|svcacct|admin|or)-[\w-]{40}|sk-[A-Za-z0-9]{32}|gsk_[A-Za-z0-9]{48})`),
+		rule(Credentials, "k_live_,k_test_,whsec_,shpat_", `\b([sr]k_(live|test)_[A-Za-z0-9]{24}|whsec_[A-Za-z0-9]{32}|shpat_[0-9a-f]{32})`),
+		rule(Credentials, "xox,hooks.slack.com/", `\bxox[abpr]-\d+-[\w-]{20}|hooks\.slack\.com/services/T\w+/B\w+/\w{20}`),
+		rule(Credentials, "AIza,GOCSPX-,ya29.,SG.,AccountKey=", `\b(AIza[\w-]{35}|GOCSPX-[\w-]{28}|ya29\.[\w-]{50}|SG\.[\w-]{22}\.[\w-]{43}|AccountKey=[A-Za-z0-9+/]{86})`),
+		rule(Credentials, "Bearer ", `Authorization"?: *"?Bearer (?P<value>[\w.+/=-]{20,})`),
+		rule(Credentials, "://", `://[^\s/:@"']*:(?P<value>[^\s/@"']{6,})@[\w-]`),
+	}
+})
+
+// A value that is given to a name such as "password" counts in a file of settings,
+// and in code only if it is quoted and long. These match lower case.
+var settingRule, literalRule = assignmentRule(`["']?(?P<value>[^\s"'<,;]{6,})`), assignmentRule(`["'](?P<value>[\w.+/=!@#^&-]{16,})["']`)
+
+func assignmentRule(value string) contentRule {
+	return rule(Credentials, "passw,secret,token,key,auth",
+		`(password|passwd|secret|token|[_"]auth|(api|access|secret|private|signing|encryption)[_-]?key|secret_key_base)["']?[ \t]*[=:>][ \t]*`+value)
+}
+
+// secretContent says why a file holds a secret, or returns "".
+func secretContent(p string, data []byte) Reason {
+	for _, r := range tokenRules() {
+		if r.isIn(data) {
+			return r.why
+		}
+	}
+	r, name := literalRule, strings.ToLower(path.Base(p))
+	if isSettings(path.Ext(strings.TrimPrefix(name, "."))) {
+		r = settingRule
+	}
+	if isText(data) && r.isIn(bytes.ToLower(data)) {
+		return r.why
+	}
+	return ""
+}
+
+// isIn looks only near a keyword, since an expression is a hundred times slower than a search.
+func (r contentRule) isIn(data []byte) bool {
+	const before, after = 32, 256
+	for _, keyword := range r.keywords {
+		for at := 0; ; at += len(keyword) {
+			next := bytes.Index(data[at:], []byte(keyword))
+			if next < 0 {
+				break
+			}
+			at += next
+			for _, match := range r.matches().FindAllSubmatch(data[max(at-before, 0):min(at+after, len(data))], -1) {
+				value := r.matches().SubexpIndex("value")
+				if value < 0 && !bytes.Contains(match[0], []byte("EXAMPLE")) || value >= 0 && !isPlaceholder(string(match[value])) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// isPlaceholder reports whether a value only stands for a secret, or is an ordinary word.
+func isPlaceholder(value string) bool {
+	value = strings.ToLower(value)
+	const longestWords = 24
+	isWords := len(value) <= longestWords && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_.-/") == ""
+	hasLetter := strings.ContainsAny(value, "abcdefghijklmnopqrstuvwxyz")
+	return isWords || !hasLetter || strings.ContainsAny(value[:1], "$%<*~^") || strings.ContainsAny(value, "{}()[]") ||
+		slices.ContainsFunc([]string{"example", "changeme", "your", "xxxx", "dummy", "placeholder"}, func(word string) bool { return strings.Contains(value, word) })
+}

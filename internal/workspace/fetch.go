@@ -1,0 +1,192 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Fetched is the outcome of Fetch. Scripts depend on its JSON.
+type Fetched struct {
+	Sandbox  string   `json:"sandbox"`
+	Branches []Branch `json:"branches"`
+	// Refused, Reverted and Stashed are as in Work. No branch has them.
+	Refused  []string `json:"refused"`
+	Reverted []string `json:"reverted"`
+	Stashed  bool     `json:"stashed"`
+}
+
+// Fetch makes branches of the guest's work, with its uncommitted part as a last
+// commit, and touches no file. What it has done is returned even with an error.
+func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
+	done := Fetched{Sandbox: w.Name, Branches: []Branch{}, Refused: []string{}, Reverted: []string{}}
+	err := w.review(ctx, question{}, func(rv *review) (err error) {
+		done.Refused, done.Reverted, done.Stashed = append(done.Refused, rv.Refused...), append(done.Reverted, rv.Reverted...), rv.Stashed
+		if r := rv.repoOf(""); r == nil || r.exotic != "" {
+			why := "is not a git repository"
+			if r != nil {
+				why = r.exotic
+			}
+			return hint.With(fmt.Errorf("%s %s, so no branch can be made", w.Dir, why), "take the work with `sandbox apply -n %s`", w.Name)
+		}
+		for _, r := range rv.repos {
+			if _, hasBase := rv.Bases[r.path]; !hasBase {
+				r.stands = r.commit
+			}
+			tip := wire.Tip{Repo: wire.String(r.path), Commit: hexOf(idOf(r.standing.Commit))}
+			if !r.standing.Present {
+				tip.Commit = hexOf(r.stands)
+			}
+			if r.exotic != "" {
+				continue
+			}
+			branch, failure := rv.makeBranch(ctx, r, tip, !r.standing.Busy)
+			if failure == nil && (branch.Name != "" || len(branch.LeftOut) > 0) {
+				done.Branches = append(done.Branches, branch)
+			}
+			if r.standing.Busy {
+				midway := fmt.Errorf("%s %s, so its uncommitted work is left out", w.Name, Midway)
+				failure = errors.Join(failure, hint.With(midway, "finish or abort that in `sandbox shell %s`, then fetch again", w.Name))
+			}
+			err = errors.Join(err, failure)
+		}
+		others, failure := rv.makeBranches(ctx, slices.DeleteFunc(rv.Tips, func(tip wire.Tip) bool { return tip.Branch == "" }))
+		if done.Branches, err = append(done.Branches, others...), errors.Join(err, failure); len(done.Branches) == 0 {
+			return err
+		}
+		return errors.Join(err, rv.save(rv.baseline))
+	})
+	return done, err
+}
+
+// largestUncommitted bounds a file that is put into a commit here, unless LFS takes it.
+const largestUncommitted = 64 << 20
+
+// commitTheRest returns a commit on parent that completes the guest's work, or parent if that has it all.
+func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) (id git.ID, tooLarge []string, err error) {
+	r := a.repo
+	paths, edits, err := rv.pathsOfWork(a, parent)
+	if err != nil {
+		return id, nil, err
+	}
+	var wanted []file
+	for _, path := range slices.Sorted(maps.Keys(paths)) {
+		if f := paths[path]; f.size > largestUncommitted && r.filterOf(path) != lfsFilter {
+			tooLarge = append(tooLarge, path)
+		} else {
+			wanted = append(wanted, f)
+		}
+	}
+	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) (err error) {
+		entry, before := f.Entry, r.entryAt(r.stands, f.path)
+		if f.size > largestUncommitted && r.filterOf(f.path) == lfsFilter {
+			pointer, err := r.storeInLFS(content, f.size)
+			if err == nil {
+				entry.ID, err = a.batch.PutBlob(pointer)
+			}
+			edits[r.nameOf(f.path)] = entry
+			return err
+		}
+		v, err := readVersion(f, content, largestUncommitted)
+		if err == nil && f.size > largestUncommitted {
+			tooLarge = append(tooLarge, f.path)
+		} else if err == nil {
+			edits[r.nameOf(f.path)], err = a.store(rv.withoutHostEdits(v, rv.checkedOut(r, f.path, before)), v, before)
+		}
+		return err
+	})
+	if errors.Is(err, errUnsettled) {
+		err = hint.With(err, "fetch again once the sandbox has finished writing it")
+	}
+	if err != nil {
+		return id, nil, err
+	}
+	last, err := a.batch.Commit(parent)
+	if err != nil || len(edits) == 0 {
+		return parent, tooLarge, err
+	}
+	tree, err := a.batch.EditTree(last.Tree, edits)
+	if err != nil || tree == last.Tree || tree.String() == emptyTree && parent.IsZero() {
+		return parent, tooLarge, err
+	}
+	// The same work gives the same commit.
+	if earlier := rv.Branched[r.path]; earlier.Committed == hexOf(parent) && r.has(idOf(earlier.Commit)) {
+		if c, err := a.batch.Commit(idOf(earlier.Commit)); err == nil && c.Tree == tree {
+			return c.ID, tooLarge, nil
+		}
+	}
+	id, err = a.batch.PutCommit(tree, "Uncommitted work of the sandbox "+rv.Name, parent)
+	return id, tooLarge, err
+}
+
+// pathsOfWork returns the guest's files that the last commit may need, and the
+// edits to parent that need nothing from the guest.
+func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]file, edits map[string]git.Entry, err error) {
+	r := a.repo
+	paths, edits = map[string]file{}, map[string]git.Entry{}
+	// Work that was applied is the guest's as long as the host has not committed it.
+	for _, path := range slices.Compact(pathsOf(rv.trail)) {
+		if slices.ContainsFunc(lastStretch(rv.trailOf(path)), func(step file) bool { return step.stamp == byGuest }) && rv.repoOf(path) == r {
+			paths[path] = find(rv.files, path)
+		}
+	}
+	// What the guest has committed and then changed back is no change to the baseline.
+	if r.standing.Present {
+		committed, err := a.batch.DiffCommits(r.stands, parent)
+		if err != nil {
+			return nil, nil, err
+		}
+		bounds, absent := rv.boundsAround(rv.found), rv.absentFrom(r)
+		for _, c := range committed {
+			path := r.path + c.Path
+			if !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.forbids(path) && !absent.covers(path) && !has(rv.Refused, path) {
+				paths[path] = find(rv.files, path)
+			}
+		}
+	}
+	for _, c := range rv.differingIn(r) {
+		if paths[c.Path] = c.guest; c.isStale() {
+			delete(paths, c.Path)
+			edits[r.nameOf(c.Path)] = r.entryAt(r.stands, c.Path)
+		}
+	}
+	last, err := a.batch.Commit(parent)
+	if err != nil || parent.IsZero() {
+		return paths, edits, err
+	}
+	maps.DeleteFunc(paths, func(path string, f file) bool {
+		committed, _ := a.batch.EntryAt(last.Tree, r.nameOf(path))
+		return f.Entry == committed && len(rv.trailOf(path)) == 0
+	})
+	return paths, edits, nil
+}
+
+// changesDigest changes with any of the guest's changes in r.
+func (rv *review) changesDigest(r *hostRepo) string {
+	sum := sha256.New()
+	for _, c := range rv.Changes {
+		if rv.repoOf(c.Path) == r {
+			_, _ = sum.Write(appendRecord(nil, c.guest))
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// isAllFetched reports whether the guest's changes are all on branches that the host still has.
+func (rv *review) isAllFetched() bool {
+	isSafe := map[*hostRepo]bool{}
+	for _, r := range rv.repos {
+		b := rv.Branched[r.path]
+		isSafe[r] = b.Changes == rv.changesDigest(r) && r.contains(cmp.Or(idOf(r.refs[heads+b.Name]), r.commit), idOf(b.Commit))
+	}
+	return !slices.ContainsFunc(rv.Changes, func(c Change) bool { return !isSafe[rv.repoOf(c.Path)] })
+}

@@ -1,0 +1,79 @@
+package workspace
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
+)
+
+func TestFetchBringsAllWorkAndTouchesNoFile(t *testing.T) {
+	p := newRepoPair(t, "for f in a b gone; do echo 1 >$f; done")
+	p.guest.sh("echo 2 | tee a >back; git add -A; git commit -qm mine; git tag v1 $(git commit-tree -m tagged HEAD^{tree}); echo 2 >b; rm gone back; ln -s a link")
+	const look = "ls -li --full-time; cat .git/HEAD; cksum .git/index"
+	before := p.host.sh(look)
+	first := p.fetches("sandbox/box|sandbox/box-v1").Branches[0]
+	expect.Equal(t, p.host.sh(look), before)
+	p.host.wants("git log --format=%s sandbox/box; git diff --name-status main sandbox/box; git fsck --strict", "Uncommitted work of the sandbox box|mine|first|M\ta|M\tb|D\tgone|A\tlink")
+	p.host.wants("git rev-parse sandbox/box~", p.guest.sh("git rev-parse HEAD"))
+	p.isClean()
+	expect.Equal(t, p.fetches("sandbox/box").Branches[0].Commit, first.Commit)
+
+	// The commit of uncommitted work gives way to the next, but not once the user has built on it.
+	p.guest.sh("echo 3 >b")
+	expect.Equal(t, expect.Must(p.Unapplied(t.Context())).IsEmpty(), false)
+	p.fetches("sandbox/box")
+	p.host.wants("git show sandbox/box:b sandbox/box@{1}:b; git branch -f sandbox/box $(git commit-tree -p sandbox/box -m more main^{tree})", "3|2")
+	p.guest.sh("echo 4 >b")
+	p.fetches("sandbox/box-2")
+	p.host.sh("git branch -qD sandbox/box-2")
+	expect.Equal(t, expect.Must(p.Unapplied(t.Context())).IsEmpty(), false)
+}
+
+func TestABranchHoldsNoneOfTheHostsUncommittedEdits(t *testing.T) {
+	for name, work := range map[string]string{"committed": "git add -A; git commit -qm mine", "uncommitted": "true"} {
+		t.Run(name, func(t *testing.T) {
+			p := newRepoPair(t, "seq 9 | tee both only gone >gone-too")
+			p.host.sh("echo mine | tee -a both only >notes; rm gone")
+			p.sync()
+			p.guest.sh("echo guest >>both; " + work)
+			p.host.sh("echo more >>only")
+			p.sync()
+			done := p.fetches("sandbox/box")
+			p.host.wants("git log --format= --numstat main..sandbox/box; git show sandbox/box:both | tail -2", "1\t0\tboth|9|guest")
+			expect.Equal(t, fmt.Sprint(done.Branches[0].Unheld), map[string]string{"committed": "[both gone notes only]", "uncommitted": "[]"}[name])
+			p.host.wants("git cat-file --batch-all-objects --batch | grep -ac mine$ || true", map[string]string{"committed": "1", "uncommitted": "0"}[name])
+
+			p.guest.sh("echo again >gone-too; git add -A; git commit -qm again")
+			p.fetches("sandbox/box")
+			p.host.wants("git diff --name-only main sandbox/box", "both|gone-too")
+		})
+	}
+}
+
+func TestACommitOnAnotherBranchIsCleanedAfterTheHostHasMovedOn(t *testing.T) {
+	p := newRepoPair(t, "echo 1 | tee a >b")
+	p.host.sh("echo draft >>b")
+	p.sync()
+	p.guest.sh("git switch -qc topic; echo 2 >a; git commit -qam mine; git switch -q main")
+	p.host.sh("echo done >b; git commit -qam later")
+	p.follows("")
+	p.fetches("sandbox/box-topic")
+	p.host.wants("git show --format= --name-only sandbox/box-topic", "a")
+}
+
+func TestFetchStoresLineEndsAsGitWould(t *testing.T) {
+	p := newRepoPair(t, `echo '*.bat text eol=crlf' >.gitattributes; printf '1\r\n2\r\n' | tee a.bat >raw`)
+	p.host.sh(`printf 'mine\r\n' >>a.bat`)
+	p.sync()
+	p.guest.sh(`printf 'guest\r\n' | tee -a a.bat raw >new.bat`)
+	p.fetches("sandbox/box")
+	p.host.wants("git show sandbox/box:a.bat sandbox/box:new.bat sandbox/box:raw", "1|2|guest|guest|1\r|2\r|guest\r")
+}
+
+func TestFetchNeedsARepository(t *testing.T) {
+	p := newPair(t)
+	p.sync()
+	_, err := p.Fetch(t.Context())
+	expect.Error(t, err, "is not a git repository")
+}

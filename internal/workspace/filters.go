@@ -1,0 +1,175 @@
+package workspace
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// A file with one of git's filters has two forms: the working one, and the one
+// that git stores. We never run a filter, since the host runs no command that a
+// project names. A guest gets the working form only if that is known to be no
+// more secret than the stored one. Any other file is sealed: the guest gets the
+// stored form.
+
+const lfsFilter = "lfs"
+
+func isPlainFilter(name string) bool {
+	name = strings.ToLower(name)
+	return name == lfsFilter || slices.ContainsFunc([]string{"nbstrip", "notebook", "jupy", "keyword"}, func(word string) bool { return strings.Contains(name, word) })
+}
+
+// activeFilters leaves out those that git has no command for, and so passes over.
+func (r *hostRepo) activeFilters() []string {
+	return slices.DeleteFunc(r.rules().Values("filter"), func(name string) bool {
+		driver := r.settings().Section("filter").Subsection(name)
+		return !driver.HasOption("clean") && !driver.HasOption("smudge") && !driver.HasOption("process")
+	})
+}
+
+// filterOf returns the filter of a path, or "".
+func (r *hostRepo) filterOf(path string) string {
+	if r == nil || len(r.filters()) == 0 {
+		return ""
+	}
+	if name := r.rules().Value(r.nameOf(path), "filter"); has(r.filters(), name) {
+		return name
+	}
+	return ""
+}
+
+// encrypts reports whether a path has a filter that may encrypt it.
+func (r *hostRepo) encrypts(path string) bool {
+	name := r.filterOf(path)
+	return name != "" && !isPlainFilter(name)
+}
+
+// seal lists the stored form of each sealed file. One that git has not stored stays out.
+func (s *session) seal() error {
+	wasSealed := func(f file) bool { return f.stamp == flagSealed }
+	encrypts := func(r *hostRepo) bool {
+		return slices.ContainsFunc(r.filters(), func(name string) bool { return !isPlainFilter(name) })
+	}
+	if !slices.ContainsFunc(s.repos, encrypts) && !slices.ContainsFunc(s.keptOut, wasSealed) {
+		return nil
+	}
+	include, sealed := patterns(s.Include), map[string]*listed{}
+	for i, f := range s.found.files {
+		if f.IsFile() && (s.repoOf(f.path).encrypts(f.path) || wasSealed(find(s.keptOut, f.path))) && !include.Match(f.path, false) {
+			sealed[f.path] = &s.found.files[i]
+		}
+	}
+	for _, r := range s.repos {
+		err := r.Tracked(func(e git.Staged) {
+			path, inside := r.pathOf(e.Path)
+			f := sealed[path]
+			if !inside || f == nil || !r.has(e.ID) {
+				return
+			}
+			if !r.encrypts(path) {
+				// Its rule has gone, and the user may have committed it in the clear.
+				if now, _ := s.host.look(path); now.ID == e.ID {
+					delete(sealed, path)
+					return
+				}
+			}
+			if size, err := r.store().BlobSize(e.ID); err == nil {
+				f.ID, f.size, f.stamp, f.sealed = e.ID, size, 0, true
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for path := range sealed {
+		s.found.hidden = append(s.found.hidden, Hidden{path, Encrypted})
+	}
+	s.found.files = slices.DeleteFunc(slices.Clone(s.found.files), func(f listed) bool { return sealed[f.path] != nil && !f.sealed })
+	return nil
+}
+
+// form is a file that a guest has in its working form, with the IDs of both.
+type form struct {
+	Path    wire.String `json:"path"` // as git names it
+	Working string      `json:"working"`
+	Stored  string      `json:"stored"`
+}
+
+// formsOf returns the filtered files among the guest's that git would call unchanged.
+func (s *session) formsOf(r *hostRepo, inGuest func(path string) file) (forms []form, stale wire.Strings, err error) {
+	err = r.Tracked(func(e git.Staged) {
+		path := r.path + e.Path
+		f, _ := s.listed(path)
+		sent := inGuest(path)
+		if !f.IsFile() || f.sealed || !sent.IsFile() || sent.ID == e.ID || sent.size != f.size || r.filterOf(path) == "" {
+			return
+		}
+		if isFresh := e.Mtime == f.mtime && e.Size == uint32(f.size); !isFresh {
+			if r.filterOf(path) != lfsFilter || !s.isPointerTo(e.ID, f.file) {
+				return
+			}
+			stale = append(stale, e.Path)
+		}
+		forms = append(forms, form{wire.String(e.Path), sent.ID.String(), e.ID.String()})
+	})
+	return forms, stale, err
+}
+
+// lfsPointer begins what git has in place of a file that LFS stores.
+const lfsPointer = "version https://git-lfs.github.com/spec/"
+
+// pointerTo reads a file, and returns its name in LFS and the pointer that stands for it.
+func pointerTo(content func(io.Writer) error, size int64) (name string, pointer []byte, err error) {
+	sum := sha256.New()
+	err = content(sum)
+	name = fmt.Sprintf("%x", sum.Sum(nil))
+	return name, fmt.Appendf(nil, "%sv1\noid sha256:%s\nsize %d\n", lfsPointer, name, size), err
+}
+
+func (s *session) isPointerTo(id git.ID, f file) bool {
+	r, err := s.host.content(f)
+	if err != nil {
+		return false
+	}
+	defer r.Close()
+	_, pointer, err := pointerTo(func(w io.Writer) error { _, err := io.Copy(w, r); return err }, f.size)
+	return err == nil && git.BlobID(pointer) == id
+}
+
+// storeInLFS does what the filter would: it adds a file to the repository's LFS
+// storage, and returns the pointer.
+func (r *hostRepo) storeInLFS(content func(io.Writer) error, size int64) ([]byte, error) {
+	storage := filepath.Join(r.CommonDir, "lfs")
+	if own := r.settings().Section("lfs").Option("storage"); filepath.IsAbs(own) {
+		storage = own
+	} else if own != "" {
+		storage = filepath.Join(r.CommonDir, own)
+	}
+	if err := os.MkdirAll(filepath.Join(storage, "tmp"), 0o777); err != nil {
+		return nil, err
+	}
+	out, err := os.CreateTemp(filepath.Join(storage, "tmp"), "")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(out.Name())
+	defer out.Close()
+	name, pointer, err := pointerTo(func(sum io.Writer) error { return content(io.MultiWriter(sum, out)) }, size)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(storage, "objects", name[:2], name[2:4])
+	if err := errors.Join(out.Chmod(0o644), out.Sync(), os.MkdirAll(dir, 0o777)); err != nil {
+		return nil, err
+	}
+	return pointer, durable.Rename(out.Name(), filepath.Join(dir, name))
+}

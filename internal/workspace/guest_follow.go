@@ -1,0 +1,212 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// stock says how much of the host's history a repository has.
+func (g guest) stock(repo wire.String) (s stock) {
+	c, _ := g.clone(repo)
+	if s.Exists = c.hasAny("HEAD"); !s.Exists {
+		return s
+	}
+	ends, _ := os.ReadFile(c.file("shallow"))
+	s.Shallow = shallowDigest(ends)
+	objects, err := c.OpenObjects()
+	if err != nil {
+		return s
+	}
+	defer objects.Close()
+	host, _ := c.position(hostFile)
+	for _, id := range host.tips() {
+		if objects.Has(id) {
+			s.Held = append(s.Held, id.String())
+		}
+	}
+	return s
+}
+
+// obey does to a repository what the host asks, once the files have arrived.
+// Each step may be repeated.
+func (g guest) obey(q wire.RepoQuery, o order) error {
+	if q.History {
+		for _, needed := range []string{"objects", "refs/heads"} {
+			if err := os.MkdirAll(filepath.Join(g.dir, string(q.Repo), ".git", needed), 0o777); err != nil {
+				return err
+			}
+		}
+	}
+	c, ok := g.clone(q.Repo)
+	if !ok || !c.hasAny(hostFile) {
+		return nil // it has none of the host's history
+	}
+	err := c.setUpFilters(o)
+	if err == nil && (q.History || o.Move != nil) {
+		err = c.follow(o.Move)
+	}
+	if err == nil {
+		err = c.forgetStat(o.Restat)
+	}
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil // nor does anything here read the history
+	}
+	return err
+}
+
+// follow makes the move, if there is one, and gives the other refs the host's
+// values, as far as the guest has not moved them.
+func (c clone) follow(m *move) error {
+	host, err := c.position(hostFile)
+	if err != nil {
+		return err
+	}
+	// Without this one, all that differs from the host's counts as the guest's own.
+	followed, err := c.position(followedFile)
+	if errors.Is(err, durable.ErrNewer) {
+		return err
+	}
+	if err = c.moveHead(m); err == nil && m != nil && string(m.Head) == host.Head {
+		followed.Head = host.Head
+		if followed.Refs["HEAD"] = m.To; m.To == "" {
+			delete(followed.Refs, "HEAD")
+		}
+	}
+	if err == nil {
+		err = c.followRefs(host, &followed)
+	}
+	if err == nil {
+		err = c.markAbsent(host, &followed)
+	}
+	return errors.Join(err, replaceFile(c.file(followedFile), followed.encode()))
+}
+
+// replaceFile leaves the flush to the end of the push.
+func replaceFile(path string, data []byte) error {
+	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// moveHead leaves the files alone, since they have been sent.
+func (c clone) moveHead(m *move) error {
+	if m == nil {
+		return nil
+	}
+	refs, err := c.Refs()
+	if err != nil || c.Head() == string(m.Head) && refs["HEAD"] == m.To {
+		return err
+	}
+	if refs["HEAD"] != m.From {
+		return errors.New("it has just made a commit")
+	}
+	from, to := cmp.Or(m.From, emptyTree), cmp.Or(m.To, emptyTree)
+	// If the guest has staged one of the same files, its changes stay, unstaged.
+	if !m.KeepStaged || c.git("read-tree", "-m", "-i", from, to) != nil {
+		if err := c.git("read-tree", "--reset", "-i", to); err != nil {
+			return err
+		}
+	}
+	branch, onBranch := strings.CutPrefix(string(m.Head), "ref: ")
+	switch {
+	case !onBranch:
+		return c.git("update-ref", "-m", "follow the host", "--no-deref", "HEAD", m.To, m.From)
+	case m.To != "":
+		err = c.git("update-ref", "-m", "follow the host", branch, m.To, refs[branch])
+	case refs[branch] != "":
+		err = c.git("update-ref", "-d", branch, refs[branch])
+	}
+	if err != nil || c.Head() == string(m.Head) {
+		return err
+	}
+	return c.git("symbolic-ref", "HEAD", branch)
+}
+
+// followRefs sees to all but the branches that are checked out.
+func (c clone) followRefs(host position, followed *position) error {
+	refs, err := c.Refs()
+	if err != nil {
+		return err
+	}
+	names := maps.Clone(followed.Refs)
+	maps.Copy(names, host.Refs)
+	after := maps.Clone(followed.Refs)
+	var deletions, updates strings.Builder
+	for name := range names {
+		switch have, want := refs[name], host.Refs[name]; {
+		case name == "HEAD":
+			continue
+		case have == want:
+		case have != followed.Refs[name] && !strings.HasPrefix(name, hostRemote), c.IsCheckedOut(name):
+			continue
+		case want == "":
+			fmt.Fprintf(&deletions, "delete %s %s\n", name, have)
+		default:
+			fmt.Fprintf(&updates, "update %s %s %s\n", name, want, cmp.Or(have, git.ID{}.String()))
+		}
+		after[name] = host.Refs[name]
+	}
+	// Apart, since a branch may take the name of a folder of others.
+	for _, commands := range []string{deletions.String(), updates.String()} {
+		if commands != "" {
+			if err := c.run(commands, nil, "update-ref", "--stdin"); err != nil {
+				return err
+			}
+		}
+	}
+	maps.DeleteFunc(after, func(_, id string) bool { return id == "" })
+	followed.Refs = after
+	return nil
+}
+
+// markAbsent keeps git from taking for deleted what was never sent: hidden files,
+// those outside a sparse checkout, and the folders of submodules that are not checked out.
+func (c clone) markAbsent(host position, followed *position) error {
+	if _, err := os.Lstat(filepath.Join(c.Top, ".gitmodules")); errors.Is(err, fs.ErrNotExist) && len(host.Absent)+len(followed.Absent) == 0 {
+		return nil
+	}
+	absent, wasAbsent := newScope(host.Absent), newScope(followed.Absent)
+	var skip, unskip strings.Builder
+	// git lists the files of a sparse index, where that has only their folder.
+	listed, err := c.output("", "ls-files", "-z", "-t", "--stage")
+	for entry := range strings.SplitSeq(strings.TrimSuffix(listed, "\x00"), "\x00") {
+		about, path, _ := strings.Cut(entry, "\t")
+		switch isSkipped := strings.HasPrefix(about, "S "); {
+		case path == "", !strings.HasSuffix(about, " 0"):
+		case absent.covers(path):
+			if !isSkipped {
+				skip.WriteString(path + "\x00")
+			}
+		case wasAbsent.covers(path):
+			unskip.WriteString(path + "\x00")
+		case strings.HasPrefix(about[2:], fmt.Sprintf("%o ", uint32(filemode.Submodule))):
+			_ = os.MkdirAll(filepath.Join(c.Top, path), 0o777)
+		}
+	}
+	if skip.Len() > 0 {
+		err = errors.Join(err, c.run(skip.String(), nil, "update-index", "--skip-worktree", "-z", "--stdin"))
+	}
+	if unskip.Len() > 0 {
+		err = errors.Join(err, c.run(unskip.String(), nil, "update-index", "--no-skip-worktree", "-z", "--stdin"))
+		// A partial clone has fetched these since their commit was sent.
+		_ = c.run(strings.ReplaceAll(unskip.String(), "\x00", "\n"), nil, "hash-object", "-w", "--stdin-paths")
+	}
+	if err == nil {
+		followed.Absent = host.Absent
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// Integrated is the outcome of Integrate.
+type Integrated struct {
+	Synced
+	// Joined are the guest's names for the commits that git has merged or rebased on.
+	Joined []string
+	// Conflicts are the files that git has left unmerged in the guest.
+	Conflicts []string
+}
+
+// Integrate is Sync on request: it also brings the host's commits into a guest that
+// has work of its own, and restores the files that git there has taken back.
+func (w *Workspace) Integrate(ctx context.Context) (done Integrated, err error) {
+	lock, err := w.lock(ctx)
+	if err != nil {
+		return done, err
+	}
+	defer lock.Close()
+	done.Before, _ = w.LastReport()
+	// An outer repository comes before those in it.
+	for tried := map[string]bool{}; ; {
+		if err := w.sync(ctx, &done.Synced, true); err != nil {
+			return done, err
+		}
+		at := slices.IndexFunc(done.Apart, func(a Apart) bool { return !tried[a.Repo] && a.Why != Midway && a.Host != "" })
+		if at < 0 {
+			return done, nil
+		}
+		tried[done.Apart[at].Repo] = true
+		if err := w.join(ctx, done.Apart[at], &done); err != nil {
+			return done, err
+		}
+	}
+}
+
+// join has the guest's git merge the host's commit, or rebase on it if the host has rewritten its history.
+func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) error {
+	s, err := w.open(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	r := s.repoOf(apart.Repo + "/")
+	if _, err := s.ask(ctx, question{only: scope{stagingName}, isSync: true}); err != nil || r == nil || !r.standing.Present {
+		return err
+	}
+	onto, name := r.commit, apart.Host
+	// Another branch of the host's is not poured into the guest's, unless it has grown from that.
+	if branch := branchOf(r.standing.Head); !r.isOnSameBranch() && !r.contains(onto, r.stands) {
+		if onto, name = idOf(r.refs["refs/heads/"+branch]), "host/"+branch; r.contains(r.stands, onto) {
+			return nil
+		}
+	}
+	tip := idOf(r.standing.Commit)
+	if onto.IsZero() {
+		return nil
+	}
+	cleaned, err := s.clearHostEdits(ctx, r, tip, onto)
+	if err != nil {
+		return err
+	}
+	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name)}
+	if !r.contains(onto, r.stands) {
+		request.Since = r.stands.String()
+	}
+	reply, err := wire.Integrate.Call(ctx, w.Guest, request)
+	if err != nil {
+		return hint.With(fmt.Errorf("bring %s into %s: %w", name, w.Name, err), "put that right in `sandbox shell %s`, then repeat the command", w.Name)
+	}
+	done.Joined = append(done.Joined, name)
+	for _, path := range reply.Conflicts[:min(len(reply.Conflicts), mostNamed)] {
+		done.Conflicts = append(done.Conflicts, r.path+path)
+	}
+	return nil
+}
+
+// clearHostEdits takes the host's uncommitted edits out of the guest's files and commits,
+// where they would conflict with what the host has since made of them. It returns
+// what is to take the place of tip.
+func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID) (git.ID, error) {
+	p := s.newPush()
+	p.anywhere = true
+	for _, path := range slices.Compact(pathsOf(s.trail)) {
+		committed, shared := s.fileAt(r, r.stands, path), find(s.files, path)
+		if s.repoOf(path) != r || r.filterOf(path) != "" || committed.IsZero() && r.entryAt(onto, path).IsZero() {
+			continue
+		}
+		if v := s.withoutHostEdits(s.originals.version(shared), committed); v.Entry != shared.Entry {
+			if v.isText {
+				s.originals.keep(v.ID, v.data)
+			}
+			p.edits = append(p.edits, edit{base: shared, host: listed{stat: stat{file: v.file}}})
+		}
+	}
+	cleaned := tip
+	if tip != r.stands && len(s.trail) > 0 {
+		arrival, err := s.newArrival(r)
+		if err != nil {
+			return tip, err
+		}
+		defer arrival.batch.Discard()
+		if cleaned, err = arrival.receive(ctx, tip); err == nil && cleaned != tip {
+			err = arrival.keep(cleaned)
+			p.histories[r] = s.historyOf(r)
+			p.histories[r].extra = cleaned
+		}
+		if err != nil {
+			return tip, err
+		}
+	}
+	if len(p.edits)+len(p.histories) == 0 {
+		return cleaned, nil
+	}
+	err := p.run(ctx)
+	if err == nil && len(p.clashing) > 0 {
+		err = p.mergeIn(ctx)
+	}
+	if err != nil {
+		return tip, err
+	}
+	return cleaned, s.save(s.baseline)
+}

@@ -1,0 +1,278 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/wire"
+)
+
+// historyDepth is how many commits are searched for an older version of a file.
+const historyDepth = 1000
+
+// evidence is what is known of a file that differs from the baseline.
+type evidence struct {
+	guest version
+	// checkout is what git in the guest last wrote to the path, if it has since the host did.
+	checkout version
+	host     stat
+	flags    uint64
+}
+
+// judge sorts the files that differ from the baseline: what the guest has authored,
+// what it may not change, and what is only an older version.
+func (r *review) judge(ctx context.Context, files []file) error {
+	bounds := r.boundsAround(r.found)
+	var cases []evidence
+	var wanted, arrived []file
+	for _, f := range files {
+		e := evidence{guest: version{file: f}, flags: f.stamp}
+		e.guest.stamp = 0
+		c := Change{Path: f.path, base: find(r.files, f.path), guest: f}
+		switch doubtful := find(r.sending, f.path); {
+		case f.Entry == c.base.Entry:
+			continue
+		case lists(r.sending, f.path) && f.Entry == doubtful.Entry:
+			arrived = append(arrived, doubtful) // a killed sync put it there
+			continue
+		case r.isOutput && r.refusesOutput(c, bounds), !r.isOutput && (bounds.forbids(f.path) || c.isTrap(r.host)):
+			r.Refused = append(r.Refused, f.path)
+			continue
+		}
+		var err error
+		if e.host, err = r.hostFile(f.path); err != nil {
+			return err
+		}
+		if cases = append(cases, e); r.needsText(e) {
+			if repo := r.repoOf(f.path); repo != nil && repo.standing.Present && len(r.trailOf(f.path)) > 0 {
+				wanted = append(wanted, file{path: repo.path + ".git/" + checkoutOf(repo.nameOf(f.path))})
+			}
+			wanted = append(wanted, f)
+		}
+	}
+	r.confirm(arrived)
+	for _, repo := range r.repos {
+		repo.expectLookups(repo.stands, len(cases))
+	}
+	// decideUpTo decides those that need nothing more from the guest.
+	decideUpTo := func(path string) {
+		for ; len(cases) > 0 && cases[0].guest.path != path; cases = cases[1:] {
+			r.decide(cases[0])
+		}
+	}
+	var checkout version
+	err := r.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) error {
+		v, err := readVersion(f, content, maxText)
+		if err != nil && !errors.Is(err, errUnsettled) {
+			return err
+		}
+		if isGits(f.path) {
+			checkout = v
+			return nil
+		}
+		decideUpTo(f.path)
+		if cases[0].checkout, checkout = checkout, (version{}); err == nil && (v.IsZero() || v.size <= maxText) {
+			cases[0].guest = v
+		}
+		r.decide(cases[0])
+		cases = cases[1:]
+		return nil
+	})
+	if err == nil {
+		decideUpTo("")
+	}
+	return err
+}
+
+// confirm records that files which a killed sync was sending have arrived.
+func (b *baseline) confirm(arrived []file) {
+	if len(arrived) > 0 {
+		b.settle(arrived, byHost)
+		b.sending = slices.DeleteFunc(b.sending, func(f file) bool { return lists(arrived, f.path) })
+	}
+}
+
+// hostFile returns the host's file, in the form in which a guest would have it.
+func (s *session) hostFile(path string) (stat, error) {
+	if f, _ := s.listed(path); f.sealed {
+		return f.stat, nil
+	}
+	return s.host.look(path)
+}
+
+func (s *session) hostVersion(f stat) version {
+	if listed, _ := s.listed(f.path); listed.sealed || f.IsZero() || f.size > maxText {
+		return s.originals.version(f.file)
+	}
+	data, err := s.host.read(f.file)
+	return version{f.file, data, err == nil && isText(data) && git.BlobID(data) == f.ID}
+}
+
+func (r *review) needsText(e evidence) bool {
+	path := e.guest.path
+	shared, repo := find(r.files, path), r.repoOf(path)
+	return e.guest.IsFile() && e.guest.size <= maxText && (r.visit != nil || e.flags&flagUnmerged != 0 ||
+		lists(r.sending, path) ||
+		slices.ContainsFunc(r.trailOf(path), file.IsFile) ||
+		e.host.IsFile() && e.host.Entry != e.guest.Entry && !shared.IsZero() && (e.host.Entry != shared.Entry || repo != nil && repo.stands != r.baseOf(repo)))
+}
+
+func (r *review) decide(e evidence) {
+	path := e.guest.path
+	shared := find(r.files, path)
+	if doubtful := find(r.sending, path); lists(r.sending, path) && e.guest.holds(r.originals.version(shared), r.originals.version(doubtful)) {
+		r.confirm([]file{doubtful}) // a killed sync put it there, and the guest has gone on from it
+		shared = doubtful
+	}
+	if e.guest.Entry == shared.Entry {
+		return
+	}
+	c := Change{Path: path, Kind: Modified, base: r.ancestor(e, shared), guest: e.guest.file}
+	if c.isStale() && has(r.named, path) {
+		c.base = shared
+	}
+	c.isUnmerged = e.flags&flagUnmerged != 0 && bytes.Contains(append([]byte("\n"), e.guest.data...), []byte("\n<<<<<<< "))
+	switch {
+	case c.base.IsZero():
+		c.Kind = Added
+	case c.guest.IsZero():
+		c.Kind = Deleted
+	}
+	c.isAgreed = e.host.Entry == c.guest.Entry
+	if c.Both = e.host.Entry != c.base.Entry; c.Both && !c.isAgreed && !c.isStale() {
+		v, clean := merged(r.originals.version(c.base), r.hostVersion(e.host), e.guest)
+		c.isAgreed, c.clashes = clean && v.Entry == e.host.Entry, !clean
+	}
+	switch r.differing = append(r.differing, c); {
+	case c.isStale():
+		if repo := r.repoOf(path); !c.isAgreed && !r.isAhead(repo) {
+			r.Reverted = append(r.Reverted, path)
+		}
+	case !c.isAgreed:
+		r.Changes = append(r.Changes, c)
+	}
+	if r.visit != nil {
+		r.visit(c, e.guest)
+	}
+}
+
+// ancestor returns the version that the guest's file was made from. That is the
+// baseline's, unless git in the guest, or a stale copy, has taken it back in time.
+func (r *review) ancestor(e evidence, shared file) file {
+	path := e.guest.path
+	repo := r.repoOf(path)
+	if repo == nil || r.Histories[repo.path] == "" || repo.exotic != "" {
+		return shared // the guest has no history to go back in
+	}
+	committed, trail := r.fileAt(repo, repo.stands, path), r.trailOf(path)
+	stood := r.baseOf(repo)
+	if id, ok := r.Stood[keyOf(path)]; ok {
+		stood = idOf(id)
+	}
+	if repo.stands != stood && committed.Entry != shared.Entry && repo.entryAt(stood, path) != repo.entryAt(repo.stands, path) && !wasApplied(trail, committed) {
+		return committed // the guest stands on another commit
+	}
+	now := r.originals.version(shared)
+	wasReset := e.flags&flagApplied != 0 && slices.ContainsFunc(lastStretch(trail), func(step file) bool { return step.stamp == byGuest })
+	// The guest's own commit may take back its own work.
+	isRedone := e.flags&flagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, committed).Entry == now.Entry
+	switch {
+	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.originals.version(committed), now):
+		return e.guest.file
+	case e.flags&flagCommitted == 0 && e.guest.size > 0 && e.guest.ID != shared.ID && repo.has(e.guest.ID) && repo.olderVersions()[file{path: path, Entry: e.guest.Entry}]:
+		return e.guest.file
+	}
+	v := now
+	if committed.Entry != shared.Entry {
+		v = r.lessLackingEdits(e, v)
+	}
+	// A stash or a commit can bring back an edit that the host has since discarded.
+	for from, to := range r.hostEdits(path) {
+		if with, clean := merged(from, v, to); clean && !to.IsZero() && to.Entry != committed.Entry && e.guest.holds(from, to) {
+			v = with
+		}
+	}
+	if v.Entry == shared.Entry {
+		return shared
+	}
+	if v.stamp = 0; v.isText {
+		r.originals.keep(v.ID, v.data)
+	}
+	return v.file
+}
+
+// isFormatted reports whether a formatter, rather than git, may have restored what
+// the user had only spaced differently.
+func (e evidence) isFormatted(older, now version) bool {
+	return e.checkout.IsZero() && older.differsOnlyInSpace(now)
+}
+
+// lacks reports whether the guest's file was made from one without the change from older to now.
+func (e evidence) lacks(older, now version) bool {
+	if older.Entry == now.Entry || e.isFormatted(older, now) {
+		return false
+	}
+	checkout := e.checkout
+	checkout.Mode = e.guest.Mode
+	return e.guest.Entry == older.Entry || older.isText && older.ID != now.ID && slices.ContainsFunc([]version{e.guest, checkout}, func(v version) bool {
+		return v.isText && (v.ID == older.ID || v.holds(now, older))
+	})
+}
+
+// lessLackingEdits returns the baseline's version without those of the host's
+// uncommitted edits that the guest's file shows no trace of.
+func (r *review) lessLackingEdits(e evidence, v version) version {
+	var edits [][2]version
+	for from, to := range r.hostEdits(v.path) {
+		edits = append(edits, [2]version{from, to})
+	}
+	// Several edits to one line can be missed only together, so each run is tried, longest first.
+	for len(edits) > 0 {
+		runs := []version{v}
+		for _, edit := range edits {
+			runs = append(runs, runs[len(runs)-1].without(edit[0], edit[1]))
+		}
+		length := len(edits)
+		for length > 0 && !e.lacks(runs[length], v) {
+			length--
+		}
+		if length == 0 && e.lacks(edits[0][0], edits[0][1]) {
+			length = 1
+		}
+		v, edits = runs[length], edits[max(length, 1):]
+	}
+	return v
+}
+
+// wasApplied reports whether a trail has f as a version that came from the guest.
+func wasApplied(trail []file, f file) bool {
+	for i := 1; i < len(trail); i++ {
+		if trail[i-1].stamp == byGuest && trail[i].Entry == f.Entry {
+			return true
+		}
+	}
+	return false
+}
+
+// olderVersions returns the files that the newest commits up to the guest's base have replaced.
+func (r *hostRepo) olderVersions() map[file]bool {
+	if r.older == nil {
+		r.older = map[file]bool{}
+		for id, depth := r.stands, 0; r.has(id) && depth < historyDepth; depth++ {
+			c, err := r.store().Commit(id)
+			if err != nil || len(c.Parents) == 0 {
+				break
+			}
+			changes, _ := r.changes(c.Parents[0], id)
+			for _, change := range changes {
+				r.older[file{path: change.Path, Entry: change.Old}] = true
+			}
+			id = c.Parents[0]
+		}
+	}
+	return r.older
+}

@@ -1,0 +1,216 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/undo"
+)
+
+// What an apply puts into its undo entry.
+const (
+	// stepsName has four lists, with a record in each for every step: see undoStep.
+	stepsName    = "steps"
+	stepsVersion = 1
+	// replacedName is the folder with the host's files as they were, by their paths.
+	replacedName = "files"
+	// versionsName is the folder with the guest's files and the merges, by their IDs.
+	versionsName = "versions"
+	// displacedName is the folder with the files that the undo has replaced, by their paths.
+	displacedName = "undone"
+)
+
+// undoStep is what an apply did at one path.
+type undoStep struct {
+	// before and after are the host's files. before has its permissions in place of a stamp.
+	before, after file
+	// base and guest are the baseline's versions before and after.
+	base, guest file
+}
+
+// keeper fills an undo entry. The nil keeper has nothing to keep.
+type keeper struct {
+	entry *undo.Held
+	steps []undoStep
+	// at has the place in steps of each path.
+	at      map[string]int
+	isStale bool
+}
+
+// keepForUndo stores all that the steps will replace. The guest's versions are
+// kept too, since a sync replaces them if the host discards what it has applied.
+func (a *applier) keepForUndo(all []step) (*keeper, error) {
+	var steps []*step
+	for i, s := range all {
+		if s.result != Busy && (!s.isAgreed || !a.Volatile && !s.host.IsZero() && !a.originals.inHistory(s.host.ID)) {
+			steps = append(steps, &all[i])
+		}
+	}
+	if len(steps) == 0 {
+		return nil, nil
+	}
+	summary := steps[0].Path
+	if len(steps) > 1 {
+		summary += fmt.Sprintf(" and %d more", len(steps)-1)
+	}
+	entry, err := a.BeginUndo(a.kind, summary)
+	if err != nil {
+		return nil, err
+	}
+	k := &keeper{entry: entry, at: map[string]int{}}
+	if err := k.fill(a, steps); err != nil {
+		return nil, errors.Join(err, entry.Delete(), entry.Close())
+	}
+	return k, nil
+}
+
+func (k *keeper) fill(a *applier, steps []*step) error {
+	var replaced []*stat
+	versions := filepath.Join(k.entry.Dir, versionsName)
+	if err := os.Mkdir(versions, 0o700); err != nil {
+		return err
+	}
+	for _, s := range steps {
+		step := undoStep{s.host.file, s.after, find(a.files, s.Path), s.guest}
+		step.before.stamp, step.after.path, step.base.stamp = uint64(s.host.perm), s.Path, 0
+		k.at[s.Path], k.steps = len(k.steps), append(k.steps, step)
+		if !s.host.IsZero() && (s.host.ID != s.after.ID || s.host.IsFile() != s.after.IsFile()) {
+			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) {
+				a.backup = filepath.Join(k.entry.Dir, replacedName)
+			}
+		}
+		// A merge can be taken out of a file that has been edited since.
+		isMergeable := s.host.IsFile() && s.after.ID != s.host.ID && s.after.size <= maxText
+		if isMergeable && (a.Volatile || s.after.ID != s.guest.ID) {
+			if err := a.keepVersion(s.after, versions); err != nil {
+				return err
+			}
+		}
+		if !a.Volatile {
+			if err := a.keepVersion(s.guest, versions); err != nil {
+				return err
+			}
+		}
+	}
+	if err := a.host.keepFiles(replaced, filepath.Join(k.entry.Dir, replacedName)); err != nil {
+		return err
+	}
+	return k.save()
+}
+
+// keepVersion copies a staged file, by a reflink where there are any. It is not
+// flushed, since until the next sync the guest has it too.
+func (a *applier) keepVersion(f file, dir string) error {
+	to := filepath.Join(dir, f.ID.String())
+	if f.IsZero() || os.Link(filepath.Join(a.originals.dir, f.ID.String()), to) == nil {
+		return nil
+	}
+	r, err := a.staging.content(f)
+	if err != nil {
+		return err
+	}
+	if fd, ok := r.(descriptor); ok {
+		r = os.NewFile(uintptr(fd), f.path)
+	}
+	defer r.Close()
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, r)
+	return errors.Join(err, out.Close())
+}
+
+// keepFiles durably puts files that are about to be replaced into dir, by their
+// paths. It links them, which changes their version, or copies them to another filesystem.
+func (t *tree) keepFiles(files []*stat, dir string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	to, err := openTree(dir)
+	if err != nil {
+		return err
+	}
+	defer to.close()
+	flush := to.flusher(len(files))
+	var paths []string
+	for _, f := range files {
+		paths = append(paths, f.path)
+		fromDir, name, err := t.parent(f.path, false)
+		if err != nil {
+			continue // it has just gone, and so is not replaced
+		}
+		toDir, _, err := to.parent(f.path, true)
+		if err != nil {
+			return err
+		}
+		_ = toDir.root.Remove(name)
+		// An edit through another link would change the kept file.
+		if now, _ := t.stat(f.path); now.version == f.version && f.links == 1 && unix.Linkat(fromDir.fd(), name, toDir.fd(), name, 0) == nil {
+			if now, _ = t.stat(f.path); now.mtime == f.mtime && now.size == f.size && now.links == 2 {
+				f.version = now.version
+			}
+			continue
+		}
+		r, err := t.content(f.file)
+		if err == nil {
+			err = (&staging{tree: to}).create(f.file, func(w io.Writer) error { _, err := io.CopyN(w, r, f.size); return err }, flush.file)
+			_ = r.Close()
+		}
+		if err != nil && !isFleeting(err) {
+			return err
+		}
+	}
+	return errors.Join(flush.all(), to.flushFolders(paths))
+}
+
+// note records where a step has turned out otherwise than was planned.
+func (k *keeper) note(s step, o Outcome) {
+	if k == nil {
+		return
+	}
+	at, ok := k.at[s.Path]
+	if !ok || o.Result != Busy && o.Result != Conflict {
+		return
+	}
+	step := &k.steps[at]
+	if k.isStale, step.after.Entry = true, step.before.Entry; o.Result == Busy {
+		step.guest = step.base
+	}
+	if none := (file{path: o.Copy}); o.Copy != "" {
+		k.steps = append(k.steps, undoStep{none, file{path: o.Copy, Entry: s.guest.Entry, size: s.guest.size}, none, none})
+	}
+}
+
+func (k *keeper) save() error {
+	var lists [4][]file
+	for _, s := range k.steps {
+		for i, f := range [...]file{s.before, s.after, s.base, s.guest} {
+			if f.IsZero() {
+				f = file{path: f.path}
+			}
+			lists[i] = append(lists[i], f)
+		}
+	}
+	return writeLists(filepath.Join(k.entry.Dir, stepsName), &versioned{stepsVersion}, lists[:]...)
+}
+
+func (k *keeper) close() (err error) {
+	if k == nil {
+		return nil
+	}
+	if k.isStale {
+		err = k.save()
+	}
+	return errors.Join(err, k.entry.Close())
+}

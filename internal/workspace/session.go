@@ -1,0 +1,107 @@
+package workspace
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// session is the baseline and the project, as one operation finds them under the lock.
+type session struct {
+	*Workspace
+	*baseline
+	// opened has the files and the trail as they were loaded.
+	opened    *baseline
+	host      *tree
+	found     listing
+	repos     []*hostRepo // outermost first
+	originals *originals
+	// keptOut is what the project remembers, and unkept is why that could not be brought up to date.
+	keptOut []file
+	unkept  error
+	// alsoAsk are paths that a survey reports even if the guest ignores them.
+	alsoAsk []string
+	// unlock lets others go on, after which the baseline must not be saved.
+	unlock func() error
+}
+
+// open looks at all of the project unless only is set. The caller has the lock.
+func (w *Workspace) open(ctx context.Context, only scope) (*session, error) {
+	s := &session{Workspace: w}
+	var both errgroup.Group
+	both.Go(func() (err error) { s.baseline, err = w.load(); return err })
+	both.Go(func() (err error) {
+		s.keptOut = w.loadKeptOut()
+		s.found, err = w.list(ctx, only, pathsOf(s.keptOut))
+		return err
+	})
+	err := both.Wait()
+	if err == nil {
+		s.host, err = openTree(w.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.opened = &baseline{files: s.files, trail: slices.Clone(s.trail)}
+	for _, found := range s.found.repos {
+		r, err := openRepo(found)
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+		s.repos = append(s.repos, r)
+	}
+	s.originals = &originals{dir: w.stateFile("originals"), repos: s.repos}
+	if err := s.seal(); err != nil {
+		s.close()
+		return nil, err
+	}
+	if only == nil {
+		s.unkept = w.rememberKeptOut(s.keptOut, s.found)
+	}
+	return s, nil
+}
+
+// withSession holds the lock meanwhile.
+func (w *Workspace) withSession(ctx context.Context, only scope, use func(*session) error) error {
+	lock, err := w.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	s, err := w.open(ctx, only)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	s.unlock = lock.Close
+	return use(s)
+}
+
+func (s *session) close() {
+	s.host.close()
+	for _, r := range s.repos {
+		r.close()
+	}
+}
+
+// repoOf returns the innermost repository that holds a path, or nil.
+func (s *session) repoOf(path string) *hostRepo {
+	for _, r := range slices.Backward(s.repos) {
+		if strings.HasPrefix(path, r.path) {
+			return r
+		}
+	}
+	return nil
+}
+
+// listed returns the file that the host would send for a path.
+func (s *session) listed(path string) (listed, bool) {
+	i, ok := slices.BinarySearchFunc(s.found.files, path, func(f listed, path string) int { return strings.Compare(f.path, path) })
+	if !ok {
+		return listed{stat: stat{file: file{path: path}}}, false
+	}
+	return s.found.files[i], true
+}

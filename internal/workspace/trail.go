@@ -1,0 +1,163 @@
+package workspace
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+// A file's trail is the versions that lead from the base commit's to the
+// baseline's, oldest first and without that last. It is how the host's uncommitted
+// edits are told from the guest's work, whatever git has done with them there.
+// While a guest has commits or a stash from earlier bases, which may hold such
+// edits, the trails of those bases come first.
+//
+// In place of a stamp, each version says who made the next.
+type author = uint64
+
+const (
+	byHost author = iota
+	byGuest
+	// byCommit leads to the version of a new base.
+	byCommit
+)
+
+// longestTrail bounds the versions of one file. Past it, two of the host's edits count as one.
+const longestTrail = 16
+
+func (b *baseline) trailOf(path string) []file {
+	first, _ := slices.BinarySearchFunc(b.trail, file{path: path}, byPath)
+	end := first
+	for end < len(b.trail) && b.trail[end].path == path {
+		end++
+	}
+	return b.trail[first:end:end]
+}
+
+// settle records versions that both sides now have, at most one for a path.
+func (b *baseline) settle(files []file, who author) {
+	var steps, marks []file
+	for _, f := range files {
+		old := find(b.files, f.path)
+		if who == byGuest {
+			marks = append(marks, f)
+		} else if lists(b.applied, f.path) {
+			marks = append(marks, file{path: f.path})
+		}
+		if old.stamp = who; old.Entry != f.Entry {
+			steps = append(steps, old)
+			delete(b.Stood, keyOf(f.path))
+		}
+	}
+	b.files, b.applied = amend(b.files, files), amend(b.applied, marks)
+	if len(steps) == 0 || len(b.Bases) == 0 {
+		return
+	}
+	all := slices.Concat(b.trail, steps)
+	slices.SortStableFunc(all, byPath)
+	b.trail = make([]file, 0, len(all))
+	for i, f := range all {
+		if i < longestTrail || all[i-longestTrail].path != f.path {
+			b.trail = append(b.trail, f)
+			continue
+		}
+		own := b.trailOf(f.path)
+		for at := 1; at < len(own); at++ {
+			if own[at-1].stamp == own[at].stamp || at == len(own)-1 {
+				own[at-1].stamp = max(own[at-1].stamp, own[at].stamp)
+				copy(own[at:], own[at+1:])
+				break
+			}
+		}
+		own[len(own)-1] = f
+	}
+}
+
+// isFromGuest reports whether the baseline's version of a path was applied.
+func (b *baseline) isFromGuest(path string) bool {
+	trail := b.trailOf(path)
+	return len(trail) > 0 && trail[len(trail)-1].stamp == byGuest
+}
+
+// lastStretch returns the part of a trail that begins at the present base.
+func lastStretch(trail []file) []file {
+	first := len(trail)
+	for first > 0 && trail[first-1].stamp != byCommit {
+		first--
+	}
+	return trail[first:]
+}
+
+// stand makes a commit the base of r, and begins each trail afresh.
+func (s *session) stand(r *hostRepo, commit git.ID) {
+	s.Bases[r.path] = base{Commit: hexOf(commit), Head: r.head}
+	isOurs := func(path string) bool { return s.repoOf(path) == r }
+	absent := s.absentFrom(r)
+	trail := slices.DeleteFunc(slices.Clone(s.trail), func(f file) bool { return isOurs(f.path) })
+	var fresh []file
+	for _, f := range differences(s.files, r.filesOf(commit), nil) {
+		shared := find(s.files, f.path)
+		if isGitlink(f.Entry) {
+			f.Entry = git.Entry{}
+		}
+		if !isOurs(f.path) || shared.IsZero() && absent.covers(f.path) {
+			continue
+		}
+		if f = s.checkedOut(r, f.path, f.Entry); f.Entry != shared.Entry {
+			if lists(s.applied, f.path) || s.isFromGuest(f.path) {
+				f.stamp = byGuest
+			}
+			fresh = append(fresh, f)
+		}
+	}
+	for _, path := range slices.Compact(pathsOf(s.opened.trail)) {
+		if old := s.opened.trailOf(path); r.hasOlderWork && isOurs(path) {
+			if last := find(s.opened.files, path); old[len(old)-1].stamp != byCommit {
+				last.stamp = byCommit
+				old = append(old, last)
+			}
+			trail = append(trail, old[max(len(old)-longestTrail+1, 0):]...)
+		}
+	}
+	s.trail = append(trail, fresh...) //nolint:gocritic // it is a copy
+	slices.SortStableFunc(s.trail, byPath)
+	maps.DeleteFunc(s.Stood, func(key pathKey, _ string) bool { return isOurs(string(key.String)) })
+}
+
+// hostEdits yields the versions before and after each of the host's uncommitted
+// edits to a path, newest first.
+func (s *session) hostEdits(path string) iter.Seq2[version, version] {
+	return func(yield func(from, to version) bool) {
+		to := find(s.files, path)
+		for _, from := range slices.Backward(s.trailOf(path)) {
+			if from.stamp == byHost && !yield(s.originals.version(from), s.originals.version(to)) {
+				return
+			}
+			to = from
+		}
+	}
+}
+
+// withoutHostEdits returns v, a version that a guest has or has committed, less the
+// uncommitted edits of the host's that it holds. bases are the versions in those of
+// the host's commits that v builds on. Lines that the guest has changed further stay.
+func (s *session) withoutHostEdits(v version, bases ...file) version {
+	stretch := lastStretch(s.trailOf(v.path))
+	// On the present base, none of the edits since is committed.
+	uncommitted := 0
+	for _, step := range stretch {
+		if step.stamp == byHost && !slices.ContainsFunc(bases, func(b file) bool { return b.Entry != stretch[0].Entry }) {
+			uncommitted++
+		}
+	}
+	for from, to := range s.hostEdits(v.path) {
+		isCommitted := func(b file) bool { return s.originals.version(b).without(from, to).Entry != b.Entry }
+		if uncommitted--; uncommitted >= 0 || !slices.ContainsFunc(bases, isCommitted) {
+			v = v.without(from, to)
+		}
+	}
+	v.stamp = 0
+	return v
+}

@@ -1,0 +1,270 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/git"
+)
+
+// Undone is the outcome of Undo. Scripts depend on its JSON.
+type Undone struct {
+	// Restored are the files that are as they were, with any later edits.
+	Restored []string `json:"restored"`
+	// Edited are those that stay as they are, since a later edit is in the way.
+	Edited []string `json:"edited"`
+	// Pending says that the guest has the changes again.
+	Pending bool `json:"pending"`
+	// Replaced is the folder with the earlier versions, and Displaced that with the applied ones.
+	Replaced  string `json:"earlier_dir"`
+	Displaced string `json:"applied_dir"`
+}
+
+// undoer reverses the steps of an undo entry.
+type undoer struct {
+	*session
+	dir   string
+	steps []undoStep
+}
+
+// Undo reverses the Apply or the Output whose undo entry is dir, and overwrites no
+// later edit. The changes are pending in the guest again, unless w.Guest is nil.
+// After a kill or an error it can be repeated.
+func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err error) {
+	done = Undone{[]string{}, []string{}, w.Guest != nil, filepath.Join(dir, replacedName), filepath.Join(dir, displacedName)}
+	lists, err := readLists(filepath.Join(dir, stepsName), &versioned{}, stepsVersion)
+	if errors.Is(err, fs.ErrNotExist) {
+		return done, nil // it was killed before it changed anything
+	}
+	if err == nil && (len(lists) != 4 || slices.ContainsFunc(lists, func(list []file) bool { return len(list) != len(lists[0]) })) {
+		err = errMalformed
+	}
+	if err != nil {
+		return done, hint.With(fmt.Errorf("read %s: %w", dir, err), "the files that it replaced are in %s", done.Replaced)
+	}
+	u := undoer{dir: dir}
+	for i := range lists[0] {
+		u.steps = append(u.steps, undoStep{lists[0][i], lists[1][i], lists[2][i], lists[3][i]})
+	}
+	err = w.withSession(ctx, newScope(pathsOf(lists[0])), func(s *session) error {
+		// The guest comes first, so that the work is never only in the entry.
+		if u.session = s; w.Guest != nil {
+			if err := u.makePending(ctx); err != nil {
+				return err
+			}
+		}
+		return u.restore(ctx, &done)
+	})
+	return done, err
+}
+
+// kept returns a version that the entry has by its ID, with its text if it has one.
+func (u undoer) kept(f file) version {
+	if f.IsZero() || f.size > maxText {
+		return version{file: f}
+	}
+	data, err := os.ReadFile(filepath.Join(u.dir, versionsName, f.ID.String()))
+	return version{f, data, err == nil && isText(data) && git.BlobID(data) == f.ID}
+}
+
+// makePending gives the guest its versions back, and takes the baseline to where it was.
+func (u undoer) makePending(ctx context.Context) error {
+	steps := slices.DeleteFunc(slices.Clone(u.steps), func(s undoStep) bool { return s.guest.Entry == s.base.Entry })
+	slices.SortFunc(steps, func(a, b undoStep) int { return byPath(a.base, b.base) })
+	if err := u.sendBack(ctx, steps); err != nil {
+		return err
+	}
+	var bases, marks []file
+	cuts := map[string]int{}
+	for _, s := range steps {
+		path, trail := s.base.path, u.trailOf(s.base.path)
+		cut := len(trail)
+		for i, step := range trail {
+			if step.stamp == byGuest && step.Entry == s.base.Entry {
+				cut = i
+			}
+		}
+		mark := file{path: path}
+		if cut > 0 && trail[cut-1].stamp == byGuest {
+			mark = s.base
+		}
+		bases, marks, cuts[path] = append(bases, s.base), append(marks, mark), cut
+		delete(u.Stood, keyOf(path))
+	}
+	clear(u.AppliedAt)
+	u.files, u.applied = amend(u.files, bases), amend(u.applied, marks)
+	u.sending = slices.DeleteFunc(u.sending, func(f file) bool { return lists(bases, f.path) })
+	u.trail = slices.DeleteFunc(u.trail, func(f file) bool {
+		left, isUndone := cuts[f.path]
+		if isUndone {
+			cuts[f.path]--
+		}
+		return isUndone && left <= 0
+	})
+	return u.save(u.baseline)
+}
+
+// sendBack restores the applied versions that a sync or git has since taken from the guest.
+func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	u.alsoAsk = nil
+	for _, s := range steps {
+		u.alsoAsk = append(u.alsoAsk, s.base.path)
+	}
+	type found struct{ base, guest version }
+	now := map[string]found{}
+	visit := func(c Change, v version) { now[c.Path] = found{u.originals.version(c.base), v} }
+	if _, err := u.ask(ctx, question{only: newScope(u.alsoAsk), records: true, visit: visit}); err != nil {
+		return err
+	}
+	p := u.newPush()
+	p.anywhere = true
+	for _, s := range steps {
+		path := s.base.path
+		shared := find(u.files, path)
+		f, differs := now[path]
+		if !differs {
+			f.base = u.originals.version(shared)
+			f.guest = f.base
+		}
+		v, clean := merged(f.base, f.guest, u.kept(s.guest))
+		if clean && v.Entry == f.guest.Entry {
+			continue
+		}
+		e := edit{base: shared, host: listed{stat: stat{file: shared}}, put: &v.file, over: f.guest.Entry}
+		if !clean { // the guest has done more to the file since, so the undone version goes beside it
+			if v = (version{file: s.guest}); v.IsZero() {
+				continue
+			}
+			v.path = git.ConflictPath(path, v.ID)
+			e.base, e.host.file, e.over = file{path: v.path}, file{path: v.path}, git.Entry{}
+		}
+		if v.ID == s.guest.ID {
+			e.open = func() (io.ReadCloser, error) { return os.Open(filepath.Join(u.dir, versionsName, s.guest.ID.String())) }
+		} else if v.isText {
+			u.originals.keep(v.ID, v.data)
+		}
+		p.edits = append(p.edits, e)
+	}
+	if len(p.edits) == 0 {
+		return nil
+	}
+	slices.SortFunc(p.edits, func(a, b edit) int { return byPath(a.base, b.base) })
+	if err := p.run(ctx); err != nil {
+		return err
+	}
+	for _, e := range p.edits {
+		if path := e.base.path; p.held[path] != nil || p.torn[path] {
+			return hint.With(fmt.Errorf("%s cannot be put back into %s", path, u.Name), "end what is using it there, and repeat the command")
+		}
+	}
+	return nil
+}
+
+// restore puts the host's files back.
+func (u undoer) restore(ctx context.Context, done *Undone) error {
+	staging, err := stage(ctx, u.host)
+	if err != nil {
+		return err
+	}
+	defer staging.close()
+	var from *tree
+	if from, err = openTree(done.Replaced); err == nil {
+		defer from.close()
+	} else {
+		from = nil
+	}
+	var now []stat
+	var back []file
+	flush := staging.flusher(len(u.steps))
+	for _, s := range u.steps {
+		there, err := u.host.look(s.before.path)
+		if err != nil {
+			return err
+		}
+		if s.before.Entry == s.after.Entry || there.Entry == s.before.Entry || there.Entry == s.base.Entry && there.Entry != s.after.Entry {
+			continue
+		}
+		if f, ok, err := u.stageEarlier(staging, from, s, there, flush); err != nil {
+			return err
+		} else if ok {
+			now, back = append(now, there), append(back, f)
+		} else {
+			done.Edited = append(done.Edited, there.path)
+		}
+	}
+	var displaced []*stat
+	for i := range now {
+		if !now[i].IsZero() {
+			displaced = append(displaced, &now[i])
+		}
+	}
+	if err := errors.Join(flush.all(), u.host.keepFiles(displaced, done.Displaced)); err != nil {
+		return err
+	}
+	// Deletions come first, since they may make way for a folder or a file.
+	for _, deletions := range []bool{true, false} {
+		for i, f := range back {
+			switch {
+			case f.IsZero() != deletions:
+				continue
+			case deletions:
+				err = u.host.remove(now[i], staging.tree)
+			case f.ID == now[i].ID && f.IsFile() && now[i].IsFile():
+				err = u.host.top().Chmod(f.path, withMode(now[i].perm, f.Mode))
+			default:
+				err = staging.install(now[i], f, fs.FileMode(f.stamp), 0)
+			}
+			if _, blocked := errors.AsType[obstacle](err); blocked || errors.Is(err, errChanged) || errors.Is(err, errOpen) {
+				done.Edited = append(done.Edited, f.path)
+			} else if err != nil {
+				return err
+			} else {
+				done.Restored = append(done.Restored, f.path)
+			}
+		}
+	}
+	slices.Sort(done.Edited)
+	slices.Sort(done.Restored)
+	return u.host.flushFolders(done.Restored)
+}
+
+// stageEarlier stages the file as it would be without a step, with its permissions in
+// place of a stamp. It reports false if later edits leave no such file.
+func (u undoer) stageEarlier(staging *staging, from *tree, s undoStep, there stat, flush flusher) (f file, ok bool, err error) {
+	before := version{file: s.before}
+	if from != nil && there.Entry != s.after.Entry && !before.IsZero() && before.size <= maxText {
+		data, err := from.read(before.file)
+		before.data, before.isText = data, err == nil && isText(data) && git.BlobID(data) == before.ID
+	}
+	v, clean := merged(u.kept(s.after), u.hostVersion(there), before)
+	if f = v.file; !clean {
+		return f, false, nil
+	}
+	if f.stamp = s.before.stamp; there.Entry != s.after.Entry {
+		f.stamp = uint64(keptPerm(there, f))
+	}
+	switch {
+	case f.IsZero(), f.ID == there.ID && f.IsFile() && there.IsFile():
+		return f, true, nil
+	case f.ID != s.before.ID:
+		return f, true, staging.create(f, func(w io.Writer) error { _, err := w.Write(v.data); return err }, flush.file)
+	case from == nil:
+		return f, false, nil
+	}
+	r, err := from.content(s.before)
+	if err != nil {
+		return f, false, err
+	}
+	defer r.Close()
+	return f, true, staging.create(f, func(w io.Writer) error { _, err := io.Copy(w, r); return err }, flush.file)
+}

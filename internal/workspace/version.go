@@ -1,0 +1,95 @@
+package workspace
+
+import (
+	"bytes"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
+)
+
+// version is a file with its content, if that is at hand.
+type version struct {
+	file
+	data []byte
+	// isText says that data is the content, and can be compared by line.
+	isText bool
+}
+
+// versionOf returns f with data as its content.
+func versionOf(f file, data []byte) version {
+	f.ID, f.size, f.stamp = git.BlobID(data), int64(len(data)), 0
+	return version{f, data, isText(data)}
+}
+
+func isGitlink(e git.Entry) bool { return e.Mode == filemode.Submodule }
+
+// merged joins the changes that ours and theirs have made to base, as git would.
+// Modes and contents count apart.
+func merged(base, ours, theirs version) (v version, clean bool) {
+	switch {
+	case ours.Entry == base.Entry, ours.Entry == theirs.Entry:
+		return theirs, true
+	case theirs.Entry == base.Entry:
+		return ours, true
+	case !base.IsFile() || !ours.IsFile() || !theirs.IsFile():
+		return ours, false
+	case ours.ID == base.ID, ours.ID == theirs.ID:
+		v = theirs
+	case theirs.ID == base.ID:
+		v = ours
+	case !base.isText || !ours.isText || !theirs.isText:
+		return ours, false
+	default:
+		data, clean := merge.Bytes(base.data, ours.data, theirs.data)
+		if !clean {
+			return ours, false
+		}
+		v = versionOf(ours.file, data)
+	}
+	if v.Mode = theirs.Mode; theirs.Mode == base.Mode {
+		v.Mode = ours.Mode
+	}
+	return v, true
+}
+
+// without returns v less as much as it has of the change from one version to another.
+func (v version) without(from, to version) version {
+	if less, clean := merged(to, v, from); clean || !v.isText || !from.isText || !to.isText || !v.IsFile() {
+		return less
+	}
+	return versionOf(v.file, merge.Without(from.data, to.data, v.data))
+}
+
+// holds reports whether v already has all of the change from one version to another.
+func (v version) holds(from, to version) bool {
+	with, clean := merged(from, v, to)
+	return clean && with.Entry == v.Entry
+}
+
+// differsOnlyInSpace reports whether a formatter could have made one text of the other.
+func (v version) differsOnlyInSpace(other version) bool {
+	return v.isText && other.isText && v.Mode == other.Mode &&
+		bytes.Equal(bytes.Join(bytes.Fields(v.data), nil), bytes.Join(bytes.Fields(other.data), nil))
+}
+
+// checkedOut returns what a checkout would make of an entry, apart from filters.
+func (s *session) checkedOut(r *hostRepo, path string, e git.Entry) file {
+	f := file{path: path, Entry: e}
+	if !r.has(e.ID) {
+		return f
+	}
+	f.size, _ = r.store().BlobSize(e.ID)
+	if _, writesCRLF := r.lineEnds(path); !writesCRLF || !f.IsFile() || f.size > maxText {
+		return f
+	}
+	v := versionOf(f, r.toWorking(path, s.originals.version(f).data))
+	s.originals.keep(v.ID, v.data)
+	return v.file
+}
+
+// fileAt returns what a checkout of a commit would put at a path.
+func (s *session) fileAt(r *hostRepo, commit git.ID, path string) file {
+	return s.checkedOut(r, path, r.entryAt(commit, path))
+}
