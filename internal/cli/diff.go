@@ -146,7 +146,7 @@ func (a *app) warnOfLeftOut(name string, work workspace.Work) {
 		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(work.Refused))
 	}
 	if len(work.Reverted) > 0 {
-		a.ui.Warnf("left out %s: the sandbox has deleted that or gone back to an older version, which would undo your work; `sandbox apply -n %s FILE` takes it",
+		a.ui.Warnf("left out %s: the sandbox has deleted that or gone back to an older version, which would undo your work; `sandbox apply -n %s FILE` takes it, and `sandbox sync` restores yours there",
 			sandbox.Some(work.Reverted), name)
 	}
 	if work.Stashed {

@@ -83,6 +83,8 @@ type SurveyRequest struct {
 // FetchRequest precedes the list of files.
 type FetchRequest struct {
 	Flush bool `json:"flush"` // as in SurveyRequest
+	// Output are the sorted paths of a SurveyRequest's Output. Links on the way to those are followed.
+	Output Strings `json:"output"`
 }
 
 // Surveyed follows the list of changes.

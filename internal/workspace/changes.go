@@ -242,6 +242,9 @@ func (r *review) fetch(ctx context.Context, files []file, request wire.FetchRequ
 	if len(files) == 0 {
 		return nil
 	}
+	if r.isOutput {
+		request.Output = wire.Strings(r.only)
+	}
 	_, err := converse(ctx, r.Workspace, wire.Fetch, request, func(l *line) error {
 		if err := l.sendList(files); err != nil {
 			return err

@@ -91,15 +91,17 @@ func isSettings(ext string) bool {
 	return false
 }
 
-// contentRule is an expression that matches in or after a line with one of its keywords.
+// contentRule is an expression that matches around one of its keywords.
 type contentRule struct {
 	why      Reason
 	keywords []string
-	matches  func() *regexp.Regexp
+	// next, if set, has the bytes of which one must follow a keyword closely.
+	next    string
+	matches func() *regexp.Regexp
 }
 
 func rule(why Reason, keywords, expression string) contentRule {
-	return contentRule{why, strings.Split(keywords, ","), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
+	return contentRule{why, strings.Split(keywords, ","), "", sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
 }
 
 // tokenRules match in any file, and only a whole value: not a program that merely knows how one begins.
@@ -121,13 +123,21 @@ var tokenRules = sync.OnceValue(func() []contentRule {
 	}
 })
 
-// A value that is given to a name such as "password" counts in a file of settings,
-// and in code only if it is quoted and long. These match lower case.
-var settingRule, literalRule = assignmentRule(`["']?(?P<value>[^\s"'<,;]{6,})`), assignmentRule(`["'](?P<value>[\w.+/=!@#^&-]{16,})["']`)
+// A value that is given to a name such as "token" counts in a file of settings, and in
+// code only if it is quoted and long. There a password counts even if it is a word.
+// These match lower case.
+var (
+	settingRule  = assignmentRule(secretNames, `["']?(?P<value>[^\s"'<,;]{6,})`)
+	literalRule  = assignmentRule(secretNames, `["'](?P<value>[\w.+/=!@#^&-]{16,})["']`)
+	passwordRule = assignmentRule(`password|passwd`, `["']?(?P<word>[a-z_-]{10,})["']?[ \t\r]*[,\n]`)
+)
 
-func assignmentRule(value string) contentRule {
-	return rule(Credentials, "passw,secret,token,key,auth",
-		`(password|passwd|secret|token|[_"]auth|(api|access|secret|private|signing|encryption)[_-]?key|secret_key_base)["']?[ \t]*[=:>][ \t]*`+value)
+const secretNames = `password|passwd|secret|token|[_"]auth|(api|access|secret|private|signing|encryption)[_-]?key|secret_key_base`
+
+func assignmentRule(names, value string) contentRule {
+	r := rule(Credentials, "passw,secret,token,key,auth", `(`+names+`)["']?[ \t]*[=:>][ \t]*`+value)
+	r.next = "=:>"
+	return r
 }
 
 // secretContent says why a file holds a secret, or returns "".
@@ -137,43 +147,61 @@ func secretContent(p string, data []byte) Reason {
 			return r.why
 		}
 	}
-	r, name := literalRule, strings.ToLower(path.Base(p))
-	if isSettings(path.Ext(strings.TrimPrefix(name, "."))) {
-		r = settingRule
+	if !isText(data) {
+		return ""
 	}
-	if isText(data) && r.isIn(bytes.ToLower(data)) {
-		return r.why
+	lower, name := bytes.ToLower(data), strings.ToLower(path.Base(p))
+	if literalRule.isIn(lower) || isSettings(path.Ext(strings.TrimPrefix(name, "."))) && (settingRule.isIn(lower) || passwordRule.isIn(lower)) {
+		return Credentials
 	}
 	return ""
 }
 
 // isIn looks only near a keyword, since an expression is a hundred times slower than a search.
 func (r contentRule) isIn(data []byte) bool {
-	const before, after = 32, 256
+	const before, closely, after = 32, 24, 256
 	for _, keyword := range r.keywords {
 		for at := 0; ; at += len(keyword) {
 			next := bytes.Index(data[at:], []byte(keyword))
 			if next < 0 {
 				break
 			}
-			at += next
-			for _, match := range r.matches().FindAllSubmatch(data[max(at-before, 0):min(at+after, len(data))], -1) {
-				value := r.matches().SubexpIndex("value")
-				if value < 0 && !bytes.Contains(match[0], []byte("EXAMPLE")) || value >= 0 && !isPlaceholder(string(match[value])) {
-					return true
-				}
+			if at += next; r.next != "" && !isFollowedBy(data[at:min(at+closely, len(data))], r.next) {
+				continue
+			}
+			if slices.ContainsFunc(r.matches().FindAllSubmatch(data[max(at-before, 0):min(at+after, len(data))], -1), r.isReal) {
+				return true
 			}
 		}
 	}
 	return false
 }
 
-// isPlaceholder reports whether a value only stands for a secret, or is an ordinary word.
+// isFollowedBy reports whether the name at the start of text is followed by one of the bytes.
+func isFollowedBy(text []byte, next string) bool {
+	rest := bytes.TrimLeft(bytes.TrimLeft(text, "abcdefghijklmnopqrstuvwxyz_"), "\"' \t")
+	return len(rest) == 0 || strings.IndexByte(next, rest[0]) >= 0
+}
+
+func (r contentRule) isReal(match [][]byte) bool {
+	if at := r.matches().SubexpIndex("value"); at >= 0 {
+		return !isWords(strings.ToLower(string(match[at]))) && !isPlaceholder(string(match[at]))
+	}
+	if at := r.matches().SubexpIndex("word"); at >= 0 {
+		return !bytes.Contains(match[at], []byte("passw")) && !isPlaceholder(string(match[at]))
+	}
+	return !bytes.Contains(match[0], []byte("EXAMPLE"))
+}
+
+func isWords(value string) bool {
+	const longest = 24
+	return len(value) <= longest && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_.-/") == ""
+}
+
+// isPlaceholder reports whether a value only stands for a secret.
 func isPlaceholder(value string) bool {
 	value = strings.ToLower(value)
-	const longestWords = 24
-	isWords := len(value) <= longestWords && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_.-/") == ""
 	hasLetter := strings.ContainsAny(value, "abcdefghijklmnopqrstuvwxyz")
-	return isWords || !hasLetter || strings.ContainsAny(value[:1], "$%<*~^") || strings.ContainsAny(value, "{}()[]") ||
+	return !hasLetter || strings.ContainsAny(value[:1], "$%<*~^") || strings.ContainsAny(value, "{}()[]") ||
 		slices.ContainsFunc([]string{"example", "changeme", "your", "xxxx", "dummy", "placeholder"}, func(word string) bool { return strings.Contains(value, word) })
 }

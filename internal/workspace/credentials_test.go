@@ -13,7 +13,7 @@ func TestCredentialsStayOut(t *testing.T) {
 	token := func(prefix string, length int) string { return prefix + strings.Repeat("A2b3C4", 20)[:length] }
 	secret := map[string]string{
 		"notes.md": "use " + token("ghp_", 36), "main.py": `client("` + token("sk-ant-", 60) + `")`, "dump.log": "AKIA" + strings.Repeat("Q2", 8),
-		"db.yml": "password: hunter42", "run.sh": "export API_TOKEN=" + token("", 12), "conf.js": `{apiKey: "` + token("", 32) + `"}`,
+		"db.yml": "password: hunter42", "app.ini": "Password = correcthorse", "run.sh": "export API_TOKEN=" + token("", 12), "conf.js": `{apiKey: "` + token("", 32) + `"}`,
 		"url.go": `"postgres://app:` + token("", 9) + `@db/app"`, "calls.http": "Authorization: Bearer " + token("", 40), ".yarnrc.yml": "npmAuthToken: " + token("", 9),
 	}
 	for name := range strings.FieldsSeq(`.npmrc .pypirc .netrc .git-credentials .pgpass .aws/credentials .kube/config .docker/config.json terraform.tfvars

@@ -59,6 +59,7 @@ func (g guest) fetch(s *wire.Stream, req wire.FetchRequest) (wire.None, error) {
 		return wire.None{}, err
 	}
 	defer t.close()
+	t.through = scope(req.Output)
 	for _, f := range files {
 		if err := sendAsItIs(l, t, f.path); err != nil {
 			return wire.None{}, err

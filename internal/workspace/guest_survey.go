@@ -38,7 +38,7 @@ func (g guest) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Survey
 	if err != nil {
 		return reply, err
 	}
-	files, err := g.identify(found.files, w.known, w.only == nil)
+	files, err := g.identify(found.files, &w)
 	if err != nil {
 		return reply, err
 	}
@@ -106,13 +106,16 @@ func differences(bases, files []file, unseen scope) (changed []file) {
 }
 
 // identify reads only the files that have changed since they were last read or written.
-// isAll says that found is all there is, so that the cache need keep nothing else.
-func (g guest) identify(found []listed, known []string, isAll bool) ([]file, error) {
+func (g guest) identify(found []listed, w *walker) ([]file, error) {
 	t, err := openTree(g.dir)
 	if err != nil {
 		return nil, err
 	}
 	defer t.close()
+	if w.isOutput {
+		t.through = w.only
+	}
+	isAll := w.only == nil
 	cached, stale := map[uint64]file{}, false
 	if isAll || slices.ContainsFunc(found, func(f listed) bool { return f.size > maxText }) || len(found) > 100 {
 		cached = g.recall()
@@ -121,7 +124,7 @@ func (g guest) identify(found []listed, known []string, isAll bool) ([]file, err
 	for i, f := range found {
 		if was, ok := cached[f.stamp]; ok && was.path == f.path {
 			f.ID = was.ID
-		} else if f.size > largeFile && !has(known, f.path) {
+		} else if f.size > largeFile && !has(w.known, f.path) {
 			f.stamp = 0
 		} else if err := t.identify(&f.stat); isFleeting(err) {
 			f.stamp = 0

@@ -21,6 +21,8 @@ type evidence struct {
 	checkout version
 	host     stat
 	flags    uint64
+	// isMoved says that the guest has deleted the file, and has its content at a new path.
+	isMoved bool
 }
 
 // judge sorts the files that differ from the baseline: what the guest has authored,
@@ -29,10 +31,17 @@ func (r *review) judge(ctx context.Context, files []file) error {
 	bounds := r.boundsAround(r.found)
 	var cases []evidence
 	var wanted, arrived []file
+	added := map[git.ID]bool{}
+	for _, f := range files {
+		if f.size > 0 && !lists(r.files, f.path) {
+			added[f.ID] = true
+		}
+	}
 	for _, f := range files {
 		e := evidence{guest: version{file: f}, flags: f.stamp}
 		e.guest.stamp = 0
 		c := Change{Path: f.path, base: find(r.files, f.path), guest: f}
+		e.isMoved = f.IsZero() && added[c.base.ID]
 		switch doubtful := find(r.sending, f.path); {
 		case f.Entry == c.base.Entry:
 			continue
@@ -181,6 +190,8 @@ func (r *review) ancestor(e evidence, shared file) file {
 	// The guest's own commit may take back its own work.
 	isRedone := e.flags&flagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, committed).Entry == now.Entry
 	switch {
+	case e.isMoved && !repo.has(shared.ID): // or else git may have undone the user's rename
+		return shared
 	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.originals.version(committed), now):
 		return e.guest.file
 	case e.flags&flagCommitted == 0 && e.guest.size > 0 && e.guest.ID != shared.ID && repo.has(e.guest.ID) && repo.olderVersions()[file{path: path, Entry: e.guest.Entry}]:

@@ -99,6 +99,14 @@ func TestWhatTheGuestMeansIsApplied(t *testing.T) {
 	p.applies("modified old|modified own|branch sandbox/box in .")
 }
 
+func TestTheRenameOfAnUntrackedFileIsApplied(t *testing.T) {
+	p := newRepoPair(t, "echo 1 >tracked")
+	p.host.sh("echo new >draft; mv tracked renamed")
+	p.sync()
+	p.guest.sh("mv draft final; git checkout -q tracked; rm renamed")
+	p.applies("deleted draft|added final|reverted renamed|reverted tracked")
+}
+
 func TestADiscardedEditDoesNotComeBackAsTheGuests(t *testing.T) {
 	p := newRepoPair(t, "seq 9 >a")
 	p.host.sh("sed -i 1s/.*/draft/ a")
@@ -146,4 +154,14 @@ func TestOutputTakesOnlyWhatTheGuestWrote(t *testing.T) {
 		t.Errorf("undid %+v: %v", done, err)
 	}
 	p.host.wants("cd docs; ls; tail -qn1 both old.o", "both|deleted|empty|new.o|old.o|reset|stale|9|9")
+}
+
+func TestAnOutputMayLieBehindALinkInTheGuest(t *testing.T) {
+	p := newRepoPair(t, "echo 'bin*' >.gitignore")
+	p.guest.sh("mkdir -p ../built/app; echo 1 >../built/app/main; ln -s ../built bin")
+	p.outputs("added bin/app/main", "bin/app")
+	p.host.wants("test ! -L bin; cat bin/app/main", "1")
+	if _, err := p.Output(t.Context(), []string{".git/config"}); err == nil {
+		t.Error("git's own was passed over in silence")
+	}
 }

@@ -31,8 +31,9 @@ func (p *push) mergeIn(ctx context.Context) error {
 		return err
 	}
 	// The others no longer differ, once what a killed sync had sent is accounted for.
+	hidden := hiddenScope(p.found.hidden)
 	for path, e := range clashing {
-		if e.base = find(p.files, path); !slices.Contains(rv.Refused, path) && !has(hiddenScope(p.found.hidden), path) {
+		if e.base = find(p.files, path); !has(rv.Refused, path) && !hidden.covers(path) {
 			delete(p.held, path)
 			p.edits = append(p.edits, e)
 		} else {
@@ -40,7 +41,7 @@ func (p *push) mergeIn(ctx context.Context) error {
 		}
 	}
 	// What the guest's file does not hold never got there.
-	p.sending = slices.DeleteFunc(p.sending, func(f file) bool { return slices.Contains(p.alsoAsk, f.path) })
+	p.sending = slices.DeleteFunc(p.sending, func(f file) bool { return has(p.alsoAsk, f.path) })
 	if p.hasSettled = true; len(p.edits) == 0 {
 		return nil
 	}

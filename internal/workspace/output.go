@@ -64,11 +64,12 @@ func (a *applier) finishOutput() (err error) {
 			}
 		}
 	}
+	bounds.hide = nil
 	for _, p := range a.named {
 		switch {
 		case slices.Contains(a.missing, p):
 			err = errors.Join(err, fmt.Errorf("the sandbox has no %s", path.Join(wire.Workspace, p)))
-		case slices.Contains(a.Refused, p), bounds.isPrivate(p):
+		case slices.Contains(a.Refused, p), bounds.forbids(p):
 			err = errors.Join(err, hint.With(fmt.Errorf("a sandbox may not write to %s", p), "name a folder that holds only output"))
 		}
 	}

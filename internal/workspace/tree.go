@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ import (
 // It is quickest for paths in order, and not for concurrent use.
 type tree struct {
 	open []folder // from the top down to the one last used
+	// through, which is only for a guest, has paths to which links are followed after all.
+	through scope
 }
 
 type folder struct {
@@ -85,6 +88,14 @@ func (t *tree) parent(p string, create bool) (folder, string, error) {
 		if create {
 			if err := f.root.Mkdir(name, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 				return f, "", err
+			}
+		}
+		if t.through.leadsThrough(f.path + name) {
+			if root, err := os.OpenRoot(filepath.Join(t.top().Name(), f.path, name)); err == nil {
+				if err := t.push(f.path+name+"/", root); err != nil {
+					return f, "", err
+				}
+				continue
 			}
 		}
 		info, err := f.root.Lstat(name)

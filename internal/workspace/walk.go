@@ -216,7 +216,11 @@ func (w *walker) descend(ctx context.Context, p *place) error {
 
 // read fills in p for its own entries.
 func (w *walker) read(p *place) error {
-	dir, err := os.OpenFile(filepath.Join(w.dir, p.path), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	flags := os.O_RDONLY | unix.O_DIRECTORY | unix.O_NONBLOCK
+	if !w.followsLink(strings.TrimSuffix(p.path, "/")) {
+		flags |= unix.O_NOFOLLOW
+	}
+	dir, err := os.OpenFile(filepath.Join(w.dir, p.path), flags, 0)
 	if err != nil {
 		return err
 	}
@@ -260,10 +264,10 @@ func (w *walker) read(p *place) error {
 			return &fs.PathError{Op: "stat", Path: filepath.Join(dir.Name(), names[0]), Err: err}
 		}
 		path := p.path + names[0]
-		if !git.ValidPath(names[0]) || w.isPrivate(path) {
+		if !git.ValidPath(names[0]) || w.isPrivate(path) || w.followsLink(path) && unix.Fstatat(fd, names[0], &st, 0) != nil {
 			continue
 		}
-		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.isGuest && st.Dev != w.device {
+		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.isGuest && !w.isOutput && st.Dev != w.device {
 			w.leaveOut(path+"/", Unreadable) // what a mount covers is not deleted, nor is what it holds new
 		} else if isDir {
 			w.addFolder(p, path, names[0], st.Mode)
@@ -273,6 +277,9 @@ func (w *walker) read(p *place) error {
 	}
 	return w.charge(len(p.files), bytes)
 }
+
+// followsLink reports whether path is on the way to an output, such as bazel-bin is.
+func (w *walker) followsLink(path string) bool { return w.isOutput && w.only.leadsThrough(path) }
 
 // readRules reads a file such as .gitignore. It follows no link, like git.
 func readRules(name string) string {

@@ -1,0 +1,52 @@
+package workspace
+
+import (
+	"os"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
+)
+
+// A baseline of format 1 has no base. Its guest may have a frozen HEAD among the files of the host's later commits.
+func TestABaselineOfFormat1IsMigrated(t *testing.T) {
+	p := newRepoPair(t, "seq 9 | tee a >b")
+	p.guest.sh("echo fix >>a; git commit -qam fix")
+	p.host.sh("echo later | tee -a b >c; git add -A; git commit -qm later; cp b c ../guest")
+	b := expect.Must(p.load())
+	b.files = amend(b.files, []file{p.look("b"), p.look("c")})
+	head := struct {
+		versioned
+		Histories map[string]string `json:"histories"`
+		Taken     []string          `json:"taken"`
+	}{versioned{1}, b.Histories, []string{p.guest.sh("git commit-tree -m taken HEAD^{tree} | tee .git/refs/heads/taken")}}
+	expect.OK(t, writeLists(p.stateFile(baselineName), &head, b.files, nil, nil))
+
+	p.guest.sh("git add -A; git commit -qm all; git rm -q c")
+	p.follows(OwnWork)
+	p.fetches("sandbox/box")
+	p.host.wants("git diff --name-only main...sandbox/box", "a")
+	p.applies("modified a|reverted c")
+	p.integrates("")
+	p.agree()
+}
+
+func (p *pair) look(path string) file {
+	t := expect.Must(openTree(p.Dir))
+	defer t.close()
+	return expect.Must(t.look(path)).file
+}
+
+func TestTheFixtureOfFormat2Opens(t *testing.T) {
+	p := newPair(t)
+	dir := p.host.sh("dirname $PWD")
+	expect.OK(t, os.CopyFS(dir, os.DirFS("../../test/formats/testdata/workspace-2")))
+	b := expect.Must(p.load())
+	expect.Equal(t, pathsOf(b.files), []string{".gitignore", "a", "new"})
+	expect.Equal(t, pathsOf(b.trail), []string{"a", "a", "new"})
+	expect.Equal(t, len(b.Bases[""].Commit), 40)
+	expect.Equal(t, len(b.Brought), 1)
+	expect.Equal(t, pathsOf(p.loadKeptOut()), []string{"local.db"})
+	p.Guest = nil
+	p.undoes("a|new", "")
+	p.host.wants("ls; cat a", "a|local.db|first|mine")
+}
