@@ -2,7 +2,6 @@ package courier
 
 import (
 	"context"
-	"os"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory"
@@ -36,7 +35,7 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(parse(id)) }); at >= 0 {
 		reply.Common, common = req.Have[at], parse(req.Have[at])
 	}
-	var bundle *os.File
+	var bundle *git.Bundle
 	var skipped []string
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		var tip git.ID

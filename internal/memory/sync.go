@@ -104,6 +104,7 @@ type syncer struct {
 	known   state
 	seen    remoteState
 	batch   *git.Batch // what has been fetched
+	probing errgroup.Group
 	result  Synced
 	// tainted says that the remote holds something that is forgotten.
 	tainted bool
@@ -118,6 +119,7 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 	defer lock.Close()
 	s := &syncer{Vault: v, options: options, remote: &remote.Remote{}, batch: v.Repo.NewBatch()}
 	defer s.remote.Close()
+	defer func() { _ = s.probing.Wait() }() // or its scratch object would stay
 	defer s.batch.Discard()
 	attempt := s.pull
 	if pushing {
@@ -154,8 +156,8 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 }
 
 // begin commits pending edits while it takes a first look at the remote. They
-// are committed even if that fails. For a first push it also probes the store
-// meanwhile, and packs the history in the hope that there are no edits.
+// are committed even if that fails. For a first push it also starts to probe
+// the store, and packs the history in the hope that there are no edits.
 func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, error) {
 	known, err := readState(s.Dir)
 	if err != nil {
@@ -170,6 +172,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	}
 	s.known, s.seen = known, known.Seen[location]
 	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
+	s.remote.Trusted = s.probing.Wait
 	s.remote.Keys.Passphrase = s.options.Passphrase
 	settings := store.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
 	head, err := s.Repo.Head()
@@ -198,7 +201,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		}
 		if server := s.remote.Store.Traits().Server; store.IsURL(location) && s.seen.Checked != server {
 			s.seen.Checked = server // which is remembered only after a success
-			return store.Probe(ctx, s.remote.Store)
+			s.probing.Go(func() error { return store.Probe(ctx, s.remote.Store) })
 		}
 		return nil
 	})
@@ -296,7 +299,8 @@ func (s *syncer) push(ctx context.Context, snapshot remote.Snapshot) error {
 		return err
 	}
 	update := remote.Update{Tip: tip, Whole: s.options.Repair, Erase: s.tainted, Forgotten: rules.IDs(), Sealing: sealing}
-	if s.result.Sent, err = snapshot.Push(ctx, s.Repo, update); err != nil {
+	s.result.Sent, err = snapshot.Push(ctx, s.Repo, update)
+	if err := cmp.Or(s.probing.Wait(), err); err != nil {
 		return err
 	}
 	s.seen.Head, s.result.Head = tip.String(), tip.String()

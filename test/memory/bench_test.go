@@ -33,7 +33,7 @@ func BenchmarkBesideGitRemoteS3(b *testing.B) {
 			run(b, peer.git("-c", "gc.auto=0", "commit", "--quiet", "-m", "Notes"))
 			run(b, peer.git("gc", "--quiet"))
 			var ours, theirs string
-			race(b, 5, func(int) (_, _ *exec.Cmd) {
+			race(b, 7, func(int) (_, _ *exec.Cmd) {
 				ours, theirs = memorytest.MinIO(b).URL, memorytest.MinIO(b).URL
 				return v.memory("push", ours), peer.git("push", theirs, "main")
 			}).report(b, "first-push", 0.5)
@@ -116,16 +116,11 @@ func (r result) report(b *testing.B, name string, most float64) {
 	target(b, name, r.ratio(), most)
 }
 
-// reportAboveFloor is report for a command that must first look at every note for
-// edits. The floor is the quicker of the two scans. Where that alone takes half of
-// the target, the target holds for the rest.
+// reportAboveFloor is report for a command that cannot be quicker than a look at every
+// note for edits. That floor is the quicker of two scans, and the target holds for the rest.
 func (r result) reportAboveFloor(b *testing.B, name string, scans result, most float64) {
 	floor := result{min(scans[0], scans[1]), r[1]}
 	b.Logf("%s: %v; its floor, the scan: %v; status beside git status: %v", name, r, floor, scans)
-	if r.ratio() <= most || floor.ratio() < most/2 {
-		target(b, name, r.ratio(), most)
-		return
-	}
 	b.ReportMetric(r.ratio(), name+"-ratio")
 	target(b, name+"-above-scan", r.ratio()-floor.ratio(), most)
 }

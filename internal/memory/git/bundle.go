@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -15,9 +14,8 @@ import (
 )
 
 // Bundle returns a git bundle that sets ref to tip, for a reader who already
-// has the commit since, which may be zero. The file has no name, so closing it
-// frees its space.
-func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*os.File, error) {
+// has the commit since, which may be zero.
+func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*Bundle, error) {
 	history, err := r.Compare(tip, since)
 	if err != nil {
 		return nil, err
@@ -43,20 +41,14 @@ func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*os.File,
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(w.file.Name())
+	defer w.discard()
+	w.borrows = true
 	p := packer{repo: r, out: w, theirs: map[ID]bool{}}
 	p.wants = func(id ID) bool { return !p.theirs[id] }
-	if err = p.addHistory(ctx, history.Ahead); err == nil {
-		_, err = w.finish()
-	}
-	if err == nil {
-		_, err = w.file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		w.discard()
+	if err := p.addHistory(ctx, history.Ahead); err != nil {
 		return nil, err
 	}
-	return w.file, nil
+	return w.splice()
 }
 
 // Scratch returns an empty file without a name, on the repository's filesystem.

@@ -34,6 +34,7 @@ type packEntry struct {
 	baseOffset int64 // of an OFSDeltaObject
 	baseID     ID    // of a REFDeltaObject
 	body       []byte
+	isMapped   bool // body lies in a pack of the repository
 }
 
 // parseEntry reads the entry at offset. Its body runs to the end of pack, since
@@ -230,6 +231,7 @@ func (p *pack) stored(i int) (packEntry, error) {
 		return packEntry{}, fmt.Errorf("object %s in %s.pack is damaged", p.id(i), p.path)
 	}
 	e, err := parseEntry(p.data[:end], start)
+	e.isMapped = true
 	if err == nil && e.kind == plumbing.OFSDeltaObject {
 		n, ok := sort.Find(p.count, func(n int) int { return cmp.Compare(e.baseOffset, l.byOffset[n].offset) })
 		if !ok {

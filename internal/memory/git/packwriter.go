@@ -28,6 +28,11 @@ type packWriter struct {
 	start   int64 // of the pack in the file
 	size    int64 // of the pack so far
 	written map[ID]written
+
+	// borrows leaves mapped bodies out of the file. Such a pack can only be spliced.
+	borrows bool
+	loans   []loan
+	lent    int64 // their bytes
 }
 
 type written struct {
@@ -45,7 +50,7 @@ func (r *Repo) newPackWriter(preamble string) (*packWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &packWriter{f, bufio.NewWriterSize(f, 256<<10), int64(len(preamble)), int64(packHeader), map[ID]written{}}
+	w := &packWriter{file: f, buf: bufio.NewWriterSize(f, 256<<10), start: int64(len(preamble)), size: int64(packHeader), written: map[ID]written{}}
 	_, err = w.buf.WriteString(preamble + packMagic + "\x00\x00\x00\x00") // finish fills in the count
 	return w, err
 }
@@ -77,10 +82,16 @@ func (w *packWriter) add(id ID, e packEntry) error {
 		header = binary.AppendUvarint(header, uint64(e.size>>4))
 	}
 	header = append(header, reference.Bytes()...)
-	record.crc = crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, e.body)
+	if !w.borrows { // only an index needs it
+		record.crc = crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, e.body)
+	}
 	record.body = w.size + int64(len(header))
 	w.written[id], w.size = record, record.body+record.bodySize
-	_, _ = w.buf.Write(header) // the next Write repeats any error
+	_, _ = w.buf.Write(header) // the next Write or Flush repeats any error
+	if w.borrows && e.isMapped {
+		w.loans, w.lent = append(w.loans, loan{w.start + record.body - w.lent, e.body}), w.lent+record.bodySize
+		return nil
+	}
 	_, err := w.buf.Write(e.body)
 	return err
 }
@@ -96,16 +107,21 @@ func (w *packWriter) entry(id ID) (packEntry, error) {
 	return e, err
 }
 
-// finish completes the pack and returns its checksum.
-func (w *packWriter) finish() (ID, error) {
+// mapCounted fills in the count of entries, and maps the file.
+func (w *packWriter) mapCounted() ([]byte, error) {
 	if err := w.buf.Flush(); err != nil {
-		return ID{}, err
+		return nil, err
 	}
 	count := binary.BigEndian.AppendUint32(nil, uint32(len(w.written)))
 	if _, err := w.file.WriteAt(count, w.start+int64(len(packMagic))); err != nil {
-		return ID{}, err
+		return nil, err
 	}
-	data, err := mapFile(w.file)
+	return mapFile(w.file)
+}
+
+// finish completes the pack and returns its checksum.
+func (w *packWriter) finish() (ID, error) {
+	data, err := w.mapCounted()
 	if err != nil {
 		return ID{}, err
 	}

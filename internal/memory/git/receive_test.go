@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -246,4 +248,22 @@ func TestBundlesPassBothWaysWithGit(t *testing.T) {
 	if n := len(ours.disk.list()); n > maxPacks {
 		t.Errorf("%d packs are left", n)
 	}
+}
+
+func TestABundleReadsTheSameInAnyPiecesAndNotAfterClose(t *testing.T) {
+	repo := newRepo(t)
+	batch := repo.NewBatch()
+	defer batch.Discard()
+	var tip ID
+	for seed := range byte(4) {
+		blob := expect.Must(batch.PutBlob(expect.Noise(seed, 100)))
+		tip = expect.Must(batch.CommitEdits(tip, map[string]Entry{fmt.Sprint(seed): {Mode: filemode.Regular, ID: blob}}, "Add one"))
+	}
+	expect.OK(t, batch.Keep())
+	bundle := expect.Must(repo.Bundle(t.Context(), MainBranch, tip, ID{}))
+	whole := expect.Must(io.ReadAll(io.NewSectionReader(bundle, 0, bundle.Size())))
+	expect.OK(t, iotest.TestReader(bundle, whole))
+	expect.OK(t, bundle.Close())
+	_, err := bundle.ReadAt(make([]byte, 1), 0)
+	expect.Is(t, err, fs.ErrClosed)
 }

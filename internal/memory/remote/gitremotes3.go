@@ -85,6 +85,9 @@ func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 }
 
 func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (int64, error) {
+	if err := s.remote.trusted(); err != nil {
+		return 0, err
+	}
 	if len(update.Forgotten) > 0 && !s.marked {
 		if err := s.remote.writeManifest(ctx, manifest{Format: manifestFormat, Version: manifestVersion, Layout: GitRemoteS3}, store.Any); err != nil {
 			return 0, err
@@ -94,7 +97,7 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 	if s.hasHead && slices.Equal(s.heads, []git.ID{tip}) && !update.Whole {
 		return 0, s.clearOwnLock(ctx)
 	}
-	f, size, err := s.remote.bundle(ctx, repo, s.ref, tip, git.ID{})
+	f, err := s.remote.bundle(ctx, repo, s.ref, tip, git.ID{})
 	if err != nil {
 		return 0, err
 	}
@@ -119,7 +122,7 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 	if err != nil {
 		return 0, err
 	}
-	if !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.key(tip) && o.Size == size }) {
+	if !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.key(tip) && o.Size == f.Size() }) {
 		return 0, s.remote.errNotStored(s.key(tip))
 	}
 	for _, o := range objects {
@@ -130,7 +133,7 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 			}
 		}
 	}
-	return size, nil
+	return f.Size(), nil
 }
 
 func (s *refSnapshot) lockKey() string { return s.ref + "/" + lockName }

@@ -72,7 +72,7 @@ func (s *manifestSnapshot) Push(ctx context.Context, repo *git.Repo, update Upda
 	next.Bundles = append(next.Bundles, added)
 	stored, err := s.verify(ctx, next)
 	mayLand := false
-	if err == nil {
+	if err = cmp.Or(s.remote.trusted(), err); err == nil {
 		mayLand, err = s.swap(ctx, next, added.Key)
 	}
 	if err != nil {
@@ -89,46 +89,37 @@ func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next mani
 	if n := len(next.Bundles); n > 0 {
 		since = next.Bundles[n-1].head()
 	}
-	f, size, err := s.remote.bundle(ctx, repo, git.MainBranch, tip, since)
+	bundle, err := s.remote.bundle(ctx, repo, git.MainBranch, tip, since)
 	if err != nil {
 		return link{}, err
 	}
-	defer f.Close()
-	key := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, token())
+	defer bundle.Close()
+	key, body := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, token()), bundle.SectionReader
 	if next.IsSet() {
-		if f, size, err = sealed(repo, f, next.Sealing); err != nil {
+		f, err := repo.Scratch()
+		if err != nil {
 			return link{}, err
 		}
 		defer f.Close()
-		key += ".age"
+		err = next.Recipients.Encrypt(f, bundle)
+		size, sizeErr := f.Seek(0, io.SeekCurrent)
+		if err := cmp.Or(err, sizeErr); err != nil {
+			return link{}, err
+		}
+		key, body = key+".age", io.NewSectionReader(f, 0, size)
 	}
 	sum := sha256.New()
 	var group errgroup.Group
 	group.Go(func() error {
-		_, err := io.Copy(sum, io.NewSectionReader(f, 0, size))
+		_, err := io.Copy(sum, io.NewSectionReader(body, 0, body.Size()))
 		return err
 	})
-	if err := errors.Join(s.remote.Store.Put(ctx, key, f, store.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
+	if err := errors.Join(s.remote.Store.Put(ctx, key, body, store.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
 		return link{}, s.unlessMoved(ctx, key, err) // the push that won has swept it from a directory
 	} else if err != nil {
 		return link{}, err
 	}
-	return link{key, tip.String(), size, hex.EncodeToString(sum.Sum(nil))}, nil
-}
-
-// sealed returns a file without a name that holds plain, encrypted.
-func sealed(repo *git.Repo, plain io.Reader, sealing Sealing) (*os.File, int64, error) {
-	f, err := repo.Scratch()
-	if err != nil {
-		return nil, 0, err
-	}
-	err = sealing.Recipients.Encrypt(f, plain)
-	size, sizeErr := f.Seek(0, io.SeekCurrent)
-	_, rewindErr := f.Seek(0, io.SeekStart)
-	if err := cmp.Or(err, sizeErr, rewindErr); err != nil {
-		return nil, 0, errors.Join(err, f.Close())
-	}
-	return f, size, nil
+	return link{key, tip.String(), body.Size(), hex.EncodeToString(sum.Sum(nil))}, nil
 }
 
 // verify checks that the store holds every bundle of m, and returns all it holds.

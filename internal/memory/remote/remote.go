@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
@@ -42,8 +41,11 @@ type Remote struct {
 	Keys *seal.Keyring
 	// Waiting, if set, is told why a push pauses before it tries again.
 	Waiting func(cause error)
+	// Trusted, if set, returns once the store's conditions are known to hold. A push
+	// uploads meanwhile, and calls it before it relies on one.
+	Trusted func() error
 
-	prepared    *os.File // a bundle of all the history of preparedTip
+	prepared    *git.Bundle // of all the history of preparedTip
 	preparedTip git.ID
 }
 
@@ -92,6 +94,13 @@ var ErrMoved = errors.New("the remote changed meanwhile")
 
 // ErrStuck reports a store that refuses a write whose condition holds.
 var ErrStuck = errors.New("refuses to replace")
+
+func (r *Remote) trusted() error {
+	if r.Trusted == nil {
+		return nil
+	}
+	return r.Trusted()
+}
 
 // wait pauses a push.
 func (r *Remote) wait(ctx context.Context, pause time.Duration, cause error) error {
@@ -168,24 +177,24 @@ func (r *Remote) Prepare(ctx context.Context, repo *git.Repo, tip git.ID) {
 }
 
 // Close frees what Prepare made and no push has used.
-func (r *Remote) Close() { _ = r.prepared.Close() }
+func (r *Remote) Close() {
+	if r.prepared != nil {
+		_ = r.prepared.Close()
+	}
+}
 
-// bundle is git.Repo.Bundle for upload: within the limit, and with its size.
-func (r *Remote) bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (f *os.File, size int64, err error) {
+// bundle is git.Repo.Bundle for upload: within the limit, and prepared if it can be.
+func (r *Remote) bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (b *git.Bundle, err error) {
 	if r.prepared != nil && ref == git.MainBranch && tip == r.preparedTip && since.IsZero() {
-		f, r.prepared = r.prepared, nil
-	} else if f, err = repo.Bundle(ctx, ref, tip, since); err != nil {
-		return nil, 0, err
+		b, r.prepared = r.prepared, nil
+	} else if b, err = repo.Bundle(ctx, ref, tip, since); err != nil {
+		return nil, err
 	}
-	info, err := f.Stat()
-	if limit := git.VaultLimits().Bundle; err == nil && info.Size() > limit {
-		err = hint.With(fmt.Errorf("the history to push is %w of %d GiB", git.ErrLimit, limit>>30), "keep large files out of the vault")
+	if limit := git.VaultLimits().Bundle; b.Size() > limit {
+		_ = b.Close()
+		return nil, hint.With(fmt.Errorf("the history to push is %w of %d GiB", git.ErrLimit, limit>>30), "keep large files out of the vault")
 	}
-	if err != nil {
-		_ = f.Close()
-		return nil, 0, err
-	}
-	return f, info.Size(), nil
+	return b, nil
 }
 
 func (r *Remote) errNotStored(key string) error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,27 +19,33 @@ import (
 // one from several writers at once. On a store that ignores them, or that checks
 // one before it writes, two pushes would overwrite each other.
 func Probe(ctx context.Context, s Store) error {
-	p := probe{s, "probe-" + rand.Text()}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		_ = s.Delete(ctx, p.key) // one that stays behind is harmless
-	}()
-	if err := p.checkInTurn(ctx); err != nil {
-		return err
+	var group errgroup.Group
+	withScratch := func(check func(probe) error) {
+		group.Go(func() error {
+			p := probe{s, "probe-" + rand.Text()}
+			defer func() {
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+				defer cancel()
+				_ = s.Delete(ctx, p.key) // one that stays behind is harmless
+			}()
+			return check(p)
+		})
 	}
-	// The first race also opens the connections that let the second start as one.
-	_, version, err := s.Read(ctx, p.key)
-	if err != nil {
-		return err
-	}
-	if err := p.race(ctx, version); err != nil {
-		return err
-	}
-	if err := s.Delete(ctx, p.key); err != nil {
-		return err
-	}
-	return p.race(ctx, Absent)
+	// This race also opens the connections that let the other start as one.
+	var creating error
+	withScratch(func(p probe) error {
+		creating = p.race(ctx, Absent)
+		return nil
+	})
+	withScratch(func(p probe) error {
+		version, err := p.checkInTurn(ctx)
+		if err != nil {
+			return err
+		}
+		return p.race(ctx, version)
+	})
+	err := group.Wait()
+	return cmp.Or(err, creating) // a condition that is ignored loses the race too
 }
 
 type probe struct {
@@ -54,29 +61,30 @@ func (p probe) put(ctx context.Context, was Version) (taken bool, err error) {
 	return err == nil, err
 }
 
-func (p probe) checkInTurn(ctx context.Context) error {
+// checkInTurn returns the version that it leaves.
+func (p probe) checkInTurn(ctx context.Context) (Version, error) {
 	// What is read back decides, since the answer to a write can be lost.
 	version, stale := Absent, Absent
 	for range 2 {
 		if _, err := p.put(ctx, version); err != nil {
-			return err
+			return Absent, err
 		}
 		_, now, err := p.Read(ctx, p.key)
 		if errors.Is(err, ErrNotFound) || err == nil && now == version {
-			return errNoConditions("refuses correct")
+			return Absent, errNoConditions("refuses correct")
 		} else if err != nil {
-			return err
+			return Absent, err
 		}
 		version, stale = now, version
 	}
 	for _, wrong := range []Version{Absent, stale} {
 		if taken, err := p.put(ctx, wrong); err != nil {
-			return err
+			return Absent, err
 		} else if taken {
-			return errNoConditions("ignores")
+			return Absent, errNoConditions("ignores")
 		}
 	}
-	return nil
+	return version, nil
 }
 
 func (p probe) race(ctx context.Context, was Version) error {

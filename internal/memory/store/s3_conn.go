@@ -14,6 +14,7 @@ import (
 func httpClient() *awshttp.BuildableClient {
 	dialer := &net.Dialer{Timeout: 10 * time.Second}
 	return awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+		t.WriteBufferSize, t.ReadBufferSize = 256<<10, 256<<10
 		t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, address)
 			if err != nil {
