@@ -227,7 +227,8 @@ func (r *forgetRun) spread(ctx context.Context, v *memory.Vault, result *forgott
 	if len(users.Snapshots) > 0 {
 		unreached("the snapshots %s, until you remove them", strings.Join(users.Snapshots, ", "))
 	}
-	unreached("bucket versions, backups, free space on disks, and whatever an agent has read or copied")
+	unreached("bucket versions, backups, free space on disks, and sandboxes that `undo` can bring back")
+	unreached("whatever an agent has read or copied")
 	r.ui.Notef("It may still be in:")
 	for _, place := range result.Unreached {
 		r.ui.Notef("  - %s", place)

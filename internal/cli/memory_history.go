@@ -75,6 +75,9 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 	default:
 		add("remote", ui.Good, "%s (nothing to push; last reached %s)", s.Remote, ui.Ago(s.Synced))
 	}
+	if s.Encrypted {
+		add("encrypted", ui.Good, "with age")
+	}
 	if len(s.Changes) == 0 {
 		add("edits", ui.Good, "all committed")
 	}

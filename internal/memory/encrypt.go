@@ -91,15 +91,19 @@ func (p Protection) change(keys *seal.Keyring, recipients seal.Recipients) func(
 	}
 }
 
+func (s *syncer) trusts(found remote.Sealing) bool {
+	return s.seen.Token == "" || found.Follows(s.seen.Token)
+}
+
 // checkSealing refuses a remote that was sealed when last seen, and that someone
 // without a key may have written since: its notes and its recipients would be theirs.
 func (s *syncer) checkSealing(found remote.Sealing) error {
 	var err error
 	switch {
-	case s.seen.Token == "", found.Token == s.seen.Token, s.result.Empty, s.options.Encrypt:
+	case s.trusts(found), s.result.Empty, s.options.Encrypt:
 		return nil
 	case found.IsSet():
-		err = fmt.Errorf("%s was replaced by someone who could not read it", s.remote.Location)
+		err = fmt.Errorf("%s was put back to an earlier state, or replaced by someone who could not read it", s.remote.Location)
 	default:
 		err = fmt.Errorf("%s is no longer encrypted", s.remote.Location)
 	}
@@ -114,7 +118,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 	if snapshot.Format() == remote.GitRemoteS3 && (s.options.Encrypt || len(s.known.Recipients) > 0) {
 		return next, hint.With(fmt.Errorf("the format %s cannot be encrypted", remote.GitRemoteS3), "push to a new prefix, without --format")
 	}
-	if trusted := s.seen.Token == "" || s.seen.Token == found.Token; !found.IsSet() || !trusted {
+	if !found.IsSet() || !s.trusts(found) {
 		next.Recipients = s.known.Recipients
 	}
 	if s.options.Encrypt {
@@ -131,8 +135,15 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 		err := fmt.Errorf("this memory is encrypted, and %s is not", s.remote.Location)
 		return next, hint.With(err, "add --encrypt, which locks out whoever has no key, or push to a new prefix")
 	}
-	if next.IsSet() {
-		next.Token = cmp.Or(s.seen.Token, found.Token, rand.Text())
+	switch {
+	case !next.IsSet():
+	case !found.IsSet():
+		next.Token = cmp.Or(s.seen.Token, rand.Text())
+	case !s.trusts(found) || len(dropped(found, next)) > 0: // whoever is out knows the token
+		next.Token, next.Earlier = rand.Text(), slices.Concat(found.Earlier, []string{found.Token})
+		if !s.trusts(found) {
+			next.Earlier = append(next.Earlier, s.seen.Token)
+		}
 	}
 	return next, nil
 }
@@ -142,6 +153,9 @@ func (s *syncer) noteSealing(found, now remote.Sealing) {
 	if !now.IsSet() {
 		return
 	}
-	dropped := slices.DeleteFunc(slices.Clone(found.Recipients), func(key string) bool { return slices.Contains(now.Recipients, key) })
-	s.seen.Token, s.result.Encryption = now.Token, &Encryption{now.Recipients, s.remote.Keys.Used, dropped}
+	s.seen.Token, s.result.Encryption = now.Token, &Encryption{now.Recipients, s.remote.Keys.Used, dropped(found, now)}
+}
+
+func dropped(before, after remote.Sealing) []string {
+	return slices.DeleteFunc(slices.Clone(before.Recipients), func(key string) bool { return slices.Contains(after.Recipients, key) })
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"filippo.io/age"
+
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -96,4 +98,28 @@ func TestDamageToASealedBundleIsNamed(t *testing.T) {
 		_, err := memory.Pull(t.Context(), newPlace(t, r), memory.SyncOptions{})
 		fails(t, err, key+" is damaged")
 	}
+}
+
+func TestADroppedRecipientCannotBePutBack(t *testing.T) {
+	t.Parallel()
+	r := memorytest.Directory(t)
+	sealTo := func(v replica, recipients ...string) *memory.Encryption {
+		return expect.Must(v.Push(t.Context(), memory.SyncOptions{Protection: memory.Protection{Encrypt: true, Recipients: recipients}})).Encryption
+	}
+	ours := start(t, r, nil)
+	own, leaver := ours.encrypt().Encryption.Recipients[0], expect.Must(age.GenerateX25519Identity()).Recipient().String()
+	sealTo(ours, own, leaver)
+	other, before := clone(t, r), objects(t, r)
+	expect.Equal(t, sealTo(ours, own).Dropped, []string{leaver})
+	expect.Equal(t, other.pull().Encryption.Recipients, []string{own})
+
+	for key, data := range before {
+		expect.OK(t, storeOf(t, r).Put(t.Context(), key, bytes.NewReader(data), store.Any))
+	}
+	for _, v := range []replica{ours, other} {
+		_, err := v.Push(t.Context(), memory.SyncOptions{})
+		fails(t, err, "put back to an earlier state")
+	}
+	expect.Equal(t, ours.encrypt().Encryption.Recipients, []string{own})
+	other.push()
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/forget"
@@ -273,6 +275,45 @@ func TestEveryBundleFromBeforeGoesEvenIfTheHistoryWasClean(t *testing.T) {
 	a.write("a.md", "a pangolin\n").save("").forgetText("pangolin")
 	a.push()
 	onlyCurrentBundles(t, r)
+}
+
+func TestARevertStillNamesWhatItUndid(t *testing.T) {
+	t.Parallel()
+	a := start(t, memorytest.Directory(t), nil).write("a.md", "a lemur\n").save("Add a lemur")
+	a.runGit("revert", "--no-edit", "HEAD")
+	a.forgetText("lemur")
+	a.lacks("lemur")
+	expect.Equal(t, a.runGit("log", "-1", "--format=%b", "HEAD~"), "This reverts commit "+a.runGit("rev-parse", "HEAD~2")+".\n")
+}
+
+func TestForgettingAmongPushesThatRace(t *testing.T) {
+	memorytest.EachRemote(t, func(t *testing.T, r memorytest.Remote) {
+		start(t, r, map[string]string{"a.md": "stays\nan ibex\na dingo\n"}).push()
+		var group errgroup.Group
+		var clones []replica
+		for i, text := range []string{"", "ibex", "", "dingo"} {
+			v := clone(t, r)
+			if clones = append(clones, v); text != "" {
+				v.forgetText(text)
+			}
+			group.Go(func() (err error) {
+				for round := 0; round < 3 && err == nil; round++ {
+					if err = os.WriteFile(fmt.Sprintf("%s/%d-%d.md", v.Dir, i, round), []byte("new\n"), 0o666); err == nil {
+						_, err = v.Push(t.Context(), memory.SyncOptions{})
+					}
+				}
+				return err
+			})
+		}
+		expect.OK(t, group.Wait())
+		onlyCurrentBundles(t, r)
+		for _, v := range append(clones, clone(t, r)) {
+			v.pull()
+			v.lacks("ibex", "dingo")
+			v.holds("a.md", "stays\n")
+			expect.Equal(t, len(expect.Must(filepath.Glob(v.Dir+"/?-?.md"))), 12)
+		}
+	})
 }
 
 func TestABatchFromBeforeAPurgeIsNotKept(t *testing.T) {

@@ -105,6 +105,8 @@ type Status struct {
 	Remote    string     `json:"remote"`
 	Unpushed  int        `json:"unpushed"`        // commits that the remote lacked when last seen
 	Synced    time.Time  `json:"synced,omitzero"` // when that was
+	// Encrypted says that the remote was sealed then.
+	Encrypted bool `json:"encrypted"`
 	// Refused says what git uses here that stops a push, and what to do about it.
 	Refused []Refusal `json:"refused"`
 }
@@ -157,7 +159,7 @@ func (v *Vault) compareRemote(status *Status, head git.ID) error {
 	}
 	seen := s.Seen[status.Remote]
 	history, err := v.Repo.Compare(head, v.held(seen.head()))
-	status.Unpushed, status.Synced = len(history.Ahead), seen.When
+	status.Unpushed, status.Synced, status.Encrypted = len(history.Ahead), seen.When, seen.Token != ""
 	return err
 }
 

@@ -71,14 +71,16 @@ func refuse(status int, code string) memorytest.Meddler {
 }
 
 // checkThenWrite checks the condition in header, and writes only after another
-// request has passed the same check or a while has gone by.
+// request for that key has passed the same check, or a while has gone by.
 func checkThenWrite(header string) memorytest.Meddler {
-	meeting := make(chan struct{})
+	var meetings sync.Map
 	return func(w http.ResponseWriter, req *http.Request, s3 http.Handler) {
 		if want := req.Header.Get(header); want != "" {
 			now := httptest.NewRecorder()
 			s3.ServeHTTP(now, httptest.NewRequest(http.MethodGet, req.URL.Path, nil))
 			if want == now.Header().Get("ETag") || want == "*" && now.Code == http.StatusNotFound {
+				atKey, _ := meetings.LoadOrStore(req.URL.Path, make(chan struct{}))
+				meeting := atKey.(chan struct{})
 				select {
 				case meeting <- struct{}{}:
 				case <-meeting:

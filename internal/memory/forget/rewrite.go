@@ -160,7 +160,7 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 	}
 	message := p.renameCommits(c.Message)
 	if touched && len(parents) <= 1 || p.occursIn(message, 0) {
-		message = ErasedMessage
+		message = p.erased(message)
 		p.found.Commits++
 	}
 	if result.isAsWas = result.tree == c.Tree; !result.isAsWas || !sameParents || message != c.Message {
@@ -181,6 +181,17 @@ func (p *pass) renameCommits(message string) string {
 }
 
 var commitID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b[0-9a-f]{40}\b`) })
+
+// erased keeps of a message only which commits it reverts, so that none is undone twice.
+func (p *pass) erased(message string) string {
+	reverts := slices.DeleteFunc(revertsLine().FindAllString(message, -1), func(line string) bool { return p.occursIn(line, 0) })
+	if len(reverts) == 0 {
+		return ErasedMessage
+	}
+	return ErasedMessage + "\n" + strings.Join(reverts, ".\n") + ".\n"
+}
+
+var revertsLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^This reverts commit [0-9a-f]{40}`) })
 
 // findNote returns the paths that the forgotten note has after s, given those in its first parent.
 func (p *pass) findNote(s step, before map[string]bool) (map[string]bool, error) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
@@ -55,6 +56,13 @@ type Sealing struct {
 	// Token is a secret that only the recipients can read. Anyone can encrypt to a
 	// public key, so it is what tells their manifests from a stranger's.
 	Token string `json:"token,omitempty"`
+	// Earlier is the tokens that it replaced, each when a recipient was dropped.
+	Earlier []string `json:"earlier,omitempty"`
+}
+
+// Follows reports whether s was written by someone who knew token.
+func (s Sealing) Follows(token string) bool {
+	return s.Token == token || slices.Contains(s.Earlier, token)
 }
 
 // IsSet reports whether there is any encryption.

@@ -31,7 +31,7 @@ func Probe(ctx context.Context, s Store) error {
 			return check(p)
 		})
 	}
-	// This race also opens the connections that let the other start as one.
+	// The first race also opens the connections that let the second start as one.
 	var creating error
 	withScratch(func(p probe) error {
 		creating = p.race(ctx, Absent)
