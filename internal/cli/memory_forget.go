@@ -218,8 +218,8 @@ func (r *forgetRun) spread(ctx context.Context, v *memory.Vault, result *forgott
 		unreached("clones that use git-remote-s3 itself, which can push it back: clone them anew")
 	}
 	others, err := v.OtherRemotes()
-	for _, location := range others {
-		unreached("%s, until you run `sandbox memory push %[1]s`", location)
+	if len(others) > 0 {
+		unreached("%s, until you run `sandbox memory push URL` for each", strings.Join(others, ", "))
 	}
 	if len(users.Stopped) > 0 {
 		unreached("%s, until the next start", strings.Join(users.Stopped, ", "))

@@ -253,3 +253,12 @@ func TestOfflineThePushWaits(t *testing.T) {
 	v.push()
 	clone(t, r).holds("a.md", "learned")
 }
+
+func TestAFirstPushToMinIORepeatsNothing(t *testing.T) {
+	t.Parallel()
+	v := start(t, memorytest.MinIO(t), nil)
+	for range 5 {
+		options := memory.SyncOptions{URL: memorytest.MinIO(t).URL, Retrying: func(cause error) { t.Error(cause) }}
+		expect.Must(v.Push(t.Context(), options))
+	}
+}

@@ -57,7 +57,7 @@ func openS3(ctx context.Context, location string, options Config) (Store, error)
 		if options.Endpoint != "" && os.Getenv("AWS_ENDPOINT_URL") == "" && os.Getenv("AWS_ENDPOINT_URL_S3") == "" {
 			o.BaseEndpoint = &options.Endpoint
 		}
-		o.UsePathStyle = o.BaseEndpoint != nil
+		o.UsePathStyle, o.HTTPClient = o.BaseEndpoint != nil, waryClient{o.HTTPClient}
 		// Many stores lack the newer checksums; Put sends the one that all of them check.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired

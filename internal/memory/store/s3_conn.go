@@ -4,9 +4,11 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"time"
 
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
 // httpClient gives up on a server that has gone silent, so that an unattended
@@ -38,4 +40,20 @@ func (c watchedConn) Read(p []byte) (int, error) {
 func (c watchedConn) Write(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(silence))
 	return c.Conn.Write(p)
+}
+
+// waryClient reuses no connection on which a condition has failed. MinIO closes
+// those without saying so, and the next request would fail and be sent again.
+type waryClient struct{ s3.HTTPClient }
+
+func (c waryClient) Do(req *http.Request) (*http.Response, error) {
+	var conn net.Conn
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { conn = info.Conn }}
+	resp, err := c.HTTPClient.Do(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	// Only until its body is read is the connection ours alone. The status says all.
+	if err == nil && resp.StatusCode == http.StatusPreconditionFailed && resp.ProtoMajor == 1 && resp.ContentLength != 0 {
+		_, _ = conn.Close(), resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	return resp, err
 }
