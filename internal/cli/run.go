@@ -72,7 +72,7 @@ func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox
 		report(a.reportApplied(box.Name(), done, err))
 	}
 	if w != nil && keep.apply && status == nil {
-		report(a.applyOrKeep(ctx, m, w, up))
+		report(a.applyOrKeep(ctx, m, w))
 	} else if w != nil && (!keep.apply || !wasInterrupted(ctx, status)) {
 		a.noteDiscarded(ctx, w, keep)
 	}
@@ -114,7 +114,7 @@ func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep re
 }
 
 // applyOrKeep does not let work go with a throwaway only because it could not be applied.
-func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace, up sandbox.UpOptions) error {
+func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace) error {
 	done, err := w.Apply(ctx, nil)
 	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
 	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
@@ -124,5 +124,5 @@ func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.
 	if err == nil {
 		err = fmt.Errorf("--apply does not take %s", describeWork(left))
 	}
-	return a.keepThrowaway(ctx, m, w.Name, up, err, isWhole)
+	return keepThrowaway(m, w.Name, err, isWhole)
 }

@@ -12,7 +12,7 @@ import (
 // keepThrowaway keeps the throwaway called name as a stopped sandbox, and adds to
 // err, which says why, how to get at its work. isWhole is whether apply has
 // taken all that it can.
-func (a *app) keepThrowaway(_ context.Context, m *sandbox.Manager, name string, _ sandbox.UpOptions, err error, isWhole bool) error {
+func keepThrowaway(m *sandbox.Manager, name string, err error, isWhole bool) error {
 	kept, failure := m.KeepThrowaway(name)
 	if failure != nil {
 		return hint.With(errors.Join(err, failure), "with `sandbox exec` and `sandbox apply`, the work stays until it is applied")
