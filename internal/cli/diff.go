@@ -150,7 +150,7 @@ func (a *app) warnOfLeftOut(name string, work workspace.Work) {
 			sandbox.Some(work.Reverted), name)
 	}
 	if work.Stashed {
-		a.ui.Warnf("left out a stash: run `git stash pop` in the sandbox to make it a change")
+		a.ui.Warnf("left out a stash, which `git stash show -p` in the sandbox shows")
 	}
 }
 
@@ -209,8 +209,8 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 // judgeApplied fails unless all that was asked for is in place.
 func (a *app) judgeApplied(name string, done workspace.Applied, err error) error {
 	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed})
-	if left := a.noteCleaning(done.Branches); len(left) > 0 {
-		a.ui.Warnf("the branch lacks the changes to %s, which your git must encrypt", sandbox.Some(left))
+	if incomplete := a.noteBranches(done.Branches); incomplete != nil {
+		a.ui.Warnf("%v", incomplete)
 	}
 	if done.Backup != "" {
 		a.ui.Notef("That replaced files which git does not have; `sandbox undo` brings them back.")
@@ -226,7 +226,7 @@ func (a *app) judgeApplied(name string, done workspace.Applied, err error) error
 		return hint.With(fmt.Errorf("a process is still writing to %s, or git in the sandbox has left a conflict there", sandbox.Some(busy)), "apply again once that is over")
 	case len(conflicts) > 0:
 		err := fmt.Errorf("both sides changed %s", sandbox.Some(conflicts))
-		return hint.With(err, "yours is untouched: take what you want from the .conflict- copy, then delete that")
+		return hint.With(err, "yours is untouched; where there is a .conflict- copy, take what you want from it, then delete it")
 	default:
 		return nil
 	}

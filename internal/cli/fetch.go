@@ -68,21 +68,29 @@ func (a *app) fetch(ctx context.Context, m *sandbox.Manager, name string, up san
 	if err == nil && len(done.Branches) == 0 {
 		a.ui.Notef("%s has no work to fetch.", name)
 	}
-	if left := a.noteCleaning(done.Branches); len(left) > 0 {
-		incomplete := fmt.Errorf("the branch lacks %s, which is over 64 MiB, or which your git must encrypt", sandbox.Some(left))
+	if incomplete := a.noteBranches(done.Branches); incomplete != nil {
 		err = errors.Join(err, hint.With(incomplete, "take it with `sandbox apply -n %s PATH`", name))
 	}
 	return done, err
 }
 
-// noteCleaning says where branches differ from the sandbox's commits, and returns the changes that they lack.
-func (a *app) noteCleaning(branches []workspace.Branch) (leftOut []string) {
+// noteBranches says where branches are not what one would expect, and returns which changes they lack.
+func (a *app) noteBranches(branches []workspace.Branch) (incomplete error) {
 	for _, b := range branches {
-		if leftOut = append(leftOut, b.LeftOut...); len(b.Unheld) > 0 {
+		if len(b.Unheld) > 0 {
 			a.ui.Notef("The sandbox had committed your uncommitted edits to %s. The branch is without them.", sandbox.Some(b.Unheld))
 		}
+		if b.Instead != "" {
+			a.ui.Notef("%s has other commits or is checked out, so this work is on %s.", b.Instead, b.Name)
+		}
+		if len(b.TooLarge) > 0 {
+			incomplete = errors.Join(incomplete, fmt.Errorf("the branch lacks %s, which is uncommitted and over 64 MiB", sandbox.Some(b.TooLarge)))
+		}
+		if len(b.Unencrypted) > 0 {
+			incomplete = errors.Join(incomplete, fmt.Errorf("the branch lacks the change to %s, which your git must encrypt", sandbox.Some(b.Unencrypted)))
+		}
 	}
-	return leftOut
+	return incomplete
 }
 
 func branchRows(branches []workspace.Branch) (rows [][]ui.Cell) {

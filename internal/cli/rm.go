@@ -69,7 +69,7 @@ func (a *app) confirmRemoval(ctx context.Context, name string, work workspace.Wo
 		err = hint.With(err, "%s, or drop it with `sandbox rm -f %s`", rescue(name), name)
 	default:
 		err = fmt.Errorf("%s has work that was not applied: %s", name, describeWork(work))
-		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)
+		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s` or `sandbox fetch %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)
 	}
 	if !isForeground(a.ui.In) || !ui.IsTerminal(a.ui.Err) {
 		return err

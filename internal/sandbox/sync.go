@@ -69,7 +69,7 @@ func (m *Manager) Integrate(ctx context.Context, name string, opts UpOptions) (w
 	case err != nil:
 	case len(done.Conflicts) > 0:
 		err = fmt.Errorf("git has left a conflict in %s: %s", name, Some(done.Conflicts))
-		err = hint.With(err, "`git status` in `sandbox shell %s` says how to resolve it, or to abort", name)
+		err = hint.With(err, "`git status` in `sandbox shell %s` shows it; any uncommitted work is also in a stash until it is resolved", name)
 	case len(done.Apart) > 0 && done.Apart[0].Why == workspace.Midway:
 		err = hint.With(fmt.Errorf("%s %s", name, workspace.Midway), "finish or abort that in `sandbox shell %s`", name)
 	case len(done.Apart) > 0:
@@ -91,6 +91,12 @@ func (m *Manager) warnOfUnsent(name string, synced workspace.Synced) {
 	}
 	if len(synced.Open) > 0 {
 		m.Report.Warnf("%s keeps its own %s, without your changes, while a process there is writing to it", name, Some(synced.Open))
+	}
+	if len(synced.Lacking) > 0 {
+		m.Report.Warnf("%s has taken back your uncommitted edits to %s; `sandbox sync -n %[1]s` sends them again", name, Some(synced.Lacking))
+	}
+	if len(synced.Discarded) > 0 {
+		m.Report.Warnf("you have discarded the applied changes to %s, so %s loses them too; `sandbox undo` makes them pending again", Some(synced.Discarded), name)
 	}
 	wasHidden := map[workspace.Hidden]bool{}
 	for _, h := range synced.Before.Hidden {

@@ -19,6 +19,13 @@ var (
 	Integrate = Service[IntegrateRequest, Integrated]{Name: "workspace-integrate"}
 )
 
+// Glance says what a guest has at a few paths. Its init answers this one itself, since
+// it may precede each command. A file past GlanceSize is not read, and has no ID.
+var Glance = Service[None, None]{Name: "workspace-glance"}
+
+// GlanceSize is the largest file that Glance reads.
+const GlanceSize = 256 << 10
+
 // RepoQuery asks for the Standing of a repository.
 type RepoQuery struct {
 	// Repo is its folder: "" or ending in "/".
@@ -131,4 +138,5 @@ func RelayWorkspace(m Mux, open Opener) {
 	Fetch.Relay(m, open)
 	FetchCommits.Relay(m, open)
 	Integrate.Relay(m, open)
+	Glance.Relay(m, open)
 }

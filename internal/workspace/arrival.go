@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -149,6 +150,9 @@ func (a *arrival) clean(c git.Commit) (out cleanCommit, err error) {
 			edits[change.Path] = entry
 		}
 	}
+	if err := a.cleanRenames(changes, out.bases[0], edits); err != nil {
+		return out, err
+	}
 	if len(edits) == 0 && slices.Equal(parents, c.Parents) {
 		return cleanCommit{c.ID, out.bases}, nil
 	}
@@ -157,6 +161,40 @@ func (a *arrival) clean(c git.Commit) (out cleanCommit, err error) {
 		out.id, err = a.batch.PutRelinked(c.ID, tree, parents)
 	}
 	return out, err
+}
+
+// cleanRenames adds to edits what it takes to clean the files that the guest has
+// renamed, and that had edits of the host's under their old names.
+func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[string]git.Entry) error {
+	var added []git.Change
+	for _, c := range changes {
+		if _, isEdited := edits[c.Path]; c.Old.IsZero() && c.New.IsFile() && !isEdited {
+			added = append(added, c)
+		}
+	}
+	for _, c := range changes {
+		path, _ := a.repo.pathOf(c.Path)
+		if !c.Old.IsFile() || !c.New.IsZero() || len(added) == 0 || len(a.trailOf(path)) == 0 || a.repo.filterOf(path) != "" {
+			continue
+		}
+		at := slices.IndexFunc(added, func(to git.Change) bool { return to.New.ID == find(a.files, path).ID })
+		if at < 0 {
+			var err error
+			if at, err = merge.Closest(a.batch.Objects, c.Path, c.Old, added); err != nil {
+				return err
+			}
+		}
+		if at >= 0 {
+			entry, err := a.cleanEntry(fileOnBase{path, added[at].New, [mostMerged]git.ID{base}})
+			if err != nil {
+				return err
+			}
+			if entry != added[at].New {
+				edits[added[at].Path] = entry
+			}
+		}
+	}
+	return nil
 }
 
 // cleanEntry returns what a commit is to have in place of a file that it has changed.

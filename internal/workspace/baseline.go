@@ -41,6 +41,8 @@ type baseline struct {
 	// Stood has, by a file's path, the commit that the guest stood on when the
 	// file was applied, if that was not the base.
 	Stood map[pathKey]string `json:"stood,omitempty"`
+	// Glanced has, by a file's path, what the guest has made of the host's uncommitted edits.
+	Glanced map[pathKey]glanced `json:"glanced,omitempty"`
 	// Clashes has, by a file's path, the two versions that were found not to merge.
 	Clashes map[pathKey]string `json:"clashes,omitempty"`
 
@@ -64,6 +66,8 @@ func keyOf(path string) pathKey { return pathKey{wire.String(path)} }
 type base struct {
 	// Commit is "" before a repository's first.
 	Commit string `json:"commit"`
+	// First is the base that the guest began with.
+	First string `json:"first,omitempty"`
 	// Head is what the host's HEAD file then held.
 	Head wire.String `json:"head"`
 	// Witness is set while the guest stays behind. It is a path, and a look at
@@ -174,6 +178,8 @@ type Report struct {
 	Held []string `json:"held"`
 	// Open are those that wait because a process in the guest is writing to the file.
 	Open []string `json:"open,omitempty"`
+	// Lacking are files of which git in the guest has taken the host's uncommitted edits away.
+	Lacking []string `json:"lacking,omitempty"`
 	// Apart are the repositories whose files wait, all of them.
 	Apart []Apart `json:"apart,omitempty"`
 }

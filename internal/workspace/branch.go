@@ -24,9 +24,14 @@ type Branch struct {
 	Uncommitted bool `json:"uncommitted,omitempty"`
 	// Unheld are files of which the guest had committed the host's uncommitted edits. The branch lacks those.
 	Unheld []string `json:"without_your_edits,omitempty"`
-	// LeftOut are changes that the branch lacks: they are too large, or git would have encrypted them.
-	LeftOut []string `json:"left_out,omitempty"`
+	// TooLarge and Unencrypted are changes that the branch lacks. The host's git would have encrypted the second.
+	TooLarge    []string `json:"too_large,omitempty"`
+	Unencrypted []string `json:"unencrypted,omitempty"`
+	// Instead is the branch that would have been used, had it not other commits or been checked out.
+	Instead string `json:"instead_of,omitempty"`
 }
+
+func (b Branch) isWhole() bool { return len(b.TooLarge)+len(b.Unencrypted) == 0 }
 
 func (s *session) repoOfTip(tip wire.Tip) *hostRepo {
 	repos := s.sharedRepos()
@@ -83,8 +88,8 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 		}
 	}
 	branch = Branch{Repo: filepath.Clean(r.path), Commit: id.String(), Uncommitted: hexOf(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.unheld))}
-	branch.LeftOut = slices.AppendSeq(tooLarge, maps.Keys(a.unsealed))
-	if slices.Sort(branch.LeftOut); withUncommitted && id == r.stands {
+	branch.TooLarge, branch.Unencrypted = tooLarge, slices.Sorted(maps.Keys(a.unsealed))
+	if id == r.stands && tip.Branch == "" {
 		return branch, nil
 	}
 	if err := a.keep(id); err != nil {
@@ -99,7 +104,13 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 		branch.Name, branch.Commit = replaceable.Name, replaceable.Commit
 		return branch, nil
 	}
-	if branch.Name, err = r.setBranch(branchName(rv.Name, tip.Branch), id, replaceable); err != nil {
+	// Work that the host has committed in another form is in the way of nothing.
+	for earlier, b := range rv.Brought {
+		if b.As == replaceable.Committed && rv.isAbsorbed(r, idOf(earlier)) {
+			replaceable.Committed = ""
+		}
+	}
+	if branch.Name, branch.Instead, err = r.setBranch(branchName(rv.Name, tip.Branch), id, replaceable); err != nil {
 		return branch, err
 	}
 	if from := r.stands; tip.Commit != hexOf(from) {
@@ -109,7 +120,7 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 		rv.Brought[tip.Commit] = brought{As: made.Committed, Base: hexOf(from)}
 	}
 	if made.Name, made.Commit = branch.Name, branch.Commit; tip.Branch == "" {
-		if withUncommitted && len(branch.LeftOut) == 0 {
+		if withUncommitted && branch.isWhole() {
 			made.Changes = rv.changesDigest(r)
 		}
 		rv.Branched[r.path] = made
@@ -134,12 +145,12 @@ func isSandboxBranch(ref string) bool {
 }
 
 // setBranch returns the branch that it has set to id. It moves none that is checked
-// out, and moves one only forward, apart from the commit of uncommitted work that
-// it last put there. Else it takes the next number.
-func (r *hostRepo) setBranch(name string, id git.ID, last branched) (string, error) {
+// out, and moves one only forward, apart from what it last put there above
+// last.Committed. Else it takes the next number, and returns the usual name too.
+func (r *hostRepo) setBranch(name string, id git.ID, last branched) (set, instead string, err error) {
 	refs, err := r.Refs()
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	stem := "sandbox/" + name
 	if refs[heads+"sandbox"] != "" { // a branch cannot be a folder too
@@ -148,13 +159,14 @@ func (r *hostRepo) setBranch(name string, id git.ID, last branched) (string, err
 	for n, name := 2, stem; ; n, name = n+1, fmt.Sprint(stem, "-", n) {
 		old := idOf(refs[heads+name])
 		if old == id {
-			return name, nil
+			return name, instead, nil
 		}
 		if name == last.Name && refs[heads+name] == last.Commit {
 			old = idOf(last.Committed)
 		}
 		if r.contains(id, old) && !r.IsCheckedOut(heads+name) {
-			return name, r.MoveBranch(heads+name, refs[heads+name], id)
+			return name, instead, r.MoveBranch(heads+name, refs[heads+name], id)
 		}
+		instead = stem
 	}
 }

@@ -23,8 +23,6 @@ type move struct {
 	Head wire.String `json:"head"` // what HEAD is to hold
 	From string      `json:"from"`
 	To   string      `json:"to"`
-	// KeepStaged spares what the guest has staged.
-	KeepStaged bool `json:"keep_staged"`
 }
 
 // Apart is a repository in which the two sides stand on different commits, so that
@@ -109,10 +107,15 @@ func (s *session) locate(r *hostRepo, isSync bool) {
 		}
 		candidates = append(candidates, id)
 	}
-	// What the guest has merged from other branches is part of its work.
-	onHostsLine := slices.DeleteFunc(slices.Clone(candidates), func(id git.ID) bool { return id != base && !r.contains(r.commit, id) })
-	if len(onHostsLine) > 0 {
-		candidates = onHostsLine
+	// What the guest has merged from other branches is part of its work. A later commit
+	// of the host's counts for more than the base, even if it has replaced that.
+	for _, isPreferred := range []func(git.ID) bool{
+		func(id git.ID) bool { return id == base || r.contains(r.commit, id) },
+		func(id git.ID) bool { return !r.contains(base, id) },
+	} {
+		if slices.ContainsFunc(candidates, isPreferred) {
+			candidates = slices.DeleteFunc(candidates, func(id git.ID) bool { return !isPreferred(id) })
+		}
 	}
 	r.stands = git.ID{}
 	for _, id := range candidates {
@@ -216,7 +219,7 @@ func (rv *review) courseOf(r *hostRepo) course {
 		if branchOf(head) == "" {
 			head = wire.String(r.commit.String())
 		}
-		return course{move: &move{Head: head, From: st.Commit, To: hexOf(r.commit), KeepStaged: true}}
+		return course{move: &move{Head: head, From: st.Commit, To: hexOf(r.commit)}}
 	case hasWork || !target.IsZero():
 		return course{apart: OwnWork}
 	default:
@@ -282,7 +285,7 @@ func (rv *review) prepare(r *hostRepo) {
 				older = append(older, c.base)
 			}
 		}
-		rv.settle(older, byHost)
+		rv.settle(older, byReset)
 	}
 	if r.move == nil {
 		b.Head = r.head

@@ -215,3 +215,14 @@ func TestAPartOfAWorkTreeKeepsItsBranch(t *testing.T) {
 	p.integrates("")
 	p.guest.wants("cat a b", "guest|3")
 }
+
+func TestFollowingKeepsWhatIsOnlyStaged(t *testing.T) {
+	p := newRepoPair(t, "echo 1 | tee a >b")
+	p.guest.sh("echo staged >a; git add a; echo 1 >a")
+	p.host.sh("echo 2 >b; git commit -qam two")
+	p.follows("")
+	p.guest.wants("git show :a", "staged")
+	p.host.sh("echo 2 >a; git commit -qam three")
+	p.follows("")
+	p.guest.wants("git status --short; git show "+stagedRef+":a", "staged")
+}

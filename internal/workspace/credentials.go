@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // These rules judge only the files that git does not track. They are our own,
@@ -69,9 +72,14 @@ func secretPlainName(dir, name string) Reason {
 	case ".docker/config.json", "gh/hosts.yml", ".m2/settings.xml", ".bundle/config", ".gradle/gradle.properties":
 		return Credentials
 	}
+	words := strings.FieldsFunc(stem, func(r rune) bool { return r < 'a' || r > 'z' })
+	isNamedFor := func(kinds ...string) bool { return len(words) > 0 && slices.Contains(kinds, words[len(words)-1]) }
 	switch {
-	case strings.HasPrefix(name, ".env"), strings.HasPrefix(name, ".dev.vars"):
+	case strings.HasPrefix(name, ".env"), strings.HasPrefix(name, ".dev.vars"), stem == "env" && (ext == ".local" || ext == ".prod" || ext == ".production"):
 		return EnvFile
+	case ext == ".txt" && isNamedFor("password", "passwords", "token", "cookies", "key"), ext == "" && isNamedFor("password"),
+		ext == ".json" && (isNamedFor("storagestate", "cookies") || strings.HasSuffix(stem, ".postman_environment")), dir == "secrets" && isSettings(ext) && ext != ".sh":
+		return Credentials
 	case !isSettings(ext):
 		return ""
 	case strings.HasSuffix(stem, ".tfvars"), strings.HasSuffix(stem, ".tfstate"), strings.HasPrefix(stem, "client_secret"),
@@ -111,6 +119,10 @@ var tokenRules = sync.OnceValue(func() []contentRule {
 		rule(PrivateKey, "PRIVATE KEY", `PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/]{40}|[A-Z][A-Za-z-]+: )`),
 		rule(PrivateKey, "AGE-SECRET-KEY-", `AGE-SECRET-KEY-1[A-Z0-9]{58}`),
 		rule(PrivateKey, "PuTTY-User-Key-File-,client-key-data", `PuTTY-User-Key-File-\d: ssh|client-key-data"?: *"?[A-Za-z0-9+/]{40}`),
+		// PEM in base64, at each of its three alignments.
+		rule(PrivateKey, "UFJJVkFURSBLRVkt,BSSVZBVEUgS0VZL,QUklWQVRFIEtFWS", `(UFJJVkFURSBLRVkt|BSSVZBVEUgS0VZL|QUklWQVRFIEtFWS)[A-Za-z0-9+/\n]{60}`),
+		rule(Credentials, "kind: Secret", `(?m)^kind: Secret\s(?s:.*)^(data|stringData):\s+[\w.-]+: *"?(?P<value>[^\s"]{6,})`),
+		rule(Credentials, " -u , --user ", `(-u|--user) ["']?[\w.@-]+:(?P<value>[^\s"']{6,})`),
 		rule(Credentials, "AKIA,ASIA", `\b(AKIA|ASIA)[A-Z2-7]{16}\b`),
 		rule(Credentials, "ghp_,gho_,ghu_,ghs_,ghr_,github_pat_", `\b(gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60})`),
 		rule(Credentials, "glpat-,npm_,pypi-AgE,hf_,dckr_pat_,dop_v1_,hvs.", `\b(glpat-[\w-]{20}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50}|hf_[A-Za-z]{34}|dckr_pat_[\w-]{27}|dop_v1_[0-9a-f]{64}|hvs\.[\w-]{24})`),
@@ -127,21 +139,25 @@ var tokenRules = sync.OnceValue(func() []contentRule {
 // code only if it is quoted and long. There a password counts even if it is a word.
 // These match lower case.
 var (
-	settingRule  = assignmentRule(secretNames, `["']?(?P<value>[^\s"'<,;]{6,})`)
+	settingRule  = assignmentRule(secretNames, `["']?(?P<value>[!#-&(-+\--:=-~]{6,})([\s"'<,;]|$)`)
 	literalRule  = assignmentRule(secretNames, `["'](?P<value>[\w.+/=!@#^&-]{16,})["']`)
-	passwordRule = assignmentRule(`password|passwd`, `["']?(?P<word>[a-z_-]{10,})["']?[ \t\r]*[,\n]`)
+	passwordRule = assignmentRule(`password|passwd`, `["']?(?P<word>[a-z_-]{10,})["']?[ \t\r]*([,\n]|$)`)
 )
 
-const secretNames = `password|passwd|secret|token|[_"]auth|(api|access|secret|private|signing|encryption)[_-]?key|secret_key_base`
+const secretNames = `password|passwd|_pwd|secret|token|[_"]auth|(api|access|secret|private|signing|encryption)[_-]?key|secret_key_base`
 
 func assignmentRule(names, value string) contentRule {
-	r := rule(Credentials, "passw,secret,token,key,auth", `(`+names+`)["']?[ \t]*[=:>][ \t]*`+value)
-	r.next = "=:>"
+	r := rule(Credentials, "passw,pwd,secret,token,key,auth", `(`+names+`)(["']?[ \t]*[=:>]|',)[ \t]*`+value)
+	r.next = "=:>,"
 	return r
 }
 
 // secretContent says why a file holds a secret, or returns "".
 func secretContent(p string, data []byte) Reason {
+	if isKeyInDER(data) {
+		return PrivateKey
+	}
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	for _, r := range tokenRules() {
 		if r.isIn(data) {
 			return r.why
@@ -157,9 +173,21 @@ func secretContent(p string, data []byte) Reason {
 	return ""
 }
 
+// isKeyInDER knows PKCS #1, PKCS #8 and SEC 1 by their start: a sequence, a version, and what follows that.
+func isKeyInDER(data []byte) bool {
+	if len(data) < 32 || data[0] != 0x30 {
+		return false
+	}
+	body := data[2:]
+	if data[1] > 0x80 {
+		body = body[min(data[1]&0x7f, 2):]
+	}
+	return slices.ContainsFunc([]string{"\x02\x01\x00\x30", "\x02\x01\x00\x02", "\x02\x01\x01\x04"}, func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
+}
+
 // isIn looks only near a keyword, since an expression is a hundred times slower than a search.
 func (r contentRule) isIn(data []byte) bool {
-	const before, closely, after = 32, 24, 256
+	const before, closely, after = 32, 24, 512
 	for _, keyword := range r.keywords {
 		for at := 0; ; at += len(keyword) {
 			next := bytes.Index(data[at:], []byte(keyword))
@@ -193,9 +221,11 @@ func (r contentRule) isReal(match [][]byte) bool {
 	return !bytes.Contains(match[0], []byte("EXAMPLE"))
 }
 
+// isWords reports whether a value in lower case reads as a name, such as "user-2-token".
 func isWords(value string) bool {
-	const longest = 24
-	return len(value) <= longest && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_.-/") == ""
+	const longest, letters = 24, "abcdefghijklmnopqrstuvwxyz"
+	return len(value) <= longest && !slices.ContainsFunc(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("_.-/", r) }),
+		func(word string) bool { return len(word) > 1 && strings.Trim(word, letters) != "" })
 }
 
 // isPlaceholder reports whether a value only stands for a secret.

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"strings"
 	"testing"
@@ -16,13 +17,19 @@ func TestCredentialsStayOut(t *testing.T) {
 		"db.yml": "password: hunter42", "app.ini": "Password = correcthorse", "run.sh": "export API_TOKEN=" + token("", 12), "conf.js": `{apiKey: "` + token("", 32) + `"}`,
 		"url.go": `"postgres://app:` + token("", 9) + `@db/app"`, "calls.http": "Authorization: Bearer " + token("", 40), ".yarnrc.yml": "npmAuthToken: " + token("", 9),
 	}
-	for name := range strings.FieldsSeq(`.npmrc .pypirc .netrc .git-credentials .pgpass .aws/credentials .kube/config .docker/config.json terraform.tfvars
+	maps.Copy(secret, map[string]string{
+		"wp-config.php": "define('DB_PASSWORD', '" + token("", 16) + "');", "push.sh": "curl -u admin:" + token("", 12) + " $URL", "vars.sh": "DB_PWD=" + token("", 12),
+		"db.yaml": "kind: Secret\nmetadata:\n  name: db\ndata:\n  url: " + token("", 20), "local.toml": `password = "correct-horse-battery"`,
+	})
+	p.host.sh(`printf 'API_TOKEN=` + token("", 32) + `' | iconv -t UTF-16 >win.txt; ` + key + ` | base64 -w0 >key.b64; printf '0.\2\1\0000%042d' 0 >signing.der`)
+	for name := range strings.FieldsSeq(`secrets/db.txt .vault-password.txt token.txt storageState.json env.local .npmrc .pypirc .netrc .git-credentials .pgpass .aws/credentials .kube/config .docker/config.json terraform.tfvars
 		terraform.tfstate.backup prod.env .dev.vars #.env# CERT.PFX .ENV.Local sub/.SSH/config x.auto.tfvars.json .npmrc~ .netrc.bak secrets.yaml .id_rsa.swp`) {
 		secret[name] = "x"
 	}
 	plain := map[string]string{
 		"auth.py": "password = getpass()\ntoken = request.token\nSECRET = os.environ['SECRET']", "secrets.go": `const prefix = "ghp_"`,
 		"compose.yml": "password: ${DB_PASSWORD}\nurl: postgres://app:postgres@db:5432/app\nmax_token: 100000", "credentials.md": "AKIA" + "IOSFODNN7EXAMPLE",
+		"de.json": `{"password": "Passwort", "token": "Zugangsschlüssel"}`, "login_test.go": `token: "inactive-user-2-token"`,
 		"package-lock.json": `{"js-tokens": "^4.0.0", "token": "1.10.20"}`, "environment.ts": `const api_key = "your-api-key-goes-here-1"`, ".docker/Dockerfile": "x",
 	}
 	for _, files := range []map[string]string{secret, plain} {
@@ -31,7 +38,7 @@ func TestCredentialsStayOut(t *testing.T) {
 		}
 	}
 	p.sync()
-	p.guest.holds(".docker/Dockerfile a auth.py compose.yml credentials.md environment.ts package-lock.json secrets.go")
+	p.guest.holds(".docker/Dockerfile a auth.py compose.yml credentials.md de.json environment.ts login_test.go package-lock.json secrets.go")
 
 	p.Include = []string{".npmrc"}
 	p.host.sh("git add db.yml")

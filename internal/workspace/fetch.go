@@ -49,13 +49,14 @@ func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 			if r.exotic != "" {
 				continue
 			}
-			branch, failure := rv.makeBranch(ctx, r, tip, !r.standing.Busy)
-			if failure == nil && (branch.Name != "" || len(branch.LeftOut) > 0) {
+			isMidway := r.standing.Busy || slices.ContainsFunc(rv.differingIn(r), func(c Change) bool { return c.isUnmerged })
+			branch, failure := rv.makeBranch(ctx, r, tip, !isMidway)
+			if failure == nil && (branch.Name != "" || !branch.isWhole()) {
 				done.Branches = append(done.Branches, branch)
 			}
-			if r.standing.Busy {
-				midway := fmt.Errorf("%s %s, so its uncommitted work is left out", w.Name, Midway)
-				failure = errors.Join(failure, hint.With(midway, "finish or abort that in `sandbox shell %s`, then fetch again", w.Name))
+			if isMidway {
+				midway := fmt.Errorf("git in %s has not finished a merge or a rebase, so the uncommitted work is left out", w.Name)
+				failure = errors.Join(failure, hint.With(midway, "resolve that in `sandbox shell %s`, then fetch again", w.Name))
 			}
 			err = errors.Join(err, failure)
 		}
@@ -115,6 +116,9 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 		return parent, tooLarge, err
 	}
 	tree, err := a.batch.EditTree(last.Tree, edits)
+	if err == nil && len(rv.trail) > 0 {
+		tree, err = a.withCleanRenames(tree)
+	}
 	if err != nil || tree == last.Tree || tree.String() == emptyTree && parent.IsZero() {
 		return parent, tooLarge, err
 	}
@@ -126,6 +130,24 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 	}
 	id, err = a.batch.PutCommit(tree, "Uncommitted work of the sandbox "+rv.Name, parent)
 	return id, tooLarge, err
+}
+
+// withCleanRenames is cleanRenames for the tree of the last commit.
+func (a *arrival) withCleanRenames(tree git.ID) (git.ID, error) {
+	base, err := a.batch.Commit(a.repo.stands)
+	if err != nil {
+		return tree, err
+	}
+	changes, err := a.batch.Diff(base.Tree, tree)
+	unheld, edits := maps.Clone(a.unheld), map[string]git.Entry{}
+	if err == nil {
+		err = a.cleanRenames(changes, base.ID, edits)
+	}
+	if a.unheld = unheld; err != nil || len(edits) == 0 { // no commit held those
+		return tree, err
+	}
+	a.isRewritten = true
+	return a.batch.EditTree(tree, edits)
 }
 
 // pathsOfWork returns the guest's files that the last commit may need, and the

@@ -77,3 +77,24 @@ func TestFetchNeedsARepository(t *testing.T) {
 	_, err := p.Fetch(t.Context())
 	expect.Error(t, err, "is not a git repository")
 }
+
+func TestARenameCarriesNoEditOfTheHostsIntoTheBranch(t *testing.T) {
+	for _, work := range []string{"git commit -qam mine", "true"} {
+		p := newRepoPair(t, "seq 9 >a; seq 20 29 >b")
+		p.host.sh("echo mine | tee -a a b")
+		p.sync()
+		p.guest.sh("git mv a a2; git mv b b2; sed -i 1s/.*/guest/ b2; " + work)
+		p.fetches("sandbox/box")
+		p.host.wants("git grep -e mine -e guest sandbox/box", "sandbox/box:b2:guest")
+	}
+}
+
+func TestABranchWhoseWorkTheHostHasCommittedIsUsedAgain(t *testing.T) {
+	p := newRepoPair(t, "echo 0 >a")
+	for _, n := range []string{"1", "2"} {
+		p.guest.sh("echo " + n + " >a; git commit -qam mine")
+		p.applies("modified a|branch sandbox/box in .")
+		p.host.sh("git commit -qam squashed")
+		p.follows("")
+	}
+}

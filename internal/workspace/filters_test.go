@@ -42,7 +42,7 @@ func TestAnIncludedSecretNeverEntersHistoryInTheClear(t *testing.T) {
 	p.host.sh("git init -q; git-crypt init 2>/dev/null; echo 'keys filter=git-crypt' >.gitattributes; echo SECRET >keys; git add -A; git commit -qm first")
 	p.sync()
 	p.guest.wants("touch keys; git status --short; cat keys; echo more >>keys; touch a; git add -A; git commit -qm work", "SECRET")
-	expect.Equal(t, fmt.Sprint(p.fetches("sandbox/box").Branches[0].LeftOut), "[keys]")
+	expect.Equal(t, fmt.Sprint(p.fetches("sandbox/box").Branches[0].Unencrypted), "[keys]")
 	p.applies("added a|modified keys")
 	p.host.wants("git diff --name-only main sandbox/box; "+leaks, "a|./keys")
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bufio"
 	"io"
 	"os"
 	"runtime/debug"
@@ -45,7 +46,33 @@ func (g guest) services() wire.Mux {
 	wire.Fetch.Handle(services, g.fetch)
 	wire.FetchCommits.Handle(services, g.fetchCommits)
 	wire.Integrate.Handle(services, g.integrate)
+	OfferGlance(services, g.dir)
 	return services
+}
+
+// OfferGlance answers wire.Glance for the workspace in dir.
+func OfferGlance(services wire.Mux, dir string) {
+	wire.Glance.Handle(services, func(s *wire.Stream, none wire.None) (wire.None, error) {
+		l := &line{stream: s, in: bufio.NewReaderSize(s.Reader(), 2*maxPath), out: bufio.NewWriter(s.Writer())}
+		files, err := readList(l.in, mostWatched)
+		if err != nil {
+			return none, err
+		}
+		t, err := openTree(dir)
+		if err != nil {
+			return none, err
+		}
+		defer t.close()
+		for i, f := range files {
+			// What cannot be read is left to a survey.
+			seen, _ := t.stat(f.path)
+			if seen.path = f.path; !seen.IsZero() && seen.size <= wire.GlanceSize {
+				_ = t.identify(&seen)
+			}
+			files[i] = seen.file
+		}
+		return none, l.sendList(files)
+	})
 }
 
 func (g guest) fetch(s *wire.Stream, req wire.FetchRequest) (wire.None, error) {

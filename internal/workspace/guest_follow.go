@@ -79,7 +79,7 @@ func (c clone) follow(m *move) error {
 	if errors.Is(err, durable.ErrNewer) {
 		return err
 	}
-	if err = c.moveHead(m); err == nil && m != nil && string(m.Head) == host.Head {
+	if err = c.moveHead(m, &followed); err == nil && m != nil && string(m.Head) == host.Head {
 		followed.Head = host.Head
 		if followed.Refs["HEAD"] = m.To; m.To == "" {
 			delete(followed.Refs, "HEAD")
@@ -103,7 +103,7 @@ func replaceFile(path string, data []byte) error {
 }
 
 // moveHead leaves the files alone, since they have been sent.
-func (c clone) moveHead(m *move) error {
+func (c clone) moveHead(m *move, followed *position) error {
 	if m == nil {
 		return nil
 	}
@@ -114,13 +114,10 @@ func (c clone) moveHead(m *move) error {
 	if refs["HEAD"] != m.From {
 		return errors.New("it has just made a commit")
 	}
-	from, to := cmp.Or(m.From, emptyTree), cmp.Or(m.To, emptyTree)
-	// If the guest has staged one of the same files, its changes stay, unstaged.
-	if !m.KeepStaged || c.git("read-tree", "-m", "-i", from, to) != nil {
-		if err := c.git("read-tree", "--reset", "-i", to); err != nil {
-			return err
-		}
+	if err := c.moveIndex(cmp.Or(m.From, emptyTree), cmp.Or(m.To, emptyTree), followed.Index); err != nil {
+		return err
 	}
+	followed.Index = ""
 	branch, onBranch := strings.CutPrefix(string(m.Head), "ref: ")
 	switch {
 	case !onBranch:
@@ -134,6 +131,29 @@ func (c clone) moveHead(m *move) error {
 		return err
 	}
 	return c.git("symbolic-ref", "HEAD", branch)
+}
+
+// stagedRef has in its reflog each index that a move could not keep.
+const stagedRef = "refs/sandbox/staged"
+
+// moveIndex keeps what the guest has staged. hostDigest is that of the index that the host sent.
+func (c clone) moveIndex(from, to, hostDigest string) error {
+	if digest, _ := indexDigest(c.WorkTree); digest != hostDigest {
+		if c.git("read-tree", "-m", "-i", from, to) == nil {
+			return nil
+		}
+		// It has staged a file that the move changes. Its file stays, and the staged version may be another.
+		if tree, err := c.output("", "write-tree"); err == nil {
+			commit, err := c.output("", "-c", "user.name=sandbox", "-c", "user.email=sandbox", "commit-tree", "-m", "Staged before following the host", strings.TrimSpace(tree))
+			if err == nil {
+				err = c.git("update-ref", "--create-reflog", stagedRef, strings.TrimSpace(commit))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return c.git("read-tree", "--reset", "-i", to)
 }
 
 // followRefs sees to all but the branches that are checked out.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -18,6 +19,8 @@ const (
 	flagApplied
 	// flagUnmerged marks a conflict that git has left.
 	flagUnmerged
+	// flagStaged marks the version that the index has.
+	flagStaged
 )
 
 // largeFile is the size past which a survey does not read a new file. Such a
@@ -51,10 +54,14 @@ func (g guest) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Survey
 		}
 	}
 	for _, r := range found.repos {
-		for _, path := range r.unmerged {
-			if i, ok := slices.BinarySearchFunc(changed, file{path: r.path + path}, byPath); ok {
-				changed[i].stamp |= flagUnmerged
-			}
+		if len(changed) > 0 {
+			_ = r.Tracked(func(e git.Staged) { // a wrecked index must not keep the files from coming home
+				if i, ok := slices.BinarySearchFunc(changed, file{path: r.path + e.Path}, byPath); ok && e.Unmerged {
+					changed[i].stamp |= flagUnmerged
+				} else if ok && e.ID == changed[i].ID {
+					changed[i].stamp |= flagStaged
+				}
+			})
 		}
 		if w.only == nil {
 			tips, err := newTips(r)

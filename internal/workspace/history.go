@@ -40,6 +40,15 @@ type position struct {
 	Refs    map[string]string `json:"refs"`
 	// Absent are the paths that are hidden or outside a sparse checkout, which git is not to take for deleted.
 	Absent []string `json:"absent,omitempty"`
+	// Index is the digest of the index as long as that is the host's.
+	Index string `json:"index,omitempty"`
+}
+
+// indexDigest changes with what is staged, and not when git merely refreshes the index.
+func indexDigest(w git.WorkTree) (string, error) {
+	sum := sha256.New()
+	err := w.Tracked(func(e git.Staged) { _, _ = sum.Write(appendRecord(nil, file{path: e.Path, Entry: e.Entry})) })
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
 
 func (p position) encode() []byte {
@@ -195,6 +204,9 @@ func (h *history) send(ctx context.Context, l *line, has stock, scratch string) 
 	}
 	if !has.Exists {
 		start := position{Head: h.Head, Refs: h.Refs}
+		if start.Index, err = indexDigest(h.repo.WorkTree); err != nil {
+			return false, err
+		}
 		copies["index"] = filepath.Join(h.repo.GitDir, "index")
 		copies["refs/remotes/origin/HEAD"] = filepath.Join(h.repo.CommonDir, "refs/remotes/origin/HEAD")
 		texts[followedFile], texts["HEAD"], texts["packed-refs"] = start.encode(), []byte(start.Head+"\n"), packRefs(h.Refs)

@@ -97,9 +97,7 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 			continue
 		}
 		if v := s.withoutHostEdits(s.originals.version(shared), committed); v.Entry != shared.Entry {
-			if v.isText {
-				s.originals.keep(v.ID, v.data)
-			}
+			s.originals.keepText(v)
 			p.edits = append(p.edits, edit{base: shared, host: listed{stat: stat{file: v.file}}})
 		}
 	}

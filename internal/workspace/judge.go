@@ -194,8 +194,11 @@ func (r *review) ancestor(e evidence, shared file) file {
 		return shared
 	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.originals.version(committed), now):
 		return e.guest.file
-	case e.flags&flagCommitted == 0 && e.guest.size > 0 && e.guest.ID != shared.ID && repo.has(e.guest.ID) && repo.olderVersions()[file{path: path, Entry: e.guest.Entry}]:
-		return e.guest.file
+	case e.flags&flagCommitted == 0 && e.guest.size > 0 && e.guest.ID != shared.ID && repo.has(e.guest.ID):
+		// A fix may happen to restore an old version. It is no stale copy if the guest never had that, and a checkout would stage it.
+		if wasSent, isOlder := r.olderVersions(repo)[file{path: path, Entry: e.guest.Entry}]; isOlder && (wasSent || e.flags&flagStaged != 0) {
+			return e.guest.file
+		}
 	}
 	v := now
 	if committed.Entry != shared.Entry {
@@ -210,9 +213,8 @@ func (r *review) ancestor(e evidence, shared file) file {
 	if v.Entry == shared.Entry {
 		return shared
 	}
-	if v.stamp = 0; v.isText {
-		r.originals.keep(v.ID, v.data)
-	}
+	r.originals.keepText(v)
+	v.stamp = 0
 	return v.file
 }
 
@@ -269,21 +271,26 @@ func wasApplied(trail []file, f file) bool {
 	return false
 }
 
-// olderVersions returns the files that the newest commits up to the guest's base have replaced.
-func (r *hostRepo) olderVersions() map[file]bool {
-	if r.older == nil {
-		r.older = map[file]bool{}
-		for id, depth := r.stands, 0; r.has(id) && depth < historyDepth; depth++ {
-			c, err := r.store().Commit(id)
-			if err != nil || len(c.Parents) == 0 {
-				break
-			}
-			changes, _ := r.changes(c.Parents[0], id)
-			for _, change := range changes {
-				r.older[file{path: change.Path, Entry: change.Old}] = true
-			}
-			id = c.Parents[0]
+// olderVersions returns the files that the newest commits up to the guest's base
+// have replaced, and whether each was still there when the guest got its first copy.
+func (s *session) olderVersions(r *hostRepo) map[file]bool {
+	if r.older != nil {
+		return r.older
+	}
+	r.older = map[file]bool{}
+	first, isSinceFirst := idOf(s.Bases[r.path].First), true
+	for id, depth := r.stands, 0; r.has(id) && depth < historyDepth; depth++ {
+		c, err := r.store().Commit(id)
+		if err != nil || len(c.Parents) == 0 {
+			break
 		}
+		isSinceFirst = isSinceFirst && !r.contains(first, id)
+		changes, _ := r.changes(c.Parents[0], id)
+		for _, change := range changes {
+			key := file{path: change.Path, Entry: change.Old}
+			r.older[key] = r.older[key] || isSinceFirst
+		}
+		id = c.Parents[0]
 	}
 	return r.older
 }

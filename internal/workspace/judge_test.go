@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -20,6 +21,9 @@ func TestTidyingInTheGuestRevertsNothing(t *testing.T) {
 			p.host.sh("echo mine >>a; mkdir d; echo notes >d/notes; rm gone")
 			p.sync()
 			p.guest.sh(script)
+			if lacking := p.sync().Lacking; !strings.Contains(script, "HEAD~") && "reverted "+strings.Join(lacking, "|reverted ") != reverted {
+				t.Errorf("a command is told of %s", lacking)
+			}
 			p.applies(reverted)
 			p.fetches("")
 			p.host.wants("cat a b d/notes later; test ! -e gone", "1|mine|2|notes")
@@ -164,4 +168,13 @@ func TestAnOutputMayLieBehindALinkInTheGuest(t *testing.T) {
 	if _, err := p.Output(t.Context(), []string{".git/config"}); err == nil {
 		t.Error("git's own was passed over in silence")
 	}
+}
+
+func TestAFixThatRestoresAnOldVersionIsAppliedUnlessItMayBeAStaleCopy(t *testing.T) {
+	p := newRepoPair(t, "echo good | tee a >b; git add -A; git commit -qm zero; echo bug >a")
+	p.guest.sh("cp b ../copy")
+	p.host.sh("echo better >b; git commit -qam later")
+	p.sync()
+	p.guest.sh("echo good >a; cp ../copy b")
+	p.applies("modified a|reverted b")
 }

@@ -80,7 +80,7 @@ func (k *keeper) fill(a *applier, steps []*step) error {
 		step.before.stamp, step.after.path, step.base.stamp = uint64(s.host.perm), s.Path, 0
 		k.at[s.Path], k.steps = len(k.steps), append(k.steps, step)
 		if !s.host.IsZero() && (s.host.ID != s.after.ID || s.host.IsFile() != s.after.IsFile()) {
-			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) {
+			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) && (!lists(a.applied, s.Path) || s.host.ID != step.base.ID) {
 				a.backup = filepath.Join(k.entry.Dir, replacedName)
 			}
 		}

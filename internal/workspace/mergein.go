@@ -69,9 +69,7 @@ func (p *push) planMerge(e edit, c Change, guest version) {
 			e.host.file = rest.file
 		}
 	}
-	if v.isText {
-		p.originals.keep(v.ID, v.data)
-	}
+	p.originals.keepText(v)
 	v.path, v.stamp = path, 0
 	e.put = &v.file
 	delete(p.held, path)

@@ -41,6 +41,13 @@ func (o *originals) kept(id git.ID) ([]byte, bool) {
 	return data, err == nil && git.BlobID(data) == id
 }
 
+// keepText keeps a version that has been made here, as by a merge.
+func (o *originals) keepText(v version) {
+	if v.isText {
+		o.keep(v.ID, v.data)
+	}
+}
+
 // content returns what has that ID, whether it is text or not.
 func (o *originals) content(id git.ID) ([]byte, bool) {
 	for _, r := range o.repos {

@@ -35,6 +35,7 @@ type push struct {
 	// unmoved has the repositories whose move failed, and stood those that have a new base.
 	unmoved, stood map[*hostRepo]bool
 	warnings       []string
+	discarded      []string
 	sent           int
 	hasSettled     bool
 }
@@ -229,6 +230,9 @@ func (p *push) decide(has []file) (wanted []edit, doubts []file) {
 			}
 		case has[i].Entry == over:
 			wanted, sending = append(wanted, e), append(sending, e.host.file)
+			if trail := p.trailOf(path); p.isFromGuest(path) && !p.anywhere && e.host.Entry == trail[len(trail)-1].Entry {
+				p.discarded = append(p.discarded, path)
+			}
 		default:
 			if e.host.Entry != e.base.Entry || e.put != nil {
 				p.held[path] = errBothChanged

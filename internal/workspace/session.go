@@ -34,7 +34,7 @@ func (w *Workspace) open(ctx context.Context, only scope) (*session, error) {
 	both.Go(func() (err error) { s.baseline, err = w.load(); return err })
 	both.Go(func() (err error) {
 		s.keptOut = w.loadKeptOut()
-		s.found, err = w.list(ctx, only, pathsOf(s.keptOut))
+		s.found, err = w.list(ctx, only, s.keptOut)
 		return err
 	})
 	err := both.Wait()

@@ -27,6 +27,8 @@ type Synced struct {
 	Warnings []string
 	// Sent counts the files that were replaced or deleted.
 	Sent int
+	// Discarded are applied files that the host has taken back, and that the guest has now lost too.
+	Discarded []string
 }
 
 // edit is a path at which the host's file is not the baseline's, or may not be.
@@ -112,6 +114,13 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn 
 		p.takeStands()
 	}
 	p.describe(out)
+	// A first copy has given git no time.
+	if s.Version != 0 {
+		if out.Lacking, err = s.findLacking(ctx); err != nil {
+			return nil, err
+		}
+		out.Lacking = slices.DeleteFunc(out.Lacking, func(path string) bool { return p.held[path] != nil })
+	}
 	switch {
 	case len(p.torn) > 0, s.Version != baselineVersion, isNews && p.hasSettled, s.digest() != before:
 		if err := s.save(s.baseline); err != nil {
@@ -126,7 +135,7 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn 
 
 // digest changes with all of a baseline but its files.
 func (b *baseline) digest() string {
-	return fmt.Sprint(b.Histories, b.Bases, b.Clashes, len(b.sending), len(b.trail))
+	return fmt.Sprint(b.Histories, b.Bases, b.Clashes, b.Glanced, len(b.sending), len(b.trail))
 }
 
 // findEdits reports whether it has recorded new stamps of files that are unchanged.
@@ -172,6 +181,7 @@ func (p *push) takeStands() {
 
 // describe completes the report.
 func (p *push) describe(out *Synced) {
+	out.Discarded = append(out.Discarded, slices.DeleteFunc(p.discarded, func(path string) bool { return p.held[path] != nil })...)
 	out.Sent, out.Warnings = out.Sent+p.sent, append(out.Warnings, p.warnings...)
 	for _, r := range p.repos {
 		if r.apart != "" && r.apart != Enclosed {

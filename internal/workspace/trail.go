@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -22,6 +23,8 @@ const (
 	byGuest
 	// byCommit leads to the version of a new base.
 	byCommit
+	// byReset leads to an older version that git in the guest has put back. The next step takes its place.
+	byReset
 )
 
 // longestTrail bounds the versions of one file. Past it, two of the host's edits count as one.
@@ -39,11 +42,15 @@ func (b *baseline) trailOf(path string) []file {
 // settle records versions that both sides now have, at most one for a path.
 func (b *baseline) settle(files []file, who author) {
 	var steps, marks []file
+	resets := map[string]bool{}
 	for _, f := range files {
 		old := find(b.files, f.path)
+		if trail := b.trailOf(f.path); len(trail) > 0 && trail[len(trail)-1].stamp == byReset && who != byGuest && old.Entry != f.Entry {
+			old, resets[f.path] = trail[len(trail)-1], true
+		}
 		if who == byGuest {
 			marks = append(marks, f)
-		} else if lists(b.applied, f.path) {
+		} else if who == byHost && lists(b.applied, f.path) {
 			marks = append(marks, file{path: f.path})
 		}
 		if old.stamp = who; old.Entry != f.Entry {
@@ -52,10 +59,10 @@ func (b *baseline) settle(files []file, who author) {
 		}
 	}
 	b.files, b.applied = amend(b.files, files), amend(b.applied, marks)
-	if len(steps) == 0 || len(b.Bases) == 0 {
+	if len(steps)+len(resets) == 0 || len(b.Bases) == 0 {
 		return
 	}
-	all := slices.Concat(b.trail, steps)
+	all := append(slices.DeleteFunc(slices.Clone(b.trail), func(f file) bool { return f.stamp == byReset && resets[f.path] }), steps...)
 	slices.SortStableFunc(all, byPath)
 	b.trail = make([]file, 0, len(all))
 	for i, f := range all {
@@ -92,7 +99,7 @@ func lastStretch(trail []file) []file {
 
 // stand makes a commit the base of r, and begins each trail afresh.
 func (s *session) stand(r *hostRepo, commit git.ID) {
-	s.Bases[r.path] = base{Commit: hexOf(commit), Head: r.head}
+	s.Bases[r.path] = base{Commit: hexOf(commit), First: cmp.Or(s.Bases[r.path].First, hexOf(commit)), Head: r.head}
 	isOurs := func(path string) bool { return s.repoOf(path) == r }
 	absent := s.absentFrom(r)
 	trail := slices.DeleteFunc(slices.Clone(s.trail), func(f file) bool { return isOurs(f.path) })

@@ -81,34 +81,57 @@ func (u undoer) makePending(ctx context.Context) error {
 	if err := u.sendBack(ctx, steps); err != nil {
 		return err
 	}
-	var bases, marks []file
-	cuts := map[string]int{}
+	var bases, marks, trails []file
 	for _, s := range steps {
-		path, trail := s.base.path, u.trailOf(s.base.path)
-		cut := len(trail)
-		for i, step := range trail {
-			if step.stamp == byGuest && step.Entry == s.base.Entry {
-				cut = i
-			}
-		}
-		mark := file{path: path}
-		if cut > 0 && trail[cut-1].stamp == byGuest {
+		trail, mark := u.trailWithout(s), file{path: s.base.path}
+		if len(trail) > 0 && trail[len(trail)-1].stamp == byGuest {
 			mark = s.base
 		}
-		bases, marks, cuts[path] = append(bases, s.base), append(marks, mark), cut
-		delete(u.Stood, keyOf(path))
+		bases, marks, trails = append(bases, s.base), append(marks, mark), append(trails, trail...)
+		delete(u.Stood, keyOf(s.base.path))
 	}
 	clear(u.AppliedAt)
 	u.files, u.applied = amend(u.files, bases), amend(u.applied, marks)
-	u.sending = slices.DeleteFunc(u.sending, func(f file) bool { return lists(bases, f.path) })
-	u.trail = slices.DeleteFunc(u.trail, func(f file) bool {
-		left, isUndone := cuts[f.path]
-		if isUndone {
-			cuts[f.path]--
-		}
-		return isUndone && left <= 0
-	})
+	isUndone := func(f file) bool { return lists(bases, f.path) }
+	u.sending, u.trail = slices.DeleteFunc(u.sending, isUndone), append(slices.DeleteFunc(u.trail, isUndone), trails...)
+	slices.SortStableFunc(u.trail, byPath)
 	return u.save(u.baseline)
+}
+
+// trailWithout returns a trail that leads to the base of a step as if that had never been
+// applied. It keeps the host's edits since, which the guest's commits may hold.
+func (u undoer) trailWithout(s undoStep) []file {
+	if len(u.Bases) == 0 {
+		return nil
+	}
+	shared := find(u.files, s.base.path)
+	shared.stamp = byHost
+	trail := append(slices.Clone(u.trailOf(s.base.path)), shared)
+	base, applied := u.originals.version(s.base), u.kept(s.guest)
+	before := slices.Clone(trail)
+	for i := 1; i < len(trail); i++ {
+		v := u.originals.version(before[i])
+		if before[i-1].stamp == byCommit || !v.holds(base, applied) {
+			continue
+		}
+		if before[i-1].stamp == byGuest && !u.originals.version(before[i-1]).holds(base, applied) {
+			trail[i-1].stamp = byHost
+		}
+		v = v.without(base, applied)
+		u.originals.keepText(v)
+		trail[i].Entry, trail[i].size = v.Entry, v.size
+	}
+	var steps []file
+	for i, step := range trail {
+		next := s.base
+		if i+1 < len(trail) {
+			next = trail[i+1]
+		}
+		if step.Entry != next.Entry || step.stamp == byCommit {
+			steps = append(steps, step)
+		}
+	}
+	return steps
 }
 
 // sendBack restores the applied versions that a sync or git has since taken from the guest.
@@ -150,8 +173,8 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 		}
 		if v.ID == s.guest.ID {
 			e.open = func() (io.ReadCloser, error) { return os.Open(filepath.Join(u.dir, versionsName, s.guest.ID.String())) }
-		} else if v.isText {
-			u.originals.keep(v.ID, v.data)
+		} else {
+			u.originals.keepText(v)
 		}
 		p.edits = append(p.edits, e)
 	}

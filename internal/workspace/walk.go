@@ -51,8 +51,8 @@ type repo struct {
 	git.WorkTree
 	// attributes are those of its .gitattributes files, outermost first.
 	attributes git.Attributes
-	// skipped and unmerged are entries of its index.
-	skipped, unmerged []string
+	// skipped are the entries of its index that a sparse checkout leaves out.
+	skipped []string
 }
 
 // nameOf returns a path of the project as git names it.
@@ -69,8 +69,6 @@ func (r *repo) readIndex() (paths []string, err error) {
 	err = r.Tracked(func(e git.Staged) {
 		if paths = append(paths, e.Path); e.Skipped {
 			r.skipped = append(r.skipped, e.Path)
-		} else if e.Unmerged {
-			r.unmerged = append(r.unmerged, e.Path)
 		}
 	})
 	return paths, err
@@ -116,12 +114,17 @@ type place struct {
 }
 
 // list looks at all of the project unless only is set.
-func (p Project) list(ctx context.Context, only scope, keptOut []string) (listing, error) {
+func (p Project) list(ctx context.Context, only scope, keptOut []file) (listing, error) {
 	if err := p.checkPlace(); err != nil && only == nil {
 		return listing{}, err
 	}
 	rules, outer := p.rules()
-	w, top := &walker{dir: p.Dir, bounds: p.bounds(), keptOut: keptOut, only: only}, topPlace(rules)
+	w, top := &walker{dir: p.Dir, bounds: p.bounds(), only: only}, topPlace(rules)
+	for _, f := range keptOut {
+		if f.stamp != flagSealed {
+			w.keptOut = append(w.keptOut, f.path)
+		}
+	}
 	if rules.Prefix != "" {
 		top.repo = &repo{prefix: string(rules.Prefix), WorkTree: outer}
 		for _, ignored := range rules.Outer[1:] {

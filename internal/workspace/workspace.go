@@ -69,7 +69,7 @@ type Workspace struct {
 
 // Check refuses a project that is too much to copy, without reading any file.
 func (p Project) Check(ctx context.Context) error {
-	_, err := p.list(ctx, nil, pathsOf(p.loadKeptOut()))
+	_, err := p.list(ctx, nil, p.loadKeptOut())
 	return err
 }
 
