@@ -37,6 +37,7 @@ func (m *Manager) Sync(ctx context.Context, name string, opts UpOptions) (*works
 		return nil, err
 	}
 	w := m.workspace(r, file)
+	w.Volatile = w.Volatile && !opts.KeepsWork
 	if r.Settings.Sync == SyncManual && m.dir(name).workspaceStatus() != nil {
 		return w, nil
 	}

@@ -123,6 +123,9 @@ type IntegrateRequest struct {
 	Name String `json:"name"`
 	// Since, if set, has the commits after it rebased, because Onto does not contain it.
 	Since string `json:"since"`
+	// Applied are the sorted files of which Onto has the guest's own earlier version.
+	// A conflict in one is settled for what the guest has made of it since.
+	Applied Strings `json:"applied"`
 }
 
 // Integrated is the outcome of an IntegrateRequest.

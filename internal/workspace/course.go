@@ -125,7 +125,31 @@ func (s *session) locate(r *hostRepo, isSync bool) {
 	}
 	if !hasBase && r.exotic == "" { // as in a baseline of format 1
 		s.stand(r, r.stands)
+		s.addPouredCommits(r)
 	}
+}
+
+// addPouredCommits completes the trails of a baseline of format 1. Its guest got
+// the files of the host's later commits as if those were uncommitted edits.
+func (s *session) addPouredCommits(r *hostRepo) {
+	var steps []file
+	for id, depth := r.commit, 0; id != r.stands && r.contains(id, r.stands) && depth < historyDepth; depth++ {
+		c, err := r.store().Commit(id)
+		if err != nil || len(c.Parents) == 0 {
+			break
+		}
+		changes, _ := r.changes(c.Parents[0], id)
+		for _, change := range changes {
+			if trail := s.trailOf(change.Path); len(trail) == 1 && trail[0].stamp == byHost && change.Old != trail[0].Entry && !isGitlink(change.Old) {
+				steps = append(steps, s.checkedOut(r, change.Path, change.Old))
+			}
+		}
+		id = c.Parents[0]
+	}
+	slices.Reverse(steps)
+	s.trail = append(s.trail, steps...)
+	slices.SortStableFunc(s.trail, byPath)
+	s.opened.trail = slices.Clone(s.trail)
 }
 
 // isAhead reports whether the guest stands on a later commit than the baseline does.

@@ -226,3 +226,20 @@ func TestFollowingKeepsWhatIsOnlyStaged(t *testing.T) {
 	p.follows("")
 	p.guest.wants("git status --short; git show "+stagedRef+":a", "staged")
 }
+
+func TestCommittingAnApplyWhileTheGuestGoesOnIsNoConflict(t *testing.T) {
+	const commit = "git add -A; git commit -qm mine"
+	for _, first := range []string{commit, "true"} {
+		for _, second := range []string{commit, "true"} {
+			p := newRepoPair(t, "echo 0 | tee a >b")
+			p.guest.sh("echo aside >b; " + commit + "; echo 1 | tee a >new; " + first)
+			p.applies("modified a|modified b|added new|branch sandbox/box in .")
+			p.guest.sh("echo 2 | tee a >new; " + second)
+			p.host.sh("git add -A; git commit -qm taken")
+			p.integrates("")
+			p.guest.wants("cat a b new; git stash list; git merge-base --is-ancestor host/main HEAD", "2|aside|2")
+			p.fetches("sandbox/box")
+			p.host.wants("git diff --numstat main sandbox/box", "1\t1\ta|1\t1\tnew")
+		}
+	}
+}

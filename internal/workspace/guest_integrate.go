@@ -33,27 +33,71 @@ func (g guest) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire.
 	if err := c.makeWay(req); err != nil {
 		return reply, err
 	}
-	args := []string{"-c", "commit.gpgSign=false", "-c", "merge.ff=true"}
-	for _, key := range []string{"name", "email"} {
-		if c.Settings().Section("user").Option(key) == "" {
-			args = append(args, "-c", "user."+key+"=sandbox")
-		}
-	}
-	if req.Since != "" {
-		args = append(args, "rebase", "--autostash", "--onto", req.Onto, req.Since)
-	} else {
-		args = append(args, "merge", "--autostash", "--allow-unrelated-histories", "-m", "Merge "+string(req.Name), req.Onto)
-	}
-	failure := c.git(args...)
-	err = c.Tracked(func(e git.Staged) {
-		if e.Unmerged && len(reply.Conflicts) < mostNamed && !slices.Contains(reply.Conflicts, e.Path) {
-			reply.Conflicts = append(reply.Conflicts, e.Path)
-		}
-	})
-	if len(reply.Conflicts) == 0 {
+	failure := c.join(req)
+	if reply.Conflicts, err = c.unmerged(); len(reply.Conflicts) == 0 {
 		err = cmp.Or(failure, err)
 	}
+	reply.Conflicts = reply.Conflicts[:min(len(reply.Conflicts), mostNamed)]
 	return reply, errors.Join(err, g.flush())
+}
+
+func (c clone) unmerged() (paths []string, err error) {
+	err = c.Tracked(func(e git.Staged) {
+		if e.Unmerged {
+			paths = append(paths, e.Path)
+		}
+	})
+	return slices.Compact(paths), err
+}
+
+// join merges or rebases, and settles the conflicts in the applied files.
+func (c clone) join(req wire.IntegrateRequest) error {
+	settings := []string{"-c", "commit.gpgSign=false", "-c", "merge.ff=true", "-c", "core.editor=true"}
+	for _, key := range []string{"name", "email"} {
+		if c.Settings().Section("user").Option(key) == "" {
+			settings = append(settings, "-c", "user."+key+"=sandbox")
+		}
+	}
+	commit := func(args ...string) error { return c.git(slices.Concat(settings, args)...) }
+	// settle takes one side of each applied file, and reports whether that was the last conflict.
+	settle := func(side func(path string) string) bool {
+		paths, _ := c.unmerged()
+		for _, path := range paths {
+			if has(req.Applied, path) && c.git("checkout", side(path), "--", path) == nil {
+				_ = c.git("add", "--", path)
+			}
+		}
+		left, err := c.unmerged()
+		return err == nil && len(paths) > 0 && len(left) == 0
+	}
+	dirty, err := c.output("", "diff", "--name-only", "-z", cmp.Or(req.Cleaned, emptyTree), "--")
+	if err != nil {
+		return err
+	}
+	if req.Since != "" {
+		err = commit("rebase", "--autostash", "--onto", req.Onto, req.Since)
+	} else {
+		err = commit("merge", "--autostash", "--allow-unrelated-histories", "-m", "Merge "+string(req.Name), req.Onto)
+	}
+	// The guest's latest version of a file that it has not committed is in the stash.
+	latest := func(path string) string {
+		if slices.Contains(strings.Split(dirty, "\x00"), path) {
+			return "--theirs"
+		}
+		return "--ours"
+	}
+	if c.hasAny("MERGE_HEAD") && settle(latest) {
+		err = commit("commit", "--no-edit", "--cleanup=strip")
+	}
+	// To a rebase and to a stash, the guest's side is theirs.
+	guests := func(string) string { return "--theirs" }
+	for c.hasAny("rebase-merge") && settle(guests) {
+		err = commit("rebase", "--continue")
+	}
+	if err == nil && !c.isBusy() && settle(guests) {
+		return errors.Join(c.git("reset", "-q"), c.git("stash", "drop", "-q"))
+	}
+	return err
 }
 
 // makeWay fails if git would replace a file that a process is writing to. It stages

@@ -52,7 +52,8 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	}
 	defer s.close()
 	r := s.repoOf(apart.Repo + "/")
-	if _, err := s.ask(ctx, question{only: scope{stagingName}, isSync: true}); err != nil || r == nil || !r.standing.Present {
+	rv, err := s.ask(ctx, question{isSync: true})
+	if err != nil || r == nil || !r.standing.Present {
 		return err
 	}
 	onto, name := r.commit, apart.Host
@@ -66,13 +67,21 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	if onto.IsZero() {
 		return nil
 	}
+	applied := rv.committedByHost(r, onto)
 	cleaned, err := s.clearHostEdits(ctx, r, tip, onto)
 	if err != nil {
 		return err
 	}
-	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name)}
-	if !r.contains(onto, r.stands) {
-		request.Since = r.stands.String()
+	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name), Applied: applied}
+	since := r.stands
+	// Commits that the host has taken in another form, as by a squash, are not merged again.
+	for earlier, b := range s.Brought {
+		if as := idOf(b.As); onto == r.commit && r.contains(as, since) && r.contains(cleaned, as) && s.isAbsorbed(r, idOf(earlier)) {
+			since = as
+		}
+	}
+	if !r.contains(onto, since) {
+		request.Since = since.String()
 	}
 	reply, err := wire.Integrate.Call(ctx, w.Guest, request)
 	if err != nil {
@@ -83,6 +92,20 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 		done.Conflicts = append(done.Conflicts, r.path+path)
 	}
 	return nil
+}
+
+// committedByHost returns the applied files that a commit has just as they were applied.
+func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.Strings) {
+	isRewound := map[string]bool{}
+	for _, c := range rv.differing {
+		isRewound[c.Path] = c.base.Entry != find(rv.files, c.Path).Entry
+	}
+	for _, path := range slices.Compact(pathsOf(rv.trail)) {
+		if rv.repoOf(path) == r && rv.isFromGuest(path) && !isRewound[path] && rv.fileAt(r, commit, path).Entry == find(rv.files, path).Entry {
+			names = append(names, r.nameOf(path))
+		}
+	}
+	return names
 }
 
 // clearHostEdits takes the host's uncommitted edits out of the guest's files and commits,
@@ -102,14 +125,16 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 		}
 	}
 	cleaned := tip
-	if tip != r.stands && len(s.trail) > 0 {
+	if tip != r.stands && len(s.trail)+len(s.Brought) > 0 {
 		arrival, err := s.newArrival(r)
 		if err != nil {
 			return tip, err
 		}
 		defer arrival.batch.Discard()
-		if cleaned, err = arrival.receive(ctx, tip); err == nil && cleaned != tip {
+		if cleaned, err = arrival.receive(ctx, tip); err == nil {
 			err = arrival.keep(cleaned)
+		}
+		if cleaned != tip {
 			p.histories[r] = s.historyOf(r)
 			p.histories[r].extra = cleaned
 		}

@@ -12,6 +12,8 @@ func TestABaselineOfFormat1IsMigrated(t *testing.T) {
 	p := newRepoPair(t, "seq 9 | tee a >b")
 	p.guest.sh("echo fix >>a; git commit -qam fix")
 	p.host.sh("echo later | tee -a b >c; git add -A; git commit -qm later; cp b c ../guest")
+	p.guest.sh("git add -A; git commit -qm all")
+	p.host.sh("sed -i s/later/latest/ b; git commit -qam latest; cp b ../guest")
 	b := expect.Must(p.load())
 	b.files = amend(b.files, []file{p.look("b"), p.look("c")})
 	head := struct {
@@ -21,11 +23,11 @@ func TestABaselineOfFormat1IsMigrated(t *testing.T) {
 	}{versioned{1}, b.Histories, []string{p.guest.sh("git commit-tree -m taken HEAD^{tree} | tee .git/refs/heads/taken")}}
 	expect.OK(t, writeLists(p.stateFile(baselineName), &head, b.files, nil, nil))
 
-	p.guest.sh("git add -A; git commit -qm all; git rm -q c")
+	p.guest.sh("git checkout -q b; git rm -q c")
 	p.follows(OwnWork)
 	p.fetches("sandbox/box")
 	p.host.wants("git diff --name-only main...sandbox/box", "a")
-	p.applies("modified a|reverted c")
+	p.applies("modified a|reverted b|reverted c")
 	p.integrates("")
 	p.agree()
 }
