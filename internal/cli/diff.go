@@ -146,8 +146,11 @@ func (a *app) warnOfLeftOut(name string, work workspace.Work) {
 		a.ui.Warnf("left out %s: a sandbox may not change that", sandbox.Some(work.Refused))
 	}
 	if len(work.Reverted) > 0 {
-		a.ui.Warnf("left out %s: the sandbox has deleted that or gone back to an older version, which would undo your work; `sandbox apply -n %s FILE` takes it, and `sandbox sync` restores yours there",
+		a.ui.Warnf("left out the sandbox's removal of your work from %s, which may be git's doing or a stale copy; `sandbox apply -n %s FILE` takes it, after `sandbox undo` if FILE has just been merged",
 			sandbox.Some(work.Reverted), name)
+	}
+	if len(work.WorkTrees) > 0 {
+		a.ui.Warnf("left out the changes in the work tree %s; once they are committed there, `sandbox fetch %s` brings them", sandbox.Some(work.WorkTrees), name)
 	}
 	if work.Stashed {
 		a.ui.Warnf("left out a stash, which `git stash show -p` in the sandbox shows")
@@ -208,7 +211,7 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 
 // judgeApplied fails unless all that was asked for is in place.
 func (a *app) judgeApplied(name string, done workspace.Applied, err error) error {
-	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed})
+	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed, WorkTrees: done.WorkTrees})
 	if incomplete := a.noteBranches(done.Branches); incomplete != nil {
 		a.ui.Warnf("%v", incomplete)
 	}

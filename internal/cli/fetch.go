@@ -64,7 +64,7 @@ func (a *app) fetch(ctx context.Context, m *sandbox.Manager, name string, up san
 		return workspace.Fetched{}, err
 	}
 	done, err := w.Fetch(ctx)
-	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed})
+	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed, WorkTrees: done.WorkTrees})
 	if err == nil && len(done.Branches) == 0 {
 		a.ui.Notef("%s has no work to fetch.", name)
 	}

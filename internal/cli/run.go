@@ -89,7 +89,7 @@ func (a *app) reportApplied(name string, done workspace.Applied, err error) erro
 		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text)
 	}
 	if len(done.Reverted) > 0 {
-		a.ui.Warnf("left out %s: the command has deleted that or gone back to an older version, which would undo your work", sandbox.Some(done.Reverted))
+		a.ui.Warnf("left out the command's removal of your work from %s, which may be git's doing", sandbox.Some(done.Reverted))
 		done.Reverted = nil
 	}
 	return a.judgeApplied(name, done, err)
@@ -117,7 +117,7 @@ func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep re
 func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace) error {
 	done, err := w.Apply(ctx, nil)
 	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
-	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed}
+	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed, WorkTrees: done.WorkTrees}
 	if err = a.reportApplied(w.Name, done, err); isWhole && left.IsEmpty() {
 		return err
 	}

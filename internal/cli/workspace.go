@@ -87,6 +87,9 @@ func describeWork(work workspace.Work) string {
 	if len(work.Tips) > 0 {
 		parts = append(parts, "new commits")
 	}
+	if len(work.WorkTrees) > 0 {
+		parts = append(parts, "changes in the work tree "+sandbox.Some(work.WorkTrees))
+	}
 	if work.Stashed {
 		parts = append(parts, "a stash")
 	}

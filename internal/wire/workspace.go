@@ -101,6 +101,8 @@ type Surveyed struct {
 	Tips      []Tip      `json:"tips"`
 	// Stashed says that some repository has a stash.
 	Stashed bool `json:"stashed"`
+	// WorkTrees are the linked work trees that have uncommitted changes.
+	WorkTrees Strings `json:"work_trees"`
 	// Missing are the paths of an Output that the guest lacks.
 	Missing Strings `json:"missing"`
 }
@@ -123,9 +125,9 @@ type IntegrateRequest struct {
 	Name String `json:"name"`
 	// Since, if set, has the commits after it rebased, because Onto does not contain it.
 	Since string `json:"since"`
-	// Applied are the sorted files of which Onto has the guest's own earlier version.
-	// A conflict in one is settled for what the guest has made of it since.
-	Applied Strings `json:"applied"`
+	// Shared are the sorted files of which Onto has the version that the guest has gone on
+	// from. A conflict in one is settled for what the guest has made of it.
+	Shared Strings `json:"shared"`
 }
 
 // Integrated is the outcome of an IntegrateRequest.

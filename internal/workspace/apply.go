@@ -29,6 +29,8 @@ type Applied struct {
 	Reverted []string `json:"reverted"`
 	// Stashed says that the guest has a stash, which stays there.
 	Stashed bool `json:"stashed"`
+	// WorkTrees is as in Work.
+	WorkTrees []string `json:"work_trees,omitempty"`
 	// Backup is the folder with the files that were replaced or deleted, if git lacks one of them.
 	Backup string `json:"backup,omitempty"`
 }
@@ -65,6 +67,7 @@ func (w *Workspace) apply(ctx context.Context, q question, kind undo.Kind) (Appl
 		err := a.run(ctx)
 		done.Files, done.Backup, done.Stashed = append(done.Files, a.outcomes...), a.backup, r.Stashed
 		done.Refused, done.Reverted = append(done.Refused, r.Refused...), append(done.Reverted, r.Reverted...)
+		done.WorkTrees = r.WorkTrees
 		branches, failure := r.makeBranches(ctx, r.Tips)
 		if done.Branches, err = append(done.Branches, branches...), errors.Join(err, failure); len(a.settled)+len(branches) == 0 {
 			return err

@@ -41,6 +41,8 @@ type baseline struct {
 	// Stood has, by a file's path, the commit that the guest stood on when the
 	// file was applied, if that was not the base.
 	Stood map[pathKey]string `json:"stood,omitempty"`
+	// Unseen has the watched files that came with uncommitted edits in the first copy.
+	Unseen map[pathKey]bool `json:"unseen,omitempty"`
 	// Glanced has, by a file's path, what the guest has made of the host's uncommitted edits.
 	Glanced map[pathKey]glanced `json:"glanced,omitempty"`
 	// Clashes has, by a file's path, the two versions that were found not to merge.
@@ -132,7 +134,7 @@ func (w *Workspace) load() (*baseline, error) {
 	for _, commit := range b.Taken {
 		b.Brought[commit] = brought{As: commit}
 	}
-	b.Taken = nil
+	b.Taken, b.Unseen = nil, made(b.Unseen)
 	return b, nil
 }
 

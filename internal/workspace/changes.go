@@ -26,15 +26,17 @@ type Work struct {
 	// Stashed says that there is a stash, which does not come home either.
 	Stashed bool
 	// Reverted are files that git in the guest has deleted or taken back to an older
-	// version. They are no work of the guest's, and are applied only by name.
+	// version, in whole or in part. That is no work of the guest's, and is applied only by name.
 	Reverted []string
+	// WorkTrees are the guest's linked work trees that have uncommitted changes.
+	WorkTrees []string
 	// isFetched says that a branch of the host's has all of the changes.
 	isFetched bool
 }
 
 // IsEmpty reports whether nothing would be lost with the guest.
 func (w Work) IsEmpty() bool {
-	return (len(w.Changes) == 0 || w.isFetched) && len(w.Tips)+len(w.Refused) == 0 && !w.Stashed
+	return (len(w.Changes) == 0 || w.isFetched) && len(w.Tips)+len(w.Refused)+len(w.WorkTrees) == 0 && !w.Stashed
 }
 
 // Change is a file that the guest has changed. Scripts depend on its JSON.
@@ -49,6 +51,8 @@ type Change struct {
 	base, guest file
 	// isAgreed says that the host's file already holds the change, and clashes that the two do not merge.
 	isAgreed, clashes bool
+	// isDoubtful says that nothing shows git to have taken the file back: the guest may mean to remove the host's lines.
+	isDoubtful bool
 	// isUnmerged says that the guest's file has the markers of a conflict that git has left.
 	isUnmerged bool
 }
@@ -169,7 +173,7 @@ func (s *session) ask(ctx context.Context, q question) (*review, error) {
 			}
 		}
 	}
-	r.Stashed, r.missing = reply.Stashed, reply.Missing
+	r.Stashed, r.missing, r.WorkTrees = reply.Stashed, reply.Missing, reply.WorkTrees
 	return r, r.judge(ctx, files)
 }
 

@@ -213,7 +213,7 @@ func (rv *review) differingIn(r *hostRepo) []Change {
 }
 
 func (rv *review) courseOf(r *hostRepo) course {
-	st, work := r.standing, slices.DeleteFunc(rv.differingIn(r), Change.isStale)
+	st, work := r.standing, slices.DeleteFunc(rv.differingIn(r), func(c Change) bool { return c.isStale() && (!c.isDoubtful || rv.isSync) })
 	isPending := slices.ContainsFunc(work, func(c Change) bool { return !c.isAgreed })
 	if !st.Present {
 		// It has only files, and those merge with a later commit's. Another branch's would mix in.
@@ -290,7 +290,7 @@ func (rv *review) prepare(r *hostRepo) {
 	if b.Witness = ""; r.apart != "" {
 		// With commits of its own, any path will do.
 		b.Witness = wire.String(r.path + stagingName)
-		if at := slices.IndexFunc(differing, func(c Change) bool { return !c.isStale() && !c.isAgreed }); at >= 0 {
+		if at := slices.IndexFunc(differing, func(c Change) bool { return (!c.isStale() || c.isDoubtful) && !c.isAgreed }); at >= 0 {
 			b.Witness = wire.String(differing[at].Path)
 		}
 		if _, hasBase := rv.Bases[r.path]; hasBase {
@@ -305,7 +305,7 @@ func (rv *review) prepare(r *hostRepo) {
 	if rv.isSync || r.stands != rv.baseOf(r) || r.move != nil {
 		var older []file
 		for _, c := range differing {
-			if c.base.Entry != find(rv.files, c.Path).Entry {
+			if c.base.Entry != find(rv.files, c.Path).Entry && (!c.isDoubtful || rv.isSync) {
 				older = append(older, c.base)
 			}
 		}

@@ -243,3 +243,32 @@ func TestCommittingAnApplyWhileTheGuestGoesOnIsNoConflict(t *testing.T) {
 		}
 	}
 }
+
+func TestCommittingWhatTheGuestHasBuiltOnIsNoConflict(t *testing.T) {
+	p := newRepoPair(t, "seq 9 >a")
+	p.host.sh("seq 9 >new; sed -i 5s/.*/mine/ a")
+	p.sync()
+	p.guest.sh("sed -i 6s/.*/guest/ a new; git add -A; git commit -qm work")
+	p.host.sh("git add -A; git commit -qm mine")
+	p.integrates("")
+	p.guest.wants("git status --short; git stash list; sed -sn 5,6p a new", "mine|guest|5|guest")
+	p.fetches("sandbox/box")
+	p.host.wants("git diff --numstat main sandbox/box", "1\t1\ta|1\t1\tnew")
+}
+
+func TestRepositoriesWithinFollowOrStayWithTheOuterOne(t *testing.T) {
+	p := newRepoPair(t, `(git init -q ../lib; cd ../lib; echo 1 >l; git add l; git commit -qm lib); echo 1 >a
+		git submodule -q add ../lib third_party/lib`)
+	const update = "(cd third_party/lib; echo more >>l; git commit -qam more); git commit -qam update"
+	p.host.sh("git clone -q ../lib vendor/clone; git worktree add -q .trees/x; echo dirty | tee a vendor/clone/l >.trees/x/a; " + update)
+	p.follows("")
+	p.agree()
+	p.guest.sh("echo guest >b; git add b; git commit -qm mine")
+	p.host.sh(update)
+	p.follows(OwnWork)
+	p.guest.wants("git status --short -uno; cat third_party/lib/l", "1|more")
+	p.integrates("")
+	p.guest.wants("git status --short -uno; cat third_party/lib/l; echo guest >vendor/clone/new", "1|more|more")
+	p.fetches("sandbox/box|sandbox/box")
+	p.applies("added b|added vendor/clone/new")
+}

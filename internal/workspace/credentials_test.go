@@ -46,6 +46,15 @@ func TestCredentialsStayOut(t *testing.T) {
 	p.guest.sh("test -f .npmrc; test -f db.yml")
 }
 
+func TestATrackedFileThatGitOverlooksIsJudged(t *testing.T) {
+	for _, flag := range []string{"--skip-worktree", "--assume-unchanged"} {
+		p := newRepoPair(t, "echo 'token: CHANGEME' | tee conf.yml >other.yml")
+		p.host.sh("git update-index " + flag + " conf.yml other.yml; echo 'token: SECRET-0a1b2c' >conf.yml")
+		p.sync()
+		p.guest.wants("ls; git status --short; "+leaks, "other.yml")
+	}
+}
+
 func TestAnObjectThatNoRefReachesStaysOut(t *testing.T) {
 	for _, pack := range []string{"true", "git repack -qadk"} {
 		p := newPair(t)

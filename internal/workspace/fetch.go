@@ -19,10 +19,11 @@ import (
 type Fetched struct {
 	Sandbox  string   `json:"sandbox"`
 	Branches []Branch `json:"branches"`
-	// Refused, Reverted and Stashed are as in Work. No branch has them.
-	Refused  []string `json:"refused"`
-	Reverted []string `json:"reverted"`
-	Stashed  bool     `json:"stashed"`
+	// The rest is as in Work. No branch has them.
+	Refused   []string `json:"refused"`
+	Reverted  []string `json:"reverted"`
+	Stashed   bool     `json:"stashed"`
+	WorkTrees []string `json:"work_trees,omitempty"`
 }
 
 // Fetch makes branches of the guest's work, with its uncommitted part as a last
@@ -31,6 +32,7 @@ func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 	done := Fetched{Sandbox: w.Name, Branches: []Branch{}, Refused: []string{}, Reverted: []string{}}
 	err := w.review(ctx, question{}, func(rv *review) (err error) {
 		done.Refused, done.Reverted, done.Stashed = append(done.Refused, rv.Refused...), append(done.Reverted, rv.Reverted...), rv.Stashed
+		done.WorkTrees = rv.WorkTrees
 		if r := rv.repoOf(""); r == nil || r.exotic != "" {
 			why := "is not a git repository"
 			if r != nil {
@@ -170,7 +172,8 @@ func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]file,
 		bounds, absent := rv.boundsAround(rv.found), rv.absentFrom(r)
 		for _, c := range committed {
 			path := r.path + c.Path
-			if !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.forbids(path) && !absent.covers(path) && !has(rv.Refused, path) {
+			// A file that is still there after its deletion is one that git no longer tracks.
+			if !c.New.IsZero() && !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.forbids(path) && !absent.covers(path) && !has(rv.Refused, path) {
 				paths[path] = find(rv.files, path)
 			}
 		}

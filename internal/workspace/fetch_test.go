@@ -98,3 +98,10 @@ func TestABranchWhoseWorkTheHostHasCommittedIsUsedAgain(t *testing.T) {
 		p.follows("")
 	}
 }
+
+func TestAFileThatTheGuestHasStoppedTrackingStaysOutOfTheBranch(t *testing.T) {
+	p := newRepoPair(t, "echo 1 >local")
+	p.guest.sh("git rm -q --cached local; echo local >.gitignore; git add -A; git commit -qm untrack")
+	p.fetches("sandbox/box")
+	p.host.wants("git ls-tree --name-only sandbox/box", ".gitignore")
+}

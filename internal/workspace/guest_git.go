@@ -204,6 +204,20 @@ func newTips(r repo) (tips []wire.Tip, err error) {
 	return tips, nil
 }
 
+// changedWorkTrees returns the linked work trees that have uncommitted changes.
+func changedWorkTrees(r repo) (dirs []string) {
+	links, _ := filepath.Glob(filepath.Join(r.GitDir, "worktrees", "*", "gitdir"))
+	for _, link := range links[:min(len(links), mostNamed)] {
+		target, _ := os.ReadFile(link)
+		if tree, ok := git.WorkTreeAt(filepath.Dir(strings.TrimSpace(string(target)))); ok {
+			if status, _ := (clone{tree}).output("", "status", "--porcelain"); status != "" {
+				dirs = append(dirs, tree.Top)
+			}
+		}
+	}
+	return dirs
+}
+
 // hasStash finds only the guest's own, since the host's is not sent. During a
 // merge or a rebase, git keeps the uncommitted work in a stash that has no ref.
 func hasStash(r repo) bool {

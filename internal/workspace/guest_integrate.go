@@ -50,7 +50,7 @@ func (c clone) unmerged() (paths []string, err error) {
 	return slices.Compact(paths), err
 }
 
-// join merges or rebases, and settles the conflicts in the applied files.
+// join merges or rebases, and settles the conflicts in the shared files.
 func (c clone) join(req wire.IntegrateRequest) error {
 	settings := []string{"-c", "commit.gpgSign=false", "-c", "merge.ff=true", "-c", "core.editor=true"}
 	for _, key := range []string{"name", "email"} {
@@ -59,18 +59,18 @@ func (c clone) join(req wire.IntegrateRequest) error {
 		}
 	}
 	commit := func(args ...string) error { return c.git(slices.Concat(settings, args)...) }
-	// settle takes one side of each applied file, and reports whether that was the last conflict.
+	// settle takes one version of each shared file, and reports whether that was the last conflict.
 	settle := func(side func(path string) string) bool {
 		paths, _ := c.unmerged()
 		for _, path := range paths {
-			if has(req.Applied, path) && c.git("checkout", side(path), "--", path) == nil {
+			if has(req.Shared, path) && c.git("checkout", side(path), "--", path) == nil {
 				_ = c.git("add", "--", path)
 			}
 		}
 		left, err := c.unmerged()
 		return err == nil && len(paths) > 0 && len(left) == 0
 	}
-	dirty, err := c.output("", "diff", "--name-only", "-z", cmp.Or(req.Cleaned, emptyTree), "--")
+	dirty, err := c.output("", "diff", "--name-only", "-z", cmp.Or(req.From, emptyTree), "--")
 	if err != nil {
 		return err
 	}
@@ -82,19 +82,17 @@ func (c clone) join(req wire.IntegrateRequest) error {
 	// The guest's latest version of a file that it has not committed is in the stash.
 	latest := func(path string) string {
 		if slices.Contains(strings.Split(dirty, "\x00"), path) {
-			return "--theirs"
+			return req.Onto
 		}
-		return "--ours"
+		return req.From
 	}
 	if c.hasAny("MERGE_HEAD") && settle(latest) {
 		err = commit("commit", "--no-edit", "--cleanup=strip")
 	}
-	// To a rebase and to a stash, the guest's side is theirs.
-	guests := func(string) string { return "--theirs" }
-	for c.hasAny("rebase-merge") && settle(guests) {
+	for c.hasAny("rebase-merge") && settle(latest) {
 		err = commit("rebase", "--continue")
 	}
-	if err == nil && !c.isBusy() && settle(guests) {
+	if err == nil && !c.isBusy() && settle(func(string) string { return "--theirs" }) {
 		return errors.Join(c.git("reset", "-q"), c.git("stash", "drop", "-q"))
 	}
 	return err

@@ -69,6 +69,7 @@ func (g guest) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Survey
 				return reply, err
 			}
 			reply.Tips, reply.Stashed = append(reply.Tips, tips...), reply.Stashed || hasStash(r)
+			reply.WorkTrees = append(reply.WorkTrees, changedWorkTrees(r)...)
 		}
 	}
 	if req.Flush && len(changed) > 0 {

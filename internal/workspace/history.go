@@ -120,7 +120,7 @@ func (s *session) absentFrom(r *hostRepo) scope {
 	missing := "/" // the last folder that is outside the sparse checkout as a whole
 	for _, name := range r.skipped {
 		path, inside := r.pathOf(name)
-		if _, isThere := s.listed(path); !inside || isThere || strings.HasPrefix(path, missing) {
+		if f, isThere := s.listed(path); !inside || isThere && (f.vouched || !s.holdsSecret(f.file)) || strings.HasPrefix(path, missing) {
 			continue
 		}
 		_, _, err := s.host.parent(path, false)
@@ -130,6 +130,11 @@ func (s *session) absentFrom(r *hostRepo) scope {
 		paths = append(paths, path)
 	}
 	return newScope(paths)
+}
+
+func (s *session) holdsSecret(f file) bool {
+	why, _ := s.host.secretIn(f, nil)
+	return why != ""
 }
 
 func (h *history) inGuest(name string) string { return h.repo.path + ".git/" + name }

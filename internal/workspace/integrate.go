@@ -67,12 +67,12 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	if onto.IsZero() {
 		return nil
 	}
-	applied := rv.committedByHost(r, onto)
-	cleaned, err := s.clearHostEdits(ctx, r, tip, onto)
+	shared := rv.committedByHost(r, onto)
+	cleaned, err := s.clearHostEdits(ctx, r, tip, onto, shared)
 	if err != nil {
 		return err
 	}
-	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name), Applied: applied}
+	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name), Shared: shared}
 	since := r.stands
 	// Commits that the host has taken in another form, as by a squash, are not merged again.
 	for earlier, b := range s.Brought {
@@ -94,14 +94,14 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	return nil
 }
 
-// committedByHost returns the applied files that a commit has just as they were applied.
+// committedByHost returns the files that a commit has just as both sides last had them.
 func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.Strings) {
 	isRewound := map[string]bool{}
 	for _, c := range rv.differing {
 		isRewound[c.Path] = c.base.Entry != find(rv.files, c.Path).Entry
 	}
 	for _, path := range slices.Compact(pathsOf(rv.trail)) {
-		if rv.repoOf(path) == r && rv.isFromGuest(path) && !isRewound[path] && rv.fileAt(r, commit, path).Entry == find(rv.files, path).Entry {
+		if rv.repoOf(path) == r && !isRewound[path] && rv.fileAt(r, commit, path).Entry == find(rv.files, path).Entry {
 			names = append(names, r.nameOf(path))
 		}
 	}
@@ -109,14 +109,17 @@ func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.String
 }
 
 // clearHostEdits takes the host's uncommitted edits out of the guest's files and commits,
-// where they would conflict with what the host has since made of them. It returns
-// what is to take the place of tip.
-func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID) (git.ID, error) {
+// where they would conflict with what the host has since made of them. It leaves
+// the files that kept names, and returns what is to take the place of tip.
+func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID, kept []string) (git.ID, error) {
 	p := s.newPush()
 	p.anywhere = true
 	for _, path := range slices.Compact(pathsOf(s.trail)) {
+		if s.repoOf(path) != r || r.filterOf(path) != "" || has(kept, r.nameOf(path)) {
+			continue
+		}
 		committed, shared := s.fileAt(r, r.stands, path), find(s.files, path)
-		if s.repoOf(path) != r || r.filterOf(path) != "" || committed.IsZero() && r.entryAt(onto, path).IsZero() {
+		if committed.IsZero() && r.entryAt(onto, path).IsZero() {
 			continue
 		}
 		if v := s.withoutHostEdits(s.originals.version(shared), committed); v.Entry != shared.Entry {

@@ -32,8 +32,12 @@ func (r *review) judge(ctx context.Context, files []file) error {
 	var cases []evidence
 	var wanted, arrived []file
 	added := map[git.ID]bool{}
+	for _, repo := range r.repos {
+		repo.expectLookups(repo.stands, len(files))
+	}
 	for _, f := range files {
-		if f.size > 0 && !lists(r.files, f.path) {
+		// git may have undone the user's rename.
+		if repo := r.repoOf(f.path); f.size > 0 && !lists(r.files, f.path) && repo != nil && repo.entryAt(repo.stands, f.path).ID != f.ID {
 			added[f.ID] = true
 		}
 	}
@@ -64,9 +68,6 @@ func (r *review) judge(ctx context.Context, files []file) error {
 		}
 	}
 	r.confirm(arrived)
-	for _, repo := range r.repos {
-		repo.expectLookups(repo.stands, len(cases))
-	}
 	// decideUpTo decides those that need nothing more from the guest.
 	decideUpTo := func(path string) {
 		for ; len(cases) > 0 && cases[0].guest.path != path; cases = cases[1:] {
@@ -141,8 +142,14 @@ func (r *review) decide(e evidence) {
 		return
 	}
 	c := Change{Path: path, Kind: Modified, base: r.ancestor(e, shared), guest: e.guest.file}
-	if c.isStale() && has(r.named, path) {
-		c.base = shared
+	c.isDoubtful = c.base.Entry != shared.Entry && r.mayBeMeant(e)
+	// No copy can be stale of a version that the guest has never had.
+	isMeant := c.isDoubtful && r.Unseen[keyOf(path)] && len(lastStretch(r.trailOf(path))) == 1
+	if isMeant || (c.isStale() || c.isDoubtful) && has(r.named, path) {
+		c.base, c.isDoubtful = shared, false
+	}
+	if c.isDoubtful && !c.isStale() {
+		r.Reverted = append(r.Reverted, path)
 	}
 	c.isUnmerged = e.flags&flagUnmerged != 0 && bytes.Contains(append([]byte("\n"), e.guest.data...), []byte("\n<<<<<<< "))
 	switch {
@@ -182,7 +189,8 @@ func (r *review) ancestor(e evidence, shared file) file {
 	if id, ok := r.Stood[keyOf(path)]; ok {
 		stood = idOf(id)
 	}
-	if repo.stands != stood && committed.Entry != shared.Entry && repo.entryAt(stood, path) != repo.entryAt(repo.stands, path) && !wasApplied(trail, committed) {
+	isNewRepo := repo.stands.IsZero() && !e.guest.IsZero() // as after `git init`
+	if repo.stands != stood && !isNewRepo && committed.Entry != shared.Entry && repo.entryAt(stood, path) != repo.entryAt(repo.stands, path) && !wasApplied(trail, committed) {
 		return committed // the guest stands on another commit
 	}
 	now := r.originals.version(shared)
@@ -190,7 +198,7 @@ func (r *review) ancestor(e evidence, shared file) file {
 	// The guest's own commit may take back its own work.
 	isRedone := e.flags&flagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, committed).Entry == now.Entry
 	switch {
-	case e.isMoved && !repo.has(shared.ID): // or else git may have undone the user's rename
+	case e.isMoved:
 		return shared
 	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.originals.version(committed), now):
 		return e.guest.file
@@ -216,6 +224,13 @@ func (r *review) ancestor(e evidence, shared file) file {
 	r.originals.keepText(v)
 	v.stamp = 0
 	return v.file
+}
+
+// mayBeMeant reports whether there is no sign that git has written the guest's file.
+func (r *review) mayBeMeant(e evidence) bool {
+	repo := r.repoOf(e.guest.path)
+	return e.guest.IsFile() && e.checkout.IsZero() && e.flags&flagApplied == 0 && repo.stands == r.baseOf(repo) && repo.filterOf(e.guest.path) == "" &&
+		(e.flags&flagStaged == 0 || len(r.trailOf(e.guest.path)) > 0)
 }
 
 // isFormatted reports whether a formatter, rather than git, may have restored what

@@ -47,7 +47,7 @@ func TestARevertIsTakenWhenItIsNamed(t *testing.T) {
 func TestAnEditAfterAResetKeepsTheUsersLines(t *testing.T) {
 	for script, want := range map[string]string{
 		"git checkout -q a; sed -i 1s/.*/guest/ a":                           "merged a",
-		"cp a ../stale; git show HEAD:a | sed 1s/.*/guest/ >a":               "merged a",
+		"cp a ../stale; git show HEAD:a | sed 1s/.*/guest/ >a":               "merged a|reverted a",
 		"git checkout -q a; echo guest >>a; git add a":                       "conflict a",
 		"git stash -q; git stash pop -q; sed -i 's/mine/mine, and guest/' a": "modified a",
 		"sed -i 's/mine/mine, and guest/' a":                                 "modified a",
@@ -177,4 +177,38 @@ func TestAFixThatRestoresAnOldVersionIsAppliedUnlessItMayBeAStaleCopy(t *testing
 	p.sync()
 	p.guest.sh("echo good >a; cp ../copy b")
 	p.applies("modified a|reverted b")
+}
+
+func TestRemovingTheUsersNewLineIsAppliedOrNamed(t *testing.T) {
+	const lint = "sed -i '/unused/d; 9s/.*/fixed/' a"
+	p := newPair(t)
+	p.host.sh("git init -q; seq 20 >a; git add a; git commit -qm first; sed -i '1a unused' a")
+	p.sync()
+	p.guest.sh(lint)
+	p.applies("modified a")
+	p.host.wants("grep -e unused -e fixed a; git commit -qam second", "fixed")
+	p.sync()
+
+	// Now the guest has had the file without the line, so its version may be a stale copy.
+	p.host.sh("sed -i '1a unused' a")
+	p.sync()
+	p.guest.sh(lint + "; echo more >>a")
+	p.host.sh("sed -i 15s/.*/later/ a")
+	p.sync()
+	p.guest.wants("grep -e unused -e later a", "later")
+	p.applies("merged a|reverted a")
+	p.undoes("a", "")
+	p.applies("modified a", "a")
+	p.host.wants("grep -e unused -e later -e more a", "later|more")
+}
+
+func TestALinkedWorkTreeOfTheGuestsIsNoChange(t *testing.T) {
+	p := newRepoPair(t, "echo 1 >a")
+	p.guest.sh("git worktree add -q .trees/try; cd .trees/try; echo 2 >a")
+	if done := p.applies(""); len(done.WorkTrees) != 1 {
+		t.Errorf("its uncommitted change was passed over: %+v", done)
+	}
+	p.guest.sh("git -C .trees/try commit -qam try")
+	p.fetches("sandbox/box-try")
+	p.isClean()
 }

@@ -56,6 +56,9 @@ func (p *push) planMerge(e edit, c Change, guest version) {
 		delete(p.held, path)
 		return
 	}
+	if c.isDoubtful { // what the guest has removed stays removed
+		c.base = e.base
+	}
 	base, host := p.originals.version(c.base), p.originals.version(e.host.file)
 	v, clean := merged(base, guest, host)
 	if !clean || c.isUnmerged {

@@ -39,8 +39,10 @@ func (p *push) orderFor(r *hostRepo, sent []edit, isFirst bool) (o order, err er
 	slices.Sort(paths)
 	r.expectLookups(commit, len(paths))
 	for _, path := range slices.Compact(paths) {
-		if committed := r.entryAt(commit, path); committed.IsFile() && committed.ID != inGuest(path).ID && len(o.Watch) < mostWatched &&
-			p.repoOf(path) == r && r.filterOf(path) == "" && p.checkedOut(r, path, committed).ID != inGuest(path).ID {
+		if p.repoOf(path) != r || len(o.Watch) == mostWatched {
+			continue
+		}
+		if committed := r.entryAt(commit, path); committed.IsFile() && committed.ID != inGuest(path).ID && r.filterOf(path) == "" && p.checkedOut(r, path, committed).ID != inGuest(path).ID {
 			o.Watch = append(o.Watch, r.nameOf(path))
 		}
 	}

@@ -130,6 +130,12 @@ func (s *session) stand(r *hostRepo, commit git.ID) {
 	}
 	s.trail = append(trail, fresh...) //nolint:gocritic // it is a copy
 	slices.SortStableFunc(s.trail, byPath)
+	maps.DeleteFunc(s.Unseen, func(key pathKey, _ bool) bool { return isOurs(string(key.String)) })
+	if tracked := slices.DeleteFunc(fresh, func(f file) bool { return !f.IsFile() }); len(s.opened.files) == 0 && len(tracked) <= mostWatched {
+		for _, f := range tracked {
+			s.Unseen[keyOf(f.path)] = true
+		}
+	}
 	maps.DeleteFunc(s.Stood, func(key pathKey, _ string) bool { return isOurs(string(key.String)) })
 }
 

@@ -51,12 +51,12 @@ type repo struct {
 	git.WorkTree
 	// attributes are those of its .gitattributes files, outermost first.
 	attributes git.Attributes
-	// skipped are the entries of its index that a sparse checkout leaves out.
+	// skipped are the entries of its index whose files git does not look at, as in a sparse checkout.
 	skipped []string
 }
 
 // nameOf returns a path of the project as git names it.
-func (r *repo) nameOf(path string) string { return r.prefix + path[len(r.path):] }
+func (r *repo) nameOf(path string) string { return r.prefix + strings.TrimPrefix(path, r.path) }
 
 // pathOf is the reverse of nameOf. It reports false for what is outside the project.
 func (r *repo) pathOf(name string) (string, bool) {
@@ -67,7 +67,7 @@ func (r *repo) pathOf(name string) (string, bool) {
 // readIndex returns the paths that git tracks.
 func (r *repo) readIndex() (paths []string, err error) {
 	err = r.Tracked(func(e git.Staged) {
-		if paths = append(paths, e.Path); e.Skipped {
+		if paths = append(paths, e.Path); e.Skipped || e.Assumed {
 			r.skipped = append(r.skipped, e.Path)
 		}
 	})
@@ -238,6 +238,9 @@ func (w *walker) read(p *place) error {
 			w.leaveOut(p.path, Vault)
 			return nil
 		}
+		if tree, ok := git.WorkTreeAt(dir.Name()); ok && w.isGuest && !w.isOutput && p.path != "" && tree.IsLinked() && len(p.known) == 0 {
+			return nil // the guest has made it, and its commits come as a branch
+		}
 		if err := w.enterRepo(p, dir.Name()); err != nil {
 			return err
 		}
@@ -371,6 +374,8 @@ func (w *walker) admit(p *place, f *listed, name string) bool {
 	case w.hide.Match(f.path, false):
 		w.leaveOut(f.path, Pattern)
 		return false
+	case !w.isGuest && p.repo != nil && has(p.repo.skipped, inRepo):
+		return true // people keep local secrets in such a file, so its content is judged
 	case has(p.tracked, inRepo), has(p.known, f.path):
 	case !w.isGuest && secretName(f.path) != "":
 		w.leaveOut(f.path, secretName(f.path))

@@ -114,7 +114,7 @@ var scenes = []scene{
 	{services: of(wire.Push.Name), trigger: editAndSync, given: of("project/mine"), more: lists},
 	{services: of(wire.Survey.Name), trigger: cli("diff"), more: lists},
 	{services: of(wire.Fetch.Name), trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveys("new")}, given: of("project/new")},
-	{services: of(wire.Glance.Name), prepare: makeRepository, trigger: editAndSync, given: of("project/mine"), more: lists},
+	{services: of(wire.Glance.Name), prepare: makeEditedRepository, trigger: cli("exec", "--", "true"), more: lists},
 	{services: of(wire.Integrate.Name), prepare: makeRepository, trigger: cli("sync")},
 	{services: of(wire.FetchCommits.Name), prepare: makeRepository, trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveysACommit}},
 	{services: of(wire.ReadFile.Name), trigger: mcpTool("read_file", `{"path": "file"}`)},
@@ -157,6 +157,11 @@ func makeRepository(w *world) {
 	git := exec.Command("sh", "-ec", "git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first")
 	git.Dir, git.Env = w.path("project"), bench.Environment(w.dir)
 	expect.OK(w, git.Run())
+}
+
+func makeEditedRepository(w *world) {
+	makeRepository(w)
+	expect.OK(w, os.WriteFile(w.path("project/mine"), []byte("edited"), 0o600))
 }
 
 func editAndSync(w *world, _ <-chan struct{}) {

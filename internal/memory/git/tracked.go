@@ -23,6 +23,8 @@ type Staged struct {
 	Entry
 	// Skipped is git's skip-worktree bit, and Unmerged marks one side of a conflict.
 	Skipped, Unmerged bool
+	// Assumed is the assume-unchanged bit.
+	Assumed bool
 	// Size and Mtime are the file's when git last saw it unchanged. Size is cut to 32 bits.
 	Size  uint32
 	Mtime int64
@@ -56,9 +58,9 @@ func (w WorkTree) Tracked(visit func(Staged)) error {
 		if len(rest) < start+4 {
 			return damaged
 		}
-		const flagStage = 0x3000
+		const flagStage, flagAssumed = 0x3000, 0x8000
 		flags := be.Uint16(rest[start-2:])
-		e := Staged{Unmerged: flags&flagStage != 0, Size: be.Uint32(rest[36:]), Mtime: int64(be.Uint32(rest[8:]))*1e9 + int64(be.Uint32(rest[12:]))}
+		e := Staged{Assumed: flags&flagAssumed != 0, Unmerged: flags&flagStage != 0, Size: be.Uint32(rest[36:]), Mtime: int64(be.Uint32(rest[8:]))*1e9 + int64(be.Uint32(rest[12:]))}
 		if flags&flagExtended != 0 {
 			e.Skipped, start = be.Uint16(rest[start:])&flagSkip != 0, start+2
 		}
