@@ -66,7 +66,7 @@ func (r Reader) Recall(typed string, limit int, now time.Time) ([]Hit, error) {
 		clear(rarity.inLines[q.firstTimeWord:])
 		clear(rarity.inNotes[q.firstTimeWord:])
 	}
-	const fewestRead = 64
+	const fewestRead = 32
 	toRead := len(files)
 	if limit > 0 {
 		toRead = max(fewestRead, limit)
