@@ -45,7 +45,7 @@ func BenchmarkBesideGitRemoteS3(b *testing.B) {
 			}
 			line := race(b, 11, pushLine)
 			scan := race(b, 11, func(int) (_, _ *exec.Cmd) { return v.memory("status"), peer.git("status") })
-			line.reportAboveFloor(b, "line-push", scan, 0.1)
+			line.reportWithFloor(b, "line-push", scan, 0.1)
 			bytes := traffic(b, v.remote.Endpoint, pushLine)
 			b.Logf("line-push: %d bytes beside %d", bytes[0], bytes[1])
 			target(b, "line-push-bytes", float64(bytes[0])/float64(bytes[1]), 1.0/50)
@@ -116,13 +116,13 @@ func (r result) report(b *testing.B, name string, most float64) {
 	target(b, name, r.ratio(), most)
 }
 
-// reportAboveFloor is report for a command that cannot be quicker than a look at every
-// note for edits. That floor is the quicker of two scans, and the target holds for the rest.
-func (r result) reportAboveFloor(b *testing.B, name string, scans result, most float64) {
+// reportWithFloor is report for a command that cannot be quicker than a look at every
+// note for edits. That floor is the quicker of two scans.
+func (r result) reportWithFloor(b *testing.B, name string, scans result, most float64) {
 	floor := result{min(scans[0], scans[1]), r[1]}
-	b.Logf("%s: %v; its floor, the scan: %v; status beside git status: %v", name, r, floor, scans)
-	b.ReportMetric(r.ratio(), name+"-ratio")
-	target(b, name+"-above-scan", r.ratio()-floor.ratio(), most)
+	b.Logf("%s: its floor, the scan: %v; status beside git status: %v", name, floor, scans)
+	b.ReportMetric(floor.ratio(), name+"-floor-ratio")
+	r.report(b, name, most)
 }
 
 func target(b *testing.B, name string, ratio, most float64) {
