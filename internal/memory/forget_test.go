@@ -179,6 +179,48 @@ func TestEventsGoWholeAndFromRollupsToo(t *testing.T) {
 	roller.holds("timeline/monthly/2020-01.md", eleven)
 }
 
+func TestACloneKeepsTheEventsThatItAddedToAForgottenHour(t *testing.T) {
+	t.Parallel()
+	const hour, header = "timeline/raw/2020-01-01T10-events.md", "---\nid: 2020-01-01T10-events\ntype: timeline\naliases: []\n---\n"
+	const first, second = "- 2020-01-01T10:20:00Z had tea\n  with milk\n", "- 2020-01-01T10:30:00Z had lunch\n"
+	r := memorytest.Directory(t)
+	a := start(t, r, nil)
+	a.push()
+	stranger := clone(t, r).write(hour, header+second).save("")
+	a.write(hour, header+"- 2020-01-01T10:00:00Z met the ocelot\n").push()
+	adder := clone(t, r).write(hour, header+"- 2020-01-01T10:00:00Z met the ocelot, reworded\n"+first)
+	a.forgetNote("2020-01-01T10-events")
+	a.push()
+	adder.push()
+	adder.holds(hour, header+first)
+	stranger.push()
+	a.pull()
+	adder.pull()
+	for _, v := range []replica{a, adder, stranger, clone(t, r)} {
+		v.holds(hour, header+first+second)
+		v.lacks("ocelot")
+		expect.Equal(t, v.runGit("rev-parse", "HEAD"), a.runGit("rev-parse", "HEAD"))
+	}
+}
+
+func TestATimelineNoteGoesFromARollupAndTakesNoOtherLines(t *testing.T) {
+	t.Parallel()
+	const template, lunch = "## What I am grateful for today\n", "- 2020-01-01T11:00:00Z had lunch\n"
+	a := start(t, memorytest.Directory(t), map[string]string{
+		"timeline/raw/2020-01-01T10-events.md": "- 2020-01-01T10:00:00Z showed [[bob]] the ocelot\n",
+		"timeline/daily/2020-01-02.md":         "PIN zq71\n\n" + template + "a gecko\n",
+		"timeline/daily/2020-01-03.md":         template + "rain\n",
+	})
+	expect.OK(t, os.RemoveAll(a.Dir+"/timeline"))
+	const third = "## 2020-01-03\n\n" + template + "rain\n\n"
+	a.write("timeline/monthly/2020-01.md", "- 2020-01-01T10:00:00Z showed [[robert]] the ocelot\n"+lunch+
+		"\n## 2020-01-02\n\nPIN zq71\n\n"+template+"a gecko\n\n\n"+third).save("Roll up")
+	a.forgetNote("2020-01-01T10-events")
+	a.forgetNote("2020-01-02")
+	a.holds("timeline/monthly/2020-01.md", lunch+"\n"+third)
+	a.lacks("ocelot", "zq71", "gecko")
+}
+
 func TestATextGoesInEveryFormAndOtherBytesStay(t *testing.T) {
 	t.Parallel()
 	wide := func(s string) string { return "\xff\xfe" + strings.Join(strings.Split(s, ""), "\x00") + "\x00" }

@@ -5,22 +5,16 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/text"
 )
-
-// shortestEntry keeps a heading or a rule, which other notes of the timeline have
-// by chance, from going there too. Every event is longer, and dated.
-const shortestEntry = 23
 
 // Note returns the rule that forgets the note which is, or last was, at path in
 // the history of tip: under its earlier names too, and without the other notes
 // that have had one of those names.
 func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path string) (Rule, error) {
-	t := tracer{Rule: newRule(), path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}}
+	t := tracer{Rule: newRule(), path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}, undated: map[string]bool{}}
 	t.Name, t.Path = t.digest("name", fold(name)), t.digest("path", path)
 	history, err := objects.Compare(tip, git.ID{})
 	if err != nil {
@@ -59,6 +53,10 @@ func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path strin
 			t.Spared = append(t.Spared, t.exactArrival(other.step, other.path))
 		}
 	}
+	if err := t.dropSharedLines(objects); err != nil {
+		return t.Rule, err
+	}
+	maps.Copy(t.entries, t.undated)
 	t.Entries = slices.Sorted(maps.Keys(t.entries))
 	return t.Rule, nil
 }
@@ -70,6 +68,8 @@ type tracer struct {
 	paths   map[git.ID][]string // where the note is in each commit
 	others  []arrival           // of every other file
 	entries map[string]bool
+	undated map[string]bool // entries that other notes may have too
+	last    git.ID          // the newest commit that has the note
 }
 
 type arrival struct {
@@ -79,6 +79,9 @@ type arrival struct {
 
 func (t *tracer) visit(s step) error {
 	here := t.paths[s.ID]
+	if t.last.IsZero() && len(here) > 0 {
+		t.last = s.ID
+	}
 	for _, c := range s.diffs[0] {
 		switch isOurs := slices.Contains(here, c.Path); {
 		case c.New.IsZero() || !s.brings(c.Path):
@@ -88,7 +91,7 @@ func (t *tracer) visit(s step) error {
 			t.others = append(t.others, arrival{step{Commit: git.Commit{Author: s.Author}, depth: s.depth}, c.Path})
 		}
 		if slices.Contains(here, c.Path) && notes.InTimeline(c.Path) && c.New.IsFile() {
-			if err := t.addEntries(s.objects, c.New.ID); err != nil {
+			if err := t.addEntries(s.objects, c.Path, c.New.ID); err != nil {
 				return err
 			}
 		}
@@ -131,17 +134,4 @@ func (t *tracer) before(s step, d diff, after []string) (paths []string, err err
 		}
 	}
 	return append(paths, t.path), nil
-}
-
-func (t *tracer) addEntries(objects git.Objects, blob git.ID) error {
-	data, err := objects.Blob(blob)
-	s := text.Read(data)
-	_, body := text.Frontmatter(s)
-	for line := range strings.Lines(s[body:]) {
-		// The rest of an event goes with its first line.
-		if entry := strings.TrimSpace(line); len(entry) >= shortestEntry && !strings.HasPrefix(line, "  ") {
-			t.entries[t.digest("entry", entry)] = true
-		}
-	}
-	return err
 }

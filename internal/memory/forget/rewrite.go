@@ -250,7 +250,10 @@ func (p *pass) edits(s step, noteBefore, noteAfter map[string]bool) (edits map[s
 			continue
 		}
 		if noteAfter[c.Path] || noteBefore[c.Path] && c.New.IsZero() || p.occursInName(c.Path) {
-			edits[c.Path], touched, p.found.Files[c.Path] = git.Entry{}, true, true
+			if edits[c.Path], err = p.remains(c.Path, c.New); err != nil {
+				return nil, false, err
+			}
+			touched, p.found.Files[c.Path] = true, true
 			continue
 		}
 		was, err := p.file(c.Path, c.Old)
@@ -270,6 +273,19 @@ func (p *pass) edits(s step, noteBefore, noteAfter map[string]bool) (edits map[s
 		touched = touched || !slices.EqualFunc(was.gone, is.gone, func(a, b Line) bool { return a.Text == b.Text })
 	}
 	return edits, touched, nil
+}
+
+// remains returns what is left of a file that goes whole, which outside the timeline is nothing.
+func (p *pass) remains(path string, e git.Entry) (git.Entry, error) {
+	if _, isCopy := git.ConflictOf(path); isCopy || p.SectionLines == 0 || !e.IsFile() || !notes.InTimeline(path) {
+		return git.Entry{}, nil
+	}
+	data, err := p.batch.Blob(e.ID)
+	if data = p.laterEvents(data, p.entries); err != nil || data == nil {
+		return git.Entry{}, err
+	}
+	e.ID, err = p.batch.PutBlob(data)
+	return e, err
 }
 
 func (p *pass) file(path string, e git.Entry) (scrubbed, error) {

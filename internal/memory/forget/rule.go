@@ -42,8 +42,11 @@ type Rule struct {
 	Arrivals []string `json:"arrivals,omitempty"`
 	// Spared is the arrivals of other notes that Path or Arrivals would also match.
 	Spared []string `json:"spared,omitempty"`
-	// Entries is the lines of a timeline note, which rollups copy to others.
+	// Entries is the lines of a timeline note, which rollups copy to others, the
+	// times of its events, and the heading that a rollup gives it.
 	Entries []string `json:"entries,omitempty"`
+	// SectionLines is the most lines that the note can fill under that heading.
+	SectionLines int `json:"section_lines,omitempty"`
 }
 
 func newRule() Rule { return Rule{Version: ruleVersion, ID: strings.ToLower(rand.Text())} }

@@ -115,20 +115,26 @@ func (r Rule) scrub(data []byte, inTimeline bool, entries map[string]bool) (left
 		return data, nil, true
 	}
 	takes := func(line string) bool {
-		return r.occursIn(line, 0) || byEntry && entries[r.digest("entry", strings.TrimSpace(text.Readable(line)))]
+		return r.occursIn(line, 0) || byEntry && entries[r.entry(line)]
 	}
 	var kept strings.Builder
 	lines := slices.Collect(strings.Lines(s))
 	for start, end := 0, 0; start < len(lines); start = end {
-		for end = start + 1; inTimeline && strings.HasPrefix(lines[start], "- ") && end < len(lines) && strings.HasPrefix(lines[end], "  "); {
-			end++
+		isSection := byEntry && strings.HasPrefix(lines[start], "## ") && entries[r.section(lines[start])]
+		switch end = start + 1; {
+		case isSection:
+			end = r.sectionEnd(lines, start, entries)
+		case inTimeline:
+			end = itemEnd(lines, start)
 		}
-		if !slices.ContainsFunc(lines[start:end], takes) {
+		if !isSection && !slices.ContainsFunc(lines[start:end], takes) {
 			kept.WriteString(strings.Join(lines[start:end], ""))
 			continue
 		}
 		for at := start; at < end; at++ {
-			gone = append(gone, Line{Line: at + 1, Text: strings.TrimSpace(text.Readable(lines[at]))})
+			if line := strings.TrimSpace(text.Readable(lines[at])); line != "" {
+				gone = append(gone, Line{Line: at + 1, Text: line})
+			}
 		}
 	}
 	return format.Encode(kept.String()), gone, true

@@ -12,9 +12,9 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/text"
 )
 
-// isEvent reports whether a line is an item that starts with a date and a time.
+// IsEvent reports whether a line is an item that starts with a date and a time.
 // Those make it the same event wherever a rollup or a merge has put it.
-func isEvent(line string) bool {
+func IsEvent(line string) bool {
 	const layout = "- 2006-01-02T15:04"
 	_, err := time.Parse(layout, line[:min(len(line), len(layout))])
 	return err == nil
@@ -22,14 +22,14 @@ func isEvent(line string) bool {
 
 var linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\[[^]]*\]\]|\]\([^)]*\)`) })
 
-// withoutLinks returns what stays the same in an event when its links are mended.
-func withoutLinks(event string) string { return linkPattern().ReplaceAllLiteralString(event, "[]") }
+// WithoutLinks returns what stays the same in an event when its links are mended.
+func WithoutLinks(event string) string { return linkPattern().ReplaceAllLiteralString(event, "[]") }
 
 // entries yields the text and the lines of each event, and of each other line.
 func (v version) entries(yield func(string, span) bool) {
 	for at := (span{}); at.end < len(v.keys); {
 		at = span{at.end, at.end + 1}
-		for goesOn := at.start >= v.body && isEvent(v.keys[at.start]); goesOn && at.end < len(v.keys) && strings.HasPrefix(v.keys[at.end], "  "); {
+		for goesOn := at.start >= v.body && IsEvent(v.keys[at.start]); goesOn && at.end < len(v.keys) && strings.HasPrefix(v.keys[at.end], "  "); {
 			at.end++
 		}
 		if !yield(strings.Join(at.of(v.keys), "\n"), at) {
@@ -53,7 +53,7 @@ func (v version) lacksAnEventOf(base version) bool {
 	for _, line := range v.keys {
 		has[line] = true
 	}
-	return slices.ContainsFunc(base.keys, func(line string) bool { return !has[line] && isEvent(line) })
+	return slices.ContainsFunc(base.keys, func(line string) bool { return !has[line] && IsEvent(line) })
 }
 
 type eventSet map[string]bool
@@ -61,7 +61,7 @@ type eventSet map[string]bool
 func (v version) events() eventSet {
 	events := eventSet{}
 	for entry := range v.entries {
-		if isEvent(entry) {
+		if IsEvent(entry) {
 			events[entry] = true
 		}
 	}
@@ -141,13 +141,13 @@ func (m *merger) eventChangesOf(s side, base, tip git.ID) (eventChanges, error) 
 		}
 	}
 	for _, event := range slices.Sorted(maps.Keys(result.deleted)) {
-		lost[withoutLinks(event)] = event
+		lost[WithoutLinks(event)] = event
 	}
 	if len(lost) == 0 {
 		return result, err
 	}
 	for _, event := range slices.Sorted(maps.Keys(after)) {
-		if old, ok := lost[withoutLinks(event)]; ok && !before[event] {
+		if old, ok := lost[WithoutLinks(event)]; ok && !before[event] {
 			result.mended[old] = event
 		}
 	}

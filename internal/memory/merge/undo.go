@@ -234,14 +234,14 @@ func (u *Undoer) logWith(lines map[string]bool, changes []git.Change) (best stri
 	return best, nil
 }
 
-// linesOf returns the lines of a file's body that are not blank, with events as withoutLinks has them.
+// linesOf returns the lines of a file's body that are not blank, with events as WithoutLinks has them.
 func (u *Undoer) linesOf(e git.Entry) (map[string]bool, error) {
 	data, err := contentOf(u.batch.Objects, e)
 	v, _ := readVersion(data)
 	lines := map[string]bool{}
 	for _, line := range v.keys[v.body:] {
-		if isEvent(line) {
-			line = withoutLinks(line)
+		if IsEvent(line) {
+			line = WithoutLinks(line)
 		}
 		if !isBlank(line) {
 			lines[line] = true
@@ -329,13 +329,13 @@ func (m *textMerge) followMendedLinks() {
 	}
 	lost := map[string]string{}
 	for _, line := range m.base.keys {
-		if inBase[line] = true; !inTheirs[line] && isEvent(line) {
-			lost[withoutLinks(line)] = line
+		if inBase[line] = true; !inTheirs[line] && IsEvent(line) {
+			lost[WithoutLinks(line)] = line
 		}
 	}
 	for i, line := range m.theirs.keys {
-		if len(lost) > 0 && !inBase[line] && isEvent(line) {
-			m.theirs.keys[i] = cmp.Or(lost[withoutLinks(line)], line)
+		if len(lost) > 0 && !inBase[line] && IsEvent(line) {
+			m.theirs.keys[i] = cmp.Or(lost[WithoutLinks(line)], line)
 		}
 	}
 }
