@@ -14,6 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 	"github.com/sandbox/sandbox/internal/memory/remote"
+	"github.com/sandbox/sandbox/internal/memory/text"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
@@ -86,7 +87,7 @@ func (r *forgetRun) readTexts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lines := strings.FieldsFunc(input, func(c rune) bool { return c == '\n' || c == '\r' })
+	lines := strings.FieldsFunc(text.Read([]byte(input)), func(c rune) bool { return c == '\n' || c == '\r' })
 	if r.texts = slices.Replace(r.texts, at, at+1, lines...); len(lines) == 0 {
 		return hint.With(errors.New("stdin holds no text to forget"), "give one on each line")
 	}
@@ -162,6 +163,9 @@ func (r *forgetRun) find(ctx context.Context, v *memory.Vault) (memory.Forgettin
 func (r *forgetRun) renderFound(found memory.Forgetting) {
 	if len(found.Unsearched) > 0 {
 		r.ui.Warnf("a git filter hides the history of %s, such as %s; forget such a file whole", ui.Count(len(found.Unsearched), "file"), found.Unsearched[0])
+	}
+	if len(found.Skipped) > 0 {
+		r.ui.Warnf("the search passed over %s that no commit can hold, such as %s; check such a file yourself", ui.Count(len(found.Skipped), "file"), ui.Clean(found.Skipped[0]))
 	}
 	if found.IsEmpty() {
 		r.ui.Notef("The notes and their history hold none of it.")

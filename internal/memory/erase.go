@@ -146,6 +146,12 @@ func (v *Vault) record(t *git.Txn, rules forget.Rules) error {
 	return err
 }
 
+// isMarkdown reports whether name is that of a note, or of an editor's copy of one.
+func isMarkdown(name string) bool {
+	name = strings.ToLower(name)
+	return strings.Contains(name, ".md") || strings.Contains(name, ".markdown")
+}
+
 // workAsCommit adds to batch a commit of the files as they are now, with the notes
 // that git ignores, since a search finds those too, and with no filter applied.
 func (v *Vault) workAsCommit(ctx context.Context, batch *git.Batch, head git.ID) (git.ID, error) {
@@ -166,7 +172,7 @@ func (v *Vault) workAsCommit(ctx context.Context, batch *git.Batch, head git.ID)
 			return fs.SkipDir
 		}
 		_, isTracked := slices.BinarySearch(tracked, path)
-		differs := !edits[path].IsZero() || isTracked && filters.Of(path) != "" || !isTracked && strings.Contains(entry.Name(), ".md")
+		differs := !edits[path].IsZero() || isTracked && filters.Of(path) != "" || !isTracked && isMarkdown(entry.Name())
 		if !differs || !entry.Type().IsRegular() || !git.ValidPath(path) {
 			return nil
 		}

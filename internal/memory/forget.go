@@ -28,6 +28,8 @@ type Forgetting struct {
 	Links []notes.Place `json:"links"`
 	// Unsearched is the files whose history a git filter has made unreadable.
 	Unsearched []string `json:"unsearched"`
+	// Skipped is the files that no commit can hold, such as those that are too large. They stay.
+	Skipped []string `json:"skipped"`
 
 	rule forget.Rule
 }
@@ -51,6 +53,11 @@ func (v *Vault) FindTexts(ctx context.Context, texts []string) (Forgetting, erro
 		}
 		return forget.Texts(texts)
 	})
+	if err != nil {
+		return found, err
+	}
+	status, err := v.Repo.Status(ctx)
+	found.Skipped = append(found.Skipped, status.Skipped...)
 	filters := v.Repo.Filters()
 	for _, file := range files {
 		if filters.Of(file.Path) != "" {
@@ -109,7 +116,7 @@ func lastPathOf(objects git.Objects, tip git.ID, name string) (path string, err 
 }
 
 func (v *Vault) preview(ctx context.Context, makeRule func(objects git.Objects, work git.ID) (forget.Rule, error)) (Forgetting, error) {
-	found := Forgetting{Files: []ForgottenFile{}, Lines: []forget.Line{}, Links: []notes.Place{}, Unsearched: []string{}}
+	found := Forgetting{Files: []ForgottenFile{}, Lines: []forget.Line{}, Links: []notes.Place{}, Unsearched: []string{}, Skipped: []string{}}
 	if err := v.Repo.CheckBranch(); err != nil { // the record must reach the remote
 		return found, err
 	}

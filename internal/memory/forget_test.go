@@ -228,6 +228,7 @@ func TestATextGoesInEveryFormAndOtherBytesStay(t *testing.T) {
 		"wide.md":                 wide("keep\r\nthe CODEWORD\r\n"),
 		"latin.md":                "caf\xe9\r\nJos\xe9 Ruiz\nna\xefve",
 		"decomposed.md":           "JOSE\u0301 RUIZ\nstays\n",
+		"spaced.md":               "José\u00a0Ruiz\nstays\nJosé \tRuiz\n",
 		"knowledge/facts/a.md":    "stays\n",
 		"about-codeword/notes.md": "all of it\n",
 		"picture.png":             "\x89PNG\x00 bob \x00",
@@ -235,7 +236,9 @@ func TestATextGoesInEveryFormAndOtherBytesStay(t *testing.T) {
 		".gitignore":              "private*\n",
 	})
 	a.write("private.md", "ignored\ncodeword\n").write("pending.md", "draft\ncodeword\n").write(memory.GraphFile, "codeword")
+	a.write("private.MD", "codeword\n").write("private.markdown", "codeword\n")
 	a.forgetText("codeword", "José Ruiz", "Bob", "facts")
+	a.holds("spaced.md", "stays\n")
 	a.holds("wide.md", wide("keep\r\n"), "latin.md", "caf\xe9\r\nna\xefve", "decomposed.md", "stays\n", "knowledge/facts/a.md", "stays\n",
 		"picture.png", "\x89PNG\x00 bob \x00", "private.md", "ignored\n", "pending.md", "draft\n")
 	a.lacks("codeword", "ruiz", "all of it")

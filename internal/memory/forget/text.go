@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -41,9 +42,20 @@ func Texts(texts []string) (Rule, error) {
 	return r, nil
 }
 
-// fold makes texts equal that differ in case, or in how a character is stored.
+// fold makes texts equal that differ in case, in how a character is stored, or in
+// the kind and number of spaces between words.
 func fold(s string) string {
-	return strings.ToLower(strings.ToUpper(norm.NFC.String(text.Readable(s))))
+	var afterSpace bool
+	return strings.Map(func(c rune) rune {
+		wasSpace := afterSpace
+		switch afterSpace = c == '\t' || unicode.Is(unicode.Zs, c); {
+		case !afterSpace:
+			return unicode.ToLower(unicode.ToUpper(c))
+		case wasSpace:
+			return -1
+		}
+		return ' '
+	}, norm.NFC.String(text.Readable(s)))
 }
 
 const rollingBase = 16777619
