@@ -308,6 +308,16 @@ func TestADeletedRecordIsPutBack(t *testing.T) {
 	clone(t, r).lacks("axolotl")
 }
 
+func TestARevertLeavesARecordInPlace(t *testing.T) {
+	t.Parallel()
+	a := start(t, memorytest.Directory(t), map[string]string{"a.md": "one\nan axolotl\n"})
+	a.forgetText("axolotl")
+	result := expect.Must(a.Revert(t.Context(), memory.RevertOptions{Commits: []string{"HEAD"}}))
+	expect.Equal(t, len(result.Changes), 0)
+	a.write("anew.md", "an axolotl is an amphibian\n").push()
+	a.holds("anew.md", "an axolotl is an amphibian\n")
+}
+
 func TestEveryBundleFromBeforeGoesEvenIfTheHistoryWasClean(t *testing.T) {
 	t.Parallel()
 	r := memorytest.Directory(t)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/memory/forget"
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/merge"
 )
@@ -129,7 +130,10 @@ func (v *Vault) planRevert(ctx context.Context, batch *git.Batch, head git.ID, o
 			return plan, err
 		}
 	}
-	undone, err := batch.CommitEdits(head, undoer.Edits(), "Undo")
+	edits := undoer.Edits()
+	// Nothing brings back what is forgotten, and the clones that have yet to hear need its record.
+	maps.DeleteFunc(edits, func(path string, e git.Entry) bool { return e.ID.IsZero() && strings.HasPrefix(path, forget.Dir+"/") })
+	undone, err := batch.CommitEdits(head, edits, "Undo")
 	if err != nil {
 		return plan, err
 	}
