@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,29 +23,12 @@ type arrival struct {
 	*session
 	repo  *hostRepo
 	batch *git.Batch
-	// cleaned has each commit that has been seen to.
-	cleaned map[git.ID]cleanCommit
-	// entries has what became of each file.
-	entries     map[fileOnBase]git.Entry
+	// cleaned has what became of each commit that has been seen to.
+	cleaned     map[git.ID]git.ID
 	isRewritten bool
 	// unheld are the paths at which commits held the host's uncommitted edits,
 	// and unsealed those at which they would have put a secret into history.
 	unheld, unsealed map[string]bool
-}
-
-type cleanCommit struct {
-	id git.ID
-	// bases are the newest of the commits that it builds on and that the host has.
-	bases [mostMerged]git.ID
-}
-
-// mostMerged bounds the bases of a commit.
-const mostMerged = 4
-
-type fileOnBase struct {
-	path  string
-	entry git.Entry
-	bases [mostMerged]git.ID
 }
 
 func (s *session) newArrival(r *hostRepo) (*arrival, error) {
@@ -52,8 +36,8 @@ func (s *session) newArrival(r *hostRepo) (*arrival, error) {
 		return nil, errNoHistory
 	}
 	return &arrival{
-		session: s, repo: r, batch: r.store().NewBatch(), cleaned: map[git.ID]cleanCommit{},
-		entries: map[fileOnBase]git.Entry{}, unheld: map[string]bool{}, unsealed: map[string]bool{},
+		session: s, repo: r, batch: r.store().NewBatch(), cleaned: map[git.ID]git.ID{},
+		unheld: map[string]bool{}, unsealed: map[string]bool{},
 	}, nil
 }
 
@@ -93,7 +77,7 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 		id := stack[len(stack)-1]
 		if _, done := a.cleaned[id]; done || r.has(id) {
 			if stack = stack[:len(stack)-1]; !done {
-				a.cleaned[id] = cleanCommit{id, [mostMerged]git.ID{id}}
+				a.cleaned[id] = id
 			}
 			continue
 		}
@@ -107,60 +91,81 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 			return tip, err
 		}
 	}
-	return a.cleaned[tip].id, context.Cause(ctx)
+	return a.cleaned[tip], context.Cause(ctx)
 }
 
-func (a *arrival) clean(c git.Commit) (out cleanCommit, err error) {
-	parents := make([]git.ID, len(c.Parents))
-	var bases []git.ID
-	for i, parent := range c.Parents {
-		parents[i] = a.cleaned[parent].id
-		for _, base := range a.cleaned[parent].bases {
-			if !base.IsZero() && !slices.ContainsFunc(bases, func(other git.ID) bool { return a.repo.contains(other, base) }) {
-				bases = append(slices.DeleteFunc(bases, func(other git.ID) bool { return a.repo.contains(base, other) }), base)
-			}
-		}
-	}
-	copy(out.bases[:], bases[max(len(bases)-mostMerged, 0):])
+func (a *arrival) clean(c git.Commit) (git.ID, error) {
 	if earlier := idOf(a.Brought[c.ID.String()].As); a.repo.has(earlier) {
 		a.isRewritten = true
-		return cleanCommit{earlier, out.bases}, nil
+		return earlier, nil
 	}
-	base, err := a.batch.Commit(out.bases[0])
-	if err != nil {
-		return out, err
+	parents, edits := make([]git.ID, len(c.Parents)), map[string]git.Entry{}
+	for i, parent := range c.Parents {
+		parents[i] = a.cleaned[parent]
 	}
-	var changes []git.Change
 	if len(a.trail)+len(a.repo.filters()) > 0 {
-		if changes, err = a.batch.Diff(base.Tree, c.Tree); err != nil {
-			return out, err
-		}
-	}
-	edits := map[string]git.Entry{}
-	for _, change := range changes {
-		key := fileOnBase{a.repo.path + change.Path, change.New, out.bases}
-		entry, done := a.entries[key]
-		if !done {
-			if entry, err = a.cleanEntry(key); err != nil {
-				return out, err
+		changes, err := a.batch.DiffCommits(cmp.Or(parents...), c.ID)
+		for _, change := range changes {
+			if err == nil {
+				edits[change.Path], err = a.cleanChange(change, cmp.Or(c.Parents...), parents)
 			}
-			a.entries[key] = entry
+			if edits[change.Path] == change.New {
+				delete(edits, change.Path)
+			}
 		}
-		if entry != change.New {
-			edits[change.Path] = entry
+		if err == nil {
+			err = a.cleanRenames(changes, cmp.Or(parents...), edits)
 		}
-	}
-	if err := a.cleanRenames(changes, out.bases[0], edits); err != nil {
-		return out, err
+		if err != nil {
+			return c.ID, err
+		}
 	}
 	if len(edits) == 0 && slices.Equal(parents, c.Parents) {
-		return cleanCommit{c.ID, out.bases}, nil
+		return c.ID, nil
 	}
 	tree, err := a.batch.EditTree(c.Tree, edits)
-	if a.isRewritten = true; err == nil {
-		out.id, err = a.batch.PutRelinked(c.ID, tree, parents)
+	if a.isRewritten = true; err != nil {
+		return c.ID, err
 	}
-	return out, err
+	return a.batch.PutRelinked(c.ID, tree, parents)
+}
+
+// cleanChange takes a file that differs from the cleaned parent's. original is that parent as the guest has it.
+func (a *arrival) cleanChange(c git.Change, original git.ID, parents []git.ID) (git.Entry, error) {
+	path := a.repo.path + c.Path
+	if len(parents) == 1 && original != parents[0] && len(a.trailOf(path)) == 0 && a.repo.filterOf(path) == "" {
+		// What was cleaned from a file that the guest has renamed stays out.
+		before := a.versionOf(path, a.entryAt(original, path))
+		if v, clean := merged(before, a.versionOf(path, c.New), a.versionOf(path, c.Old)); clean && before.Entry != c.Old {
+			return a.store(v, a.versionOf(path, c.New), c.Old)
+		}
+	}
+	return a.cleanEntry(path, c.New, parents...)
+}
+
+func (a *arrival) entryAt(commit git.ID, path string) (e git.Entry) {
+	if c, err := a.batch.Commit(commit); err == nil && !commit.IsZero() {
+		e, _ = a.batch.EntryAt(c.Tree, a.repo.nameOf(path))
+	}
+	return e
+}
+
+// versionOf returns an entry of the batch as a checkout would give it.
+func (a *arrival) versionOf(path string, e git.Entry) version {
+	v := version{file: file{path: path, Entry: e}}
+	if e.IsZero() || isGitlink(e) {
+		return v
+	}
+	data, err := a.batch.Blob(e.ID)
+	if err != nil { // a partial clone has yet to fetch it
+		return v
+	}
+	if v.IsFile() {
+		data = a.repo.toWorking(path, data)
+	}
+	v = versionOf(v.file, data)
+	v.isText = v.isText && v.size <= maxText
+	return v
 }
 
 // cleanRenames adds to edits what it takes to clean the files that the guest has
@@ -185,7 +190,7 @@ func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[stri
 			}
 		}
 		if at >= 0 {
-			entry, err := a.cleanEntry(fileOnBase{path, added[at].New, [mostMerged]git.ID{base}})
+			entry, err := a.cleanEntry(path, added[at].New, base)
 			if err != nil {
 				return err
 			}
@@ -198,35 +203,22 @@ func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[stri
 }
 
 // cleanEntry returns what a commit is to have in place of a file that it has changed.
-func (a *arrival) cleanEntry(f fileOnBase) (git.Entry, error) {
-	if isGitlink(f.entry) || len(a.trailOf(f.path)) == 0 && a.repo.filterOf(f.path) == "" || a.repoOf(f.path) != a.repo {
-		return f.entry, nil
+func (a *arrival) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.Entry, error) {
+	filter := a.repo.filterOf(path)
+	if isGitlink(e) || len(a.trailOf(path)) == 0 && filter == "" || a.repoOf(path) != a.repo {
+		return e, nil
 	}
-	v := version{file: file{path: f.path, Entry: f.entry}}
-	if !f.entry.IsZero() {
-		data, err := a.batch.Blob(f.entry.ID)
-		if err != nil {
-			return f.entry, nil //nolint:nilerr // a partial clone has yet to fetch it, so it is not the guest's
-		}
-		if v.IsFile() {
-			data = a.repo.toWorking(f.path, data)
-		}
-		v = versionOf(v.file, data)
-		v.isText = v.isText && v.size <= maxText
+	v, before := a.versionOf(path, e), make([]version, len(parents))
+	for i, parent := range parents {
+		before[i] = a.versionOf(path, a.entryAt(parent, path))
 	}
-	bases := []file{a.fileAt(a.repo, f.bases[0], f.path)}
-	for _, other := range f.bases[1:] {
-		if !other.IsZero() {
-			bases = append(bases, a.fileAt(a.repo, other, f.path))
-		}
+	own := a.withoutHostEdits(v, before...)
+	if own.Entry == v.Entry && (filter == "" || v.data == nil) {
+		return e, nil
 	}
-	own := a.withoutHostEdits(v, bases...)
-	if own.Entry == v.Entry && a.repo.filterOf(f.path) == "" {
-		return f.entry, nil
-	}
-	entry, err := a.store(own, v, a.repo.entryAt(f.bases[0], f.path))
-	if own.Entry != v.Entry && entry != f.entry {
-		a.unheld[f.path] = true
+	entry, err := a.store(own, v, a.entryAt(cmp.Or(parents...), path))
+	if own.Entry != v.Entry && entry != e {
+		a.unheld[path] = true
 	}
 	return entry, err
 }
@@ -235,13 +227,13 @@ func (a *arrival) cleanEntry(f fileOnBase) (git.Entry, error) {
 const gitCryptHeader = "\x00GITCRYPT\x00"
 
 // store adds the stored form of v to the batch. If the content of v is not at hand,
-// it takes whole, which is v with the host's edits. before is the base's entry.
+// it takes whole, which is v with the host's edits. before is the parent's entry.
 func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, err error) {
 	r, path := a.repo, whole.path
 	switch {
 	case v.IsZero(), r.has(v.ID):
 		return v.Entry, nil
-	case v.Entry == a.checkedOut(r, path, before).Entry:
+	case v.Entry == a.versionOf(path, before).Entry:
 		return before, nil
 	case v.data == nil && v.size > 0:
 		v = whole
@@ -260,7 +252,7 @@ func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, er
 			return entry, err
 		}
 	default:
-		old, _ := a.originals.content(before.ID)
+		old, _ := a.batch.Blob(before.ID)
 		data = r.toStored(path, data, old)
 	}
 	entry.Mode = v.Mode

@@ -90,7 +90,7 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 		}
 	}
 	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) (err error) {
-		entry, before := f.Entry, r.entryAt(r.stands, f.path)
+		entry, before := f.Entry, a.entryAt(parent, f.path)
 		if f.size > largestUncommitted && r.filterOf(f.path) == lfsFilter {
 			pointer, err := r.storeInLFS(content, f.size)
 			if err == nil {
@@ -103,7 +103,7 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 		if err == nil && f.size > largestUncommitted {
 			tooLarge = append(tooLarge, f.path)
 		} else if err == nil {
-			edits[r.nameOf(f.path)], err = a.store(rv.withoutHostEdits(v, rv.checkedOut(r, f.path, before)), v, before)
+			edits[r.nameOf(f.path)], err = a.store(rv.withoutHostEdits(v, a.versionOf(f.path, before)), v, before)
 		}
 		return err
 	})

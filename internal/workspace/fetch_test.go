@@ -86,6 +86,9 @@ func TestARenameCarriesNoEditOfTheHostsIntoTheBranch(t *testing.T) {
 		p.guest.sh("git mv a a2; git mv b b2; sed -i 1s/.*/guest/ b2; " + work)
 		p.fetches("sandbox/box")
 		p.host.wants("git grep -e mine -e guest sandbox/box", "sandbox/box:b2:guest")
+		p.guest.sh("sed -i 1s/.*/guest/ a2; git commit -qam more")
+		p.fetches("sandbox/box")
+		p.host.wants("git log -p main..sandbox/box | grep -c +mine || true", "0")
 	}
 }
 
@@ -104,4 +107,15 @@ func TestAFileThatTheGuestHasStoppedTrackingStaysOutOfTheBranch(t *testing.T) {
 	p.guest.sh("git rm -q --cached local; echo local >.gitignore; git add -A; git commit -qm untrack")
 	p.fetches("sandbox/box")
 	p.host.wants("git ls-tree --name-only sandbox/box", ".gitignore")
+}
+
+func TestDiscardingAnApplyTakesNothingFromTheGuestsCommits(t *testing.T) {
+	p := newRepoPair(t, "echo 1 | tee a b >c")
+	p.guest.sh("echo 2 >a; git commit -qam mine; echo 2 >b")
+	p.applies("modified a|modified b|branch sandbox/box in .")
+	p.host.sh("git checkout -q .")
+	expect.Equal(t, p.sync().Discarded, []string{"a", "b"})
+	p.guest.sh("echo 2 >c; git commit -qam more")
+	p.fetches("sandbox/box")
+	p.host.wants("git diff --name-only main sandbox/box", "a|c")
 }

@@ -122,7 +122,7 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 		if committed.IsZero() && r.entryAt(onto, path).IsZero() {
 			continue
 		}
-		if v := s.withoutHostEdits(s.originals.version(shared), committed); v.Entry != shared.Entry {
+		if v := s.withoutHostEdits(s.originals.version(shared), s.originals.version(committed)); v.Entry != shared.Entry {
 			s.originals.keepText(v)
 			p.edits = append(p.edits, edit{base: shared, host: listed{stat: stat{file: v.file}}})
 		}

@@ -196,7 +196,7 @@ func (r *review) ancestor(e evidence, shared file) file {
 	now := r.originals.version(shared)
 	wasReset := e.flags&flagApplied != 0 && slices.ContainsFunc(lastStretch(trail), func(step file) bool { return step.stamp == byGuest })
 	// The guest's own commit may take back its own work.
-	isRedone := e.flags&flagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, committed).Entry == now.Entry
+	isRedone := e.flags&flagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, r.originals.version(committed)).Entry == now.Entry
 	switch {
 	case e.isMoved:
 		return shared

@@ -280,7 +280,8 @@ func (g *game) fetch() {
 	})
 	check(g.t, err)
 	g.none(shown.by("g", all, g.host.history("--all --reflog")), "diff shows %s, which no branch has")
-	g.none(g.guest.lines().by("g", all, g.host.history("--all --reflog"), g.host.lines(), g.undoable()), "fetch has left out %s")
+	copies := g.guest.copiesIn(".") // the user's to keep or delete
+	g.none(g.guest.lines().by("g", all, copies, g.host.history("--all --reflog"), g.host.lines(), g.undoable()), "fetch has left out %s")
 }
 
 func (g *game) undoApply() {
@@ -290,7 +291,7 @@ func (g *game) undoApply() {
 	g.call("undo", func() (err error) { done, _, err = g.undo(); return err })
 	after := g.host.lines()
 	// A conflict's copy holds lines of the user's, which the file beside it had then.
-	g.none(before.by("h", after, side{g.t, filepath.Dir(g.State)}.copiesIn(done.Displaced)), "undo has overwritten the user's %s")
+	g.none(before.by("h", after, g.host.copiesIn(done.Displaced)), "undo has overwritten the user's %s")
 	g.none(before.by("g", after, linesIn(side{g.t, g.host.dir}.try("grep -rh _ '"+done.Displaced+"'"))), "undo has not kept %s")
 	g.none(before.by("g", after, g.guest.lines(), g.dropped), "undo has taken %s from the host, and it is not pending")
 	g.none(guest.by("g", g.guest.lines(), after, g.undoable(), g.host.history("--all --reflog")), "undo has destroyed %s in the guest")

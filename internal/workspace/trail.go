@@ -113,10 +113,7 @@ func (s *session) stand(r *hostRepo, commit git.ID) {
 			continue
 		}
 		if f = s.checkedOut(r, f.path, f.Entry); f.Entry != shared.Entry {
-			if lists(s.applied, f.path) || s.isFromGuest(f.path) {
-				f.stamp = byGuest
-			}
-			fresh = append(fresh, f)
+			fresh = append(fresh, s.stepsFrom(f, shared)...)
 		}
 	}
 	for _, path := range slices.Compact(pathsOf(s.opened.trail)) {
@@ -139,6 +136,42 @@ func (s *session) stand(r *hostRepo, commit git.ID) {
 	maps.DeleteFunc(s.Stood, func(key pathKey, _ string) bool { return isOurs(string(key.String)) })
 }
 
+// stepsFrom returns the trail from a committed version to the baseline's.
+func (s *session) stepsFrom(committed, shared file) []file {
+	stretch := lastStretch(s.trailOf(shared.path))
+	if len(stretch) > 0 && stretch[0].Entry == committed.Entry {
+		return stretch
+	}
+	// What the guest has authored is put first, on the new base.
+	now, applied := s.originals.version(shared), s.originals.version(committed)
+	if len(stretch) == 0 && lists(s.applied, shared.path) {
+		applied = now
+	}
+	for i, step := range append(stretch, shared)[1:] {
+		if stretch[i].stamp != byGuest {
+			continue
+		}
+		from, to := s.originals.version(stretch[i]), s.originals.version(step)
+		if with, clean := merged(from, applied, to); to.Entry == shared.Entry && !clean {
+			applied = now
+		} else if clean && now.holds(from, to) {
+			applied = with
+		}
+	}
+	applied.stamp = 0
+	s.originals.keepText(applied)
+	switch applied.Entry {
+	case committed.Entry:
+		return []file{committed}
+	case shared.Entry:
+		committed.stamp = byGuest
+		return []file{committed}
+	default:
+		committed.stamp = byGuest
+		return []file{committed, applied.file}
+	}
+}
+
 // hostEdits yields the versions before and after each of the host's uncommitted
 // edits to a path, newest first.
 func (s *session) hostEdits(path string) iter.Seq2[version, version] {
@@ -154,20 +187,11 @@ func (s *session) hostEdits(path string) iter.Seq2[version, version] {
 }
 
 // withoutHostEdits returns v, a version that a guest has or has committed, less the
-// uncommitted edits of the host's that it holds. bases are the versions in those of
-// the host's commits that v builds on. Lines that the guest has changed further stay.
-func (s *session) withoutHostEdits(v version, bases ...file) version {
-	stretch := lastStretch(s.trailOf(v.path))
-	// On the present base, none of the edits since is committed.
-	uncommitted := 0
-	for _, step := range stretch {
-		if step.stamp == byHost && !slices.ContainsFunc(bases, func(b file) bool { return b.Entry != stretch[0].Entry }) {
-			uncommitted++
-		}
-	}
+// uncommitted edits of the host's that it holds. An edit stays if a version that v
+// is to follow in history has it already, and so do lines that the guest has rewritten.
+func (s *session) withoutHostEdits(v version, parents ...version) version {
 	for from, to := range s.hostEdits(v.path) {
-		isCommitted := func(b file) bool { return s.originals.version(b).without(from, to).Entry != b.Entry }
-		if uncommitted--; uncommitted >= 0 || !slices.ContainsFunc(bases, isCommitted) {
+		if !slices.ContainsFunc(parents, func(p version) bool { return p.without(from, to).Entry != p.Entry }) {
 			v = v.without(from, to)
 		}
 	}

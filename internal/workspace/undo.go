@@ -168,7 +168,7 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 			if v = (version{file: s.guest}); v.IsZero() {
 				continue
 			}
-			v.path = git.ConflictPath(path, v.ID)
+			v.path = git.ConflictPath(path, git.BlobID(v.ID[:])) // apply may have used the usual name
 			e.base, e.host.file, e.over = file{path: v.path}, file{path: v.path}, git.Entry{}
 		}
 		if v.ID == s.guest.ID {
