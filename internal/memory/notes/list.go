@@ -23,6 +23,9 @@ type Entry struct {
 // List returns the notes below a folder by path, or all if that is "". The last
 // names of a folder's path will do: "people" is entities/people.
 func (x *Index) List(folder string) ([]Entry, error) {
+	if clean := path.Clean(folder); clean == ".." || strings.HasPrefix(clean, "../") {
+		return nil, hint.With(fmt.Errorf("%q is outside the vault", folder), "`sandbox memory ls` lists every note")
+	}
 	entries, inside := []Entry{}, key(path.Clean("/"+folder)+"/")
 	holds := func(p string) bool { return inside == "//" || strings.Contains(key("/"+p), inside) }
 	if len(x.filesUnder(path.Clean(folder))) > 0 {
@@ -39,10 +42,24 @@ func (x *Index) List(folder string) ([]Entry, error) {
 	return entries, nil
 }
 
+// withoutComments returns s without its HTML comments. One that is never closed stays.
+func withoutComments(s string) string {
+	var kept strings.Builder
+	for {
+		before, rest, _ := strings.Cut(s, "<!--")
+		_, after, isClosed := strings.Cut(rest, "-->")
+		if !isClosed {
+			return kept.String() + s
+		}
+		kept.WriteString(before)
+		s = after
+	}
+}
+
 func (n *Note) title() string {
 	const width = 80
 	title := cmp.Or(n.fields["title"].value(), n.fields["description"].value())
-	for line := range strings.Lines(n.Body()) {
+	for line := range strings.Lines(withoutComments(n.Body())) {
 		if title != "" {
 			break
 		}
