@@ -189,6 +189,12 @@ func (r *forgetRun) renderFound(found memory.Forgetting) {
 	}
 	r.ui.Notef("That is %s and %s, with the message of %s.",
 		ui.Count(len(found.Files), "whole file"), ui.Count(len(found.Lines), "line"), ui.Count(found.Commits, "commit"))
+	if len(found.Related) > 0 {
+		r.ui.Notef("Its copies and the files in its folder stay, unless you forget each:")
+		for _, path := range found.Related {
+			r.ui.Notef("  - %s", ui.Clean(path))
+		}
+	}
 	if len(found.Links) > 0 {
 		r.ui.Notef("Links to it stay, in %s such as %s:%d; --match erases those.", ui.Count(len(found.Links), "line"), found.Links[0].Path, found.Links[0].Line)
 	}

@@ -75,7 +75,7 @@ func (e erasure) plan(ctx context.Context, work git.ID) (git.Rewrite, []git.Chan
 	if err != nil {
 		return plan, nil, err
 	}
-	erased, err := e.Rewrite(ctx, work)
+	erased, err := e.RewriteWork(ctx, work)
 	if err != nil {
 		return plan, nil, err
 	}
@@ -85,7 +85,12 @@ func (e erasure) plan(ctx context.Context, work git.ID) (git.Rewrite, []git.Chan
 
 // endErasing follows erase, once nothing of it is left to repeat after a kill.
 func (v *Vault) endErasing(ctx context.Context, rules forget.Rules) error {
-	return updateState(ctx, v.Dir, func(s *state) { s.Erasing = s.unfinished().Without(rules).IDs() })
+	return updateState(ctx, v.Dir, func(s *state) {
+		s.Erasing = s.unfinished().Without(rules).IDs()
+		for i, r := range s.Forgotten {
+			s.Forgotten[i].Uncommitted = r.Uncommitted && slices.Contains(s.Erasing, r.ID)
+		}
+	})
 }
 
 // eraseAndRecord erases by the given rules, and by those of an erasure that was

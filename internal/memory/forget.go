@@ -26,13 +26,20 @@ type Forgetting struct {
 	Commits int `json:"commits"`
 	// Links is the lines of other notes that link to a forgotten note. They stay.
 	Links []notes.Place `json:"links"`
+	// Related is the copies of a forgotten note, and the other files in the folder of an _index.md. They stay.
+	Related []string `json:"related"`
 	// Unsearched is the files whose history a git filter has made unreadable.
 	Unsearched []string `json:"unsearched"`
 	// Skipped is the files that no commit can hold, such as those that are too large. They stay.
 	Skipped []string `json:"skipped"`
 
 	rule forget.Rule
+	// makeRule made the rule when the vault was at head.
+	makeRule ruleMaker
+	head     git.ID
 }
+
+type ruleMaker func(batch *git.Batch, work git.ID) (forget.Rule, error)
 
 // ForgottenFile is a file that goes whole.
 type ForgottenFile struct {
@@ -47,8 +54,8 @@ func (f Forgetting) IsEmpty() bool { return len(f.Files)+len(f.Lines)+f.Commits 
 // FindTexts returns what forgetting the texts would erase, and changes nothing.
 func (v *Vault) FindTexts(ctx context.Context, texts []string) (Forgetting, error) {
 	var files []git.Change
-	found, err := v.preview(ctx, func(objects git.Objects, work git.ID) (_ forget.Rule, err error) {
-		if files, err = objects.DiffCommits(git.ID{}, work); err != nil {
+	found, err := v.preview(ctx, func(batch *git.Batch, work git.ID) (_ forget.Rule, err error) {
+		if files, err = batch.DiffCommits(git.ID{}, work); err != nil {
 			return forget.Rule{}, err
 		}
 		return forget.Texts(texts)
@@ -78,16 +85,16 @@ func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
 	if unknown != nil && !errors.Is(unknown, notes.ErrNoNote) {
 		return Forgetting{}, unknown
 	}
-	found, err := v.preview(ctx, func(objects git.Objects, work git.ID) (forget.Rule, error) {
+	found, err := v.preview(ctx, func(batch *git.Batch, work git.ID) (_ forget.Rule, err error) {
 		if unknown != nil {
-			if path, err = lastPathOf(objects, work, name); err != nil {
+			if path, err = lastPathOf(batch.Objects, work, name); err != nil {
 				return forget.Rule{}, err
 			}
 		}
 		if strings.HasPrefix(path, forget.Dir+"/") {
 			return forget.Rule{}, hint.With(fmt.Errorf("%s is a record of forgetting", path), "it must stay, for the clones that have yet to hear")
 		}
-		return forget.Note(ctx, objects, work, name, path)
+		return forget.Note(ctx, batch, work, name, path)
 	})
 	if err != nil {
 		return found, err
@@ -95,6 +102,11 @@ func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
 	if unknown == nil {
 		page, _ := index.Show(path) // an attachment has none
 		found.Links = append(found.Links, page.Backlinks...)
+		for _, other := range index.Related(path) {
+			if !slices.ContainsFunc(found.Files, func(f ForgottenFile) bool { return f.Path == other }) {
+				found.Related = append(found.Related, other)
+			}
+		}
 	}
 	known, err := readState(v.Dir)
 	if err == nil && found.IsEmpty() && !slices.ContainsFunc(known.Forgotten, func(r forget.Rule) bool { return r.Names(name) }) {
@@ -115,8 +127,8 @@ func lastPathOf(objects git.Objects, tip git.ID, name string) (path string, err 
 	return path, err
 }
 
-func (v *Vault) preview(ctx context.Context, makeRule func(objects git.Objects, work git.ID) (forget.Rule, error)) (Forgetting, error) {
-	found := Forgetting{Files: []ForgottenFile{}, Lines: []forget.Line{}, Links: []notes.Place{}, Unsearched: []string{}, Skipped: []string{}}
+func (v *Vault) preview(ctx context.Context, makeRule ruleMaker) (Forgetting, error) {
+	found := Forgetting{Files: []ForgottenFile{}, Lines: []forget.Line{}, Links: []notes.Place{}, Related: []string{}, Unsearched: []string{}, Skipped: []string{}}
 	if err := v.Repo.CheckBranch(); err != nil { // the record must reach the remote
 		return found, err
 	}
@@ -130,7 +142,8 @@ func (v *Vault) preview(ctx context.Context, makeRule func(objects git.Objects, 
 	if err != nil {
 		return found, err
 	}
-	if found.rule, err = makeRule(batch.Objects, work); err != nil {
+	found.makeRule, found.head = makeRule, head
+	if found.rule, err = makeRule(batch, work); err != nil {
 		return found, err
 	}
 	e := newErasure(batch, forget.Rules{found.rule})
@@ -177,6 +190,13 @@ func (v *Vault) Forget(ctx context.Context, found Forgetting) error {
 		return err
 	}
 	defer lock.Close()
+	if head, err := v.Repo.Head(); err != nil {
+		return err
+	} else if head != found.head && found.rule.Uncommitted { // the note may have been committed since
+		if found, err = v.preview(ctx, found.makeRule); err != nil {
+			return err
+		}
+	}
 	return v.eraseAndRecord(ctx, forget.Rules{found.rule})
 }
 

@@ -23,7 +23,6 @@ type Mark struct {
 }
 
 const (
-	markDomain   = ".sandbox.invalid"
 	mcpSuffix    = "+mcp"
 	unnamedAgent = "agent"
 )
@@ -40,7 +39,7 @@ func NewMark(sandbox, agent string, mcp bool) Mark {
 
 // markOf returns the mark in an identity, or the zero Mark for a person's.
 func markOf(who git.Signature) Mark {
-	address, marked := strings.CutSuffix(who.Email, markDomain)
+	address, marked := strings.CutSuffix(who.Email, git.MarkDomain)
 	agent, sandbox, complete := strings.Cut(address, "@")
 	if !marked || !complete {
 		return Mark{}
@@ -65,7 +64,7 @@ func (m Mark) Identity() git.Identity {
 	if m.IsZero() {
 		return git.Identity{}
 	}
-	return git.Identity{Name: m.String(), Email: m.String() + markDomain}
+	return git.Identity{Name: m.String(), Email: m.String() + git.MarkDomain}
 }
 
 // stamp makes m the author and the committer of c, and reports whether that

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
@@ -12,9 +13,10 @@ import (
 
 // Note returns the rule that forgets the note which is, or last was, at path in
 // the history of tip: under its earlier names too, and without the other notes
-// that have had one of those names.
-func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path string) (Rule, error) {
-	t := tracer{Rule: newRule(), path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}, undated: map[string]bool{}}
+// that have had one of those names. tip is a commit of the vault's files as they are now.
+func Note(ctx context.Context, batch *git.Batch, tip git.ID, name, path string) (Rule, error) {
+	objects := batch.Objects
+	t := tracer{Rule: newRule(), tip: tip, path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}, undated: map[string]bool{}}
 	t.Name, t.Path = t.digest("name", fold(name)), t.digest("path", path)
 	history, err := objects.Compare(tip, git.ID{})
 	if err != nil {
@@ -48,6 +50,9 @@ func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path strin
 			return t.Rule, err
 		}
 	}
+	if _, err := batch.PlanRewrite(ctx, sideRefs{&t, objects}); err != nil {
+		return t.Rule, err
+	}
 	for _, other := range t.others {
 		if t.claims(other.step, other.path) {
 			t.Spared = append(t.Spared, t.exactArrival(other.step, other.path))
@@ -64,6 +69,7 @@ func Note(ctx context.Context, objects git.Objects, tip git.ID, name, path strin
 // tracer follows a note back through history, children before their parents.
 type tracer struct {
 	Rule
+	tip     git.ID
 	path    string
 	paths   map[git.ID][]string // where the note is in each commit
 	others  []arrival           // of every other file
@@ -72,9 +78,48 @@ type tracer struct {
 	last    git.ID          // the newest commit that has the note
 }
 
+// sideRefs adds the note's arrivals in other branches, tags and stashes. It rewrites nothing.
+type sideRefs struct {
+	*tracer
+	objects git.Objects
+}
+
+func (sideRefs) Message(message string) string { return message }
+
+func (r sideRefs) Rewrite(ctx context.Context, ref git.ID) (git.ID, error) {
+	history, err := r.objects.Compare(ref, r.tip)
+	if err != nil {
+		return ref, err
+	}
+	for _, ahead := range history.Ahead {
+		c, err := r.objects.Commit(ahead.ID)
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return ref, err
+		}
+		s, err := readStep(r.objects, c, 0)
+		if err == nil && s.brings(r.path) {
+			err = r.addArrival(s, r.path)
+		}
+		if err != nil {
+			return ref, err
+		}
+	}
+	return ref, nil
+}
+
 type arrival struct {
 	step step
 	path string
+}
+
+func (t *tracer) addArrival(s step, path string) error {
+	second, maker, err := t.origin(s, path)
+	t.Arrivals, t.Origins = append(t.Arrivals, t.arrival(s, path)), append(t.Origins, maker)
+	// A guest may hold its commit under another author, or with a secret that the vault masked.
+	if s.isAsWritten() && !strings.HasSuffix(s.Author.Email, git.MarkDomain) {
+		t.Origins = append(t.Origins, second)
+	}
+	return err
 }
 
 func (t *tracer) visit(s step) error {
@@ -83,10 +128,15 @@ func (t *tracer) visit(s step) error {
 		t.last = s.ID
 	}
 	for _, c := range s.diffs[0] {
-		switch isOurs := slices.Contains(here, c.Path); {
+		original, isCopy := git.ConflictOf(c.Path)
+		switch isOurs := slices.Contains(here, c.Path) || isCopy && original == t.path; {
 		case c.New.IsZero() || !s.brings(c.Path):
+		case isOurs && s.ID == t.tip:
+			t.Uncommitted = true
 		case isOurs:
-			t.Arrivals = append(t.Arrivals, t.arrival(s, c.Path))
+			if err := t.addArrival(s, c.Path); err != nil {
+				return err
+			}
 		default:
 			t.others = append(t.others, arrival{step{Commit: git.Commit{Author: s.Author}, depth: s.depth}, c.Path})
 		}

@@ -3,7 +3,6 @@ package forget
 import (
 	"cmp"
 	"context"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -52,6 +51,17 @@ func (w *Rewriter) Rewrite(ctx context.Context, tip git.ID) (_ git.ID, err error
 	return tip, nil
 }
 
+// RewriteWork is Rewrite for a commit of the vault's files as they are now.
+func (w *Rewriter) RewriteWork(ctx context.Context, work git.ID) (_ git.ID, err error) {
+	for _, p := range w.passes {
+		p.work = work
+		if work, err = p.rewrite(ctx, work); err != nil {
+			return git.ID{}, err
+		}
+	}
+	return work, nil
+}
+
 // Message returns the message of a tag or a stash, or ErasedMessage if it holds a forgotten text.
 func (w *Rewriter) Message(message string) string {
 	if slices.ContainsFunc(w.passes, func(p *pass) bool { return p.occursIn(message, 0) }) {
@@ -82,13 +92,14 @@ type pass struct {
 	entries map[string]bool
 	commits map[git.ID]rewritten
 	blobs   map[blobKey]scrubbed
+	work    git.ID // the commit of uncommitted edits, if any
 }
 
 type rewritten struct {
 	id, tree git.ID
 	isAsWas  bool // of the tree
 	depth    int
-	note     map[string]bool // the paths of the forgotten note; shared, so never modified
+	lineage
 }
 
 type blobKey struct {
@@ -139,17 +150,19 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 	// Whoever had heard of the rule may write the same again. A commit that joins an
 	// old history with git has the record too, but brings back what that one held.
 	sameParents := slices.Equal(parents, c.Parents)
-	if heard, err := p.isRecordedIn(p.batch.Objects, c.Tree); err != nil || heard && sameParents {
+	heard, err := p.isRecordedIn(p.batch.Objects, c.Tree)
+	if err != nil || heard && sameParents {
 		return result, err
 	}
 	s, err := readStep(p.batch.Objects, c, result.depth)
 	if err != nil {
 		return result, err
 	}
-	if result.note, err = p.findNote(s, first.note); err != nil {
+	s.hasHeard, s.isWork = heard, c.ID == p.work
+	if result.lineage, err = p.follow(s, first.lineage); err != nil {
 		return result, err
 	}
-	edits, touched, err := p.edits(s, first.note, result.note)
+	edits, touched, err := p.edits(s, first.lineage, result.lineage)
 	if err != nil {
 		return result, err
 	}
@@ -193,64 +206,16 @@ func (p *pass) erased(message string) string {
 
 var revertsLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^This reverts commit [0-9a-f]{40}`) })
 
-// findNote returns the paths that the forgotten note has after s, given those in its first parent.
-func (p *pass) findNote(s step, before map[string]bool) (map[string]bool, error) {
-	after := before
-	for _, c := range s.diffs[0] {
-		is, err := p.isNote(s, c)
-		if err != nil {
-			return nil, err
-		}
-		if is != after[c.Path] {
-			after = maps.Collect(maps.All(after))
-			if after[c.Path] = is; !is {
-				delete(after, c.Path)
-			}
-		}
-	}
-	return after, nil
-}
-
-func (p *pass) isNote(s step, c git.Change) (bool, error) {
-	if p.Path == "" || c.New.IsZero() {
-		return false, nil
-	}
-	wasAt := func(path string) bool {
-		return slices.ContainsFunc(s.Parents, func(id git.ID) bool { return p.commits[id].note[path] })
-	}
-	for i, parent := range s.Parents {
-		if _, changed := s.diffs[i].at(c.Path); !changed {
-			return p.commits[parent].note[c.Path], nil
-		}
-	}
-	if !s.brings(c.Path) {
-		return wasAt(c.Path), nil
-	}
-	if original, ok := git.ConflictOf(c.Path); p.claims(s, c.Path) || ok && (wasAt(original) || p.claims(s, original)) {
-		return true, nil
-	}
-	if len(s.Parents) == 0 {
-		return false, nil
-	}
-	for path := range p.commits[s.Parents[0]].note {
-		if old, changed := s.diffs[0].at(path); changed && old.New.IsZero() {
-			from, err := s.movedFrom(s.diffs[0], c)
-			return wasAt(from), err
-		}
-	}
-	return false, nil
-}
-
 // edits returns the changes of s against its first parent as they are to be, and
 // whether s wrote or removed anything that goes.
-func (p *pass) edits(s step, noteBefore, noteAfter map[string]bool) (edits map[string]git.Entry, touched bool, err error) {
+func (p *pass) edits(s step, before, after lineage) (edits map[string]git.Entry, touched bool, err error) {
 	edits = make(map[string]git.Entry, len(s.diffs[0]))
 	for _, c := range s.diffs[0] {
 		if edits[c.Path] = c.New; strings.HasPrefix(c.Path, Dir+"/") {
 			continue
 		}
-		if noteAfter[c.Path] || noteBefore[c.Path] && c.New.IsZero() || p.occursInName(c.Path) {
-			if edits[c.Path], err = p.remains(c.Path, c.New); err != nil {
+		if after.files[c.Path] != none || before.files[c.Path] != none && c.New.IsZero() || p.occursInName(c.Path) {
+			if edits[c.Path], err = p.remains(c.Path, c.New, after); err != nil {
 				return nil, false, err
 			}
 			touched, p.found.Files[c.Path] = true, true
@@ -275,13 +240,17 @@ func (p *pass) edits(s step, noteBefore, noteAfter map[string]bool) (edits map[s
 	return edits, touched, nil
 }
 
-// remains returns what is left of a file that goes whole, which outside the timeline is nothing.
-func (p *pass) remains(path string, e git.Entry) (git.Entry, error) {
-	if _, isCopy := git.ConflictOf(path); isCopy || p.SectionLines == 0 || !e.IsFile() || !notes.InTimeline(path) {
-		return git.Entry{}, nil
+// remains returns what is left of a file that goes whole or in part: what a clone added before it heard.
+func (p *pass) remains(path string, e git.Entry, l lineage) (_ git.Entry, err error) {
+	var data []byte
+	switch _, isCopy := git.ConflictOf(path); {
+	case l.files[path] == part:
+		data, err = p.ownLines(path, e, l.versions)
+	case !isCopy && p.SectionLines > 0 && e.IsFile() && notes.InTimeline(path):
+		data, err = p.batch.Blob(e.ID)
+		data = p.laterEvents(data, p.entries, l.reworded)
 	}
-	data, err := p.batch.Blob(e.ID)
-	if data = p.laterEvents(data, p.entries); err != nil || data == nil {
+	if err != nil || data == nil {
 		return git.Entry{}, err
 	}
 	e.ID, err = p.batch.PutBlob(data)

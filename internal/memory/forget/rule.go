@@ -38,15 +38,20 @@ type Rule struct {
 	// Name is what the user called a note, and Path is where that note was last.
 	Name string `json:"name,omitempty"`
 	Path string `json:"path,omitempty"`
-	// Arrivals is when the note came to each of its earlier paths.
+	// Arrivals is when the note came to each of its paths.
 	Arrivals []string `json:"arrivals,omitempty"`
-	// Spared is the arrivals of other notes that Path or Arrivals would also match.
+	// Origins tells those arrivals from another clone's of the same second.
+	Origins []string `json:"origins,omitempty"`
+	// Spared is the arrivals of other notes that Arrivals would also match.
 	Spared []string `json:"spared,omitempty"`
 	// Entries is the lines of a timeline note, which rollups copy to others, the
 	// times of its events, and the heading that a rollup gives it.
 	Entries []string `json:"entries,omitempty"`
 	// SectionLines is the most lines that the note can fill under that heading.
 	SectionLines int `json:"section_lines,omitempty"`
+	// Uncommitted says that the note came to Path after the last commit. That holds only
+	// in the vault that made the rule, until it has erased the note, so no record has it.
+	Uncommitted bool `json:"uncommitted,omitempty"`
 }
 
 func newRule() Rule { return Rule{Version: ruleVersion, ID: strings.ToLower(rand.Text())} }
@@ -65,6 +70,7 @@ func (r Rule) File() string { return Dir + "/" + r.ID + ".json" }
 
 // Record returns the content of that file.
 func (r Rule) Record() ([]byte, error) {
+	r.Uncommitted = false
 	data, err := json.MarshalIndent(r, "", "  ")
 	return append(data, '\n'), err
 }
@@ -75,6 +81,7 @@ func parseRecord(file string, data []byte) (r Rule, ok bool, err error) {
 	if err := durable.CheckVersion(file, r.Version, ruleVersion); err != nil {
 		return r, false, err
 	}
+	r.Uncommitted = false
 	isID := len(r.ID) == idLength && strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz234567") == ""
 	isEmpty := func(n needle) bool { return n.Bytes <= 0 }
 	return r, !malformed && r.Version == ruleVersion && isID && r.File() == file && !slices.ContainsFunc(r.Texts, isEmpty), nil

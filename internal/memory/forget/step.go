@@ -18,6 +18,8 @@ type step struct {
 	// depth is the length of the longest chain of commits that ends here. A rewrite
 	// keeps it, and it tells apart commits of the same second.
 	depth int
+	// hasHeard is set if the commit has the record, and isWork if it is of uncommitted edits.
+	hasHeard, isWork bool
 }
 
 // diff is changes sorted by path.
@@ -77,7 +79,34 @@ func (r Rule) exactArrival(s step, path string) string {
 	return r.digest("spared", fmt.Sprint(s.Author.When.Unix(), " ", s.depth, " ", path))
 }
 
-// claims reports whether a file that s brings to path is r's note, by its place alone.
+// origin names the second in which s brought a file to path, and who brought how many bytes then.
+func (r Rule) origin(s step, path string) (second, maker string, err error) {
+	var data []byte
+	if c, _ := s.diffs[0].at(path); c.New.IsFile() {
+		data, err = s.objects.Blob(c.New.ID)
+	}
+	when := fmt.Sprint(s.Author.When.Unix(), " ", s.Committer.When.Unix(), " ", path)
+	return r.digest("second", when), r.digest("maker", fmt.Sprint(when, " ", s.Author.Email, " ", len(data))), err
+}
+
+// isAsWritten reports whether no rule can have changed a file that s brings.
+func (s step) isAsWritten() bool {
+	return len(s.Parents) <= 1 && !strings.HasPrefix(s.Message, ErasedMessage)
+}
+
+// isCoincidence reports whether s brings another note to path, in the very second that r's note came.
+func (r Rule) isCoincidence(s step, path string) (bool, error) {
+	second, maker, err := r.origin(s, path)
+	return s.isAsWritten() && slices.Contains(r.Origins, second) && !slices.Contains(r.Origins, maker), err
+}
+
+func (r Rule) isLastPath(path string) bool { return r.Path == r.digest("path", path) }
+
+// claims reports whether a file that s brings to path is r's note, as whoever made r
+// saw it come there. A path alone says nothing: another clone may have its own note there.
 func (r Rule) claims(s step, path string) bool {
-	return (r.Path == r.digest("path", path) || slices.Contains(r.Arrivals, r.arrival(s, path))) && !slices.Contains(r.Spared, r.exactArrival(s, path))
+	if s.isWork && r.Uncommitted && r.isLastPath(path) {
+		return true
+	}
+	return !s.hasHeard && slices.Contains(r.Arrivals, r.arrival(s, path)) && !slices.Contains(r.Spared, r.exactArrival(s, path))
 }

@@ -98,21 +98,27 @@ func itemEnd(lines []string, start int) int {
 	return end
 }
 
+// isHeaderLine reports whether a line of frontmatter is one that every note has.
+func isHeaderLine(line string) bool {
+	key, _, _ := strings.Cut(line, ":")
+	return key == "id" || key == "type" || slices.Contains([]string{"---", "aliases: []"}, strings.TrimSpace(line))
+}
+
 // laterEvents returns a version of the forgotten timeline note with only the events
 // that the note never had, or nil. Every writer of one hour adds to the same file,
 // so these are the own notes of a clone that had not heard.
-func (r Rule) laterEvents(data []byte, entries map[string]bool) []byte {
+func (r Rule) laterEvents(data []byte, entries, reworded map[string]bool) []byte {
 	s, format := text.Decode(data)
 	_, body := text.Frontmatter(s)
 	var header, events []string
 	for line := range strings.Lines(s[:body]) {
-		if key, _, _ := strings.Cut(line, ":"); key == "id" || key == "type" || slices.Contains([]string{"---", "aliases: []"}, strings.TrimSpace(line)) {
+		if isHeaderLine(line) {
 			header = append(header, line)
 		}
 	}
 	lines := slices.Collect(strings.Lines(s[body:]))
 	for start, end := 0, 0; start < len(lines); start = end {
-		if end = itemEnd(lines, start); merge.IsEvent(lines[start]) && !entries[r.eventTime(lines[start])] {
+		if end = itemEnd(lines, start); merge.IsEvent(lines[start]) && !entries[r.entry(lines[start])] && !reworded[r.entry(lines[start])] {
 			events = append(events, lines[start:end]...)
 		}
 	}

@@ -235,3 +235,6 @@ func (c Commit) encode() []byte {
 	fmt.Fprintf(&b, "author %s\ncommitter %s\n\n%s\n", c.Author, c.Committer, strings.TrimSpace(strings.ReplaceAll(c.Message, "\x00", "")))
 	return b.Bytes()
 }
+
+// MarkDomain ends the email address of an author that stands for an agent in a sandbox.
+const MarkDomain = ".sandbox.invalid"

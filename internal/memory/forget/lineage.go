@@ -1,0 +1,239 @@
+package forget
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/memory/text"
+)
+
+// share is how much of a file is the forgotten note.
+type share int
+
+const (
+	none share = iota
+	part       // it has lines of the note, and lines of a clone that had not heard
+	whole
+)
+
+// lineage is what the history of a commit says of the forgotten note. Commits
+// share the maps, so none is modified.
+type lineage struct {
+	files    map[string]share
+	versions map[git.Entry]bool // that the note has had
+	reworded map[string]bool    // what its events were changed to, as entries
+}
+
+func union[K comparable](set, more map[K]bool) map[K]bool {
+	for key := range more {
+		if !set[key] {
+			all := maps.Clone(more)
+			maps.Copy(all, set)
+			return all
+		}
+	}
+	return set
+}
+
+// follow returns the lineage of s, given that of its first parent.
+func (p *pass) follow(s step, l lineage) (lineage, error) {
+	if p.Path == "" {
+		return l, nil
+	}
+	for _, id := range s.Parents[min(1, len(s.Parents)):] {
+		l.versions, l.reworded = union(l.versions, p.commits[id].versions), union(l.reworded, p.commits[id].reworded)
+	}
+	versions := l.versions
+	for _, c := range s.diffs[0] {
+		is, err := p.shareOf(s, c, versions)
+		if err != nil {
+			return l, err
+		}
+		if is != l.files[c.Path] {
+			l.files = maps.Collect(maps.All(l.files))
+			if l.files[c.Path] = is; is == none {
+				delete(l.files, c.Path)
+			}
+		}
+		if is != whole || !c.New.IsFile() {
+			continue
+		}
+		l.versions = union(l.versions, map[git.Entry]bool{c.New: true})
+		if len(s.Parents) == 1 && c.Old.IsFile() && notes.InTimeline(c.Path) {
+			reworded, err := p.rewordings(c, l.reworded)
+			if err != nil {
+				return l, err
+			}
+			l.reworded = union(l.reworded, reworded)
+		}
+	}
+	return l, nil
+}
+
+func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share, error) {
+	if c.New.IsZero() {
+		return none, nil
+	}
+	for i, parent := range s.Parents {
+		if _, changed := s.diffs[i].at(c.Path); !changed {
+			return p.commits[parent].files[c.Path], nil
+		}
+	}
+	if !s.brings(c.Path) {
+		return p.inherited(s, c.Path), nil
+	}
+	if p.claims(s, c.Path) {
+		if isOther, err := p.isCoincidence(s, c.Path); err != nil || !isOther || s.isWork && p.Uncommitted {
+			return whole, err
+		}
+	}
+	if original, ok := git.ConflictOf(c.Path); ok {
+		for i, parent := range s.Parents {
+			if lost, _ := s.diffs[i].at(original); lost.Old.ID == c.New.ID {
+				return p.commits[parent].files[original], nil
+			}
+		}
+		if p.claims(s, original) {
+			return whole, nil
+		}
+		if was := p.inherited(s, original); was != none {
+			return was, nil
+		}
+	}
+	if len(s.Parents) == 0 {
+		return none, nil
+	}
+	return p.shareOfNew(s, c, versions)
+}
+
+// inherited returns the share of the file that the parents of s have at path. A merge
+// of the note with another one of that path has lines of both.
+func (p *pass) inherited(s step, path string) share {
+	least, most := whole, none
+	for i, parent := range s.Parents {
+		if c, changed := s.diffs[i].at(path); !changed || !c.Old.IsZero() {
+			was := p.commits[parent].files[path]
+			least, most = min(least, was), max(most, was)
+		}
+	}
+	if least < most && !notes.InTimeline(path) {
+		return part
+	}
+	return most
+}
+
+// shareOfNew judges a file that the record does not know. It descends from the note
+// if s moved the note there, or put a version of the note back in its place.
+func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (share, error) {
+	var from string
+	for path := range p.commits[s.Parents[0]].files {
+		if old, changed := s.diffs[0].at(path); changed && old.New.IsZero() {
+			var err error
+			if from, err = s.movedFrom(s.diffs[0], c); err != nil {
+				return none, err
+			}
+			break
+		}
+	}
+	was := p.commits[s.Parents[0]].files[from]
+	if was == none && p.isLastPath(c.Path) {
+		for version := range versions {
+			// The version has no path, since having the note's name must not count as likeness.
+			if at, err := merge.Closest(s.objects, c.Path, c.New, []git.Change{{Old: version}}); err != nil {
+				return none, err
+			} else if at >= 0 {
+				from, was = c.Path, whole
+				break
+			}
+		}
+	}
+	if was != whole || notes.InTimeline(from) && notes.InTimeline(c.Path) {
+		return was, nil
+	}
+	if own, err := p.ownLines(c.Path, c.New, versions); err != nil || own == nil {
+		return whole, err
+	}
+	return part, nil
+}
+
+// ownLines returns a file without the lines that a version of the note had, or nil
+// if it says nothing else. Its frontmatter stays well formed.
+func (p *pass) ownLines(path string, file git.Entry, versions map[git.Entry]bool) ([]byte, error) {
+	if !file.IsFile() {
+		return nil, nil
+	}
+	// A move mends the links that a note has to itself.
+	key := func(line string) string {
+		if line = strings.TrimSpace(text.Readable(line)); strings.Contains(line, notes.Name(path)) {
+			return merge.WithoutLinks(line)
+		}
+		return line
+	}
+	forgotten := map[string]bool{}
+	for version := range versions {
+		data, err := p.batch.Blob(version.ID)
+		if err != nil {
+			return nil, err
+		}
+		for line := range strings.Lines(text.Read(data)) {
+			line = strings.TrimSpace(line)
+			forgotten[line], forgotten[merge.WithoutLinks(line)] = true, true
+		}
+	}
+	data, err := p.batch.Blob(file.ID)
+	s, format := text.Decode(data)
+	if err != nil || strings.Contains(s, "\x00") {
+		return nil, err
+	}
+	_, body := text.Frontmatter(s)
+	var kept strings.Builder
+	offset, hasOwn := 0, false
+	for line := range strings.Lines(s) {
+		isForm := strings.TrimSpace(line) == "" || offset < body && isHeaderLine(line)
+		isOwn := !isForm && !forgotten[key(line)]
+		if offset, hasOwn = offset+len(line), hasOwn || isOwn; isForm || isOwn {
+			kept.WriteString(line)
+		}
+	}
+	if !hasOwn {
+		return nil, nil
+	}
+	return format.Encode(kept.String()), nil
+}
+
+// rewordings returns the events that c puts in the place of forgotten ones: for each
+// that it removes, the added one of the same time that has the most of its words.
+func (p *pass) rewordings(c git.Change, earlier map[string]bool) (map[string]bool, error) {
+	var events [2][]string
+	for i, id := range []git.ID{c.Old.ID, c.New.ID} {
+		data, err := p.batch.Blob(id)
+		if err != nil {
+			return nil, err
+		}
+		events[i] = slices.DeleteFunc(strings.Split(text.Read(data), "\n"), func(line string) bool { return !merge.IsEvent(line) })
+	}
+	before, after, found := events[0], events[1], map[string]bool{}
+	for _, old := range before {
+		if slices.Contains(after, old) || !p.entries[p.entry(old)] && !earlier[p.entry(old)] {
+			continue
+		}
+		words, best, most := strings.Fields(old), "", 0
+		for _, event := range after {
+			others := strings.Fields(event)
+			if others[1] != words[1] || slices.Contains(before, event) {
+				continue
+			}
+			if n := len(slices.DeleteFunc(others, func(w string) bool { return !slices.Contains(words, w) })); n > most {
+				best, most = event, n
+			}
+		}
+		if best != "" {
+			found[p.entry(best)] = true
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,122 @@
+package memory_test
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/memory/memorytest"
+)
+
+// saveLongAgo commits at a time that is always the same.
+func (r replica) saveLongAgo() replica {
+	r.t.Helper()
+	r.runGit("add", ".")
+	const when = "2020-01-01T00:00:00Z"
+	commit := exec.CommandContext(r.t.Context(), "git", "-C", r.Dir, "-c", "user.name=Ann", "-c", "user.email=ann@example.com", "commit", "--message", "Write", "--date", when)
+	commit.Env = append(os.Environ(), "GIT_COMMITTER_DATE="+when)
+	expect.OK(r.t, commit.Run())
+	return r
+}
+
+// agreeAfterForgetting has a forget a note about an ocelot before b has heard, and checks what every clone then has.
+func agreeAfterForgetting(t *testing.T, r memorytest.Remote, a, b replica, name string, files ...string) {
+	t.Helper()
+	a.forgetNote(name)
+	a.push()
+	b.push()
+	a.pull()
+	for _, v := range []replica{a, b, clone(t, r)} {
+		v.holds(files...)
+		v.lacks("ocelot")
+		expect.Equal(t, v.runGit("rev-parse", "HEAD"), b.runGit("rev-parse", "HEAD"))
+	}
+}
+
+func TestACloneKeepsItsOwnNoteAtAForgottenPath(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"committed", "uncommitted", "neither committed", "replaced", "same second"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			r := memorytest.Directory(t)
+			a := start(t, r, nil)
+			a.push()
+			b := clone(t, r)
+			if a.write("todo.md", "# Todo\nfeed the ocelot at noon\n"); kind != "neither committed" {
+				a.saveLongAgo().push()
+			}
+			if kind == "replaced" {
+				b.pull()
+				expect.OK(t, os.Remove(b.Dir+"/todo.md"))
+				b.save("")
+			}
+			if b.write("todo.md", "# Todo\nbuy milk\nring the bank twice\n"); kind == "committed" {
+				b.save("")
+			} else if kind == "same second" {
+				b.saveLongAgo()
+			}
+			agreeAfterForgetting(t, r, a, b, "todo", "todo.md", "# Todo\nbuy milk\nring the bank twice\n")
+		})
+	}
+}
+
+func TestACloneThatRestoredAForgottenNoteDoesNotBringItBack(t *testing.T) {
+	t.Parallel()
+	r := memorytest.Directory(t)
+	a := start(t, r, nil).write("todo.md", "feed the ocelot\n").saveLongAgo()
+	a.push()
+	b := clone(t, r)
+	expect.OK(t, os.Remove(b.Dir+"/todo.md"))
+	b.save("").write("todo.md", "feed the ocelot\n").save("")
+	agreeAfterForgetting(t, r, a, b, "todo")
+}
+
+func TestACloneKeepsItsOwnNoteThatItHadMergedWithTheForgottenOne(t *testing.T) {
+	t.Parallel()
+	r := memorytest.Directory(t)
+	a := start(t, r, nil)
+	a.push()
+	b := clone(t, r).write("todo.md", "buy milk\n").save("")
+	a.write("todo.md", "feed the ocelot\n").saveLongAgo().push()
+	b.pull()
+	agreeAfterForgetting(t, r, a, b, "todo")
+	expect.Contains(t, strings.Join(slices.Collect(maps.Values(a.files())), ""), "buy milk")
+}
+
+func TestANoteGoesFromAStashAndFromACommitMadeWhileAsking(t *testing.T) {
+	t.Parallel()
+	a := start(t, memorytest.Directory(t), nil)
+	a.write("todo.md", "a stashed ocelot\n").runGit("stash", "--include-untracked")
+	found := expect.Must(a.write("todo.md", "feed the ocelot\n").FindNote(t.Context(), "todo"))
+	a.saveLongAgo()
+	expect.OK(t, a.Forget(t.Context(), found))
+	a.lacks("ocelot")
+}
+
+func TestANoteThatLooksLikeAMoveKeepsItsOwnLines(t *testing.T) {
+	t.Parallel()
+	const shared = "works at the ocelot sanctuary\nlives by the ocelot sanctuary\n"
+	r := memorytest.Directory(t)
+	a := start(t, r, map[string]string{"al.md": "---\nid: al\ntype: person\n---\n" + shared + "likes tea\n"})
+	a.push()
+	b := clone(t, r)
+	expect.OK(t, os.Remove(b.Dir+"/al.md"))
+	const header = "---\nid: bo\ntype: person\n---\n"
+	b.write("bo.md", header+shared+"plays go\n").save("").write("bo.md", header+shared+"plays go\nrows\n")
+	agreeAfterForgetting(t, r, a, b, "al", "bo.md", header+"plays go\nrows\n")
+}
+
+func TestACloneKeepsItsEventAtTheTimeOfAForgottenOne(t *testing.T) {
+	t.Parallel()
+	const hour, own = "timeline/raw/2020-01-01T10-events.md", "- 2020-01-01T10:00:00Z had tea\n"
+	const theirs = "- 2020-01-01T10:00:00Z met the ocelot\n"
+	r := memorytest.Directory(t)
+	a := start(t, r, map[string]string{hour: theirs})
+	a.push()
+	b := clone(t, r).write(hour, theirs+own).save("").write(hour, "- 2020-01-01T10:00:00Z fed the ocelot\n"+own)
+	agreeAfterForgetting(t, r, a, b, "2020-01-01T10-events", hour, own)
+}
