@@ -119,3 +119,15 @@ func TestDiscardingAnApplyTakesNothingFromTheGuestsCommits(t *testing.T) {
 	p.fetches("sandbox/box")
 	p.host.wants("git diff --name-only main sandbox/box", "a|c")
 }
+
+func TestAnEditThatTakesBackAnotherStaysOutOfTheBranch(t *testing.T) {
+	p := newRepoPair(t, "seq 20 >a")
+	p.host.sh("sed -i 1s/.*/draft/ a")
+	p.sync()
+	p.host.sh("git checkout -q a; sed -i 10s/.*/mine/ a")
+	p.sync()
+	p.guest.sh("echo guest >>a; git commit -qam work")
+	_, err := p.Fetch(t.Context())
+	check(t, err)
+	p.host.wants("git show sandbox/box:a | sed -n '1p; 10p; $p'", "1|10|guest")
+}

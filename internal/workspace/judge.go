@@ -213,8 +213,9 @@ func (r *review) ancestor(e evidence, shared file) file {
 		v = r.lessLackingEdits(e, v)
 	}
 	// A stash or a commit can bring back an edit that the host has since discarded.
-	for from, to := range r.hostEdits(path) {
-		if with, clean := merged(from, v, to); clean && !to.IsZero() && to.Entry != committed.Entry && e.guest.holds(from, to) {
+	for _, edit := range r.editsBehind(now) {
+		from, to := edit.from, edit.to
+		if with, clean := merged(from, v, to); clean && edit.who == byHost && !to.IsZero() && to.Entry != committed.Entry && e.guest.holds(from, to) {
 			v = with
 		}
 	}
@@ -254,21 +255,14 @@ func (e evidence) lacks(older, now version) bool {
 // lessLackingEdits returns the baseline's version without those of the host's
 // uncommitted edits that the guest's file shows no trace of.
 func (r *review) lessLackingEdits(e evidence, v version) version {
-	var edits [][2]version
-	for from, to := range r.hostEdits(v.path) {
-		edits = append(edits, [2]version{from, to})
-	}
 	// Several edits to one line can be missed only together, so each run is tried, longest first.
-	for len(edits) > 0 {
-		runs := []version{v}
-		for _, edit := range edits {
-			runs = append(runs, runs[len(runs)-1].without(edit[0], edit[1]))
-		}
+	for edits := r.editsBehind(v); len(edits) > 0; {
+		runs := v.lessEach(edits)
 		length := len(edits)
 		for length > 0 && !e.lacks(runs[length], v) {
 			length--
 		}
-		if length == 0 && e.lacks(edits[0][0], edits[0][1]) {
+		if length == 0 && e.lacks(edits[0].from, edits[0].to) {
 			length = 1
 		}
 		v, edits = runs[length], edits[max(length, 1):]

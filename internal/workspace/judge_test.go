@@ -212,3 +212,14 @@ func TestALinkedWorkTreeOfTheGuestsIsNoChange(t *testing.T) {
 	p.fetches("sandbox/box-try")
 	p.isClean()
 }
+
+func TestAResetRevertsNoEditThatReplacedAppliedWork(t *testing.T) {
+	p := newRepoPair(t, "seq 20 >a")
+	p.guest.sh("sed -i 1s/.*/discarded/ a")
+	p.applies("modified a")
+	p.host.sh("git checkout -q a; sed -i 10s/.*/mine/ a")
+	p.sync()
+	p.guest.sh("git reset -q --hard; echo guest >>a")
+	p.applies("merged a")
+	p.host.wants("sed -n '1p; 10p; $p' a", "1|mine|guest")
+}

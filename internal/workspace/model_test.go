@@ -191,6 +191,7 @@ func (g *game) sync(isRequested bool) {
 	g.t.Helper()
 	hostFiles, hostRefs := g.host.files(), g.host.try(hostState)
 	files, commits, branch := g.guest.lines(), g.guest.history("--branches --glob=refs/stash"), g.guest.try("git branch --show-current")
+	copies := g.guest.copiesIn(".") // the user's to keep or delete
 	var done Integrated
 	ok := g.call(map[bool]string{false: "sync", true: "sandbox sync"}[isRequested], func() (err error) {
 		if isRequested {
@@ -208,7 +209,7 @@ func (g *game) sync(isRequested bool) {
 	}
 	host, now := linesIn(fmt.Sprint(hostFiles)), g.guest.lines()
 	home := g.host.history("--all --reflog")
-	if lost := files.by("g", now, host, home); len(lost) > 0 {
+	if lost := files.by("g", now, host, home, copies); len(lost) > 0 {
 		g.none(linesIn(strings.Join(lost, " ")).by("g", g.undoable()), "a sync has destroyed %s")
 	}
 	g.none(commits.by("g", g.guest.history("--branches --glob=refs/stash"), home), "a sync has dropped the commits of %s")

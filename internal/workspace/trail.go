@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 
@@ -172,28 +171,53 @@ func (s *session) stepsFrom(committed, shared file) []file {
 	}
 }
 
-// hostEdits yields the versions before and after each of the host's uncommitted
-// edits to a path, newest first.
-func (s *session) hostEdits(path string) iter.Seq2[version, version] {
-	return func(yield func(from, to version) bool) {
-		to := find(s.files, path)
-		for _, from := range slices.Backward(s.trailOf(path)) {
-			if from.stamp == byHost && !yield(s.originals.version(from), s.originals.version(to)) {
-				return
+// trailStep is the change from one version of a file to the next.
+type trailStep struct {
+	from, to version
+	who      author
+}
+
+// editsBehind returns the host's uncommitted edits to a path, newest first. Among them
+// is the guest's applied work of which v has no trace: an edit may have discarded that,
+// and taking the edit out must not bring it back.
+func (s *session) editsBehind(v version) (edits []trailStep) {
+	next := find(s.files, v.path)
+	for _, f := range slices.Backward(s.trailOf(v.path)) {
+		if f.stamp == byHost || f.stamp == byGuest && len(edits) > 0 {
+			edit := trailStep{s.originals.version(f), s.originals.version(next), f.stamp}
+			if edit.who == byHost || v.without(edit.from, edit.to).Entry == v.Entry {
+				edits = append(edits, edit)
 			}
-			to = from
 		}
+		next = f
 	}
+	return edits
+}
+
+// lessEach returns v, then v without the first edit, then without the first two, and so on.
+func (v version) lessEach(edits []trailStep) []version {
+	runs := []version{v}
+	for _, edit := range edits {
+		runs = append(runs, runs[len(runs)-1].without(edit.from, edit.to))
+	}
+	return runs
 }
 
 // withoutHostEdits returns v, a version that a guest has or has committed, less the
 // uncommitted edits of the host's that it holds. An edit stays if a version that v
 // is to follow in history has it already, and so do lines that the guest has rewritten.
 func (s *session) withoutHostEdits(v version, parents ...version) version {
-	for from, to := range s.hostEdits(v.path) {
-		if !slices.ContainsFunc(parents, func(p version) bool { return p.without(from, to).Entry != p.Entry }) {
-			v = v.without(from, to)
+	// One edit may take back another, so the longest run goes that leaves the parents as they are.
+	for edits := s.editsBehind(v); len(edits) > 0; {
+		runs := make([][]version, len(parents))
+		for i, p := range parents {
+			runs[i] = p.lessEach(edits)
 		}
+		length := len(edits)
+		for slices.ContainsFunc(runs, func(run []version) bool { return run[length].Entry != run[0].Entry }) {
+			length--
+		}
+		v, edits = v.lessEach(edits[:length])[length], edits[max(length, 1):]
 	}
 	v.stamp = 0
 	return v

@@ -76,7 +76,7 @@ func (u undoer) kept(f file) version {
 
 // makePending gives the guest its versions back, and takes the baseline to where it was.
 func (u undoer) makePending(ctx context.Context) error {
-	steps := slices.DeleteFunc(slices.Clone(u.steps), func(s undoStep) bool { return s.guest.Entry == s.base.Entry })
+	steps := slices.DeleteFunc(slices.Clone(u.steps), func(s undoStep) bool { return s.guest.Entry == s.base.Entry || u.isMergedByHand(s) })
 	slices.SortFunc(steps, func(a, b undoStep) int { return byPath(a.base, b.base) })
 	if err := u.sendBack(ctx, steps); err != nil {
 		return err
@@ -96,6 +96,14 @@ func (u undoer) makePending(ctx context.Context) error {
 	u.sending, u.trail = slices.DeleteFunc(u.sending, isUndone), append(slices.DeleteFunc(u.trail, isUndone), trails...)
 	slices.SortStableFunc(u.trail, byPath)
 	return u.save(u.baseline)
+}
+
+// isMergedByHand reports whether a step left the host's file alone, as a conflict does,
+// and the user has since put the guest's change into it. That is not for undo to take back.
+func (u undoer) isMergedByHand(s undoStep) bool {
+	shared := u.originals.version(find(u.files, s.base.path))
+	return s.before.Entry == s.after.Entry && shared.Entry != s.guest.Entry &&
+		shared.without(u.originals.version(s.base), u.kept(s.guest)).Entry != shared.Entry
 }
 
 // trailWithout returns a trail that leads to the base of a step as if that had never been

@@ -48,3 +48,15 @@ func TestUndoKeepsWhatItTakesOutIfTheGuestHasGone(t *testing.T) {
 	side{t, p.undoes("a|new", "").Displaced}.wants("cat a new", "work|work")
 	p.host.wants("git status --short", "")
 }
+
+func TestUndoLeavesAConflictThatTheUserHasMerged(t *testing.T) {
+	p := newRepoPair(t, "seq 9 >a")
+	p.guest.sh("echo guest >>a")
+	p.host.sh("echo mine >>a")
+	copied := p.applies("conflict a").Files[0].Copy
+	p.host.sh("echo guest >>a")
+	p.sync()
+	p.undoes(copied, "")
+	p.guest.wants("tail -2 a", "mine|guest")
+	p.applies("")
+}
