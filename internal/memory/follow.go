@@ -55,7 +55,7 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	if sent, err = v.hearLeader(ctx, tip, sent, admitted); err != nil {
 		return false, err
 	}
-	// Outside the transaction, which makes git fail while it lasts. An edit that
+	// Outside the transaction, which makes git wait while it lasts. An edit that
 	// begins after this is kept as a conflict copy.
 	work, err := v.Repo.Status(ctx)
 	if err != nil {
@@ -77,7 +77,7 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 			return false, nil
 		}
 	}
-	err = v.Repo.Update(ctx, func(t *git.Txn) error {
+	err = v.Repo.UpdateUnasked(ctx, func(t *git.Txn) error {
 		if moved = t.Head == sent; !moved {
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -110,7 +111,16 @@ func (r *Repo) Head() (ID, error) {
 }
 
 func (r *Repo) branch() (string, error) {
-	data, err := os.ReadFile(r.gitPath("HEAD"))
+	head, err := os.Open(r.gitPath("HEAD"))
+	if err != nil {
+		return "", err
+	}
+	defer head.Close()
+	return r.branchIn(head)
+}
+
+func (r *Repo) branchIn(head io.Reader) (string, error) {
+	data, err := io.ReadAll(head)
 	if err != nil {
 		return "", err
 	}

@@ -29,22 +29,39 @@ type Txn struct {
 	index   index
 	started uint64 // by the filesystem's clock
 	lock    *os.File
+	pause   *os.File // HEAD, if it is leased
 	held    []string // git's lock files
 }
 
 // Update runs change in a transaction, after finishing what a killed one began.
 func (r *Repo) Update(ctx context.Context, change func(*Txn) error) error {
+	return r.update(ctx, false, change)
+}
+
+// UpdateUnasked is Update for a short change that nobody expects. It goes between
+// the user's git commands, so that none fails. change must not open HEAD.
+func (r *Repo) UpdateUnasked(ctx context.Context, change func(*Txn) error) error {
+	return r.update(ctx, true, change)
+}
+
+func (r *Repo) update(ctx context.Context, pausesGit bool, change func(*Txn) error) error {
 	t := &Txn{repo: r}
 	var err error
 	if t.lock, err = flock.Wait(ctx, filepath.Join(r.Dir, OwnDir, "lock"), flock.Exclusive, nil); err != nil {
 		return err
 	}
 	defer t.lock.Close()
+	if pausesGit {
+		t.pause = r.pauseGit(ctx)
+	}
 	if err = t.begin(ctx); err == nil {
 		err = change(t)
 	}
 	for _, path := range slices.Backward(t.held) {
 		err = errors.Join(err, os.Remove(path))
+	}
+	if t.pause != nil {
+		t.pause.Close()
 	}
 	if err == nil {
 		_ = r.repack(ctx) // the change stands, and the next one tries again
@@ -64,7 +81,12 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 			return hint.With(fmt.Errorf("git is in the middle of a merge or rebase in %s", t.repo.Dir), "finish or abort it; `git status` there says how")
 		}
 	}
-	if t.branch, err = t.repo.branch(); err != nil {
+	if t.pause != nil {
+		t.branch, err = t.repo.branchIn(t.pause)
+	} else {
+		t.branch, err = t.repo.branch()
+	}
+	if err != nil {
 		return err
 	}
 	if err := t.lockAsGit(ctx, t.branch); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -154,6 +155,22 @@ func TestGitsOwnLockIsLeftAlone(t *testing.T) {
 	if err := r.Update(ctx, func(*Txn) error { return nil }); !errors.Is(err, context.DeadlineExceeded) || !exists(r.gitPath("index.lock")) {
 		t.Fatal(err)
 	}
+}
+
+func TestAnUnaskedUpdateMakesNoGitCommandFail(t *testing.T) {
+	r := newRepo(t)
+	script := exec.Command("sh", "-ec", "for n in $(seq 20); do echo $n >a.md; git add a.md; git -c user.name=Ada -c user.email=ada@example.com commit -qm $n; sleep 0.01; done")
+	script.Dir, script.Stderr = r.Dir, t.Output()
+	done := make(chan error, 1)
+	go func() { done <- script.Run() }()
+	for len(done) == 0 {
+		memorytest.Check(t, r.UpdateUnasked(t.Context(), func(*Txn) error {
+			time.Sleep(20 * time.Millisecond)
+			return nil
+		}))
+	}
+	memorytest.Check(t, <-done)
+	expect.Equal(t, memorytest.Git(t, r.Dir, "rev-list", "--count", "HEAD"), "20")
 }
 
 func TestConflictPathsCanBeReadBack(t *testing.T) {
