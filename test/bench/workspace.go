@@ -61,9 +61,11 @@ func (b *bench) firstCopy(project string, files int) {
 		rounds = 1
 	}
 	took := medians(rounds, func() time.Duration {
-		b.shell(project, `sandbox rm -f copy; p=$PWD; mv "$p" "$p.aside"; mkdir -p "$p/.git"; cd "$p"
-			sandbox up copy; sandbox exec copy -- true; rm -r "$p"; mv "$p.aside" "$p"`)
-		return b.shell(project, "sandbox exec copy -- true")
+		b.shell(project, `sandbox rm -f copy; mkdir -p ../aside/git; mv .git/* ../aside/git; mv pkg* .gitignore ../aside
+			sandbox up copy; sandbox exec copy -- true; mv ../aside/git/* .git; mv ../aside/pkg* ../aside/.gitignore .`)
+		took := b.shell(project, "sandbox exec copy -- true")
+		b.shell("/", fmt.Sprintf("sandbox exec copy -- git ls-files 'pkg*' | wc -l | grep -x %d", files))
+		return took
 	}, func() time.Duration {
 		b.shell("/", "sandbox rm -f tar; sandbox up tar; sandbox exec tar -- true")
 		return b.shell(project, "tar c . | sandbox exec tar -- tar x")
