@@ -13,7 +13,7 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	file := config.File{CPUs: 3, RAM: config.SizeValue{Size: config.GiB - 1}}
 	got := expect.Must(resolve(Settings{CPUs: 4}, file))
 	expect.Equal(t, got.Settings, Settings{Profile: Defaults.Profile, CPUs: 4, RAM: config.GiB, Disk: Defaults.Disk, Driver: QEMU, Idle: Never, Init: OwnInit, Sync: Defaults.Sync, Network: Defaults.Network})
-	expect.Equal(t, got.Sources, Sources{Profile: "default", CPUs: "flag", RAM: "sandbox.toml", Disk: "default", Driver: "SANDBOX_DRIVER", Idle: "default", Init: "default", Network: "default"})
+	expect.Equal(t, got.Sources, Sources{Profile: "default", CPUs: "flag", RAM: "sandbox.toml", Disk: "default", Driver: "SANDBOX_DRIVER", Idle: "default", Init: "default", Sync: "default", Network: "default"})
 	expect.Equal(t, expect.Must(resolve(Settings{Driver: Auto}, file)).Driver, Auto)
 
 	t.Setenv("SANDBOX_DRIVER", "xen")
