@@ -95,12 +95,6 @@ type branched struct {
 
 func (w *Workspace) stateFile(name string) string { return filepath.Join(w.State, name) }
 
-// HasBaseline reports whether anything was ever copied to the guest.
-func (w *Workspace) HasBaseline() bool {
-	_, err := os.Stat(w.stateFile(baselineName))
-	return err == nil
-}
-
 // lock is held from reading a baseline to writing the next.
 func (w *Workspace) lock(ctx context.Context) (*os.File, error) {
 	lock, err := flock.Wait(ctx, w.Lock, flock.Exclusive, nil)
