@@ -15,7 +15,8 @@ func TestAnInterruptedRunApplyKeepsItsWork(t *testing.T) {
 	u.must(os.Mkdir(project, 0o700))
 	u.must(os.WriteFile(filepath.Join(project, "sandbox.toml"), []byte(`ram = "512M"`), 0o600))
 	run := func(script string, flags ...string) *session {
-		s := u.start(append(append([]string{"run"}, flags...), "--", "sh", "-c", script+"; echo ready; sleep 900")...)
+		// Without exec, dash holds back a SIGINT that comes while it forks, until sleep has ended.
+		s := u.start(append(append([]string{"run"}, flags...), "--", "sh", "-c", script+"; echo ready; exec sleep 900")...)
 		s.sees("ready")
 		return s
 	}
@@ -40,7 +41,7 @@ func TestAnInterruptedRunApplyKeepsItsWork(t *testing.T) {
 	s = run("echo work >killed", "--apply")
 	s.signal(syscall.SIGKILL)
 	s.wait()
-	if !eventually(func() bool { return len(processes(u.dir)) == 0 }) {
+	if !eventually(u.isQuiet) {
 		t.Fatalf("a kill left %v", processes(u.dir))
 	}
 	takeKept("killed")

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,6 +28,21 @@ func (u user) reaches(stage int) {
 func (u user) has(pattern string) bool {
 	found, _ := filepath.Glob(filepath.Join(u.dir, "home/sandboxes", pattern))
 	return len(found) > 0
+}
+
+// isQuiet reports whether no supervisor or VMM is left. One that is between its
+// fork and its exec, or is exiting, has no name yet or any more, but has its locks.
+func (u user) isQuiet() bool {
+	names, _ := filepath.Glob(filepath.Join(u.dir, "home/sandboxes/.lock-*"))
+	runs, _ := filepath.Glob(filepath.Join(u.dir, "home/sandboxes/*/run.lock"))
+	return len(processes(u.dir)) == 0 && !slices.ContainsFunc(append(names, runs...), func(path string) bool {
+		lock, err := os.Open(path)
+		if err != nil {
+			return false
+		}
+		defer lock.Close()
+		return unix.Flock(int(lock.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
+	})
 }
 
 func (u user) spinUntil(ok func() bool) {
@@ -58,7 +74,7 @@ func TestKilledRunLeavesNothing(t *testing.T) {
 		u.reaches(stage)
 		s.signal(syscall.SIGKILL)
 		s.wait()
-		if !eventually(func() bool { return len(processes(u.dir)) == 0 }) {
+		if !eventually(u.isQuiet) {
 			t.Fatalf("a kill at %s left %v", stages[stage], processes(u.dir))
 		}
 		u.sandbox("ls")
