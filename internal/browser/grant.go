@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/browsertest"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 

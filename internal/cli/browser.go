@@ -15,8 +15,8 @@ import (
 	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )

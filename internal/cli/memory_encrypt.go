@@ -9,7 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -19,7 +19,7 @@ type protectionFlags struct {
 	recipients []string
 }
 
-func sseMethods() []string { return []string{store.SSES3, store.SSEKMS, store.SSEKMSDual} }
+func sseMethods() []string { return []string{objstore.SSES3, objstore.SSEKMS, objstore.SSEKMSDual} }
 
 func (f *protectionFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.Encrypt, "encrypt", false, "encrypt everything on the remote with age")
@@ -40,13 +40,13 @@ func identityFlag(cmd *cobra.Command, file *string) {
 func (f *protectionFlags) read(p *memory.Protection) (err error) {
 	*p = f.Protection
 	if p.SSE.KMSKey != "" {
-		p.SSE.Method = cmp.Or(p.SSE.Method, store.SSEKMS)
+		p.SSE.Method = cmp.Or(p.SSE.Method, objstore.SSEKMS)
 	}
 	switch {
 	case p.SSE.Method != "" && !slices.Contains(sseMethods(), p.SSE.Method):
-		return hint.With(usagef("unknown method %q", p.SSE.Method), "use %s, %s or %s", store.SSES3, store.SSEKMS, store.SSEKMSDual)
-	case p.SSE.Method == store.SSES3 && p.SSE.KMSKey != "":
-		return hint.With(usagef("%s takes no KMS key", store.SSES3), "leave out --sse")
+		return hint.With(usagef("unknown method %q", p.SSE.Method), "use %s, %s or %s", objstore.SSES3, objstore.SSEKMS, objstore.SSEKMSDual)
+	case p.SSE.Method == objstore.SSES3 && p.SSE.KMSKey != "":
+		return hint.With(usagef("%s takes no KMS key", objstore.SSES3), "leave out --sse")
 	}
 	p.Encrypt = p.Encrypt || len(f.recipients) > 0
 	p.Recipients, err = seal.ReadRecipients(f.recipients)

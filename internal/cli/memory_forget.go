@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 	"github.com/sandbox/sandbox/internal/memory/remote"
-	"github.com/sandbox/sandbox/internal/memory/text"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 

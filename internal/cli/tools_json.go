@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/browser"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/browser"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // Browser is the [browser] table.

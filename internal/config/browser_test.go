@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 func TestTheBrowserIsGrantedByItsTable(t *testing.T) {

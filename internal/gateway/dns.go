@@ -12,7 +12,7 @@ import (
 	dns "golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	dns "golang.org/x/net/dns/dnsmessage"
 
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/splice"
 	"github.com/sandbox/sandbox/internal/wire"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/splice"
 )
 

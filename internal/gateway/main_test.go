@@ -18,7 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/gatewaytest"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // public stands for the internet. It is an address for documentation, and is only ever recorded.

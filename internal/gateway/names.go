@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 const (

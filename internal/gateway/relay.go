@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // relay passes a flow's requests on to its server, and to no other.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/splice"
 )
 

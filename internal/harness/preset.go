@@ -19,8 +19,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/secrets"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // Admitted is what a vault took of a history that it does not trust.

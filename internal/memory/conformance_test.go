@@ -16,19 +16,19 @@ import (
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 	"github.com/sandbox/sandbox/internal/memory/remote"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // The tests in this file are what every kind of remote must pass.
 
-func storeOf(t *testing.T, r memorytest.Remote) store.Store {
+func storeOf(t *testing.T, r memorytest.Remote) objstore.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), r.URL, store.Config{Options: store.Options{Endpoint: r.Endpoint}})
+	s, err := objstore.Open(t.Context(), r.URL, objstore.Config{Options: objstore.Options{Endpoint: r.Endpoint}})
 	memorytest.Check(t, err)
 	return s
 }
 
-func list(t *testing.T, r memorytest.Remote, dir string) []store.Object {
+func list(t *testing.T, r memorytest.Remote, dir string) []objstore.Object {
 	t.Helper()
 	objects, err := storeOf(t, r).List(t.Context(), dir)
 	memorytest.Check(t, err)
@@ -45,7 +45,7 @@ func fails(t *testing.T, err error, cause string) {
 
 func TestExactlyOneConditionalWriteWins(t *testing.T) {
 	memorytest.EachRemote(t, func(t *testing.T, r memorytest.Remote) {
-		s, version := storeOf(t, r), store.Absent
+		s, version := storeOf(t, r), objstore.Absent
 		for round := range 5 {
 			var winners atomic.Int32
 			var winner atomic.Value
@@ -53,7 +53,7 @@ func TestExactlyOneConditionalWriteWins(t *testing.T) {
 			for writer := range 8 {
 				group.Go(func() error {
 					body := fmt.Sprint(round, writer)
-					if err := s.Put(t.Context(), "a/b#c", strings.NewReader(body), version); err != nil && !errors.Is(err, store.ErrChanged) {
+					if err := s.Put(t.Context(), "a/b#c", strings.NewReader(body), version); err != nil && !errors.Is(err, objstore.ErrChanged) {
 						return err
 					} else if err == nil {
 						winners.Add(1)
@@ -72,7 +72,7 @@ func TestExactlyOneConditionalWriteWins(t *testing.T) {
 			t.Fatal(objects)
 		}
 		memorytest.Check(t, errors.Join(s.Delete(t.Context(), "a/b#c"), s.Delete(t.Context(), "a/b#c")))
-		if _, _, err := s.Read(t.Context(), "a/b#c"); !errors.Is(err, store.ErrNotFound) {
+		if _, _, err := s.Read(t.Context(), "a/b#c"); !errors.Is(err, objstore.ErrNotFound) {
 			t.Fatal(err)
 		}
 	})
@@ -141,10 +141,10 @@ func TestDamageChangesNothingAndCanBeRepaired(t *testing.T) {
 		for name, damage := range map[string]func(key string, data []byte) error{
 			"flipped": func(key string, data []byte) error {
 				data[len(data)-30] ^= 1
-				return s.Put(t.Context(), key, strings.NewReader(string(data)), store.Any)
+				return s.Put(t.Context(), key, strings.NewReader(string(data)), objstore.Any)
 			},
 			"cut": func(key string, data []byte) error {
-				return s.Put(t.Context(), key, strings.NewReader(string(data[:100])), store.Any)
+				return s.Put(t.Context(), key, strings.NewReader(string(data[:100])), objstore.Any)
 			},
 			"missing": func(key string, _ []byte) error { return s.Delete(t.Context(), key) },
 		} {
@@ -193,7 +193,7 @@ func TestReplacedRemoteLosesNoLocalNote(t *testing.T) {
 func TestNewerRemoteIsRefusedByName(t *testing.T) {
 	memorytest.EachRemote(t, func(t *testing.T, r memorytest.Remote) {
 		manifest := `{"format": "sandbox-memory", "version": 3, "bundles": "elsewhere"}`
-		memorytest.Check(t, storeOf(t, r).Put(t.Context(), "manifest.json", strings.NewReader(manifest), store.Any))
+		memorytest.Check(t, storeOf(t, r).Put(t.Context(), "manifest.json", strings.NewReader(manifest), objstore.Any))
 		_, err := start(t, r, nil).Push(t.Context(), memory.SyncOptions{})
 		fails(t, err, "newer sandbox (format 3")
 	})
@@ -204,7 +204,7 @@ func TestADirectoryThatIsGoneIsNotMadeAnew(t *testing.T) {
 	mine := start(t, r, map[string]string{"mine.md": "mine"})
 	mine.push()
 	memorytest.Check(t, os.RemoveAll(r.URL))
-	if _, err := mine.Push(t.Context(), memory.SyncOptions{}); !errors.Is(err, store.ErrUnreachable) {
+	if _, err := mine.Push(t.Context(), memory.SyncOptions{}); !errors.Is(err, objstore.ErrUnreachable) {
 		t.Fatalf("got %v", err)
 	}
 	memorytest.Check(t, os.Mkdir(r.URL, 0o700))

@@ -7,8 +7,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Patch is a change with its content. Scripts depend on its JSON.

@@ -11,7 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/remote"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // Protection is what a user asks for to keep a remote from other eyes. A vault
@@ -24,7 +24,7 @@ type Protection struct {
 	// Identity is a file of private keys.
 	Identity string
 	// SSE asks the bucket for encryption of its own.
-	SSE store.SSE
+	SSE objstore.SSE
 }
 
 // Encryption is who can read a remote. Scripts depend on its JSON.

@@ -11,7 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 func (r replica) encrypt() memory.Synced {
@@ -47,7 +47,7 @@ func TestACloneThatWasThereBeforeGoesOnEncrypted(t *testing.T) {
 		first := start(t, r, nil)
 		first.push()
 		second := clone(t, r).write("b.md", "b")
-		expect.OK(t, storeOf(t, r).Put(t.Context(), "bundles/another-0000000009-series.bundle", strings.NewReader("clear"), store.Any))
+		expect.OK(t, storeOf(t, r).Put(t.Context(), "bundles/another-0000000009-series.bundle", strings.NewReader("clear"), objstore.Any))
 		first.write("a.md", "a").encrypt()
 		allSealed(t, r)
 		for i := range 20 { // through a compaction
@@ -94,7 +94,7 @@ func TestDamageToASealedBundleIsNamed(t *testing.T) {
 	for _, at := range []int{0, 40, len(sound) - 1} {
 		data := bytes.Clone(sound)
 		data[at] ^= 1
-		expect.OK(t, storeOf(t, r).Put(t.Context(), key, bytes.NewReader(data), store.Any))
+		expect.OK(t, storeOf(t, r).Put(t.Context(), key, bytes.NewReader(data), objstore.Any))
 		_, err := memory.Pull(t.Context(), newPlace(t, r), memory.SyncOptions{})
 		fails(t, err, key+" is damaged")
 	}
@@ -114,7 +114,7 @@ func TestADroppedRecipientCannotBePutBack(t *testing.T) {
 	expect.Equal(t, other.pull().Encryption.Recipients, []string{own})
 
 	for key, data := range before {
-		expect.OK(t, storeOf(t, r).Put(t.Context(), key, bytes.NewReader(data), store.Any))
+		expect.OK(t, storeOf(t, r).Put(t.Context(), key, bytes.NewReader(data), objstore.Any))
 	}
 	for _, v := range []replica{ours, other} {
 		_, err := v.Push(t.Context(), memory.SyncOptions{})

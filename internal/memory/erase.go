@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
 // erasure is one rewrite of a vault by some rules.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // OpenFollower opens a vault that takes its history from another by

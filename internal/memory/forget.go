@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 

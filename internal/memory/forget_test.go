@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 	"github.com/sandbox/sandbox/internal/memory/remote"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 func (r replica) forgetText(texts ...string) memory.Forgetting {
@@ -325,7 +325,7 @@ func TestEveryBundleFromBeforeGoesEvenIfTheHistoryWasClean(t *testing.T) {
 	a.push()
 	key := list(t, r, "bundles/")[0].Key
 	for _, litter := range []string{strings.Replace(key, "0000000001", "0000000002", 1) + ".upload-X", "bundles/lost-0000000007-series.bundle"} {
-		expect.OK(t, storeOf(t, r).Put(t.Context(), litter, strings.NewReader("a pangolin"), store.Any))
+		expect.OK(t, storeOf(t, r).Put(t.Context(), litter, strings.NewReader("a pangolin"), objstore.Any))
 	}
 	a.write("a.md", "a pangolin\n").save("").forgetText("pangolin")
 	a.push()

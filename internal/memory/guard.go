@@ -10,8 +10,8 @@ import (
 	"slices"
 	"unicode/utf16"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 

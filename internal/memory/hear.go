@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
 // rules returns the rules that the vault has carried out, and the others that

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // GraphFile is the usual name of the graph page, which a vault ignores.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // DefaultDir is the name of a project's vault.
@@ -75,7 +75,7 @@ func UsersPlace() (Place, error) {
 
 // placeIn returns dir with the remote that file names.
 func placeIn(file config.File, dir string) Place {
-	place := Place{Dir: dir, Remote: file.Memory.Remote, S3: store.Options{Profile: file.Memory.Profile, Endpoint: file.Memory.Endpoint}}
+	place := Place{Dir: dir, Remote: file.Memory.Remote, S3: objstore.Options{Profile: file.Memory.Profile, Endpoint: file.Memory.Endpoint}}
 	if place.Remote != "" && !strings.Contains(place.Remote, ":") {
 		place.Remote = file.Resolve(place.Remote)
 	}

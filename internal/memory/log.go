@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // Revision is a commit as Log reports it.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 func TestMain(m *testing.M) { os.Exit(memorytest.Run(m)) }
@@ -19,7 +19,7 @@ type replica struct {
 }
 
 func newPlace(t testing.TB, remote memorytest.Remote) memory.Place {
-	return memory.Place{Dir: filepath.Join(t.TempDir(), "vault"), Remote: remote.URL, S3: store.Options{Endpoint: remote.Endpoint}}
+	return memory.Place{Dir: filepath.Join(t.TempDir(), "vault"), Remote: remote.URL, S3: objstore.Options{Endpoint: remote.Endpoint}}
 }
 
 func open(t testing.TB, place memory.Place) replica {

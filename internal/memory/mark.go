@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // Mark says which sandbox and agent a commit came from. The host stores it as the

@@ -3,7 +3,7 @@ package memory
 import (
 	"fmt"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // masker takes secrets out of the commits that are being admitted. To refuse

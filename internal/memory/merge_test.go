@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 

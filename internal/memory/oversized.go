@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // WithoutOversized runs send, which bundles the vault's history. If a file that git

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // revertsLine is git's wording, so that each knows the other's reverts.

@@ -17,7 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 func TestLostReplyToAWriteIsSuccess(t *testing.T) {
@@ -144,7 +144,7 @@ func TestAKMSKeyIsNamedOnceAndLearnedByClones(t *testing.T) {
 	v := start(t, r, nil)
 	_, err := v.Push(t.Context(), memory.SyncOptions{})
 	expect.Contains(t, hint.Of(err), "--kms-key")
-	_, err = v.Push(t.Context(), memory.SyncOptions{Protection: memory.Protection{SSE: store.SSE{Method: store.SSEKMS, KMSKey: "the-key"}}})
+	_, err = v.Push(t.Context(), memory.SyncOptions{Protection: memory.Protection{SSE: objstore.SSE{Method: objstore.SSEKMS, KMSKey: "the-key"}}})
 	expect.OK(t, err)
 	v.write("a.md", "a").push()
 	clone(t, r).write("b.md", "b").push()
@@ -174,7 +174,7 @@ func TestTheNextPushSweepsTheBundleOfOneThatFailed(t *testing.T) {
 	failing.Store(true)
 	var shown atomic.Int32
 	_, err := v.write("a.md", "a").Push(t.Context(), memory.SyncOptions{Retrying: func(error) { shown.Add(1) }})
-	expect.Is(t, err, store.ErrUnreachable)
+	expect.Is(t, err, objstore.ErrUnreachable)
 	expect.Equal(t, shown.Load(), 2)
 	expect.Equal(t, len(list(t, r, "bundles/")), 2) // its write could still land
 	failing.Store(false)
@@ -243,7 +243,7 @@ func TestOfflineThePushWaits(t *testing.T) {
 	v := start(t, r, nil)
 	v.push()
 	offline.Store(true)
-	if _, err := v.write("a.md", "learned").Push(t.Context(), memory.SyncOptions{}); !errors.Is(err, store.ErrUnreachable) {
+	if _, err := v.write("a.md", "learned").Push(t.Context(), memory.SyncOptions{}); !errors.Is(err, objstore.ErrUnreachable) {
 		t.Fatal(err)
 	}
 	if status, err := v.Status(t.Context()); err != nil || status.Unpushed != 1 || len(status.Changes) > 0 {

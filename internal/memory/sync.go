@@ -15,10 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/remote"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // ErrNoRemote reports a vault that has nowhere to push to or pull from.
@@ -57,7 +57,7 @@ type Synced struct {
 
 // Push commits pending edits, merges what the remote has that the vault lacks,
 // and returns nil only once the remote was seen to hold the result. Offline it
-// fails with [store.ErrUnreachable], and the commit waits for the next push.
+// fails with [objstore.ErrUnreachable], and the commit waits for the next push.
 func (v *Vault) Push(ctx context.Context, options SyncOptions) (result Synced, err error) {
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		merged := result.Merged
@@ -89,8 +89,8 @@ func (v *Vault) location(url string, s state) (string, error) {
 }
 
 func normalize(dir, url string) (string, error) {
-	location, err := store.Normalize(url)
-	if err == nil && !store.IsURL(location) && within(dir, realPath(location)) {
+	location, err := objstore.Normalize(url)
+	if err == nil && !objstore.IsURL(location) && within(dir, realPath(location)) {
 		err = hint.With(fmt.Errorf("the remote %s is inside the vault", location), "choose a directory outside it")
 	}
 	return location, err
@@ -138,7 +138,7 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 		case errors.Is(err, remote.ErrStuck): // so that the next push probes the store again
 			_ = updateState(ctx, s.Dir, func(known *state) {
 				seen := known.Seen[s.remote.Location]
-				seen.Checked, seen.Traits = "", store.Traits{}
+				seen.Checked, seen.Traits = "", objstore.Traits{}
 				known.Seen[s.remote.Location] = seen
 			})
 		case !errors.Is(err, remote.ErrMoved):
@@ -174,7 +174,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
 	s.remote.Trusted = s.probing.Wait
 	s.remote.Keys.Passphrase = s.options.Passphrase
-	settings := store.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
+	settings := objstore.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
 	head, err := s.Repo.Head()
 	if err != nil {
 		return nil, err
@@ -187,7 +187,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		if err := s.checkPresent(location); err != nil {
 			return err
 		}
-		if s.remote.Store, err = store.Open(ctx, location, settings); err != nil {
+		if s.remote.Store, err = objstore.Open(ctx, location, settings); err != nil {
 			return err
 		}
 		if snapshot, err = s.remote.Look(ctx); err != nil || !pushing {
@@ -199,9 +199,9 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 				return nil
 			})
 		}
-		if server := s.remote.Store.Traits().Server; store.IsURL(location) && s.seen.Checked != server {
+		if server := s.remote.Store.Traits().Server; objstore.IsURL(location) && s.seen.Checked != server {
 			s.seen.Checked = server // which is remembered only after a success
-			s.probing.Go(func() error { return store.Probe(ctx, s.remote.Store) })
+			s.probing.Go(func() error { return objstore.Probe(ctx, s.remote.Store) })
 		}
 		return nil
 	})
@@ -219,11 +219,11 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 
 // checkPresent keeps a push from making anew a directory whose drive is only not mounted.
 func (s *syncer) checkPresent(location string) error {
-	if store.IsURL(location) || s.seen.Head == "" {
+	if objstore.IsURL(location) || s.seen.Head == "" {
 		return nil
 	}
 	if _, err := os.Stat(location); errors.Is(err, os.ErrNotExist) {
-		return hint.With(fmt.Errorf("%w %s: it is gone", store.ErrUnreachable, location), "mount it, or make the directory to start it anew")
+		return hint.With(fmt.Errorf("%w %s: it is gone", objstore.ErrUnreachable, location), "mount it, or make the directory to start it anew")
 	}
 	return nil
 }

@@ -20,19 +20,19 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/forget"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // Place is where a vault is, or is to be, with the project's settings for it.
 type Place struct {
-	Dir    string        `json:"dir"`              // absolute
-	Remote string        `json:"remote,omitempty"` // beats the one that the vault remembers
-	S3     store.Options `json:"s3,omitzero"`
-	Guard  *Guard        `json:"-"` // may be nil
+	Dir    string           `json:"dir"`              // absolute
+	Remote string           `json:"remote,omitempty"` // beats the one that the vault remembers
+	S3     objstore.Options `json:"s3,omitzero"`
+	Guard  *Guard           `json:"-"` // may be nil
 }
 
 // Vault is an open vault. Any number of goroutines and processes may use one
@@ -93,7 +93,7 @@ type state struct {
 	// Recipients are those of the next remote that is sealed.
 	Recipients seal.Recipients `json:"recipients,omitempty"`
 	Identity   string          `json:"identity,omitempty"` // the file of a private key
-	SSE        store.SSE       `json:"sse,omitzero"`
+	SSE        objstore.SSE    `json:"sse,omitzero"`
 	// Forgotten is the rules that the vault obeys, and Erasing the IDs of those that
 	// it has begun to carry out and not finished.
 	Forgotten forget.Rules `json:"forgotten,omitempty"`
@@ -104,10 +104,10 @@ type state struct {
 type remoteState struct {
 	Head string    `json:"head,omitempty"`
 	When time.Time `json:"when,omitzero"`
-	// Checked is the server that passed store.Probe.
-	Checked string       `json:"checked,omitempty"`
-	Traits  store.Traits `json:"traits,omitzero"`
-	Token   string       `json:"token,omitempty"` // of its remote.Sealing
+	// Checked is the server that passed objstore.Probe.
+	Checked string          `json:"checked,omitempty"`
+	Traits  objstore.Traits `json:"traits,omitzero"`
+	Token   string          `json:"token,omitempty"` // of its remote.Sealing
 }
 
 func (r remoteState) head() git.ID {

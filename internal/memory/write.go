@@ -12,10 +12,10 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Version stands for the text of a note. The zero Version is no note.

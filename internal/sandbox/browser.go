@@ -10,9 +10,9 @@ import (
 	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )

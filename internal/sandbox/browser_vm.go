@@ -16,10 +16,10 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )

@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/folder"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/wire"
 )

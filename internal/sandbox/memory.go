@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/courier"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/memorysync"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -228,7 +228,7 @@ func (m *Manager) pushMemory(ctx context.Context, place memory.Place, leave Leav
 	defer m.Report.Spin("Pushing the memory")()
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
-	if _, err := courier.Push(ctx, m.guarded(place)); errors.Is(err, memory.ErrSecret) {
+	if _, err := memorysync.Push(ctx, m.guarded(place)); errors.Is(err, memory.ErrSecret) {
 		return hint.With(fmt.Errorf("%w: %w", ErrNotPushed, err), "take it out, then run `sandbox memory push --dir %s`", place.Dir)
 	} else if err != nil {
 		return hint.With(fmt.Errorf("%w: %w", ErrNotPushed, err), "run `sandbox memory push --dir %s` when the remote works; --no-push accepts the wait", place.Dir)
@@ -244,7 +244,7 @@ type MemoryStatus struct {
 	Unpushed int `json:"unpushed"`
 	// Unsaved says that a sandbox which is not running may have notes that the vault lacks.
 	Unsaved bool `json:"unsaved"`
-	courier.Report
+	memorysync.Report
 }
 
 func (d dir) memoryStatus(ctx context.Context, r record, state State) *MemoryStatus {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/wire"

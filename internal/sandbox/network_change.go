@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // ChangeNetwork adds change to a sandbox's flags, and puts it in force. It

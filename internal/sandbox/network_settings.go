@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
 )

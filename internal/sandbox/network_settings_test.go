@@ -6,7 +6,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
 )

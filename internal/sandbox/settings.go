@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/oci"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // The values of Settings.Driver.

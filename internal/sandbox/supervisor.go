@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/courier"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/memorysync"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -52,7 +52,7 @@ type stopReply struct {
 	// Unclean, if set, says why the guest's last writes may be lost.
 	Unclean string `json:"unclean,omitempty"`
 	// Memory is the outcome of saving it, if that was tried.
-	Memory *courier.Report `json:"memory,omitempty"`
+	Memory *memorysync.Report `json:"memory,omitempty"`
 	// Unsaved says which of its browsers' identities were not saved, and why.
 	Unsaved []string `json:"unsaved,omitempty"`
 }
@@ -219,7 +219,7 @@ func (s *supervisor) serve(ctx context.Context) {
 		return wire.None{}, nil
 	})
 	if s.memory != nil {
-		memoryService.Handle(services, func(*wire.Stream, wire.None) (courier.Report, error) { return s.memory.Report(), nil })
+		memoryService.Handle(services, func(*wire.Stream, wire.None) (memorysync.Report, error) { return s.memory.Report(), nil })
 		exchangeService.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) { return wire.None{}, s.memory.Exchange(ctx) })
 	}
 	s.offerAwake(services)

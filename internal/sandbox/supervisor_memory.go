@@ -9,15 +9,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/courier"
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/memorysync"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // saveTimeout is how long a guest gets to hand over its notes.
 const saveTimeout = 3 * time.Minute
 
-var memoryService = wire.Service[wire.None, courier.Report]{Name: "memory"}
+var memoryService = wire.Service[wire.None, memorysync.Report]{Name: "memory"}
 
 // memorySaved exists while the vault has every note on the checkpoint's disk.
 // No copy of a checkpoint has it, and no crash leaves it behind.
@@ -36,7 +36,7 @@ func (c checkpoint) markUnsaved() error {
 
 // guestMemory is a supervisor's part in its guest's memory.
 type guestMemory struct {
-	*courier.Courier
+	*memorysync.Syncer
 	halt func() // ends the work in the background, and waits for that
 }
 
@@ -44,7 +44,7 @@ type guestMemory struct {
 // may need the sandbox to put it right.
 func (s *supervisor) attachMemory(ctx context.Context, l launch) *guestMemory {
 	home := s.dir.home()
-	c := &courier.Courier{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
+	c := &memorysync.Syncer{Place: Guarded(l.Record.Memory, home, s.log.Printf), Guest: s.machine.Open, Name: l.Record.Name, Log: s.log, NoPush: l.NoPush}
 	c.Secrets, c.Locate = s.network.secretValues, s.locateVault
 	if l.Record.hasHarness() {
 		c.Agent = l.Record.Settings.Agent
@@ -69,7 +69,7 @@ func (s *supervisor) collectMemory(ctx context.Context) {
 }
 
 // saveMemory ends the guest's processes first, since they may write as they go.
-func (s *supervisor) saveMemory() *courier.Report {
+func (s *supervisor) saveMemory() *memorysync.Report {
 	s.memory.halt()
 	ctx, cancel := context.WithTimeoutCause(context.Background(), saveTimeout, errors.New("the guest did not answer"))
 	defer cancel()

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // rig is a broker, as a test talks to it.

@@ -18,8 +18,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // Namespace is a set of actions under one name.

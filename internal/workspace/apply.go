@@ -14,8 +14,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
 )

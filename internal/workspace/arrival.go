@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/merge"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

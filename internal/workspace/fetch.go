@@ -10,8 +10,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

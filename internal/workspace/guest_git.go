@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

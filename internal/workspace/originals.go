@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // maxText is the largest file that is compared or merged by line.

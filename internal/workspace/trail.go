@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // A file's trail is the versions that lead from the base commit's to the

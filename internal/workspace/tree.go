@@ -14,7 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // tree reaches the files below a directory without following any link. os.Root

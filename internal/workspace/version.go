@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // version is a file with its content, if that is at hand.

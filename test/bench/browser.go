@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // browser compares the leases of two sandboxes. Those of one that came up with

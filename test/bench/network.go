@@ -19,7 +19,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/gatewaytest"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 const (

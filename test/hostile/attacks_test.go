@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 )

@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 const maxSecret = 1 << 10

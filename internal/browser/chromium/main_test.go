@@ -14,7 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/browsertest"
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // pages is a web, by host and path. One that begins with "-> " redirects.

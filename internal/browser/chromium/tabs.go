@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
-	"github.com/sandbox/sandbox/internal/gateway/policy"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandbox/sandbox/internal/gateway/policy"
+	"github.com/sandbox/sandbox/internal/policy"
 )
 
 // Script is a shell script whose output Parse reads.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 

@@ -18,7 +18,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // Dir holds the records. No guest can change a folder whose name starts with a dot.

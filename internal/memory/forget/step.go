@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // step is a commit with its changes against each parent, or against nothing if it has none.

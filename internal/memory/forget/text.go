@@ -11,7 +11,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // needle recognises a text. Filter is 16 bits of a rolling hash, which spares

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/merge"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // shortestEntry keeps a heading or a rule, which other notes of the timeline have

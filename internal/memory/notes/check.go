@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // Kind is a sort of problem.

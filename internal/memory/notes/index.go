@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Index is every note of a vault, and what each name stands for.

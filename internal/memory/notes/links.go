@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // link is a [[wiki link]], or a Markdown link to a file in the vault.

@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Note is one Markdown file.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/memory/text"
 	"github.com/sandbox/sandbox/internal/memory/words"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Hit is a note that a search found, at its best line.

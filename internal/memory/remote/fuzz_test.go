@@ -6,7 +6,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 func FuzzManifestAndHead(f *testing.F) {
@@ -15,7 +15,7 @@ func FuzzManifestAndHead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, manifest, head string) {
 		// The first line keeps a text from being taken for a link.
 		dir := expect.Files{manifestKey: "\n" + manifest, headKey: "\n" + head}.Write(t, t.TempDir())
-		r := &Remote{Store: expect.Must(store.Open(t.Context(), dir, store.Config{})), Keys: &seal.Keyring{}}
+		r := &Remote{Store: expect.Must(objstore.Open(t.Context(), dir, objstore.Config{})), Keys: &seal.Keyring{}}
 		if s, err := r.readManifest(t.Context()); err == nil {
 			for _, l := range s.Bundles {
 				if !filepath.IsLocal(l.Key) || s.Heads()[0].IsZero() {

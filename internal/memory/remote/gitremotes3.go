@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // These are git-remote-s3's.
@@ -37,7 +37,7 @@ type refSnapshot struct {
 func (r *Remote) readRef(ctx context.Context) (*refSnapshot, error) {
 	s := &refSnapshot{remote: r, ref: git.MainBranch}
 	data, _, err := r.Store.Read(ctx, headKey)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err != nil && !errors.Is(err, objstore.ErrNotFound) {
 		return nil, err
 	}
 	if s.hasHead = err == nil; s.hasHead {
@@ -55,7 +55,7 @@ func (s *refSnapshot) started() bool { return s.hasHead || len(s.heads) > 0 }
 
 func (s *refSnapshot) key(head git.ID) string { return s.ref + "/" + head.String() + ".bundle" }
 
-func (s *refSnapshot) list(ctx context.Context) (heads []git.ID, objects []store.Object, err error) {
+func (s *refSnapshot) list(ctx context.Context) (heads []git.ID, objects []objstore.Object, err error) {
 	objects, err = s.remote.Store.List(ctx, s.ref+"/")
 	for _, o := range objects {
 		if id, err := git.ParseID(strings.TrimSuffix(path.Base(o.Key), ".bundle")); err == nil && o.Key == s.key(id) {
@@ -75,7 +75,7 @@ func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 			continue
 		}
 		asIs := func(r io.Reader) (io.Reader, error) { return r, nil }
-		if err := s.remote.receive(ctx, batch, s.key(head), head, asIs); errors.Is(err, store.ErrNotFound) {
+		if err := s.remote.receive(ctx, batch, s.key(head), head, asIs); errors.Is(err, objstore.ErrNotFound) {
 			return ErrMoved
 		} else if err != nil {
 			return err
@@ -89,7 +89,7 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 		return 0, err
 	}
 	if len(update.Forgotten) > 0 && !s.marked {
-		if err := s.remote.writeManifest(ctx, manifest{Format: manifestFormat, Version: manifestVersion, Layout: GitRemoteS3}, store.Any); err != nil {
+		if err := s.remote.writeManifest(ctx, manifest{Format: manifestFormat, Version: manifestVersion, Layout: GitRemoteS3}, objstore.Any); err != nil {
 			return 0, err
 		}
 	}
@@ -111,18 +111,18 @@ func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (
 		return 0, cmp.Or(err, ErrMoved)
 	}
 	if !s.hasHead {
-		if err := s.remote.Store.Put(ctx, headKey, strings.NewReader(s.ref), store.Any); err != nil {
+		if err := s.remote.Store.Put(ctx, headKey, strings.NewReader(s.ref), objstore.Any); err != nil {
 			return 0, err
 		}
 	}
-	if err := s.remote.Store.Put(ctx, s.key(tip), f, store.Any); err != nil {
+	if err := s.remote.Store.Put(ctx, s.key(tip), f, objstore.Any); err != nil {
 		return 0, err
 	}
 	_, objects, err := s.list(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.key(tip) && o.Size == f.Size() }) {
+	if !slices.ContainsFunc(objects, func(o objstore.Object) bool { return o.Key == s.key(tip) && o.Size == f.Size() }) {
 		return 0, s.remote.errNotStored(s.key(tip))
 	}
 	for _, o := range objects {
@@ -144,7 +144,7 @@ func (s *refSnapshot) clearOwnLock(ctx context.Context) error {
 	if err == nil && string(holder) == s.remote.Pusher {
 		return s.remote.Store.Delete(ctx, s.lockKey())
 	}
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, objstore.ErrNotFound) {
 		return nil
 	}
 	return err
@@ -155,7 +155,7 @@ func (s *refSnapshot) clearOwnLock(ctx context.Context) error {
 func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(), err error) {
 	const pause, mostPauses = 200 * time.Millisecond, 1500
 	for pauses := 0; ; pauses++ {
-		if err = s.takeLock(ctx); !errors.Is(err, store.ErrChanged) {
+		if err = s.takeLock(ctx); !errors.Is(err, objstore.ErrChanged) {
 			break
 		}
 		busy := fmt.Errorf("another push holds %s/%s", s.remote.Location, s.lockKey())
@@ -175,7 +175,7 @@ func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(
 		for held.Err() == nil {
 			select {
 			case <-time.After(lockTTL / 3):
-				if err := s.takeLock(ctx); errors.Is(err, store.ErrChanged) {
+				if err := s.takeLock(ctx); errors.Is(err, objstore.ErrChanged) {
 					release(ErrMoved)
 				}
 			case <-held.Done():
@@ -195,13 +195,13 @@ func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(
 // takeLock writes the lock if it is free, ours or stale, or fails with ErrChanged.
 func (s *refSnapshot) takeLock(ctx context.Context) error {
 	holder, version, err := s.remote.Store.Read(ctx, s.lockKey())
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err != nil && !errors.Is(err, objstore.ErrNotFound) {
 		return err
 	}
 	if err == nil && string(holder) != s.remote.Pusher {
 		_, objects, err := s.list(ctx)
-		if err != nil || !slices.ContainsFunc(objects, func(o store.Object) bool { return o.Key == s.lockKey() && o.Age > lockTTL }) {
-			return cmp.Or(err, store.ErrChanged)
+		if err != nil || !slices.ContainsFunc(objects, func(o objstore.Object) bool { return o.Key == s.lockKey() && o.Age > lockTTL }) {
+			return cmp.Or(err, objstore.ErrChanged)
 		}
 	}
 	return s.remote.Store.Put(ctx, s.lockKey(), strings.NewReader(s.remote.Pusher), version)

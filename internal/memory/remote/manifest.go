@@ -13,10 +13,10 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 const (
@@ -70,13 +70,13 @@ func (m manifest) uses(key string) bool {
 type manifestSnapshot struct {
 	remote *Remote
 	manifest
-	version store.Version
+	version objstore.Version
 }
 
 func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 	s := &manifestSnapshot{remote: r}
 	data, version, err := r.Store.Read(ctx, manifestKey)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, objstore.ErrNotFound) {
 		return s, nil
 	} else if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !git.ValidPath(l.Key)
 	}
 	if err != nil || s.manifest.Format != manifestFormat || len(s.Bundles) == 0 || slices.ContainsFunc(s.Bundles, bad) ||
-		strings.ContainsAny(s.Series, "/-") || version == store.Absent {
+		strings.ContainsAny(s.Series, "/-") || version == objstore.Absent {
 		err := fmt.Errorf("%s/%s is damaged, or is not a memory's", r.Location, manifestKey)
 		return nil, hint.With(err, "check the URL; if it is right, delete that object and push from the most recent vault")
 	}
@@ -119,7 +119,7 @@ func (s *manifestSnapshot) unseal() error {
 	return errors.New("it names no recipient")
 }
 
-func (r *Remote) writeManifest(ctx context.Context, m manifest, was store.Version) error {
+func (r *Remote) writeManifest(ctx context.Context, m manifest, was objstore.Version) error {
 	data, err := json.MarshalIndent(m, "", "  ")
 	if err == nil && m.IsSet() {
 		cover := manifest{Format: m.Format, Version: m.Version}
@@ -160,7 +160,7 @@ func (s *manifestSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 			return stored, nil
 		})
 		switch {
-		case errors.Is(err, store.ErrNotFound):
+		case errors.Is(err, objstore.ErrNotFound):
 			return s.missing(ctx, l.Key)
 		case err != nil:
 			return err

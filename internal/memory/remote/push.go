@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // kept returns how many bundles the next push builds on. When there are too
@@ -114,7 +114,7 @@ func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next mani
 		_, err := io.Copy(sum, io.NewSectionReader(body, 0, body.Size()))
 		return err
 	})
-	if err := errors.Join(s.remote.Store.Put(ctx, key, body, store.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
+	if err := errors.Join(s.remote.Store.Put(ctx, key, body, objstore.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
 		return link{}, s.unlessMoved(ctx, key, err) // the push that won has swept it from a directory
 	} else if err != nil {
 		return link{}, err
@@ -123,14 +123,14 @@ func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next mani
 }
 
 // verify checks that the store holds every bundle of m, and returns all it holds.
-func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]store.Object, error) {
+func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]objstore.Object, error) {
 	stored, err := s.remote.Store.List(ctx, bundleDir)
 	if err != nil {
 		return nil, err
 	}
 	for _, l := range m.Bundles {
 		switch {
-		case slices.ContainsFunc(stored, func(o store.Object) bool { return o.Key == l.Key && o.Size == l.Size }):
+		case slices.ContainsFunc(stored, func(o objstore.Object) bool { return o.Key == l.Key && o.Size == l.Size }):
 		case s.uses(l.Key):
 			return nil, s.missing(ctx, l.Key)
 		default:
@@ -147,11 +147,11 @@ func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string
 	const mostAttempts = 5
 	for attempt := 1; ; attempt++ {
 		err := s.remote.writeManifest(ctx, next, s.version)
-		mayLand = mayLand || !store.IsRejected(err)
+		mayLand = mayLand || !objstore.IsRejected(err)
 		switch err = s.unlessMoved(ctx, added, cmp.Or(err, s.remote.errNotStored(manifestKey))); {
 		case errors.Is(err, ErrMoved):
 			return false, err
-		case !errors.Is(err, store.ErrChanged):
+		case !errors.Is(err, objstore.ErrChanged):
 			return mayLand, err
 		}
 		// Another write was in progress, and it has failed too or is yet to show.
@@ -193,7 +193,7 @@ func (m manifest) generationOf(key string) (generation int64, ours bool) {
 // sweep deletes the bundles that no manifest after s can use. Those that a
 // compaction replaces wait for the next one, as readers may be at them. A bundle
 // of a later generation may be a push in flight, and stays.
-func (s *manifestSnapshot) sweep(ctx context.Context, current manifest, stored []store.Object) error {
+func (s *manifestSnapshot) sweep(ctx context.Context, current manifest, stored []objstore.Object) error {
 	compacted := current.Generation > s.Generation && len(current.Bundles) <= len(s.Bundles)
 	won := map[int64]bool{}
 	for _, l := range current.Bundles {

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/memory/seal"
-	"github.com/sandbox/sandbox/internal/memory/store"
+	"github.com/sandbox/sandbox/internal/objstore"
 )
 
 // Format is a way of laying out history in a store.
@@ -30,7 +30,7 @@ const (
 
 // Remote is a store that holds, or is to hold, a vault's history.
 type Remote struct {
-	Store    store.Store
+	Store    objstore.Store
 	Location string // for messages
 	// Format is what an empty store gets, and what any other must have.
 	// If it is "", those are Native and anything.
@@ -158,7 +158,7 @@ func (r *Remote) receive(ctx context.Context, batch *git.Batch, key string, head
 	}
 	_, local := errors.AsType[*fs.PathError](err)
 	switch {
-	case local, ctx.Err() != nil, errors.Is(err, store.ErrUnreachable):
+	case local, ctx.Err() != nil, errors.Is(err, objstore.ErrUnreachable):
 		return cmp.Or(err, context.Cause(ctx))
 	case err != nil:
 		return r.damaged(key, err)

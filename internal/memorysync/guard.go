@@ -1,4 +1,4 @@
-package courier
+package memorysync
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 
 // guarded returns the place with a guard that also knows c.Secrets, and whose
 // trouble goes to the report.
-func (c *Courier) guarded() (place memory.Place, err error) {
+func (c *Syncer) guarded() (place memory.Place, err error) {
 	if place = c.Place; c.Locate != nil {
 		place, err = c.Locate()
 	}
@@ -16,7 +16,7 @@ func (c *Courier) guarded() (place memory.Place, err error) {
 	return place, err
 }
 
-func (c *Courier) open(ctx context.Context) (*memory.Vault, error) {
+func (c *Syncer) open(ctx context.Context) (*memory.Vault, error) {
 	place, err := c.guarded()
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (c *Courier) open(ctx context.Context) (*memory.Vault, error) {
 	return memory.Open(ctx, place)
 }
 
-func (c *Courier) allSecrets(ctx context.Context) (secrets []memory.Secret, err error) {
+func (c *Syncer) allSecrets(ctx context.Context) (secrets []memory.Secret, err error) {
 	if c.Place.Guard != nil {
 		secrets, err = c.Place.Guard.Secrets(ctx)
 	}
@@ -34,7 +34,7 @@ func (c *Courier) allSecrets(ctx context.Context) (secrets []memory.Secret, err 
 	return secrets, err
 }
 
-func (c *Courier) warnUnchecked(err error) {
+func (c *Syncer) warnUnchecked(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.report.Unchecked != err.Error() {

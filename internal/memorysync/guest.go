@@ -1,11 +1,11 @@
-package courier
+package memorysync
 
 import (
 	"context"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // Rules is what a merge must know about the files.

@@ -1,6 +1,6 @@
-// Package store is the place where a remote's objects lie: a prefix in S3, or a
+// Package objstore is the place where a remote's objects lie: a prefix in S3, or a
 // directory. It knows nothing of what they hold.
-package store
+package objstore
 
 import (
 	"context"

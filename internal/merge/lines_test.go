@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // versions returns a base and two edits of it. Each line differs from the others

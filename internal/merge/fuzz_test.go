@@ -3,8 +3,8 @@ package merge_test
 import (
 	"testing"
 
-	"github.com/sandbox/sandbox/internal/memory/merge"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/merge"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 func FuzzText(f *testing.F) {

@@ -1,4 +1,4 @@
-package courier
+package memorysync
 
 import (
 	"bufio"
@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -36,7 +36,7 @@ type collection struct {
 }
 
 // collect merges the guest's history into v.
-func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
+func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
 	if err := v.Repo.CheckBranch(); err != nil {
 		return got, err
 	}
@@ -92,7 +92,7 @@ func (c *Courier) collect(ctx context.Context, v *memory.Vault, scope wire.Colle
 }
 
 // deliverHead offers the guest the vault's head, and notes which that was.
-func (c *Courier) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
+func (c *Syncer) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		if err = v.Repo.CheckBranch(); err == nil {
 			c.vault, err = v.Repo.Head()
@@ -109,7 +109,7 @@ func (c *Courier) deliverHead(ctx context.Context, v *memory.Vault, got collecti
 }
 
 // deliver offers the guest tip, which contains what was collected.
-func (c *Courier) deliver(ctx context.Context, v *memory.Vault, got collection, tip git.ID) (wire.Delivered, error) {
+func (c *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, tip git.ID) (wire.Delivered, error) {
 	bundle, err := v.Repo.Bundle(ctx, git.MainBranch, tip, got.common)
 	if err != nil {
 		return wire.Delivered{}, err

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // cyrillic is "Привет" in Windows-1251, a character set that nothing here knows.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 func TestWithout(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // IsEvent reports whether a line is an item that starts with a date and a time.

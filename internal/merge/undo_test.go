@@ -3,7 +3,7 @@ package merge
 import (
 	"testing"
 
-	"github.com/sandbox/sandbox/internal/memory/text"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 func FuzzUndo(f *testing.F) {

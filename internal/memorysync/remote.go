@@ -1,12 +1,12 @@
-package courier
+package memorysync
 
 import (
 	"context"
 	"errors"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 )
 
 // pullEvery is how soon what was learned on another machine arrives.
@@ -14,7 +14,7 @@ const pullEvery = time.Minute
 
 // keepRemote pushes whenever the vault has moved, and pulls now and then. It is
 // apart from the exchanges, so that a slow network never delays a local save.
-func (c *Courier) keepRemote(ctx context.Context) {
+func (c *Syncer) keepRemote(ctx context.Context) {
 	var tried git.ID
 	var pulled time.Time
 	var again retry
@@ -33,7 +33,7 @@ func (c *Courier) keepRemote(ctx context.Context) {
 	}
 }
 
-func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
+func (c *Syncer) syncRemote(ctx context.Context, pull bool) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if !c.NoPush {
@@ -56,7 +56,7 @@ func (c *Courier) syncRemote(ctx context.Context, pull bool) error {
 }
 
 // Push is the function Push for the courier's vault.
-func (c *Courier) Push(ctx context.Context) (bool, error) {
+func (c *Syncer) Push(ctx context.Context) (bool, error) {
 	place, err := c.guarded()
 	if err != nil {
 		return false, err

@@ -1,4 +1,4 @@
-package courier
+package memorysync
 
 import (
 	"context"
@@ -24,7 +24,7 @@ type files = map[string]string
 
 // guest is a clone that is served in this process.
 type guest struct {
-	*Courier
+	*Syncer
 	t          *testing.T
 	dir, vault string
 }
@@ -50,7 +50,7 @@ func newGuest(t *testing.T, vault string) guest {
 		}()
 		return ours, nil
 	}
-	g.Courier = &Courier{Place: memory.Place{Dir: vault}, Guest: open, Name: "test", Log: log.New(io.Discard, "", 0)}
+	g.Syncer = &Syncer{Place: memory.Place{Dir: vault}, Guest: open, Name: "test", Log: log.New(io.Discard, "", 0)}
 	g.inStep()
 	return g
 }

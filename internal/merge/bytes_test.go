@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
-	"github.com/sandbox/sandbox/internal/memory/merge"
+	"github.com/sandbox/sandbox/internal/merge"
 )
 
 // sourceVersions returns a base and two edits of it in which most lines repeat,

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/memory/git"
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // Undoer takes commits back out of a later one, and keeps what others have

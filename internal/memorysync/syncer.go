@@ -1,11 +1,11 @@
-// Package courier carries history between a vault, its remote, and the clone
+// Package memorysync carries history between a vault, its remote, and the clone
 // that a guest has of it.
 //
 // The host makes every call, and does all the merging. It collects the guest's
 // commits as a bundle, admits them to the vault, and delivers the result, which
 // the guest only fast-forwards to. So a guest needs no credential, and whatever
 // it does to its own history can only add to the vault's.
-package courier
+package memorysync
 
 import (
 	"context"
@@ -16,8 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/memory/git"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -30,8 +30,8 @@ const (
 	patience = 10 * time.Minute
 )
 
-// Courier serves one guest.
-type Courier struct {
+// Syncer serves one guest.
+type Syncer struct {
 	Place memory.Place
 	// Locate, if set, returns where the vault is now, which may have moved with its
 	// project. It is called from several goroutines.
@@ -73,17 +73,17 @@ type Report struct {
 }
 
 // Report says how things stand.
-func (c *Courier) Report() Report {
+func (c *Syncer) Report() Report {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.report
 }
 
 // Exchange brings the vault and the guest's commits together.
-func (c *Courier) Exchange(ctx context.Context) error { return c.exchange(ctx, wire.Commits) }
+func (c *Syncer) Exchange(ctx context.Context) error { return c.exchange(ctx, wire.Commits) }
 
 // Save puts all the guest's notes in the vault, committed or not.
-func (c *Courier) Save(ctx context.Context) error {
+func (c *Syncer) Save(ctx context.Context) error {
 	if err := c.exchange(ctx, wire.Edits); err == nil || ctx.Err() != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *Courier) Save(ctx context.Context) error {
 }
 
 // takeTurn gives up with ctx, since a stalled guest can make a turn last for minutes.
-func (c *Courier) takeTurn(ctx context.Context) error {
+func (c *Syncer) takeTurn(ctx context.Context) error {
 	c.prepare.Do(func() { c.exchanging = make(chan struct{}, 1) })
 	select {
 	case c.exchanging <- struct{}{}:
@@ -102,9 +102,9 @@ func (c *Courier) takeTurn(ctx context.Context) error {
 	}
 }
 
-func (c *Courier) endTurn() { <-c.exchanging }
+func (c *Syncer) endTurn() { <-c.exchanging }
 
-func (c *Courier) exchange(ctx context.Context, scope wire.CollectScope) error {
+func (c *Syncer) exchange(ctx context.Context, scope wire.CollectScope) error {
 	if err := c.takeTurn(ctx); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (c *Courier) exchange(ctx context.Context, scope wire.CollectScope) error {
 }
 
 // extend adds to a list of the report, and logs, what is new and has room.
-func (c *Courier) extend(list, more []string, verb string) []string {
+func (c *Syncer) extend(list, more []string, verb string) []string {
 	list = slices.Clone(list)
 	for _, item := range more {
 		if item = fmt.Sprintf("%.200s", item); len(list) < mostPaths && !slices.Contains(list, item) {
@@ -138,7 +138,7 @@ func (c *Courier) extend(list, more []string, verb string) []string {
 }
 
 // carry delivers no news to a guest that is being saved, since it is about to stop.
-func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, error) {
+func (c *Syncer) carry(ctx context.Context, scope wire.CollectScope) (Report, error) {
 	c.vault = c.head(ctx)
 	if _, err := wire.AttachMemory.Call(ctx, c.Guest, wire.None{}); err != nil {
 		return Report{}, err
@@ -173,7 +173,7 @@ func (c *Courier) carry(ctx context.Context, scope wire.CollectScope) (Report, e
 }
 
 // head returns the vault's commit, or zero. An exchange finds out what is wrong.
-func (c *Courier) head(ctx context.Context) git.ID {
+func (c *Syncer) head(ctx context.Context) git.ID {
 	v, err := c.open(ctx)
 	if err != nil {
 		return git.ID{}
@@ -185,7 +185,7 @@ func (c *Courier) head(ctx context.Context) git.ID {
 
 // Run keeps the guest, the vault and the remote in step until ctx ends. While
 // none of them changes, the guest is not woken.
-func (c *Courier) Run(ctx context.Context) {
+func (c *Syncer) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	commits := make(chan git.ID)
@@ -209,7 +209,7 @@ func (c *Courier) Run(ctx context.Context) {
 }
 
 // isDue takes the guest's commit, if there is word of one.
-func (c *Courier) isDue(ctx context.Context, guest *git.ID) bool {
+func (c *Syncer) isDue(ctx context.Context, guest *git.ID) bool {
 	if c.takeTurn(ctx) != nil {
 		return false
 	}
@@ -218,7 +218,7 @@ func (c *Courier) isDue(ctx context.Context, guest *git.ID) bool {
 }
 
 // watch passes on each commit that the guest moves to.
-func (c *Courier) watch(ctx context.Context, commits chan<- git.ID) {
+func (c *Syncer) watch(ctx context.Context, commits chan<- git.ID) {
 	for known := ""; ; {
 		commit, err := wire.WatchMemory.Call(ctx, c.Guest, known)
 		if err == nil {
