@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 
@@ -144,7 +145,7 @@ func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 }
 
 // Limits returns g's rules, with the limits that suit a browser where they set none.
-func (g Grant) Limits() tools.Rules {
+func Limits(g spec.Browser) spec.ToolRules {
 	rules := g.Rules
 	rules.Timeout, rules.Calls = cmp.Or(rules.Timeout, defaultTimeout), cmp.Or(rules.Calls, defaultRate)
 	return rules
@@ -184,7 +185,7 @@ func (ls *Leases) listAction(_ context.Context, _ *tools.Call, args formatArgs) 
 	for _, l := range ls.list() {
 		result.Text += describeLease(l)
 	}
-	result.Notes = ls.granted().describe()
+	result.Notes = describeGrant(ls.granted())
 	return result, nil
 }
 

@@ -8,25 +8,13 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 
-// Grant is what a sandbox may do with browsers.
-type Grant struct {
-	// Source is the name of the file that says so.
-	Source string `json:"source"`
-	// Policy is the browsers' own. They have nothing of the sandbox's.
-	Policy policy.Policy `json:"policy"`
-	// Identities may be loaded, and Write saved too.
-	Identities []string `json:"identities,omitempty"`
-	Write      []string `json:"write,omitempty"`
-	// Rules.Secrets may be filled into any field, and the sandbox's own into password fields.
-	Rules tools.Rules `json:"rules"`
-}
-
 const askUser = "ask the user to add it to %s in the [browser] table of sandbox.toml, and to run `sandbox up`"
 
-func (g Grant) admit(l Lease) error {
+func admit(g spec.Browser, l Lease) error {
 	switch {
 	case l.Identity == "" && l.Write:
 		return tools.WithExit(hint.With(errors.New("--write needs an identity to save"), "add --identity NAME"), tools.ExitUsage)
@@ -40,21 +28,8 @@ func (g Grant) admit(l Lease) error {
 	return nil
 }
 
-// Hosts lists, for people, what g allows.
-func (g Grant) Hosts() (hosts []string) {
-	if g.Policy.Mode == policy.Open {
-		hosts = append(hosts, "the public internet")
-	}
-	for _, rule := range g.Policy.Rules {
-		if !rule.Deny {
-			hosts = append(hosts, rule.Host.String())
-		}
-	}
-	return hosts
-}
-
 // describe tells an agent what it has.
-func (g Grant) describe() string {
+func describeGrant(g spec.Browser) string {
 	var text strings.Builder
 	line := func(title string, items []string) {
 		if len(items) == 0 {

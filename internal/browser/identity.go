@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const identityVersion = 1
@@ -29,22 +30,13 @@ type identityFile struct {
 	Sealed  []byte    `json:"sealed"` // a chromium.State, as an age file
 }
 
-// CheckIdentity says what is wrong with an identity's name, if anything.
-func CheckIdentity(name string) error {
-	const first = "abcdefghijklmnopqrstuvwxyz0123456789"
-	if name == "" || len(name) > 64 || !strings.Contains(first, name[:1]) || strings.Trim(name, first+"-_.") != "" {
-		return hint.With(fmt.Errorf("%.80q cannot name an identity", name), "use up to 64 lower-case letters, digits, '-', '_' and '.', as in work")
-	}
-	return nil
-}
-
 func (h Home) identityPath(name string) string { return h.path("identities", name+".json") }
 
 // Names returns those of the identities, in order.
 func (h Home) Names() (names []string) {
 	files, _ := os.ReadDir(h.path("identities"))
 	for _, file := range files {
-		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok && CheckIdentity(name) == nil {
+		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok && spec.CheckIdentity(name) == nil {
 			names = append(names, name)
 		}
 	}
@@ -138,7 +130,7 @@ func (h Home) Identities(ctx context.Context) []Identity {
 
 // Remove forgets an identity, unless a lease has it.
 func (h Home) Remove(ctx context.Context, name string) error {
-	if err := CheckIdentity(name); err != nil {
+	if err := spec.CheckIdentity(name); err != nil {
 		return err
 	}
 	lock, err := h.lock(ctx)

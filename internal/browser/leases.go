@@ -16,6 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 
@@ -37,18 +38,18 @@ type Machine interface {
 	Denials(since time.Time) []gateway.Entry
 }
 
-// Leases are those of one sandbox. The fields are set once, and then Grant is called.
+// Leases are those of one sandbox. The fields are set once, and then Browser is called.
 type Leases struct {
 	Home    Home
 	Sandbox string
 	// Start returns a machine with a Chromium that has no page open, and outlives ctx.
 	Start func(ctx context.Context, slot *Slot) (Machine, error)
 	// Shared returns the secrets that the sandbox has itself.
-	Shared func() []gateway.Secret
+	Shared func() []spec.Secret
 	Log    *log.Logger
 
 	mu    sync.Mutex
-	grant Grant
+	grant spec.Browser
 	open  []*lease // oldest first
 	ended []ending
 	// unsaved says, by identity, how its last writer has failed to save all of it.
@@ -78,7 +79,7 @@ type lease struct {
 }
 
 // Grant puts g in force, in the leases that run too. Those that it does not admit end, and save nothing.
-func (ls *Leases) Grant(g Grant) {
+func (ls *Leases) Grant(g spec.Browser) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.grant = g; ls.unsaved == nil {
@@ -93,12 +94,12 @@ var errRevoked = errors.New("its identity is no longer granted")
 
 // enforce is called with ls.mu held.
 func (ls *Leases) enforce(l *lease) {
-	if l.machine.Allow(ls.grant.Policy); ls.grant.admit(l.slot.Lease) != nil {
+	if l.machine.Allow(ls.grant.Policy); admit(ls.grant, l.slot.Lease) != nil {
 		l.stop(errRevoked)
 	}
 }
 
-func (ls *Leases) granted() Grant {
+func (ls *Leases) granted() spec.Browser {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return ls.grant
@@ -115,7 +116,7 @@ func (ls *Leases) acquire(ctx context.Context, want Lease, term time.Duration) (
 	if want.Expires, err = expiry(term); err != nil {
 		return Lease{}, err
 	}
-	if err := ls.granted().admit(want); err != nil {
+	if err := admit(ls.granted(), want); err != nil {
 		return Lease{}, err
 	}
 	want.Sandbox = ls.Sandbox

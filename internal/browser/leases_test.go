@@ -13,6 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 )
 
@@ -30,7 +31,7 @@ type agent struct {
 	latest hostMachine
 }
 
-func newAgent(t *testing.T, home Home, shop browsertest.Shop, grant Grant) *agent {
+func newAgent(t *testing.T, home Home, shop browsertest.Shop, grant spec.Browser) *agent {
 	web := browsertest.NewWeb(t, shop)
 	a := &agent{t: t, broker: &tools.Broker{Sandbox: "box", Log: t.Output()}}
 	a.Leases = &Leases{Home: home, Sandbox: "box", Log: log.New(t.Output(), "", 0), Start: func(context.Context, *Slot) (Machine, error) {
@@ -39,11 +40,11 @@ func newAgent(t *testing.T, home Home, shop browsertest.Shop, grant Grant) *agen
 	}}
 	a.Grant(grant)
 	hosts := []policy.Pattern{{Name: "shop.test"}}
-	token := gateway.Secret{Name: "TOKEN", Value: "for headers", Hosts: hosts}
-	a.Shared = func() []gateway.Secret { return []gateway.Secret{token} }
-	a.broker.SetSecrets([]tools.Secret{tools.Secret(token)}, []tools.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
+	token := spec.Secret{Name: "TOKEN", Value: "for headers", Hosts: hosts}
+	a.Shared = func() []spec.Secret { return []spec.Secret{token} }
+	a.broker.SetSecrets([]spec.Secret{spec.Secret(token)}, []spec.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
 	browser, secret := a.Namespaces()
-	a.broker.Grant(tools.Grant{Namespace: browser, Rules: grant.Limits()}, tools.Grant{Namespace: secret, Rules: grant.Limits()})
+	a.broker.Grant(tools.Grant{Namespace: browser, ToolRules: Limits(grant)}, tools.Grant{Namespace: secret, ToolRules: Limits(grant)})
 	t.Cleanup(a.broker.Close)
 	return a
 }
@@ -77,11 +78,11 @@ func (a *agent) await(end func()) {
 	<-l.gone
 }
 
-var writer = Grant{Write: []string{"work"}, Rules: tools.Rules{Secrets: []string{"PASSWORD"}}}
+var writer = spec.Browser{Write: []string{"work"}, Rules: spec.ToolRules{Secrets: []string{"PASSWORD"}}}
 
 func TestAnotherSandboxIsSignedIn(t *testing.T) {
 	home, shop := newHome(t), browsertest.NewShop()
-	one, two := newAgent(t, home, shop, writer), newAgent(t, home, shop, Grant{Identities: []string{"work"}})
+	one, two := newAgent(t, home, shop, writer), newAgent(t, home, shop, spec.Browser{Identities: []string{"work"}})
 	one.run("browser read", 1, "has no lease")
 	one.run("browser acquire --write", tools.ExitUsage, "needs an identity")
 	one.run("browser acquire --identity other", tools.ExitRefused, "may not use")
@@ -129,7 +130,7 @@ func TestWhatEachEndOfALeaseSaves(t *testing.T) {
 		{"its sandbox stopped", (*agent).Close, true},
 		{"its browser crashed; work could not be saved", func(a *agent) { _ = a.latest.Close() }, false},
 		{"released without saving", func(a *agent) { a.run("browser release --discard", 0, "") }, false},
-		{"no longer granted", func(a *agent) { a.Grant(Grant{Identities: writer.Write}) }, false},
+		{"no longer granted", func(a *agent) { a.Grant(spec.Browser{Identities: writer.Write}) }, false},
 	} {
 		t.Run(c.why, func(t *testing.T) {
 			home := newHome(t)
@@ -147,13 +148,13 @@ func TestWhatEachEndOfALeaseSaves(t *testing.T) {
 }
 
 func TestTheSandboxsOwnSecretsAreMaskedInEveryLease(t *testing.T) {
-	a := newAgent(t, newHome(t), browsertest.NewShop(), Grant{})
+	a := newAgent(t, newHome(t), browsertest.NewShop(), spec.Browser{})
 	a.run("browser acquire", 0, "")
 	a.run("browser navigate https://shop.test/?FOR+HEADERS", 0, "url: https://shop.test/?[masked]\n")
 }
 
 func TestAFillThatAsksNamesItsField(t *testing.T) {
-	a := newAgent(t, newHome(t), browsertest.NewShop(), Grant{Rules: tools.Rules{Secrets: []string{"PASSWORD"}, Ask: []string{"fill"}}})
+	a := newAgent(t, newHome(t), browsertest.NewShop(), spec.Browser{Rules: spec.ToolRules{Secrets: []string{"PASSWORD"}, Ask: []string{"fill"}}})
 	a.run("browser acquire", 0, "")
 	a.run("browser navigate https://shop.test/", 0, `[2 password "Password"]`)
 	a.run("secret fill PASSWORD --element 2", tools.ExitUsage, "--origin")

@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // MaxLeases is how many browsers the sandboxes of a home can have at once.
@@ -101,7 +102,7 @@ func (h Home) Leases(ctx context.Context) ([]Lease, error) {
 // Take gives a lease its ID and a slot, or fails at once with ErrBusy.
 func (h Home) Take(ctx context.Context, lease Lease) (*Slot, error) {
 	if lease.Identity != "" || lease.Write {
-		if err := CheckIdentity(lease.Identity); err != nil {
+		if err := spec.CheckIdentity(lease.Identity); err != nil {
 			return nil, err
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -33,7 +34,7 @@ sandbox.toml names it under [browser] can lease a browser that has it, with
 }
 
 func browserHome() (browser.Home, error) {
-	home, err := config.Home()
+	home, err := config.ProcessEnv().Home()
 	return browser.Home(home), err
 }
 
@@ -108,7 +109,7 @@ func (o loginOptions) policy(a *app, project string) (p policy.Policy, err error
 }
 
 func (a *app) login(ctx context.Context, opts loginOptions) (err error) {
-	if err := browser.CheckIdentity(opts.identity); err != nil {
+	if err := spec.CheckIdentity(opts.identity); err != nil {
 		return usageError{err}
 	}
 	m, target, err := a.target(nil)
@@ -249,7 +250,7 @@ func newBrowserRmCmd(a *app) *cobra.Command {
 		Example: "  sandbox browser rm work",
 		Args:    between(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := browser.CheckIdentity(args[0]); err != nil {
+			if err := spec.CheckIdentity(args[0]); err != nil {
 				return usageError{err}
 			}
 			home, err := browserHome()
@@ -265,7 +266,7 @@ func newBrowserRmCmd(a *app) *cobra.Command {
 	}
 }
 
-func browserStatusRows(g *browser.Grant) [][]ui.Cell {
+func browserStatusRows(g *spec.Browser) [][]ui.Cell {
 	if g == nil {
 		return nil
 	}
@@ -273,7 +274,7 @@ func browserStatusRows(g *browser.Grant) [][]ui.Cell {
 }
 
 // browserToolRows is for `tools ls`.
-func browserToolRows(g *browser.Grant) [][]ui.Cell {
+func browserToolRows(g *spec.Browser) [][]ui.Cell {
 	if g == nil {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -43,10 +44,10 @@ func absoluteRef(text string) string {
 	}))
 }
 
-func readOnlyFlag(cmd *cobra.Command, disks *[]sandbox.ReadOnlyDisk) {
+func readOnlyFlag(cmd *cobra.Command, disks *[]spec.ReadOnlyDisk) {
 	cmd.Flags().Func("ro-disk", "pack a folder, as `DIR:GUEST`, on a disk that the guest cannot change; repeat it for more, or give \"none\"", func(text string) error {
 		if text == "none" {
-			*disks = []sandbox.ReadOnlyDisk{}
+			*disks = []spec.ReadOnlyDisk{}
 			return nil
 		}
 		disk, err := sandbox.ParseReadOnlyDisk(text)
@@ -56,7 +57,7 @@ func readOnlyFlag(cmd *cobra.Command, disks *[]sandbox.ReadOnlyDisk) {
 	completeFlags(cmd, completeFolders, "ro-disk")
 }
 
-func readOnlyRows(disks []sandbox.ReadOnlyDisk) (rows [][]ui.Cell) {
+func readOnlyRows(disks []spec.ReadOnlyDisk) (rows [][]ui.Cell) {
 	for _, disk := range disks {
 		rows = append(rows, []ui.Cell{{Text: "ro-disk", Tone: ui.Quiet}, {Text: disk.String()}})
 	}

@@ -82,7 +82,7 @@ func newRunCmd(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			project, err := config.FindProject(".")
+			project, err := config.FindProject(currentDir())
 			if err != nil {
 				return err
 			}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // choiceFlag adds a flag whose default is the first of its choices.
@@ -18,13 +18,13 @@ func choiceFlag(cmd *cobra.Command, value *string, name, usage string, choices [
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
-type sizeValue struct{ size *config.Size }
+type sizeValue struct{ size *spec.Size }
 
 func (v sizeValue) Type() string   { return "size" }
 func (v sizeValue) String() string { return v.size.String() }
 
 func (v sizeValue) Set(text string) (err error) {
-	*v.size, err = config.ParseSize(text)
+	*v.size, err = spec.ParseSize(text)
 	return err
 }
 

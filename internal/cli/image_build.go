@@ -63,7 +63,7 @@ func (a *app) projectImageCommand(cmd *cobra.Command, act func(*cobra.Command, [
 		if err != nil {
 			return err
 		}
-		project, err := config.FindProject(".")
+		project, err := config.FindProject(currentDir())
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ A git work tree is a project without one. A file that is there stays as it is.`,
 		Example: "  sandbox init",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			path, created, err := config.Init(currentDir())
+			path, created, err := config.ProcessEnv().Init(currentDir())
 			switch {
 			case err != nil:
 				return err

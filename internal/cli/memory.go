@@ -40,14 +40,14 @@ func newMemoryCmd(a *app) *cobra.Command {
 }
 
 func (m *memoryCmd) place() (memory.Place, error) {
-	place, err := memory.Locate(".", cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
+	place, err := memory.Locate(config.ProcessEnv(), cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
 		if inGuest() {
 			return config.File{}, nil // the project's copy names the host's vault and remote
 		}
 		return m.settings(project, m.trust)
 	})
 	// The memory works without a home, and then there are no secrets.
-	if home, err := config.Home(); err == nil {
+	if home, err := config.ProcessEnv().Home(); err == nil {
 		place = sandbox.Guarded(place, home, m.ui.Warnf)
 	}
 	return place, err

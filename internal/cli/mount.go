@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -55,11 +55,11 @@ own git would run what it puts there.`,
 	return cmd
 }
 
-var accessWords = map[folder.Access]string{
-	folder.ReadOnly: "read-only", folder.ReadWrite: "writable but for .git", folder.WithGit: "writable, .git too",
+var accessWords = map[spec.Access]string{
+	spec.ReadOnly: "read-only", spec.ReadWrite: "writable but for .git", spec.WithGit: "writable, .git too",
 }
 
-func (a *app) parseMounts(specs []string) ([]folder.Mount, error) {
+func (a *app) parseMounts(specs []string) ([]spec.Mount, error) {
 	if len(specs) == 0 {
 		return nil, nil
 	}
@@ -96,7 +96,7 @@ func newMountRmCmd(a *app) *cobra.Command {
 				return err
 			}
 			for _, guest := range args {
-				if slices.ContainsFunc(removed, func(m folder.Mount) bool { return m.Guest == guest }) {
+				if slices.ContainsFunc(removed, func(m spec.Mount) bool { return m.Guest == guest }) {
 					a.ui.Notef("Unmounted %s.", guest)
 				} else {
 					a.ui.Notef("%s has no live folder at %s.", target.Name, guest)

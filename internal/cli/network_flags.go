@@ -10,9 +10,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/sandbox"
-	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // networkOptions are the flags that say what a sandbox may reach.
@@ -50,15 +49,15 @@ func (o *networkOptions) resolve() (n sandbox.Network, err error) {
 	for _, name := range o.noSecrets {
 		n.Secrets = append(n.Secrets, sandbox.Choice[string]{Value: name, Off: true})
 	}
-	role := secrets.Role{ARN: o.role, S3Prefix: o.roleS3Prefix}
+	role := spec.Role{ARN: o.role, S3Prefix: o.roleS3Prefix}
 	if o.rolePolicyFile != "" {
 		if role.Policy, err = readPolicy(o.rolePolicyFile); err != nil {
 			return n, err
 		}
 	}
-	if role == (secrets.Role{ARN: "none"}) {
-		n.Role = &secrets.Role{}
-	} else if role != (secrets.Role{}) {
+	if role == (spec.Role{ARN: "none"}) {
+		n.Role = &spec.Role{}
+	} else if role != (spec.Role{}) {
 		n.Role = &role
 	}
 	return n, nil
@@ -92,9 +91,9 @@ func parseRules(texts []string, deny bool) (rules []policy.Rule, _ error) {
 	return rules, nil
 }
 
-func parsePorts(texts []string) (choices []sandbox.Choice[ports.Port], _ error) {
+func parsePorts(texts []string) (choices []sandbox.Choice[spec.Port], _ error) {
 	for _, text := range texts {
-		port, err := ports.Parse(text)
+		port, err := spec.ParsePort(text)
 		if err != nil {
 			return nil, usageError{err}
 		}
@@ -103,7 +102,7 @@ func parsePorts(texts []string) (choices []sandbox.Choice[ports.Port], _ error) 
 				return nil, usagef("the host's port %d is given twice", port.Host.Port())
 			}
 		}
-		choices = append(choices, sandbox.Choice[ports.Port]{Value: port})
+		choices = append(choices, sandbox.Choice[spec.Port]{Value: port})
 	}
 	return choices, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -86,7 +87,7 @@ func newPortRmCmd(a *app) *cobra.Command {
 				before := len(change.Ports)
 				for _, p := range status.Ports {
 					if p.Asked == named[i].Value || text == strconv.Itoa(int(p.Host)) || text == strconv.Itoa(int(p.Guest)) {
-						change.Ports = append(change.Ports, sandbox.Choice[ports.Port]{Value: p.Asked, Off: true})
+						change.Ports = append(change.Ports, sandbox.Choice[spec.Port]{Value: p.Asked, Off: true})
 						closed = append(closed, hostOf(p))
 					}
 				}

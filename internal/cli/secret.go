@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -23,12 +24,12 @@ func newSecretCmd(a *app) *cobra.Command {
 }
 
 func secretStore() (secrets.Store, error) {
-	home, err := config.Home()
+	home, err := config.ProcessEnv().Home()
 	return secrets.Store{Home: home}, err
 }
 
 func newSecretSetCmd(a *app) *cobra.Command {
-	var secret secrets.Secret
+	var secret secrets.Entry
 	cmd := &cobra.Command{
 		Use:   "set NAME --host HOST[:PORT]...",
 		Short: "Store a secret, or where to get it",
@@ -63,8 +64,8 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 }
 
 // checkSecretFlags fills in the source, and puts the hosts in their usual form.
-func checkSecretFlags(cmd *cobra.Command, secret *secrets.Secret) (err error) {
-	if err := secrets.CheckName(secret.Name); err != nil {
+func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) (err error) {
+	if err := spec.CheckSecretName(secret.Name); err != nil {
 		return err
 	}
 	// An empty variable in a script must not come to mean the hosts of before.
@@ -79,7 +80,7 @@ func checkSecretFlags(cmd *cobra.Command, secret *secrets.Secret) (err error) {
 		return errors.New("--from-env and --from-command cannot be combined")
 	case env:
 		secret.Source = secrets.FromEnv
-		if err := secrets.CheckVariable(secret.Variable); err != nil {
+		if err := spec.CheckVariable(secret.Variable); err != nil {
 			return hint.With(errors.New("--from-env takes the name of a variable"), "write it without the $")
 		}
 	case command:
@@ -112,7 +113,7 @@ func secretHosts(texts []string) (hosts []string, _ error) {
 	return hosts, nil
 }
 
-func (a *app) setSecret(ctx context.Context, secret secrets.Secret) error {
+func (a *app) setSecret(ctx context.Context, secret secrets.Entry) error {
 	store, err := secretStore()
 	if err != nil {
 		return err
@@ -181,7 +182,7 @@ func newSecretLsCmd(a *app) *cobra.Command {
 	return cmd
 }
 
-func secretRows(list []secrets.Secret) (rows [][]ui.Cell) {
+func secretRows(list []secrets.Entry) (rows [][]ui.Cell) {
 	for _, s := range list {
 		source := strings.TrimSpace(s.Source + " " + s.Variable + s.Command)
 		rows = append(rows, ui.Row(s.Name, strings.Join(s.Hosts, ","), ui.Ago(s.Updated), source))
@@ -200,7 +201,7 @@ func newSecretRmCmd(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := secrets.CheckName(args[0]); err != nil {
+			if err := spec.CheckSecretName(args[0]); err != nil {
 				return usageError{err}
 			}
 			switch err := store.Remove(args[0]); {

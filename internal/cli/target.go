@@ -14,11 +14,11 @@ import (
 )
 
 func (a *app) manager() (*sandbox.Manager, error) {
-	home, err := config.Home()
+	home, err := config.ProcessEnv().Home()
 	if err != nil {
 		return nil, err
 	}
-	cache, err := config.Cache()
+	cache, err := config.ProcessEnv().Cache()
 	return &sandbox.Manager{Home: home, Store: store.Store{Dir: cache, Waiting: a.ui.Spin}, Report: a.ui, Watch: a.watch}, err
 }
 
@@ -68,7 +68,7 @@ func (a *app) targets(args []string) (*sandbox.Manager, []sandbox.Target, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	project, err := config.FindProject(".")
+	project, err := config.FindProject(currentDir())
 	if err != nil {
 		return nil, nil, err
 	}

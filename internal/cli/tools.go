@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/ui"
 )
@@ -65,7 +66,7 @@ func newToolsLsCmd(a *app) *cobra.Command {
 	return cmd
 }
 
-func toolRows(specs []tools.Spec) (rows [][]ui.Cell) {
+func toolRows(specs []spec.Tool) (rows [][]ui.Cell) {
 	list := func(names []string, none string) string {
 		if len(names) == 0 {
 			return none
@@ -94,8 +95,8 @@ func shorten(text string, most int) string {
 }
 
 func toolStatusRows(s sandbox.Status) (rows [][]ui.Cell) {
-	for _, spec := range s.Tools {
-		rows = append(rows, []ui.Cell{{Text: "tool", Tone: ui.Quiet}, {Text: spec.Name + " (" + spec.Source + ")"}})
+	for _, declared := range s.Tools {
+		rows = append(rows, []ui.Cell{{Text: "tool", Tone: ui.Quiet}, {Text: declared.Name + " (" + declared.Source + ")"}})
 	}
 	return rows
 }

@@ -196,7 +196,7 @@ func (r approval) planSecret(ctx context.Context, id string, req tools.SecretReq
 	isNew, which := errors.Is(err, secrets.ErrNotFound), "your stored"
 	switch {
 	case isNew:
-		if secret, which = (secrets.Secret{Name: req.Name, Source: secrets.Stored, Hosts: r.hosts}), "a new"; len(r.hosts) == 0 {
+		if secret, which = (secrets.Entry{Name: req.Name, Source: secrets.Stored, Hosts: r.hosts}), "a new"; len(r.hosts) == 0 {
 			if secret.Hosts, err = secretHosts(req.Hosts); err != nil {
 				return nil, err
 			}

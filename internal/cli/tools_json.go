@@ -3,9 +3,8 @@ package cli
 import (
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // grantsInfo is what a sandbox may call, under the keys of sandbox.toml. Scripts
@@ -38,7 +37,7 @@ type rulesInfo struct {
 	Secrets []string `json:"secrets"`
 }
 
-func describeGrants(specs []tools.Spec, b *browser.Grant) grantsInfo {
+func describeGrants(specs []spec.Tool, b *spec.Browser) grantsInfo {
 	info := grantsInfo{Tools: []toolInfo{}}
 	for _, s := range specs {
 		info.Tools = append(info.Tools, toolInfo{s.Name, s.Kind(), s.Description, declaredCommand(s), s.URL, describeRules(s.Source, s.Rules)})
@@ -49,7 +48,7 @@ func describeGrants(specs []tools.Spec, b *browser.Grant) grantsInfo {
 	return info
 }
 
-func describeRules(source string, r tools.Rules) rulesInfo {
+func describeRules(source string, r spec.ToolRules) rulesInfo {
 	if len(r.Only) == 0 {
 		r.Only = []string{"*"}
 	}
@@ -57,7 +56,7 @@ func describeRules(source string, r tools.Rules) rulesInfo {
 }
 
 // declaredCommand names a tool's files as they are in the project, and not in their private copy.
-func declaredCommand(s tools.Spec) (words []string) {
+func declaredCommand(s spec.Tool) (words []string) {
 	for _, word := range s.Command {
 		if s.Copy != "" {
 			word = strings.ReplaceAll(word, s.Copy, ".")

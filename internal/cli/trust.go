@@ -22,11 +22,11 @@ takes effect only once you trust it, and again after it changes.`,
 		Example: "  sandbox trust",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			project, err := config.FindProject(".")
+			project, err := config.FindProject(currentDir())
 			if err != nil {
 				return err
 			}
-			file, changes, err := config.Trust(project)
+			file, changes, err := config.ProcessEnv().Trust(project)
 			switch {
 			case err != nil:
 				return err
@@ -57,9 +57,9 @@ func trustFlag(cmd *cobra.Command, value *bool) {
 // it agrees to what is new there instead of failing.
 func (a *app) settings(project string, trust bool) (config.File, error) {
 	if !trust {
-		return config.Load(project)
+		return config.ProcessEnv().Load(project)
 	}
-	file, changes, err := config.Trust(project)
+	file, changes, err := config.ProcessEnv().Trust(project)
 	for _, change := range changes {
 		a.ui.Notef("Trusted: %s", change)
 	}

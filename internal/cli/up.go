@@ -9,6 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 )
 
@@ -61,7 +62,7 @@ unless --restart allows a reboot.`,
 // upOptions are the flags of every command that can start a sandbox.
 type upOptions struct {
 	flags                sandbox.Settings
-	readOnly             []sandbox.ReadOnlyDisk
+	readOnly             []spec.ReadOnlyDisk
 	restart, trust, cold bool
 	memory               string
 	volumes              []string
@@ -83,7 +84,7 @@ func (o *upOptions) addTo(a *app, cmd *cobra.Command) {
 	choiceFlag(cmd, &o.flags.Driver, "driver", "the VMM", sandbox.Drivers)
 	cmd.Flags().StringVar(&o.flags.Agent, "agent", "", "give it a coding agent, with its key held outside: claude, codex, a preset `NAME` of yours, or none")
 	_ = cmd.RegisterFlagCompletionFunc("agent", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		return harness.Names(), cobra.ShellCompDirectiveNoFileComp
+		return harness.Names(config.ProcessEnv()), cobra.ShellCompDirectiveNoFileComp
 	})
 	o.network.addTo(cmd)
 	cmd.Flags().StringVar(&o.memory, "memory", "", "the vault `DIR` that it has at /memory (default: the project's, if any)")
@@ -118,7 +119,7 @@ func (o *upOptions) resolve(a *app) (_ sandbox.UpOptions, err error) {
 		return sandbox.UpOptions{}, err
 	}
 	if agent := o.flags.Agent; agent != "" && agent != sandbox.NoAgent {
-		if _, err := harness.Load(agent); err != nil {
+		if _, err := harness.Load(config.ProcessEnv(), agent); err != nil {
 			return sandbox.UpOptions{}, usageError{err}
 		}
 	}

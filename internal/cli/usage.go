@@ -3,13 +3,12 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/suggest"
 )
 
 // usageError is a mistake in how a command was typed.
@@ -36,10 +35,9 @@ func between(least, most int) cobra.PositionalArgs {
 // treats an unknown subcommand as wrong usage at every level.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:                        use,
-		Short:                      short,
-		Args:                       cobra.ArbitraryArgs,
-		SuggestionsMinimumDistance: 2,
+		Use:   use,
+		Short: short,
+		Args:  cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
@@ -63,10 +61,11 @@ func unknownCommand(parent *cobra.Command, name string) error {
 	if meant, ok := habits[parent.CommandPath()+" "+name]; ok {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), meant)
 	}
-	if near := parent.SuggestionsFor(name); len(near) > 0 {
-		nearest := slices.MinFunc(near, func(a, b string) int {
-			return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
-		})
+	var names []string
+	for _, sub := range parent.Commands() {
+		names = append(names, sub.Name())
+	}
+	if nearest := suggest.Likely(name, names); nearest != "" {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), nearest)
 	}
 	return hint.With(err, "see `%s --help`", parent.CommandPath())

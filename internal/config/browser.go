@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Browser is the [browser] table.
@@ -20,12 +20,12 @@ type Browser struct {
 
 // BrowserGrant returns nil for a file without that table. One whose mode is
 // "none" grants nothing, and is how a project turns the user's off.
-func (f File) BrowserGrant() *browser.Grant {
+func (f File) BrowserGrant() *spec.Browser {
 	b := f.Browser
 	if reflect.ValueOf(b).IsZero() {
 		return nil
 	}
-	g := &browser.Grant{Source: filepath.Base(f.Path), Identities: b.Identities, Write: b.Write}
+	g := &spec.Browser{Source: filepath.Base(f.Path), Identities: b.Identities, Write: b.Write}
 	g.Rules, _ = b.Parse() // which checkBrowser has tried
 	g.Policy = policy.Policy{Mode: cmp.Or(policy.Mode(b.Mode), policy.Allowlist), Rules: b.Rules()}
 	return g
@@ -42,7 +42,7 @@ func (f File) checkBrowser(data []byte) error {
 	})
 	for key, names := range map[string][]string{"identities": b.Identities, "write": b.Write} {
 		for _, name := range names {
-			if mistake := browser.CheckIdentity(name); mistake != nil {
+			if mistake := spec.CheckIdentity(name); mistake != nil {
 				err = cmp.Or[error](err, keyError{key, mistake})
 			}
 		}

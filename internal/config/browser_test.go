@@ -10,8 +10,8 @@ import (
 )
 
 func TestTheBrowserIsGrantedByItsTable(t *testing.T) {
-	expect.Equal(t, expect.Must(parse(FileName, []byte("cpus = 1"))).BrowserGrant(), nil)
-	f := expect.Must(parse(FileName, []byte(`[browser]
+	expect.Equal(t, expect.Must(ProcessEnv().parse(FileName, []byte("cpus = 1"))).BrowserGrant(), nil)
+	f := expect.Must(ProcessEnv().parse(FileName, []byte(`[browser]
 		allow = ["*.a.test"]
 		deny = ["b.a.test"]
 		write = ["work"]
@@ -31,7 +31,7 @@ func TestTheBrowserIsGrantedByItsTable(t *testing.T) {
 		"mode = 'open'\nwrite = ['../up']": ":3: [browser]: \"../up\" cannot name an identity",
 		`identity = ["work"]`:              `unknown key "browser.identity"`,
 	} {
-		_, err := parse(FileName, []byte("[browser]\n"+text))
+		_, err := ProcessEnv().parse(FileName, []byte("[browser]\n"+text))
 		expect.Error(t, err, want)
 	}
 }

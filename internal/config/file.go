@@ -15,6 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // File is a project's sandbox.toml, or the user's config.toml. A zero field was not set.
@@ -23,6 +24,8 @@ import (
 // tags. A key needs trust unless it is tagged `trust:"free"`.
 type File struct {
 	Path string `toml:"-"` // "" if the project has no file
+
+	env Env `toml:"-"`
 
 	Profile string      `toml:"profile" trust:"free"`
 	Init    string      `toml:"init" trust:"free"`
@@ -61,36 +64,28 @@ type Memory struct {
 
 // SizeValue is a Size that is written as text, such as "2G".
 type SizeValue struct {
-	Size
+	spec.Size
 	err error // kept for parse, since the decoder does not always add the line
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (v *SizeValue) UnmarshalText(text []byte) error {
-	v.Size, v.err = ParseSize(string(text))
+	v.Size, v.err = spec.ParseSize(string(text))
 	return nil
 }
 
 // Resolve returns the absolute form of a path that f names: "~/" is the user's
 // home, and a relative path starts at the project.
 func (f File) Resolve(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(filepath.Dir(f.Path), path)
+	return f.env.absFrom(filepath.Dir(f.Path), path)
 }
 
 // Load returns the settings of project, which may be "", provided that the
 // user trusts them.
-func Load(project string) (File, error) {
-	f, err := read(project)
+func (e Env) Load(project string) (File, error) {
+	f, err := e.read(project)
 	if err == nil {
-		err = checkTrust(project, f)
+		err = e.checkTrust(project, f)
 	}
 	if err != nil {
 		return File{}, err
@@ -98,20 +93,20 @@ func Load(project string) (File, error) {
 	return f, nil
 }
 
-const maxFileSize = MiB
+const maxFileSize = spec.MiB
 
-func read(project string) (File, error) {
+func (e Env) read(project string) (File, error) {
 	if project == "" {
-		return File{}, nil
+		return File{env: e}, nil
 	}
-	return readFile(filepath.Join(project, FileName))
+	return e.readFile(filepath.Join(project, FileName))
 }
 
-func readFile(path string) (File, error) {
+func (e Env) readFile(path string) (File, error) {
 	// A cloned repository can make this a link to a device that never ends.
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return File{}, nil
+		return File{env: e}, nil
 	case err != nil:
 		return File{}, err
 	case !info.Mode().IsRegular() || info.Size() > int64(maxFileSize):
@@ -121,11 +116,11 @@ func readFile(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return parse(path, data)
+	return e.parse(path, data)
 }
 
-func parse(path string, data []byte) (File, error) {
-	f := File{Path: path}
+func (e Env) parse(path string, data []byte) (File, error) {
+	f := File{Path: path, env: e}
 	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&f)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()

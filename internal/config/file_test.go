@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func projectWith(t *testing.T, text string) string {
@@ -38,8 +39,8 @@ func TestLoadReadsFilesAsEditorsSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain": plain, "BOM": "\ufeff" + plain, "CRLF": strings.ReplaceAll(plain, "\n", "\r\n"), "UTF-16": wide,
 	} {
-		f, err := config.Load(projectWith(t, text))
-		if err != nil || f.Profile != "desktop" || f.CPUs != 4 || f.RAM.Size != 2*config.GiB {
+		f, err := config.ProcessEnv().Load(projectWith(t, text))
+		if err != nil || f.Profile != "desktop" || f.CPUs != 4 || f.RAM.Size != 2*spec.GiB {
 			t.Errorf("%s: got %+v, %v", name, f, err)
 		}
 	}
@@ -61,7 +62,7 @@ func TestLoadNamesTheLine(t *testing.T) {
 		{"cpus = 1\ncpus = 2", `:2: `, "one a line"},
 		{"\nprofile = 'gui'", `:2: unknown profile "gui"`, "desktop"},
 	} {
-		_, err := config.Load(projectWith(t, c.text))
+		_, err := config.ProcessEnv().Load(projectWith(t, c.text))
 		if err == nil || !strings.Contains(err.Error(), c.cause) || !strings.Contains(hint.Of(err), c.next) {
 			t.Errorf("%q: got %v (%s), want %s (%s)", c.text, err, hint.Of(err), c.cause, c.next)
 		}
@@ -73,18 +74,18 @@ func TestTrustFollowsTheValues(t *testing.T) {
 	dir := projectWith(t, first)
 	refused := func(project, detail string) {
 		t.Helper()
-		f, err := config.Load(project)
+		f, err := config.ProcessEnv().Load(project)
 		if !errors.Is(err, config.ErrUntrusted) || hint.Detail(err) != detail+"\n" || f.Memory.Remote != "" {
 			t.Fatalf("got %+v, %v, %q; want a refusal that shows %q", f, err, hint.Detail(err), detail)
 		}
 	}
 	refused(dir, `+ memory.remote = "s3://a/b"`)
-	if _, changes, err := config.Trust(dir); err != nil || len(changes) != 1 {
+	if _, changes, err := config.ProcessEnv().Trust(dir); err != nil || len(changes) != 1 {
 		t.Fatal(changes, err)
 	}
 
 	writeSettings(t, dir, "# a comment and a harmless key\ncpus = 8\n"+first)
-	if f, err := config.Load(dir); err != nil || f.Memory.Remote != "s3://a/b" {
+	if f, err := config.ProcessEnv().Load(dir); err != nil || f.Memory.Remote != "s3://a/b" {
 		t.Fatal(f, err)
 	}
 
@@ -95,10 +96,10 @@ func TestTrustFollowsTheValues(t *testing.T) {
 
 	expect.OK(t, os.Remove(filepath.Join(dir, config.FileName)))
 	refused(dir, `- memory.remote = "s3://a/b"`)
-	if _, changes, err := config.Trust(dir); err != nil || len(changes) != 1 {
+	if _, changes, err := config.ProcessEnv().Trust(dir); err != nil || len(changes) != 1 {
 		t.Fatal(changes, err)
 	}
-	expect.Must(config.Load(dir))
+	expect.Must(config.ProcessEnv().Load(dir))
 
 	other := t.TempDir()
 	writeSettings(t, other, first)

@@ -55,7 +55,7 @@ func packagesLine(dir string) string {
 }
 
 // Init makes dir a project, unless it has a settings file already.
-func Init(dir string) (path string, created bool, err error) {
+func (e Env) Init(dir string) (path string, created bool, err error) {
 	path = filepath.Join(dir, FileName)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return path, false, err
@@ -64,6 +64,6 @@ func Init(dir string) (path string, created bool, err error) {
 		return path, false, err
 	}
 	// What was trusted in an earlier file at this path would count as removed.
-	_, _, err = Trust(dir)
+	_, _, err = e.Trust(dir)
 	return path, true, err
 }

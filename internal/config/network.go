@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/ports"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Network is the [network] table.
@@ -37,13 +37,13 @@ func (v *HostValue) UnmarshalText(text []byte) error {
 
 // PortValue is a port to publish, as text or a number.
 type PortValue struct {
-	ports.Port
+	spec.Port
 	err error
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (v *PortValue) UnmarshalText(text []byte) error {
-	v.Port, v.err = ports.Parse(string(text))
+	v.Port, v.err = spec.ParsePort(string(text))
 	return nil
 }
 

@@ -21,9 +21,9 @@ func TestHomeAndCacheFollowTheEnvironment(t *testing.T) {
 		} {
 			t.Setenv(key, value)
 		}
-		home, err := config.Home()
+		home, err := config.ProcessEnv().Home()
 		expect.Error(t, err, c.err)
-		cache, err := config.Cache()
+		cache, err := config.ProcessEnv().Cache()
 		expect.Error(t, err, c.err)
 		expect.Equal(t, []string{home, cache}, []string{c.home, c.cache})
 	}

@@ -1,21 +1,24 @@
 package config
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/sandbox/sandbox/internal/hint"
 )
 
 // FileName is the name of a project's settings file.
 const FileName = "sandbox.toml"
 
-// FindProject returns the project that dir belongs to, with symlinks resolved:
+// FindProject returns the project that the absolute dir belongs to, with symlinks resolved:
 // the nearest directory upward with a sandbox.toml, else the git work tree,
 // else "".
 func FindProject(dir string) (string, error) {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+	if dir == "" {
+		return "", hint.With(errors.New("the current directory has been deleted"), "change to another")
 	}
+	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return "", err
 	}

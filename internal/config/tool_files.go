@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // These bound the files of one tool, which are read before they are trusted.
 const (
-	maxContentSize  = 64 * MiB
+	maxContentSize  = 64 * spec.MiB
 	maxContentFiles = 1000
 )
 
@@ -49,7 +49,7 @@ func (f File) local(path string) (string, bool) {
 // isPath is false for a program that is to be found on the PATH, and for a word
 // that asks for the project itself.
 func isPath(command []string, i int) bool {
-	return (i > 0 || strings.Contains(command[i], "/")) && !strings.Contains(command[i], "${"+tools.ProjectVariable+"}")
+	return (i > 0 || strings.Contains(command[i], "/")) && !strings.Contains(command[i], "${"+spec.ProjectVariable+"}")
 }
 
 // readContent returns the project's files that t's command names, and those in t.Files.
@@ -60,7 +60,7 @@ func (f File) readContent(t Tool) (content []projectFile, _ error) {
 			return nil
 		}
 		p, err := readProjectFile(project, path, room)
-		if content, room = append(content, p), room-Size(len(p.data)); err == nil && (room < 0 || len(content) > maxContentFiles) {
+		if content, room = append(content, p), room-spec.Size(len(p.data)); err == nil && (room < 0 || len(content) > maxContentFiles) {
 			err = fmt.Errorf("its files are over the limit of %d, or of %v", maxContentFiles, maxContentSize)
 		}
 		return err
@@ -94,7 +94,7 @@ func (f File) readContent(t Tool) (content []projectFile, _ error) {
 	return content, nil
 }
 
-func readProjectFile(project, path string, room Size) (projectFile, error) {
+func readProjectFile(project, path string, room spec.Size) (projectFile, error) {
 	p := projectFile{path: path, mode: 0o400}
 	// To open a device or a pipe could do something, or never end.
 	info, err := os.Stat(filepath.Join(project, path))
@@ -114,34 +114,34 @@ func readProjectFile(project, path string, room Size) (projectFile, error) {
 }
 
 // placeProgram makes the paths of t's command absolute, and those of a project's files lead to their copies.
-func (f File) placeProgram(spec *tools.Spec, t Tool) (err error) {
-	if spec.Dir = filepath.Dir(f.Path); !f.isUsers() {
-		if spec.Copy, err = f.copyContent(spec.Name, t.content); err != nil {
+func (f File) placeProgram(declared *spec.Tool, t Tool) (err error) {
+	if declared.Dir = filepath.Dir(f.Path); !f.isUsers() {
+		if declared.Copy, err = f.copyContent(declared.Name, t.content); err != nil {
 			return err
 		}
-		spec.Dir = spec.Copy
+		declared.Dir = declared.Copy
 	}
 	if strings.HasPrefix(t.Dir, "${") {
-		spec.Dir = t.Dir
+		declared.Dir = t.Dir
 	} else if t.Dir != "" {
-		spec.Dir = f.Resolve(t.Dir)
+		declared.Dir = f.Resolve(t.Dir)
 	}
-	spec.Command = slices.Clone(t.Command)
+	declared.Command = slices.Clone(t.Command)
 	for i, word := range t.Command {
 		path, ok := f.local(word)
 		switch {
 		case !isPath(t.Command, i):
 		case ok && slices.ContainsFunc(t.content, func(p projectFile) bool { return p.path == path }):
-			spec.Command[i] = filepath.Join(spec.Copy, path)
+			declared.Command[i] = filepath.Join(declared.Copy, path)
 		case i == 0 || strings.HasPrefix(word, "~/") || strings.HasPrefix(word, "../"):
-			spec.Command[i] = f.Resolve(word)
+			declared.Command[i] = f.Resolve(word)
 		}
 	}
 	return nil
 }
 
-func copiesDir() (string, error) {
-	home, err := Home()
+func (e Env) copiesDir() (string, error) {
+	home, err := e.Home()
 	return filepath.Join(home, "trust", "copies"), err
 }
 
@@ -152,7 +152,7 @@ func (f File) copyContent(name string, content []projectFile) (string, error) {
 	for _, p := range content {
 		_, _ = fmt.Fprintf(digest, "%q %o %s\n", p.path, p.mode, p.digest())
 	}
-	copies, err := copiesDir()
+	copies, err := f.env.copiesDir()
 	dir := filepath.Join(copies, fmt.Sprintf("%s-%x", name, digest.Sum(nil)[:16]))
 	if now := time.Now(); err != nil || os.Chtimes(dir, now, now) == nil { // which keeps DropCopies from it
 		return dir, err
@@ -194,8 +194,8 @@ func chmodFolders(top string, mode fs.FileMode) error {
 func removeCopy(dir string) { _, _ = chmodFolders(dir, 0o700), os.RemoveAll(dir) }
 
 // DropCopies deletes the copies of tools' files that are not in use, and have not been asked for today.
-func DropCopies(inUse func() []string) {
-	copies, _ := copiesDir()
+func (e Env) DropCopies(inUse func() []string) {
+	copies, _ := e.copiesDir()
 	entries, _ := os.ReadDir(copies)
 	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
 		info, err := entry.Info()

@@ -16,8 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/secrets"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Tool is a [tools.NAME] table.
@@ -73,8 +72,8 @@ func (f File) locate(data []byte, table string, err error) error {
 }
 
 // Parse returns the rules, or the first mistake in them.
-func (r ToolRules) Parse() (rules tools.Rules, err error) {
-	rules = tools.Rules{Only: r.Actions, Ask: r.AskFor, Secrets: r.Secrets}
+func (r ToolRules) Parse() (rules spec.ToolRules, err error) {
+	rules = spec.ToolRules{Only: r.Actions, Ask: r.AskFor, Secrets: r.Secrets}
 	if r.Ask {
 		rules.Ask = []string{"*"}
 	}
@@ -89,7 +88,7 @@ func (r ToolRules) Parse() (rules tools.Rules, err error) {
 		}
 	}
 	for _, name := range r.Secrets {
-		if err := secrets.CheckName(name); err != nil {
+		if err := spec.CheckSecretName(name); err != nil {
 			return rules, keyError{"secrets", err}
 		}
 	}
@@ -101,9 +100,9 @@ func (r ToolRules) Parse() (rules tools.Rules, err error) {
 		return d
 	}
 	rules.Timeout, rules.AskTimeout = duration("timeout", r.Timeout), duration("ask_timeout", r.AskTimeout)
-	if size, _ := ParseSize(r.MaxOutput); r.MaxOutput != "" {
-		if rules.MaxOutput = int(size); size == 0 || size > tools.MaxOutput {
-			return rules, badKey("max_output", `write it as in max_output = "4M"`, "%q is not a size of at most %v", r.MaxOutput, Size(tools.MaxOutput))
+	if size, _ := spec.ParseSize(r.MaxOutput); r.MaxOutput != "" {
+		if rules.MaxOutput = int(size); size == 0 || size > spec.MaxToolOutput {
+			return rules, badKey("max_output", `write it as in max_output = "4M"`, "%q is not a size of at most %v", r.MaxOutput, spec.Size(spec.MaxToolOutput))
 		}
 	}
 	if count, unit, _ := strings.Cut(r.Rate, "/"); r.Rate != "" {
@@ -135,8 +134,8 @@ func (f File) checkTools(data []byte) error {
 func checkToolName(name string) error {
 	const first = "abcdefghijklmnopqrstuvwxyz0123456789"
 	switch {
-	case slices.Contains(tools.Reserved, name):
-		return hint.With(fmt.Errorf("%s is built in", name), "choose a name other than %s", strings.Join(tools.Reserved, ", "))
+	case slices.Contains(spec.ReservedToolNames, name):
+		return hint.With(fmt.Errorf("%s is built in", name), "choose a name other than %s", strings.Join(spec.ReservedToolNames, ", "))
 	case name == "" || len(name) > 32 || !strings.Contains(first, name[:1]) || strings.Trim(name, first+"-_") != "":
 		return hint.With(errors.New("that cannot name a tool"), "use up to 32 lower-case letters, digits, '-' and '_'")
 	}
@@ -159,14 +158,14 @@ func (t Tool) check() error {
 		return badKey("stdin", "remove it", "an MCP server's standard input is the protocol's")
 	}
 	for name := range t.Env {
-		if err := secrets.CheckVariable(name); err != nil {
+		if err := spec.CheckVariable(name); err != nil {
 			return keyError{"env", err}
 		}
 	}
 	for key, table := range map[string]map[string]string{"env": t.Env, "headers": t.Headers} {
 		for _, value := range table {
 			for _, part := range strings.Split(value, "${")[1:] {
-				if name, _, _ := strings.Cut(part, "}"); name != tools.ProjectVariable && !slices.Contains(t.Secrets, name) {
+				if name, _, _ := strings.Cut(part, "}"); name != spec.ProjectVariable && !slices.Contains(t.Secrets, name) {
 					return badKey(key, fmt.Sprintf("add secrets = [%q]", name), "${%s} is not one of its secrets", name)
 				}
 			}
@@ -195,8 +194,8 @@ func (t Tool) checkURL() error {
 	}
 	for key, names := range map[string][]string{"actions": t.Actions, "ask_for": t.AskFor} {
 		for _, name := range names {
-			if !t.MCP && !slices.Contains(tools.Methods, name) {
-				return badKey(key, "use any of "+strings.Join(tools.Methods, ", "), "a url has no action %q", name)
+			if !t.MCP && !slices.Contains(spec.HTTPActions, name) {
+				return badKey(key, "use any of "+strings.Join(spec.HTTPActions, ", "), "a url has no action %q", name)
 			}
 		}
 	}
@@ -220,20 +219,20 @@ func (t Tool) headers() map[string]string {
 
 // ToolSpecs returns the tools of f, by name. A project's run in private copies
 // of their files as they were when f was read, and found to be trusted.
-func (f File) ToolSpecs() (specs []tools.Spec, err error) {
+func (f File) ToolSpecs() (specs []spec.Tool, err error) {
 	for _, name := range slices.Sorted(maps.Keys(f.Tools)) {
 		t := f.Tools[name]
-		spec := tools.Spec{
+		declared := spec.Tool{
 			Name: name, Description: t.Description, Source: filepath.Base(f.Path),
 			URL: t.URL, MCP: t.MCP, Stdin: t.Stdin, Env: t.Env, Headers: t.headers(),
 		}
-		if spec.Rules, err = t.Parse(); err == nil && t.URL == "" {
-			err = f.placeProgram(&spec, t)
+		if declared.Rules, err = t.Parse(); err == nil && t.URL == "" {
+			err = f.placeProgram(&declared, t)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the tool %s: %w", name, err)
 		}
-		specs = append(specs, spec)
+		specs = append(specs, declared)
 	}
 	return specs, nil
 }

@@ -9,14 +9,14 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
-func trustedSpecs(t *testing.T, project string) []tools.Spec {
+func trustedSpecs(t *testing.T, project string) []spec.Tool {
 	t.Helper()
-	f, _, err := Trust(project)
+	f, _, err := ProcessEnv().Trust(project)
 	expect.OK(t, err)
-	t.Cleanup(func() { removeCopy(expect.Must(copiesDir())) })
+	t.Cleanup(func() { removeCopy(expect.Must(ProcessEnv().copiesDir())) })
 	return expect.Must(f.ToolSpecs())
 }
 
@@ -26,44 +26,44 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 		FileName:   "[tools.x]\ncommand = ['python3', 'bin/x.py', 'lib', 'later', '${SANDBOX_PROJECT}/data']\nfiles = ['lib']\n",
 		"bin/x.py": "old", "lib/a.py": "a", "data": "1",
 	}.Write(t, t.TempDir())
-	spec := trustedSpecs(t, project)[0]
-	expect.Equal(t, spec.Command, []string{"python3", spec.Copy + "/bin/x.py", "lib", "later", "${SANDBOX_PROJECT}/data"})
-	expect.Equal(t, spec.Dir, spec.Copy)
-	for _, dir := range []string{spec.Copy, spec.Copy + "/lib"} {
+	declared := trustedSpecs(t, project)[0]
+	expect.Equal(t, declared.Command, []string{"python3", declared.Copy + "/bin/x.py", "lib", "later", "${SANDBOX_PROJECT}/data"})
+	expect.Equal(t, declared.Dir, declared.Copy)
+	for _, dir := range []string{declared.Copy, declared.Copy + "/lib"} {
 		expect.Equal(t, expect.Must(os.Stat(dir)).Mode().Perm(), 0o500)
 	}
 
 	expect.Files{"data": "2", "other": ""}.Write(t, project)
-	loaded := expect.Must(Load(project))
+	loaded := expect.Must(ProcessEnv().Load(project))
 	for _, name := range []string{"bin/x.py", "lib/planted.py", "later"} {
 		expect.Files{name: "new"}.Write(t, project)
-		_, err := Load(project)
+		_, err := ProcessEnv().Load(project)
 		expect.Is(t, err, ErrUntrusted)
 		expect.Contains(t, hint.Detail(err), `tools.x.content."`+name+`"`)
 	}
-	_, err := Load(project)
+	_, err := ProcessEnv().Load(project)
 	expect.Contains(t, hint.Detail(err), `~ tools.x.content."bin/x.py": this file has changed`)
 
 	// What was checked is what is copied, however much later that is.
-	removeCopy(spec.Copy)
-	expect.Equal(t, expect.Must(filepath.Glob(spec.Copy)), nil)
-	expect.Equal(t, expect.Must(loaded.ToolSpecs())[0], spec)
-	expect.Equal(t, expect.Must(os.ReadFile(spec.Command[1])), []byte("old"))
+	removeCopy(declared.Copy)
+	expect.Equal(t, expect.Must(filepath.Glob(declared.Copy)), nil)
+	expect.Equal(t, expect.Must(loaded.ToolSpecs())[0], declared)
+	expect.Equal(t, expect.Must(os.ReadFile(declared.Command[1])), []byte("old"))
 
 	now := trustedSpecs(t, project)[0]
 	expect.Equal(t, expect.Must(os.ReadFile(now.Command[1])), []byte("new"))
-	for _, dir := range []string{spec.Copy, now.Copy} {
+	for _, dir := range []string{declared.Copy, now.Copy} {
 		expect.OK(t, os.Chtimes(dir, time.Time{}, time.Now().Add(-48*time.Hour)))
 	}
-	DropCopies(func() []string { return []string{now.Copy} })
+	ProcessEnv().DropCopies(func() []string { return []string{now.Copy} })
 	expect.Equal(t, expect.Must(filepath.Glob(filepath.Dir(now.Copy)+"/*")), []string{now.Copy})
 }
 
 func TestALinkIntoTheProjectIsCopiedToo(t *testing.T) {
 	t.Setenv("SANDBOX_HOME", t.TempDir())
 	dir := expect.Files{"app/" + FileName: "tools.x.command = ['../bin/x']", "app/x": "text", "bin/x": "-> ../app/x"}.Write(t, t.TempDir())
-	spec := trustedSpecs(t, dir+"/app")[0]
-	expect.Equal(t, spec.Command, []string{spec.Copy + "/x"})
+	declared := trustedSpecs(t, dir+"/app")[0]
+	expect.Equal(t, declared.Command, []string{declared.Copy + "/x"})
 }
 
 func TestAToolsKeysBecomeItsSpec(t *testing.T) {
@@ -83,10 +83,10 @@ func TestAToolsKeysBecomeItsSpec(t *testing.T) {
 		secrets = ["KEY"]
 		headers = { X-Key = "${KEY}" }
 		ask = true`}.Write(t, t.TempDir())
-	_, err := Load(project)
+	_, err := ProcessEnv().Load(project)
 	expect.Contains(t, hint.Detail(err), "+ tools.b.ask = true\n")
 	specs := trustedSpecs(t, project)
-	expect.Equal(t, specs[0].Rules, tools.Rules{
+	expect.Equal(t, specs[0].Rules, spec.ToolRules{
 		Only: []string{"get", "post"}, Ask: []string{"post"}, Secrets: []string{"KEY"},
 		Timeout: 9 * time.Second, AskTimeout: time.Hour, MaxOutput: 2048, Calls: 5, Per: time.Hour,
 	})
@@ -100,7 +100,7 @@ func TestAMistakeInAToolHasItsLineAndItsCure(t *testing.T) {
 	project := t.TempDir()
 	expect.OK(t, syscall.Mkfifo(project+"/pipe", 0o600))
 	expect.Files{"huge": ""}.Write(t, project)
-	expect.OK(t, os.Truncate(project+"/huge", int64(TiB)))
+	expect.OK(t, os.Truncate(project+"/huge", int64(spec.TiB)))
 	for text, want := range map[string]string{
 		"\n[tools.x]\nask = true":             ":2: [tools.x]: a tool has either a command or a url",
 		"[tools.secret]\ncommand = ['true']":  ":1: [tools.secret]: secret is built in",
@@ -125,7 +125,7 @@ func TestAMistakeInAToolHasItsLineAndItsCure(t *testing.T) {
 		url + "headers = { 'a b' = 'c' }":     "cannot be sent as a header",
 	} {
 		expect.Files{FileName: text}.Write(t, project)
-		_, err := read(project)
+		_, err := ProcessEnv().read(project)
 		if err == nil || hint.Of(err) == "" {
 			t.Fatalf("%s: got %v, with no hint", text, err)
 		}

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/projects"
 )
@@ -22,7 +23,7 @@ import (
 // ErrUntrusted reports settings that the user has not agreed to. A cloned
 // repository or an agent can write sandbox.toml, so it is obeyed only as far
 // as it cannot do harm.
-var ErrUntrusted = errors.New("has settings that you have not trusted")
+var ErrUntrusted = errcode.Untrusted.New("has settings that you have not trusted")
 
 // Change is a difference between the trusted settings and those in the file.
 // The values are JSON, and "" where the key is not set.
@@ -56,16 +57,16 @@ type trustRecord struct {
 
 // Trust records that the user agrees to the settings of project as they are
 // now. It returns them, and how they differ from those trusted before.
-func Trust(project string) (File, []Change, error) {
-	f, err := read(project)
+func (e Env) Trust(project string) (File, []Change, error) {
+	f, err := e.read(project)
 	if err != nil {
 		return File{}, nil, err
 	}
-	changes, err := untrusted(project, f)
+	changes, err := e.untrusted(project, f)
 	if err != nil || len(changes) == 0 {
 		return f, nil, err
 	}
-	home, err := Home()
+	home, err := e.Home()
 	if err != nil {
 		return File{}, nil, err
 	}
@@ -84,8 +85,8 @@ func Trust(project string) (File, []Change, error) {
 	return f, changes, durable.WriteJSON(path, trustRecord{trustVersion, filepath.Join(project, FileName), settings})
 }
 
-func checkTrust(project string, f File) error {
-	changes, err := untrusted(project, f)
+func (e Env) checkTrust(project string, f File) error {
+	changes, err := e.untrusted(project, f)
 	if err != nil || len(changes) == 0 {
 		return err
 	}
@@ -99,11 +100,11 @@ func checkTrust(project string, f File) error {
 }
 
 // untrusted counts a removed key or file as a change, since a key can be a protection.
-func untrusted(project string, f File) ([]Change, error) {
+func (e Env) untrusted(project string, f File) ([]Change, error) {
 	if _, gone := os.Stat(project); gone != nil {
 		return nil, nil //nolint:nilerr // a sandbox may have no project, or outlive it
 	}
-	old, err := trusted(project)
+	old, err := e.trusted(project)
 	if errors.Is(err, durable.ErrNewer) {
 		return nil, err
 	}
@@ -151,8 +152,8 @@ func (f File) guarded() (map[string]string, error) {
 
 // trusted reads what the user has agreed to for the project, wherever that was
 // at the time. Another project at its path starts with nothing.
-func trusted(project string) (trustRecord, error) {
-	home, err := Home()
+func (e Env) trusted(project string) (trustRecord, error) {
+	home, err := e.Home()
 	if err != nil {
 		return trustRecord{}, err
 	}

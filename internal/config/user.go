@@ -19,16 +19,13 @@ var (
 	sharedKeys = []string{"profile", "cpus", "ram", "agent", "secrets", "network", "aws", "tools", "browser", "memory"}
 )
 
-// Dir returns the directory of the user's own settings.
-func Dir() (string, error) { return userDir("SANDBOX_CONFIG", "XDG_CONFIG_HOME", ".config") }
-
 // LoadUser returns the user's defaults. They need no trust.
-func LoadUser() (File, error) {
-	dir, err := Dir()
+func (e Env) LoadUser() (File, error) {
+	dir, err := e.ConfigDir()
 	if err != nil {
-		return File{}, nil // whoever has no home has no settings there
+		return File{env: e}, nil // whoever has no home has no settings there
 	}
-	return readFile(filepath.Join(dir, UserFileName))
+	return e.readFile(filepath.Join(dir, UserFileName))
 }
 
 func (f File) isUsers() bool { return filepath.Base(f.Path) == UserFileName }
@@ -43,7 +40,7 @@ func (f File) checkPlace(data []byte) error {
 		}
 		other := "a project's " + FileName
 		if !isUsers {
-			dir, _ := Dir()
+			dir, _ := f.env.ConfigDir()
 			other = filepath.Join(dir, UserFileName)
 		}
 		return hint.With(fmt.Errorf("%s:%d: %s cannot be set here", f.Path, lineOf(data, s.key), s.key), "it belongs in %s", other)

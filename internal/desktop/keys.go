@@ -8,9 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/suggest"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -79,10 +78,7 @@ func parseKey(name string) (wire.Keysym, error) {
 		return wire.Keysym(f1 + n - 1), nil
 	}
 	err := fmt.Errorf("there is no key %.40q", name)
-	nearest := slices.MinFunc(KeyNames(), func(a, b string) int {
-		return levenshtein.ComputeDistance(plain, a) - levenshtein.ComputeDistance(plain, b)
-	})
-	if levenshtein.ComputeDistance(plain, nearest) <= 2 && !strings.Contains(plain, "-") {
+	if nearest := suggest.Likely(plain, KeyNames()); nearest != "" && !strings.Contains(plain, "-") {
 		return 0, hint.With(err, "did you mean %s?", nearest)
 	}
 	return 0, hint.With(err, "name keys as in ctrl+l, enter or f5, and use `type` for text")

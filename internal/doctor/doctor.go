@@ -83,7 +83,7 @@ func vmm(ctx context.Context, driver, source string) Finding {
 	if driver == sandbox.QEMU {
 		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "take that out to run on Firecracker"}
 	}
-	program, err := firecracker.Installed(ctx)
+	program, err := firecracker.Installed(ctx, os.Getenv("SANDBOX_FIRECRACKER"))
 	if err != nil {
 		return failed("vmm", err)
 	}
@@ -122,7 +122,7 @@ func space(check, dir, variable string) Finding {
 }
 
 func mirror() Finding {
-	address, err := debian.Mirror(os.DirFS("/"))
+	address, err := debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))
 	if err != nil {
 		return failed("mirror", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -56,7 +57,7 @@ func WriteJSON[T any](path string, v T) error {
 }
 
 // ErrNewer reports a file that a later release wrote.
-var ErrNewer = errors.New("written by a newer sandbox")
+var ErrNewer = errcode.NewerFormat.New("written by a newer sandbox")
 
 // CheckVersion refuses, with ErrNewer, what is of a format after newest.
 func CheckVersion(what string, version, newest int) error {

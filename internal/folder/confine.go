@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -57,9 +58,9 @@ func hasGit(name string) bool { return slices.ContainsFunc(strings.Split(name, "
 // through a link. A name, if given, is one in the directory f.
 func (s *server) checkWritable(f *os.File, name string) error {
 	switch s.mount.Access {
-	case WithGit:
+	case spec.WithGit:
 		return nil
-	case ReadWrite:
+	case spec.ReadWrite:
 		actual, err := os.Readlink(byDescriptor(f))
 		if err != nil || !hasGit(actual+"/"+name) {
 			return err

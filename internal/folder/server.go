@@ -11,12 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // server answers for one Mount during one call of wire.ShareFolder.
 type server struct {
-	mount      Mount
+	mount      spec.Mount
 	root       *os.Root
 	device     uint64 // of root
 	refusedGit func()
@@ -28,7 +29,7 @@ type server struct {
 
 // Share offers m to a guest, and answers it until ctx ends or the call fails. It
 // calls mounted when the guest says so.
-func Share(ctx context.Context, guest wire.Opener, m Mount, logger *log.Logger, mounted func()) error {
+func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Logger, mounted func()) error {
 	root, err := openRoot(m.Host)
 	if err != nil {
 		return err
@@ -45,7 +46,7 @@ func Share(ctx context.Context, guest wire.Opener, m Mount, logger *log.Logger, 
 			logger.Printf("refusing writes to .git in %s; mounting it with :git allows them", m.Guest)
 		}),
 	}
-	_, err = wire.ShareFolder.Converse(ctx, guest, m.Folder(), func(call *wire.Stream) (wire.None, error) {
+	_, err = wire.ShareFolder.Converse(ctx, guest, ForGuest(m), func(call *wire.Stream) (wire.None, error) {
 		return wire.None{}, s.serve(ctx, call, mounted)
 	})
 	return err

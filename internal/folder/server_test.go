@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -32,7 +33,7 @@ type halfClosing struct{ net.Conn }
 
 func (halfClosing) Close() error { return nil }
 
-func share(t *testing.T, dir string, access Access) *guest {
+func share(t *testing.T, dir string, access spec.Access) *guest {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := &guest{t: t, revoke: cancel, ended: make(chan error, 1)}
 	ours, theirs := net.Pipe()
@@ -47,7 +48,7 @@ func share(t *testing.T, dir string, access Access) *guest {
 	go func() {
 		defer close(done)
 		open := func(context.Context) (net.Conn, error) { return halfClosing{ours}, nil }
-		g.ended <- Share(ctx, open, Mount{dir, "/live", access}, log.New(io.Discard, "", 0), func() {})
+		g.ended <- Share(ctx, open, spec.Mount{Host: dir, Guest: "/live", Access: access}, log.New(io.Discard, "", 0), func() {})
 	}()
 	t.Cleanup(func() { <-done })
 	g.stream = &wire.FileStream{Stream: <-streams}
@@ -104,7 +105,7 @@ func TestNothingLeavesTheFolder(t *testing.T) {
 	dir := tree(t, expect.Files{"secret": "s", "in/own": "o", "in/up": "-> ..", "in/to-secret": "-> ../secret"})
 	expect.OK(t, os.Symlink(dir, dir+"/in/absolute"))
 	before, info := expect.Tree(t, dir), expect.Must(os.Stat(dir+"/secret"))
-	g := share(t, dir+"/in", WithGit)
+	g := share(t, dir+"/in", spec.WithGit)
 	for _, outside := range []string{"..", dir, "up", "absolute", "own/../..", "./..", "up/in/.."} {
 		attempts := append(changes(outside+"/secret", outside+"/new"),
 			on(outside+"/secret", args{Op: wire.OpStat}), on(outside+"/secret", args{Op: wire.OpOpen}), on(outside, args{Op: wire.OpList}))
@@ -129,16 +130,16 @@ func TestNothingLeavesTheFolder(t *testing.T) {
 func TestGitAndReadOnly(t *testing.T) {
 	files := expect.Files{"own": "o", ".git/config": "c", "sub/.GiT/hooks/h": "h", "tree/.git": "gitdir: x", "link": "-> .git", "deep": "-> sub/.GiT/hooks"}
 	for _, c := range []struct {
-		access      Access
+		access      spec.Access
 		file, fresh string
 	}{
-		{ReadWrite, ".git/config", ".git/new"},
-		{ReadWrite, "sub/.GiT/hooks/h", ".GIT"},
-		{ReadWrite, "tree/.git", "sub/.git. "},
-		{ReadWrite, "link/config", "link/new"},
-		{ReadWrite, "link/config", "sub/.g\u200cit"},
-		{ReadWrite, "deep/h", "deep/new"},
-		{ReadOnly, "own", "new"},
+		{spec.ReadWrite, ".git/config", ".git/new"},
+		{spec.ReadWrite, "sub/.GiT/hooks/h", ".GIT"},
+		{spec.ReadWrite, "tree/.git", "sub/.git. "},
+		{spec.ReadWrite, "link/config", "link/new"},
+		{spec.ReadWrite, "link/config", "sub/.g\u200cit"},
+		{spec.ReadWrite, "deep/h", "deep/new"},
+		{spec.ReadOnly, "own", "new"},
 	} {
 		dir := tree(t, files)
 		g := share(t, dir, c.access)
@@ -152,14 +153,14 @@ func TestGitAndReadOnly(t *testing.T) {
 		expect.Equal(t, expect.Tree(t, dir), files)
 
 		for i := range changes("", "") {
-			share(t, tree(t, files), WithGit).want(0, changes(c.file, c.fresh)[i])
+			share(t, tree(t, files), spec.WithGit).want(0, changes(c.file, c.fresh)[i])
 		}
 	}
 }
 
 func TestNoPrivilegeIsPlanted(t *testing.T) {
 	dir := tree(t, expect.Files{"old": ""})
-	g := share(t, dir, ReadWrite)
+	g := share(t, dir, spec.ReadWrite)
 	expect.Equal(t, g.want(0, on("new", args{Op: wire.OpCreate, Mode: 0o6777})).Attr.Mode, unix.S_IFREG|0o777)
 	expect.Equal(t, g.want(0, on("old", args{Op: wire.OpSetAttr, Flags: wire.SetMode, Mode: unix.S_IFDIR | 0o6755})).Attr.Mode, unix.S_IFREG|0o755)
 	expect.Equal(t, g.want(0, on("fifo", args{Op: wire.OpMake, Mode: unix.S_IFIFO | 0o4666})).Attr.Mode, unix.S_IFIFO|0o666)
@@ -176,7 +177,7 @@ func TestBounds(t *testing.T) {
 	}
 	defer func(old func() int64) { maxHeld = old }(maxHeld)
 	maxHeld = func() int64 { return 2 }
-	g := share(t, tree(t, expect.Files{"f": "text"}), ReadWrite)
+	g := share(t, tree(t, expect.Files{"f": "text"}), spec.ReadWrite)
 	open := on("f", args{Op: wire.OpOpen})
 	first, second := g.want(0, open).Value, g.want(0, open).Value
 	g.want(unix.ENFILE, open)
@@ -195,7 +196,7 @@ func TestBounds(t *testing.T) {
 
 func TestARevokedGuestChangesNothing(t *testing.T) {
 	dir := tree(t, expect.Files{"f": "text"})
-	g := share(t, dir, ReadWrite)
+	g := share(t, dir, spec.ReadWrite)
 	write := on("", args{Op: wire.OpWrite, Handle: g.want(0, on("f", args{Op: wire.OpOpen, Flags: unix.O_WRONLY})).Value}, "late")
 	g.revoke()
 	expect.Is(t, <-g.ended, context.Canceled)
@@ -214,7 +215,7 @@ func TestAFolderThatBecameALink(t *testing.T) {
 
 func TestAReplacedFileIsStale(t *testing.T) {
 	dir := tree(t, expect.Files{"f": "old", "next": "new"})
-	g := share(t, dir, ReadWrite)
+	g := share(t, dir, spec.ReadWrite)
 	opened := g.want(0, on("f", args{Op: wire.OpOpen}))
 	expect.OK(t, os.Rename(dir+"/next", dir+"/f"))
 	g.want(unix.ESTALE, on("f", args{Op: wire.OpOpen, ID: opened.Attr.ID}))
@@ -227,7 +228,7 @@ func TestALongListing(t *testing.T) {
 	for i := range 3000 {
 		files[fmt.Sprint(i)] = ""
 	}
-	g, listed := share(t, tree(t, files), ReadOnly), expect.Files{}
+	g, listed := share(t, tree(t, files), spec.ReadOnly), expect.Files{}
 	for offset, count := int64(0), 0; ; {
 		reply := g.want(0, on(".", args{Op: wire.OpList, Offset: offset}))
 		for _, e := range expect.Must(wire.ParseEntries(reply.Data)) {

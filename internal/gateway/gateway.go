@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/splice"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -52,7 +53,7 @@ func ThisHost() Host {
 // Access is what a guest has been given.
 type Access struct {
 	Policy  policy.Policy
-	Secrets []Secret
+	Secrets []spec.Secret
 	// Credentials, if set, answers at wire.CredentialsPort.
 	Credentials http.Handler
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/gatewaytest"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // public stands for the internet. It is an address for documentation, and is only ever recorded.
@@ -44,7 +45,7 @@ func newLab(t *testing.T) *lab {
 }
 
 // access reads a mode and rules, with "!" before those that deny.
-func access(text string, secrets ...gateway.Secret) gateway.Access {
+func access(text string, secrets ...spec.Secret) gateway.Access {
 	fields := strings.Fields(text)
 	a := gateway.Access{Policy: policy.Policy{Mode: policy.Mode(fields[0])}, Secrets: secrets}
 	for _, field := range fields[1:] {
@@ -54,7 +55,7 @@ func access(text string, secrets ...gateway.Secret) gateway.Access {
 	return a
 }
 
-func (l *lab) start(rules string, secrets ...gateway.Secret) {
+func (l *lab) start(rules string, secrets ...spec.Secret) {
 	l.Guest = expect.Must(gatewaytest.New(l.Context(), l.world, access(rules, secrets...), filepath.Join(l.TempDir(), "ca"), l.log))
 }
 

@@ -16,37 +16,16 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
-
-// Secret is a value that a guest may use at some hosts, and never see.
-type Secret struct {
-	Name  string           `json:"name"`
-	Value string           `json:"value"`
-	Hosts []policy.Pattern `json:"hosts"`
-}
 
 // Placeholder returns what a guest has in place of a secret. It is worth nothing
 // outside the sandbox, so it need not be hard to guess, and stays right in a fork.
 func Placeholder(name string) string { return "sandbox-" + name + "-placeholder" }
 
-// Rules returns the rules that let a guest use s.
-func (s Secret) Rules() (rules []policy.Rule) {
-	for _, host := range s.Hosts {
-		rules = append(rules, policy.Rule{Host: withPort(host), Source: "the secret " + s.Name})
-	}
-	return rules
-}
-
-func withPort(host policy.Pattern) policy.Pattern {
-	if host.Port == 0 {
-		host.Port = 443
-	}
-	return host
-}
-
-func (a *Access) secretsFor(t policy.Target) (secrets []Secret) {
+func (a *Access) secretsFor(t policy.Target) (secrets []spec.Secret) {
 	for _, s := range a.Secrets {
-		if t.Name != "" && slices.ContainsFunc(s.Hosts, func(host policy.Pattern) bool { return withPort(host).Matches(t) }) {
+		if s.IsFor(t) {
 			secrets = append(secrets, s)
 		}
 	}
@@ -61,7 +40,7 @@ func (f *flow) noteSecrets(names []string) {
 
 // exchange is the secrets' part in one request and its reply.
 type exchange struct {
-	secrets []Secret
+	secrets []spec.Secret
 	// proxyLogin is what the host's proxy is told, and may quote on an error page.
 	proxyLogin string
 	masker     masker

@@ -13,10 +13,11 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 var (
-	key         = gateway.Secret{Name: "KEY", Value: "made-up-value", Hosts: []policy.Pattern{{Name: "api.test"}, {Name: "api.test", Port: 80}}}
+	key         = spec.Secret{Name: "KEY", Value: "made-up-value", Hosts: []policy.Pattern{{Name: "api.test"}, {Name: "api.test", Port: 80}}}
 	placeholder = gateway.Placeholder(key.Name)
 	stars       = strings.Repeat("*", len(key.Value))
 )
@@ -58,7 +59,7 @@ func TestASecretGoesOnlyToItsHostOverTLS(t *testing.T) {
 	l = newLab(t)
 	l.web("api.test", shout)
 	l.world.Servers["127.0.0.1:80"] = l.world.Servers[public+":80"]
-	l.start("open "+policy.HostName+":80", key, gateway.Secret{Name: "LOCAL", Value: "local", Hosts: []policy.Pattern{{Name: policy.HostName, Port: 80}}})
+	l.start("open "+policy.HostName+":80", key, spec.Secret{Name: "LOCAL", Value: "local", Hosts: []policy.Pattern{{Name: policy.HostName, Port: 80}}})
 	both := "X-Key: " + placeholder + " " + gateway.Placeholder("LOCAL")
 	expect.Equal(t, l.get("http://"+policy.HostName, both), strings.Replace(unfilled, "|", " LOCAL|", 1))
 	expect.Equal(t, l.get("https://api.test", both), "200 MADE-UP-VALUE SANDBOX-LOCAL-PLACEHOLDER|||")
@@ -171,7 +172,7 @@ func TestARefusedRequestDoesNotShieldItsConnectionFromARule(t *testing.T) {
 func TestAnErrorOfTheGatewaysQuotesNoSecret(t *testing.T) {
 	l := newLab(t)
 	l.web("api.test", hello)
-	l.start("open", gateway.Secret{Name: key.Name, Value: `made"up`, Hosts: key.Hosts})
+	l.start("open", spec.Secret{Name: key.Name, Value: `made"up`, Hosts: key.Hosts})
 	l.Client.Transport.(*http.Transport).ForceAttemptHTTP2 = false
 	expect.Contains(t, l.get("https://api.test", "Connection: Upgrade", "Upgrade: "+placeholder), `Upgrade request header: ["`+placeholder)
 }

@@ -15,11 +15,12 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // maxCopied bounds the files of the user's that go with a harness.
-const maxCopied = config.MiB
+const maxCopied = spec.MiB
 
 const (
 	aboutSandbox = `# This sandbox
@@ -80,7 +81,7 @@ func readIfThere(file string) ([]byte, error) {
 
 // copy takes links to files, which is how dotfiles are often kept, but nothing hidden.
 func (p Preset) copy(home string, files map[string][]byte) error {
-	var size config.Size
+	var size spec.Size
 	for _, top := range p.Copy {
 		err := fs.WalkDir(os.DirFS(home), path.Clean(top), func(name string, entry fs.DirEntry, err error) error {
 			if err != nil {
@@ -94,7 +95,7 @@ func (p Preset) copy(home string, files map[string][]byte) error {
 			if hidden || err != nil || !info.Mode().IsRegular() {
 				return nil
 			}
-			if size += config.Size(info.Size()); size > maxCopied {
+			if size += spec.Size(info.Size()); size > maxCopied {
 				return hint.With(fmt.Errorf("%s brings the files for %s over %v", filepath.Join(home, name), p.Name, maxCopied), "move it elsewhere, and give it to the sandbox with --ro-disk")
 			}
 			files[name], err = os.ReadFile(filepath.Join(home, name))

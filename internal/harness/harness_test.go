@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/memory/notes"
@@ -21,7 +22,7 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 		".codex/prompts":       "-> ../dotfiles",
 		"dotfiles/a/review.md": "review", "dotfiles/.env": "stays", "dotfiles/.git/config": "stays", "dotfiles/gone": "-> nowhere",
 	}.Write(t, t.TempDir())
-	f := expect.Must(expect.Must(Load("codex")).Furnishing(home, false))
+	f := expect.Must(expect.Must(Load(config.ProcessEnv(), "codex")).Furnishing(home, false))
 	expect.Equal(t, slices.Sorted(maps.Keys(f.Files)), []string{".codex/AGENTS.md", ".codex/auth.json", ".codex/config.toml", ".codex/prompts/a/review.md"})
 	expect.Contains(t, string(f.Files[".codex/AGENTS.md"]), "`tools --help`")
 	expect.Contains(t, string(f.Files[".codex/config.toml"]), "model = 'mine'")
@@ -33,20 +34,20 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 	}
 
 	placeholder := gateway.Placeholder("ANTHROPIC_API_KEY")
-	f = expect.Must(expect.Must(Load("claude")).Furnishing(home, true))
+	f = expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Furnishing(home, true))
 	expect.Contains(t, string(f.Files[".claude.json"]), `"`+placeholder[len(placeholder)-20:]+`"`)
 
 	expect.Files{".claude/settings.json": "{", ".codex/prompts/big": strings.Repeat("x", 2<<20)}.Write(t, home)
 	for name, want := range map[string]string{"claude": "settings.json: unexpected end", "codex": "over 1M"} {
-		_, err := expect.Must(Load(name)).Furnishing(home, false)
+		_, err := expect.Must(Load(config.ProcessEnv(), name)).Furnishing(home, false)
 		expect.Error(t, err, want)
 	}
 }
 
 func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
-	for _, name := range Names() {
-		preset := expect.Must(Load(name))
+	for _, name := range Names(config.ProcessEnv()) {
+		preset := expect.Must(Load(config.ProcessEnv(), name))
 		without, with := expect.Must(preset.Furnishing(t.TempDir(), false)), expect.Must(preset.Furnishing(t.TempDir(), true))
 		expect.Equal(t, len(without.SystemFiles), 0)
 		for _, text := range without.Files {
@@ -60,7 +61,7 @@ func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
 			expect.Contains(t, text, "sandbox memory context")
 		}
 	}
-	settings := expect.Must(expect.Must(Load("claude")).Furnishing(t.TempDir(), true)).Files[".claude/settings.json"]
+	settings := expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Furnishing(t.TempDir(), true)).Files[".claude/settings.json"]
 	expect.Contains(t, string(settings), `"autoMemoryDirectory": "`+wire.Memory+"/"+notes.AgentFolder+`/claude"`)
 }
 
@@ -72,9 +73,9 @@ func TestAPresetsMistakesAreNamed(t *testing.T) {
 		"command = 'a'\n[memory_files]\n'/etc/../memory/a' = ''": "not a path in /etc",
 	} {
 		t.Setenv("XDG_CONFIG_HOME", expect.Files{"sandbox/agents/claude.toml": text}.Write(t, t.TempDir()))
-		_, err := Load("claude")
+		_, err := Load(config.ProcessEnv(), "claude")
 		expect.Error(t, err, want)
 	}
-	_, err := Load("../agents/claude")
+	_, err := Load(config.ProcessEnv(), "../agents/claude")
 	expect.Error(t, err, "there is no agent")
 }

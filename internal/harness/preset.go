@@ -21,7 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 //go:embed presets/*.toml
@@ -58,15 +58,15 @@ type SettingsFile struct {
 }
 
 // userDir holds the user's own presets. A project can name one, but not bring one.
-func userDir() string {
-	dir, _ := config.Dir()
+func userDir(env config.Env) string {
+	dir, _ := env.ConfigDir()
 	return filepath.Join(cmp.Or(dir, "/etc/sandbox"), "agents")
 }
 
 // Names lists the presets.
-func Names() (names []string) {
+func Names(env config.Env) (names []string) {
 	ours, _ := fs.Glob(builtIn, "presets/*.toml")
-	theirs, _ := fs.Glob(os.DirFS(userDir()), "*.toml")
+	theirs, _ := fs.Glob(os.DirFS(userDir(env)), "*.toml")
 	for _, file := range append(ours, theirs...) {
 		names = append(names, strings.TrimSuffix(path.Base(file), ".toml"))
 	}
@@ -74,11 +74,11 @@ func Names() (names []string) {
 }
 
 // Load returns the user's preset of that name, else the built-in one.
-func Load(name string) (Preset, error) {
-	if !slices.Contains(Names(), name) {
-		return Preset{}, hint.With(fmt.Errorf("there is no agent %q", name), "use %s or none, or add a preset to %s", strings.Join(Names(), ", "), userDir())
+func Load(env config.Env, name string) (Preset, error) {
+	if !slices.Contains(Names(env), name) {
+		return Preset{}, hint.With(fmt.Errorf("there is no agent %q", name), "use %s or none, or add a preset to %s", strings.Join(Names(env), ", "), userDir(env))
 	}
-	file := filepath.Join(userDir(), name+".toml")
+	file := filepath.Join(userDir(env), name+".toml")
 	data, err := config.ReadText(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		data, err = builtIn.ReadFile("presets/" + name + ".toml")
@@ -125,7 +125,7 @@ func (p Preset) check() (err error) {
 		}
 	}
 	for _, name := range p.Secrets {
-		err = cmp.Or(err, secrets.CheckName(name))
+		err = cmp.Or(err, spec.CheckSecretName(name))
 	}
 	for _, host := range p.Hosts {
 		err = cmp.Or(err, host.CheckAllowable())

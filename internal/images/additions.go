@@ -21,6 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -36,7 +37,7 @@ type Additions struct {
 const additionsFile = "additions.json"
 
 // buildDisk is the default size, so that no further blank disk has to be made.
-const buildDisk = 256 * config.GiB
+const buildDisk = 256 * spec.GiB
 
 func (a Additions) none() bool { return len(a.Packages)+len(a.Setup) == 0 }
 

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const blankFile = "ext4.packed"
@@ -21,7 +21,7 @@ const formatScript = "mke2fs -q -t ext4 -b 4096 -m 1 -e remount-ro -O sparse_sup
 	"-E assume_storage_prezeroed=1,nodiscard /dev/vda"
 
 // BlankDisk is an empty ext4 filesystem of the given size.
-func (l *Library) BlankDisk(size config.Size) store.Recipe {
+func (l *Library) BlankDisk(size spec.Size) store.Recipe {
 	build := func(ctx context.Context, out, scratch string) error {
 		image, err := l.Store.Ensure(ctx, l.Headless())
 		if err != nil {

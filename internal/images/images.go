@@ -36,6 +36,8 @@ type Library struct {
 	Progress Progress
 	// Driver is asked for when a recipe needs a builder VM.
 	Driver func(context.Context) (vm.Driver, error)
+	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.
+	Mirror string
 	// Agent is as in machine.Config.
 	Agent string
 
@@ -56,7 +58,7 @@ func (l *Library) packages(ctx context.Context) (*debian.Index, error) {
 	if !slices.Contains([]string{arch.AMD64, arch.ARM64}, arch.Host) {
 		return nil, fmt.Errorf("there are no images for %s, only for %s and %s", arch.Host, arch.AMD64, arch.ARM64)
 	}
-	mirror, err := debian.Mirror(os.DirFS("/"))
+	mirror, err := debian.Mirror(os.DirFS("/"), l.Mirror)
 	if err != nil {
 		return nil, err
 	}

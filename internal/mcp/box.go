@@ -47,7 +47,7 @@ func (b *box) name() string {
 
 // upOptions ask for nothing and trust nothing new: the client may have had a
 // hand in sandbox.toml since the server began.
-func upOptions() sandbox.UpOptions { return sandbox.UpOptions{Load: config.Load} }
+func upOptions() sandbox.UpOptions { return sandbox.UpOptions{Load: config.ProcessEnv().Load} }
 
 // connect brings the sandbox up if need be. That goes on when ctx ends, since a
 // first start pulls an image, and no one call may be given the time for it.

@@ -19,11 +19,11 @@ const DefaultDir = "memory"
 // ErrLinked reports a link in the usual place of a project's vault.
 var ErrLinked = errors.New("is a symbolic link")
 
-// Locate returns the place of the vault for a command that runs in cwd: dir if
-// that is not "", else the vault around cwd, else the project's if it has or
+// Locate returns the place of the vault for a command that runs in env.WorkDir: dir if
+// that is not "", else the vault around that, else the project's if it has or
 // names one, else the user's. There need not be a vault there. It calls load for the project's trusted settings.
-func Locate(cwd, dir string, load func(project string) (config.File, error)) (Place, error) {
-	cwd = realPath(cwd)
+func Locate(env config.Env, dir string, load func(project string) (config.File, error)) (Place, error) {
+	cwd := realPath(env.WorkDir)
 	if dir != "" && !filepath.IsAbs(dir) {
 		dir = filepath.Join(cwd, dir)
 	}
@@ -46,7 +46,7 @@ func Locate(cwd, dir string, load func(project string) (config.File, error)) (Pl
 		// A cloned repository can hold a link to some other vault of the user's.
 		return Place{}, hint.With(fmt.Errorf("%s %w", own, ErrLinked), "name the vault with --dir, or as dir under [memory] in %s", config.FileName)
 	}
-	users, err := UsersPlace()
+	users, err := UsersPlace(env)
 	if err != nil {
 		return Place{}, err
 	}
@@ -65,8 +65,8 @@ func Locate(cwd, dir string, load func(project string) (config.File, error)) (Pl
 
 // UsersPlace returns the vault that the user's own settings give to all
 // projects, or the zero Place.
-func UsersPlace() (Place, error) {
-	file, err := config.LoadUser()
+func UsersPlace(env config.Env) (Place, error) {
+	file, err := env.LoadUser()
 	if err != nil || file.Memory.Dir == "" {
 		return Place{}, err
 	}

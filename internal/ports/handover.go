@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // The listeners outlive a suspend: the process that has them waits for a Knock,
@@ -20,14 +21,14 @@ import (
 
 // handover names the descriptors that come with it. Its sender may be of another release.
 type handover struct {
-	Version int    `json:"version"`
-	Ports   []Port `json:"ports"`
+	Version int         `json:"version"`
+	Ports   []spec.Port `json:"ports"`
 }
 
 const handoverVersion = 1
 
 // descriptors are valid until the listeners are closed.
-func (p *Publisher) descriptors() (ports []Port, fds []int) {
+func (p *Publisher) descriptors() (ports []spec.Port, fds []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listener := range p.listeners {
@@ -83,7 +84,7 @@ func (p *Publisher) Give(to *net.UnixConn) error {
 
 // Take receives listeners into a publisher that has none.
 func (p *Publisher) Take(from *net.UnixConn) error {
-	list, control := make([]byte, 64<<10), make([]byte, unix.CmsgSpace(4*MaxPorts))
+	list, control := make([]byte, 64<<10), make([]byte, unix.CmsgSpace(4*spec.MaxPorts))
 	n, controlSize, _, _, err := from.ReadMsgUnix(list, control)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (p *Publisher) Take(from *net.UnixConn) error {
 	err = cmp.Or(durable.CheckVersion("the list of ports", given.Version, handoverVersion), err)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.listeners = map[Port]*net.TCPListener{}
+	p.listeners = map[spec.Port]*net.TCPListener{}
 	for i, fd := range fds {
 		file := os.NewFile(uintptr(fd), "listener")
 		if err == nil && i < len(given.Ports) {

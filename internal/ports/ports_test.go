@@ -14,12 +14,13 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/splice"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-func port(text string) Port { return expect.Must(Parse(text)) }
+func port(text string) spec.Port { return expect.Must(spec.ParsePort(text)) }
 
 func TestAPortIsOnTheLoopbackUnlessToldOtherwise(t *testing.T) {
 	for text, want := range map[string]string{
@@ -29,7 +30,7 @@ func TestAPortIsOnTheLoopbackUnlessToldOtherwise(t *testing.T) {
 		expect.Equal(t, port(text).String(), want)
 	}
 	for _, text := range []string{"", "0", ":80", "80:", "65536", "80/udp", "1-9", "0.0.0.0:80", "example.test:1:2", "::80"} {
-		_, err := Parse(text)
+		_, err := spec.ParsePort(text)
 		expect.Error(t, err, "is not a port")
 	}
 }
@@ -51,7 +52,7 @@ func guest(t *testing.T, serve func(*net.TCPConn)) wire.Opener {
 
 func publish(t *testing.T) *Publisher {
 	p := &Publisher{}
-	expect.OK(t, p.Set([]Port{port("0:1")}))
+	expect.OK(t, p.Set([]spec.Port{port("0:1")}))
 	t.Cleanup(func() { expect.OK(t, p.Set(nil)) })
 	return p
 }
@@ -82,7 +83,7 @@ func TestAConnectionWaitsThroughAHandOver(t *testing.T) {
 	expect.OK(t, doorman.Give(giving))
 	expect.OK(t, giving.Close())
 	expect.OK(t, next.Take(taking.(*net.UnixConn)))
-	expect.OK(t, next.Set([]Port{port("0:1")}))
+	expect.OK(t, next.Set([]spec.Port{port("0:1")}))
 	defer func() { expect.OK(t, next.Set(nil)) }()
 	next.Serve(guest(t, echoAtEnd))
 
@@ -114,17 +115,17 @@ func TestAPortThatIsTakenChangesNothing(t *testing.T) {
 	p, other := publish(t), publish(t)
 	before := p.Open()
 	for _, first := range []string{"0:1", "0:3", fmt.Sprint(before[0].Host, ":3")} {
-		expect.Error(t, p.Set([]Port{port(first), port("0:2"), port(fmt.Sprint(other.Open()[0].Host))}), "address already in use")
+		expect.Error(t, p.Set([]spec.Port{port(first), port("0:2"), port(fmt.Sprint(other.Open()[0].Host))}), "address already in use")
 		expect.Equal(t, p.Open(), before)
 	}
-	expect.Error(t, p.Set(make([]Port, MaxPorts+1)), "the limit")
+	expect.Error(t, p.Set(make([]spec.Port, spec.MaxPorts+1)), "the limit")
 }
 
 func TestAPortOfTheHostCanMoveToAnotherOfTheGuest(t *testing.T) {
 	p := publish(t)
 	moved := port(fmt.Sprint(p.Open()[0].Host, ":2"))
-	expect.OK(t, p.Set([]Port{moved}))
-	expect.Equal(t, p.Open(), []Published{moved.At(moved.Host.Port())})
+	expect.OK(t, p.Set([]spec.Port{moved}))
+	expect.Equal(t, p.Open(), []Published{At(moved, moved.Host.Port())})
 }
 
 func TestANewerHandOverFreesItsPorts(t *testing.T) {
@@ -137,5 +138,5 @@ func TestANewerHandOverFreesItsPorts(t *testing.T) {
 	same := port(fmt.Sprint(doorman.Open()[0].Host))
 	expect.OK(t, errors.Join(theirs.Close(), doorman.Set(nil)))
 	expect.Is(t, next.Take(ours.(*net.UnixConn)), durable.ErrNewer)
-	expect.OK(t, errors.Join(next.Set([]Port{same}), next.Set(nil)))
+	expect.OK(t, errors.Join(next.Set([]spec.Port{same}), next.Set(nil)))
 }

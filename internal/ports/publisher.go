@@ -1,3 +1,4 @@
+// Package ports publishes a guest's TCP ports on the host.
 package ports
 
 import (
@@ -14,55 +15,44 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-const (
-	// MaxPorts is how many a sandbox can publish.
-	MaxPorts = 200
-	// maxConnections leaves streams for commands. More wait their turn.
-	maxConnections = wire.MaxStreams / 2
-)
+// maxConnections leaves streams for commands. More wait their turn.
+const maxConnections = wire.MaxStreams / 2
 
 // Published is a port that is open. Scripts depend on its JSON.
 type Published struct {
 	Address netip.Addr `json:"address"`
 	Host    uint16     `json:"host_port"`
 	Guest   uint16     `json:"guest_port"`
-	Asked   Port       `json:"asked"`
+	Asked   spec.Port  `json:"asked"`
 }
 
 // At returns p as published at a port of the host.
-func (p Port) At(host uint16) Published { return Published{p.Host.Addr(), host, p.Guest, p} }
+func At(p spec.Port, host uint16) Published { return Published{p.Host.Addr(), host, p.Guest, p} }
 
 // Publisher holds the listeners of one sandbox. While it is not serving,
 // connections wait in the kernel. The zero value has none.
 type Publisher struct {
 	mu        sync.Mutex
-	listeners map[Port]*net.TCPListener
+	listeners map[spec.Port]*net.TCPListener
 	guest     wire.Opener // nil unless serving
 	halt      func()
 	slots     chan struct{}
 }
 
-// CheckCount refuses more ports than a sandbox can publish.
-func CheckCount(want []Port) error {
-	if len(want) > MaxPorts {
-		return fmt.Errorf("%d ports are more than the limit of %d", len(want), MaxPorts)
-	}
-	return nil
-}
-
 // Set makes want the ports that are open. If one cannot be, nothing changes.
-func (p *Publisher) Set(want []Port) error {
-	if err := CheckCount(want); err != nil {
+func (p *Publisher) Set(want []spec.Port) error {
+	if err := spec.CheckPortCount(want); err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.pause()
 	defer p.resume()
-	next, displaced := map[Port]*net.TCPListener{}, map[Port]netip.AddrPort{}
+	next, displaced := map[spec.Port]*net.TCPListener{}, map[spec.Port]netip.AddrPort{}
 	for _, port := range want {
 		listener, err := cmp.Or(next[port], p.listeners[port]), error(nil)
 		if listener == nil {
@@ -85,8 +75,8 @@ func (p *Publisher) Set(want []Port) error {
 }
 
 // vacate closes the listeners on a number that are not wanted, and returns where they were.
-func (p *Publisher) vacate(number uint16, want []Port) map[Port]netip.AddrPort {
-	closed := map[Port]netip.AddrPort{}
+func (p *Publisher) vacate(number uint16, want []spec.Port) map[spec.Port]netip.AddrPort {
+	closed := map[spec.Port]netip.AddrPort{}
 	for port, listener := range p.listeners {
 		if numberOf(listener) == number && !slices.Contains(want, port) {
 			_ = listener.Close()
@@ -97,7 +87,7 @@ func (p *Publisher) vacate(number uint16, want []Port) map[Port]netip.AddrPort {
 	return closed
 }
 
-func (p *Publisher) reopen(closed map[Port]netip.AddrPort) {
+func (p *Publisher) reopen(closed map[spec.Port]netip.AddrPort) {
 	for port, at := range closed {
 		if listener, err := listen(at); err == nil {
 			p.listeners[port] = listener
@@ -105,7 +95,7 @@ func (p *Publisher) reopen(closed map[Port]netip.AddrPort) {
 	}
 }
 
-func closeOthers(all, kept map[Port]*net.TCPListener) {
+func closeOthers(all, kept map[spec.Port]*net.TCPListener) {
 	for port, listener := range all {
 		if kept[port] == nil {
 			_ = listener.Close()
@@ -135,7 +125,7 @@ func (p *Publisher) Open() (open []Published) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listener := range p.listeners {
-		open = append(open, port.At(numberOf(listener)))
+		open = append(open, At(port, numberOf(listener)))
 	}
 	slices.SortFunc(open, func(a, b Published) int {
 		return cmp.Or(cmp.Compare(a.Guest, b.Guest), cmp.Compare(a.Host, b.Host), a.Address.Compare(b.Address))

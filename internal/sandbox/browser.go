@@ -13,13 +13,14 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // BrowserGrant returns the project's, which may be nil, or else the user's. It is nil if there is to be no browser.
-func BrowserGrant(projects *browser.Grant) (*browser.Grant, error) {
-	users, err := config.LoadUser()
+func BrowserGrant(projects *spec.Browser) (*spec.Browser, error) {
+	users, err := config.ProcessEnv().LoadUser()
 	if g := cmp.Or(projects, users.BrowserGrant()); err == nil && g != nil && g.Policy.Mode != policy.None {
 		return g, nil
 	}
@@ -76,14 +77,14 @@ func (s *supervisor) attachBrowsers(l launch) {
 }
 
 // grants puts g in force. Without one, the broker closes the namespace, and so the leases.
-func (b *guestBrowsers) grants(g *browser.Grant) []tools.Grant {
+func (b *guestBrowsers) grants(g *spec.Browser) []tools.Grant {
 	if g == nil {
 		// That alone would save their identities.
-		b.leases.Grant(browser.Grant{Policy: policy.Policy{Mode: policy.None}})
+		b.leases.Grant(spec.Browser{Policy: policy.Policy{Mode: policy.None}})
 		return nil
 	}
 	b.leases.Grant(*g)
-	return []tools.Grant{{Namespace: b.browser, Rules: g.Limits()}, {Namespace: b.secret, Rules: g.Limits()}}
+	return []tools.Grant{{Namespace: b.browser, ToolRules: browser.Limits(*g)}, {Namespace: b.secret, ToolRules: browser.Limits(*g)}}
 }
 
 // warnUnsaved tells the user what a log that is about to be removed would.

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/browser/chromium"
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -28,7 +28,7 @@ import (
 // and no disk: all that it writes stays in its RAM, which no file has.
 const (
 	browserCPUs = 2
-	browserRAM  = 2 * config.GiB
+	browserRAM  = 2 * spec.GiB
 	// noDisk is the one sector that a VMM must have to write to. A lease removes its name.
 	noDisk = "no-disk"
 )

@@ -73,7 +73,7 @@ func (s *supervisor) mindPorts(ctx context.Context, cache string) error {
 		return nil
 	}
 	s.log.Print("a connection is waiting")
-	_, err = m.up(ctx, Target{Name: s.record.Name, Named: true}, UpOptions{asIs: true, Load: config.Load}, lock)
+	_, err = m.up(ctx, Target{Name: s.record.Name, Named: true}, UpOptions{asIs: true, Load: config.ProcessEnv().Load}, lock)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/config"
@@ -61,7 +62,7 @@ func findVMM(ctx context.Context, name string, library *images.Library, get imag
 		a, err := get(ctx, library.QEMU())
 		return vmm{name, a.Dir}, err
 	}
-	if program, err := firecracker.Installed(ctx); program != "" || err != nil {
+	if program, err := firecracker.Installed(ctx, os.Getenv("SANDBOX_FIRECRACKER")); program != "" || err != nil {
 		return vmm{name, program}, err
 	}
 	a, err := get(ctx, library.Firecracker())
@@ -70,7 +71,7 @@ func findVMM(ctx context.Context, name string, library *images.Library, get imag
 
 // library returns the recipes, with builders that run on the named driver.
 func (m *Manager) library(driver string) *images.Library {
-	library := &images.Library{Store: m.Store, Progress: m.Report.Task}
+	library := &images.Library{Store: m.Store, Progress: m.Report.Task, Mirror: os.Getenv("SANDBOX_DEBIAN_MIRROR")}
 	library.Driver = func(ctx context.Context) (vm.Driver, error) {
 		v, err := findVMM(ctx, driver, library, m.Store.Ensure)
 		return v.driver(), err

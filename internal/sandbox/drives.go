@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -38,7 +39,7 @@ type drives struct {
 }
 
 type pinnedDisk struct {
-	ReadOnlyDisk
+	spec.ReadOnlyDisk
 	Pin string `json:"pin"`
 }
 

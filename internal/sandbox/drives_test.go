@@ -9,6 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func TestAProfileAndAnImageOutrankEachOther(t *testing.T) {
@@ -28,7 +29,7 @@ func TestAProfileAndAnImageOutrankEachOther(t *testing.T) {
 
 func TestParseReadOnlyDisk(t *testing.T) {
 	t.Chdir("/")
-	expect.Equal(t, expect.Must(ParseReadOnlyDisk("a:b:/opt//runs/")), ReadOnlyDisk{"/a:b", "/opt/runs"})
+	expect.Equal(t, expect.Must(ParseReadOnlyDisk("a:b:/opt//runs/")), spec.ReadOnlyDisk{Source: "/a:b", Guest: "/opt/runs"})
 	for text, want := range map[string]string{
 		"a:/runs": "", "a": "absolute path", ":/opt": "absolute path", "a:opt": "absolute path", "a:/opt:ro": "absolute path",
 		"a:/": "share a place", "a:/opt/../workspace/x": "with /workspace",
@@ -49,19 +50,19 @@ func TestPinningReadOnlyDisks(t *testing.T) {
 	top := expect.Files{"data/home/sandboxes/box": expect.Dir, "link": "-> data", "cache": expect.Dir, "skills/a": "a"}.Write(t, t.TempDir())
 	var warned warnings
 	m := &Manager{Home: top + "/data/home", Store: store.Store{Dir: top + "/cache"}, Report: &warned}
-	pin := func(old []pinnedDisk, disks ...ReadOnlyDisk) ([]pinnedDisk, error) {
+	pin := func(old []pinnedDisk, disks ...spec.ReadOnlyDisk) ([]pinnedDisk, error) {
 		return m.pinReadOnly(t.Context(), m.dir("box"), m.library(QEMU), old, record{ReadOnly: disks})
 	}
-	skills := ReadOnlyDisk{top + "/skills", "/opt/skills"}
-	for want, disks := range map[string][]ReadOnlyDisk{
+	skills := spec.ReadOnlyDisk{Source: top + "/skills", Guest: "/opt/skills"}
+	for want, disks := range map[string][]spec.ReadOnlyDisk{
 		"data: it holds sandbox's own":      {expect.Must(ParseReadOnlyDisk(top + "/link:/opt"))},
-		"link: it has become a link":        {{top + "/link", "/opt"}},
-		"sandboxes: it holds sandbox's own": {{m.root(), "/opt"}},
-		"cache: it holds sandbox's own":     {{top + "/cache", "/opt"}},
-		"no such file":                      {{top + "/missing", "/opt"}},
-		"not a directory":                   {{top + "/skills/a", "/opt"}},
-		"/opt/skills and /opt overlap":      {skills, {top + "/skills", "/opt"}},
-		"cannot have 9":                     make([]ReadOnlyDisk, maxReadOnly+1),
+		"link: it has become a link":        {{Source: top + "/link", Guest: "/opt"}},
+		"sandboxes: it holds sandbox's own": {{Source: m.root(), Guest: "/opt"}},
+		"cache: it holds sandbox's own":     {{Source: top + "/cache", Guest: "/opt"}},
+		"no such file":                      {{Source: top + "/missing", Guest: "/opt"}},
+		"not a directory":                   {{Source: top + "/skills/a", Guest: "/opt"}},
+		"/opt/skills and /opt overlap":      {skills, {Source: top + "/skills", Guest: "/opt"}},
+		"cannot have 9":                     make([]spec.ReadOnlyDisk, maxReadOnly+1),
 	} {
 		_, err := pin(nil, disks...)
 		expect.Error(t, err, want)

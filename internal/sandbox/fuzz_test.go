@@ -4,6 +4,7 @@ import (
 	"path"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/folder"
 )
 
@@ -15,7 +16,7 @@ func FuzzPlacesInTheGuest(f *testing.F) {
 				t.Fatalf("took %q", guest)
 			}
 		}
-		mount, err := folder.Parse(".:" + rest)
+		mount, err := folder.Parse(".:"+rest, config.ProcessEnv().Abs)
 		check(mount.Guest, err)
 		disk, err := ParseReadOnlyDisk(".:" + rest)
 		check(disk.Guest, err)

@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/folder"
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -51,7 +52,7 @@ func (m *Manager) quietSettings(ctx context.Context, r record, opts UpOptions) (
 }
 
 func (m *Manager) withHarness(ctx context.Context, r record) (record, error) {
-	preset, err := harness.Load(r.Settings.Agent)
+	preset, err := harness.Load(config.ProcessEnv(), r.Settings.Agent)
 	if err != nil {
 		return r, err
 	}
@@ -86,7 +87,7 @@ func (m *Manager) findKey(ctx context.Context, preset harness.Preset) (string, e
 	}
 	for _, name := range preset.Secrets {
 		if os.Getenv(name) != "" {
-			_, err := store.Set(ctx, secrets.Secret{Name: name, Hosts: hosts, Source: secrets.FromEnv, Variable: name}, "")
+			_, err := store.Set(ctx, secrets.Entry{Name: name, Hosts: hosts, Source: secrets.FromEnv, Variable: name}, "")
 			return name, err
 		}
 	}
@@ -96,8 +97,8 @@ func (m *Manager) findKey(ctx context.Context, preset harness.Preset) (string, e
 
 func (r record) harnessOrder() diskOrder {
 	name := r.Settings.Agent
-	return diskOrder{ReadOnlyDisk{"agent " + name, harness.Preset{Name: name}.Dir()}, func(ctx context.Context, library *images.Library) (store.Recipe, error) {
-		preset, err := harness.Load(name)
+	return diskOrder{spec.ReadOnlyDisk{Source: "agent " + name, Guest: harness.Preset{Name: name}.Dir()}, func(ctx context.Context, library *images.Library) (store.Recipe, error) {
+		preset, err := harness.Load(config.ProcessEnv(), name)
 		if err != nil {
 			return store.Recipe{}, err
 		}
@@ -110,7 +111,7 @@ func (r record) furnishing() (*wire.Furnishing, error) {
 	if !r.hasHarness() {
 		return nil, nil
 	}
-	preset, err := harness.Load(r.Settings.Agent)
+	preset, err := harness.Load(config.ProcessEnv(), r.Settings.Agent)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +122,7 @@ func (r record) furnishing() (*wire.Furnishing, error) {
 	f, err := preset.Furnishing(home, r.hasMemory())
 	// In a live folder they would be written to the host.
 	isLive := func(name string) bool {
-		return slices.ContainsFunc(r.Mounts, func(m folder.Mount) bool { return within(name, m.Guest) })
+		return slices.ContainsFunc(r.Mounts, func(m spec.Mount) bool { return within(name, m.Guest) })
 	}
 	maps.DeleteFunc(f.Files, func(name string, _ []byte) bool { return isLive(path.Join("/home", wire.User, name)) })
 	maps.DeleteFunc(f.SystemFiles, func(name, _ string) bool { return isLive(path.Clean(name)) })

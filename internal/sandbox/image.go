@@ -28,14 +28,14 @@ func (m *Manager) driveChanges(ctx context.Context, d dir, want record, opts UpO
 	if err != nil || opts.swap != nil {
 		return []string{"its old system"}, err
 	}
-	if spec := want.imageSpec(); spec.Name() != have.Image.Name() {
+	if declared := want.imageSpec(); declared.Name() != have.Image.Name() {
 		reset := "sandbox reset " + want.Name
 		if opts.Flags.Image != "" {
-			reset += " --image " + spec.Base
+			reset += " --image " + declared.Base
 		} else if opts.Flags.Profile != "" {
-			reset += " --profile " + spec.Base
+			reset += " --profile " + declared.Base
 		}
-		err := fmt.Errorf("%s has the image %v, not %v", want.Name, have.Image, spec)
+		err := fmt.Errorf("%s has the image %v, not %v", want.Name, have.Image, declared)
 		cure := fmt.Sprintf("`%s` swaps the system, and keeps /home, /workspace and /memory", reset)
 		if !opts.asIs {
 			return nil, hint.With(err, "%s", cure)
@@ -58,19 +58,19 @@ func (m *Manager) gatherDrives(ctx context.Context, s *start, d dir, library *im
 	if swap != nil {
 		s.Drives = s.Drives.swapped(*swap)
 	}
-	isNew, spec := s.isNew, s.Record.imageSpec()
+	isNew, declared := s.isNew, s.Record.imageSpec()
 	if !isNew && (swap == nil || swap.backTo != nil) {
 		return nil
 	}
-	image, err := library.Image(ctx, spec, m.Store.Ensure)
-	if err != nil && !isNew && ctx.Err() == nil && spec.Name() == s.Drives.Image.Name() {
+	image, err := library.Image(ctx, declared, m.Store.Ensure)
+	if err != nil && !isNew && ctx.Err() == nil && declared.Name() == s.Drives.Image.Name() {
 		m.Report.Warnf("the image stays as it is, since it cannot be had anew: %v", err)
 		image, err = store.Load(d.image())
 	}
 	if err != nil {
 		return err
 	}
-	if s.Drives.Image, s.Record.Image = spec, image.Description; isNew {
+	if s.Drives.Image, s.Record.Image = declared, image.Description; isNew {
 		_, err = image.Pin(d.file(firstImagePin), m.copies())
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memorysync"
@@ -42,7 +43,7 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 		return memory.Place{}, nil
 	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, os.Getenv("SANDBOX_MEMORY"))
-	users, err := memory.UsersPlace()
+	users, err := memory.UsersPlace(config.ProcessEnv())
 	if err != nil {
 		return memory.Place{}, err
 	}
@@ -55,7 +56,7 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 	if dir != "" {
 		dir, _ = filepath.Abs(dir)
 	}
-	place, err := memory.Locate(project, dir, opts.Load)
+	place, err := memory.Locate(config.Env{Vars: os.Environ(), WorkDir: project}, dir, opts.Load)
 	switch {
 	case errors.Is(err, memory.ErrLinked):
 		m.Report.Warnf("%v, so it is not taken for the memory; name it with --memory", err)

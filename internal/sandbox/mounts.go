@@ -6,14 +6,16 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // MountStatus describes a live folder. Scripts depend on its JSON.
 type MountStatus struct {
-	folder.Mount
+	spec.Mount
 	// Problem says why a running sandbox does not have it.
 	Problem string `json:"problem,omitempty"`
 }
@@ -22,22 +24,22 @@ func (s MountStatus) err() error { return fmt.Errorf("cannot mount %s: %s", s.Gu
 
 // ParseMounts reads mounts, and refuses any that would give a guest the secrets
 // and disks in the home, or the programs in the cache.
-func (m *Manager) ParseMounts(specs []string) ([]folder.Mount, error) {
-	var mounts []folder.Mount
-	for _, spec := range specs {
-		mount, err := folder.Parse(spec)
+func (m *Manager) ParseMounts(specs []string) ([]spec.Mount, error) {
+	var mounts []spec.Mount
+	for _, declared := range specs {
+		mount, err := folder.Parse(declared, config.ProcessEnv().Abs)
 		if err != nil {
 			return nil, err
 		}
 		for _, private := range []string{m.Home, m.Store.Dir} {
-			if folder.Overlap(mount.Host, resolved(private)) {
+			if spec.Overlap(mount.Host, resolved(private)) {
 				err := fmt.Errorf("%s overlaps %s, which no sandbox may see", mount.Host, private)
 				return nil, hint.With(err, "mount only the folders that it needs")
 			}
 		}
 		mounts = append(mounts, mount)
 	}
-	return folder.Merge(nil, mounts)
+	return spec.MergeMounts(nil, mounts)
 }
 
 // resolved is filepath.EvalSymlinks for a path whose end may not exist yet.
@@ -49,7 +51,7 @@ func resolved(path string) string {
 }
 
 // Mount gives a sandbox live folders, now if it runs and else when it starts.
-func (m *Manager) Mount(ctx context.Context, name string, mounts []folder.Mount) (State, error) {
+func (m *Manager) Mount(ctx context.Context, name string, mounts []spec.Mount) (State, error) {
 	lock, err := m.lockExisting(ctx, name)
 	if err != nil {
 		return "", err
@@ -61,7 +63,7 @@ func (m *Manager) Mount(ctx context.Context, name string, mounts []folder.Mount)
 }
 
 // Unmount takes away the live folders at these paths of the guest, and returns them.
-func (m *Manager) Unmount(ctx context.Context, name string, paths []string) (removed []folder.Mount, err error) {
+func (m *Manager) Unmount(ctx context.Context, name string, paths []string) (removed []spec.Mount, err error) {
 	lock, err := m.lockExisting(ctx, name)
 	if err != nil {
 		return nil, err
@@ -104,20 +106,20 @@ func (m *Manager) mountForUp(ctx context.Context, name string, opts UpOptions) e
 }
 
 // addMounts remembers the new mounts only if they all work.
-func (d dir) addMounts(ctx context.Context, added []folder.Mount) ([]MountStatus, error) {
+func (d dir) addMounts(ctx context.Context, added []spec.Mount) ([]MountStatus, error) {
 	old, err := d.read()
 	if err != nil {
 		return nil, err
 	}
 	for _, mount := range added {
 		// Sending the project would write through the folder, to the host.
-		if old.Project != "" && folder.Overlap(mount.Guest, wire.Workspace) {
+		if old.Project != "" && spec.Overlap(mount.Guest, wire.Workspace) {
 			err := fmt.Errorf("%s is for the copy of %s", wire.Workspace, old.Project)
 			return nil, hint.With(err, "mount the folder elsewhere, as on /mnt/%s", filepath.Base(mount.Host))
 		}
 	}
 	now := old
-	if now.Mounts, err = folder.Merge(old.Mounts, added); err != nil || len(now.Mounts) == 0 {
+	if now.Mounts, err = spec.MergeMounts(old.Mounts, added); err != nil || len(now.Mounts) == 0 {
 		return nil, err
 	}
 	if len(added) > 0 {
@@ -139,7 +141,7 @@ func (d dir) addMounts(ctx context.Context, added []folder.Mount) ([]MountStatus
 }
 
 // setMounts has nothing to tell a sandbox that does not run.
-func (d dir) setMounts(ctx context.Context, mounts []folder.Mount) ([]MountStatus, error) {
+func (d dir) setMounts(ctx context.Context, mounts []spec.Mount) ([]MountStatus, error) {
 	if state, _ := d.probe(ctx); state == Stopped || state == Suspended {
 		return nil, nil
 	}

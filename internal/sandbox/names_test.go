@@ -8,6 +8,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func plant(t *testing.T, m *Manager, name, project string) dir {
@@ -73,7 +74,7 @@ func TestARecordThatKnowsOnlyAPathFollowsItsProject(t *testing.T) {
 	expect.OK(t, os.Mkdir(from, 0o700))
 	d := plant(t, m, "api", from)
 	r := expect.Must(d.read())
-	r.Own, r.Memory.Dir, r.ReadOnly = true, from+"/memory", []ReadOnlyDisk{{Source: from + "-data"}}
+	r.Own, r.Memory.Dir, r.ReadOnly = true, from+"/memory", []spec.ReadOnlyDisk{{Source: from + "-data"}}
 	expect.OK(t, durable.WriteJSON(d.record(), r))
 	expect.Equal(t, nameOf(from), "api")
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -23,9 +24,9 @@ import (
 // They are fetched by the command, which may have a terminal to unlock them
 // with, and reach the supervisor through its socket, never through a file.
 type grant struct {
-	Network Network          `json:"network"`
-	Secrets []gateway.Secret `json:"secrets"`
-	Mirrors mirrors.Set      `json:"mirrors"` // the host's
+	Network Network       `json:"network"`
+	Secrets []spec.Secret `json:"secrets"`
+	Mirrors mirrors.Set   `json:"mirrors"` // the host's
 	// Harness, if set, is passed on to the guest.
 	Harness *wire.Furnishing `json:"harness,omitempty"`
 	// Tools is nil if they stay as they are.
@@ -62,7 +63,7 @@ func (m *Manager) grantOver(ctx context.Context, old, r record, held NetworkStat
 		return g, err
 	}
 	role := g.Network.role()
-	if role == (secrets.Role{}) {
+	if role == (spec.Role{}) {
 		return g, nil
 	}
 	// A supervisor would find a fault in the AWS settings only after it had used up the saved RAM.
@@ -75,8 +76,8 @@ func (m *Manager) grantOver(ctx context.Context, old, r record, held NetworkStat
 }
 
 // describeSecret leaves out the value.
-func (m *Manager) describeSecret(name string) (gateway.Secret, error) {
-	secret := gateway.Secret{Name: name}
+func (m *Manager) describeSecret(name string) (spec.Secret, error) {
+	secret := spec.Secret{Name: name}
 	stored, err := secrets.Store{Home: m.Home}.Get(name)
 	for _, text := range stored.Hosts {
 		host, err := policy.ParsePattern(text)
@@ -88,7 +89,7 @@ func (m *Manager) describeSecret(name string) (gateway.Secret, error) {
 	return secret, err
 }
 
-func (m *Manager) fetchSecret(ctx context.Context, name string) (gateway.Secret, error) {
+func (m *Manager) fetchSecret(ctx context.Context, name string) (spec.Secret, error) {
 	secret, err := m.describeSecret(name)
 	if err == nil {
 		secret.Value, err = secrets.Store{Home: m.Home}.Value(ctx, name)
@@ -131,7 +132,7 @@ func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []strin
 	}
 	secret, err := m.fetchSecret(ctx, name)
 	if err != nil {
-		secret = gateway.Secret{Name: name}
+		secret = spec.Secret{Name: name}
 	}
 	if errors.Is(err, secrets.ErrNotFound) {
 		err = nil
@@ -186,7 +187,7 @@ func (m *Manager) NetworkStatus(ctx context.Context, name string) (NetworkStatus
 	}
 	status := NetworkStatus{Policy: g.policy()}
 	for _, port := range values(g.Network.Ports) {
-		status.Ports = append(status.Ports, port.At(port.Host.Port()))
+		status.Ports = append(status.Ports, ports.At(port, port.Host.Port()))
 	}
 	return status, nil
 }

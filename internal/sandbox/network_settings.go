@@ -9,19 +9,18 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/ports"
-	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Network is what a sandbox may reach, and be reached at. None of it needs a
 // reboot. Its lists add up, from the file to the latest flag.
 type Network struct {
-	Mode    policy.Mode          `json:"mode,omitempty"`
-	Rules   []policy.Rule        `json:"rules,omitempty"`
-	Ports   []Choice[ports.Port] `json:"ports,omitempty"`
-	Secrets []Choice[string]     `json:"secrets,omitempty"`
+	Mode    policy.Mode         `json:"mode,omitempty"`
+	Rules   []policy.Rule       `json:"rules,omitempty"`
+	Ports   []Choice[spec.Port] `json:"ports,omitempty"`
+	Secrets []Choice[string]    `json:"secrets,omitempty"`
 	// Role is nil if not set, and the zero Role for none.
-	Role *secrets.Role `json:"aws_role,omitempty"`
+	Role *spec.Role `json:"aws_role,omitempty"`
 }
 
 // Choice adds a value to a list, or takes back what an older layer added.
@@ -51,7 +50,7 @@ func (n Network) over(older Network) Network {
 	return Network{
 		Mode:    cmp.Or(n.Mode, older.Mode),
 		Rules:   policy.Merge(older.Rules, n.Rules),
-		Ports:   choose(older.Ports, n.Ports, ports.Port.Clashes),
+		Ports:   choose(older.Ports, n.Ports, spec.Port.Clashes),
 		Secrets: choose(older.Secrets, n.Secrets, func(a, b string) bool { return a == b }),
 		Role:    cmp.Or(n.Role, older.Role),
 	}
@@ -72,7 +71,7 @@ func (r *Resolved) layNetwork(n Network, source string) {
 	if n.Role != nil {
 		r.Sources.Role = source
 	}
-	if r.Network.role() == (secrets.Role{}) {
+	if r.Network.role() == (spec.Role{}) {
 		r.Network.Role, r.Sources.Role = nil, ""
 	}
 }
@@ -93,7 +92,7 @@ func inForce[T comparable](choices []Choice[T]) (on []Choice[T]) {
 	return on
 }
 
-func (n Network) role() secrets.Role { return *cmp.Or(n.Role, &secrets.Role{}) }
+func (n Network) role() spec.Role { return *cmp.Or(n.Role, &spec.Role{}) }
 
 // withNetwork returns r as if flags had asked for change, without reading the project's file.
 func (r record) withNetwork(change Network) record {
@@ -105,13 +104,13 @@ func (r record) withNetwork(change Network) record {
 func networkOf(file config.File) Network {
 	n := Network{Mode: policy.Mode(file.Network.Mode), Rules: file.Network.Rules()}
 	for _, port := range file.Ports {
-		n.Ports = append(n.Ports, Choice[ports.Port]{Value: port.Port})
+		n.Ports = append(n.Ports, Choice[spec.Port]{Value: port.Port})
 	}
 	for _, name := range file.Secrets {
 		n.Secrets = append(n.Secrets, Choice[string]{Value: name})
 	}
 	if file.AWS != (config.AWS{}) {
-		n.Role = &secrets.Role{ARN: file.AWS.Role, S3Prefix: file.AWS.Prefix}
+		n.Role = &spec.Role{ARN: file.AWS.Role, S3Prefix: file.AWS.Prefix}
 	}
 	return n
 }
@@ -126,11 +125,11 @@ func (n Network) check() error {
 		}
 	}
 	for _, name := range values(n.Secrets) {
-		if err := secrets.CheckName(name); err != nil {
+		if err := spec.CheckSecretName(name); err != nil {
 			return err
 		}
 	}
-	if err := ports.CheckCount(values(n.Ports)); err != nil {
+	if err := spec.CheckPortCount(values(n.Ports)); err != nil {
 		return hint.With(err, "publish fewer, and reach the others with `sandbox ssh`")
 	}
 	return n.role().Check()

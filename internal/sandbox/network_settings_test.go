@@ -7,13 +7,12 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/ports"
-	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func TestFlagsAddToTheFilesListsAndTakeFromThem(t *testing.T) {
 	t.Setenv("SANDBOX_CONFIG", t.TempDir())
-	port := func(text string) ports.Port { return expect.Must(ports.Parse(text)) }
+	port := func(text string) spec.Port { return expect.Must(spec.ParsePort(text)) }
 	host := policy.Pattern{Name: "a.test"}
 	file := config.File{
 		Ports: []config.PortValue{{Port: port("1")}, {Port: port("2")}, {Port: port("3")}}, Secrets: []string{"A", "B"},
@@ -21,9 +20,9 @@ func TestFlagsAddToTheFilesListsAndTakeFromThem(t *testing.T) {
 	}
 	r := record{Settings: expect.Must(resolve(Settings{}, file))}
 	for _, change := range []Network{
-		{Ports: []Choice[ports.Port]{{Value: port("1"), Off: true}, {Value: port("2:20")}}},
-		{Ports: []Choice[ports.Port]{{Value: port("1:10")}}, Secrets: []Choice[string]{{Value: "A", Off: true}}},
-		{Ports: []Choice[ports.Port]{{Value: port("1:10"), Off: true}}, Role: &secrets.Role{}},
+		{Ports: []Choice[spec.Port]{{Value: port("1"), Off: true}, {Value: port("2:20")}}},
+		{Ports: []Choice[spec.Port]{{Value: port("1:10")}}, Secrets: []Choice[string]{{Value: "A", Off: true}}},
+		{Ports: []Choice[spec.Port]{{Value: port("1:10"), Off: true}}, Role: &spec.Role{}},
 		{Rules: []policy.Rule{{Host: host, Deny: true}}, Mode: policy.Open},
 	} {
 		// What holds at once is what the next start works out afresh.

@@ -17,8 +17,8 @@ func (m *Manager) Pull(ctx context.Context, flags Settings, update bool) (pulled
 		return nil, err
 	}
 	err = m.withLibrary(ctx, r, func(library *images.Library, driver string) error {
-		if spec := r.imageSpec(); !spec.IsProfile() {
-			if err := library.PullCompanions(ctx, oci.Ref(spec.Base)); err != nil {
+		if declared := r.imageSpec(); !declared.IsProfile() {
+			if err := library.PullCompanions(ctx, oci.Ref(declared.Base)); err != nil {
 				return err
 			}
 		}

@@ -11,44 +11,34 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // maxReadOnly, with an image of the most layers, stays within Firecracker's 17 devices.
 const maxReadOnly = 8
 
-// ReadOnlyDisk is something of the host's that a guest has on a drive of its
-// own, and cannot change. Scripts depend on its JSON.
-type ReadOnlyDisk struct {
-	// Source is the absolute path of a folder, or "agent" and a name.
-	Source string `json:"source"`
-	Guest  string `json:"guest"`
-}
-
-func (d ReadOnlyDisk) String() string { return d.Source + ":" + d.Guest }
-
 // ParseReadOnlyDisk reads DIR:GUEST.
-func ParseReadOnlyDisk(text string) (ReadOnlyDisk, error) {
+func ParseReadOnlyDisk(text string) (spec.ReadOnlyDisk, error) {
 	at := strings.LastIndex(text, ":")
 	if at < 1 || !path.IsAbs(text[at+1:]) {
-		return ReadOnlyDisk{}, errors.New("it takes a folder and an absolute path, as in ./skills:/opt/skills")
+		return spec.ReadOnlyDisk{}, errors.New("it takes a folder and an absolute path, as in ./skills:/opt/skills")
 	}
 	guest := path.Clean(text[at+1:])
 	// What is in the last two is carried back to the host.
 	for _, taken := range []string{"/dev", "/proc", "/sys", "/run", wire.Workspace, wire.Memory} {
-		if folder.Overlap(guest, taken) {
-			return ReadOnlyDisk{}, fmt.Errorf("a read-only disk cannot share a place with %s", taken)
+		if spec.Overlap(guest, taken) {
+			return spec.ReadOnlyDisk{}, fmt.Errorf("a read-only disk cannot share a place with %s", taken)
 		}
 	}
 	source, err := filepath.Abs(text[:at])
 	if err != nil {
-		return ReadOnlyDisk{}, err
+		return spec.ReadOnlyDisk{}, err
 	}
-	return ReadOnlyDisk{resolved(source), guest}, nil
+	return spec.ReadOnlyDisk{Source: resolved(source), Guest: guest}, nil
 }
 
 // within reports whether one clean path is, or lies below, another.
@@ -58,7 +48,7 @@ func within(name, dir string) bool {
 
 // diskOrder is a read-only disk, and the way to its content.
 type diskOrder struct {
-	ReadOnlyDisk
+	spec.ReadOnlyDisk
 	// recipe comes from images.Library.ReadOnlyDisk. It is asked for at every
 	// start, so it must be quick. If its source is gone, it fails with fs.ErrNotExist.
 	recipe func(context.Context, *images.Library) (store.Recipe, error)
@@ -93,7 +83,7 @@ func (m *Manager) checkFolder(dir string) error {
 	}
 	home, _ := filepath.EvalSymlinks(m.Home)
 	cache, _ := filepath.EvalSymlinks(m.Store.Dir)
-	if home != "" && folder.Overlap(dir, home) || cache != "" && within(cache, dir) {
+	if home != "" && spec.Overlap(dir, home) || cache != "" && within(cache, dir) {
 		return errors.New("it holds sandbox's own files")
 	}
 	return nil
@@ -106,7 +96,7 @@ func (m *Manager) pinReadOnly(ctx context.Context, d dir, library *images.Librar
 		return nil, hint.With(fmt.Errorf("a sandbox cannot have %d read-only disks", len(orders)), "put folders together, to make at most %d", maxReadOnly)
 	}
 	for _, order := range orders {
-		if at := slices.IndexFunc(disks, func(other pinnedDisk) bool { return folder.Overlap(other.Guest, order.Guest) }); at >= 0 {
+		if at := slices.IndexFunc(disks, func(other pinnedDisk) bool { return spec.Overlap(other.Guest, order.Guest) }); at >= 0 {
 			return nil, hint.With(fmt.Errorf("the read-only disks at %s and %s overlap", disks[at].Guest, order.Guest), "give each a place of its own")
 		}
 		pin, err := m.pinOrder(ctx, d, library, order, old)
@@ -167,7 +157,7 @@ func (m *Manager) readOnlyChanges(ctx context.Context, d dir, have []pinnedDisk,
 }
 
 // readOnlyDisks returns those of the latest boot.
-func (d dir) readOnlyDisks() (disks []ReadOnlyDisk) {
+func (d dir) readOnlyDisks() (disks []spec.ReadOnlyDisk) {
 	v, _ := d.live().drives()
 	for _, disk := range v.ReadOnly {
 		disks = append(disks, disk.ReadOnlyDisk)

@@ -171,7 +171,7 @@ func (m *Manager) unapplied(ctx context.Context, name string, lock nameLock) (wo
 		}
 	}
 	// Settings that are not trusted hide nothing, which can only add to the answer.
-	file, _ := config.Load(r.Project)
+	file, _ := config.ProcessEnv().Load(r.Project)
 	// Without a baseline, each file that the project lacks counts as work.
 	if work, err = m.workspace(r, file).Unapplied(ctx); err == nil && work.IsEmpty() && ctx.Err() == nil {
 		return work, nil

@@ -16,16 +16,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
-	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/stopwatch"
-	"github.com/sandbox/sandbox/internal/tools"
 )
 
 // Reporter tells the user what is going on.
@@ -82,8 +80,8 @@ type record struct {
 	// ProjectKey is empty in a record that knows only the path: use projectKey.
 	ProjectKey string `json:"project_key,omitempty"`
 	// Additions are the project's, and ReadOnly is what `up` was last told.
-	Additions images.Additions `json:"additions,omitzero"`
-	ReadOnly  []ReadOnlyDisk   `json:"read_only,omitempty"`
+	Additions images.Additions    `json:"additions,omitzero"`
+	ReadOnly  []spec.ReadOnlyDisk `json:"read_only,omitempty"`
 	// Flags are what `up` was ever told, and Settings what the last boot used.
 	Flags    Settings `json:"flags"`
 	Settings Resolved `json:"settings"`
@@ -91,10 +89,10 @@ type record struct {
 	// Memory is its vault, if it has one.
 	Memory memory.Place `json:"memory,omitzero"`
 	// Mounts are its live folders.
-	Mounts []folder.Mount `json:"mounts,omitempty"`
+	Mounts []spec.Mount `json:"mounts,omitempty"`
 	// Tools are those that the last `up` found declared.
-	Tools   []tools.Spec   `json:"tools,omitempty"`
-	Browser *browser.Grant `json:"browser,omitempty"`
+	Tools   []spec.Tool   `json:"tools,omitempty"`
+	Browser *spec.Browser `json:"browser,omitempty"`
 	// SignIn marks the throwaway of `browser login`.
 	SignIn bool `json:"sign_in,omitempty"`
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // The values of Settings.Driver.
@@ -32,18 +33,18 @@ var (
 
 const (
 	maxCPUs = 32 // Firecracker's limit
-	minRAM  = 256 * config.MiB
-	minDisk = config.GiB
-	maxDisk = 4 * config.TiB
+	minRAM  = 256 * spec.MiB
+	minDisk = spec.GiB
+	maxDisk = 4 * spec.TiB
 )
 
 // Settings shape a sandbox. A zero field is not set.
 type Settings struct {
-	Profile string      `json:"profile,omitempty"`
-	CPUs    int         `json:"cpus,omitempty"`
-	RAM     config.Size `json:"ram_bytes,omitempty"`
-	Disk    config.Size `json:"disk_bytes,omitempty"`
-	Driver  string      `json:"driver,omitempty"`
+	Profile string    `json:"profile,omitempty"`
+	CPUs    int       `json:"cpus,omitempty"`
+	RAM     spec.Size `json:"ram_bytes,omitempty"`
+	Disk    spec.Size `json:"disk_bytes,omitempty"`
+	Driver  string    `json:"driver,omitempty"`
 	// Idle is the seconds of idleness after which it suspends itself, or Never.
 	Idle    int     `json:"idle_seconds,omitempty"`
 	Network Network `json:"network,omitzero"`
@@ -64,7 +65,7 @@ const Never = -1
 
 // Defaults are what holds unless something else is asked for.
 var Defaults = Settings{
-	Profile: images.Headless, CPUs: 2, RAM: 2 * config.GiB, Disk: 256 * config.GiB, Driver: Auto, Idle: Never, Init: OwnInit, Sync: SyncAuto,
+	Profile: images.Headless, CPUs: 2, RAM: 2 * spec.GiB, Disk: 256 * spec.GiB, Driver: Auto, Idle: Never, Init: OwnInit, Sync: SyncAuto,
 	Network: Network{Mode: policy.Allowlist},
 }
 
@@ -124,7 +125,7 @@ func settingsOf(file config.File) Settings {
 // resolve ranks flags over the environment over the project's file over the user's.
 func resolve(flags Settings, file config.File) (Resolved, error) {
 	var r Resolved
-	users, err := config.LoadUser()
+	users, err := config.ProcessEnv().LoadUser()
 	if err != nil {
 		return r, err
 	}
@@ -171,13 +172,13 @@ func take[T comparable](value *T, source *string, candidate T, from string) {
 	}
 }
 
-func roundUp(size config.Size) config.Size { return (size + config.MiB - 1) / config.MiB * config.MiB }
+func roundUp(size spec.Size) spec.Size { return (size + spec.MiB - 1) / spec.MiB * spec.MiB }
 
 // Check says which of the settings that s sets is out of bounds, if any.
 func (s Settings) Check() error {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host)
-	maxRAM := max(Defaults.RAM, config.Size(host.Totalram)*config.Size(host.Unit)/config.GiB*config.GiB)
+	maxRAM := max(Defaults.RAM, spec.Size(host.Totalram)*spec.Size(host.Unit)/spec.GiB*spec.GiB)
 	switch {
 	case s.Profile != "" && !slices.Contains(Profiles, s.Profile):
 		return hint.With(fmt.Errorf("there is no profile %q", s.Profile), "use %s", strings.Join(Profiles, " or "))

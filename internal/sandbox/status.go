@@ -13,9 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/sparse"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Status describes a sandbox. Scripts depend on its JSON.
@@ -29,7 +28,7 @@ type Status struct {
 	Created   time.Time `json:"created,omitzero"`
 	Image     string    `json:"image"`
 	// ReadOnly are the read-only disks of the latest boot.
-	ReadOnly []ReadOnlyDisk `json:"read_only_disks"`
+	ReadOnly []spec.ReadOnlyDisk `json:"read_only_disks"`
 	// VMM is the driver of the latest boot, and Settings its settings.
 	VMM      string   `json:"vmm"`
 	Settings Resolved `json:"settings"`
@@ -37,8 +36,8 @@ type Status struct {
 	// Mounts are its live folders.
 	Mounts []MountStatus `json:"mounts"`
 	// Tools and Browser are as they are stored, which scripts must not depend on.
-	Tools   []tools.Spec   `json:"-"`
-	Browser *browser.Grant `json:"-"`
+	Tools   []spec.Tool   `json:"-"`
+	Browser *spec.Browser `json:"-"`
 	// What it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -21,7 +22,7 @@ const (
 
 var (
 	// setMountsService makes these the live folders, and tries again any that failed.
-	setMountsService = wire.Service[[]folder.Mount, []MountStatus]{Name: "set-mounts"}
+	setMountsService = wire.Service[[]spec.Mount, []MountStatus]{Name: "set-mounts"}
 	mountsService    = wire.Service[wire.None, []MountStatus]{Name: "mounts"}
 )
 
@@ -29,14 +30,14 @@ var (
 type liveFolders struct {
 	guest    *machine.Machine
 	changing sync.Mutex
-	stops    map[folder.Mount]func()
+	stops    map[spec.Mount]func()
 	status   atomic.Pointer[[]MountStatus]
 }
 
 // attachMounts precedes all that writes in the guest, which could wait for a
 // folder. It fails no boot: one that has gone must not cost a suspended guest its processes.
 func (s *supervisor) attachMounts(guest *machine.Machine, l launch) {
-	s.folders.guest, s.folders.stops = guest, map[folder.Mount]func(){}
+	s.folders.guest, s.folders.stops = guest, map[spec.Mount]func(){}
 	s.folders.status.Store(&[]MountStatus{})
 	switch {
 	case len(l.Record.Mounts) > 0:
@@ -52,12 +53,12 @@ func (s *supervisor) attachMounts(guest *machine.Machine, l launch) {
 }
 
 func (s *supervisor) offerMounts(services wire.Mux) {
-	setMountsService.Handle(services, func(_ *wire.Stream, mounts []folder.Mount) ([]MountStatus, error) { return s.setMounts(mounts), nil })
+	setMountsService.Handle(services, func(_ *wire.Stream, mounts []spec.Mount) ([]MountStatus, error) { return s.setMounts(mounts), nil })
 	mountsService.Handle(services, func(*wire.Stream, wire.None) ([]MountStatus, error) { return *s.folders.status.Load(), nil })
 }
 
 // setMounts takes access away first, which needs no help from the guest.
-func (s *supervisor) setMounts(mounts []folder.Mount) []MountStatus {
+func (s *supervisor) setMounts(mounts []spec.Mount) []MountStatus {
 	f := &s.folders
 	f.changing.Lock()
 	defer f.changing.Unlock()
@@ -68,7 +69,7 @@ func (s *supervisor) setMounts(mounts []folder.Mount) []MountStatus {
 		}
 	}
 	s.keepFolders(mounts)
-	status, working := make([]MountStatus, len(mounts)), []folder.Mount{}
+	status, working := make([]MountStatus, len(mounts)), []spec.Mount{}
 	for i, m := range mounts {
 		if status[i].Mount = m; f.stops[m] == nil {
 			stop, err := s.share(m)
@@ -88,10 +89,10 @@ func (s *supervisor) setMounts(mounts []folder.Mount) []MountStatus {
 	return status
 }
 
-func (s *supervisor) keepFolders(mounts []folder.Mount) {
+func (s *supervisor) keepFolders(mounts []spec.Mount) {
 	var folders []wire.Folder
 	for _, m := range mounts {
-		folders = append(folders, m.Folder())
+		folders = append(folders, folder.ForGuest(m))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), mountTimeout)
 	defer cancel()
@@ -101,7 +102,7 @@ func (s *supervisor) keepFolders(mounts []folder.Mount) {
 // share returns once the guest has mounted m. It serves m until stop or the end
 // of the VM, whatever signal comes: a guest that shuts down still writes. That is
 // no activity, so a mount keeps no sandbox from being idle.
-func (s *supervisor) share(m folder.Mount) (stop func(), err error) {
+func (s *supervisor) share(m spec.Mount) (stop func(), err error) {
 	ctx, stop := context.WithCancel(context.Background())
 	first := make(chan error, 1)
 	report := func(err error) {

@@ -18,13 +18,13 @@ import (
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/secrets"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 var (
 	grantService   = wire.Service[grant, wire.None]{Name: "grant"}
-	renewService   = wire.Service[gateway.Secret, wire.None]{Name: "renew"}
+	renewService   = wire.Service[spec.Secret, wire.None]{Name: "renew"}
 	networkService = wire.Service[wire.None, NetworkStatus]{Name: "network status"}
 	denialsService = wire.Service[time.Time, []gateway.Entry]{Name: "denials"}
 )
@@ -115,7 +115,7 @@ func (n *guestNetwork) apply(ctx context.Context, g grant) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	issuer := n.issuer
-	if role := g.Network.role(); role == (secrets.Role{}) {
+	if role := g.Network.role(); role == (spec.Role{}) {
 		issuer = nil
 	} else if role != n.grant.Network.role() {
 		if issuer, err = secrets.NewIssuer(ctx, role, n.name); err != nil {
@@ -163,11 +163,11 @@ func (n *guestNetwork) request() wire.NetworkRequest {
 
 // enforce tells the gateway, after replacing the secrets that are fresh. One
 // without a value is taken away. The caller holds n.mu.
-func (n *guestNetwork) enforce(fresh ...gateway.Secret) {
+func (n *guestNetwork) enforce(fresh ...spec.Secret) {
 	known := slices.Concat(fresh, n.grant.Secrets)
 	n.grant.Secrets = nil
 	for _, name := range values(n.grant.Network.Secrets) {
-		if at := slices.IndexFunc(known, func(s gateway.Secret) bool { return s.Name == name }); at >= 0 && known[at].Value != "" {
+		if at := slices.IndexFunc(known, func(s spec.Secret) bool { return s.Name == name }); at >= 0 && known[at].Value != "" {
 			n.grant.Secrets = append(n.grant.Secrets, known[at])
 		}
 	}
@@ -188,7 +188,7 @@ func (n *guestNetwork) secretValues() map[string]string {
 	return byName
 }
 
-func (n *guestNetwork) secrets() []gateway.Secret {
+func (n *guestNetwork) secrets() []spec.Secret {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.grant.Secrets
@@ -210,11 +210,11 @@ func (n *guestNetwork) offer(ctx context.Context, services wire.Mux, t *guestToo
 		}
 		return wire.None{}, nil
 	})
-	renewService.Handle(services, func(_ *wire.Stream, secret gateway.Secret) (wire.None, error) {
+	renewService.Handle(services, func(_ *wire.Stream, secret spec.Secret) (wire.None, error) {
 		n.mu.Lock()
 		n.enforce(secret)
 		n.mu.Unlock()
-		t.apply(nil, tools.Secret(secret))
+		t.apply(nil, secret)
 		return wire.None{}, nil
 	})
 	networkService.Handle(services, func(*wire.Stream, wire.None) (NetworkStatus, error) {

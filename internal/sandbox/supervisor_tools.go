@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -24,7 +24,7 @@ var (
 type guestTools struct {
 	broker tools.Broker
 	// shared returns the secrets that the sandbox has itself.
-	shared func() []gateway.Secret
+	shared func() []spec.Secret
 	attach func(context.Context)
 
 	mu       sync.Mutex
@@ -60,7 +60,7 @@ func (s *supervisor) attachTools(ctx context.Context, guest wire.Opener, g *gran
 
 // apply puts g in force, unless it is nil, and the secrets as they now are. A
 // fresh one without a value is taken away.
-func (t *guestTools) apply(g *toolGrant, fresh ...tools.Secret) {
+func (t *guestTools) apply(g *toolGrant, fresh ...spec.Secret) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := slices.Concat(fresh, t.grant.Secrets)
@@ -69,13 +69,13 @@ func (t *guestTools) apply(g *toolGrant, fresh ...tools.Secret) {
 	}
 	t.grant.Secrets = nil
 	for _, name := range t.grant.Names {
-		if at := slices.IndexFunc(known, func(s tools.Secret) bool { return s.Name == name }); at >= 0 && known[at].Value != "" {
+		if at := slices.IndexFunc(known, func(s spec.Secret) bool { return s.Name == name }); at >= 0 && known[at].Value != "" {
 			t.grant.Secrets = append(t.grant.Secrets, known[at])
 		}
 	}
-	var shared []tools.Secret
+	var shared []spec.Secret
 	for _, secret := range t.shared() {
-		shared = append(shared, tools.Secret(secret))
+		shared = append(shared, secret)
 	}
 	t.declared.Project = t.project()
 	t.broker.SetSecrets(shared, t.grant.Secrets)

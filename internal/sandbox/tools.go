@@ -8,29 +8,28 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/browser"
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // toolGrant is a sandbox's tools, with the values of their secrets that its supervisor lacks.
 type toolGrant struct {
-	Specs   []tools.Spec   `json:"specs"`
-	Browser *browser.Grant `json:"browser,omitempty"`
+	Specs   []spec.Tool   `json:"specs"`
+	Browser *spec.Browser `json:"browser,omitempty"`
 	// Names are of all their secrets.
-	Names   []string       `json:"names"`
-	Secrets []tools.Secret `json:"secrets"`
+	Names   []string      `json:"names"`
+	Secrets []spec.Secret `json:"secrets"`
 }
 
 func (d dir) toolLog() string { return d.file("tools.log") }
 
 // allTools adds to r's tools, which are its project's, those of the user's that have other
 // names. It leaves out any whose program a guest could choose, once it has more mounts.
-func (m *Manager) allTools(r record, more []folder.Mount) (specs []tools.Spec, warnings []string, _ error) {
-	users, err := config.LoadUser()
+func (m *Manager) allTools(r record, more []spec.Mount) (specs []spec.Tool, warnings []string, _ error) {
+	users, err := config.ProcessEnv().LoadUser()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -38,43 +37,43 @@ func (m *Manager) allTools(r record, more []folder.Mount) (specs []tools.Spec, w
 	if err != nil {
 		return nil, nil, err
 	}
-	if r.Mounts, err = folder.Merge(r.Mounts, more); err != nil {
+	if r.Mounts, err = spec.MergeMounts(r.Mounts, more); err != nil {
 		return nil, nil, err
 	}
-	own = slices.DeleteFunc(own, func(spec tools.Spec) bool {
-		return slices.ContainsFunc(r.Tools, func(s tools.Spec) bool { return s.Name == spec.Name })
+	own = slices.DeleteFunc(own, func(declared spec.Tool) bool {
+		return slices.ContainsFunc(r.Tools, func(s spec.Tool) bool { return s.Name == declared.Name })
 	})
-	for _, spec := range slices.Concat(r.Tools, own) {
-		if path := r.exposure(spec); path == "" {
-			specs = append(specs, spec)
+	for _, declared := range slices.Concat(r.Tools, own) {
+		if path := r.exposure(declared); path == "" {
+			specs = append(specs, declared)
 		} else {
 			const cure = "declare it in " + config.FileName + " if that is the project, and else mount the folder with :ro"
-			warnings = append(warnings, fmt.Sprintf("the tool %s is left out, since it uses %s, which a guest's work could change; %s", spec.Name, path, cure))
+			warnings = append(warnings, fmt.Sprintf("the tool %s is left out, since it uses %s, which a guest's work could change; %s", declared.Name, path, cure))
 		}
 	}
 	if len(specs) > 0 {
-		config.DropCopies(m.copiesInUse)
+		config.ProcessEnv().DropCopies(m.copiesInUse)
 	}
-	slices.SortFunc(specs, func(a, b tools.Spec) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(specs, func(a, b spec.Tool) int { return cmp.Compare(a.Name, b.Name) })
 	return specs, warnings, nil
 }
 
 // exposure is Spec.Exposure for r's guest.
-func (r record) exposure(spec tools.Spec) string {
+func (r record) exposure(declared spec.Tool) string {
 	var writable []string
 	for _, mount := range r.Mounts {
-		if mount.Access != folder.ReadOnly {
+		if mount.Access != spec.ReadOnly {
 			writable = append(writable, mount.Host)
 		}
 	}
-	return spec.Exposure(r.Project, spec.Source == config.FileName, writable)
+	return tools.Exposure(declared, r.Project, declared.Source == config.FileName, writable)
 }
 
 // checkExposure refuses mounts that would let the guest choose what one of its tools runs.
 func (r record) checkExposure() error {
-	for _, spec := range r.Tools {
-		if path := r.exposure(spec); path != "" {
-			err := fmt.Errorf("%s could then change %s, which its tool %s uses on the host", r.Name, path, spec.Name)
+	for _, declared := range r.Tools {
+		if path := r.exposure(declared); path != "" {
+			err := fmt.Errorf("%s could then change %s, which its tool %s uses on the host", r.Name, path, declared.Name)
 			return hint.With(err, "add :ro, or mount it with `sandbox up --volume`, which leaves the tool out")
 		}
 	}
@@ -84,8 +83,8 @@ func (r record) checkExposure() error {
 func (m *Manager) copiesInUse() (dirs []string) {
 	for _, name := range m.Names() {
 		r, _ := m.dir(name).read()
-		for _, spec := range r.Tools {
-			dirs = append(dirs, spec.Copy)
+		for _, declared := range r.Tools {
+			dirs = append(dirs, declared.Copy)
 		}
 	}
 	return dirs
@@ -93,8 +92,8 @@ func (m *Manager) copiesInUse() (dirs []string) {
 
 // toolSecrets names the secrets that r's tools have, and its guest need not.
 func (r record) toolSecrets() (names []string) {
-	for _, spec := range r.Tools {
-		names = append(names, spec.Rules.Secrets...)
+	for _, declared := range r.Tools {
+		names = append(names, declared.Rules.Secrets...)
 	}
 	if r.Browser != nil {
 		names = append(names, r.Browser.Rules.Secrets...)
@@ -115,12 +114,12 @@ func (m *Manager) grantTools(ctx context.Context, r record, held []string) *tool
 			m.Report.Warnf("a tool cannot work yet, since %v; %s", err, cmp.Or(hint.Of(err), "repeat `sandbox up`"))
 			continue
 		}
-		g.Secrets = append(g.Secrets, tools.Secret(secret))
-		for _, spec := range r.Tools {
-			if spec.URL == "" || !slices.Contains(spec.Rules.Secrets, name) {
+		g.Secrets = append(g.Secrets, secret)
+		for _, declared := range r.Tools {
+			if declared.URL == "" || !slices.Contains(declared.Rules.Secrets, name) {
 				continue
 			}
-			if err := spec.CheckSecret(tools.Secret(secret)); err != nil {
+			if err := tools.CheckSecret(declared, secret); err != nil {
 				m.Report.Warnf("%v; %s", err, hint.Of(err))
 			}
 		}
@@ -130,9 +129,9 @@ func (m *Manager) grantTools(ctx context.Context, r record, held []string) *tool
 
 // ToolStatus is what a sandbox was granted, and what waits for the user.
 type ToolStatus struct {
-	Tools   []tools.Spec
+	Tools   []spec.Tool
 	Waiting []tools.Question
-	Browser *browser.Grant
+	Browser *spec.Browser
 }
 
 // ToolStatus describes a sandbox's tools, and never starts it.

@@ -7,8 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/folder"
-	"github.com/sandbox/sandbox/internal/tools"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
@@ -19,7 +18,7 @@ func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
 	t.Setenv("SANDBOX_HOME", home+"/state")
 	t.Setenv("SANDBOX_CONFIG", home+"/config")
 	m := &Manager{Home: home + "/state"}
-	mounts := []folder.Mount{{Host: home + "/live", Guest: "/live", Access: folder.ReadWrite}, {Host: home + "/seen", Guest: "/seen", Access: folder.ReadOnly}}
+	mounts := []spec.Mount{{Host: home + "/live", Guest: "/live", Access: spec.ReadWrite}, {Host: home + "/seen", Guest: "/seen", Access: spec.ReadOnly}}
 	leftOut := func(r record, keys string) bool {
 		t.Helper()
 		expect.Files{"config/" + config.UserFileName: "[tools.x]\n" + strings.ReplaceAll(keys, "@", home)}.Write(t, home)
@@ -58,11 +57,11 @@ func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
 
 func TestTrustCoversAToolsUseOfTheProjectButNotOfALiveFolder(t *testing.T) {
 	home := t.TempDir()
-	r := record{Name: "app", Project: home + "/app", Tools: []tools.Spec{
+	r := record{Name: "app", Project: home + "/app", Tools: []spec.Tool{
 		{Name: "x", Source: config.FileName, Dir: home, Command: []string{"sh", home + "/live/x", "${SANDBOX_PROJECT}/data"}},
 	}}
-	r.Mounts = []folder.Mount{{Host: home + "/app/data", Access: folder.ReadWrite}}
+	r.Mounts = []spec.Mount{{Host: home + "/app/data", Access: spec.ReadWrite}}
 	expect.OK(t, r.checkExposure())
-	r.Mounts = []folder.Mount{{Host: home + "/live", Access: folder.WithGit}}
+	r.Mounts = []spec.Mount{{Host: home + "/live", Access: spec.WithGit}}
 	expect.Error(t, r.checkExposure(), "app could then change "+home+"/live/x")
 }

@@ -15,16 +15,16 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // UpOptions says how to bring a sandbox up.
 type UpOptions struct {
 	Flags Settings
 	// ReadOnly, unless it is nil, replaces the read-only disks that were asked for before.
-	ReadOnly []ReadOnlyDisk
+	ReadOnly []spec.ReadOnlyDisk
 	// Restart allows a reboot, if that is what it takes to apply the settings.
 	Restart bool
 	// Cold boots the kernel instead of restoring a template.
@@ -32,7 +32,7 @@ type UpOptions struct {
 	// Memory is the folder of the vault, if it is not the project's.
 	Memory string
 	// Mounts are added to its live folders.
-	Mounts []folder.Mount
+	Mounts []spec.Mount
 	// Leave applies to the end of a throwaway, and to the state that a snapshot replaces.
 	Leave Leave
 	// KeepsWork has a throwaway stay as a stopped sandbox unless it is told to Finish.

@@ -14,7 +14,7 @@ import (
 )
 
 // fromCommand runs the secret's command with sh and returns what it prints.
-func (s Secret) fromCommand(ctx context.Context) (string, error) {
+func (s Entry) fromCommand(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
 	// In a project, the command could pick up files that a guest wrote.
 	cmd.Dir = "/"

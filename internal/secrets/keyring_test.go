@@ -103,7 +103,7 @@ func TestALockedKeyring(t *testing.T) {
 	s := Store{t.TempDir()}
 	expect.OK(t, set(t, s, "A", "one"))
 	t.Setenv("SET", "from-env")
-	expect.Must(s.Set(t.Context(), Secret{Name: "B", Hosts: hosts, Source: FromEnv, Variable: "SET"}, ""))
+	expect.Must(s.Set(t.Context(), Entry{Name: "B", Hosts: hosts, Source: FromEnv, Variable: "SET"}, ""))
 	lock()
 
 	known, err := s.Known(t.Context())

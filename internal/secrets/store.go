@@ -11,17 +11,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/suggest"
 )
 
 const format = 1
 
 // ErrNotFound reports a name that no secret has.
-var ErrNotFound = errors.New("there is no secret")
+var ErrNotFound = errcode.NotFound.New("there is no secret")
 
 // Store is the secrets of one SANDBOX_HOME. Any number of processes may use it
 // at once. Only what encrypts or decrypts reaches the keyring.
@@ -36,7 +37,7 @@ type contents struct {
 }
 
 type entry struct {
-	Secret
+	Entry
 	Sealed []byte `json:"sealed,omitempty"` // the value, as an age file
 }
 
@@ -81,35 +82,35 @@ func (s Store) change(ctx context.Context, edit func(*contents) error) error {
 }
 
 // List returns every secret, by name.
-func (s Store) List() ([]Secret, error) {
+func (s Store) List() ([]Entry, error) {
 	c, err := s.read()
-	list := []Secret{}
+	list := []Entry{}
 	for _, e := range c.Secrets {
-		list = append(list, e.Secret)
+		list = append(list, e.Entry)
 	}
 	return list, err
 }
 
 // Get returns the secret called name, or ErrNotFound.
-func (s Store) Get(name string) (Secret, error) {
+func (s Store) Get(name string) (Entry, error) {
 	c, err := s.read()
 	if err != nil {
-		return Secret{}, err
+		return Entry{}, err
 	}
 	e, err := c.get(name)
-	return e.Secret, err
+	return e.Entry, err
 }
 
 // Set adds or replaces a secret, and returns it as it was stored. Only a Stored
 // one takes a value. Without hosts it keeps those that it had; the caller has
 // checked their syntax.
-func (s Store) Set(ctx context.Context, secret Secret, value string) (Secret, error) {
-	err := CheckName(secret.Name)
+func (s Store) Set(ctx context.Context, secret Entry, value string) (Entry, error) {
+	err := spec.CheckSecretName(secret.Name)
 	if err == nil {
 		value, err = secret.checkSource(value)
 	}
 	if err != nil {
-		return Secret{}, err
+		return Entry{}, err
 	}
 	secret.Updated = time.Now().UTC().Truncate(time.Second)
 	err = s.change(ctx, func(c *contents) (err error) {
@@ -120,7 +121,7 @@ func (s Store) Set(ctx context.Context, secret Secret, value string) (Secret, er
 			}
 			secret.Hosts = old.Hosts
 		}
-		e := entry{Secret: secret}
+		e := entry{Entry: secret}
 		if secret.Source == Stored {
 			if e.Sealed, err = s.seal(ctx, &c.Key, value); err != nil {
 				return err
@@ -159,17 +160,17 @@ func (c *contents) get(name string) (entry, error) {
 	if i := slices.IndexFunc(c.Secrets, func(e entry) bool { return e.Name == name }); i >= 0 {
 		return c.Secrets[i], nil
 	}
-	if err := CheckName(name); err != nil {
+	if err := spec.CheckSecretName(name); err != nil {
 		return entry{}, err
 	}
 	err := fmt.Errorf("%w named %s", ErrNotFound, name)
 	cure := fmt.Sprintf("store it with `sandbox secret set %s --host HOST`", name)
-	distance := func(e entry) int { return levenshtein.ComputeDistance(strings.ToUpper(name), strings.ToUpper(e.Name)) }
-	if len(c.Secrets) > 0 {
-		near := slices.MinFunc(c.Secrets, func(a, b entry) int { return distance(a) - distance(b) })
-		if distance(near) <= min(2, len(name)-1) || strings.HasPrefix(near.Name, name) {
-			return entry{}, hint.With(err, "did you mean %s? If not, %s", near.Name, cure)
-		}
+	var names []string
+	for _, stored := range c.Secrets {
+		names = append(names, stored.Name)
+	}
+	if near := suggest.Likely(name, names); near != "" {
+		return entry{}, hint.With(err, "did you mean %s? If not, %s", near, cure)
 	}
 	return entry{}, hint.With(err, "%s", cure)
 }

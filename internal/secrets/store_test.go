@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const writerVariable = "SECRETS_TEST_WRITER"
@@ -33,7 +34,7 @@ func TestMain(m *testing.M) {
 var hosts = []string{"api.example.com"}
 
 func set(t *testing.T, s Store, name, value string) error {
-	_, err := s.Set(t.Context(), Secret{Name: name, Hosts: hosts, Source: Stored}, value)
+	_, err := s.Set(t.Context(), Entry{Name: name, Hosts: hosts, Source: Stored}, value)
 	return err
 }
 
@@ -88,7 +89,7 @@ func TestNames(t *testing.T) {
 		"_a1": "", "GITHUB_TOKEN": "", "": "not the name", "1A": "not the name", "../A": "not the name", "É": "not the name",
 		"PATH": "need that variable", "LD_PRELOAD": "need that variable",
 	} {
-		expect.Error(t, CheckName(name), flaw)
+		expect.Error(t, spec.CheckSecretName(name), flaw)
 	}
 	s := Store{t.TempDir()}
 	expect.OK(t, set(t, s, "GITHUB_TOKEN", "x"))
@@ -101,7 +102,7 @@ func TestNames(t *testing.T) {
 func TestCommands(t *testing.T) {
 	s := Store{t.TempDir()}
 	value := func(command string) (string, error) {
-		expect.Must(s.Set(t.Context(), Secret{Name: "C", Hosts: hosts, Source: FromCommand, Command: command}, ""))
+		expect.Must(s.Set(t.Context(), Entry{Name: "C", Hosts: hosts, Source: FromCommand, Command: command}, ""))
 		return s.Value(t.Context(), "C")
 	}
 	expect.Equal(t, expect.Must(value("pwd")), "/")
@@ -117,7 +118,7 @@ func TestCommands(t *testing.T) {
 func TestKnownRunsNoCommand(t *testing.T) {
 	s := Store{t.TempDir()}
 	t.Setenv("SET", "from-env")
-	for _, secret := range []Secret{
+	for _, secret := range []Entry{
 		{Name: "A", Source: FromEnv, Variable: "SET"}, {Name: "B", Source: FromEnv, Variable: "UNSET"},
 		{Name: "C", Source: FromCommand, Command: "echo ran"},
 	} {
@@ -168,7 +169,7 @@ func TestFirstWritersAgreeOnAKey(t *testing.T) {
 func writeForever(s Store) {
 	for i := 0; ; i++ {
 		text := fmt.Sprint("host", i)
-		if _, err := s.Set(context.Background(), Secret{Name: "A", Hosts: []string{text}, Source: Stored}, text); err != nil {
+		if _, err := s.Set(context.Background(), Entry{Name: "A", Hosts: []string{text}, Source: Stored}, text); err != nil {
 			log.Fatal(err)
 		}
 		fmt.Println()

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -18,6 +20,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const (
@@ -66,8 +69,8 @@ type containerKeys struct {
 // NewIssuer returns an issuer that assumes role with the host's AWS
 // configuration. It does not call STS yet. The session's name, which
 // CloudTrail shows, is made to fit the rules of STS.
-func NewIssuer(ctx context.Context, role Role, sessionName string) (*Issuer, error) {
-	policy, err := role.sessionPolicy()
+func NewIssuer(ctx context.Context, role spec.Role, sessionName string) (*Issuer, error) {
+	policy, err := role.SessionPolicy()
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +111,7 @@ func (h hostCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) 
 
 func fitSessionName(name string) string {
 	name = strings.Map(func(r rune) rune {
-		if isAlphanumeric(r) || strings.ContainsRune("_+=,.@-", r) {
+		if r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) || strings.ContainsRune("_+=,.@-", r) {
 			return r
 		}
 		return '-'

@@ -17,29 +17,13 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const testARN = "arn:aws:iam::123456789012:role/agent"
 
-func TestRoleCheck(t *testing.T) {
-	for role, flaw := range map[Role]string{
-		{}: "", {ARN: testARN}: "", {ARN: testARN, S3Prefix: "s3://bucket"}: "",
-		{ARN: testARN, Policy: `{"Statement": []}` + strings.Repeat(" ", maxPolicy)}: "",
-		{ARN: "agent"}: "not the ARN", {ARN: "arn:aws:iam::123456789012:user/me"}: "not the ARN",
-		{S3Prefix: "s3://bucket/a"}: "no AWS role",
-		{ARN: testARN, Policy: `{"Statement": []}`, S3Prefix: "s3://bucket/a"}: "combined",
-		{ARN: testARN, Policy: " "}: "not JSON", {ARN: testARN, Policy: "{}"}: "no Statement",
-		{ARN: testARN, S3Prefix: "s3://bucket/" + strings.Repeat("a", maxPolicy)}: "STS takes 2048",
-	} {
-		expect.Error(t, role.Check(), flaw)
-	}
-	for _, prefix := range []string{"bucket/a", "s3://", "s3://*/a", "s3://b//", "s3://b/a/..", "s3://b/a*", "s3://b/a?", "s3://b/${aws:userid}"} {
-		expect.Error(t, Role{ARN: testARN, S3Prefix: prefix}.Check(), prefix)
-	}
-}
-
 // newIssuer also returns how to put its clock forward.
-func newIssuer(t *testing.T, role Role) (*Issuer, func(time.Duration)) {
+func newIssuer(t *testing.T, role spec.Role) (*Issuer, func(time.Duration)) {
 	i, err := NewIssuer(t.Context(), role, "sandbox my/project")
 	expect.OK(t, err)
 	var ahead atomic.Int64
@@ -59,7 +43,7 @@ func TestKeysOnMinIO(t *testing.T) {
 	memorytest.Need(t, "aws")
 	remote := memorytest.MinIO(t)
 	t.Setenv("AWS_ENDPOINT_URL", remote.Endpoint)
-	issuer, advance := newIssuer(t, Role{ARN: testARN, S3Prefix: remote.URL})
+	issuer, advance := newIssuer(t, spec.Role{ARN: testARN, S3Prefix: remote.URL})
 	expect.OK(t, issuer.Prime(t.Context()))
 	server := httptest.NewServer(issuer)
 	defer server.Close()
@@ -92,7 +76,7 @@ func TestKeysOnMinIO(t *testing.T) {
 	}
 
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-	issuer, _ = newIssuer(t, Role{ARN: testARN})
+	issuer, _ = newIssuer(t, spec.Role{ARN: testARN})
 	err := issuer.Prime(t.Context())
 	expect.Error(t, err, "cannot assume "+testARN)
 	expect.Contains(t, hint.Of(err), "check the")
@@ -130,7 +114,7 @@ func newFakeSTS(t *testing.T) *fakeSTS {
 
 func TestAGuestCannotFloodSTS(t *testing.T) {
 	sts := newFakeSTS(t)
-	issuer, advance := newIssuer(t, Role{ARN: testARN})
+	issuer, advance := newIssuer(t, spec.Role{ARN: testARN})
 	flood := func(wantKey string, wantCalls int32) {
 		t.Helper()
 		var guests sync.WaitGroup
@@ -174,6 +158,6 @@ func TestWhatACredentialProcessPrintedIsInNoError(t *testing.T) {
 	dir := expect.Files{"config": "[default]\ncredential_process = echo hush\n"}.Write(t, t.TempDir())
 	t.Setenv("AWS_CONFIG_FILE", filepath.Join(dir, "config"))
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
-	issuer, _ := newIssuer(t, Role{ARN: testARN})
+	issuer, _ := newIssuer(t, spec.Role{ARN: testARN})
 	expect.Equal(t, issuer.Prime(t.Context()).Error(), "cannot assume "+testARN+": this host has no usable AWS credentials")
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // MaxValue is the size of the largest value. Few servers take a longer header.
@@ -82,7 +83,7 @@ func (s Store) Known(ctx context.Context) (map[string]string, error) {
 	return values, err
 }
 
-func (s Secret) fromEnv() (string, error) {
+func (s Entry) fromEnv() (string, error) {
 	text := os.Getenv(s.Variable)
 	if text == "" {
 		return "", hint.With(fmt.Errorf("%s comes from $%s, which is not set", s.Name, s.Variable),
@@ -92,12 +93,12 @@ func (s Secret) fromEnv() (string, error) {
 }
 
 // checkSource returns the value to encrypt, if the secret's source takes one.
-func (s Secret) checkSource(value string) (string, error) {
+func (s Entry) checkSource(value string) (string, error) {
 	switch {
 	case s.Source == Stored:
 		return s.clean(value)
 	case s.Source == FromEnv:
-		return "", CheckVariable(s.Variable)
+		return "", spec.CheckVariable(s.Variable)
 	case s.Source == FromCommand && strings.TrimSpace(s.Command) != "":
 		return "", nil
 	}
@@ -106,7 +107,7 @@ func (s Secret) checkSource(value string) (string, error) {
 
 // clean strips what editors and echo add, and refuses what cannot go into an
 // HTTP header. Its errors never quote the text.
-func (s Secret) clean(text string) (string, error) {
+func (s Entry) clean(text string) (string, error) {
 	value := strings.TrimPrefix(text, byteOrderMark)
 	if line, ok := strings.CutSuffix(value, "\n"); ok {
 		value = strings.TrimSuffix(line, "\r")

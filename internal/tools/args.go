@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/sandbox/sandbox/internal/suggest"
 )
 
 // Input returns all of the caller's standard input. Many callers leave theirs
@@ -223,10 +223,8 @@ func (p Param) label() string {
 
 // didYouMean returns the end of a message about a name that is not known.
 func didYouMean(typed string, known []string) string {
-	for _, name := range known {
-		if len(typed) <= len(name)+2 && levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name)) <= min(2, len(name)/3) {
-			return "; did you mean " + name + "?"
-		}
+	if name := suggest.Likely(typed, known); name != "" {
+		return "; did you mean " + name + "?"
 	}
 	return ""
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // maxCalls is how many calls of one sandbox can run or wait at once.
@@ -37,8 +39,8 @@ type Broker struct {
 	grants   []Grant // the sandbox's, and then ours
 	builtIn  []Grant
 	open     map[*Namespace]*opened
-	shared   []Secret
-	private  []Secret
+	shared   []spec.Secret
+	private  []spec.Secret
 	calls    int
 	refusals window
 	unlogged int // refusals
@@ -113,7 +115,7 @@ func (b *Broker) Close() {
 
 // SetSecrets replaces the secrets that the sandbox has itself, and those that
 // only the Rules of a grant give access to.
-func (b *Broker) SetSecrets(shared, private []Secret) {
+func (b *Broker) SetSecrets(shared, private []spec.Secret) {
 	for _, secret := range slices.Concat(shared, private) {
 		b.masker.keep(secret.Value)
 	}
@@ -122,7 +124,7 @@ func (b *Broker) SetSecrets(shared, private []Secret) {
 	b.shared, b.private = shared, private
 }
 
-func (b *Broker) secret(name string, rules Rules) (Secret, error) {
+func (b *Broker) secret(name string, rules spec.ToolRules) (spec.Secret, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	known := b.shared
@@ -132,11 +134,11 @@ func (b *Broker) secret(name string, rules Rules) (Secret, error) {
 	return findSecret(known, name)
 }
 
-func findSecret(known []Secret, name string) (Secret, error) {
-	if at := slices.IndexFunc(known, func(s Secret) bool { return s.Name == name }); at >= 0 {
+func findSecret(known []spec.Secret, name string) (spec.Secret, error) {
+	if at := slices.IndexFunc(known, func(s spec.Secret) bool { return s.Name == name }); at >= 0 {
 		return known[at], nil
 	}
-	return Secret{}, fail(ExitRefused, fmt.Sprintf("ask the user for it with `tools secret request %.128s`", name), "this sandbox has no secret %.128s", name)
+	return spec.Secret{}, fail(ExitRefused, fmt.Sprintf("ask the user for it with `tools secret request %.128s`", name), "this sandbox has no secret %.128s", name)
 }
 
 func (b *Broker) granted() []Grant {
@@ -168,7 +170,9 @@ func (b *Broker) admit(g Grant) (done func(), _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// A guest can take as long as it likes to send a call's input.
-	if !slices.ContainsFunc(b.grants, func(now Grant) bool { return now.Namespace == g.Namespace && reflect.DeepEqual(now.Rules, g.Rules) }) {
+	if !slices.ContainsFunc(b.grants, func(now Grant) bool {
+		return now.Namespace == g.Namespace && reflect.DeepEqual(now.ToolRules, g.ToolRules)
+	}) {
 		return nil, justChanged(g.Namespace)
 	}
 	if b.calls >= maxCalls {

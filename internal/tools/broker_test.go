@@ -20,6 +20,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // rig is a broker, as a test talks to it.
@@ -38,10 +39,10 @@ func newRig(t *testing.T, grants ...Grant) *rig {
 	return r
 }
 
-func (r *rig) declare(spec Spec, secrets ...Secret) *rig {
-	spec.Name, spec.Source = "t", "sandbox.toml"
+func (r *rig) declare(tool spec.Tool, secrets ...spec.Secret) *rig {
+	tool.Name, tool.Source = "t", "sandbox.toml"
 	r.SetSecrets(nil, secrets)
-	r.Grant(r.declared.Grants([]Spec{spec}, secrets)...)
+	r.Grant(r.declared.Grants([]spec.Tool{tool}, secrets)...)
 	return r
 }
 
@@ -105,8 +106,8 @@ func eventually(t *testing.T, ok func() bool) {
 	}
 }
 
-func secret(name, value string, hosts ...string) Secret {
-	s := Secret{Name: name, Value: value}
+func secret(name, value string, hosts ...string) spec.Secret {
+	s := spec.Secret{Name: name, Value: value}
 	for _, host := range hosts {
 		s.Hosts = append(s.Hosts, expect.Must(policy.ParsePattern(host)))
 	}
@@ -150,7 +151,7 @@ func newMail() *mail {
 
 func TestANarrowedGrantShowsAndRunsOnlyItsActions(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Only: []string{"ph*", "hold"}, Ask: []string{"hold"}}})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Only: []string{"ph*", "hold"}, Ask: []string{"hold"}}})
 	r.call("--help", 0, "  mail    Post\n  secret  ")
 	r.call("mail", 0, "Actions:\n  photo  Take one\n  hold   Wait (asks first)\n\n")
 	r.call("mail photo --help", 0, "Usage: tools mail photo [TEXT]\n\nFlags:\n  --text TEXT  what to say\n  --out PATH")
@@ -167,7 +168,7 @@ func TestANarrowedGrantShowsAndRunsOnlyItsActions(t *testing.T) {
 
 func TestNamespacesWithOneNameKeepTheirOwnRules(t *testing.T) {
 	fill := Define("fill", "Type it", func(context.Context, *Call, struct{}) (Result, error) { return Result{Text: "filled"}, nil })
-	r := newRig(t, Grant{&Namespace{Name: "secret", Actions: []Action{fill}}, Rules{Only: []string{"fill"}, Calls: 1, Per: time.Hour}})
+	r := newRig(t, Grant{&Namespace{Name: "secret", Actions: []Action{fill}}, spec.ToolRules{Only: []string{"fill"}, Calls: 1, Per: time.Hour}})
 	r.call("secret", 0, "  fill     Type it\n  request  Ask the user")
 	r.call("secret fill", 0, "filled")
 	r.call("secret fill", ExitBusy, "limit of 1 in 1h")
@@ -176,7 +177,7 @@ func TestNamespacesWithOneNameKeepTheirOwnRules(t *testing.T) {
 
 func TestOnlyAYesInTimeLetsACallRun(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Ask: []string{"*"}}})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Ask: []string{"*"}}})
 	done := r.start(t.Context(), "mail", "send", "no")
 	expect.OK(t, r.Answer(Answer{ID: r.question().ID, Reason: "too soon"}))
 	r.want(<-done, ExitRefused, "the user rejected the call: too soon")
@@ -195,7 +196,7 @@ func TestOnlyAYesInTimeLetsACallRun(t *testing.T) {
 	r.want(<-done, 0, "yes")
 	expect.Error(t, r.Answer(Answer{ID: id, Approve: true}), "is waiting")
 
-	r.Grant(Grant{&m.Namespace, Rules{Ask: []string{"send"}, AskTimeout: time.Millisecond}})
+	r.Grant(Grant{&m.Namespace, spec.ToolRules{Ask: []string{"send"}, AskTimeout: time.Millisecond}})
 	r.call("mail send late", ExitRefused, "did not answer within 1ms")
 	expect.Equal(t, m.sent.Load(), 1)
 	expect.Equal(t, r.verdicts(), "asked rejected asked withdrawn asked approved started ended asked expired")
@@ -220,7 +221,7 @@ func TestTheUserSeesEveryCharacter(t *testing.T) {
 
 func TestLimitsOfTimeSizeAndNumber(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Timeout: time.Millisecond, MaxOutput: 4}})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Timeout: time.Millisecond, MaxOutput: 4}})
 	r.call("mail hold", ExitTimeout, "mail hold was stopped after 1ms")
 	r.call("mail send abc", 0, "abc\n")
 	r.call("mail send abcde", ExitCut, "abcderror: the call was carried out, but its output is cut at 4 B")
@@ -286,7 +287,7 @@ func TestALongArgumentHidesNoOtherInTheLog(t *testing.T) {
 	for _, args := range []map[string]string{{"body": long, "text": "/refunds"}, {"a" + long: "", "text": "/refunds"}, many} {
 		r.want(r.Run(t.Context(), Request{Words: []string{"t", "send", "-"}, Input: func() ([]byte, error) { return encode(args), nil }}), 0, "")
 	}
-	r.declare(Spec{Command: []string{"true"}}).call("t "+long+" /refunds", 0, "")
+	r.declare(spec.Tool{Command: []string{"true"}}).call("t "+long+" /refunds", 0, "")
 	cut := slices.DeleteFunc(r.events(), func(e Event) bool { return e.Digest == "" })
 	expect.Equal(t, len(cut), 4)
 	for _, e := range cut {
@@ -300,7 +301,7 @@ func TestACallThatWaitedForItsInputDoesNotKeepOldRules(t *testing.T) {
 	m := newMail()
 	r := newRig(t, Grant{Namespace: &m.Namespace})
 	narrow := func() ([]byte, error) {
-		r.Grant(Grant{&m.Namespace, Rules{Only: []string{"photo"}}})
+		r.Grant(Grant{&m.Namespace, spec.ToolRules{Only: []string{"photo"}}})
 		return nil, nil
 	}
 	r.want(r.Run(t.Context(), Request{Words: []string{"mail", "send", "-"}, Input: narrow}), ExitBusy, "has just changed mail")
@@ -310,15 +311,15 @@ func TestACallThatWaitedForItsInputDoesNotKeepOldRules(t *testing.T) {
 func TestARefusalDoesNotConfirmAGuess(t *testing.T) {
 	m := newMail()
 	r := newRig(t, Grant{Namespace: &m.Namespace})
-	r.SetSecrets(nil, []Secret{secret("PIN", "4711")})
+	r.SetSecrets(nil, []spec.Secret{secret("PIN", "4711")})
 	r.call("4710,4711", ExitUnknown, `"4710,4711"`)
 	r.call("mail send --4711", ExitUsage, `"--4711"`)
 	r.call("async wait 4711", ExitUnknown, `"4711"`)
 	r.call("secret request KEY --host 4711/", ExitUsage, "4711/")
 
 	// What a server says is no guess.
-	spec := Spec{MCP: true, Command: shell("echo bad key $PIN >&2"), Rules: Rules{Secrets: []string{"PIN"}}}
-	r.declare(spec, secret("PIN", "4711")).call("t --help", ExitBroken, "bad key ****\n")
+	tool := spec.Tool{MCP: true, Command: shell("echo bad key $PIN >&2"), Rules: spec.ToolRules{Secrets: []string{"PIN"}}}
+	r.declare(tool, secret("PIN", "4711")).call("t --help", ExitBroken, "bad key ****\n")
 }
 
 func TestACallThatCannotBeLoggedIsNotMade(t *testing.T) {
@@ -333,8 +334,8 @@ func TestACallThatCannotBeLoggedIsNotMade(t *testing.T) {
 
 func TestSecretsAreMaskedEverywhere(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Secrets: []string{"MINE"}}})
-	r.SetSecrets([]Secret{secret("SHARED", "shared-value")}, []Secret{secret("MINE", "my-value"), secret("OTHERS", "their-value")})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Secrets: []string{"MINE"}}})
+	r.SetSecrets([]spec.Secret{secret("SHARED", "shared-value")}, []spec.Secret{secret("MINE", "my-value"), secret("OTHERS", "their-value")})
 	expect.Equal(t, r.call("mail leak MINE", ExitFailed, ""), "****************\nerror: saw ********\n")
 	r.call("mail leak SHARED", ExitFailed, "saw ************\n")
 	r.call("mail leak OTHERS", ExitRefused, "tools secret request OTHERS")
@@ -343,7 +344,7 @@ func TestSecretsAreMaskedEverywhere(t *testing.T) {
 	// One that was taken away may still be good, and none is left half in view by a cut.
 	r.SetSecrets(nil, nil)
 	expect.Equal(t, (<-r.start(t.Context(), "mail", "photo", "<their-value>")).Files, []File{{"photo.png", []byte("<***********>")}})
-	r.Grant(Grant{&m.Namespace, Rules{MaxOutput: 8}})
+	r.Grant(Grant{&m.Namespace, spec.ToolRules{MaxOutput: 8}})
 	r.call("mail send ..their-value", ExitCut, "..******error")
 }
 
@@ -378,7 +379,7 @@ func TestANamespaceIsClosedOnceAfterItsCalls(t *testing.T) {
 	r := newRig(t, Grant{Namespace: &m.Namespace})
 	done := r.start(t.Context(), "mail", "hold")
 	eventually(t, func() bool { return m.holding.Load() == 1 })
-	r.Grant(Grant{&m.Namespace, Rules{Calls: 5}})
+	r.Grant(Grant{&m.Namespace, spec.ToolRules{Calls: 5}})
 	r.call("mail send", 0, "")
 	expect.Equal(t, m.holding.Load(), 1)
 	r.Grant()
@@ -390,7 +391,7 @@ func TestANamespaceIsClosedOnceAfterItsCalls(t *testing.T) {
 
 func TestAsyncResultsOutliveTheBroker(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Ask: []string{"send"}}})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Ask: []string{"send"}}})
 	var busy atomic.Int32
 	r.Busy = func(change int) { busy.Add(int32(change)) }
 	photo, asked, cancelled, held := r.async("mail photo pixels --out a.png"), r.async("mail send hi"), r.async("mail hold"), r.async("mail hold")
@@ -437,7 +438,7 @@ func TestASecretIsRequestedThroughTheQueue(t *testing.T) {
 	done := r.start(t.Context(), "secret", "request", "KEY", "--host", "API.test", "--reason", "to push")
 	q := r.question()
 	expect.Equal(t, *q.Secret, SecretRequest{"KEY", []string{"api.test"}, "to push"})
-	r.SetSecrets([]Secret{secret("KEY", "the-value", "api.test")}, nil)
+	r.SetSecrets([]spec.Secret{secret("KEY", "the-value", "api.test")}, nil)
 	expect.OK(t, r.Answer(Answer{ID: q.ID, Approve: true}))
 	r.want(<-done, 0, "KEY is set for api.test.\nSend sandbox-KEY-placeholder in a header")
 	r.call("secret request KEY", 0, "KEY is set")
@@ -445,7 +446,7 @@ func TestASecretIsRequestedThroughTheQueue(t *testing.T) {
 
 func TestNoBytesFromAGuestUpsetTheBroker(t *testing.T) {
 	m := newMail()
-	r := newRig(t, Grant{&m.Namespace, Rules{Only: []string{"photo"}, Calls: 1 << 20}})
+	r := newRig(t, Grant{&m.Namespace, spec.ToolRules{Only: []string{"photo"}, Calls: 1 << 20}})
 	random := rand.New(rand.NewPCG(5, 6))
 	words := []string{"mail", "mail", "photo", "photo", "send", "help", "async", "list", "--json", "--help", "-", "--", "", " ", "--text", "--text=", "--out", "null", "\xff", "{"}
 	var callers sync.WaitGroup

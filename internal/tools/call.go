@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // discoverTimeout leaves a server time to download itself.
@@ -104,7 +105,7 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		if c.offer, err = choose(offers, name, rest[0]); err != nil {
 			return Reply{}, err
 		}
-		if rest = rest[1:]; !c.grant.grants(c.action.Name) {
+		if rest = rest[1:]; !c.grant.Allows(c.action.Name) {
 			return Reply{}, notGranted(name, c.action.Name)
 		}
 		c.verb = c.action.Name
@@ -116,7 +117,7 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		return c.masker.reply(Result{Text: c.help()}, nil, defaultMaxOutput), nil
 	}
 	if c.action.verbatim {
-		if c.verb = append(c.argv(), "")[0]; !c.grant.grants(c.verb) {
+		if c.verb = append(c.argv(), "")[0]; !c.grant.Allows(c.verb) {
 			return Reply{}, notGranted(name, c.verb)
 		}
 	}
@@ -192,7 +193,7 @@ func choose(offers []offer, namespace, action string) (offer, error) {
 		if o.action.Name == action {
 			return o, nil
 		}
-		if o.grant.grants(o.action.Name) {
+		if o.grant.Allows(o.action.Name) {
 			names = append(names, o.action.Name)
 		}
 	}
@@ -237,7 +238,7 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 
 // needsApproval is true of a flag too, since the word that should ask may follow it.
 func (c *call) needsApproval() bool {
-	return c.grant.asks(c.verb) || len(c.grant.Ask) > 0 && strings.HasPrefix(c.verb, "-")
+	return c.grant.Asks(c.verb) || len(c.grant.Ask) > 0 && strings.HasPrefix(c.verb, "-")
 }
 
 func (c *call) carryOut(ctx context.Context) Reply {
@@ -262,7 +263,7 @@ func (c *call) carryOut(ctx context.Context) Reply {
 	started := time.Now()
 	result, err := c.action.Run(ctx, &Call{
 		Sandbox: c.Sandbox, Args: c.args, Mask: c.masker.add,
-		Secret: func(name string) (Secret, error) { return c.secret(name, c.grant.Rules) },
+		Secret: func(name string) (spec.Secret, error) { return c.secret(name, c.grant.ToolRules) },
 		id:     c.id, input: c.input, out: c.out, limit: limit, ask: c.ask,
 	})
 	if err != nil && ctx.Err() != nil {

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // grace is how long a program has between SIGTERM and SIGKILL.
@@ -46,7 +48,7 @@ func (t *declared) runCommand(ctx context.Context, call *Call) (Result, error) {
 
 // program has nothing of our environment but what finds the user's programs and their settings.
 func (t *declared) program(words ...string) *exec.Cmd {
-	inProject := strings.NewReplacer("${"+ProjectVariable+"}", t.project)
+	inProject := strings.NewReplacer("${"+spec.ProjectVariable+"}", t.project)
 	cmd := &exec.Cmd{Dir: inProject.Replace(t.Dir), WaitDelay: grace}
 	for _, word := range t.Command {
 		cmd.Args = append(cmd.Args, inProject.Replace(word))
@@ -54,7 +56,7 @@ func (t *declared) program(words ...string) *exec.Cmd {
 	cmd.Args = append(cmd.Args, words...)
 
 	search := searchPath(t.project)
-	cmd.Env = []string{"HOME=" + os.Getenv("HOME"), "LANG=C.UTF-8", "SANDBOX_NAME=" + t.sandbox, ProjectVariable + "=" + t.project}
+	cmd.Env = []string{"HOME=" + os.Getenv("HOME"), "LANG=C.UTF-8", "SANDBOX_NAME=" + t.sandbox, spec.ProjectVariable + "=" + t.project}
 	cmd.Env = append(cmd.Env, "PATH="+strings.Join(search, ":"))
 	for _, secret := range t.secrets {
 		cmd.Env = append(cmd.Env, secret.Name+"="+secret.Value)

@@ -7,39 +7,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/spec"
 )
-
-// Spec is a tool that the user has declared. It is stored with the sandbox.
-type Spec struct {
-	Name        string `json:"name"`
-	Description string `json:"description,omitempty"`
-	// Source is the name of the file that declares it.
-	Source string `json:"source"`
-	// It is a program or a URL, either of which may be an MCP server.
-	Command []string `json:"command,omitempty"`
-	URL     string   `json:"url,omitempty"`
-	MCP     bool     `json:"mcp,omitempty"`
-	// Dir is where the program runs, and Copy the folder of its trusted files, if it has one.
-	Dir   string `json:"dir,omitempty"`
-	Copy  string `json:"copy,omitempty"`
-	Stdin bool   `json:"stdin,omitempty"`
-	// In the values of Env and Headers, ${NAME} is one of Rules.Secrets.
-	Env     map[string]string `json:"env,omitempty"`
-	Headers map[string]string `json:"headers,omitempty"`
-	Rules   Rules             `json:"rules,omitzero"`
-}
-
-// Kind is "command", "http" or "mcp".
-func (s Spec) Kind() string {
-	switch {
-	case s.MCP:
-		return "mcp"
-	case s.URL != "":
-		return "http"
-	default:
-		return "command"
-	}
-}
 
 // Declared turns the Specs of one sandbox into grants.
 type Declared struct {
@@ -51,37 +21,37 @@ type Declared struct {
 	tools []*declared
 }
 
-// declared is a Spec with all that it takes to use it.
+// declared is a Tool with all that it takes to use it.
 type declared struct {
-	Spec
+	spec.Tool
 	sandbox, project string
 	checkProject     func(dir string) error
-	secrets          []Secret
+	secrets          []spec.Secret
 	namespace        *Namespace
 }
 
 // Grants returns those for specs. A tool that is as it was the last time, with
 // its secrets, has the same namespace, so that its server and its calls go on.
-func (d *Declared) Grants(specs []Spec, secrets []Secret) (grants []Grant) {
+func (d *Declared) Grants(specs []spec.Tool, secrets []spec.Secret) (grants []Grant) {
 	old := d.tools
 	d.tools = nil
-	for _, spec := range specs {
-		t := &declared{Spec: spec, sandbox: d.Sandbox, project: d.Project, checkProject: d.CheckProject}
-		t.secrets = slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !slices.Contains(spec.Rules.Secrets, s.Name) })
-		slices.SortFunc(t.secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
+	for _, tool := range specs {
+		t := &declared{Tool: tool, sandbox: d.Sandbox, project: d.Project, checkProject: d.CheckProject}
+		t.secrets = slices.DeleteFunc(slices.Clone(secrets), func(s spec.Secret) bool { return !slices.Contains(tool.Rules.Secrets, s.Name) })
+		slices.SortFunc(t.secrets, func(a, b spec.Secret) int { return strings.Compare(a.Name, b.Name) })
 		if at := slices.IndexFunc(old, t.equals); at >= 0 {
 			t = old[at]
 		} else {
 			t.namespace = t.open()
 		}
-		d.tools, grants = append(d.tools, t), append(grants, Grant{t.namespace, spec.Rules})
+		d.tools, grants = append(d.tools, t), append(grants, Grant{t.namespace, tool.Rules})
 	}
 	return grants
 }
 
 func (t *declared) equals(other *declared) bool {
-	return t.project == other.project && reflect.DeepEqual(t.Spec, other.Spec) &&
-		slices.EqualFunc(t.secrets, other.secrets, func(a, b Secret) bool { return reflect.DeepEqual(a, b) })
+	return t.project == other.project && reflect.DeepEqual(t.Tool, other.Tool) &&
+		slices.EqualFunc(t.secrets, other.secrets, func(a, b spec.Secret) bool { return reflect.DeepEqual(a, b) })
 }
 
 func (t *declared) open() *Namespace {
@@ -107,7 +77,7 @@ func (t *declared) checkSecrets() error {
 	for _, name := range t.Rules.Secrets {
 		secret, err := findSecret(t.secrets, name)
 		if err == nil && t.URL != "" {
-			err = t.CheckSecret(secret)
+			err = CheckSecret(t.Tool, secret)
 		}
 		if err != nil {
 			return err
@@ -116,16 +86,13 @@ func (t *declared) checkSecrets() error {
 	return nil
 }
 
-// ProjectVariable is the project's directory, for a program and in its settings.
-const ProjectVariable = "SANDBOX_PROJECT"
-
 // fill returns the pairs of a table in order, with the secrets in their values.
 func (t *declared) fill(table map[string]string) (pairs [][2]string) {
 	var names []string
 	for _, secret := range t.secrets {
 		names = append(names, "${"+secret.Name+"}", secret.Value)
 	}
-	replacer := strings.NewReplacer(append(names, "${"+ProjectVariable+"}", t.project)...)
+	replacer := strings.NewReplacer(append(names, "${"+spec.ProjectVariable+"}", t.project)...)
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		pairs = append(pairs, [2]string{key, replacer.Replace(table[key])})
 	}

@@ -13,26 +13,27 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func shell(script string) []string { return []string{"sh", "-c", script, "sh"} }
 
 func TestACommandGetsItsWordsAndACleanEnvironment(t *testing.T) {
 	t.Setenv("OF_THE_USER", "private")
-	r := newRig(t).declare(Spec{
+	r := newRig(t).declare(spec.Tool{
 		Command: shell(`printf '[%s]' "$@"; echo " $OF_THE_USER|$SANDBOX_NAME|$KEY|$LOGIN|${#LOGIN}"; echo oops >&2; exit 3`),
-		Env:     map[string]string{"LOGIN": "me:${KEY}"}, Rules: Rules{Secrets: []string{"KEY"}},
+		Env:     map[string]string{"LOGIN": "me:${KEY}"}, Rules: spec.ToolRules{Secrets: []string{"KEY"}},
 	}, secret("KEY", "the-key"))
 	reply := <-r.start(t.Context(), "t", "a b", "$(id)", "${SANDBOX_PROJECT}", "", "--help")
 	expect.Equal(t, reply, Reply{Stdout: []byte("[a b][$(id)][${SANDBOX_PROJECT}][][--help] |box|*******|me:*******|10\n"), Stderr: []byte("oops\n"), Exit: 3})
 	r.call("t --help", 0, "Usage: tools t [ARGS...]")
 	r.call("t -- --help", 3, "[--help]")
 
-	r.declare(Spec{Command: []string{"true"}, Rules: Rules{Secrets: []string{"KEY"}, Ask: []string{"*"}}})
+	r.declare(spec.Tool{Command: []string{"true"}, Rules: spec.ToolRules{Secrets: []string{"KEY"}, Ask: []string{"*"}}})
 	r.call("t", ExitRefused, "tools secret request KEY")
 	r.call("t --help", 0, "Each call waits for the user's approval.")
-	r.declare(Spec{Command: shell("kill -9 $$")}).call("t", 128+9, "")
-	r.declare(Spec{Command: shell("yes | head -c 1000000"), Rules: Rules{MaxOutput: 4}}).call("t", ExitCut, "y\ny\nerror")
+	r.declare(spec.Tool{Command: shell("kill -9 $$")}).call("t", 128+9, "")
+	r.declare(spec.Tool{Command: shell("yes | head -c 1000000"), Rules: spec.ToolRules{MaxOutput: 4}}).call("t", ExitCut, "y\ny\nerror")
 }
 
 func TestNoProgramIsFoundInTheProject(t *testing.T) {
@@ -42,23 +43,23 @@ func TestNoProgramIsFoundInTheProject(t *testing.T) {
 	expect.OK(t, os.Symlink(planted, filepath.Join(elsewhere, "linked")))
 	t.Setenv("PATH", r.declared.Project+":.:"+elsewhere+":"+os.Getenv("PATH"))
 	for _, name := range []string{"planted", "linked"} {
-		r.declare(Spec{Command: []string{name}, Dir: r.declared.Project}).call("t", ExitBroken, "the host has no program "+name)
+		r.declare(spec.Tool{Command: []string{name}, Dir: r.declared.Project}).call("t", ExitBroken, "the host has no program "+name)
 	}
-	r.declare(Spec{Command: shell("planted"), Dir: r.declared.Project}).call("t", 127, "not found")
+	r.declare(spec.Tool{Command: shell("planted"), Dir: r.declared.Project}).call("t", 127, "not found")
 }
 
 func TestACommandIsNarrowedByItsFirstWord(t *testing.T) {
-	r := newRig(t).declare(Spec{Command: []string{"echo"}, Rules: Rules{Only: []string{"status", "log*"}}})
+	r := newRig(t).declare(spec.Tool{Command: []string{"echo"}, Rules: spec.ToolRules{Only: []string{"status", "log*"}}})
 	r.call("t status x", 0, "status x")
 	r.call("t logs/a", 0, "logs/a")
 	r.call("t push status", ExitRefused, `t "push" is not granted`)
 	r.call("t", ExitRefused, "not granted")
 
-	r.declare(Spec{Command: []string{"echo"}, Rules: Rules{Ask: []string{"push"}, AskTimeout: 1}})
+	r.declare(spec.Tool{Command: []string{"echo"}, Rules: spec.ToolRules{Ask: []string{"push"}, AskTimeout: 1}})
 	r.call("t status", 0, "status")
 	r.call("t push", ExitRefused, "did not answer")
 	r.call("t --quiet push", ExitRefused, "did not answer")
-	r.declare(Spec{Command: []string{"echo"}, Rules: Rules{Ask: []string{"*"}, AskTimeout: 1}})
+	r.declare(spec.Tool{Command: []string{"echo"}, Rules: spec.ToolRules{Ask: []string{"*"}, AskTimeout: 1}})
 	for _, line := range []string{"t", "t a/b", "t -- --async"} {
 		r.call(line, ExitRefused, "did not answer")
 	}
@@ -66,9 +67,9 @@ func TestACommandIsNarrowedByItsFirstWord(t *testing.T) {
 
 func TestACommandReadsOnlyTheInputThatWasApproved(t *testing.T) {
 	input := func() ([]byte, error) { return []byte("a letter"), nil }
-	r := newRig(t).declare(Spec{Command: []string{"cat"}})
+	r := newRig(t).declare(spec.Tool{Command: []string{"cat"}})
 	expect.Equal(t, r.want(r.Run(t.Context(), Request{Words: []string{"t"}, Input: input}), 0, ""), "")
-	r.declare(Spec{Command: []string{"cat"}, Stdin: true, Rules: Rules{Ask: []string{"*"}}})
+	r.declare(spec.Tool{Command: []string{"cat"}, Stdin: true, Rules: spec.ToolRules{Ask: []string{"*"}}})
 	id := strings.TrimSpace(string(r.Run(t.Context(), Request{Words: []string{"t", "--async"}, Input: input}).Stdout))
 	expect.Equal(t, string(r.question().Input), "a letter")
 	expect.OK(t, r.Answer(Answer{ID: id, Approve: true}))
@@ -82,7 +83,7 @@ func isAlive(pid string) bool {
 
 func TestACommandThatIsStoppedTakesItsChildrenAlong(t *testing.T) {
 	dir := t.TempDir()
-	r := newRig(t).declare(Spec{Dir: dir, Command: shell("echo begun; (trap '' TERM; exec sleep 600) & echo $! >new; mv new pid; wait")})
+	r := newRig(t).declare(spec.Tool{Dir: dir, Command: shell("echo begun; (trap '' TERM; exec sleep 600) & echo $! >new; mv new pid; wait")})
 	ctx, hangUp := context.WithCancel(t.Context())
 	done := r.start(ctx, "t")
 	var pid []byte
@@ -94,12 +95,12 @@ func TestACommandThatIsStoppedTakesItsChildrenAlong(t *testing.T) {
 }
 
 func TestACommandThatEndsLeavesNoChildAndLosesNoOutput(t *testing.T) {
-	r := newRig(t).declare(Spec{Command: shell("sleep 600 >/dev/null 2>&1 & echo $!")})
+	r := newRig(t).declare(spec.Tool{Command: shell("sleep 600 >/dev/null 2>&1 & echo $!")})
 	pid := r.call("t", 0, "")
 	eventually(t, func() bool { return !isAlive(pid) })
 
 	// The child writes only once its parent is dead.
-	r.declare(Spec{Command: shell(`(while grep -q ') [^Z] ' /proc/$$/stat; do :; done; echo last words) &`)}).call("t", 0, "last words")
+	r.declare(spec.Tool{Command: shell(`(while grep -q ') [^Z] ' /proc/$$/stat; do :; done; echo last words) &`)}).call("t", 0, "last words")
 }
 
 // hostOf returns the pattern that lets a secret go to a server on loopback.
@@ -126,8 +127,8 @@ func TestAnEndpointGetsItsSecretAndNoOtherDoes(t *testing.T) {
 		}
 	}))
 	defer api.Close()
-	spec := Spec{URL: api.URL + "/v1?team=a", Headers: map[string]string{"X-Key": "${KEY}"}, Rules: Rules{Secrets: []string{"KEY"}, Only: []string{"get", "post"}}}
-	r := newRig(t).declare(spec, secret("KEY", "the-key", hostOf(api.URL)))
+	tool := spec.Tool{URL: api.URL + "/v1?team=a", Headers: map[string]string{"X-Key": "${KEY}"}, Rules: spec.ToolRules{Secrets: []string{"KEY"}, Only: []string{"get", "post"}}}
+	r := newRig(t).declare(tool, secret("KEY", "the-key", hostOf(api.URL)))
 
 	r.call("t get /items/a%2Fb?n=1 --query q=x&y", 0, "GET /v1/items/a%2Fb?n=1&q=x%26y&team=a ******* <> ")
 	r.call(`t post --body {"a":"<b>"}`, 0, `POST /v1?team=a ******* <application/json> {"a":"<b>"}`)
@@ -143,13 +144,13 @@ func TestAnEndpointGetsItsSecretAndNoOtherDoes(t *testing.T) {
 		r.call("t get "+path, ExitUsage, "give a path such as")
 	}
 
-	r.declare(Spec{URL: api.URL, Rules: Rules{Ask: []string{"*"}, AskTimeout: 1}}).call("t post ..", ExitUsage, "cannot have .. in it")
-	r.declare(spec, secret("KEY", "a-wrong-key", hostOf(api.URL))).call("t get", ExitFailed, "HTTP 401")
-	r.declare(spec, secret("KEY", "the-key", hostOf(other.URL))).call("t get", ExitRefused, "KEY may not be sent to")
+	r.declare(spec.Tool{URL: api.URL, Rules: spec.ToolRules{Ask: []string{"*"}, AskTimeout: 1}}).call("t post ..", ExitUsage, "cannot have .. in it")
+	r.declare(tool, secret("KEY", "a-wrong-key", hostOf(api.URL))).call("t get", ExitFailed, "HTTP 401")
+	r.declare(tool, secret("KEY", "the-key", hostOf(other.URL))).call("t get", ExitRefused, "KEY may not be sent to")
 	expect.Equal(t, strays.Load(), 0)
 
 	api.Close()
-	if out := r.declare(Spec{URL: api.URL + "/hook/private"}).call("t get", ExitBroken, "refused"); strings.Contains(out, "private") {
+	if out := r.declare(spec.Tool{URL: api.URL + "/hook/private"}).call("t get", ExitBroken, "refused"); strings.Contains(out, "private") {
 		t.Errorf("the guest learns the URL: %s", out)
 	}
 }
@@ -160,7 +161,7 @@ func TestASecretGoesOnlyToItsHostsAndNeverInTheClear(t *testing.T) {
 		"https://API.test/v1": "", "https://a.wide.test:8443": "", "http://api.test:443": "in the clear",
 		"https://api.test:8443": "may not be sent", "https://api.test.evil.test": "may not be sent", "https://localhost": "may not be sent",
 	} {
-		if err := (Spec{URL: url}).CheckSecret(key); want == "" {
+		if err := CheckSecret(spec.Tool{URL: url}, key); want == "" {
 			expect.OK(t, err)
 		} else {
 			expect.Error(t, err, want)

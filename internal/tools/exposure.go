@@ -6,22 +6,24 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Exposure returns a path, or the project's variable, through which a guest could
 // decide what the program of s runs. It is "" if there is none. A guest can write
 // to the project and to folders; trusted says that the user has allowed for the first.
-func (s Spec) Exposure(project string, trusted bool, folders []string) string {
+func Exposure(s spec.Tool, project string, trusted bool, folders []string) string {
 	if len(s.Command) == 0 {
 		return ""
 	}
-	if !trusted && strings.Contains(strings.Join(append(s.words(), s.Dir), " "), ProjectVariable) {
-		return "$" + ProjectVariable
+	if !trusted && strings.Contains(strings.Join(append(wordsOf(s), s.Dir), " "), spec.ProjectVariable) {
+		return "$" + spec.ProjectVariable
 	}
 	inFolder := func(path string) bool {
 		return slices.ContainsFunc(folders, func(dir string) bool { return within(path, dir) })
 	}
-	for _, path := range s.paths(project) {
+	for _, path := range pathsOf(s, project) {
 		if inProject := within(path, project); inProject && !trusted || !inProject && inFolder(path) {
 			return path
 		}
@@ -32,16 +34,18 @@ func (s Spec) Exposure(project string, trusted bool, folders []string) string {
 	return ""
 }
 
-func (s Spec) words() []string { return slices.Concat(s.Command, slices.Sorted(maps.Values(s.Env))) }
+func wordsOf(s spec.Tool) []string {
+	return slices.Concat(s.Command, slices.Sorted(maps.Values(s.Env)))
+}
 
 // paths returns all that the program could take for one, whether or not it exists
 // yet: its folder, its words, and their parts, as in --config=PATH or a line of shell.
-func (s Spec) paths(project string) []string {
+func pathsOf(s spec.Tool, project string) []string {
 	home := os.Getenv("HOME")
-	expand := strings.NewReplacer("${"+ProjectVariable+"}", project, "${HOME}", home, "$HOME", home, "~/", home+"/").Replace
+	expand := strings.NewReplacer("${"+spec.ProjectVariable+"}", project, "${HOME}", home, "$HOME", home, "~/", home+"/").Replace
 	dir := expand(s.Dir)
 	paths := []string{dir}
-	for _, word := range s.words() {
+	for _, word := range wordsOf(s) {
 		parts := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n=:,;&|<>()'\"`", r) })
 		for _, path := range append([]string{word}, parts...) {
 			if path = expand(path); !filepath.IsAbs(path) {

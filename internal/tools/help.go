@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const overview = `tools runs, on the user's machine, what they have granted to this sandbox. The
@@ -49,7 +51,7 @@ func (b *Broker) helpReply(ctx context.Context, words []string) (Reply, error) {
 	if asJSON {
 		text = string(encode(list)) + "\n"
 	}
-	return b.masker.reply(Result{Text: text}, nil, MaxOutput), err
+	return b.masker.reply(Result{Text: text}, nil, spec.MaxToolOutput), err
 }
 
 func (b *Broker) describe(ctx context.Context, words []string) (string, []described, error) {
@@ -66,7 +68,7 @@ func (b *Broker) describe(ctx context.Context, words []string) (string, []descri
 	if err != nil {
 		return "", nil, err
 	}
-	offers = slices.DeleteFunc(offers, func(o offer) bool { return !o.action.verbatim && !o.grant.grants(o.action.Name) })
+	offers = slices.DeleteFunc(offers, func(o offer) bool { return !o.action.verbatim && !o.grant.Allows(o.action.Name) })
 	switch {
 	case len(offers) == 0:
 		return "", nil, fail(ExitRefused, "tell the user to check its `actions`", "none of the actions of %s is granted", words[0])
@@ -90,7 +92,7 @@ func (b *Broker) describe(ctx context.Context, words []string) (string, []descri
 }
 
 func (o offer) described() described {
-	return described{o.action.Name, o.action.Summary, o.action.Help, o.grant.asks(o.action.Name), o.action.Params}
+	return described{o.action.Name, o.action.Summary, o.action.Help, o.grant.Asks(o.action.Name), o.action.Params}
 }
 
 func table(list []described) string {
@@ -107,7 +109,7 @@ func table(list []described) string {
 func (o offer) help() string {
 	a, g := o.action, o.grant
 	usage, asks := "Usage: tools "+o.name(), ""
-	if g.asks(a.Name) {
+	if g.Asks(a.Name) {
 		asks = "Each call waits for the user's approval."
 	}
 	if a.verbatim {

@@ -17,14 +17,12 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
-// Methods are the actions of an HTTP endpoint.
-var Methods = []string{"get", "post", "put", "patch", "delete"}
-
 // CheckSecret says why a secret may not be sent to the URL of s, if it may not.
-func (s Spec) CheckSecret(secret Secret) error {
+func CheckSecret(s spec.Tool, secret spec.Secret) error {
 	u, err := url.Parse(s.URL)
 	if err != nil {
 		return err
@@ -39,10 +37,8 @@ func (s Spec) CheckSecret(secret Secret) error {
 	} else if u.Scheme != "https" {
 		return fail(ExitRefused, "the user can give it an https URL in "+s.Source, "%s would send %s in the clear", s.Name, secret.Name)
 	}
-	for _, host := range secret.Hosts {
-		if host.Port = cmp.Or(host.Port, 443); host.Matches(to) {
-			return nil
-		}
+	if secret.IsFor(to) {
+		return nil
 	}
 	next := fmt.Sprintf("the user can allow that with `sandbox secret set %s --host %s`", secret.Name, strings.TrimSuffix(to.String(), ":443"))
 	return fail(ExitRefused, next, "%s may not be sent to %s, where %s is", secret.Name, u.Host, s.Name)
@@ -110,7 +106,7 @@ type sendArgs struct {
 }
 
 func (e endpoint) actions() (actions []Action) {
-	for _, name := range Methods {
+	for _, name := range spec.HTTPActions {
 		method := strings.ToUpper(name)
 		action := Define(name, "Send a "+method+" request, and print the reply's body", func(ctx context.Context, call *Call, args sendArgs) (Result, error) {
 			req, err := e.request(ctx, method, args)

@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const (
@@ -65,7 +66,7 @@ func (s *server) discover(ctx context.Context) ([]Action, error) {
 	_, actions, err := s.reach(ctx)
 	// After a slip of the pen, or a new name in the server, a call would run unasked.
 	for _, pattern := range s.Rules.Ask {
-		if err == nil && pattern != "*" && !slices.ContainsFunc(actions, func(a Action) bool { return matches([]string{pattern}, a.Name) }) {
+		if err == nil && pattern != "*" && !slices.ContainsFunc(actions, func(a Action) bool { return spec.ToolRules{Ask: []string{pattern}}.Asks(a.Name) }) {
 			err = fail(ExitRefused, fmt.Sprintf("the user can correct [tools.%s] in %s", s.Name, s.Source), "%s has no action %q, which its ask_for names", s.Name, pattern)
 		}
 	}

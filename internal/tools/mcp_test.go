@@ -21,6 +21,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // reference is the server with which the protocol's makers exercise clients.
@@ -47,7 +48,7 @@ func useReference(r *rig) {
 func TestTheReferenceServerOverStdio(t *testing.T) {
 	memorytest.Need(t, reference)
 	t.Setenv("OF_THE_USER", "private")
-	r := newRig(t).declare(Spec{MCP: true, Command: []string{reference}, Rules: Rules{Secrets: []string{"KEY"}}}, secret("KEY", `the"key`))
+	r := newRig(t).declare(spec.Tool{MCP: true, Command: []string{reference}, Rules: spec.ToolRules{Secrets: []string{"KEY"}}}, secret("KEY", `the"key`))
 	useReference(r)
 	if env := r.call("t get-env", 0, `"KEY": "********"`); strings.Contains(env, "private") {
 		t.Errorf("it has our environment: %s", env)
@@ -79,7 +80,7 @@ func serveReference(t *testing.T, port string) (_ string, kill func()) {
 func TestTheReferenceServerOverHTTP(t *testing.T) {
 	memorytest.Need(t, reference)
 	port, kill := serveReference(t, "0")
-	r := newRig(t).declare(Spec{MCP: true, URL: "http://127.0.0.1:" + port + "/mcp"})
+	r := newRig(t).declare(spec.Tool{MCP: true, URL: "http://127.0.0.1:" + port + "/mcp"})
 	useReference(r)
 
 	// A server that has been restarted knows no session, which costs no call.
@@ -118,10 +119,10 @@ func TestMain(m *testing.M) {
 
 func TestACrashedServerIsRestartedAndItsCallIsNotRepeated(t *testing.T) {
 	ledger := filepath.Join(t.TempDir(), "ledger")
-	spec := Spec{MCP: true, Command: []string{expect.Must(os.Executable())}, Env: map[string]string{"FRAGILE_LEDGER": ledger}, Rules: Rules{Secrets: []string{"KEY"}}}
-	r := newRig(t).declare(spec, secret("KEY", "the-key"))
+	tool := spec.Tool{MCP: true, Command: []string{expect.Must(os.Executable())}, Env: map[string]string{"FRAGILE_LEDGER": ledger}, Rules: spec.ToolRules{Secrets: []string{"KEY"}}}
+	r := newRig(t).declare(tool, secret("KEY", "the-key"))
 	first := r.call("t pid", 0, "")
-	expect.Equal(t, r.declare(spec, secret("KEY", "the-key")).call("t pid", 0, ""), first)
+	expect.Equal(t, r.declare(tool, secret("KEY", "the-key")).call("t pid", 0, ""), first)
 	r.call("t pay", ExitBroken, "  out of luck with *******\nhint: part or all of the call may have been carried out")
 	second := r.call("t pid", 0, "")
 	expect.Equal(t, string(expect.Must(os.ReadFile(ledger))), "paid\n")
@@ -130,7 +131,7 @@ func TestACrashedServerIsRestartedAndItsCallIsNotRepeated(t *testing.T) {
 	eventually(t, func() bool { return string((<-r.start(t.Context(), "t", "new")).Stdout) == "grown\n" })
 
 	// A new secret takes a new process, and the end of the sandbox ends that.
-	third := r.declare(spec, secret("KEY", "another-key")).call("t pid", 0, "")
+	third := r.declare(tool, secret("KEY", "another-key")).call("t pid", 0, "")
 	if first == second || second == third {
 		t.Errorf("the servers were %q", []string{first, second, third})
 	}
@@ -139,8 +140,8 @@ func TestACrashedServerIsRestartedAndItsCallIsNotRepeated(t *testing.T) {
 }
 
 func TestAServerThatHangsIsReplaced(t *testing.T) {
-	spec := Spec{Name: "t", MCP: true, Command: []string{expect.Must(os.Executable())}, Env: map[string]string{"FRAGILE_LEDGER": "unused"}}
-	r := newRig(t).declare(spec)
+	tool := spec.Tool{Name: "t", MCP: true, Command: []string{expect.Must(os.Executable())}, Env: map[string]string{"FRAGILE_LEDGER": "unused"}}
+	r := newRig(t).declare(tool)
 	first, grant := r.call("t pid", 0, ""), r.granted()[0]
 	grant.Timeout = 100 * time.Millisecond
 	r.Grant(grant)
@@ -150,9 +151,9 @@ func TestAServerThatHangsIsReplaced(t *testing.T) {
 	r.Grant(grant)
 	r.call("t pid", 0, "")
 
-	spec.Rules.Ask = []string{"pai"}
-	r.declare(spec).call("t pay", ExitRefused, `t has no action "pai", which its ask_for names`)
-	r.declare(Spec{MCP: true, Command: shell("echo no such package >&2")}).call("t --help", ExitBroken, "  no such package\nhint: nothing was done")
+	tool.Rules.Ask = []string{"pai"}
+	r.declare(tool).call("t pay", ExitRefused, `t has no action "pai", which its ask_for names`)
+	r.declare(spec.Tool{MCP: true, Command: shell("echo no such package >&2")}).call("t --help", ExitBroken, "  no such package\nhint: nothing was done")
 }
 
 func TestACallToAURLIsSentOnceWithItsSecret(t *testing.T) {
@@ -168,10 +169,10 @@ func TestACallToAURLIsSentOnceWithItsSecret(t *testing.T) {
 		handler.ServeHTTP(w, req)
 	}))
 	t.Cleanup(site.Close)
-	spec := Spec{MCP: true, URL: site.URL, Headers: map[string]string{"Authorization": "Bearer ${KEY}"}, Rules: Rules{Secrets: []string{"KEY"}}}
-	r := newRig(t).declare(spec, secret("KEY", "a-wrong-key", hostOf(site.URL)))
+	tool := spec.Tool{MCP: true, URL: site.URL, Headers: map[string]string{"Authorization": "Bearer ${KEY}"}, Rules: spec.ToolRules{Secrets: []string{"KEY"}}}
+	r := newRig(t).declare(tool, secret("KEY", "a-wrong-key", hostOf(site.URL)))
 	r.call("t pid", ExitBroken, "Unauthorized")
-	r.declare(spec, secret("KEY", "the-key", hostOf(site.URL))).call("t pay", ExitBroken, "check before you repeat it")
+	r.declare(tool, secret("KEY", "the-key", hostOf(site.URL))).call("t pay", ExitBroken, "check before you repeat it")
 	r.call("t pid", 0, "")
 	expect.Equal(t, paid.Load(), 1)
 }
@@ -185,7 +186,7 @@ func TestAnEndlessReplyIsNotReadToItsEnd(t *testing.T) {
 		}
 	}))
 	defer site.Close()
-	newRig(t).declare(Spec{MCP: true, URL: site.URL}).call("t --help", ExitBroken, "its reply is over 64 MiB")
+	newRig(t).declare(spec.Tool{MCP: true, URL: site.URL}).call("t --help", ExitBroken, "its reply is over 64 MiB")
 }
 
 func TestASchemaBecomesFlags(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // SecretRequest is a guest's wish for a secret. Whoever approves it has given
@@ -29,7 +29,7 @@ func (b *Broker) secretGrant() Grant {
 	request.asksItself, request.vet = true, vetAs(func(req SecretRequest) error { return req.check() })
 	request.Help = "The user types the value on the host, where it stays. Never ask for a secret in any other way."
 	ns := &Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []Action{request}}
-	return Grant{ns, Rules{Timeout: defaultAskTimeout + time.Minute, Calls: 10}}
+	return Grant{ns, spec.ToolRules{Timeout: defaultAskTimeout + time.Minute, Calls: 10}}
 }
 
 func (b *Broker) requestSecret(ctx context.Context, call *Call, req SecretRequest) (Result, error) {
@@ -62,7 +62,7 @@ func (r *SecretRequest) check() error {
 		}
 		r.Hosts[i] = host.String()
 	}
-	return secrets.CheckName(r.Name)
+	return spec.CheckSecretName(r.Name)
 }
 
 // useOf tells an agent how to use a secret, or returns "" if the sandbox lacks it.
@@ -77,7 +77,7 @@ func (b *Broker) useOf(name string) string {
 		return fmt.Sprintf("%s is set for %s.\nSend %s in a header, and the host puts the value in its place. New commands have that in $%[1]s.\n",
 			name, strings.Join(hosts, ", "), gateway.Placeholder(name))
 	}
-	if slices.ContainsFunc(b.private, func(s Secret) bool { return s.Name == name }) {
+	if slices.ContainsFunc(b.private, func(s spec.Secret) bool { return s.Name == name }) {
 		return name + " is set for the tools that need it.\n"
 	}
 	return ""

@@ -13,13 +13,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Namespace is a set of actions under one name.
@@ -77,25 +74,7 @@ type Action struct {
 type Grant struct {
 	// Namespace is compared by address: one that is granted again stays open.
 	Namespace *Namespace
-	Rules
-}
-
-// Rules narrow a Grant. A limit of zero is the default one.
-type Rules struct {
-	// Only names the actions that are granted, or is empty for all. Ask names
-	// those that wait for the user. Both take the patterns of path.Match.
-	Only []string `json:"only,omitempty"`
-	Ask  []string `json:"ask,omitempty"`
-	// Secrets names those that only these actions may use.
-	Secrets []string `json:"secrets,omitempty"`
-	// Timeout bounds Run, and AskTimeout the wait for the user before it.
-	Timeout    time.Duration `json:"timeout_ns,omitempty"`
-	AskTimeout time.Duration `json:"ask_timeout_ns,omitempty"`
-	// MaxOutput bounds the text of a result, in bytes.
-	MaxOutput int `json:"max_output_bytes,omitempty"`
-	// Calls may begin in any span of Per.
-	Calls int           `json:"calls,omitempty"`
-	Per   time.Duration `json:"per_ns,omitempty"`
+	spec.ToolRules
 }
 
 // The limits that hold unless Rules set others.
@@ -108,20 +87,6 @@ const (
 	defaultPer          = time.Minute
 )
 
-func (r Rules) grants(action string) bool { return len(r.Only) == 0 || matches(r.Only, action) }
-func (r Rules) asks(action string) bool   { return matches(r.Ask, action) }
-
-// matches takes "*" for any word, even one with a slash.
-func matches(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		ok, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
-		return ok
-	})
-}
-
-// Reserved are the names that no declared tool can have.
-var Reserved = []string{"async", "browser", "help", "secret"}
-
 // Call is what an action knows of the call that it serves.
 type Call struct {
 	// Sandbox is the name of the caller's. A fork has a Broker of its own.
@@ -130,7 +95,7 @@ type Call struct {
 	Args json.RawMessage
 	// Secret returns a secret that the sandbox has, or that the Rules name. Its
 	// error for any other tells the agent how to ask for it.
-	Secret func(name string) (Secret, error)
+	Secret func(name string) (spec.Secret, error)
 	// Mask hides a value, such as a cookie, in this result and all later ones.
 	// The secrets that Secret can return are hidden already.
 	Mask func(value string)
@@ -140,13 +105,6 @@ type Call struct {
 	out   string // of --out
 	limit int    // of the output
 	ask   func(context.Context, *SecretRequest) error
-}
-
-// Secret is a value that may be sent to some hosts, and never to the guest.
-type Secret struct {
-	Name  string           `json:"name"`
-	Value string           `json:"value"`
-	Hosts []policy.Pattern `json:"hosts"`
 }
 
 // Result is what the guest's command prints, and how it exits.
@@ -169,12 +127,8 @@ type File struct {
 	Data []byte `json:"data"`
 }
 
-const (
-	// MaxFile is the size of the largest Result.File.
-	MaxFile = 32 << 20
-	// MaxOutput is the highest that Rules.MaxOutput can be.
-	MaxOutput = 16 << 20
-)
+// MaxFile is the size of the largest Result.File.
+const MaxFile = 32 << 20
 
 // The exit statuses of `tools`. A host command's own is passed on.
 const (

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/splice"
 )
@@ -193,7 +194,7 @@ func (m Mux) dispatch(s *Stream) error {
 	handler := m[e.Service]
 	if handler == nil || e.Version != 0 && e.Version != Version {
 		err := fmt.Errorf("this sandbox was started by another release, which cannot serve %q to this one", e.Service)
-		return hint.With(err, "stop it with `sandbox down`, then repeat the command")
+		return hint.With(errcode.OtherRelease.Wrap(err), "stop it with `sandbox down`, then repeat the command")
 	}
 	return handler(s, e)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -40,10 +41,10 @@ const (
 )
 
 // ErrLost reports that a call ended without an answer.
-var ErrLost = errors.New("lost the connection to the sandbox")
+var ErrLost = errcode.Lost.New("lost the connection to the sandbox")
 
 // ErrFrozen reports a call that was given up because the sandbox does not run.
-var ErrFrozen = errors.New("is frozen")
+var ErrFrozen = errcode.Frozen.New("is frozen")
 
 // lost returns the error of a call whose connection has failed with err.
 func lost(err error) error {
@@ -128,13 +129,14 @@ func (s *Stream) receive(limit int) (Kind, []byte, error) {
 }
 
 type failure struct {
-	Message string `json:"message"`
-	Detail  string `json:"detail,omitempty"`
-	Hint    string `json:"hint,omitempty"`
+	Code    errcode.Code `json:"code,omitempty"`
+	Message string       `json:"message"`
+	Detail  string       `json:"detail,omitempty"`
+	Hint    string       `json:"hint,omitempty"`
 }
 
 func (s *Stream) fail(err error) {
-	_ = SendJSON(s, kindFailure, failure{err.Error(), hint.Detail(err), hint.Of(err)})
+	_ = SendJSON(s, kindFailure, failure{errcode.Of(err), err.Error(), hint.Detail(err), hint.Of(err)})
 }
 
 func decodeFailure(payload []byte) error {
@@ -142,7 +144,7 @@ func decodeFailure(payload []byte) error {
 	if err := json.Unmarshal(payload, &f); err != nil {
 		return fmt.Errorf("malformed failure: %w", err)
 	}
-	err := hint.WithDetail(fmt.Errorf("%.4096s", f.Message), fmt.Sprintf("%.8192s", f.Detail))
+	err := hint.WithDetail(f.Code.Wrap(fmt.Errorf("%.4096s", f.Message)), fmt.Sprintf("%.8192s", f.Detail))
 	if f.Hint != "" {
 		err = hint.With(err, "%.1024s", f.Hint)
 	}

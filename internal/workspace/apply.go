@@ -12,10 +12,10 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -160,7 +160,7 @@ func (a *applier) choose() (changes []Change, err error) {
 	if len(left) == 0 {
 		return changes, nil
 	}
-	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], config.Size(a.room()))
+	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], spec.Size(a.room()))
 	left = newScope(left)
 	return slices.DeleteFunc(changes, func(c Change) bool { return has(left, c.Path) }),
 		hint.With(err, "repeat the command; take a file past that size with `sandbox cp`, or delete it in the sandbox")

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -263,7 +263,7 @@ func (r *review) fetch(ctx context.Context, files []file, request wire.FetchRequ
 				return errMalformed
 			}
 			if room -= f.size; room < 0 {
-				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", config.Size(r.room())), "name the paths that you want")
+				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", spec.Size(r.room())), "name the paths that you want")
 			}
 			err = take(f, func(w io.Writer) error {
 				good, err := l.receiveContent(w, f.size)

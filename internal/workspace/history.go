@@ -16,8 +16,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Our files in a guest's .git. Each holds a position.
@@ -140,7 +140,7 @@ func (s *session) holdsSecret(f file) bool {
 func (h *history) inGuest(name string) string { return h.repo.path + ".git/" + name }
 
 // errTooLarge reports a history that stays out.
-var errTooLarge = fmt.Errorf("it takes more than %v or %d files", config.Size(maxBytes), maxFiles)
+var errTooLarge = fmt.Errorf("it takes more than %v or %d files", spec.Size(maxBytes), maxFiles)
 
 // export returns the files of the objects that the guest lacks, by their names in .git.
 // Only what the refs reach goes, and at first what the index does: an object that

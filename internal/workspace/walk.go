@@ -21,6 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -416,7 +417,7 @@ func (w *walker) charge(files int, bytes int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.count, w.bytes = w.count+int64(files), w.bytes+bytes; w.count > maxFiles || w.bytes > maxBytes && !w.isGuest && w.only == nil {
-		err := fmt.Errorf("%s has more than %d files or %v that git does not ignore", w.dir, maxFiles, config.Size(maxBytes))
+		err := fmt.Errorf("%s has more than %d files or %v that git does not ignore", w.dir, maxFiles, spec.Size(maxBytes))
 		return hint.With(err, "list the large folders in .gitignore, or as hide under [workspace] in %s", config.FileName)
 	}
 	return nil

@@ -23,8 +23,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -32,7 +32,7 @@ import (
 // The most that a project may hold, and so the most that a guest may send.
 const (
 	maxFiles = 200_000
-	maxBytes = int64(4 * config.GiB)
+	maxBytes = int64(4 * spec.GiB)
 )
 
 // Project is what to copy.

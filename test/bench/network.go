@@ -20,6 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/gatewaytest"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const (
@@ -130,7 +131,7 @@ func (b *bench) event(ctx context.Context, ca *gateway.Authority) {
 	world.Roots.AddCert(ca.Leaf)
 	guest, err := gatewaytest.New(ctx, world, gateway.Access{
 		Policy:  policy.Policy{Mode: policy.Allowlist, Rules: []policy.Rule{{Host: host}}},
-		Secrets: []gateway.Secret{{Name: "KEY", Value: madeUpKey, Hosts: []policy.Pattern{host}}},
+		Secrets: []spec.Secret{{Name: "KEY", Value: madeUpKey, Hosts: []policy.Pattern{host}}},
 	}, b.dir+"/guest.key", io.Discard)
 	if !b.ok(err) {
 		return

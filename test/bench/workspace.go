@@ -78,7 +78,7 @@ func (b *bench) check(ctx context.Context, project string, files int) {
 	m := sandbox.Manager{Home: b.dir, Store: b.Cache, Report: silent{}}
 	took := medians(20, func() time.Duration {
 		start := time.Now()
-		_, err := m.Sync(ctx, "copy", sandbox.UpOptions{Load: config.Load})
+		_, err := m.Sync(ctx, "copy", sandbox.UpOptions{Load: config.ProcessEnv().Load})
 		b.ok(err)
 		return time.Since(start)
 	}, func() time.Duration {

@@ -53,7 +53,7 @@ func (r *Rig) prepare(ctx context.Context) (err error) {
 	if r.Binary, err = r.Build(ctx, "sandbox", "CGO_ENABLED=0"); err != nil {
 		return err
 	}
-	if r.Cache.Dir, err = config.Cache(); err != nil {
+	if r.Cache.Dir, err = config.ProcessEnv().Cache(); err != nil {
 		return err
 	}
 	pull := exec.CommandContext(ctx, r.Binary, "image", "pull", "--driver", r.DriverName)
@@ -73,7 +73,7 @@ func (r *Rig) prepare(ctx context.Context) (err error) {
 		r.Driver = qemu.Driver{Dir: a.Dir}
 		return err
 	}
-	program, err := firecracker.Installed(ctx)
+	program, err := firecracker.Installed(ctx, os.Getenv("SANDBOX_FIRECRACKER"))
 	r.Driver = firecracker.Driver{Program: cmp.Or(program, filepath.Join(r.Cache.Dir, "refs", library.Firecracker().Name, images.FirecrackerFile))}
 	return err
 }

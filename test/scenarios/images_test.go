@@ -20,7 +20,7 @@ import (
 
 // debian-mirror lets the script download packages, as the host would.
 func debianMirrorCmd(ts *testscript.TestScript, _ bool, _ []string) {
-	ts.Setenv("SANDBOX_DEBIAN_MIRROR", expect.Must(debian.Mirror(os.DirFS("/"))))
+	ts.Setenv("SANDBOX_DEBIAN_MIRROR", expect.Must(debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))))
 	for _, variable := range []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
 		ts.Setenv(variable, os.Getenv(variable))
 	}
@@ -64,7 +64,7 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
 	ctx, quiet := context.Background(), func(int64) {}
 	defer expect.Must(bench.Cache.Hold(ctx)).Close()
-	archive := debian.Archive{Mirror: expect.Must(debian.Mirror(os.DirFS("/"))), Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
+	archive := debian.Archive{Mirror: expect.Must(debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))), Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
 	release, err := archive.Release(ctx)
 	ts.Check(err)
 	index, err := archive.Index(ctx, release, quiet)

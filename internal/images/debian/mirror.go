@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,10 +15,9 @@ import (
 // DefaultMirror serves hosts that name no mirror of their own.
 const DefaultMirror = "https://cloudfront.debian.net/debian"
 
-// Mirror returns SANDBOX_DEBIAN_MIRROR, else the mirror of the Debian system
+// Mirror returns chosen, the value of SANDBOX_DEBIAN_MIRROR, else the mirror of the Debian system
 // whose root is host, else DefaultMirror.
-func Mirror(host fs.FS) (string, error) {
-	chosen := os.Getenv("SANDBOX_DEBIAN_MIRROR")
+func Mirror(host fs.FS, chosen string) (string, error) {
 	if chosen == "" {
 		chosen = aptMirror(host)
 	}

@@ -41,7 +41,7 @@ func TestMirrorReadsSourcesAsPeopleWriteThem(t *testing.T) {
 		for name, host := range hosts {
 			t.Run(name, func(t *testing.T) {
 				root := host.Write(t, files{"etc/os-release": "ID=\"debian\"\n"}.Write(t, t.TempDir()))
-				expect.Equal(t, expect.Must(debian.Mirror(os.DirFS(root))), want)
+				expect.Equal(t, expect.Must(debian.Mirror(os.DirFS(root), os.Getenv("SANDBOX_DEBIAN_MIRROR"))), want)
 			})
 		}
 	}
@@ -50,8 +50,8 @@ func TestMirrorReadsSourcesAsPeopleWriteThem(t *testing.T) {
 func TestTheEnvironmentChoosesTheMirror(t *testing.T) {
 	host := os.DirFS(t.TempDir())
 	t.Setenv("SANDBOX_DEBIAN_MIRROR", "https://mirror.example/")
-	expect.Equal(t, expect.Must(debian.Mirror(host)), "https://mirror.example")
+	expect.Equal(t, expect.Must(debian.Mirror(host, os.Getenv("SANDBOX_DEBIAN_MIRROR"))), "https://mirror.example")
 	t.Setenv("SANDBOX_DEBIAN_MIRROR", "mirror.example/debian")
-	_, err := debian.Mirror(host)
+	_, err := debian.Mirror(host, os.Getenv("SANDBOX_DEBIAN_MIRROR"))
 	expect.Error(t, err, "not an http or https URL")
 }

@@ -2,14 +2,12 @@ package debian
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/suggest"
 )
 
 // Missing returns what a system with dpkg's status file needs to have the named
@@ -40,12 +38,6 @@ func (x *Index) suggest(err error, typed string) error {
 	if providers := x.providers[typed]; len(providers) > 0 {
 		return hint.With(err, "name one that provides it: %.200s", strings.Join(providers, ", "))
 	}
-	typed = fmt.Sprintf("%.64s", typed)
-	best, least := "", len(typed)+1
-	for _, name := range slices.Sorted(maps.Keys(x.entries)) {
-		if d := levenshtein.ComputeDistance(typed, name); d < least {
-			best, least = name, d
-		}
-	}
+	best, _ := suggest.Nearest(typed, slices.Sorted(maps.Keys(x.entries)))
 	return hint.With(err, "the nearest name is %q", best)
 }

@@ -1,17 +1,17 @@
 package notes
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/suggest"
 	"github.com/sandbox/sandbox/internal/text"
 )
 
@@ -134,7 +134,7 @@ func (x *Index) filesUnder(dir string) []string {
 }
 
 // ErrNoNote reports a name that stands for nothing.
-var ErrNoNote = errors.New("no note")
+var ErrNoNote = errcode.NotFound.New("no note")
 
 // SearchHint comes with ErrNoNote when no id is near the name.
 const SearchHint = "look for it with `sandbox memory recall`"
@@ -155,13 +155,11 @@ func (x *Index) Find(name string) (string, error) {
 		return "", hint.With(err, "name one by its path")
 	}
 	err := fmt.Errorf("%w is called %q", ErrNoNote, name)
-	nearest, least := "", 3
+	var ids []string
 	for _, n := range x.Notes {
-		if d := levenshtein.ComputeDistance(key(name), key(n.ID)); d < least {
-			nearest, least = n.ID, d
-		}
+		ids = append(ids, n.ID)
 	}
-	if nearest != "" {
+	if nearest := suggest.Likely(name, ids); nearest != "" {
 		return "", hint.With(err, "did you mean %q?", nearest)
 	}
 	return "", hint.With(err, SearchHint)

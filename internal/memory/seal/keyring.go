@@ -43,7 +43,7 @@ type Keyring struct {
 }
 
 func ownKeyFile() (string, error) {
-	dir, err := config.Dir()
+	dir, err := config.ProcessEnv().ConfigDir()
 	return filepath.Join(dir, "memory.key"), err
 }
 

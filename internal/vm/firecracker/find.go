@@ -3,7 +3,6 @@ package firecracker
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
@@ -17,10 +16,9 @@ const (
 	oldestMinor = 17
 )
 
-// Installed returns the Firecracker that the user has: SANDBOX_FIRECRACKER,
-// which must then be good, else a recent enough one on PATH, else "".
-func Installed(ctx context.Context) (string, error) {
-	chosen := os.Getenv("SANDBOX_FIRECRACKER")
+// Installed returns the Firecracker that the user has. chosen is the value of
+// SANDBOX_FIRECRACKER, and must be good if it is set. Otherwise it is a recent enough one on PATH, or "".
+func Installed(ctx context.Context, chosen string) (string, error) {
 	if chosen == "" {
 		program, _ := find(ctx, "firecracker")
 		return program, nil

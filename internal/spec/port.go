@@ -1,5 +1,4 @@
-// Package ports publishes a guest's TCP ports on the host.
-package ports
+package spec
 
 import (
 	"fmt"
@@ -11,7 +10,18 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// Port is one of a guest's, and where on the host it is wanted.
+// MaxPorts is how many ports a sandbox can publish.
+const MaxPorts = 200
+
+// CheckPortCount refuses more ports than a sandbox can publish.
+func CheckPortCount(ports []Port) error {
+	if len(ports) > MaxPorts {
+		return fmt.Errorf("%d ports are more than the limit of %d", len(ports), MaxPorts)
+	}
+	return nil
+}
+
+// Port is a guest's TCP port, and the address of the host to publish it at.
 type Port struct {
 	// Host has port 0 for any that is free.
 	Host  netip.AddrPort
@@ -20,8 +30,8 @@ type Port struct {
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// Parse reads [[ADDRESS:]HOST:]GUEST.
-func Parse(text string) (Port, error) {
+// ParsePort reads [[ADDRESS:]HOST:]GUEST.
+func ParsePort(text string) (Port, error) {
 	host, guest := text, text
 	if at := strings.LastIndex(text, ":"); at >= 0 {
 		host, guest = text[:at], text[at+1:]
@@ -44,7 +54,7 @@ func (p Port) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Port) UnmarshalText(text []byte) (err error) {
-	*p, err = Parse(string(text))
+	*p, err = ParsePort(string(text))
 	return err
 }
 

@@ -1,4 +1,4 @@
-package secrets
+package spec
 
 import (
 	"bytes"
@@ -32,12 +32,12 @@ func (r Role) Check() error {
 	if r == (Role{}) {
 		return nil
 	}
-	_, err := r.sessionPolicy()
+	_, err := r.SessionPolicy()
 	return err
 }
 
-// sessionPolicy checks r and returns the policy to send, or "".
-func (r Role) sessionPolicy() (policy string, err error) {
+// SessionPolicy checks r and returns the policy to send, or "".
+func (r Role) SessionPolicy() (policy string, err error) {
 	role, err := arn.Parse(r.ARN)
 	switch {
 	case r.ARN == "":
@@ -62,7 +62,7 @@ func (r Role) sessionPolicy() (policy string, err error) {
 func compactPolicy(text string) (string, error) {
 	const cure = `one looks like {"Version": "2012-10-17", "Statement": [...]}`
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, []byte(strings.TrimPrefix(text, byteOrderMark))); err != nil {
+	if err := json.Compact(&compact, []byte(strings.TrimPrefix(text, "\ufeff"))); err != nil {
 		return "", hint.With(fmt.Errorf("the session policy is not JSON: %w", err), cure)
 	}
 	var policy struct{ Statement json.RawMessage }

@@ -1,0 +1,79 @@
+// Package config reads what the user has set up: the state and cache directories,
+// the project, its settings file, and which of those settings the user trusts.
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sandbox/sandbox/internal/hint"
+)
+
+// Env is the environment and the working directory of whoever made a request.
+// A front builds one and passes it down, so that no code below reads the process's own.
+type Env struct {
+	// Vars are KEY=VALUE.
+	Vars []string
+	// WorkDir is absolute and has no symbolic link in it. It is "" if it has been deleted.
+	WorkDir string
+}
+
+// ProcessEnv returns the Env of this process.
+func ProcessEnv() Env {
+	env := Env{Vars: os.Environ()}
+	env.WorkDir, _ = syscall.Getwd() // unlike os.Getwd, this has no links
+	return env
+}
+
+// Get returns the value of a variable, or "".
+func (e Env) Get(name string) string {
+	for _, entry := range e.Vars {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Abs makes a path from a command line absolute. It expands "~/", which a shell
+// leaves alone in --flag=~/x.
+func (e Env) Abs(path string) string { return e.absFrom(e.WorkDir, path) }
+
+func (e Env) absFrom(dir, path string) string {
+	if home := e.Get("HOME"); home != "" && strings.HasPrefix(path+"/", "~/") {
+		return filepath.Join(home, path[1:])
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// Home returns the directory for what cannot be made again, such as sandboxes.
+func (e Env) Home() (string, error) {
+	return e.userDir("SANDBOX_HOME", "XDG_DATA_HOME", ".local/share")
+}
+
+// Cache returns the directory for what can be pulled or built again.
+func (e Env) Cache() (string, error) { return e.userDir("SANDBOX_CACHE", "XDG_CACHE_HOME", ".cache") }
+
+// ConfigDir returns the directory of the user's own settings.
+func (e Env) ConfigDir() (string, error) {
+	return e.userDir("SANDBOX_CONFIG", "XDG_CONFIG_HOME", ".config")
+}
+
+func (e Env) userDir(own, xdg, belowHome string) (string, error) {
+	if dir := e.Get(own); dir != "" {
+		return e.Abs(dir), nil
+	}
+	if dir := e.Get(xdg); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "sandbox"), nil
+	}
+	if e.Get("HOME") == "" {
+		return "", hint.With(errors.New("HOME is not set"), "set HOME, or %s", own)
+	}
+	return e.Abs(filepath.Join(e.Get("HOME"), belowHome, "sandbox")), nil
+}
