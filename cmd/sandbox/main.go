@@ -6,9 +6,9 @@ import (
 	"os"
 
 	"github.com/sandbox/sandbox/internal/cli"
-	"github.com/sandbox/sandbox/internal/memorysync"
 	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/guest"
+	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
@@ -24,7 +24,7 @@ func main() {
 	case os.Args[0] == sandbox.SupervisorName && len(os.Args) == 2:
 		os.Exit(sandbox.Supervise(os.Args[1]))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
-		os.Exit(memorysync.Answer())
+		os.Exit(memoryclone.Main())
 	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:
 		os.Exit(workspace.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.FilesRole:

@@ -117,18 +117,14 @@ func (c *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, t
 	defer bundle.Close()
 	req := wire.DeliverRequest{Collected: got.sent.String(), Admitted: got.Commit.String()}
 	return wire.Deliver.Converse(ctx, c.Guest, req, func(s *wire.Stream) (wire.Delivered, error) {
-		if err := send(s, bundle); err != nil {
+		if _, err := io.Copy(s.Writer(), bundle); err != nil {
+			return wire.Delivered{}, err
+		}
+		if err := s.Send(wire.End, nil); err != nil {
 			return wire.Delivered{}, err
 		}
 		return wire.Deliver.Reply(s)
 	})
-}
-
-func send(s *wire.Stream, bundle io.Reader) error {
-	if _, err := io.Copy(s.Writer(), bundle); err != nil {
-		return err
-	}
-	return s.Send(wire.End, nil)
 }
 
 // parse takes what is no commit for none.

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -40,7 +41,7 @@ func newVault(t *testing.T) string {
 
 func newGuest(t *testing.T, vault string) guest {
 	g := guest{t: t, dir: t.TempDir(), vault: vault}
-	services := clone(g.dir).services()
+	services := memoryclone.Services(g.dir)
 	wire.AttachMemory.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) { return wire.None{}, nil })
 	open := func(context.Context) (net.Conn, error) {
 		ours, theirs := net.Pipe()

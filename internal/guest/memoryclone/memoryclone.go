@@ -1,7 +1,11 @@
-package memorysync
+// Package memoryclone is the guest's half of memory sync. It sends the commits of
+// the guest's clone to the host, and checks out the history that the host returns.
+// Package memorysync is the host's half.
+package memoryclone
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/git"
@@ -9,14 +13,18 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Answer is the main function of the process in a guest that answers one call.
-func Answer() int { return clone(wire.Memory).services().AnswerStdin() }
+// maxSkipped bounds the list of skipped files in a reply.
+const maxSkipped = 20
+
+// Main answers one call from the host on stdin, and returns the exit code.
+func Main() int { return Services(wire.Memory).AnswerStdin() }
 
 // clone is the directory of the guest's vault.
 type clone string
 
-func (c clone) services() wire.Mux {
-	services := wire.Mux{}
+// Services returns the handlers for the clone in dir.
+func Services(dir string) wire.Mux {
+	c, services := clone(dir), wire.Mux{}
 	wire.Collect.Handle(services, c.collect)
 	wire.Deliver.Handle(services, c.deliver)
 	return services
@@ -30,16 +38,16 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 		return reply, err
 	}
 	defer v.Close()
-	_ = v.SignAs(git.Identity{Name: req.Author, Email: req.Email}) // if not, the host copies each commit
+	_ = v.SignAs(git.Identity{Name: req.Author, Email: req.Email}) // on failure, the host rewrites each commit's author
 	var common git.ID
-	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(parse(id)) }); at >= 0 {
-		reply.Common, common = req.Have[at], parse(req.Have[at])
+	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(idOrZero(id)) }); at >= 0 {
+		reply.Common, common = req.Have[at], idOrZero(req.Have[at])
 	}
 	var bundle *git.Bundle
 	var skipped []string
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		var tip git.ID
-		if tip, skipped, err = gather(ctx, v, req.Scope, common); err == nil && !tip.IsZero() {
+		if tip, skipped, err = commitScope(ctx, v, req.Scope, common); err == nil && !tip.IsZero() {
 			bundle, err = v.Repo.Bundle(ctx, git.MainBranch, tip, common)
 		}
 		return err
@@ -48,22 +56,24 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 		return reply, err
 	}
 	skipped = append(leftOut, skipped...)
-	if reply.Skipped = skipped[:min(len(skipped), mostPaths)]; bundle == nil {
-		return reply, s.Send(wire.End, nil)
+	if reply.Skipped = skipped[:min(len(skipped), maxSkipped)]; bundle != nil {
+		defer bundle.Close()
+		if _, err := io.Copy(s.Writer(), bundle); err != nil {
+			return reply, err
+		}
 	}
-	defer bundle.Close()
-	return reply, send(s, bundle)
+	return reply, s.Send(wire.End, nil)
 }
 
-// gather returns a commit that has the notes in scope.
-func gather(ctx context.Context, v *memory.Vault, scope wire.CollectScope, common git.ID) (tip git.ID, skipped []string, err error) {
+// commitScope returns a commit that holds the notes in scope, making one if necessary.
+func commitScope(ctx context.Context, v *memory.Vault, scope wire.CollectScope, common git.ID) (tip git.ID, skipped []string, err error) {
 	tip, err = v.Repo.Head()
 	switch scope {
 	case wire.Edits:
 		committed, err := v.Commit(ctx, "")
-		return parse(committed.Head), committed.Skipped, err
+		return idOrZero(committed.Head), committed.Skipped, err
 	case wire.Files:
-		// What was delivered but held back is newer than the files.
+		// common may have been delivered but never checked out, so start from the merge base.
 		if history, _ := v.Repo.Compare(tip, common); len(history.Bases) > 0 {
 			common = history.Bases[0]
 		}
@@ -89,6 +99,11 @@ func (c clone) deliver(s *wire.Stream, req wire.DeliverRequest) (wire.Delivered,
 	if err != nil {
 		return wire.Delivered{}, err
 	}
-	moved, err := v.Follow(ctx, parse(req.Collected), parse(req.Admitted), tip)
+	moved, err := v.Follow(ctx, idOrZero(req.Collected), idOrZero(req.Admitted), tip)
 	return wire.Delivered{Held: !moved}, err
+}
+
+func idOrZero(text string) git.ID {
+	id, _ := git.ParseID(text)
+	return id
 }
