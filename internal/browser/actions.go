@@ -210,11 +210,11 @@ func (ls *Leases) act(ctx context.Context, call *tools.Call, id string, result *
 		// Another lease may have left one of them where this one's pages show it.
 		for _, name := range rules.Secrets {
 			if secret, err := call.Secret(name); err == nil {
-				l.browser.Hide(chromium.Secret{Value: secret.Value, Hosts: secret.Hosts})
+				l.browser.Hide(secret)
 			}
 		}
 		for _, secret := range ls.Shared() {
-			l.browser.Hide(chromium.Secret{Value: secret.Value, Hosts: secret.Hosts})
+			l.browser.Hide(secret)
 		}
 		timeout := cmp.Or(rules.Timeout, pageTimeout)
 		late := hint.With(fmt.Errorf("the page took more than %v", timeout), "read it to see how far it has come, or close its tab")

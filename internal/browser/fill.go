@@ -64,7 +64,7 @@ func (ls *Leases) fill(ctx context.Context, call *tools.Call, args fillArgs, che
 		if err := check(b); err != nil {
 			return err
 		}
-		return b.Fill(ctx, args.Element, chromium.Secret{Name: secret.Name, Value: secret.Value, Hosts: secret.Hosts, PasswordOnly: isForHeaders})
+		return b.Fill(ctx, args.Element, secret, isForHeaders)
 	})
 	if errors.Is(err, chromium.ErrForeign) {
 		return result, tools.WithExit(err, tools.ExitRefused)

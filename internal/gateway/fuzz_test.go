@@ -103,31 +103,6 @@ func inPieces(data []byte, size uint8) io.Reader {
 	return io.MultiReader(pieces...)
 }
 
-// However a reply is cut up, it differs from one masked whole only in the first few bytes of a value.
-func FuzzMasking(f *testing.F) {
-	for piece := range uint8(20) {
-		f.Add([]byte("ab abababcd-key abababababcd-keyabababcd-ke second-value."), piece)
-	}
-	var m masker
-	m.add("abababcd-key")
-	m.add("second-value")
-	f.Fuzz(func(t *testing.T, data []byte, piece uint8) {
-		got, want := expect.Must(io.ReadAll(m.reader(inPieces(data, piece), nil))), m.maskString(string(data))
-		expect.Equal(t, len(got), len(data))
-		for _, value := range m.values {
-			expect.Equal(t, bytes.Contains(got, value), false)
-		}
-		for i := range got {
-			nearStart := i < shortestHeld-1 || strings.Trim(want[i-shortestHeld+1:i], "*") != "" || slices.ContainsFunc(m.values, func(v []byte) bool {
-				return bytes.Contains(data[i-shortestHeld+2:min(len(data), i+len(v))], v)
-			})
-			if got[i] != want[i] && (got[i] != data[i] || !nearStart) {
-				t.Fatalf("got %q, want %q", got, want)
-			}
-		}
-	})
-}
-
 func TestNamesKeepTheirAddresses(t *testing.T) {
 	var before, after names
 	addr := before.standIn("a.test")

@@ -16,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/redact"
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
@@ -43,7 +44,7 @@ type exchange struct {
 	secrets []spec.Secret
 	// proxyLogin is what the host's proxy is told, and may quote on an error page.
 	proxyLogin string
-	masker     masker
+	masker     redact.Set
 }
 
 // framing is the headers that say how a request travels. Errors quote them.
@@ -57,7 +58,7 @@ func (e *exchange) fill(header http.Header) (used []string) {
 	var pairs []string
 	for _, s := range e.secrets {
 		pairs = append(pairs, Placeholder(s.Name), s.Value)
-		e.masker.add(s.Value)
+		e.masker.Add(s.Name, s.Value)
 	}
 	replacer := strings.NewReplacer(pairs...)
 	replace := func(text string) string {
@@ -81,7 +82,7 @@ func (e *exchange) fill(header http.Header) (used []string) {
 			if login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil {
 				if filled := replace(string(login)); filled != string(login) {
 					values[i] = scheme + " " + encodeBasic(filled)
-					e.masker.add(strings.TrimRight(encodeBasic(filled), "="))
+					e.masker.Add("", strings.TrimRight(encodeBasic(filled), "="))
 				}
 			}
 		}
@@ -101,18 +102,18 @@ func encodeBasic(login string) string { return base64.StdEncoding.EncodeToString
 // mask hides the values in a reply, as it streams.
 func (e *exchange) mask(reply *http.Response) error {
 	if reply.StatusCode >= http.StatusBadRequest {
-		e.masker.add(e.proxyLogin)
+		e.masker.Add("", e.proxyLogin)
 	}
-	if len(e.masker.values) == 0 {
+	if e.masker.IsEmpty() {
 		return nil
 	}
-	e.masker.maskHeader(reply.Header)
+	e.maskHeader(reply.Header)
 	body := reply.Body
 	if socket, ok := body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
 		reply.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{e.masker.reader(socket, nil), socket}
+		}{e.masker.Reader(socket, nil), socket}
 		return nil
 	}
 	var plain io.Reader = body
@@ -126,18 +127,26 @@ func (e *exchange) mask(reply *http.Response) error {
 	reply.Body = struct {
 		io.Reader
 		io.Closer
-	}{e.masker.reader(plain, func() { e.masker.maskHeader(reply.Trailer) }), body}
+	}{e.masker.Reader(plain, func() { e.maskHeader(reply.Trailer) }), body}
 	return nil
 }
 
-// maskError is for the errors that quote what a server sent.
+func (e *exchange) maskHeader(header http.Header) {
+	for _, values := range header {
+		for i, value := range values {
+			values[i] = e.masker.StarsString(value)
+		}
+	}
+}
+
+// maskError hides the values in an error, which may quote what a server sent.
 func (e *exchange) maskError(err error) error {
 	text := err.Error()
 	for _, s := range e.secrets {
 		quoted := strconv.Quote(s.Value)
 		text = strings.NewReplacer(s.Value, "***", quoted[1:len(quoted)-1], "***").Replace(text)
 	}
-	if text = e.masker.maskString(text); text != err.Error() {
+	if text = e.masker.StarsString(text); text != err.Error() {
 		return errors.New(text)
 	}
 	return err

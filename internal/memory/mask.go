@@ -10,7 +10,7 @@ import (
 // them instead would hold back every later note, with nobody there to rewrite
 // the history when a sandbox ends.
 type masker struct {
-	sieve sieve
+	sieve *sieve
 	batch *git.Batch
 	blobs map[git.ID]maskedBlob
 	found map[string]bool // as in Admitted.Masked
@@ -23,20 +23,20 @@ type maskedBlob struct {
 
 func (m masker) note(hits []hit, where func(hit) string) {
 	for _, h := range hits {
-		m.found[h.name+" in "+where(h)] = true
+		m.found[h.Name+" in "+where(h)] = true
 	}
 }
 
 // file adds to edits what it takes to mask a new or changed file.
 func (m masker) file(c git.Change, edits map[string]git.Entry) error {
-	if len(m.sieve) == 0 {
+	if m.sieve.IsEmpty() {
 		return nil
 	}
 	blob, err := m.blob(c.New.ID)
 	if err != nil {
 		return err
 	}
-	path, inName := m.sieve.maskText(c.Path)
+	path, inName := m.sieve.NamedString(c.Path)
 	if inName != nil {
 		if !git.ValidPath(path) { // it has grown too long
 			path = "masked-" + git.Short(blob.id) + ".md"
@@ -47,7 +47,7 @@ func (m masker) file(c git.Change, edits map[string]git.Entry) error {
 		edits[path] = git.Entry{Mode: c.New.Mode, ID: blob.id}
 	}
 	m.note(inName, func(hit) string { return "the name of " + path })
-	m.note(blob.hits, func(h hit) string { return fmt.Sprintf("%s:%d", path, h.line) })
+	m.note(blob.hits, func(h hit) string { return fmt.Sprintf("%s:%d", path, h.Line) })
 	return nil
 }
 
@@ -60,7 +60,7 @@ func (m masker) blob(id git.ID) (maskedBlob, error) {
 		return maskedBlob{}, err
 	}
 	blob := maskedBlob{id: id}
-	if data, blob.hits = m.sieve.mask(data); blob.hits != nil {
+	if data, blob.hits = m.sieve.Named(data); blob.hits != nil {
 		blob.id, err = m.batch.PutBlob(data)
 	}
 	m.blobs[id] = blob
@@ -71,7 +71,7 @@ func (m masker) blob(id git.ID) (maskedBlob, error) {
 func (m masker) commit(c *git.Commit) (changed bool) {
 	for _, text := range []*string{&c.Message, &c.Author.Name, &c.Author.Email, &c.Committer.Name, &c.Committer.Email} {
 		var hits []hit
-		*text, hits = m.sieve.maskText(*text)
+		*text, hits = m.sieve.NamedString(*text)
 		m.note(hits, func(hit) string { return "the message or author of " + git.Short(c.ID) })
 		changed = changed || hits != nil
 	}

@@ -4,10 +4,11 @@ import (
 	"context"
 
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// guarded returns the place with a guard that also knows c.Secrets, and whose
-// trouble goes to the report.
+// guarded returns the vault's place with a guard that also knows c.Secrets, and
+// that writes its warnings to the report.
 func (c *Syncer) guarded() (place memory.Place, err error) {
 	if place = c.Place; c.Locate != nil {
 		place, err = c.Locate()
@@ -24,7 +25,7 @@ func (c *Syncer) open(ctx context.Context) (*memory.Vault, error) {
 	return memory.Open(ctx, place)
 }
 
-func (c *Syncer) allSecrets(ctx context.Context) (secrets []memory.Secret, err error) {
+func (c *Syncer) allSecrets(ctx context.Context) (secrets []spec.Secret, err error) {
 	if c.Place.Guard != nil {
 		secrets, err = c.Place.Guard.Secrets(ctx)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const token = "tok-0123456789abcdef"
@@ -120,9 +121,9 @@ func TestTheUsersOwnSecretDoesNotStopASave(t *testing.T) {
 func TestAGuardThatFailsIsReported(t *testing.T) {
 	g := newGuardedGuest(t)
 	asked := 0
-	g.Place.Guard = &memory.Guard{Secrets: func(context.Context) ([]memory.Secret, error) {
+	g.Place.Guard = &memory.Guard{Secrets: func(context.Context) ([]spec.Secret, error) {
 		asked++
-		return []memory.Secret{{Name: "ENV", Value: "from-the-environment"}}, errors.New("the keyring is locked")
+		return []spec.Secret{{Name: "ENV", Value: "from-the-environment"}}, errors.New("the keyring is locked")
 	}}
 	g.inStep()
 	expect.Equal(t, asked, 0)

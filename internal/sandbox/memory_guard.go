@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 func (m *Manager) guarded(place memory.Place) memory.Place {
@@ -20,7 +21,7 @@ func (m *Manager) Vault(name string) (memory.Place, error) {
 // Guarded returns place with the secrets of home kept out of its history.
 func Guarded(place memory.Place, home string, warnf func(string, ...any)) memory.Place {
 	place.Guard = &memory.Guard{
-		Secrets: func(ctx context.Context) ([]memory.Secret, error) {
+		Secrets: func(ctx context.Context) ([]spec.Secret, error) {
 			known, err := secrets.Store{Home: home}.Known(ctx)
 			return memory.SecretsOf(known), err
 		},

@@ -117,7 +117,7 @@ func (b *Broker) Close() {
 // only the Rules of a grant give access to.
 func (b *Broker) SetSecrets(shared, private []spec.Secret) {
 	for _, secret := range slices.Concat(shared, private) {
-		b.masker.keep(secret.Value)
+		b.masker.addSecret(secret.Value)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -3,12 +3,10 @@ package tools
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -346,32 +344,6 @@ func TestSecretsAreMaskedEverywhere(t *testing.T) {
 	expect.Equal(t, (<-r.start(t.Context(), "mail", "photo", "<their-value>")).Files, []File{{"photo.png", []byte("<***********>")}})
 	r.Grant(Grant{&m.Namespace, spec.ToolRules{MaxOutput: 8}})
 	r.call("mail send ..their-value", ExitCut, "..******error")
-}
-
-func TestNoUsualEncodingOfASecretGetsThrough(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	word := func(n int) string {
-		const letters = `abcXYZ019/+&<"\ ?=`
-		out := make([]byte, n)
-		for i := range out {
-			out[i] = letters[random.IntN(len(letters))]
-		}
-		return string(out)
-	}
-	for range 300 {
-		var m masker
-		value := word(16 + random.IntN(30))
-		m.keep(value)
-		text := word(random.IntN(7)) + value + word(random.IntN(7))
-		for _, form := range []string{
-			text, string(encode(text)), string(expect.Must(json.Marshal(text))), url.QueryEscape(text), url.PathEscape(text),
-			base64.StdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)),
-		} {
-			if masked := m.maskText(form); len(masked) != len(form) || strings.Count(masked, "*") < len(value) {
-				t.Fatalf("%q in %q became %q", value, form, masked)
-			}
-		}
-	}
 }
 
 func TestANamespaceIsClosedOnceAfterItsCalls(t *testing.T) {

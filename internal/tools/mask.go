@@ -1,92 +1,55 @@
 package tools
 
 import (
-	"bytes"
-	"encoding/base64"
-	"encoding/json"
-	"net/url"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/sandbox/sandbox/internal/redact"
 	"github.com/sandbox/sandbox/internal/secrets"
 )
 
 const (
-	// shortestMasked is the length of a PIN. Anything less is in every text by chance.
-	shortestMasked = 4
 	// maskMargin is how far past its limit an output must be read to hold all of
-	// a secret that begins within it, however that is escaped.
+	// a secret that begins within the limit, however the secret is escaped.
 	maskMargin = 6 * secrets.MaxValue
-	// maxPassing bounds the forms of the values that actions have had masked.
-	maxPassing = 4096
+	// maxTransient is how many of the latest values from Call.Mask are sure to stay hidden.
+	maxTransient = 4096
 )
 
-// masker overwrites values with as many asterisks, so that JSON stays valid. It
-// guards against an echo, and not against a tool that sets out to leak.
+// masker overwrites values in tools' output with asterisks. It is safe for concurrent use.
 type masker struct {
-	mu sync.Mutex
-	// kept is never shortened: a secret that was taken away may still be good.
-	kept, passing []string
+	mu sync.RWMutex
+	// secrets is never shortened: a secret that was taken away may still be valid.
+	secrets, transient []string
+	set                redact.Set
 }
 
-func (m *masker) keep(value string) {
+func (m *masker) addSecret(value string) { m.add(&m.secrets, value) }
+
+func (m *masker) addTransient(value string) { m.add(&m.transient, value) }
+
+func (m *masker) add(list *[]string, value string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.kept = withForms(m.kept, value)
+	if slices.Contains(*list, value) {
+		return
+	}
+	*list = append(*list, value)
+	added := []string{value}
+	if len(m.transient) > maxTransient+maxTransient/4 { // the slack makes rebuilding rare
+		m.transient = slices.Delete(m.transient, 0, len(m.transient)-maxTransient)
+		m.set, added = redact.Set{}, slices.Concat(m.secrets, m.transient)
+	}
+	m.set.PINs = true
+	for _, value := range added {
+		m.set.Add("", value)
+	}
 }
 
-func (m *masker) add(value string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.passing = withForms(m.passing, value)
-	m.passing = m.passing[max(0, len(m.passing)-maxPassing):]
-}
-
-// withForms adds value as it is, and as JSON, a URL and base64 have it.
-func withForms(known []string, value string) []string {
-	if len(value) < shortestMasked {
-		return known
-	}
-	unquote := func(quoted []byte) string { return string(quoted[1 : len(quoted)-1]) }
-	plain := unquote(encode(value))
-	forHTML, _ := json.Marshal(value)
-	forms := []string{value, plain, strings.ReplaceAll(plain, "/", `\/`), unquote(forHTML), url.QueryEscape(value), url.PathEscape(value)}
-	// Within a longer text, base64 can begin at any of three places.
-	for skip := range 3 {
-		if whole := value[skip:][:(len(value)-skip)/3*3]; len(whole) >= 6 {
-			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(whole)), base64.URLEncoding.EncodeToString([]byte(whole)))
-		}
-	}
-	for _, form := range forms {
-		if !slices.Contains(known, form) {
-			known = append(known, form)
-		}
-	}
-	return known
-}
-
-// mask returns text, or a masked copy. Values may overlap.
 func (m *masker) mask(text []byte) []byte {
-	m.mu.Lock()
-	forms := slices.Concat(m.kept, m.passing)
-	m.mu.Unlock()
-	out := text
-	for _, form := range forms {
-		for at, needle := 0, []byte(form); ; at++ {
-			next := bytes.Index(text[at:], needle)
-			if next < 0 {
-				break
-			}
-			if at += next; &out[0] == &text[0] {
-				out = slices.Clone(text)
-			}
-			for i := range needle {
-				out[at+i] = '*'
-			}
-		}
-	}
-	return out
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.set.Stars(text)
 }
 
 func (m *masker) maskText(text string) string { return string(m.mask([]byte(text))) }

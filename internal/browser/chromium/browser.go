@@ -15,7 +15,8 @@ import (
 	"sync"
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
-	"github.com/sandbox/sandbox/internal/browser/mask"
+	"github.com/sandbox/sandbox/internal/redact"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const (
@@ -36,7 +37,7 @@ type Browser struct {
 	// session is the session's cookies, if a person has closed the last window.
 	session []devtools.Cookie
 
-	secrets mask.Set
+	secrets redact.PageSet
 	filled  []string            // the values that were ever filled under this identity
 	fields  map[elementKey]bool // those that they were filled into
 	cookies map[string]bool     // the values that were ever seen
@@ -131,7 +132,7 @@ func (b *Browser) Close() { b.root.Conn.Close() }
 func (b *Browser) Done() <-chan struct{} { return b.root.Conn.Done() }
 
 // Hide masks a secret from now on, although it was not filled here.
-func (b *Browser) Hide(secret Secret) {
+func (b *Browser) Hide(secret spec.Secret) {
 	if len(secret.Value) <= maxSecret {
 		b.secrets.Add(secret.Value)
 		b.guarded = withHosts(b.guarded, secret.Hosts)

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
-	"github.com/sandbox/sandbox/internal/browser/mask"
+	"github.com/sandbox/sandbox/internal/redact"
 )
 
 // Shorter cookies are settings such as "en-GB", which pages also have as words.
@@ -21,7 +21,7 @@ const (
 
 // censor makes a page's text fit to be shown. It cleans, then masks, then cuts:
 // in another order a value could be put together after the mask, or pass it in part.
-type censor struct{ mask.Set }
+type censor struct{ redact.PageSet }
 
 // censor hides the secrets and the cookies. Once ctx has ended it hides all, which is quick.
 func (b *Browser) censor(ctx context.Context) (censor, error) {
@@ -95,7 +95,7 @@ func (b *Browser) conceal(d *document, c censor) {
 	for i := range d.nodes {
 		n := &d.nodes[i]
 		if b.fields[d.key(n)] && n.value != "" {
-			n.value, n.masked = mask.Mark, true // whatever the page has made of it
+			n.value, n.masked = redact.Mark, true // whatever the page has made of it
 		}
 		add := func(list *[]*string, text *string) {
 			if *text != "" {

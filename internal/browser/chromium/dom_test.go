@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/browser/devtools"
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // A page's process may be taken over, and then sends snapshots whose indices lead anywhere.
@@ -43,7 +44,7 @@ func TestAnySnapshotGivesCleanText(t *testing.T) {
 			}
 		}
 		b := &Browser{}
-		b.Hide(Secret{Value: "hunter2"})
+		b.Hide(spec.Secret{Value: "hunter2"})
 		frames := map[devtools.ID]devtools.Frame{"f": {ID: "f", URL: "https://a.test/"}, "g": {ID: "g", URL: "about:srcdoc"}}
 		d := (&capture{Browser: b}).document(&target{}, snapshot, 0, frames, map[int]*node{})
 		b.conceal(d, censor{b.secrets})

@@ -12,20 +12,13 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/devtools"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const maxSecret = 1 << 10
 
 // ErrForeign reports a field that a secret may not go into.
 var ErrForeign = errors.New("was not filled")
-
-// Secret is a value that may be given to some hosts.
-type Secret struct {
-	Name, Value string
-	Hosts       Hosts
-	// PasswordOnly keeps it from the fields whose text a site may publish.
-	PasswordOnly bool
-}
 
 // Hosts are those of one secret.
 type Hosts []policy.Pattern
@@ -62,11 +55,12 @@ func (h Hosts) have(site string) bool {
 	})
 }
 
-func (s Secret) admit(site string) error {
+// checkSite returns an error unless s may be filled into a field of site.
+func checkSite(s spec.Secret, site string) error {
 	switch _, isPrivate := hostOf(site); {
 	case site == "":
 		return fmt.Errorf("%s %w: the field is in a frame that belongs to no host", s.Name, ErrForeign)
-	case !s.Hosts.have(site):
+	case !Hosts(s.Hosts).have(site):
 		err := fmt.Errorf("%s %w: the field belongs to %+q, and the secret to %v", s.Name, ErrForeign, site, s.Hosts)
 		return hint.With(err, "this page may only look like the real one; open the secret's own host")
 	case !isPrivate:
@@ -104,11 +98,12 @@ const put script[filling, problem] = `function ({value, passwordOnly}) {
 }`
 
 // Fill puts a secret into a field, if the field's own frame is at one of the
-// secret's hosts. From then on the value is masked.
+// secret's hosts. From then on the value is masked. passwordOnly refuses any other
+// kind of field, since a site may publish its text.
 //
 // The handle belongs to one document, whose origin cannot change: if the frame
 // moves on after the check, the value goes nowhere.
-func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
+func (b *Browser) Fill(ctx context.Context, number int, secret spec.Secret, passwordOnly bool) error {
 	value := secret.Value
 	if len(value) > maxSecret {
 		return fmt.Errorf("%s is longer than the %d bytes that can be filled", secret.Name, maxSecret)
@@ -119,7 +114,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
 	}
 	site, err := originOf.on(ctx, h, devtools.None{})
 	if err == nil {
-		err = secret.admit(origin(site))
+		err = checkSite(secret, origin(site))
 	}
 	if err != nil {
 		return err
@@ -127,7 +122,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
 	// A page that has taken over its process could claim any origin. The browser's own process knows better.
 	info, err := devtools.GetTargetInfo.Call(ctx, b.root, h.target.ref())
 	if err == nil {
-		err = secret.admit(origin(info.TargetInfo.URL))
+		err = checkSite(secret, origin(info.TargetInfo.URL))
 	}
 	if err != nil {
 		return err
@@ -136,7 +131,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret Secret) error {
 		b.filled = append(b.filled, value)
 	}
 	b.filledHosts = withHosts(b.filledHosts, secret.Hosts)
-	p, err := put.on(ctx, h, filling{value, secret.PasswordOnly})
+	p, err := put.on(ctx, h, filling{value, passwordOnly})
 	if p == "" {
 		b.fields[h.elementKey] = true
 	}

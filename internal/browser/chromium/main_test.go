@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // pages is a web, by host and path. One that begins with "-> " redirects.
@@ -96,8 +97,8 @@ func (a agent) screenshot() image.Image {
 	return expect.Must(png.Decode(bytes.NewReader(data)))
 }
 
-func secret(value string, hosts ...string) chromium.Secret {
-	s := chromium.Secret{Name: "PASSWORD", Value: value}
+func secret(value string, hosts ...string) spec.Secret {
+	s := spec.Secret{Name: "PASSWORD", Value: value}
 	for _, host := range hosts {
 		s.Hosts = append(s.Hosts, expect.Must(policy.ParsePattern(host)))
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/browser/mask"
+	"github.com/sandbox/sandbox/internal/redact"
 )
 
 const (
@@ -249,7 +249,7 @@ func (r *renderer) content(p page, n *node, role string) {
 	switch {
 	case role == "checkbox" && n.name == "input" || role == "radio" && n.name == "input":
 	case role == "password" && n.value != "":
-		r.write(mask.Mark)
+		r.write(redact.Mark)
 	case role == "button" && n.name == "input":
 		r.write(r.line(cmp.Or(n.value, n.get("alt"), n.get("type")), maxLabel))
 	case n.name == "input" || n.name == "textarea":

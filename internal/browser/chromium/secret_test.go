@@ -42,18 +42,18 @@ func TestFillGoesByTheOriginOfTheField(t *testing.T) {
 		t.Log(address)
 		a.open(address)
 		a.wait("password")
-		expect.Is(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test")), chromium.ErrForeign)
+		expect.Is(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test"), false), chromium.ErrForeign)
 		expect.Contains(t, a.read().Text, `password "p"]`)
 	}
 	for _, address := range []string{"https://bank.test/", "https://bank.test/own", "https://evil.test/outer", "https://www.bank.test/outer", "https://bank.test/twice"} {
 		t.Log(address)
 		a.open(address)
 		a.wait("password")
-		expect.OK(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test")))
+		expect.OK(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test"), false))
 		expect.Contains(t, a.read().Text, "Got 16")
 	}
 	a.open("https://bank.test:8443/")
-	expect.OK(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test:8443")))
+	expect.OK(t, a.Fill(a.ctx, a.find("password"), secret(password, "bank.test:8443"), false))
 }
 
 func TestFillCannotBeDiverted(t *testing.T) {
@@ -64,18 +64,18 @@ func TestFillCannotBeDiverted(t *testing.T) {
 	}, "https://bank.test/")
 	a.wait(`password "p"`)
 	bank := secret(password, "bank.test")
-	expect.OK(t, a.Fill(a.ctx, a.find("password]"), bank))
+	expect.OK(t, a.Fill(a.ctx, a.find("password]"), bank, false))
 	if text := a.read().Text; !strings.Contains(text, "Kept 16") || strings.Contains(text, "Got") {
 		t.Fatal(text)
 	}
-	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "post"`), bank), "not a one-line field")
-	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "short"`), bank), "too short")
-	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "mail"`), bank), "of another kind")
+	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "post"`), bank, false), "not a one-line field")
+	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "short"`), bank, false), "too short")
+	expect.Error(t, a.Fill(a.ctx, a.find(`textbox "mail"`), bank, false), "of another kind")
 
 	// The tab moves on after the field was read.
 	read := a.find("password:")
 	a.open("https://evil.test/")
-	expect.Error(t, a.Fill(a.ctx, read, bank), "no longer on the page")
+	expect.Error(t, a.Fill(a.ctx, read, bank, false), "no longer on the page")
 	if text := a.read().Text; strings.Contains(text, "Got") {
 		t.Fatal(text)
 	}
@@ -131,7 +131,7 @@ func TestAFilledValueIsNeverShown(t *testing.T) {
 
 	a.open("https://bank.test/")
 	p := a.find("password")
-	expect.OK(t, a.Fill(a.ctx, p, secret(password, "bank.test")))
+	expect.OK(t, a.Fill(a.ctx, p, secret(password, "bank.test"), false))
 	a.click("button: Show")
 	a.wait("Framed [masked]")
 	view := a.read()
@@ -161,7 +161,7 @@ func TestAFilledValueIsNeverShown(t *testing.T) {
 
 func TestAFieldStaysMaskedWhateverThePageMakesOfIt(t *testing.T) {
 	a := open(t, pages{"bank.test/": `<input style="color:red" oninput="value = value.slice(1)">`}, "https://bank.test/")
-	expect.OK(t, a.Fill(a.ctx, a.find("textbox"), secret(password, "*.test")))
+	expect.OK(t, a.Fill(a.ctx, a.find("textbox"), secret(password, "*.test"), false))
 	expect.Equal(t, a.read().Text, "[1 textbox: [masked]]")
 	expect.Equal(t, redPixels(a.screenshot()), 0)
 }
@@ -173,7 +173,7 @@ func TestALaterBrowserIsSignedInAndShowsNeitherPasswordNorCookie(t *testing.T) {
 	expect.OK(t, first.WarmUp(first.ctx))
 	first.open("https://shop.test/")
 	expect.OK(t, first.Type(first.ctx, first.find("textbox"), "alice"))
-	expect.OK(t, first.Fill(first.ctx, first.find("password"), secret(shop.Password, "shop.test")))
+	expect.OK(t, first.Fill(first.ctx, first.find("password"), secret(shop.Password, "shop.test"), false))
 	first.click("button")
 	expect.OK(t, first.CloseTabs(first.ctx))
 
@@ -199,7 +199,7 @@ func TestThereIsNoScreenshotOfAPageThatCanDrawASecretsFrameAnywhere(t *testing.T
 	a.wait("textbox")
 	a.screenshot()
 	bank := secret(password, "bank.test", "www.bank.test")
-	expect.OK(t, a.Fill(a.ctx, a.find("textbox"), bank))
+	expect.OK(t, a.Fill(a.ctx, a.find("textbox"), bank, false))
 	isRefused(a)
 	a.click("button: Remove")
 	isRefused(a)
@@ -211,7 +211,7 @@ func TestThereIsNoScreenshotOfAPageThatCanDrawASecretsFrameAnywhere(t *testing.T
 	a.screenshot()
 	a.open("https://bank.test/outer")
 	a.wait("password")
-	expect.OK(t, a.Fill(a.ctx, a.find("password"), bank))
+	expect.OK(t, a.Fill(a.ctx, a.find("password"), bank, false))
 	a.screenshot()
 
 	later := start(t, web, expect.Must(a.State(a.ctx)))

@@ -1,4 +1,4 @@
-package mask
+package redact
 
 import (
 	"encoding/base64"
@@ -22,7 +22,7 @@ func TestASecretIsFoundInTheFormsThatPagesGiveIt(t *testing.T) {
 			secret += string(alphabet[random.IntN(len(alphabet))])
 		}
 		secret += "q"
-		var s Set
+		var s PageSet
 		s.Add(secret)
 		quoted := string(expect.Must(json.Marshal(secret)))
 		for _, form := range []string{
@@ -47,7 +47,7 @@ func TestASecretIsFoundInTheFormsThatPagesGiveIt(t *testing.T) {
 }
 
 func TestEveryPieceOfAValueChanges(t *testing.T) {
-	var s Set
+	var s PageSet
 	s.Add("4111111111111111")
 	expect.Equal(t, s.Pieces([]string{"Card 4111", " 1111-", "1111 1111.", "Next"}), []string{"Card " + Mark, "", ".", "Next"})
 	expect.Equal(t, s.With([]string{"a%2Fb", ""}).Text("a/b a%2Fb a%252Fb"), Mark+" "+Mark+" "+Mark)
@@ -55,7 +55,7 @@ func TestEveryPieceOfAValueChanges(t *testing.T) {
 }
 
 func TestASetThatIsStoppedHidesEverything(t *testing.T) {
-	var s Set
+	var s PageSet
 	s.Add("hunter2")
 	done := make(chan struct{})
 	s = s.Until(done).With([]string{"cookie"})

@@ -1,13 +1,7 @@
-// Package mask finds values in what a page shows, in the forms that pages give them.
-//
-// It matches only whole values. If a part were masked too, an agent could have a
-// page show its guesses, and learn a value one character at a time.
-package mask
+package redact
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"html"
 	"net/url"
@@ -18,23 +12,26 @@ import (
 	"unicode/utf16"
 )
 
-// Mark stands for a value, whatever its length.
+// Mark is what a PageSet puts in place of a value, whatever its length.
 const Mark = "[masked]"
 
-// Set is the values to hide. The zero Set has none.
-type Set struct {
+// PageSet holds the values to hide in the text of web pages. The zero PageSet is empty.
+//
+// It matches only whole values. If parts were masked too, an agent could have a
+// page show its guesses, and learn a value one character at a time.
+type PageSet struct {
 	secrets  map[string]*regexp.Regexp
 	literals []string
 	done     <-chan struct{}
 }
 
-// Until returns a Set that stops looking once done is closed, and then hides all of a text.
-func (s Set) Until(done <-chan struct{}) Set {
+// Until returns a PageSet that stops looking once done is closed, and then hides all of a text.
+func (s PageSet) Until(done <-chan struct{}) PageSet {
 	s.done = done
 	return s
 }
 
-func (s Set) isDone() bool {
+func (s PageSet) isDone() bool {
 	select {
 	case <-s.done:
 		return true
@@ -43,24 +40,25 @@ func (s Set) isDone() bool {
 	}
 }
 
-// Add hides a secret, which must be UTF-8, in any case, spaced out, escaped, or in base64 or hex.
-func (s *Set) Add(secret string) {
+// Add hides a secret in any letter case, spaced out, escaped, or in base64 or hex. The
+// secret must be UTF-8. MinLength does not apply, since a form may ask for a code of any length.
+func (s *PageSet) Add(secret string) {
 	if secret == "" || s.secrets[secret] != nil {
 		return
 	}
 	if s.secrets == nil {
 		s.secrets = map[string]*regexp.Regexp{}
 	}
-	forms := []string{spelled(secret)}
+	forms := []string{loosePattern(secret)}
 	for _, encoded := range encodings(secret) {
 		forms = append(forms, regexp.QuoteMeta(encoded))
 	}
 	s.secrets[secret] = regexp.MustCompile("(?i)" + strings.Join(forms, "|"))
 }
 
-// With returns s and values that there can be many of, such as cookies. They are
-// found only as they are, and with or without a URL's escapes.
-func (s Set) With(values []string) Set {
+// With returns a copy of s that also hides values. It is for values that come in large
+// numbers, such as cookies, and finds them only as they are, URL-escaped or URL-unescaped.
+func (s PageSet) With(values []string) PageSet {
 	s.literals = slices.Clone(s.literals)
 	for _, value := range values {
 		plain, _ := url.QueryUnescape(value)
@@ -74,7 +72,8 @@ func (s Set) With(values []string) Set {
 // gap is what a page may put between two characters to lay them out.
 const gap = `(?:[\s\pZ\p{Cf}+-]|%20)*`
 
-func spelled(secret string) string {
+// loosePattern matches secret with each character written in any of several ways, and gaps between them.
+func loosePattern(secret string) string {
 	isGap := func(r rune) bool { return unicode.IsSpace(r) || r == '-' }
 	var characters []string
 	for _, r := range secret {
@@ -99,22 +98,8 @@ func spelled(secret string) string {
 	return strings.Join(characters, gap)
 }
 
-// encodings has base64 at each of the three offsets that a value can have in a longer text.
-func encodings(secret string) (forms []string) {
-	const shortest = 8 // or it would be found by chance
-	forms = []string{hex.EncodeToString([]byte(secret))}
-	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
-		for offset := range 3 {
-			text := encoding.EncodeToString(append(make([]byte, offset), secret...))
-			first, end := (offset*8+5)/6, (offset+len(secret))*8/6
-			forms = append(forms, text[first:max(first, end)])
-		}
-	}
-	return slices.DeleteFunc(forms, func(form string) bool { return len(form) < shortest })
-}
-
 // cover reports for each byte of text whether it is part of a value, or nil if none is.
-func (s Set) cover(text string) (covered []bool) {
+func (s PageSet) cover(text string) (covered []bool) {
 	mark := func(from, to int) {
 		if covered == nil {
 			covered = make([]bool, len(text))
@@ -151,11 +136,11 @@ func (s Set) cover(text string) (covered []bool) {
 }
 
 // Text returns text with a Mark for each value.
-func (s Set) Text(text string) string { return s.Pieces([]string{text})[0] }
+func (s PageSet) Text(text string) string { return s.Pieces([]string{text})[0] }
 
-// Pieces is Text for a text in pieces, which a value may span. Every piece with
-// a part of one is changed, and the first gets the Mark.
-func (s Set) Pieces(pieces []string) []string {
+// Pieces is Text for a text in pieces, which a value may span. Every piece that
+// holds part of a value is changed, and the first of them gets the Mark.
+func (s PageSet) Pieces(pieces []string) []string {
 	covered := s.cover(strings.Join(pieces, ""))
 	if covered == nil {
 		return pieces
