@@ -53,6 +53,8 @@ require (
 	pault.ag/go/debian v0.21.4
 )
 
+require github.com/cenkalti/backoff/v5 v5.0.3
+
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	filippo.io/hpke v0.4.0 // indirect

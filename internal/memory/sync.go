@@ -6,13 +6,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/git"
@@ -127,30 +128,37 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 	}
 	snapshot, err := s.begin(ctx, pushing)
 
-	// Every lost race means that another push won, so only a remote that is swamped uses these up.
-	const mostAttempts = 500
-	deadline := time.Now().Add(5 * time.Minute)
-	for attempts := 1; err == nil; attempts++ {
-		s.result.Format, s.result.Empty = snapshot.Format(), len(snapshot.Heads()) == 0
-		switch err = attempt(ctx, snapshot); {
-		case err == nil:
-			return s.result, s.remember(ctx)
-		case errors.Is(err, remote.ErrStuck): // so that the next push probes the store again
-			_ = updateState(ctx, s.Dir, func(known *state) {
-				seen := known.Seen[s.remote.Location]
-				seen.Checked, seen.Traits = "", objstore.Traits{}
-				known.Seen[s.remote.Location] = seen
-			})
-		case !errors.Is(err, remote.ErrMoved):
-		case attempts == mostAttempts || time.Now().After(deadline):
-			err = hint.With(fmt.Errorf("%w, %d times in a row", err, attempts), "repeat the command when it is less busy; nothing is lost")
-		default:
-			if options.Retrying != nil {
-				options.Retrying(err)
+	if err != nil {
+		return s.result, err
+	}
+
+	// Every lost race means that another push won, so only a swamped remote reaches these limits.
+	const maxAttempts, timeout = 500, 5 * time.Minute
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, MaxInterval: 160 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1}
+	attempts := 0
+	_, err = backoff.Retry(ctx, func() (_ any, err error) {
+		if attempts++; attempts > 1 {
+			if snapshot, err = s.remote.Look(ctx); err != nil {
+				return nil, backoff.Permanent(err)
 			}
-			time.Sleep(rand.N(10 * time.Millisecond << min(attempts-1, 5)))
-			snapshot, err = s.remote.Look(ctx)
 		}
+		s.result.Format, s.result.Empty = snapshot.Format(), len(snapshot.Heads()) == 0
+		if err = attempt(ctx, snapshot); !errors.Is(err, remote.ErrMoved) {
+			err = backoff.Permanent(err)
+		}
+		return nil, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxAttempts), backoff.WithMaxElapsedTime(timeout), remote.Notify(options.Retrying))
+	switch {
+	case err == nil:
+		return s.result, s.remember(ctx)
+	case errors.Is(err, remote.ErrStuck): // so that the next push probes the store again
+		_ = updateState(ctx, s.Dir, func(known *state) {
+			seen := known.Seen[s.remote.Location]
+			seen.Checked, seen.Traits = "", objstore.Traits{}
+			known.Seen[s.remote.Location] = seen
+		})
+	case errors.Is(err, remote.ErrMoved):
+		err = hint.With(fmt.Errorf("%w, %d times in a row", err, attempts), "repeat the command when it is less busy; nothing is lost")
 	}
 	return s.result, err
 }

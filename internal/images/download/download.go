@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -83,7 +85,7 @@ func (c Client) Get(ctx context.Context, address string, limit int64) (data []by
 	err = c.retry(ctx, address, func() error {
 		return request(ctx, address, 0, func(body io.Reader, _ bool) (err error) {
 			if data, err = io.ReadAll(io.LimitReader(body, limit+1)); int64(len(data)) > limit {
-				return permanent{fmt.Errorf("it is larger than %d bytes", limit)}
+				return backoff.Permanent(fmt.Errorf("it is larger than %d bytes", limit))
 			}
 			return err
 		})
@@ -91,30 +93,21 @@ func (c Client) Get(ctx context.Context, address string, limit int64) (data []by
 	return data, err
 }
 
-// permanent is an error that another attempt would not mend.
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
-
+// retry repeats attempt until it succeeds, fails on a local file or returns a backoff.Permanent error.
 func (c Client) retry(ctx context.Context, address string, attempt func() error) error {
-	for n := 1; ; n++ {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: c.Backoff, Multiplier: 2, MaxInterval: c.Backoff << attempts}
+	_, err := backoff.Retry(ctx, func() (any, error) {
 		err := attempt()
-		if err == nil {
-			return nil
-		}
 		if _, local := errors.AsType[*fs.PathError](err); local {
-			return err
+			return nil, backoff.Permanent(err)
 		}
-		if _, final := errors.AsType[permanent](err); final || n == attempts {
-			err = fmt.Errorf("download %s: %w", Redact(address), err)
-			return hint.With(err, "check the network and HTTPS_PROXY, then repeat the command; it carries on where it stopped")
-		}
-		select {
-		case <-time.After(c.Backoff << (n - 1)):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+		return nil, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(0))
+	if _, local := errors.AsType[*fs.PathError](err); local || err == nil || errors.Is(err, context.Cause(ctx)) {
+		return err
 	}
+	err = fmt.Errorf("download %s: %w", Redact(address), err)
+	return hint.With(err, "check the network and HTTPS_PROXY, then repeat the command; it carries on where it stopped")
 }
 
 // partial is a download in progress.
@@ -160,14 +153,14 @@ func (p *partial) complete(ctx context.Context, f File) error {
 	if resumed {
 		return ErrWrongHash // maybe only the old part was bad
 	}
-	return permanent{ErrWrongHash}
+	return backoff.Permanent(ErrWrongHash)
 }
 
 // request asks for address from offset on, and tells read whether that is what it got.
 func request(ctx context.Context, address string, offset int64, read func(body io.Reader, continues bool) error) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return permanent{errors.New("it is not a URL")}
+		return backoff.Permanent(errors.New("it is not a URL"))
 	}
 	req.Header.Set("Accept-Encoding", "identity")
 	if offset > 0 {
@@ -193,7 +186,7 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	case code >= http.StatusInternalServerError || code == http.StatusTooManyRequests:
 		return errors.New(response.Status)
 	default:
-		return permanent{errors.New(response.Status)}
+		return backoff.Permanent(errors.New(response.Status))
 	}
 }
 

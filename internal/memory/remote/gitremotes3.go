@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/objstore"
@@ -153,19 +155,14 @@ func (s *refSnapshot) clearOwnLock(ctx context.Context) error {
 // lock waits for the branch's lock, and renews it until unlock so that a long
 // upload does not look stale. The returned context ends if the lock is lost.
 func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(), err error) {
-	const pause, mostPauses = 200 * time.Millisecond, 1500
-	for pauses := 0; ; pauses++ {
-		if err = s.takeLock(ctx); !errors.Is(err, objstore.ErrChanged) {
-			break
+	const pause, maxPauses = 200 * time.Millisecond, 1500
+	_, err = backoff.Retry(ctx, func() (any, error) {
+		if err := s.takeLock(ctx); !errors.Is(err, objstore.ErrChanged) {
+			return nil, backoff.Permanent(err)
 		}
 		busy := fmt.Errorf("another push holds %s/%s", s.remote.Location, s.lockKey())
-		if pauses == mostPauses {
-			return nil, nil, hint.With(busy, "push again when it has ended; nothing is lost")
-		}
-		if err := s.remote.wait(ctx, pause, busy); err != nil {
-			return nil, nil, err
-		}
-	}
+		return nil, hint.With(busy, "push again when it has ended; nothing is lost")
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(pause)), backoff.WithMaxTries(maxPauses+1), backoff.WithMaxElapsedTime(0), Notify(s.remote.Waiting))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/objstore"
@@ -144,25 +146,20 @@ func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]objstore.O
 // the answer to a write that happened can be lost: only reading it back does.
 // After an error, mayLand says that a write of ours could still take effect.
 func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string) (mayLand bool, err error) {
-	const mostAttempts = 5
-	for attempt := 1; ; attempt++ {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 2}
+	return backoff.Retry(ctx, func() (bool, error) {
 		err := s.remote.writeManifest(ctx, next, s.version)
 		mayLand = mayLand || !objstore.IsRejected(err)
 		switch err = s.unlessMoved(ctx, added, cmp.Or(err, s.remote.errNotStored(manifestKey))); {
 		case errors.Is(err, ErrMoved):
-			return false, err
+			return false, backoff.Permanent(err)
 		case !errors.Is(err, objstore.ErrChanged):
-			return mayLand, err
+			return mayLand, backoff.Permanent(err)
 		}
 		// Another write was in progress, and it has failed too or is yet to show.
 		stuck := fmt.Errorf("%s %w %s, though nobody has changed it", s.remote.Location, ErrStuck, manifestKey)
-		if attempt == mostAttempts {
-			return mayLand, hint.With(stuck, "push again, which checks the store's conditional writes first")
-		}
-		if err := s.remote.wait(ctx, 25*time.Millisecond<<attempt, stuck); err != nil {
-			return mayLand, err
-		}
-	}
+		return mayLand, hint.With(stuck, "push again, which checks the store's conditional writes first")
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(5), Notify(s.remote.Waiting))
 }
 
 // unlessMoved reads the manifest again, and returns nil if it now uses key,

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/seal"
@@ -111,16 +113,13 @@ func (r *Remote) trusted() error {
 }
 
 // wait pauses a push.
-func (r *Remote) wait(ctx context.Context, pause time.Duration, cause error) error {
-	if r.Waiting != nil {
-		r.Waiting(cause)
-	}
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+// Notify is the option of backoff.Retry that passes the cause of each retry to report, if that is set.
+func Notify(report func(cause error)) backoff.RetryOption {
+	return backoff.WithNotify(func(cause error, _ time.Duration) {
+		if report != nil {
+			report(cause)
+		}
+	})
 }
 
 // Look returns the remote as it is now.
