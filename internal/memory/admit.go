@@ -12,20 +12,19 @@ import (
 	"github.com/sandbox/sandbox/internal/merge"
 )
 
-// Admitted is what a vault took of a history that it does not trust.
+// Admitted is the result of Admit.
 type Admitted struct {
-	// Commit stands for that history's tip, and is the tip if nothing was changed.
+	// Commit is the filtered copy of the history's tip, or the tip itself if nothing changed.
 	Commit  git.ID
 	Refused []string // paths, sorted
 	Masked  []string // the secrets that were taken out, as "NAME in PATH:LINE", sorted
 }
 
-// Admit is [Vault.Merge] for commits that may try to plant what the host would
-// follow or run: links, submodules, and the settings of editors and git. Such
-// commits are copied without those changes, so that the notes in and after them
-// still arrive. A secret is replaced by its name, and every new commit gets the
-// mark, whoever it claims to be by. Admitting a history twice adds it once, even
-// under another mark.
+// Admit is [Vault.Merge] for untrusted commits, which may try to plant files that the
+// host would follow or run: symbolic links, submodules, and settings of editors and
+// git. Such commits are copied without those changes, so their notes and later commits
+// still arrive. A secret is replaced by its name, and every new commit gets mark as
+// its author. Admitting a history twice adds it once, even under another mark.
 func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark Mark) (Admitted, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
@@ -41,7 +40,7 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark
 	f := filter{repo: v.Repo, filters: v.Repo.Filters(), head: head, batch: batch, mark: mark, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
 	if len(history.Ahead) > 0 {
 		f.mask = masker{v.sieve(ctx), batch, map[git.ID]maskedBlob{}, map[string]bool{}}
-		if f.twins, err = commitsSince(batch.Objects, head, theirs); err != nil {
+		if f.duplicates, err = commitsSince(batch.Objects, head, theirs); err != nil {
 			return Admitted{}, err
 		}
 	}
@@ -57,23 +56,23 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark
 	}
 	result := Admitted{f.lookUp(theirs).commit, slices.Sorted(maps.Keys(f.refused)), slices.Sorted(maps.Keys(f.mask.found))}
 	if result.Commit != theirs {
-		// The originals would lie in .git unreachable, secrets and all.
+		// Otherwise the original commits would stay in .git, unreachable but with their secrets.
 		if err := batch.Retain(result.Commit); err != nil {
 			return Admitted{}, err
 		}
 	}
-	_, err = v.join(ctx, batch, result.Commit, func(ours git.ID) (git.ID, error) {
+	_, err = v.mergeWith(ctx, batch, result.Commit, func(ours git.ID) (git.ID, error) {
 		return mergeAs(batch, mark, ours, result.Commit, hasMerge)
 	})
 	return result, err
 }
 
-// mergeAs merges a guest's history in a commit that has its mark as the author.
-// Against its first parent, that commit is all that the guest has changed.
+// mergeAs merges a guest's history in a commit whose author is mark. That commit's
+// diff against its first parent is everything that the guest changed.
 //
-// A merge of the guest's own can hide changes, or put the vault's history second.
-// So a history with one is never fast-forwarded to, and the mark is then the
-// committer too, for which [Vault.Log] lists the merge.
+// A merge made by the guest can hide changes, or make the vault's history the second
+// parent. So a history with a merge is never fast-forwarded to. In that case mark is
+// the committer too, which makes [Vault.Log] list the merge.
 func mergeAs(batch *git.Batch, mark Mark, ours, theirs git.ID, hasMerge bool) (git.ID, error) {
 	message := "Merge the sandbox " + mark.Sandbox
 	if batch.Author = mark.Identity(); hasMerge {
@@ -112,19 +111,19 @@ func fingerprint(c git.Commit) git.ID {
 	return git.BlobID(fmt.Appendln(nil, c.Tree, c.Parents, c.Author.When.Unix(), c.Committer.When.Unix(), strings.TrimSpace(c.Message)))
 }
 
-// isRefused reports whether a change could plant something, or would be stored in
-// the clear where the user has git encrypt it.
+// isRefused reports whether a change could plant a dangerous file, or would be
+// stored in the clear where the user has a git filter encrypt it.
 func isRefused(c git.Change, filters *git.Filters) bool {
 	return isReserved(c.Path) || !c.New.IsZero() && !c.New.IsFile() || filters.Of(c.Path) != ""
 }
 
-// isReserved reports whether a file is the user's alone to change.
+// isReserved reports whether only the user may change a file.
 func isReserved(file string) bool {
 	dir, name := path.Split(file)
 	switch strings.ToLower(name) {
-	case "head": // git would take its folder for a repository
+	case "head": // git would treat its folder as a repository
 		return true
-	case "config", "config.worktree", "commondir": // which it would obey, beside a HEAD of the user's
+	case "config", "config.worktree", "commondir": // git would obey them if the user had a HEAD there
 		return true
 	case ".gitignore", ".gitattributes": // they decide which of the user's notes are committed, and as what
 		return true
@@ -138,25 +137,25 @@ func isReserved(file string) bool {
 	}
 }
 
-// filter copies commits, parents first.
+// filter copies untrusted commits without their refused changes, parents first.
 type filter struct {
 	repo    *git.Repo
 	head    git.ID
 	filters *git.Filters
 	batch   *git.Batch
 	mark    Mark
-	// twins is the vault's commits that the guest lacks, by fingerprint. A fork or a
-	// restored snapshot offers one of them again, and must not undo its revert.
-	twins   map[git.ID]git.ID
-	seen    map[git.ID]filtered
-	refused map[string]bool
-	mask    masker
+	// duplicates holds the vault's commits that the guest lacks, by fingerprint. A fork
+	// or a restored snapshot may send one of them again, which must not undo its revert.
+	duplicates map[git.ID]git.ID
+	seen       map[git.ID]filtered
+	refused    map[string]bool
+	mask       masker
 }
 
 type filtered struct {
 	commit git.ID
-	// trusted is the latest of its ancestors that the vault has. What the user put
-	// in that one, such as an editor's settings, may and must stay as it is.
+	// trusted is the commit's latest ancestor that the vault has. Files that the user
+	// put there, such as an editor's settings, must be left as they are.
 	trusted git.ID
 }
 
@@ -168,7 +167,7 @@ func (f filter) lookUp(id git.ID) filtered {
 }
 
 func (f filter) apply(commit git.ID) (filtered, error) {
-	// Where dates are wrong, a comparison also lists commits that the vault has.
+	// With wrong commit dates, Compare can also list commits that the vault has.
 	held := f.repo.Has(commit)
 	if held {
 		if known, err := f.batch.Contains(f.head, commit); err != nil || known {
@@ -206,7 +205,7 @@ func (f filter) apply(commit git.ID) (filtered, error) {
 	}
 	cleaned := f.mask.commit(&c) || len(edits) > 0
 	changed := cleaned || !slices.Equal(c.Parents, original.Parents)
-	if changed || !held { // what git has reset away in the vault keeps its author
+	if changed || !held { // a vault commit that git reset away keeps its author
 		changed = f.mark.stamp(&c) || changed
 	}
 	if len(edits) > 0 {
@@ -216,11 +215,11 @@ func (f filter) apply(commit git.ID) (filtered, error) {
 	}
 	if cleaned && len(c.Parents) == 1 {
 		if parent, err := f.batch.Commit(c.Parents[0]); err != nil || parent.Tree == c.Tree {
-			return filtered{parent.ID, trusted}, err // nothing is left of it
+			return filtered{parent.ID, trusted}, err // the commit has become empty
 		}
 	}
-	if twin, ok := f.twins[fingerprint(c)]; ok {
-		return filtered{twin, trusted}, nil
+	if duplicate, ok := f.duplicates[fingerprint(c)]; ok {
+		return filtered{duplicate, trusted}, nil
 	}
 	if changed {
 		commit, err = f.batch.PutCopy(c)

@@ -15,8 +15,8 @@ import (
 // ErrEmptyRemote reports that there is nothing to clone.
 var ErrEmptyRemote = errors.New("holds no memory")
 
-// Pull is [Vault.Pull] that clones if the place is an empty or missing folder.
-// A clone that fails leaves it as it was.
+// Pull is [Vault.Pull], except that it clones if the place is an empty or missing
+// folder. A failed clone leaves the folder as it was.
 func Pull(ctx context.Context, place Place, options SyncOptions) (Synced, error) {
 	fetch := clone
 	if IsVault(place.Dir) || options.URL == "" && place.Remote == "" {
@@ -39,7 +39,7 @@ func pull(ctx context.Context, place Place, options SyncOptions) (Synced, error)
 }
 
 func clone(ctx context.Context, place Place, options SyncOptions) (Synced, error) {
-	var made string // the outermost of what a failure must take away again
+	var made string // the outermost new directory, which a failure must remove
 	for path := ownFile(place.Dir, ""); !exists(path); path = filepath.Dir(path) {
 		made = path
 	}
@@ -57,14 +57,14 @@ func clone(ctx context.Context, place Place, options SyncOptions) (Synced, error
 		err = hint.With(fmt.Errorf("%s %w", result.Remote, ErrEmptyRemote), "check the URL, or start one with `sandbox memory init --remote URL`")
 	}
 	if err != nil {
-		abandon(place.Dir, made)
+		removeFailedClone(place.Dir, made)
 		return Synced{}, err
 	}
 	result.Cloned = true
 	return result, nil
 }
 
-// isBlank reports whether dir holds nothing, or only the beginnings of a clone.
+// isBlank reports whether dir is empty, or holds only a repository without branches.
 func isBlank(dir string) bool {
 	entries, err := os.ReadDir(dir)
 	if len(entries) == 1 && entries[0].Name() == ".git" {
@@ -74,8 +74,8 @@ func isBlank(dir string) bool {
 	return len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist))
 }
 
-// abandon undoes a clone that brought nothing, unless another is at work there.
-func abandon(dir, made string) {
+// removeFailedClone cleans up after a clone that fetched nothing, unless another is running in dir.
+func removeFailedClone(dir, made string) {
 	lock, err := flock.Try(ownFile(dir, "sync.lock"), flock.Exclusive)
 	if err != nil {
 		return

@@ -17,8 +17,8 @@ type Patch struct {
 	git.Patch
 }
 
-// Diff returns the pending edits, what one commit changed, or what leads from one
-// commit to another.
+// Diff returns the uncommitted edits, the changes of one commit, or the difference
+// between two commits.
 func (v *Vault) Diff(ctx context.Context, commits ...string) ([]Patch, error) {
 	if len(commits) == 0 {
 		return v.diffPending(ctx)
@@ -42,7 +42,7 @@ func (v *Vault) Diff(ctx context.Context, commits ...string) ([]Patch, error) {
 	return patchesOf(changes, v.Repo.Objects, func(c git.Change) ([]byte, error) { return v.Repo.Blob(c.New.ID) })
 }
 
-// DiffBy returns the changes of a writer that still stand, which Revert would undo.
+// DiffBy returns a writer's changes that are still in effect, which Revert would undo.
 func (v *Vault) DiffBy(ctx context.Context, writer string) ([]Patch, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
@@ -90,7 +90,7 @@ func patchesOf(changes []git.Change, objects git.Objects, readNew func(git.Chang
 		if err := errors.Join(errBefore, errAfter); err != nil {
 			return nil, err
 		}
-		if hasNUL(before) || hasNUL(after) { // which UTF-16 has, and is text all the same
+		if hasNUL(before) || hasNUL(after) { // UTF-16 text has NULs too
 			before, after = []byte(text.Read(before)), []byte(text.Read(after))
 		}
 		patches[i] = Patch{change, git.NewPatch(c, before, after, hasNUL(before) || hasNUL(after))}

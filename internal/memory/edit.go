@@ -21,8 +21,8 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// apply makes edits as a commit and then checks that out, so a kill leaves all
-// of them or none. Pending edits must have been committed.
+// apply commits edits and then checks the commit out, so a kill leaves all of them
+// or none. The caller must have committed any pending edits.
 func (v *Vault) apply(ctx context.Context, t *git.Txn, edits notes.Edits, message string) error {
 	if len(edits.Moves)+len(edits.Writes) == 0 {
 		return nil
@@ -40,7 +40,7 @@ func (v *Vault) apply(ctx context.Context, t *git.Txn, edits notes.Edits, messag
 	for p, data := range edits.Writes {
 		e := cmp.Or(entries[p], t.Entry(p))
 		if e.IsZero() && exists(filepath.Join(v.Dir, p)) {
-			continue // ignored, and a mended link is no reason to publish it
+			continue // the file is ignored, and a rewritten link is no reason to commit it
 		}
 		id, err := batch.PutBlob(data)
 		if err != nil {
@@ -74,7 +74,7 @@ func (v *Vault) commitEntries(ctx context.Context, t *git.Txn, batch *git.Batch,
 	return err
 }
 
-// Note appends an event to the timeline, commits, and returns where it is.
+// Note appends an event to the timeline, commits, and returns the event's location.
 func (v *Vault) Note(ctx context.Context, event string, now time.Time) (notes.Place, error) {
 	place := notes.Place{Path: notes.EventPath(now), Text: event}
 	err := v.Repo.Update(ctx, func(t *git.Txn) error {
@@ -97,7 +97,7 @@ func (v *Vault) Note(ctx context.Context, event string, now time.Time) (notes.Pl
 	return place, err
 }
 
-// noteSubject cuts between words, since most of a secret would pass for none.
+// noteSubject truncates only between words, since the secret check would miss a truncated secret.
 func noteSubject(event string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(event), "\n")
 	subject := "Note:"
@@ -114,7 +114,7 @@ func noteSubject(event string) string {
 type Moved struct {
 	From  string `json:"from"`
 	To    string `json:"to"`
-	Links int    `json:"links"` // that were mended
+	Links int    `json:"links"` // the number of links rewritten
 }
 
 // Move renames a note as [notes.Index.Move] plans it, in a commit of its own.
@@ -141,18 +141,18 @@ func (v *Vault) Move(ctx context.Context, name, destination string) (moved Moved
 type RollupOptions struct {
 	Now    time.Time
 	DryRun bool
-	// Summarise is a shell command that turns the entries on its standard input
-	// into what stands for them. Without one, every line is kept.
+	// Summarise is a shell command that reads entries on stdin and prints their summary.
+	// Without one, every line is kept.
 	Summarise string
 }
 
 // RolledUp is the result of Rollup.
 type RolledUp struct {
 	Folds   []notes.Fold `json:"folds"`
-	Undated []string     `json:"undated"` // left alone, since their names tell no time
+	Undated []string     `json:"undated"` // skipped, since their names have no date
 }
 
-// Rollup folds old notes of the timeline upward, in a commit of its own.
+// Rollup merges old timeline notes into notes for longer periods, in a commit of its own.
 func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result RolledUp, err error) {
 	summaries := map[[2]string]string{}
 	var summarise func(into, entries string) (string, error)
@@ -194,16 +194,16 @@ func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result Rolle
 }
 
 func runSummariser(ctx context.Context, command, into, entries string) (string, error) {
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
 	cmd.Env = append(os.Environ(), "SANDBOX_ROLLUP_INTO="+into)
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(entries), &complaints, time.Second
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(entries), &stderr, time.Second
 	out, err := cmd.Output()
 	if err == nil && len(bytes.TrimSpace(out)) == 0 {
 		err = errors.New("it printed nothing")
 	}
 	if err != nil {
-		err = hint.WithDetail(fmt.Errorf("summarising for %s failed: %w", into, err), complaints.String())
+		err = hint.WithDetail(fmt.Errorf("summarising for %s failed: %w", into, err), stderr.String())
 		return "", hint.With(err, "the command must read entries on stdin and print their summary; nothing was changed")
 	}
 	return text.Read(out), nil

@@ -14,30 +14,30 @@ import (
 	"github.com/sandbox/sandbox/internal/objstore"
 )
 
-// Protection is what a user asks for to keep a remote from other eyes. A vault
+// Protection is the encryption that a user requests for a remote. The vault
 // remembers it. The zero Protection changes nothing.
 type Protection struct {
-	// Encrypt seals the remote with age.
+	// Encrypt encrypts the remote with age.
 	Encrypt bool
-	// Recipients replaces the public keys that it is sealed to.
+	// Recipients replaces the public keys that the remote is encrypted to.
 	Recipients seal.Recipients
 	// Identity is a file of private keys.
 	Identity string
-	// SSE asks the bucket for encryption of its own.
+	// SSE requests server-side encryption from the bucket.
 	SSE objstore.SSE
 }
 
-// Encryption is who can read a remote. Scripts depend on its JSON.
+// Encryption says who can read a remote. Scripts depend on its JSON.
 type Encryption struct {
 	Recipients []string `json:"recipients"`
 	// Identity is the file of the private key that is used here.
 	Identity string `json:"identity"`
-	// Dropped is the recipients that a push has just taken off the remote.
+	// Dropped lists the recipients that this push removed.
 	Dropped []string `json:"dropped,omitempty"`
 }
 
 // prepare returns the change that p makes to the state of a vault that is being
-// initialised. That is written along with the remote, so no push comes between.
+// initialised. The caller saves it together with the remote, so no push can run in between.
 func (p Protection) prepare(ctx context.Context, dir string, result *Initialized) (change func(*state), err error) {
 	var known state
 	if result.Existed {
@@ -69,7 +69,7 @@ func (p Protection) keyring(known state) *seal.Keyring {
 	return keys
 }
 
-// resolve returns the recipients that p makes of the present ones.
+// resolve returns the keyring, and the recipients that result from applying p to the current ones.
 func (p Protection) resolve(ctx context.Context, known state, recipients seal.Recipients) (*seal.Keyring, seal.Recipients, error) {
 	var err error
 	keys := p.keyring(known)
@@ -95,8 +95,8 @@ func (s *syncer) trusts(found remote.Sealing) bool {
 	return s.seen.Token == "" || found.Follows(s.seen.Token)
 }
 
-// checkSealing refuses a remote that was sealed when last seen, and that someone
-// without a key may have written since: its notes and its recipients would be theirs.
+// checkSealing refuses a remote that was encrypted when last seen, if someone without a
+// key may have written it since. That person would control its notes and its recipients.
 func (s *syncer) checkSealing(found remote.Sealing) error {
 	var err error
 	switch {
@@ -110,8 +110,8 @@ func (s *syncer) checkSealing(found remote.Sealing) error {
 	return hint.With(err, "if you trust what it holds now, `sandbox memory push --encrypt` merges that and encrypts it to this vault's recipients")
 }
 
-// chooseSealing returns how a push is to leave a remote. A sealed one keeps its
-// recipients, which another machine may have changed, unless the user says otherwise.
+// chooseSealing returns the encryption for a push. An encrypted remote keeps its
+// recipients, which another machine may have changed, unless the user names others.
 func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (remote.Sealing, error) {
 	found := snapshot.Sealing()
 	next := found
@@ -126,7 +126,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 		if err != nil {
 			return next, err
 		}
-		// Before the push, so that no later one can go out in the clear.
+		// Save this before pushing, so that no later push can go out in the clear.
 		if err := updateState(ctx, s.Dir, s.options.change(keys, recipients)); err != nil {
 			return next, err
 		}
@@ -139,7 +139,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 	case !next.IsSet():
 	case !found.IsSet():
 		next.Token = cmp.Or(s.seen.Token, rand.Text())
-	case !s.trusts(found) || len(dropped(found, next)) > 0: // whoever is out knows the token
+	case !s.trusts(found) || len(dropped(found, next)) > 0: // a removed recipient knows the old token
 		next.Token, next.Earlier = rand.Text(), slices.Concat(found.Earlier, []string{found.Token})
 		if !s.trusts(found) {
 			next.Earlier = append(next.Earlier, s.seen.Token)
@@ -148,7 +148,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 	return next, nil
 }
 
-// noteSealing takes in how the remote is sealed now, after it was as found.
+// recordSealing records the remote's encryption, given its values before and after the sync.
 func (s *syncer) noteSealing(found, now remote.Sealing) {
 	if !now.IsSet() {
 		return

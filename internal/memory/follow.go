@@ -13,9 +13,9 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 )
 
-// OpenFollower opens a vault that takes its history from another by
-// [Vault.Follow]. If dir is no vault, it becomes one whose commits are by author,
-// and whatever notes are there become the first.
+// OpenFollower opens a guest's clone, which gets its history from the host's vault
+// through [Vault.Follow]. If dir is not a vault, it becomes one whose commits are by
+// author, and any notes in it become the first commit.
 func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 	if IsVault(dir) && exists(filepath.Join(dir, ".git", "HEAD")) {
 		return Open(ctx, Place{Dir: dir})
@@ -45,18 +45,18 @@ func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 	return v, nil
 }
 
-// Follow moves from the commit sent to tip, the head of a vault that has admitted
-// it, and reports whether it did. It commits nothing and overwrites no edit: it
-// stays put if there is a newer commit, or if tip changes a note that is being
-// edited. Files that were refused stay, uncommitted, and those that were masked
-// take their masked form. What that vault has forgotten goes first, from pending
-// edits too, and whether or not it moves.
+// Follow moves the clone from sent, the commit that it sent to the host's vault, to
+// tip, that vault's head, and reports whether it moved. admitted is the vault's copy
+// of sent. Follow commits nothing and overwrites no edit: it does not move if the
+// clone has a newer commit, or if tip changes a note that is being edited. Refused
+// files stay, uncommitted, and masked files get their masked content. Whether or not
+// it moves, it first erases what the vault has forgotten, from uncommitted edits too.
 func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved bool, err error) {
-	if sent, err = v.hearLeader(ctx, tip, sent, admitted); err != nil {
+	if sent, err = v.applyHostRules(ctx, tip, sent, admitted); err != nil {
 		return false, err
 	}
-	// Outside the transaction, which makes git wait while it lasts. An edit that
-	// begins after this is kept as a conflict copy.
+	// Scan outside the transaction, which blocks git. An edit that begins after this is
+	// kept as a conflict copy.
 	work, err := v.Repo.Status(ctx)
 	if err != nil {
 		return false, err
@@ -67,13 +67,13 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	if err != nil {
 		return false, err
 	}
-	arriving, err := batch.DiffCommits(base, tip)
+	incoming, err := batch.DiffCommits(base, tip)
 	if err != nil {
 		return false, err
 	}
 	for _, edit := range work.Changes {
-		at, arrives := slices.BinarySearchFunc(arriving, edit.Path, func(c git.Change, p string) int { return strings.Compare(c.Path, p) })
-		if arrives && arriving[at].New != edit.New && !isReserved(edit.Path) {
+		at, isIncoming := slices.BinarySearchFunc(incoming, edit.Path, func(c git.Change, p string) int { return strings.Compare(c.Path, p) })
+		if isIncoming && incoming[at].New != edit.New && !isReserved(edit.Path) {
 			return false, nil
 		}
 	}
@@ -93,8 +93,8 @@ func (v *Vault) Follow(ctx context.Context, sent, admitted, tip git.ID) (moved b
 	return moved, err
 }
 
-// unmasked returns admitted with the files that were masked as they were sent.
-// A checkout that starts from it replaces them, and not those that were refused.
+// unmasked returns admitted with the masked files restored to their content in sent. A
+// checkout that starts from that commit replaces the masked files but not the refused ones.
 func unmasked(batch *git.Batch, filters *git.Filters, sent, admitted git.ID) (git.ID, error) {
 	changes, err := batch.DiffCommits(admitted, sent)
 	edits := map[string]git.Entry{}

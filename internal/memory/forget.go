@@ -18,11 +18,12 @@ import (
 
 // Forgetting is what [Vault.Forget] would erase. Scripts depend on its JSON.
 type Forgetting struct {
-	// Files go whole, with every version.
+	// Files are erased entirely, in every version.
 	Files []ForgottenFile `json:"files"`
-	// Lines go from files that stay.
+	// Lines are erased from files that stay.
 	Lines []forget.Line `json:"lines"`
-	// Commits counts those that wrote or name any of it, and so lose their message.
+	// Commits counts the commits that lose their message, because they wrote or quote
+	// erased content.
 	Commits int `json:"commits"`
 	// Links is the lines of other notes that link to a forgotten note. They stay.
 	Links []notes.Place `json:"links"`
@@ -34,21 +35,21 @@ type Forgetting struct {
 	Skipped []string `json:"skipped"`
 
 	rule forget.Rule
-	// makeRule made the rule when the vault was at head.
+	// makeRule made the rule while the vault was at head, and can make it again.
 	makeRule ruleMaker
 	head     git.ID
 }
 
 type ruleMaker func(batch *git.Batch, work git.ID) (forget.Rule, error)
 
-// ForgottenFile is a file that goes whole.
+// ForgottenFile is a file that is erased entirely.
 type ForgottenFile struct {
 	Path string `json:"path"`
-	// Present is false for one that only the history has.
+	// Present is false for a file that is only in the history.
 	Present bool `json:"present"`
 }
 
-// IsEmpty reports whether nothing would go.
+// IsEmpty reports whether there is nothing to erase.
 func (f Forgetting) IsEmpty() bool { return len(f.Files)+len(f.Lines)+f.Commits == 0 }
 
 // FindTexts returns what forgetting the texts would erase, and changes nothing.
@@ -74,8 +75,8 @@ func (v *Vault) FindTexts(ctx context.Context, texts []string) (Forgetting, erro
 	return found, err
 }
 
-// FindNote returns what forgetting a note would erase, and changes nothing. The
-// note may have been deleted. For one that is forgotten already, nothing would go.
+// FindNote returns what forgetting a note would erase, and changes nothing. The note
+// may have been deleted. The result is empty if the note is already forgotten.
 func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
 	index, err := notes.Load(v.Dir)
 	if err != nil {
@@ -115,7 +116,7 @@ func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
 	return found, err
 }
 
-// lastPathOf returns the file of that name or path that history changed last, or "".
+// lastPathOf returns the most recently changed file in history with that name or path, or "".
 func lastPathOf(objects git.Objects, tip git.ID, name string) (path string, err error) {
 	err = objects.Log(tip, func(c git.Commit) (bool, error) {
 		changes, err := objects.DiffCommits(append(c.Parents, git.ID{})[0], c.ID)
@@ -138,7 +139,7 @@ func (v *Vault) preview(ctx context.Context, makeRule ruleMaker) (Forgetting, er
 	if err != nil {
 		return found, err
 	}
-	work, err := v.workAsCommit(ctx, batch, head)
+	work, err := v.commitWorkTree(ctx, batch, head)
 	if err != nil {
 		return found, err
 	}
@@ -150,7 +151,7 @@ func (v *Vault) preview(ctx context.Context, makeRule ruleMaker) (Forgetting, er
 	if _, err := batch.PlanRewrite(ctx, e.Rewriter); err != nil {
 		return found, err
 	}
-	found.Commits = e.Commits // before work, which is no commit of the user's
+	found.Commits = e.Commits // before rewriting work, which is not one of the user's commits
 	_, changes, err := e.plan(ctx, work)
 	if err != nil {
 		return found, err
@@ -182,7 +183,7 @@ func (v *Vault) preview(ctx context.Context, makeRule ruleMaker) (Forgetting, er
 }
 
 // Forget erases what was found from the vault's files and from all of its history,
-// and commits a record that has the remote, other clones and guests do the same.
+// and commits a record that makes the remote, other clones and guests do the same.
 // If it is killed, the next Open completes it.
 func (v *Vault) Forget(ctx context.Context, found Forgetting) error {
 	lock, err := flock.Wait(ctx, ownFile(v.Dir, "sync.lock"), flock.Exclusive, nil)

@@ -26,11 +26,11 @@ func newErasure(batch *git.Batch, rules forget.Rules) erasure {
 	return erasure{batch, rules, forget.NewRewriter(batch, rules)}
 }
 
-// erase takes what the rules match out of the vault's history and its files, and
-// returns how the files changed. Pending edits stay pending. The commits in keep
-// stay in the repository as they are.
+// erase removes what the rules match from the vault's history and work tree, and
+// returns the changes to the work tree. Uncommitted edits stay uncommitted. The
+// commits in keep survive the purge of unreachable objects.
 func (v *Vault) erase(ctx context.Context, t *git.Txn, e erasure, keep ...git.ID) ([]git.Change, error) {
-	work, err := v.workAsCommit(ctx, e.batch, t.Head)
+	work, err := v.commitWorkTree(ctx, e.batch, t.Head)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (v *Vault) erase(ctx context.Context, t *git.Txn, e erasure, keep ...git.ID
 	})
 }
 
-// plan returns what becomes of the refs, and of the files that work holds.
+// plan returns the new refs, and the changes to the files in the commit work.
 func (e erasure) plan(ctx context.Context, work git.ID) (git.Rewrite, []git.Change, error) {
 	plan, err := e.batch.PlanRewrite(ctx, e.Rewriter)
 	if err != nil {
@@ -83,7 +83,7 @@ func (e erasure) plan(ctx context.Context, work git.ID) (git.Rewrite, []git.Chan
 	return plan, changes, err
 }
 
-// endErasing follows erase, once nothing of it is left to repeat after a kill.
+// endErasing marks rules as finished, so that Open does not repeat their erasure.
 func (v *Vault) endErasing(ctx context.Context, rules forget.Rules) error {
 	return updateState(ctx, v.Dir, func(s *state) {
 		s.Erasing = s.unfinished().Without(rules).IDs()
@@ -93,8 +93,8 @@ func (v *Vault) endErasing(ctx context.Context, rules forget.Rules) error {
 	})
 }
 
-// eraseAndRecord erases by the given rules, and by those of an erasure that was
-// killed, and commits their records.
+// eraseAndRecord applies the given rules and those of any interrupted erasure, and
+// commits their records.
 func (v *Vault) eraseAndRecord(ctx context.Context, rules forget.Rules) error {
 	return v.Repo.Update(ctx, func(t *git.Txn) error {
 		known, err := readState(v.Dir)
@@ -157,9 +157,9 @@ func isMarkdown(name string) bool {
 	return strings.Contains(name, ".md") || strings.Contains(name, ".markdown")
 }
 
-// workAsCommit adds to batch a commit of the files as they are now, with the notes
-// that git ignores, since a search finds those too, and with no filter applied.
-func (v *Vault) workAsCommit(ctx context.Context, batch *git.Batch, head git.ID) (git.ID, error) {
+// commitWorkTree adds to batch a commit of the work tree, with no filter applied. It
+// includes the notes that git ignores, since a search finds those too.
+func (v *Vault) commitWorkTree(ctx context.Context, batch *git.Batch, head git.ID) (git.ID, error) {
 	status, err := v.Repo.Status(ctx)
 	if err != nil {
 		return git.ID{}, err
@@ -171,7 +171,7 @@ func (v *Vault) workAsCommit(ctx context.Context, batch *git.Batch, head git.ID)
 	err = filepath.WalkDir(v.Dir, func(file string, entry fs.DirEntry, err error) error {
 		path := strings.TrimPrefix(file, v.Dir+"/")
 		switch {
-		case err != nil: // it has just gone, or is ignored and not ours to read
+		case err != nil: // the file was just deleted, or is ignored and unreadable
 			return nil
 		case entry.IsDir() && git.IsDotGit(entry.Name()):
 			return fs.SkipDir

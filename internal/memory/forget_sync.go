@@ -9,9 +9,9 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/forget"
 )
 
-// rules returns the rules that the vault has carried out, and the others that
-// one of the commits has a record of.
-func (v *Vault) rules(objects git.Objects, commits ...git.ID) (done, news forget.Rules, err error) {
+// forgetRules returns the rules that the vault has applied, and the new rules that
+// are recorded in any of the commits.
+func (v *Vault) forgetRules(objects git.Objects, commits ...git.ID) (done, incoming forget.Rules, err error) {
 	known, err := readState(v.Dir)
 	if err != nil {
 		return nil, nil, err
@@ -21,19 +21,19 @@ func (v *Vault) rules(objects git.Objects, commits ...git.ID) (done, news forget
 		if err != nil {
 			return nil, nil, err
 		}
-		news = news.With(recorded.Without(known.Forgotten))
+		incoming = incoming.With(recorded.Without(known.Forgotten))
 	}
-	return known.Forgotten, news, nil
+	return known.Forgotten, incoming, nil
 }
 
-// withoutForgotten returns a guest's history as the vault would have rewritten it,
-// and drops the rest from the batch. No rule is taken from a guest.
+// withoutForgotten applies the vault's rules to a guest's history, and drops the
+// original commits from the batch. Rules are never accepted from a guest.
 func (v *Vault) withoutForgotten(ctx context.Context, batch *git.Batch, head, theirs git.ID) (git.ID, error) {
-	done, news, err := v.rules(batch.Objects, head)
+	done, incoming, err := v.forgetRules(batch.Objects, head)
 	if err != nil {
 		return git.ID{}, err
 	}
-	due, err := done.With(news).Unheard(batch.Objects, theirs, head)
+	due, err := done.With(incoming).Unheard(batch.Objects, theirs, head)
 	if err != nil {
 		return git.ID{}, err
 	}
@@ -44,21 +44,21 @@ func (v *Vault) withoutForgotten(ctx context.Context, batch *git.Batch, head, th
 	return clean, batch.Retain(clean)
 }
 
-// hear makes the vault and a remote's heads obey each other's rules before they are
-// merged. It returns what stands for the heads, and how the vault's files changed.
+// exchangeRules applies the vault's rules to a remote's heads, and theirs to the vault,
+// before a merge. It returns the rewritten heads, and the changes to the vault's files.
 func (v *Vault) hear(ctx context.Context, batch *git.Batch, heads []git.ID) (clean []git.ID, erased []git.Change, err error) {
 	head, err := v.Repo.Head()
 	if err != nil {
 		return nil, nil, err
 	}
-	done, news, err := v.rules(batch.Objects, append([]git.ID{head}, heads...)...)
-	if err != nil || len(done)+len(news) == 0 {
+	done, incoming, err := v.forgetRules(batch.Objects, append([]git.ID{head}, heads...)...)
+	if err != nil || len(done)+len(incoming) == 0 {
 		return heads, nil, err
 	}
 	if head.IsZero() && len(heads) == 1 {
-		return heads, nil, v.adopt(ctx, news)
+		return heads, nil, v.markApplied(ctx, incoming)
 	}
-	due := news
+	due := incoming
 	others := heads
 	if len(heads) == 0 {
 		others = []git.ID{{}}
@@ -80,21 +80,21 @@ func (v *Vault) hear(ctx context.Context, batch *git.Batch, heads []git.ID) (cle
 		}
 	}
 	switch isClean := clean[0] == head; {
-	case !isClean || len(news) > 0:
-		erased, err = v.obey(ctx, e, clean[1:]...)
+	case !isClean || len(incoming) > 0:
+		erased, err = v.applyIncomingRules(ctx, e, clean[1:]...)
 	case !slices.Equal(clean[1:], heads):
 		err = batch.Retain(clean[1:]...)
 	}
 	return clean[1:], erased, err
 }
 
-// adopt takes on rules without any work, in a vault that has no history of its own.
-func (v *Vault) adopt(ctx context.Context, rules forget.Rules) error {
+// markApplied stores rules without rewriting anything, for a vault that has no history yet.
+func (v *Vault) markApplied(ctx context.Context, rules forget.Rules) error {
 	return updateState(ctx, v.Dir, func(s *state) { s.Forgotten = s.Forgotten.With(rules) })
 }
 
-// obey erases by rules whose records are about to arrive.
-func (v *Vault) obey(ctx context.Context, e erasure, keep ...git.ID) (erased []git.Change, err error) {
+// applyIncomingRules erases by rules whose records are about to be merged.
+func (v *Vault) applyIncomingRules(ctx context.Context, e erasure, keep ...git.ID) (erased []git.Change, err error) {
 	err = v.Repo.Update(ctx, func(t *git.Txn) (err error) {
 		if erased, err = v.erase(ctx, t, e, keep...); err != nil {
 			return err
@@ -104,28 +104,28 @@ func (v *Vault) obey(ctx context.Context, e erasure, keep ...git.ID) (erased []g
 	return erased, err
 }
 
-// hearLeader erases from a follower what the vault at tip has forgotten, and
-// returns what stands for the commit sent after that.
-func (v *Vault) hearLeader(ctx context.Context, tip, sent, admitted git.ID) (git.ID, error) {
+// applyHostRules erases from a guest's clone what the host's vault at tip has
+// forgotten, and returns the rewritten ID of sent.
+func (v *Vault) applyHostRules(ctx context.Context, tip, sent, admitted git.ID) (git.ID, error) {
 	batch := v.Repo.NewBatch()
 	defer batch.Discard()
-	_, news, err := v.rules(batch.Objects, tip)
-	if err != nil || len(news) == 0 {
+	_, incoming, err := v.forgetRules(batch.Objects, tip)
+	if err != nil || len(incoming) == 0 {
 		return sent, err
 	}
 	if head, err := v.Repo.Head(); err != nil || head.IsZero() {
-		return sent, cmp.Or(err, v.adopt(ctx, news))
+		return sent, cmp.Or(err, v.markApplied(ctx, incoming))
 	}
-	e := newErasure(batch, news)
+	e := newErasure(batch, incoming)
 	if sent, err = e.Rewrite(ctx, sent); err != nil {
 		return sent, err
 	}
-	_, err = v.obey(ctx, e, tip, sent, admitted)
+	_, err = v.applyIncomingRules(ctx, e, tip, sent, admitted)
 	return sent, err
 }
 
-// keepRecords returns the rules that the vault obeys, after committing any record
-// that was deleted: a clone that has yet to hear needs it. tip moves on with that.
+// restoreRecords commits any record that was deleted, since a clone that has not synced
+// yet needs it, and advances tip to that commit. It returns all of the vault's rules.
 func (v *Vault) keepRecords(ctx context.Context, tip *git.ID) (forget.Rules, error) {
 	known, err := readState(v.Dir)
 	if err != nil || len(known.Forgotten) == 0 {

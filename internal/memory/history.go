@@ -32,7 +32,7 @@ func changesOf(diff []git.Change) []Change {
 	return changes
 }
 
-// Committed is the result of a commit, which had nothing to do if it has no changes.
+// Committed is the result of Commit. Changes is empty if there was nothing to commit.
 type Committed struct {
 	Head    string   `json:"head"`
 	Changes []Change `json:"changes"`
@@ -40,8 +40,8 @@ type Committed struct {
 	work    git.Status
 }
 
-// Commit records every pending edit. Without a message it names the notes.
-// Like all that commits, it fails with [ErrSecret] rather than record one.
+// Commit commits every pending edit. The default message names the notes. Like every
+// method that commits, it fails with [ErrSecret] rather than commit a secret.
 func (v *Vault) Commit(ctx context.Context, message string) (result Committed, err error) {
 	err = v.Repo.Update(ctx, func(t *git.Txn) (err error) {
 		result, err = v.commit(ctx, t, message)
@@ -52,7 +52,7 @@ func (v *Vault) Commit(ctx context.Context, message string) (result Committed, e
 
 func (v *Vault) commit(ctx context.Context, t *git.Txn, message string) (Committed, error) {
 	status, err := t.Commit(ctx, func(objects git.Objects, changes []git.Change) (string, error) {
-		// Masked, since it may name a file that is deleted for holding a secret in its name.
+		// Mask the default message, which may name a deleted file that has a secret in its name.
 		message := cmp.Or(strings.TrimSpace(message), v.Mask(ctx, describe(changes)))
 		return message, v.sieve(ctx).check(objects, changes, message)
 	})
@@ -78,7 +78,7 @@ func describe(changes []git.Change) string {
 	return "Update " + strings.Join(names, ", ")
 }
 
-// Conflict is a second version of a file, which waits for someone to delete it.
+// Conflict is a conflict copy: a second version of a file, kept until someone deletes it.
 type Conflict struct {
 	Path string `json:"path"`
 	Copy string `json:"copy"`
@@ -94,7 +94,7 @@ func conflictsAmong(paths []string) []Conflict {
 	return conflicts
 }
 
-// Status is what is not yet safe in a vault.
+// Status is what a vault has not yet committed, pushed or resolved.
 type Status struct {
 	Dir       string     `json:"dir"`
 	Head      string     `json:"head"`
@@ -105,13 +105,13 @@ type Status struct {
 	Remote    string     `json:"remote"`
 	Unpushed  int        `json:"unpushed"`        // commits that the remote lacked when last seen
 	Synced    time.Time  `json:"synced,omitzero"` // when that was
-	// Encrypted says that the remote was sealed then.
+	// Encrypted says that the remote was encrypted at that time.
 	Encrypted bool `json:"encrypted"`
-	// Refused says what git uses here that stops a push, and what to do about it.
+	// Refused lists the git features in use that block a push, and how to fix each.
 	Refused []Refusal `json:"refused"`
 }
 
-// Refusal is a feature of git that a vault cannot carry.
+// Refusal is a git feature that a vault does not support.
 type Refusal struct {
 	Problem string `json:"problem"`
 	Cure    string `json:"cure"`
@@ -136,7 +136,7 @@ func (v *Vault) Status(ctx context.Context) (Status, error) {
 	return status, err
 }
 
-// Unpushed is the Remote and Unpushed of Status, without a look at the notes.
+// Unpushed returns Status.Remote and Status.Unpushed, without scanning the work tree.
 func (v *Vault) Unpushed() (remote string, commits int, err error) {
 	var status Status
 	head, err := v.Repo.Head()
@@ -163,7 +163,7 @@ func (v *Vault) compareRemote(status *Status, head git.ID) error {
 	return err
 }
 
-// held returns id, or zero if git has pruned it.
+// unlessPruned returns id, or zero if git has pruned that commit.
 func (v *Vault) held(id git.ID) git.ID {
 	if v.Repo.Has(id) {
 		return id

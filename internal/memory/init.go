@@ -26,7 +26,7 @@ type Initialized struct {
 	Existed bool     // it was a vault already
 	Adopted int      // files that were there
 	Remote  string   // normalised
-	Tracked bool     // by the project's git, which an exclusion cannot undo
+	Tracked bool     // the project's git tracks files in it, which an exclude pattern cannot undo
 	Skipped []string // as in Committed
 	// Encryption is nil unless it was asked for.
 	Encryption *Encryption
@@ -38,8 +38,8 @@ func Init(ctx context.Context, place Place, remote string) (Initialized, error) 
 	return InitProtected(ctx, place, remote, Protection{})
 }
 
-// InitProtected is Init that also records what the next pushes are to do. It
-// cannot change the recipients of a remote that is sealed: only a push does.
+// InitProtected is Init that also records the encryption for later pushes. Only a
+// push can change the recipients of a remote that is already encrypted.
 func InitProtected(ctx context.Context, place Place, remote string, p Protection) (Initialized, error) {
 	result := Initialized{Existed: IsVault(place.Dir)}
 	var err error
@@ -109,12 +109,12 @@ func makeRepo(dir string) error {
 	if err := git.Init(dir); err != nil {
 		return err
 	}
-	// What editors leave about changes all the time and means nothing elsewhere.
+	// Editors' temporary files change constantly and are useless on another machine.
 	return exclude(filepath.Join(dir, ".git"),
 		".DS_Store", "Thumbs.db", ".*.sw?", "*~", ".#*", "/.trash/", "/.obsidian/workspace*.json", GraphFile)
 }
 
-// scaffold commits what a vault with the given files lacks.
+// scaffold commits a README if there is none, and the standard folders if files is empty.
 func (v *Vault) scaffold(ctx context.Context, t *git.Txn, files []string) error {
 	writes := map[string][]byte{}
 	if !exists(filepath.Join(v.Dir, notes.ReadmePath)) && !slices.ContainsFunc(files, func(p string) bool { return strings.EqualFold(p, notes.ReadmePath) }) {

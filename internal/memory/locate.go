@@ -19,15 +19,16 @@ const DefaultDir = "memory"
 // ErrLinked reports a link in the usual place of a project's vault.
 var ErrLinked = errors.New("is a symbolic link")
 
-// Locate returns the place of the vault for a command that runs in env.WorkDir: dir if
-// that is not "", else the vault around that, else the project's if it has or
-// names one, else the user's. There need not be a vault there. It calls load for the project's trusted settings.
+// Locate returns the vault's place for a command that runs in env.WorkDir. It takes
+// the first of: dir, if not ""; the vault that contains the working directory; the
+// project's vault, if the project has or names one; the user's vault. The vault need
+// not exist. load returns the project's trusted settings.
 func Locate(env config.Env, dir string, load func(project string) (config.File, error)) (Place, error) {
 	cwd := realPath(env.WorkDir)
 	if dir != "" && !filepath.IsAbs(dir) {
 		dir = filepath.Join(cwd, dir)
 	}
-	// A vault is not a project, and an agent's sandbox.toml in there means nothing.
+	// A vault is not a project, so ignore any sandbox.toml that an agent put inside it.
 	if around := nearest(cwd, IsVault); around != "" {
 		dir, cwd = cmp.Or(dir, around), filepath.Dir(around)
 	}
@@ -58,7 +59,7 @@ func Locate(env config.Env, dir string, load func(project string) (config.File, 
 		return users, nil
 	case dir == realPath(own) || file.Memory.Dir == "" && within(shared, dir):
 		return placeIn(file, dir), nil
-	default: // the project's remote is no place for a vault from elsewhere
+	default: // an unrelated vault must not use the project's remote
 		return Place{Dir: dir}, nil
 	}
 }
@@ -82,7 +83,7 @@ func placeIn(file config.File, dir string) Place {
 	return place
 }
 
-// realPath returns an absolute path without links, as far as it exists.
+// realPath returns an absolute path, with symbolic links resolved in the part that exists.
 func realPath(path string) string {
 	path, _ = filepath.Abs(path)
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -110,8 +111,8 @@ func nearest(dir string, fits func(string) bool) string {
 	return dir
 }
 
-// inMainWorkTree returns the counterpart of dir that a repository's linked work
-// trees share. A bare repository has no main one, and stands in for it.
+// inMainWorkTree maps a directory in a linked work tree to the same directory in the
+// main work tree. A bare repository has no main work tree, so its own directory is used.
 func inMainWorkTree(dir string) string {
 	w, ok := git.WorkTreeAround(dir)
 	if !ok || !w.IsLinked() {

@@ -32,15 +32,15 @@ func firstParent(c git.Commit) git.ID { return append(c.Parents, git.ID{})[0] }
 
 // LogOptions select commits. The zero value selects all.
 type LogOptions struct {
-	// Note keeps those that changed that note, through renames and even if it is gone.
+	// Note selects the commits that changed this note, following renames, even if it is deleted.
 	Note string
-	// By keeps those of a sandbox, an agent or a person.
+	// By selects the commits of a sandbox, an agent or a person.
 	By    string
 	Limit int
 }
 
-// Log returns commits, newest first. Merges are left out, since they only repeat
-// other commits, unless a guest had a hand in one: see [mergeAs].
+// Log returns commits, newest first. Merges only repeat other commits and are left
+// out, unless they bring in a merge that a guest made: see [mergeAs].
 func (v *Vault) Log(ctx context.Context, options LogOptions) ([]Revision, error) {
 	name, limit := options.Note, options.Limit
 	head, err := v.Repo.Head()

@@ -13,8 +13,8 @@ import (
 )
 
 // Mark says which sandbox and agent a commit came from. The host stores it as the
-// commit's author, so it reaches every clone, shows in plain git, and outlasts
-// whatever gives the commit another ID. Scripts depend on its JSON.
+// commit's author, so it reaches every clone, shows in plain git, and survives a
+// rewrite of history. Scripts depend on its JSON.
 type Mark struct {
 	Sandbox string `json:"sandbox"`
 	Agent   string `json:"agent"`
@@ -59,7 +59,7 @@ func (m Mark) String() string {
 	return m.Agent + "@" + m.Sandbox
 }
 
-// Identity returns the author that stands for the mark. That of the zero Mark is zero.
+// Identity returns the git author for the mark, or the zero Identity for the zero Mark.
 func (m Mark) Identity() git.Identity {
 	if m.IsZero() {
 		return git.Identity{}
@@ -67,8 +67,8 @@ func (m Mark) Identity() git.Identity {
 	return git.Identity{Name: m.String(), Email: m.String() + git.MarkDomain}
 }
 
-// stamp makes m the author and the committer of c, and reports whether that
-// changed c. A further header counts, since git would show a second author.
+// stamp makes m the author and the committer of c, and reports whether c must be
+// rewritten. Extra headers also require that, since git would show a second author header.
 func (m Mark) stamp(c *git.Commit) (changed bool) {
 	who := m.Identity()
 	changed = c.Author.Identity != who || c.Committer.Identity != who || c.HasOtherHeaders
@@ -76,8 +76,8 @@ func (m Mark) stamp(c *git.Commit) (changed bool) {
 	return changed
 }
 
-// isBy reports whether name is the sandbox, the agent or the whole of an author's
-// mark. An author without a mark goes by its name and its email.
+// isBy reports whether name matches an author: the sandbox, the agent or the whole
+// of its mark, or the name or email of an author without a mark.
 func isBy(author git.Signature, name string) bool {
 	m := markOf(author)
 	if m.IsZero() {
@@ -86,10 +86,10 @@ func isBy(author git.Signature, name string) bool {
 	return name == m.Sandbox || name == m.Agent || name == m.String()
 }
 
-// SignAs makes who the author of a follower's commits from now on, unless its user
-// has chosen another. [Vault.Admit] need not copy a commit that has the right
-// mark already, so the commit keeps its ID and git in the guest is not disturbed.
-func (v *Vault) SignAs(who git.Identity) error {
+// SetAuthor sets the author of future commits in a guest's clone, unless the guest's
+// user has configured another. [Vault.Admit] need not copy a commit that already has
+// the right mark, so the commit keeps its ID and git in the guest is not disturbed.
+func (v *Vault) SetAuthor(who git.Identity) error {
 	file := filepath.Join(v.Dir, ".git", "config")
 	settings, err := os.ReadFile(file)
 	if err != nil || who == (git.Identity{}) {

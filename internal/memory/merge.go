@@ -16,7 +16,7 @@ import (
 type Merged struct {
 	Head      string     `json:"head"`
 	Changes   []Change   `json:"changes"`
-	Conflicts []Conflict `json:"conflicts"` // that are new here
+	Conflicts []Conflict `json:"conflicts"` // those that this merge added
 	Unrelated bool       `json:"unrelated"` // the two had no commit in common
 }
 
@@ -28,21 +28,20 @@ func (m *Merged) add(next Merged) {
 	m.Changes = slices.CompactFunc(m.Changes, func(a, b Change) bool { return a.Path == b.Path })
 }
 
-// Merge joins the history of theirs, which batch or the vault holds, with the
-// vault's and checks out the result. The vault's history only ever grows by it:
-// a commit that it already has changes nothing, and pending edits are committed
-// before anything arrives. Unless it fails, the batch is kept.
+// Merge merges theirs, a commit in batch or in the vault, and checks out the result.
+// It only adds to the vault's history: merging a known commit changes nothing, and
+// pending edits are committed first. On success the batch is kept.
 func (v *Vault) Merge(ctx context.Context, batch *git.Batch, theirs git.ID, message string) (Merged, error) {
-	return v.join(ctx, batch, theirs, func(ours git.ID) (git.ID, error) {
+	return v.mergeWith(ctx, batch, theirs, func(ours git.ID) (git.ID, error) {
 		return merge.Commits(batch, ours, theirs, mergeRules(), message)
 	})
 }
 
 func mergeRules() merge.Rules {
-	return merge.Rules{KindOf: kindOf, Stock: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
+	return merge.Rules{KindOf: kindOf, Defaults: map[string]git.ID{notes.ReadmePath: git.BlobID([]byte(notes.Readme))}}
 }
 
-// kindOf unites lines only where any line can follow any other, which JSON's cannot.
+// kindOf combines both sides' lines only in formats whose lines are independent, unlike JSON.
 func kindOf(file string) merge.Kind {
 	switch ext := strings.ToLower(path.Ext(file)); {
 	case !slices.Contains([]string{".md", ".markdown", ".txt", ".log", ".csv", ".tsv", ".jsonl", ""}, ext):
@@ -56,8 +55,8 @@ func kindOf(file string) merge.Kind {
 	}
 }
 
-// join is Merge with the commit that combine makes of the vault's head and theirs.
-func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combine func(ours git.ID) (git.ID, error)) (Merged, error) {
+// mergeWith is Merge with a custom function that makes the merge commit from the vault's head.
+func (v *Vault) mergeWith(ctx context.Context, batch *git.Batch, theirs git.ID, combine func(ours git.ID) (git.ID, error)) (Merged, error) {
 	head, err := v.Repo.Head()
 	if err != nil {
 		return Merged{}, err
@@ -70,8 +69,8 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 		if err := v.Repo.CheckBranch(); err != nil {
 			return err
 		}
-		// Edits that hold a secret or need a filter stay pending, which a checkout
-		// respects. They must not cost a sandbox that is ending its notes.
+		// Edits that hold a secret or need a filter stay uncommitted, and the checkout leaves
+		// them alone. They must not stop a sandbox that is shutting down from saving its notes.
 		if _, err := v.commit(ctx, t, ""); err != nil && !errors.Is(err, ErrSecret) && !errors.Is(err, git.ErrFiltered) {
 			return err
 		}
@@ -86,7 +85,7 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 		if err != nil {
 			return err
 		}
-		if err := v.checkArrivals(batch, t.Head, joined); err != nil {
+		if err := v.checkFilters(batch, t.Head, joined); err != nil {
 			return err
 		}
 		if err := batch.Keep(); err != nil {
@@ -105,9 +104,9 @@ func (v *Vault) join(ctx context.Context, batch *git.Batch, theirs git.ID, combi
 	return result, err
 }
 
-// checkArrivals refuses to write a file as history has it where git expects it
-// filtered. A clone has no such file yet.
-func (v *Vault) checkArrivals(batch *git.Batch, head, joined git.ID) error {
+// checkFilters refuses to check out a file that git would pass through a filter. A
+// new clone has no filters set up yet.
+func (v *Vault) checkFilters(batch *git.Batch, head, joined git.ID) error {
 	if head.IsZero() {
 		return nil
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 )
 
-// WithoutOversized runs send, which bundles the vault's history. If a file that git
-// has committed is too large for that, it takes the file out of the commits and
-// runs send again. It returns such files, which stay in the work tree.
+// WithoutOversized runs send, which bundles the vault's history. If that fails
+// because git has committed an oversized file, it removes the file from the commits
+// and runs send again. It returns such files, which stay in the work tree.
 //
 // No bundle has ever held those commits, so no other vault can have them.
 func (v *Vault) WithoutOversized(ctx context.Context, send func() error) (leftOut []string, err error) {
@@ -28,8 +28,8 @@ func (v *Vault) WithoutOversized(ctx context.Context, send func() error) (leftOu
 	return leftOut, send()
 }
 
-// dropOversized moves the branch to a history in which each oversized file stays
-// as it was before. Git's reflog still leads to the original commits.
+// dropOversized rewrites the branch without the changes that made a file oversized.
+// Git's reflog still leads to the original commits.
 func (v *Vault) dropOversized(ctx context.Context, t *git.Txn) ([]string, error) {
 	history, err := v.Repo.Compare(t.Head, git.ID{})
 	if err != nil {

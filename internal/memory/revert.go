@@ -13,7 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/merge"
 )
 
-// revertsLine is git's wording, so that each knows the other's reverts.
+// revertsLine is git's wording, so that git and Revert recognise each other's reverts.
 const revertsLine = "This reverts commit "
 
 // RevertOptions say what to undo: some commits, or all those of a writer.
@@ -28,12 +28,12 @@ type Reverted struct {
 	Head    string   `json:"head"`
 	Commits []string `json:"commits"` // that were undone, newest first
 	Changes []Change `json:"changes"`
-	// Review is the files in which someone has rewritten the lines since. Their version stays.
+	// Review lists the files whose reverted lines someone has since rewritten. The rewrite stays.
 	Review []string `json:"review"`
 }
 
-// Revert undoes commits in one new commit, and keeps what others have written
-// since. A commit that is undone already is passed over.
+// Revert undoes commits in one new commit, and keeps what others have written since.
+// It skips a commit that is already reverted.
 func (v *Vault) Revert(ctx context.Context, options RevertOptions) (result Reverted, err error) {
 	batch := v.Repo.NewBatch()
 	defer batch.Discard()
@@ -59,7 +59,8 @@ func (v *Vault) Revert(ctx context.Context, options RevertOptions) (result Rever
 	return result, err
 }
 
-// commitRevert copies the final files out of drafts, which also has a version for each step.
+// commitRevert commits only the final files from drafts, which also holds each
+// intermediate version.
 func (v *Vault) commitRevert(ctx context.Context, t *git.Txn, drafts *git.Batch, plan revertPlan, message string) error {
 	batch := v.Repo.NewBatch()
 	defer batch.Discard()
@@ -96,7 +97,7 @@ func (p revertPlan) result(head git.ID) Reverted {
 	return result
 }
 
-// message quotes no subject, which would carry the words that are being taken back.
+// message quotes no commit subject, which could repeat the text that is being reverted.
 func (p revertPlan) message(by string) string {
 	var message strings.Builder
 	switch {
@@ -113,7 +114,7 @@ func (p revertPlan) message(by string) string {
 	return message.String()
 }
 
-// planRevert puts the files that undoing leaves in batch.
+// planRevert computes a revert, and writes the resulting files to batch.
 func (v *Vault) planRevert(ctx context.Context, batch *git.Batch, head git.ID, options RevertOptions) (plan revertPlan, err error) {
 	if plan.commits, err = v.toRevert(ctx, head, options); err != nil || len(plan.commits) == 0 {
 		return plan, err
@@ -131,22 +132,23 @@ func (v *Vault) planRevert(ctx context.Context, batch *git.Batch, head git.ID, o
 		}
 	}
 	edits := undoer.Edits()
-	// Nothing brings back what is forgotten, and the clones that have yet to hear need its record.
+	// Never delete a record of forgetting: the erasure is permanent, and clones that
+	// have not synced yet need the record.
 	maps.DeleteFunc(edits, func(path string, e git.Entry) bool { return e.ID.IsZero() && strings.HasPrefix(path, forget.Dir+"/") })
 	undone, err := batch.CommitEdits(head, edits, "Undo")
 	if err != nil {
 		return plan, err
 	}
-	plan.review = undoer.Doubted()
+	plan.review = undoer.NeedReview()
 	plan.changes, err = batch.DiffCommits(head, undone)
 	return plan, err
 }
 
-// toRevert returns the commits that options select and that still stand, each
-// before its parents. Dates play no part, since a guest chooses its own.
+// toRevert returns the commits that options select and that are not yet reverted,
+// children first. It ignores dates, since a guest chooses its own.
 //
-// For a writer, a merge with a mark stands for the commits that it brought in.
-// Those alone could claim the whole vault, as they do after `rm -rf .git`.
+// When selecting by writer, a marked merge is reverted in place of the commits that it
+// brought in. Those commits could appear to add the whole vault, as after `rm -rf .git`.
 func (v *Vault) toRevert(ctx context.Context, head git.ID, options RevertOptions) ([]git.Commit, error) {
 	named := map[git.ID]bool{}
 	for _, name := range options.Commits {
@@ -180,7 +182,7 @@ func (v *Vault) toRevert(ctx context.Context, head git.ID, options RevertOptions
 		}
 		if named[c.ID] || byWriter && counts[c.ID] && (marked || len(c.Parents) == 1) {
 			commits = append(commits, c)
-		} else if !marked { // a guest could claim to have undone its own
+		} else if !marked { // a guest could falsely claim to have reverted its own commits
 			maps.Copy(reverted, revertedIn(c.Message))
 		}
 	}

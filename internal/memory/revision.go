@@ -12,16 +12,16 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// resolve finds a commit in the history of head by the start of its ID, or as HEAD.
-// Either may be followed by ~N, for the Nth before it.
+// resolve finds a commit in the history of head by an ID prefix, or as HEAD. Either
+// may be followed by ~N, for the Nth ancestor.
 func (v *Vault) resolve(ctx context.Context, head git.ID, name string) (git.Commit, error) {
 	const shortest = 4
 	unknown := hint.With(fmt.Errorf("no commit is called %q", name), "`sandbox memory log` lists them; `sandbox memory pull` fetches those of other machines")
-	start, back, goesBack := strings.Cut(name, "~")
+	start, back, hasTilde := strings.Cut(name, "~")
 	steps, err := strconv.ParseUint(back, 10, 31)
-	if back == "" && goesBack {
+	if back == "" && hasTilde {
 		steps = 1
-	} else if goesBack && err != nil {
+	} else if hasTilde && err != nil {
 		return git.Commit{}, unknown
 	}
 	var found []git.ID
@@ -51,7 +51,7 @@ func (v *Vault) resolve(ctx context.Context, head git.ID, name string) (git.Comm
 	return c, err
 }
 
-// Writers returns the names that LogOptions.By knows among the latest commits, sorted.
+// Writers returns the values for LogOptions.By that match recent commits, sorted.
 func (v *Vault) Writers() ([]string, error) {
 	const most = 2000
 	head, err := v.Repo.Head()
@@ -71,8 +71,8 @@ func (v *Vault) Writers() ([]string, error) {
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// Pin returns names with each that depends on HEAD replaced by its ID, so
-// that it means the same commit after a pull, or after pending edits are committed.
+// Pin replaces each name that starts with HEAD by its commit ID, so that it means
+// the same commit after a pull, or after pending edits are committed.
 func (v *Vault) Pin(ctx context.Context, names []string) ([]string, error) {
 	head, err := v.Repo.Head()
 	names = slices.Clone(names)

@@ -61,7 +61,7 @@ func TestReaderWhoseBundlesAreCompactedAwayLooksAgain(t *testing.T) {
 	clone(t, r).holds("a.md", "1")
 }
 
-func refuse(status int, code string) memorytest.Meddler {
+func refuse(status int, code string) memorytest.Interceptor {
 	return func(w http.ResponseWriter, req *http.Request, _ http.Handler) {
 		_, _ = io.Copy(io.Discard, req.Body)
 		w.Header().Set("X-Amz-Bucket-Region", "eu-west-2")
@@ -72,7 +72,7 @@ func refuse(status int, code string) memorytest.Meddler {
 
 // checkThenWrite checks the condition in header, and writes only after another
 // request for that key has passed the same check, or a while has gone by.
-func checkThenWrite(header string) memorytest.Meddler {
+func checkThenWrite(header string) memorytest.Interceptor {
 	var meetings sync.Map
 	return func(w http.ResponseWriter, req *http.Request, s3 http.Handler) {
 		if want := req.Header.Get(header); want != "" {
@@ -94,7 +94,7 @@ func checkThenWrite(header string) memorytest.Meddler {
 }
 
 // picky is a server that refuses some requests, and counts them.
-func picky(t *testing.T, refuses func(*http.Request) bool, refusal memorytest.Meddler) (memorytest.Remote, *atomic.Int32) {
+func picky(t *testing.T, refuses func(*http.Request) bool, refusal memorytest.Interceptor) (memorytest.Remote, *atomic.Int32) {
 	t.Parallel()
 	var refused atomic.Int32
 	return memorytest.FakeS3(t, func(w http.ResponseWriter, req *http.Request, s3 http.Handler) {
@@ -114,7 +114,7 @@ func TestAServersDemandsAreLearnedOnce(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		refuses func(*http.Request) bool
-		refusal memorytest.Meddler
+		refusal memorytest.Interceptor
 	}{
 		"bare ETag": {func(req *http.Request) bool { return strings.Contains(req.Header.Get("If-Match"), `"`) }, refuse(http.StatusPreconditionFailed, "PreconditionFailed")},
 		"region":    {func(req *http.Request) bool { return !strings.Contains(req.Header.Get("Authorization"), "/eu-west-2/") }, refuse(http.StatusMovedPermanently, "PermanentRedirect")},
@@ -185,7 +185,7 @@ func TestTheNextPushSweepsTheBundleOfOneThatFailed(t *testing.T) {
 
 func TestBadStoresAreNamed(t *testing.T) {
 	t.Parallel()
-	onPut := func(suffix string, meddle memorytest.Meddler) memorytest.Meddler {
+	onPut := func(suffix string, meddle memorytest.Interceptor) memorytest.Interceptor {
 		return func(w http.ResponseWriter, req *http.Request, s3 http.Handler) {
 			if req.Method == http.MethodPut && strings.HasSuffix(req.URL.Path, suffix) {
 				meddle(w, req, s3)
@@ -194,7 +194,7 @@ func TestBadStoresAreNamed(t *testing.T) {
 			}
 		}
 	}
-	ignore := func(header string) memorytest.Meddler {
+	ignore := func(header string) memorytest.Interceptor {
 		return func(w http.ResponseWriter, req *http.Request, s3 http.Handler) {
 			req.Header.Del(header)
 			s3.ServeHTTP(w, req)
@@ -203,7 +203,7 @@ func TestBadStoresAreNamed(t *testing.T) {
 	swallow := func(http.ResponseWriter, *http.Request, http.Handler) {}
 	for _, c := range []struct {
 		cause  string
-		meddle memorytest.Meddler
+		meddle memorytest.Interceptor
 	}{
 		{"ignores conditional writes", ignore("If-Match")},
 		{"ignores conditional writes", ignore("If-None-Match")},

@@ -1,10 +1,8 @@
-// Package memory is an agent's memory: a vault of Markdown notes that is an
-// ordinary git repository, and that never loses a line on its way to a remote
-// and back. It knows nothing of VMs.
+// Package memory is an agent's memory: a vault of Markdown notes in an ordinary git
+// repository, which syncs with a remote without losing a line. It knows nothing of VMs.
 //
-// The work is done below: [notes] reads the notes, [git] keeps their history,
-// [merge] joins histories, [forget] rewrites one, and [remote] lays one out in a
-// [store], encrypted by [seal].
+// It builds on other packages: [notes] reads the notes, [git] stores their history, [merge] merges
+// histories, [forget] rewrites one, and [remote] keeps one in an [objstore], encrypted by [seal].
 package memory
 
 import (
@@ -30,17 +28,18 @@ import (
 // Place is where a vault is, or is to be, with the project's settings for it.
 type Place struct {
 	Dir    string           `json:"dir"`              // absolute
-	Remote string           `json:"remote,omitempty"` // beats the one that the vault remembers
+	Remote string           `json:"remote,omitempty"` // overrides the remote that the vault remembers
 	S3     objstore.Options `json:"s3,omitzero"`
 	Guard  *Guard           `json:"-"` // may be nil
 }
 
-// Vault is an open vault. Any number of goroutines and processes may use one
-// at once. It holds files until Close, so open it for a task, not for good.
+// Vault is an open vault. Any number of goroutines and processes may use one at
+// once. It keeps files open until Close, so open it for one task at a time.
 type Vault struct {
 	Place
 	Repo *git.Repo
-	// Writer, if not zero, marks the commits of Note and Write. Pending edits stay the user's.
+	// Writer, if not zero, is the author of the commits of Note and Write. Pending edits
+	// are still committed as the user.
 	Writer Mark
 
 	asked   sync.Once
@@ -79,23 +78,22 @@ func (v *Vault) Close() { v.Repo.Close() }
 
 const (
 	stateVersion = 2
-	// plainStateVersion is for a vault that an older release may use: one that would
-	// neither push in the clear what is to be sealed nor bring back what was forgotten.
+	// plainStateVersion is written when an older release can safely use the vault,
+	// because nothing is encrypted or forgotten.
 	plainStateVersion = 1
 )
 
-// state also marks a folder as a vault. It lies inside .git, where no clone of
-// a project and no pulled commit can put it.
+// state is the content of vault.json, whose presence also marks a folder as a vault. It
+// lies inside .git, where neither a cloned project nor a pulled commit can create it.
 type state struct {
 	Version int                    `json:"version"`
 	Remote  string                 `json:"remote,omitempty"`
 	Seen    map[string]remoteState `json:"seen,omitempty"` // by location
-	// Recipients are those of the next remote that is sealed.
+	// Recipients are used for the next remote that is encrypted.
 	Recipients seal.Recipients `json:"recipients,omitempty"`
 	Identity   string          `json:"identity,omitempty"` // the file of a private key
 	SSE        objstore.SSE    `json:"sse,omitzero"`
-	// Forgotten is the rules that the vault obeys, and Erasing the IDs of those that
-	// it has begun to carry out and not finished.
+	// Forgotten holds the vault's rules, and Erasing the IDs of those whose erasure is unfinished.
 	Forgotten forget.Rules `json:"forgotten,omitempty"`
 	Erasing   []string     `json:"erasing,omitempty"`
 }

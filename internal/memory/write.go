@@ -18,7 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// Version stands for the text of a note. The zero Version is no note.
+// Version identifies the text of a note. The zero Version means that the note does not exist.
 type Version git.ID
 
 // VersionOf returns the version of a note's text as it is shown, masked or not.
@@ -38,9 +38,9 @@ type Written struct {
 	Version Version
 }
 
-// Write makes the note at p, or replaces the version of it that the writer has
-// seen, in a commit of its own. An old note keeps its encoding and its line endings.
-// The writer need not be trusted: it can plant no more than [Vault.Admit] takes.
+// Write creates the note at p, or replaces it if its version is seen, in a commit of
+// its own. An existing note keeps its encoding and line endings. The writer need not
+// be trusted: Write accepts no file that [Vault.Admit] would refuse.
 func (v *Vault) Write(ctx context.Context, p, content, message string, seen Version) (result Written, err error) {
 	if !git.ValidPath(p) || strings.Contains("/"+p, "/.") || strings.ContainsFunc(p, unicode.IsControl) || path.Ext(p) != ".md" {
 		err := fmt.Errorf("%q cannot be the path of a note", p)
@@ -75,8 +75,8 @@ func (v *Vault) Write(ctx context.Context, p, content, message string, seen Vers
 	return result, err
 }
 
-// obstacle returns what a checkout would set aside for a new file at p: a folder,
-// a link or an ignored file there, or what is no folder above it.
+// obstacle returns the path that blocks a new file at p, or "": a folder, a link or
+// an ignored file at p, or a parent that is not a folder.
 func (v *Vault) obstacle(t *git.Txn, p string) string {
 	for at := p; at != "."; at = path.Dir(at) {
 		info, err := os.Lstat(filepath.Join(v.Dir, at))

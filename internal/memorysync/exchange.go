@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// mostHaves is how far back the two sides look for a commit that both have.
-	// Beyond that they send all of their history, which is only slower.
+	// maxHaves is how far back the two sides look for a common commit. Beyond that they
+	// send their whole history, which is slower but still correct.
 	mostHaves = 256
-	// mostPaths bounds a list of files that is meant for a person.
+	// maxReported bounds each list in a Report.
 	mostPaths = 20
 )
 
@@ -28,7 +28,7 @@ func guestLimits() git.Limits {
 	return limits
 }
 
-// collection is what came of asking a guest for its history.
+// collection is the result of asking a guest for its history.
 type collection struct {
 	memory.Admitted
 	sent   git.ID // the guest's head
@@ -54,7 +54,7 @@ func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 		return got, err
 	}
 
-	// A call outlives its context, so it gets a pipe rather than the vault.
+	// The call can outlive its context, so it writes to a pipe rather than to the vault.
 	var reply wire.Collected
 	r, w := io.Pipe()
 	defer r.Close()
@@ -91,7 +91,7 @@ func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 	return got, nil
 }
 
-// deliverHead offers the guest the vault's head, and notes which that was.
+// deliverHead sends the vault's head to the guest, and remembers which commit that was.
 func (c *Syncer) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		if err = v.Repo.CheckBranch(); err == nil {
@@ -127,7 +127,7 @@ func (c *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, t
 	})
 }
 
-// parse takes what is no commit for none.
+// idOrZero returns the zero ID for text that is not a commit ID.
 func parse(text string) git.ID {
 	id, _ := git.ParseID(text)
 	return id

@@ -6,11 +6,11 @@ import (
 	"slices"
 )
 
-// matches returns, for each line of a, where a diff finds it in b, or -1.
+// matchLines returns, for each line of a, the index of the matching line in b, or -1.
 //
-// Where lines repeat, several diffs are equally short, and each leads to another
-// merge. This one makes the choices that git makes, which no Go library does.
-func matches(a, b []string) []int {
+// Where lines repeat, several diffs are equally short, and each gives a different
+// merge. This diff breaks ties as git does, which no Go library does.
+func matchLines(a, b []string) []int {
 	numbers := map[string]int{}
 	number := func(lines []string) *diffSide {
 		s := &diffSide{lines: make([]int, len(lines)), changed: make([]bool, len(lines))}
@@ -118,8 +118,8 @@ func (s *diffSide) chooseCandidates(head, tail int, inOther []int) {
 	}
 }
 
-// slideChanges moves each run of changed lines as far down as equal lines let it,
-// joining the runs that it meets. A run that can face a change in other stays there.
+// slideChanges moves each run of changed lines as far down as equal lines allow, joining
+// the runs that it meets. A run that can line up with a change in other stays there.
 func (s *diffSide) slideChanges(other *diffSide) {
 	// facing[n] says whether other has a change after its first n unchanged lines.
 	facing, n := make([]bool, len(other.lines)+1), 0
@@ -212,9 +212,9 @@ func (m myers) compare(x0, x1, y0, y1 int) {
 // meet. If that takes too many edits, it returns the furthest point so far, so
 // that the time stays near linear whatever the files hold.
 func (m myers) middle(x0, x1, y0, y1 int) (int, int) {
-	const mostEdits = 256
+	const maxEdits = 256
 	a, b, z := m.a.candidates, m.b.candidates, m.zero
-	// widen returns the diagonals that one more edit reaches, and fences them in.
+	// widen returns the diagonals that one more edit reaches, and puts a sentinel on each side.
 	widen := func(furthest []int, low, high, fence int) (int, int) {
 		if low--; low < x0-y1 {
 			low += 2
@@ -232,7 +232,7 @@ func (m myers) middle(x0, x1, y0, y1 int) (int, int) {
 	odd := (forwardLow-backwardLow)%2 != 0
 	m.forward[z+forwardLow], m.backward[z+backwardLow] = x0, x1
 	bestX, bestY := x0, y0
-	for range mostEdits {
+	for range maxEdits {
 		forwardLow, forwardHigh = widen(m.forward, forwardLow, forwardHigh, -1)
 		for k := forwardHigh; k >= forwardLow; k -= 2 {
 			x := max(m.forward[z+k-1]+1, m.forward[z+k+1])

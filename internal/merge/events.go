@@ -12,8 +12,8 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// IsEvent reports whether a line is an item that starts with a date and a time.
-// Those make it the same event wherever a rollup or a merge has put it.
+// IsEvent reports whether a line is a list item that starts with a timestamp. The
+// timestamp identifies the event wherever a rollup or a merge has put it.
 func IsEvent(line string) bool {
 	const layout = "- 2006-01-02T15:04"
 	_, err := time.Parse(layout, line[:min(len(line), len(layout))])
@@ -22,10 +22,12 @@ func IsEvent(line string) bool {
 
 var linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\[[^]]*\]\]|\]\([^)]*\)`) })
 
-// WithoutLinks returns what stays the same in an event when its links are mended.
+// WithoutLinks returns an event with its link targets removed, so that the event
+// still compares equal after a move has rewritten its links.
 func WithoutLinks(event string) string { return linkPattern().ReplaceAllLiteralString(event, "[]") }
 
-// entries yields the text and the lines of each event, and of each other line.
+// entries yields the text and span of each entry. An entry is an event with its
+// indented continuation lines, or any other single line.
 func (v version) entries(yield func(string, span) bool) {
 	for at := (span{}); at.end < len(v.keys); {
 		at = span{at.end, at.end + 1}
@@ -38,7 +40,7 @@ func (v version) entries(yield func(string, span) bool) {
 	}
 }
 
-// byEntry returns v with all the lines of each event as one.
+// byEntry returns v with the lines of each event joined into one line.
 func (v version) byEntry() version {
 	joined := version{body: v.body}
 	for entry, at := range v.entries {
@@ -83,8 +85,7 @@ func (v version) hasBody() bool {
 	return slices.ContainsFunc(v.keys[v.body:], func(line string) bool { return !isBlank(line) })
 }
 
-// onlyAdded returns the frontmatter of a log and what it has gained since base,
-// or nil if that is nothing.
+// onlyAdded returns a log's frontmatter and the entries added since base, or nil if none were.
 func onlyAdded(base, edited []byte) []byte {
 	before, _ := readVersion(base)
 	after, format := readVersion(edited)
@@ -121,7 +122,7 @@ func (m *merger) eventsIn(changes []git.Change) (before, after eventSet, err err
 	return sets[0], sets[1], nil
 }
 
-// eventChanges is what one side did to events, wherever they stand.
+// eventChanges is how one side changed events, across all logs.
 type eventChanges struct {
 	tip     git.ID
 	deleted eventSet
@@ -172,8 +173,8 @@ func (m *merger) eventsReplaced(tip git.ID) (eventSet, error) {
 	})
 }
 
-// dropDeletedEvents takes the events that either side has deleted out of the
-// merged logs. The other side may have rolled them up, or mended their links.
+// dropDeletedEvents removes from the merged logs the events that either side has
+// deleted. The other side may have rolled those events up, or rewritten their links.
 func (m *merger) dropDeletedEvents(ours, theirs side, base, ourTip, theirTip git.ID) error {
 	if !m.changesALog(ours) || !m.changesALog(theirs) {
 		return nil
@@ -192,7 +193,7 @@ func (m *merger) dropDeletedEvents(ours, theirs side, base, ourTip, theirTip git
 	}
 	dead := eventSet{}
 	for _, sides := range [][2]eventChanges{{our, their}, {their, our}} {
-		if err := m.findDead(dead, merged, sides[0], sides[1]); err != nil {
+		if err := m.findDeleted(dead, merged, sides[0], sides[1]); err != nil {
 			return err
 		}
 	}
@@ -223,8 +224,8 @@ func (m *merger) changesALog(s side) bool {
 	return false
 }
 
-// findDead adds to dead the events of merged that deleter has deleted.
-func (m *merger) findDead(dead eventSet, merged side, deleter, other eventChanges) error {
+// findDeleted adds to dead the events of merged that deleter has deleted.
+func (m *merger) findDeleted(dead eventSet, merged side, deleter, other eventChanges) error {
 	_, present, err := m.eventsIn(slices.Collect(maps.Values(merged)))
 	var alive eventSet
 	for event := range deleter.deleted {
@@ -235,7 +236,7 @@ func (m *merger) findDead(dead eventSet, merged side, deleter, other eventChange
 		if err != nil || !slices.ContainsFunc(forms, func(form string) bool { return present[form] }) {
 			continue
 		}
-		if alive == nil { // what it deleted may have been a second copy, which takes all its logs to tell
+		if alive == nil { // deleter may have deleted only a duplicate, so check all of its logs
 			var files []git.Change
 			if files, err = m.batch.DiffCommits(git.ID{}, deleter.tip); err == nil {
 				_, alive, err = m.eventsIn(files)

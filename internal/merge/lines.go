@@ -18,7 +18,7 @@ func Bytes(base, ours, theirs []byte) (merged []byte, clean bool) {
 	merged, clean = make([]byte, 0, len(theirs)), true
 	for r := range d.regions {
 		taken, outcome := r.theirs.of(d.theirs), d.compare(r)
-		if clean = clean && outcome != contested; outcome == takeOurs {
+		if clean = clean && outcome != conflicting; outcome == takeOurs {
 			taken = r.ours.of(d.ours)
 		}
 		for _, line := range taken {
@@ -30,14 +30,14 @@ func Bytes(base, ours, theirs []byte) (merged []byte, clean bool) {
 
 func lines(s string) []string { return slices.Collect(strings.Lines(s)) }
 
-// diff3 lines up two edits with the version that they started from.
+// diff3 aligns two edited versions with their base.
 type diff3 struct {
 	base, ours, theirs []string
 	inOurs, inTheirs   []int // where each line of base is, or -1
 }
 
 func newDiff3(base, ours, theirs []string) diff3 {
-	return diff3{base, ours, theirs, matches(base, ours), matches(base, theirs)}
+	return diff3{base, ours, theirs, matchLines(base, ours), matchLines(base, theirs)}
 }
 
 // span is the lines from start to before end.
@@ -49,7 +49,7 @@ func (s span) isEmpty() bool              { return s.start == s.end }
 // region is the same stretch of a file in its three versions.
 type region struct{ base, ours, theirs span }
 
-// regions yields each line that all three versions keep, and each stretch between two such.
+// regions yields each line that all three versions keep, and each stretch between such lines.
 func (d diff3) regions(yield func(region) bool) {
 	var r region
 	cut := func(b, o, t int) bool {
@@ -70,7 +70,7 @@ const (
 	unchanged outcome = iota
 	takeOurs
 	takeTheirs
-	contested
+	conflicting
 )
 
 func (d diff3) compare(r region) outcome {
@@ -83,23 +83,24 @@ func (d diff3) compare(r region) outcome {
 	case weKept || slices.Equal(ours, theirs):
 		return takeTheirs
 	default:
-		return contested
+		return conflicting
 	}
 }
 
-// hunk is one change by one side: lines of the base, and its own in their place.
+// hunk is one change by one side: the base lines it removed, and the lines it added there.
 type hunk struct{ removed, added span }
 
 func (h hunk) isInsertion() bool   { return h.removed.isEmpty() }
 func (h hunk) isDeletion() bool    { return h.added.isEmpty() }
 func (h hunk) isReplacement() bool { return !h.isInsertion() && !h.isDeletion() }
 
-// overlaps reports whether the two remove a line in common, or one inserts amid what the other removes.
+// overlaps reports whether both hunks remove the same line, or one inserts inside
+// the lines that the other removes.
 func (h hunk) overlaps(other hunk) bool {
 	return h.removed.start < other.removed.end && other.removed.start < h.removed.end
 }
 
-// hunks returns the changes that lead from base to side, given where side has each line.
+// hunks returns the changes from base to side. found is the result of matchLines.
 func hunks(base, side span, found []int) (all []hunk) {
 	next := hunk{span{base.start, 0}, span{side.start, 0}}
 	for b := base.start; b <= base.end; b++ {

@@ -1,6 +1,6 @@
-// Package merge joins two histories without ever stopping for a person and
-// without dropping a line. What cannot be joined is kept twice: theirs in place,
-// and ours beside it as a conflict copy (see [git.ConflictPath]).
+// Package merge merges two git histories without user input and without dropping a
+// line. In a conflict, their version stays in place and ours is kept beside it as a
+// conflict copy (see [git.ConflictPath]).
 package merge
 
 import (
@@ -14,15 +14,15 @@ import (
 
 // Rules is what a merge must know about the files.
 type Rules struct {
-	// KindOf says how much may be joined in a file.
+	// KindOf selects how the file at path is merged.
 	KindOf func(path string) Kind
-	// Stock holds files as a new vault has them. Where both sides added such a
-	// file, one that is still stock gives way.
-	Stock map[string]git.ID
+	// Defaults holds the files that a new vault starts with. If both sides added such a
+	// file, an edited version wins over the default one.
+	Defaults map[string]git.ID
 }
 
-// Commits returns a commit that contains both ours and theirs: one of the two
-// if it does, else a new one in batch. Histories need not be related.
+// Commits returns a commit that contains both ours and theirs: one of the two if it
+// contains the other, else a new merge commit in batch. The histories need not be related.
 func Commits(batch *git.Batch, ours, theirs git.ID, rules Rules, message string) (git.ID, error) {
 	if ours.IsZero() || theirs.IsZero() {
 		return cmp.Or(ours, theirs), nil
@@ -51,14 +51,14 @@ func Commits(batch *git.Batch, ours, theirs git.ID, rules Rules, message string)
 	return batch.PutCommit(tree, message, ours, theirs)
 }
 
-// merger works out our changes as edits to their tree.
+// merger expresses our changes as edits to their tree.
 type merger struct {
 	batch *git.Batch
 	rules Rules
 	edits map[string]git.Entry
 }
 
-// side is what one history did since the base, by path.
+// side is one history's changes since the base, by path.
 type side map[string]git.Change
 
 func (m *merger) side(base, tip git.ID) (side, error) {
@@ -79,25 +79,25 @@ func (m *merger) trees(base, ourTip, theirTip git.ID) (git.ID, error) {
 	if err != nil {
 		return git.ID{}, err
 	}
-	var contested []string
+	var conflicting []string
 	for p, c := range ours {
 		if other, both := theirs[p]; !both {
 			m.edits[p] = c.New
 		} else if other.New != c.New {
-			contested = append(contested, p)
+			conflicting = append(conflicting, p)
 		}
 	}
-	slices.Sort(contested)
+	slices.Sort(conflicting)
 	ourAdds, theirAdds := ours.addedAlone(theirs), theirs.addedAlone(ours)
-	for _, p := range contested {
+	for _, p := range conflicting {
 		old, our, their := ours[p].Old, ours[p].New, theirs[p].New
 		switch {
 		case our.IsZero():
 			err = m.editedAndRemoved(p, old, their, &ourAdds)
 		case their.IsZero():
 			err = m.editedAndRemoved(p, old, our, &theirAdds)
-		case old.IsZero() && m.rules.Stock[p] == our.ID:
-		case old.IsZero() && m.rules.Stock[p] == their.ID:
+		case old.IsZero() && m.rules.Defaults[p] == our.ID:
+		case old.IsZero() && m.rules.Defaults[p] == their.ID:
 			m.edits[p] = our
 		default:
 			err = m.file(p, old, our, their)
@@ -127,8 +127,8 @@ func (s side) addedAlone(other side) []git.Change {
 	return added
 }
 
-// editedAndRemoved settles a file that one side edited and the other removed,
-// perhaps by moving it to one of added.
+// editedAndRemoved resolves a file that one side edited and the other removed,
+// perhaps by moving it to one of the paths in added.
 func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.Change) error {
 	m.edits[p] = git.Entry{}
 	at, err := Closest(m.batch.Objects, p, old, *added)
@@ -136,7 +136,7 @@ func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.
 		return err
 	}
 	if at < 0 && m.rules.KindOf(p) == Log && edited.IsFile() {
-		// It was deleted or rolled up. Either way, only its new lines belong here.
+		// The log was deleted or rolled up. Either way, keep only its new lines here.
 		versions, err := contentsOf(m.batch.Objects, old, edited)
 		if rest := onlyAdded(versions[0], versions[1]); err == nil && rest != nil {
 			m.edits[p], err = putFile(m.batch, edited, rest)
@@ -185,7 +185,7 @@ func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 	return nil
 }
 
-// contentOf returns nil for what is no file, and never for a file.
+// contentOf returns a file's content, which is non-nil even if empty, or nil if e is not a file.
 func contentOf(objects git.Objects, e git.Entry) ([]byte, error) {
 	if !e.IsFile() {
 		return nil, nil
@@ -207,17 +207,17 @@ func contentsOf(objects git.Objects, entries ...git.Entry) (contents [][]byte, e
 	return contents, err
 }
 
-// putFile returns e with another content.
+// putFile returns e with data as its content.
 func putFile(batch *git.Batch, e git.Entry, data []byte) (git.Entry, error) {
 	id, err := batch.PutBlob(data)
 	return git.Entry{Mode: e.Mode, ID: id}, err
 }
 
-// Closest returns which of the candidates, each a file that was added or removed,
-// is the file at p under another name, or -1. That is the one with the same
-// content, else with the most of its text, if that is over half.
+// Closest detects a rename. It returns the index of the candidate, an added or removed
+// file, that is the file at p under another name, or -1. Identical content wins;
+// otherwise the most similar candidate does, if over half of the text is shared.
 func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Change) (int, error) {
-	const mostToRead = 1000 // beyond that, only files of the same name are compared
+	const maxToRead = 1000 // beyond that, only files of the same name are compared
 	entry := func(c git.Change) git.Entry { return cmp.Or(c.New, c.Old) }
 	if at := slices.IndexFunc(candidates, func(c git.Change) bool { return entry(c) == file }); at >= 0 || !file.IsFile() {
 		return at, nil
@@ -230,7 +230,7 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 	best, most := -1, 0.5
 	for i, c := range candidates {
 		sameName := path.Base(c.Path) == path.Base(p)
-		if _, isCopy := git.ConflictOf(c.Path); isCopy || !entry(c).IsFile() || len(candidates) > mostToRead && !sameName {
+		if _, isCopy := git.ConflictOf(c.Path); isCopy || !entry(c).IsFile() || len(candidates) > maxToRead && !sameName {
 			continue
 		}
 		other, err := objects.Blob(entry(c).ID)
@@ -238,7 +238,7 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 			return -1, err
 		}
 		candidate, _ := readVersion(other)
-		score := overlap(wanted, candidate)
+		score := similarity(wanted, candidate)
 		if sameName {
 			score += 0.25
 		}
@@ -249,9 +249,9 @@ func Closest(objects git.Objects, p string, file git.Entry, candidates []git.Cha
 	return best, nil
 }
 
-// overlap returns the share of the longer body that is lines of the other.
-// Frontmatter is left out, since all short notes have most of it in common.
-func overlap(a, b version) float64 {
+// similarity returns the fraction of the longer body that consists of the other's
+// lines. Frontmatter is ignored, since all short notes have most of it in common.
+func similarity(a, b version) float64 {
 	unmatched, shared, sizeA, sizeB := map[string]int{}, 0, 0, 0
 	for _, line := range a.keys[a.body:] {
 		unmatched[line]++

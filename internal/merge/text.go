@@ -7,22 +7,22 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// Kind says how much a merge may join in a file.
+// Kind selects which overlapping changes to a file a merge resolves by itself.
 type Kind int
 
 // The kinds of file.
 const (
 	// Other is a file of unknown syntax, which is merged as git would.
 	Other Kind = iota
-	// Note also unites the lines that both sides add at one place, and joins an
-	// insertion or a deletion with a change next to it.
+	// Note also keeps the lines that both sides add at one place, and merges an
+	// insertion or a deletion with an adjacent change.
 	Note
 	// Log keeps the new lines of both sides, and no line that either has deleted.
 	Log
 )
 
-// version is a file's lines. A merge compares their keys, which leave out the
-// ending and the encoding, and writes the lines as they were saved.
+// version is a file's lines. A merge compares the keys, which are the lines without
+// their line ending or encoding, and writes out the original lines.
 type version struct {
 	lines, keys []string
 	body        int // the first line after the frontmatter
@@ -66,14 +66,14 @@ func newTextMerge(base, ours, theirs []byte, kind Kind) *textMerge {
 		}
 		mixed = mixed || strings.Contains(texts[i], "\r")
 	}
-	if mixed { // no one ending will do for the result, so each line carries its own
+	if mixed { // no single line ending suits the result, so each line keeps its own
 		for i := range texts {
 			texts[i], formats[i] = formats[i].KeepEndings(texts[i])
 		}
 	}
 	m := &textMerge{base: newVersion(texts[0]), ours: newVersion(texts[1]), theirs: newVersion(texts[2]),
 		format: changedOf(formats[0], formats[1], formats[2])}
-	// A deleted event goes whole, whichever of its lines the other side has touched.
+	// A deleted event is removed entirely, even if the other side edited one of its lines.
 	if kind == Log && (m.ours.lacksAnEventOf(m.base) || m.theirs.lacksAnEventOf(m.base)) {
 		m.base, m.ours, m.theirs = m.base.byEntry(), m.ours.byEntry(), m.theirs.byEntry()
 	}
@@ -88,7 +88,7 @@ func changedOf[T comparable](base, ours, theirs T) T {
 	return theirs
 }
 
-// run merges what needs no decision, and leaves each other region to settle.
+// run merges the regions that have no conflict, and calls settle for each of the others.
 func (m *textMerge) run(settle func(r region, ours, theirs []hunk)) []byte {
 	m.diff = newDiff3(m.base.keys, m.ours.keys, m.theirs.keys)
 	for r := range m.diff.regions {
@@ -101,7 +101,7 @@ func (m *textMerge) run(settle func(r region, ours, theirs []hunk)) []byte {
 			m.write(r.ours.of(m.ours.lines)...)
 		case takeTheirs:
 			m.write(r.theirs.of(m.theirs.lines)...)
-		case contested:
+		case conflicting:
 			ours, theirs := hunks(r.base, r.ours, m.diff.inOurs), hunks(r.base, r.theirs, m.diff.inTheirs)
 			slideOut(ours, m.ours.keys, theirs)
 			slideOut(theirs, m.theirs.keys, ours)
@@ -111,9 +111,9 @@ func (m *textMerge) run(settle func(r region, ours, theirs []hunk)) []byte {
 	return m.format.Encode(strings.Join(m.out, ""))
 }
 
-// slideOut moves each of a side's insertions above the other side's hunk in which
-// it lies, if that says the same. A paragraph or a block of code starts like the
-// next one, so a diff can take one that was put before it for lines inside it.
+// slideOut moves each insertion that lies inside one of the other side's hunks to just
+// above that hunk, if the text stays the same. Consecutive paragraphs or code blocks
+// start alike, so a diff can mistake an insertion before one for an insertion inside it.
 func slideOut(side []hunk, keys []string, others []hunk) {
 	for i, h := range side {
 		for len(others) > 0 && others[0].removed.end <= h.removed.start {
@@ -130,7 +130,7 @@ func slideOut(side []hunk, keys []string, others []hunk) {
 	}
 }
 
-// write first ends a line that was the last of its version.
+// write appends lines, first adding a newline if the previous line lacks one.
 func (m *textMerge) write(lines ...string) {
 	for _, line := range lines {
 		if last := len(m.out) - 1; last >= 0 {
@@ -140,9 +140,9 @@ func (m *textMerge) write(lines ...string) {
 	}
 }
 
-// weave writes the added lines of both sides' hunks, in the order of the base.
-// In a contested region, one side or the other has removed every line of the base.
-func (m *textMerge) weave(ours, theirs []hunk) {
+// interleave writes the added lines of both sides' hunks, in the order of the base.
+// In a conflicting region, every base line was removed by at least one side.
+func (m *textMerge) interleave(ours, theirs []hunk) {
 	// An insertion goes before a change that starts at the same line.
 	place := func(h hunk) int {
 		if h.isInsertion() {
@@ -169,9 +169,9 @@ func (m *textMerge) weave(ours, theirs []hunk) {
 	}
 }
 
-// Text merges three versions of a file by line, in whatever way each was saved.
-// A nil base means that both sides have made the file. Where their changes cannot
-// be joined, it takes theirs and reports that the merge is not clean.
+// Text merges three versions of a file by line, whatever their encodings and line
+// endings. A nil base means that both sides created the file. In a conflict it takes
+// theirs and reports that the merge is not clean.
 func Text(base, ours, theirs []byte, kind Kind) (merged []byte, clean bool) {
 	m := newTextMerge(base, ours, theirs, kind)
 	if m == nil {
@@ -179,18 +179,18 @@ func Text(base, ours, theirs []byte, kind Kind) (merged []byte, clean bool) {
 	}
 	clean = true
 	merged = m.run(func(r region, ours, theirs []hunk) {
-		if kind == Other || m.anyClash(ours, theirs, kind) || kind == Note && base == nil && !onlyListsDiffer(m.ours, m.theirs) {
+		if kind == Other || m.anyConflict(ours, theirs, kind) || kind == Note && base == nil && !onlyListsDiffer(m.ours, m.theirs) {
 			m.write(r.theirs.of(m.theirs.lines)...)
 			clean = false
 			return
 		}
-		m.weave(ours, theirs)
+		m.interleave(ours, theirs)
 	})
 	return merged, clean
 }
 
-// anyClash looks at each pair of hunks that overlap or touch.
-func (m *textMerge) anyClash(ours, theirs []hunk, kind Kind) bool {
+// anyConflict reports whether any pair of overlapping or adjacent hunks conflicts.
+func (m *textMerge) anyConflict(ours, theirs []hunk, kind Kind) bool {
 	for _, our := range ours {
 		for len(theirs) > 0 && theirs[0].removed.end < our.removed.start {
 			theirs = theirs[1:]
@@ -199,7 +199,7 @@ func (m *textMerge) anyClash(ours, theirs []hunk, kind Kind) bool {
 			if their.removed.start > our.removed.end {
 				break
 			}
-			if m.clash(our, their, kind) {
+			if m.conflicts(our, their, kind) {
 				return true
 			}
 		}
@@ -207,8 +207,8 @@ func (m *textMerge) anyClash(ours, theirs []hunk, kind Kind) bool {
 	return false
 }
 
-// clash reports whether two hunks that overlap or touch need a person to join them.
-func (m *textMerge) clash(our, their hunk, kind Kind) bool {
+// conflicts reports whether two overlapping or adjacent hunks need a person to merge them.
+func (m *textMerge) conflicts(our, their hunk, kind Kind) bool {
 	ours, theirs := m.ours.part(our.added), m.theirs.part(their.added)
 	switch {
 	case our.removed == their.removed && slices.Equal(ours.keys, theirs.keys):
@@ -226,8 +226,8 @@ func (m *textMerge) clash(our, their hunk, kind Kind) bool {
 	}
 }
 
-// orphans reports whether deletion takes away the heading or the item under which
-// the next hunk adds lines, which would then stand under another.
+// orphans reports whether deletion removes the heading or list item under which the
+// next hunk adds lines. Those lines would end up under the wrong heading or item.
 func (m *textMerge) orphans(deletion, next hunk, added version) bool {
 	return deletion.isDeletion() && deletion.removed.end == next.removed.start && !isHeading(added.keys[0]) &&
 		(isIndented(added.keys[0]) || slices.ContainsFunc(deletion.removed.of(m.base.keys), isHeading))

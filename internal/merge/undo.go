@@ -9,17 +9,16 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 )
 
-// Undoer takes commits back out of a later one, and keeps what others have
-// written since. It follows their lines into a note that was moved or rolled up,
-// and into conflict copies.
+// Undoer reverts commits on top of a later commit, and keeps what others have written since. It
+// follows the reverted lines into notes that were moved or rolled up, and into conflict copies.
 type Undoer struct {
-	batch   *git.Batch
-	rules   Rules
-	head    git.ID
-	files   map[string]git.Entry // as they are by now
-	copies  map[string][]string  // conflict copies, by the path of their original
-	edits   map[string]git.Entry
-	doubted map[string]bool
+	batch      *git.Batch
+	rules      Rules
+	head       git.ID
+	files      map[string]git.Entry // after the reverts so far
+	copies     map[string][]string  // conflict copies, by the path of their original
+	edits      map[string]git.Entry
+	needReview map[string]bool
 }
 
 // NewUndoer starts from the files of head.
@@ -38,13 +37,13 @@ func NewUndoer(batch *git.Batch, head git.ID, rules Rules) (*Undoer, error) {
 // Edits returns what to change in head.
 func (u *Undoer) Edits() map[string]git.Entry { return u.edits }
 
-// Doubted returns the files in which some of an undone change may live on, since
-// someone has rewritten its lines.
-func (u *Undoer) Doubted() []string { return slices.Sorted(maps.Keys(u.doubted)) }
+// NeedReview returns the files that may still hold part of a reverted change,
+// because someone has rewritten its lines.
+func (u *Undoer) NeedReview() []string { return slices.Sorted(maps.Keys(u.needReview)) }
 
 func (u *Undoer) set(p string, e git.Entry) { u.files[p], u.edits[p] = e, e }
 
-// Undo takes back what commit changed since parent. Later commits come first.
+// Undo reverts what commit changed since parent. Call it for the newest commit first.
 func (u *Undoer) Undo(commit, parent git.ID) error {
 	changes, err := u.batch.DiffCommits(parent, commit)
 	if err != nil {
@@ -55,7 +54,7 @@ func (u *Undoer) Undo(commit, parent git.ID) error {
 		if c.New.IsZero() {
 			continue
 		}
-		// A move needs undoing as one only if the note has changed since.
+		// A move must be detected only if the note has changed since.
 		from := -1
 		if now := u.files[c.Path]; c.Old.IsZero() && now != c.New && !now.IsZero() {
 			if from, err = Closest(u.batch.Objects, c.Path, c.New, removed); err != nil {
@@ -82,7 +81,7 @@ func (u *Undoer) Undo(commit, parent git.ID) error {
 	return nil
 }
 
-// restore brings back a deleted file, beside any that has taken its place.
+// restore brings back a deleted file, merging it with any file that has taken its path.
 func (u *Undoer) restore(p string, old git.Entry) error {
 	if now := u.files[p]; now == old {
 		return nil
@@ -98,8 +97,8 @@ func (u *Undoer) restore(p string, old git.Entry) error {
 	return err
 }
 
-// promoteCopy settles the conflict of a deletion with an edit, once the file is back.
-// The edited version takes its place if it has every line.
+// promoteCopy resolves a delete/edit conflict once the deleted file is restored. The
+// conflict copy replaces the file if it has every line of the file.
 func (u *Undoer) promoteCopy(p string) error {
 	for _, other := range u.copies[p] {
 		if !u.files[p].IsFile() || !u.files[other].IsFile() {
@@ -118,31 +117,32 @@ func (u *Undoer) promoteCopy(p string) error {
 	return nil
 }
 
-// change undoes the making or the editing of one file.
+// change reverts the creation or the edit of one file.
 func (u *Undoer) change(commit git.ID, c git.Change) error {
-	homes, err := u.homes(commit, c)
+	currentPaths, err := u.currentPaths(commit, c)
 	if err != nil {
 		return err
 	}
-	for _, p := range homes {
+	for _, p := range currentPaths {
 		sure, err := u.file(p, c)
 		if err != nil {
 			return err
 		}
 		for _, other := range u.copies[p] {
-			sure = sure || u.files[other] == c.New // the change never got further than that
+			sure = sure || u.files[other] == c.New // the change reached only this conflict copy
 			if err := u.conflictCopy(other, p, c); err != nil {
 				return err
 			}
 		}
 		if !sure {
-			u.doubted[p] = true
+			u.needReview[p] = true
 		}
 	}
 	return nil
 }
 
-// conflictCopy undoes c in a copy of the file at p, and drops the copy if that leaves it no use.
+// conflictCopy reverts c in a conflict copy of the file at p, and deletes the copy
+// if that makes it redundant.
 func (u *Undoer) conflictCopy(other, p string, c git.Change) error {
 	before := u.files[other]
 	if _, err := u.file(other, c); err != nil {
@@ -152,18 +152,18 @@ func (u *Undoer) conflictCopy(other, p string, c git.Change) error {
 	case now.IsZero():
 	case now == u.files[p], now != before && now == c.Old:
 		u.set(other, git.Entry{})
-	case now == before && c.Old.IsZero() && u.files[p].IsZero(): // the note that lost its name to c gets it back
+	case now == before && c.Old.IsZero() && u.files[p].IsZero(): // c displaced this note from p, so move it back
 		u.set(p, now)
 		u.set(other, git.Entry{})
 	}
 	return nil
 }
 
-// homes returns the files that hold what c wrote.
-func (u *Undoer) homes(commit git.ID, c git.Change) ([]string, error) {
-	homes, isLog := []string{c.Path}, u.rules.KindOf(c.Path) == Log
+// currentPaths returns the files that now hold what c wrote.
+func (u *Undoer) currentPaths(commit git.ID, c git.Change) ([]string, error) {
+	currentPaths, isLog := []string{c.Path}, u.rules.KindOf(c.Path) == Log
 	if now := u.files[c.Path]; now == c.New || !c.New.IsFile() || !now.IsZero() && !isLog {
-		return homes, nil
+		return currentPaths, nil
 	}
 	added, err := u.linesOf(c.New)
 	if err != nil {
@@ -179,7 +179,7 @@ func (u *Undoer) homes(commit git.ID, c git.Change) ([]string, error) {
 	}
 	maps.DeleteFunc(added, func(line string, _ bool) bool { return old[line] || here[line] })
 	if !u.files[c.Path].IsZero() && len(added) == 0 {
-		return homes, nil
+		return currentPaths, nil
 	}
 	since, err := u.batch.DiffCommits(commit, u.head)
 	if err != nil {
@@ -190,20 +190,20 @@ func (u *Undoer) homes(commit git.ID, c git.Change) ([]string, error) {
 		if at, err := Closest(u.batch.Objects, c.Path, c.New, made); err != nil {
 			return nil, err
 		} else if at >= 0 {
-			return append(homes, made[at].Path), nil
+			return append(currentPaths, made[at].Path), nil
 		}
 	}
 	if !isLog || len(added) == 0 {
-		return homes, nil
+		return currentPaths, nil
 	}
 	rolledUp, err := u.logWith(added, since)
 	if rolledUp != "" {
-		return append(homes, rolledUp), err
+		return append(currentPaths, rolledUp), err
 	}
 	if u.files[c.Path].IsZero() { // deleted, or summarised
-		u.doubted[c.Path] = true
+		u.needReview[c.Path] = true
 	}
-	return homes, err
+	return currentPaths, err
 }
 
 // logWith returns the log among changes that has gained most of lines, if that is over half.
@@ -234,7 +234,7 @@ func (u *Undoer) logWith(lines map[string]bool, changes []git.Change) (best stri
 	return best, nil
 }
 
-// linesOf returns the lines of a file's body that are not blank, with events as WithoutLinks has them.
+// linesOf returns the non-blank lines of a file's body, with WithoutLinks applied to events.
 func (u *Undoer) linesOf(e git.Entry) (map[string]bool, error) {
 	data, err := contentOf(u.batch.Objects, e)
 	v, _ := readVersion(data)
@@ -250,7 +250,7 @@ func (u *Undoer) linesOf(e git.Entry) (map[string]bool, error) {
 	return lines, err
 }
 
-// file undoes c in the file at p, and reports whether nothing of c can be left there.
+// file reverts c in the file at p, and reports whether c is certain to be gone from it.
 func (u *Undoer) file(p string, c git.Change) (sure bool, err error) {
 	now := u.files[p]
 	switch {
@@ -277,9 +277,9 @@ func (u *Undoer) file(p string, c git.Change) (sure bool, err error) {
 	return sure, err
 }
 
-// undoText returns now without the change that led from before to after. A nil
-// before is no file, and so is a nil result. Lines that have since been rewritten
-// stay as they are, and then the result is not sure.
+// undoText returns now without the change from before to after. A nil before or
+// result means that the file does not exist. Lines that were rewritten since stay as
+// they are, and sure is then false.
 func undoText(after, before, now []byte, kind Kind) (undone []byte, sure bool) {
 	if kind == Other {
 		if undone, sure = Text(after, before, now, kind); !sure || before == nil {
@@ -288,7 +288,7 @@ func undoText(after, before, now []byte, kind Kind) (undone []byte, sure bool) {
 		return append([]byte{}, undone...), true
 	}
 	made := before == nil
-	if made { // whoever has added to the note needs its frontmatter
+	if made { // keep the frontmatter, in case others have added to the note
 		v, format := readVersion(after)
 		before = format.Encode(strings.Join(v.lines[:v.body], ""))
 	}
@@ -313,7 +313,7 @@ func undoText(after, before, now []byte, kind Kind) (undone []byte, sure bool) {
 				restored = append(restored, our)
 			}
 		}
-		m.weave(restored, theirs)
+		m.interleave(restored, theirs)
 	})
 	if v, _ := readVersion(undone); made && !v.hasBody() {
 		return nil, true
@@ -321,7 +321,8 @@ func undoText(after, before, now []byte, kind Kind) (undone []byte, sure bool) {
 	return append([]byte{}, undone...), sure && (!made || kind == Log)
 }
 
-// followMendedLinks has each event of theirs whose links were mended pass for the base's.
+// followMendedLinks makes each event of theirs compare equal to the base's if only
+// its links differ.
 func (m *textMerge) followMendedLinks() {
 	inBase, inTheirs := map[string]bool{}, map[string]bool{}
 	for _, line := range m.theirs.keys {

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// unite returns the lines that two sides add at one place. What both begin with
-// comes once, and so does an event that both have.
+// unite combines the lines that two sides add at one place. A common prefix appears
+// once, and so does an event that both sides have.
 func unite(ours, theirs version) []string {
 	switch {
 	case isSubsequence(ours.keys, theirs.keys):
@@ -16,7 +16,7 @@ func unite(ours, theirs version) []string {
 	}
 	shared := sharedStart(ours.keys, theirs.keys)
 	first, second := theirs.part(span{shared, len(theirs.keys)}), ours.part(span{shared, len(ours.keys)})
-	if looseness(second.keys) < looseness(first.keys) {
+	if placementRank(second.keys) < placementRank(first.keys) {
 		first, second = second, first
 	}
 	known := first.events()
@@ -33,9 +33,9 @@ func isSubsequence(part, whole []string) bool {
 	return len(part) == 0
 }
 
-// sharedStart returns how many first lines can stand for both sides. Each side
-// keeps its own blank line before a paragraph, the start of its own block of code,
-// and the first line of an item that goes on. Neither may be the start of the other.
+// sharedStart returns how many leading lines can be written once for both sides. Each side
+// keeps its own copy of a blank line before a paragraph, of the start of a code block, and
+// of the first line of a multi-line item. Neither a nor b may be a prefix of the other.
 func sharedStart(a, b []string) int {
 	shared, inCode := 0, false
 	for i, line := range a[:commonPrefix(a, b)] {
@@ -47,9 +47,9 @@ func sharedStart(a, b []string) int {
 	return shared
 }
 
-// looseness orders added lines so that they stay with what they continue: more of
-// the item above comes first, then more of its list, then a new paragraph or section.
-func looseness(added []string) int {
+// placementRank orders added lines so that they stay next to what they continue: the rest of
+// the item above comes first, then more items of its list, then a new paragraph or section.
+func placementRank(added []string) int {
 	switch opensSection := slices.ContainsFunc(added, isHeading); {
 	case isIndented(added[0]):
 		return 0
@@ -64,8 +64,8 @@ func looseness(added []string) int {
 	}
 }
 
-// onlyListsDiffer reports whether two notes that were made apart can be united.
-// Prose under one name is two accounts of one thing, between which a person must choose.
+// onlyListsDiffer reports whether two notes that were created independently can be
+// combined. Differing prose describes one subject in two ways, so a person must choose.
 func onlyListsDiffer(a, b version) bool {
 	shared := commonPrefix(a.keys, b.keys)
 	return !slices.ContainsFunc(slices.Concat(a.keys[shared:], b.keys[shared:]), func(line string) bool {

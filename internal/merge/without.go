@@ -2,14 +2,14 @@ package merge
 
 import "slices"
 
-// Without returns text less the change that led from before to after, hunk by hunk.
-// Unlike a merge, it minds no edit that is merely next to a hunk. A hunk of which
-// text lacks a line, or has rewritten one, stays as text has it.
+// Without reverts the change from before to after in text, hunk by hunk. Unlike a
+// merge, it tolerates edits that are only adjacent to a hunk. A hunk is not reverted
+// if text has deleted or rewritten one of its lines.
 func Without(before, after, text []byte) []byte {
 	old, changed, now := lines(string(before)), lines(string(after)), lines(string(text))
-	inNow, oldInNow := matches(changed, now), matches(old, now)
+	inNow, oldInNow := matchLines(changed, now), matchLines(old, now)
 	dropped, restored := make([]bool, len(now)), make([][]string, len(now)+1)
-	for _, h := range hunks(span{0, len(old)}, span{0, len(changed)}, matches(old, changed)) {
+	for _, h := range hunks(span{0, len(old)}, span{0, len(changed)}, matchLines(old, changed)) {
 		added := inNow[h.added.start:h.added.end]
 		isThere := func(at int) bool { return at >= 0 }
 		var at int
@@ -25,7 +25,7 @@ func Without(before, after, text []byte) []byte {
 		case h.added.end < len(changed) && isThere(inNow[h.added.end]):
 			at = inNow[h.added.end]
 		default:
-			continue // nothing says where its lines were
+			continue // no context is left to place the lines by
 		}
 		for _, line := range added {
 			dropped[line] = true

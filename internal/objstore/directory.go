@@ -21,16 +21,16 @@ import (
 // directory keeps each object as a file. A lock makes Put's condition atomic.
 type directory string
 
-// uploadMark follows the key in the name of a file that is being written.
-const uploadMark = ".upload-"
+// uploadInfix follows the key in the name of a file that is being written.
+const uploadInfix = ".upload-"
 
 func (d directory) path(key string) string { return filepath.Join(string(d), key) }
 
 func (d directory) Open(_ context.Context, key string) (io.ReadCloser, error) {
 	f, err := os.Open(d.path(key))
 	if errors.Is(err, fs.ErrNotExist) {
-		// Only the last folder is ever made, so that a drive that is not mounted
-		// does not pass for an empty remote.
+		// Only the remote's own directory is ever created, never its parent, so an unmounted
+		// drive is not mistaken for an empty remote.
 		if _, err := os.Stat(filepath.Dir(string(d))); err != nil {
 			return nil, hint.With(fmt.Errorf("%w %s: %s does not exist", ErrUnreachable, d, filepath.Dir(string(d))), "mount or create it")
 		}
@@ -57,7 +57,7 @@ func (d directory) Put(ctx context.Context, key string, body io.ReadSeeker, was 
 		return err
 	}
 	sweepUploads(filepath.Dir(d.path(key)))
-	f, err := os.OpenFile(d.path(key+uploadMark+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := os.OpenFile(d.path(key+uploadInfix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func (d directory) Put(ctx context.Context, key string, body io.ReadSeeker, was 
 	return durable.Rename(f.Name(), d.path(key))
 }
 
-// lock opens its file for writing, which NFS needs, and for everyone whom the
-// umask lets share the directory.
+// lock opens the lock file for writing, which NFS requires. Its mode leaves it to
+// the umask who may share the directory.
 func (d directory) lock(ctx context.Context) (*os.File, error) {
 	f, err := os.OpenFile(d.path(".lock"), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
@@ -94,7 +94,7 @@ func (d directory) lock(ctx context.Context) (*os.File, error) {
 	return f, nil
 }
 
-// makeDirs is os.MkdirAll that has reached the disk when it returns.
+// makeDirs is os.MkdirAll that also syncs the new directories to disk.
 func makeDirs(dir string) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
@@ -108,11 +108,11 @@ func makeDirs(dir string) error {
 	return durable.Sync(filepath.Dir(dir))
 }
 
-// sweepUploads removes what killed writers left.
+// sweepUploads removes the temporary files that killed writers left behind.
 func sweepUploads(dir string) {
 	files, _ := os.ReadDir(dir)
 	for _, f := range files {
-		if info, err := f.Info(); err == nil && strings.Contains(f.Name(), uploadMark) && time.Since(info.ModTime()) > 24*time.Hour {
+		if info, err := f.Info(); err == nil && strings.Contains(f.Name(), uploadInfix) && time.Since(info.ModTime()) > 24*time.Hour {
 			_ = os.Remove(filepath.Join(dir, f.Name()))
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// Probe checks that s honours conditions: right ones, wrong ones, and the same
-// one from several writers at once. On a store that ignores them, or that checks
-// one before it writes, two pushes would overwrite each other.
+// Probe checks that s implements conditional writes. It tries correct conditions, wrong
+// ones, and the same condition from several writers at once. On a store that ignores
+// them, or does not check and write atomically, two pushes would overwrite each other.
 func Probe(ctx context.Context, s Store) error {
 	var group errgroup.Group
 	withScratch := func(check func(probe) error) {
@@ -31,21 +31,21 @@ func Probe(ctx context.Context, s Store) error {
 			return check(p)
 		})
 	}
-	// The first race also opens the connections that let the second start as one.
+	// The first race also opens the connections, so the second race's writers start together.
 	var creating error
 	withScratch(func(p probe) error {
 		creating = p.race(ctx, Absent)
 		return nil
 	})
 	withScratch(func(p probe) error {
-		version, err := p.checkInTurn(ctx)
+		version, err := p.checkSequential(ctx)
 		if err != nil {
 			return err
 		}
 		return p.race(ctx, version)
 	})
 	err := group.Wait()
-	return cmp.Or(err, creating) // a condition that is ignored loses the race too
+	return cmp.Or(err, creating) // ignored conditions fail the race too, so report them first
 }
 
 type probe struct {
@@ -61,9 +61,9 @@ func (p probe) put(ctx context.Context, was Version) (taken bool, err error) {
 	return err == nil, err
 }
 
-// checkInTurn returns the version that it leaves.
-func (p probe) checkInTurn(ctx context.Context) (Version, error) {
-	// What is read back decides, since the answer to a write can be lost.
+// checkSequential tries conditions one at a time, and returns the object's final version.
+func (p probe) checkSequential(ctx context.Context) (Version, error) {
+	// Trust the read, since the response to a write can be lost.
 	version, stale := Absent, Absent
 	for range 2 {
 		if _, err := p.put(ctx, version); err != nil {

@@ -57,7 +57,7 @@ func openS3(ctx context.Context, location string, options Config) (Store, error)
 		if options.Endpoint != "" && os.Getenv("AWS_ENDPOINT_URL") == "" && os.Getenv("AWS_ENDPOINT_URL_S3") == "" {
 			o.BaseEndpoint = &options.Endpoint
 		}
-		o.UsePathStyle, o.HTTPClient = o.BaseEndpoint != nil, waryClient{o.HTTPClient}
+		o.UsePathStyle, o.HTTPClient = o.BaseEndpoint != nil, closingClient{o.HTTPClient}
 		// Many stores lack the newer checksums; Put sends the one that all of them check.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
@@ -89,8 +89,8 @@ func (b *bucket) Traits() Traits {
 	return b.traits
 }
 
-// learn changes what is known of the server.
-func (b *bucket) learn(change func(*Traits)) {
+// updateTraits changes what is known of the server.
+func (b *bucket) updateTraits(change func(*Traits)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change(&b.traits)
@@ -98,37 +98,37 @@ func (b *bucket) learn(change func(*Traits)) {
 
 func (b *bucket) region() string { return cmp.Or(b.Traits().Region, b.client.Options().Region) }
 
-// call makes a request, and makes it once more if the bucket names another
-// region. An error is rejected if the server refused the only attempt that it could act on.
+// call makes a request, and repeats it once if the bucket turns out to be in another region.
+// IsRejected holds for the error if the server refused the request and the SDK had not retried it.
 func (b *bucket) call(ctx context.Context, action string, request func(func(*s3.Options)) error) error {
 	repeated, region := false, b.region()
 	adjust := func(o *s3.Options) {
 		o.Region = region
-		o.Retryer = watchedRetryer{o.Retryer.(aws.RetryerV2), func(cause error) {
+		o.Retryer = reportingRetryer{o.Retryer.(aws.RetryerV2), func(cause error) {
 			if repeated = true; b.retrying != nil {
 				b.retrying(b.explain(ctx, cause, action))
 			}
 		}}
 	}
 	err := request(adjust)
-	if answer := answerOf(err); answer.isWrongRegion() && answer.region != "" && answer.region != region {
+	if answer := responseOf(err); answer.isWrongRegion() && answer.region != "" && answer.region != region {
 		region = answer.region
-		b.learn(func(t *Traits) { t.Region = region })
+		b.updateTraits(func(t *Traits) { t.Region = region })
 		err = request(adjust)
 	}
-	if status := answerOf(err).status; !repeated && status >= http.StatusMultipleChoices && status < http.StatusInternalServerError {
+	if status := responseOf(err).status; !repeated && status >= http.StatusMultipleChoices && status < http.StatusInternalServerError {
 		return rejected{b.explain(ctx, err, action)}
 	}
 	return b.explain(ctx, err, action)
 }
 
-// watchedRetryer tells of each retry that the SDK makes.
-type watchedRetryer struct {
+// reportingRetryer reports each retry that the SDK makes.
+type reportingRetryer struct {
 	aws.RetryerV2
 	retrying func(cause error)
 }
 
-func (r watchedRetryer) RetryDelay(attempt int, cause error) (time.Duration, error) {
+func (r reportingRetryer) RetryDelay(attempt int, cause error) (time.Duration, error) {
 	r.retrying(cause)
 	return r.RetryerV2.RetryDelay(attempt, cause)
 }
@@ -141,7 +141,7 @@ func (b *bucket) get(ctx context.Context, key string) (out *s3.GetObjectOutput, 
 	if err != nil {
 		return nil, err
 	}
-	b.learn(func(t *Traits) {
+	b.updateTraits(func(t *Traits) {
 		t.Versioned = t.Versioned || cmp.Or(aws.ToString(out.VersionId), "null") != "null"
 		b.stored = SSE{string(out.ServerSideEncryption), aws.ToString(out.SSEKMSKeyId)}
 	})
@@ -149,7 +149,7 @@ func (b *bucket) get(ctx context.Context, key string) (out *s3.GetObjectOutput, 
 	return out, nil
 }
 
-// download tells a broken connection from a damaged object.
+// download reports a read error as ErrUnreachable, so it is not mistaken for a damaged object.
 type download struct {
 	io.ReadCloser
 	location string

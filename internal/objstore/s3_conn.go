@@ -22,35 +22,36 @@ func httpClient() *awshttp.BuildableClient {
 			if err != nil {
 				return nil, err
 			}
-			return watchedConn{conn}, nil
+			return idleTimeoutConn{conn}, nil
 		}
 	})
 }
 
-// watchedConn fails once nothing has moved, either way, for a while.
-type watchedConn struct{ net.Conn }
+// idleTimeoutConn fails after idleTimeout without traffic in either direction.
+type idleTimeoutConn struct{ net.Conn }
 
-const silence = 30 * time.Second
+const idleTimeout = 30 * time.Second
 
-func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silence))
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(idleTimeout))
 	return c.Conn.Read(p)
 }
 
-func (c watchedConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silence))
+func (c idleTimeoutConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(idleTimeout))
 	return c.Conn.Write(p)
 }
 
-// waryClient reuses no connection on which a condition has failed. MinIO closes
-// those without saying so, and the next request would fail and be sent again.
-type waryClient struct{ s3.HTTPClient }
+// closingClient closes a connection on which a conditional write has failed. MinIO closes
+// such a connection without notice, so the next request would fail and be sent again.
+type closingClient struct{ s3.HTTPClient }
 
-func (c waryClient) Do(req *http.Request) (*http.Response, error) {
+func (c closingClient) Do(req *http.Request) (*http.Response, error) {
 	var conn net.Conn
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { conn = info.Conn }}
 	resp, err := c.HTTPClient.Do(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
-	// Only until its body is read is the connection ours alone. The status says all.
+	// Close before reading the body, which would return the connection to the pool. The
+	// status code is all that the caller needs.
 	if err == nil && resp.StatusCode == http.StatusPreconditionFailed && resp.ProtoMajor == 1 && resp.ContentLength != 0 {
 		_, _ = conn.Close(), resp.Body.Close()
 		resp.Body = http.NoBody

@@ -17,13 +17,13 @@ import (
 
 var errDenied = errors.New("is denied")
 
-// answer is what a server said in an error of the SDK's. It is zero if none answered.
-type answer struct {
+// errorResponse is the server's response inside an SDK error. It is zero if there was none.
+type errorResponse struct {
 	status                int
 	code, message, region string
 }
 
-func answerOf(err error) (a answer) {
+func responseOf(err error) (a errorResponse) {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		a.code, a.message = api.ErrorCode(), api.ErrorMessage()
 	}
@@ -33,12 +33,12 @@ func answerOf(err error) (a answer) {
 	return a
 }
 
-func (a answer) isWrongRegion() bool {
+func (a errorResponse) isWrongRegion() bool {
 	return a.status == http.StatusMovedPermanently || a.code == "InvalidRegion" || a.code == "IllegalLocationConstraintException" ||
 		a.code == "AuthorizationHeaderMalformed" && strings.Contains(a.message, "region")
 }
 
-// explain turns the SDK's error, if any, into a cause and a next step.
+// explain turns the SDK's error, if any, into a message with a hint.
 func (b *bucket) explain(ctx context.Context, err error, action string) error {
 	if err == nil {
 		return nil
@@ -49,7 +49,7 @@ func (b *bucket) explain(ctx context.Context, err error, action string) error {
 	if sending, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
 		return unreachable(b.location, sending.Err)
 	}
-	a := answerOf(err)
+	a := responseOf(err)
 	status, code, message := a.status, a.code, a.message
 	switch {
 	case code == "NoSuchKey":

@@ -34,8 +34,8 @@ func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, was Ve
 		return b.putWithSSE(ctx, in)
 	}
 
-	// Some versions of Ceph, and so Spaces, refuse an ETag in the quotes that they
-	// sent it in. Both forms state the same condition, so trying both is safe.
+	// Some versions of Ceph, and so DigitalOcean Spaces, send a quoted ETag but refuse
+	// one in If-Match. Both forms state the same condition, so trying both is safe.
 	forms := map[string]string{quotedETag: string(was), bareETag: strings.Trim(string(was), `"`)}
 	known := b.Traits().ETag
 	form := cmp.Or(known, quotedETag)
@@ -46,15 +46,15 @@ func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, was Ve
 		err = b.putWithSSE(ctx, in)
 	}
 	if err == nil {
-		b.learn(func(t *Traits) { t.ETag = form })
+		b.updateTraits(func(t *Traits) { t.ETag = form })
 	} else if errors.Is(err, ErrNotFound) {
 		return ErrChanged
 	}
 	return err
 }
 
-// putWithSSE finds the headers that the bucket's policy demands. S3 says no more
-// than AccessDenied when they are missing.
+// putWithSSE tries encryption headers until the bucket's policy accepts one. S3
+// reports only AccessDenied when they are missing.
 func (b *bucket) putWithSSE(ctx context.Context, in s3.PutObjectInput) (err error) {
 	for _, sse := range b.sseChoices() {
 		in.ServerSideEncryption, in.SSEKMSKeyId = types.ServerSideEncryption(sse.Method), nil
@@ -70,7 +70,7 @@ func (b *bucket) putWithSSE(ctx context.Context, in s3.PutObjectInput) (err erro
 		})
 		switch {
 		case attempt == nil, errors.Is(attempt, ErrChanged):
-			b.learn(func(t *Traits) { t.SSE = sse })
+			b.updateTraits(func(t *Traits) { t.SSE = sse })
 			return attempt
 		case err != nil && !errors.Is(attempt, errDenied) && !errors.Is(attempt, ErrUnreachable):
 			return err // the server has no such encryption, so the denial had another reason
@@ -88,8 +88,8 @@ func unsignedBody(o *s3.Options) {
 	o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
 }
 
-// sseChoices returns what to try in turn. The encryption of an object that is
-// there comes early, since that is the only way to learn a KMS key.
+// sseChoices returns the settings to try, in order. Those of an existing object come
+// early, since that is the only way to learn a KMS key.
 func (b *bucket) sseChoices() (choices []SSE) {
 	if b.chosenSSE != (SSE{}) {
 		return []SSE{b.chosenSSE}

@@ -1,5 +1,5 @@
-// Package objstore is the place where a remote's objects lie: a prefix in S3, or a
-// directory. It knows nothing of what they hold.
+// Package objstore stores opaque objects under a prefix in S3 or in a directory,
+// with conditional writes.
 package objstore
 
 import (
@@ -23,13 +23,12 @@ type Store interface {
 	Open(ctx context.Context, key string) (io.ReadCloser, error)
 	// Read returns a small object and its version, or fails with ErrNotFound.
 	Read(ctx context.Context, key string) ([]byte, Version, error)
-	// Put durably stores body, provided that the object is at the version was,
-	// and otherwise fails with ErrChanged. Unless IsRejected says otherwise, the
-	// write may still happen after any error, ErrChanged included: a retry can
-	// meet its own first attempt.
+	// Put durably stores body if the object is at version was, and otherwise fails with ErrChanged.
+	// Unless IsRejected says otherwise, the write may have happened, or may yet happen, after any
+	// error. That includes ErrChanged, since a retry can conflict with its own first attempt.
 	Put(ctx context.Context, key string, body io.ReadSeeker, was Version) error
-	// List returns the objects below dir, which ends in "/" or is "", at any depth. An
-	// unfinished Put may be among them, under a key that starts with its own.
+	// List returns the objects at any depth below dir, which ends in "/" or is "". It
+	// may include an unfinished Put, under a key that starts with that Put's key.
 	List(ctx context.Context, dir string) ([]Object, error)
 	// Delete removes an object. It is no error if there is none.
 	Delete(ctx context.Context, key string) error
@@ -37,16 +36,16 @@ type Store interface {
 	Traits() Traits
 }
 
-// Traits is what a server has shown of itself. A caller that keeps them for the
-// next Open spares the requests that it takes to find them out.
+// Traits is what requests have revealed about a server. A caller that passes them to
+// the next Open saves the requests that discover them.
 type Traits struct {
-	// Server names what answers for the store, which its location does not.
+	// Server identifies the endpoint, which the store's location does not.
 	Server string `json:"server"`
 	// Region is the bucket's, if that is not the configured one.
 	Region string `json:"region,omitempty"`
 	// ETag is the form that If-Match takes: "quoted", "bare", or "" if not yet known.
 	ETag string `json:"etag,omitempty"`
-	// SSE is what the bucket wants on a write.
+	// SSE is the encryption that the bucket requires on a write.
 	SSE SSE `json:"sse,omitzero"`
 	// Versioned says that the bucket keeps objects that were replaced or deleted.
 	Versioned bool `json:"versioned,omitempty"`
@@ -65,7 +64,7 @@ const (
 	SSEKMSDual = "aws:kms:dsse"
 )
 
-// Version stands for an object's content, as an ETag does.
+// Version identifies an object's content, as an ETag does.
 type Version string
 
 // Conditions for Put, besides the versions that Read returns.
@@ -88,7 +87,7 @@ var (
 	ErrUnreachable = errors.New("cannot reach") // as when offline: the same call may work later
 )
 
-// rejected is an error of a Put that has not happened and never will.
+// rejected wraps the error of a Put that has not taken effect and never will.
 type rejected struct{ error }
 
 func (r rejected) Unwrap() error { return r.error }
@@ -115,12 +114,12 @@ type Options struct {
 	Endpoint string `json:"endpoint,omitempty"` // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
 }
 
-// Config is all that Open takes. The zero value works.
+// Config holds the settings of Open. The zero value works.
 type Config struct {
 	Options
-	// Known is what an earlier Store returned. It is ignored if another server answers now.
+	// Known is the Traits of an earlier Store. It is ignored if the endpoint has changed.
 	Known Traits
-	// SSE, if set, goes with every write. Otherwise the bucket gets what it demands.
+	// SSE, if set, is sent with every write. Otherwise the Store finds what the bucket requires.
 	SSE SSE
 	// Retrying, if set, is told why a request is about to be repeated.
 	Retrying func(cause error)
@@ -129,7 +128,7 @@ type Config struct {
 // IsURL reports whether location is something other than a path.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
 
-// Normalize returns the one spelling of a location: s3://[profile@]bucket/prefix
+// Normalize returns the canonical form of a location: s3://[profile@]bucket/prefix
 // or an absolute path.
 func Normalize(location string) (string, error) {
 	scheme, rest, _ := strings.Cut(location, ":")
@@ -152,7 +151,7 @@ func Normalize(location string) (string, error) {
 	return "", hint.With(fmt.Errorf("%q is not a remote", location), "use s3://bucket/prefix or a directory; name another S3 server in AWS_ENDPOINT_URL")
 }
 
-// Open returns the store at a location that Normalize gave, without reaching it.
+// Open returns the store at a normalized location, without contacting it.
 func Open(ctx context.Context, location string, settings Config) (Store, error) {
 	if IsURL(location) {
 		return openS3(ctx, location, settings)

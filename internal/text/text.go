@@ -1,9 +1,8 @@
 // Package text reads text, and edits it without touching the bytes around the edit.
 //
-// Nothing is guessed. A byte order mark names UTF-16 or UTF-8, and a file without
-// one is UTF-8. A byte that is not UTF-8 stays as it is through every edit, and
-// is shown as its Windows-1252 character. So a file in any other character set
-// may be shown wrongly, but is never harmed.
+// The encoding is never guessed. A byte order mark selects UTF-16 or UTF-8, and a file without
+// one is UTF-8. A byte that is not UTF-8 survives every edit, and is shown as its Windows-1252
+// character. So a file in any other character set may be shown wrongly, but is never corrupted.
 package text
 
 import (
@@ -23,7 +22,7 @@ const (
 	markUTF16BE = "\xfe\xff"
 )
 
-// Format is how a text was saved. The zero Format is UTF-8 with LF.
+// Format is a file's encoding and line ending. The zero Format is UTF-8 with LF.
 type Format struct {
 	mark    string
 	newline string // if every line ends in it, and it is not "\n"
@@ -78,8 +77,8 @@ func (f Format) Encode(s string) []byte {
 	return []byte(f.mark + wide)
 }
 
-// KeepEndings returns s, which is from Decode, with its CRLF endings back in it,
-// and the Format that saves it as it then is.
+// KeepEndings restores the CRLF endings in s, a string from Decode, and returns it
+// with a Format that leaves line endings unchanged.
 func (f Format) KeepEndings(s string) (string, Format) {
 	if f.newline == "\r\n" {
 		s = strings.ReplaceAll(s, "\n", f.newline)
@@ -104,9 +103,9 @@ func Readable(s string) string {
 	return out.String()
 }
 
-// Spell returns added as it is to be written into the text into, which is from
-// Decode: in Windows-1252 if into is. If that lacks one of its characters, fits
-// is false and added stays UTF-8, which Readable tells from the bytes around it.
+// Spell encodes added for insertion in into, a string from Decode: as Windows-1252 if
+// into is in that encoding. If Windows-1252 lacks one of the characters, fits is false
+// and added stays UTF-8, which Readable can tell apart from the bytes around it.
 func Spell(added, into string) (spelled string, fits bool) {
 	if !isEightBit(into) {
 		return added, true
@@ -114,7 +113,7 @@ func Spell(added, into string) (spelled string, fits bool) {
 	return inWindows1252(added)
 }
 
-// isEightBit reports whether s has more than ASCII, and none of that is UTF-8.
+// isEightBit reports whether s has non-ASCII bytes, none of which are valid UTF-8.
 func isEightBit(s string) bool {
 	return !utf8.ValidString(s) && utf8.RuneCountInString(s) == len(s)
 }
@@ -127,23 +126,22 @@ func inWindows1252(s string) (spelled string, fits bool) {
 	return spelled, true
 }
 
-// Replace returns the file old with all of its text replaced by content, which
-// may be what Read gave, after edits. Lines that are in both keep their bytes,
-// and new ones are saved as the file is.
+// Replace returns the file old with its text replaced by content, which may be an edited
+// result of Read. Unchanged lines keep their bytes, and new lines get the file's format.
 func Replace(old []byte, content string) []byte {
 	s, format := Decode(old)
 	saved := map[string][]string{}
 	for line := range strings.Lines(s) {
-		read := Readable(unended(line))
+		read := Readable(trimEnding(line))
 		saved[read] = append(saved[read], line)
 	}
 	eightBit := isEightBit(s)
 	var out strings.Builder
 	for line := range strings.Lines(content) {
-		body, ending := unended(line), "\n"
+		body, ending := trimEnding(line), "\n"
 		if same := saved[body]; len(same) > 0 {
 			saved[body] = same[1:]
-			body = unended(same[0])
+			body = trimEnding(same[0])
 			if strings.HasSuffix(same[0], "\r\n") {
 				ending = "\r\n"
 			}
@@ -158,8 +156,8 @@ func Replace(old []byte, content string) []byte {
 	return format.Encode(out.String())
 }
 
-// unended returns a line without its LF or CRLF.
-func unended(line string) string {
+// trimEnding returns a line without its LF or CRLF.
+func trimEnding(line string) string {
 	if rest, ok := strings.CutSuffix(line, "\n"); ok {
 		return strings.TrimSuffix(rest, "\r")
 	}

@@ -38,7 +38,7 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 		return reply, err
 	}
 	defer v.Close()
-	_ = v.SignAs(git.Identity{Name: req.Author, Email: req.Email}) // on failure, the host rewrites each commit's author
+	_ = v.SetAuthor(git.Identity{Name: req.Author, Email: req.Email}) // on failure, the host rewrites each commit's author
 	var common git.ID
 	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(idOrZero(id)) }); at >= 0 {
 		reply.Common, common = req.Have[at], idOrZero(req.Have[at])

@@ -19,7 +19,7 @@ func (c *cursor) take(text string) bool {
 	return true
 }
 
-// number moves past the digits that come next, if there are from least to most.
+// number consumes the next run of digits, if its length is from least to most.
 func (c *cursor) number(least, most int) (n int, ok bool) {
 	end := c.at
 	for ; end < len(c.s) && isDigit(c.s[end]) && end-c.at <= most; end++ {
@@ -32,18 +32,18 @@ func (c *cursor) number(least, most int) (n int, ok bool) {
 	return n, true
 }
 
-// previous moves back to the start of the word before, and returns it and what
-// joins the two. The word is "" if more than a little punctuation does.
-func (c *cursor) previous() (word, joint string) {
-	const longestWord, longestJoint = len("september"), len(", ")
+// previous moves back to the start of the previous word, and returns that word and the
+// separator after it. The word is "" if the separator is longer than two characters.
+func (c *cursor) previous() (word, separator string) {
+	const longestWord, longestSeparator = len("september"), len(", ")
 	end := c.at
-	for end > 0 && c.at-end < longestJoint && strings.IndexByte(" ,./-", c.s[end-1]) >= 0 {
+	for end > 0 && c.at-end < longestSeparator && strings.IndexByte(" ,./-", c.s[end-1]) >= 0 {
 		end--
 	}
 	start := end
 	for start > 0 && end-start <= longestWord && (isDigit(c.s[start-1]) || 'a' <= c.s[start-1] && c.s[start-1] <= 'z') {
 		start--
 	}
-	word, joint, c.at = string(c.s[start:end]), string(c.s[end:c.at]), start
-	return word, joint
+	word, separator, c.at = string(c.s[start:end]), string(c.s[end:c.at]), start
+	return word, separator
 }

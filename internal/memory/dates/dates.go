@@ -1,5 +1,5 @@
-// Package dates reads the dates that people write in notes and in questions.
-// All its text is in lower case. A date that names no zone is in UTC.
+// Package dates parses the dates that people write in notes and in questions. Its
+// input must be in lower case. A date without a time zone is in UTC.
 package dates
 
 import (
@@ -13,13 +13,13 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// Nearness fades at this pace, and ends at reach.
-	fading, reach = 7 * day, 35 * day
+	// Nearness falls by a factor of e every decayTime, and is zero beyond maxGap.
+	decayTime, maxGap = 7 * day, 35 * day
 )
 
 var centuries = []string{"20", "19"}
 
-// Span is a stretch of time, without its end. The zero Span is no date.
+// Span is a half-open interval of time. The zero Span is no date.
 type Span struct {
 	From, To time.Time
 	anyYear  bool
@@ -28,8 +28,8 @@ type Span struct {
 // IsZero reports whether s is no date.
 func (s Span) IsZero() bool { return s.To.IsZero() }
 
-// Nearness returns 1 if other lies in s, and less the further away it is. What
-// is written some days before or after an event often tells of it.
+// Nearness returns 1 if other lies in s, and less the further away it is. A note
+// written a few days before or after an event often mentions the event.
 func (s Span) Nearness(other Span) float64 {
 	if other.IsZero() {
 		return 0
@@ -41,14 +41,14 @@ func (s Span) Nearness(other Span) float64 {
 	const beside = 0.8
 	length := other.To.Sub(other.From)
 	switch middle, gap := other.From.Add(length/2), max(s.From.Sub(other.To), other.From.Sub(s.To)); {
-	case gap > reach:
+	case gap > maxGap:
 		return 0
 	case length > s.To.Sub(s.From)+day: // a month, where a day was asked for
-		return beside / 2 * math.Exp(-float64(max(gap, 0))/float64(fading))
+		return beside / 2 * math.Exp(-float64(max(gap, 0))/float64(decayTime))
 	case !middle.Before(s.From) && middle.Before(s.To):
 		return 1
 	default:
-		return beside * math.Exp(-float64(max(gap, 0))/float64(fading))
+		return beside * math.Exp(-float64(max(gap, 0))/float64(decayTime))
 	}
 }
 
@@ -108,12 +108,12 @@ func appendAround(found []Mention, c cursor) []Mention {
 		return append(found, Mention{span, start, after.at})
 	}
 	before := cursor{c.s, start}
-	last, joint := before.previous()
+	last, separator := before.previous()
 	if last == "" {
 		return found
 	}
 	lastAt := before.at
-	first, firstJoint := before.previous()
+	first, firstSeparator := before.previous()
 	add := func(month, dayOfMonth, from int) bool {
 		span := dayOf(year, month, dayOfMonth)
 		if !span.IsZero() {
@@ -131,8 +131,8 @@ func appendAround(found []Mention, c cursor) []Mention {
 		}
 	case monthOf(first) > 0:
 		add(monthOf(first), ordinal(last), before.at)
-	case joint == firstJoint && (joint == "." || joint == "/" || joint == "-"):
-		if !add(ordinal(last), ordinal(first), before.at) || joint != "." && ordinal(first) != ordinal(last) {
+	case separator == firstSeparator && (separator == "." || separator == "/" || separator == "-"):
+		if !add(ordinal(last), ordinal(first), before.at) || separator != "." && ordinal(first) != ordinal(last) {
 			add(ordinal(first), ordinal(last), before.at)
 		}
 	}
@@ -149,8 +149,8 @@ func (c *cursor) yearFirst(year int) Span {
 		from := mondayOf(time.Date(year, time.January, 4, 0, 0, 0, 0, time.UTC)).AddDate(0, 0, 7*(week-1))
 		return Span{From: from, To: from.Add(7 * day)}
 	}
-	for _, joints := range [][2]string{{"-", "-"}, {"/", "/"}, {".", "."}, {"年", "月"}} {
-		if !c.take(joints[0]) {
+	for _, separators := range [][2]string{{"-", "-"}, {"/", "/"}, {".", "."}, {"年", "月"}} {
+		if !c.take(separators[0]) {
 			continue
 		}
 		month, _ := c.number(1, 2)
@@ -158,13 +158,13 @@ func (c *cursor) yearFirst(year int) Span {
 			return Span{}
 		}
 		rest := *c
-		hasJoint := rest.take(joints[1])
-		if dayOfMonth, ok := rest.number(1, 2); hasJoint && ok {
+		hasSeparator := rest.take(separators[1])
+		if dayOfMonth, ok := rest.number(1, 2); hasSeparator && ok {
 			*c = rest
 			c.take("日")
 			return c.clock(dayOf(year, month, dayOfMonth))
 		}
-		if joints[0] == "." { // a version or an amount
+		if separators[0] == "." { // a version or an amount
 			return Span{}
 		}
 		c.take("月")

@@ -28,7 +28,7 @@ func TestAsked(t *testing.T) {
 		"between march 4 and march 6, 2026": "2000-03-04..2000-03-05 2026-03-04..2026-03-07",
 		"port 2024":                         "", "may i ask": "", "from jan": "", "2026-02-30": "", "v2026.1": "", "120260304": "", "this one": "", "the last time": "",
 	} {
-		spans, _ := Asked(question, thursday)
+		spans, _ := InQuestion(question, thursday)
 		var got []string
 		for _, s := range spans {
 			got = append(got, s.String())
@@ -40,14 +40,14 @@ func TestAsked(t *testing.T) {
 }
 
 func TestTodayIsTheAskersOwn(t *testing.T) {
-	spans, rest := Asked("what broke today?", thursday.In(time.FixedZone("", 10*3600)))
+	spans, rest := InQuestion("what broke today?", thursday.In(time.FixedZone("", 10*3600)))
 	if got := spans[0].String(); got != "2026-03-12 14:00:00..2026-03-13 14:00:00" || strings.TrimSpace(rest) != "what broke" {
 		t.Errorf("got %s and %q", got, rest)
 	}
 }
 
 func TestNearnessFadesWithDistance(t *testing.T) {
-	spans, _ := Asked("on 4 march", thursday)
+	spans, _ := InQuestion("on 4 march", thursday)
 	last := 1.1
 	for _, date := range []string{"2019-03-04t23:59:59z", "2026-03-05", "2026-03-01", "2026-03", "2026-03-20", "2026-07-04"} {
 		m, _ := First([]byte(date))
@@ -67,7 +67,7 @@ func FuzzAsked(f *testing.F) {
 				t.Fatalf("%+v", m)
 			}
 		}
-		if spans, rest := Asked(s, thursday); len(spans) == 0 && rest != s {
+		if spans, rest := InQuestion(s, thursday); len(spans) == 0 && rest != s {
 			t.Fatalf("the rest is %q", rest)
 		}
 	})
@@ -75,7 +75,7 @@ func FuzzAsked(f *testing.F) {
 
 func TestNearestInMissesNoDate(t *testing.T) {
 	for _, question := range []string{"4 march 2026", "2 january 2026", "1 january 2020", "on 30 december", "in 1999", "4/1/2026"} {
-		spans, _ := Asked(question, thursday)
+		spans, _ := InQuestion(question, thursday)
 		for at := time.Date(1998, 11, 1, 9, 0, 0, 0, time.UTC); at.Year() < 2027; at = at.Add(9 * day) {
 			stamp := []byte(strings.ToLower(at.Format(time.RFC3339)))
 			m, _ := First(stamp)

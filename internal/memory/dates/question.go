@@ -11,7 +11,7 @@ import (
 // Spans are the times that a question asks about.
 type Spans []Span
 
-// Nearness is that of the nearest of them.
+// Nearness returns the highest Nearness of any of the spans.
 func (spans Spans) Nearness(other Span) (most float64) {
 	for _, s := range spans {
 		most = max(most, s.Nearness(other))
@@ -40,12 +40,13 @@ func (spans Spans) NearestIn(s []byte) (most float64) {
 	return most
 }
 
-// yearStarts returns how the years begin that can be near. The longer, the quicker they are found.
+// yearStarts returns prefixes of the years that can be near. Longer prefixes are
+// faster to search for.
 func (spans Spans) yearStarts() []string {
 	if len(spans) != 1 || spans[0].anyYear {
 		return centuries
 	}
-	first, last := strconv.Itoa(spans[0].From.Add(-reach).Year()), strconv.Itoa(spans[0].To.Add(reach).Year())
+	first, last := strconv.Itoa(spans[0].From.Add(-maxGap).Year()), strconv.Itoa(spans[0].To.Add(maxGap).Year())
 	switch {
 	case len(first) != 4 || len(last) != 4 || first[:3] != last[:3]:
 		return centuries
@@ -56,11 +57,11 @@ func (spans Spans) yearStarts() []string {
 	}
 }
 
-// Asked returns the times that a question names, and the question without them.
-// Besides the dates of Append it knows a day or month without a year, a year
-// after "in", and "yesterday", "last week", "3 days ago" or "last Monday", which
-// count from now and in its zone. "Since" and "between" make longer spans.
-func Asked(question string, now time.Time) (spans Spans, rest string) {
+// InQuestion returns the times that a question names, and the question without them.
+// Besides the dates of Append, it accepts a day or month without a year, a year
+// after "in", and "yesterday", "last week", "3 days ago" or "last Monday", which are
+// relative to now and use its time zone. "Since" and "between" make longer spans.
+func InQuestion(question string, now time.Time) (spans Spans, rest string) {
 	found := Append(nil, []byte(question))
 	isDated := len(found) > 0
 	all := tokens(question)
@@ -75,7 +76,7 @@ func Asked(question string, now time.Time) (spans Spans, rest string) {
 			return all[i+n].text
 		}
 		span, n := partial(word)
-		if n == 0 && !isDated { // in "the last week before 4 March 2026" it is not ours
+		if n == 0 && !isDated { // "the last week before 4 March 2026" is not relative to now
 			span, n = relative(word, now)
 		}
 		if n > 0 && !span.IsZero() {
@@ -107,7 +108,7 @@ func Asked(question string, now time.Time) (spans Spans, rest string) {
 	return spans, rest + question[copied:]
 }
 
-// latestBefore gives a date without a year the last one in which it began before t.
+// latestBefore places a date without a year in the last year in which it starts before t.
 func (s Span) latestBefore(t time.Time) Span {
 	years := t.Year() - s.From.Year()
 	if s.From.AddDate(years, 0, 0).After(t) {
@@ -136,9 +137,9 @@ func tokens(s string) (all []token) {
 // words it has. word(0) is the first of them.
 func partial(word func(int) string) (span Span, n int) {
 	const leapYear = 2000
-	isLed := slices.Contains([]string{"in", "during", "since", "of", "from", "between", "early", "late", "mid"}, word(-1))
+	afterPreposition := slices.Contains([]string{"in", "during", "since", "of", "from", "between", "early", "late", "mid"}, word(-1))
 	switch year, _ := strconv.Atoi(word(0)); {
-	case isLed && year >= 1900 && year < 2100:
+	case afterPreposition && year >= 1900 && year < 2100:
 		return Span{From: monthSpan(year, 1).From, To: monthSpan(year, 12).To}, 1
 	case ordinal(word(0)) > 0 && monthOf(word(1)) > 0:
 		span, n = dayOf(leapYear, monthOf(word(1)), ordinal(word(0))), 2
@@ -146,14 +147,14 @@ func partial(word func(int) string) (span Span, n int) {
 		span, n = dayOf(leapYear, monthOf(word(2)), ordinal(word(0))), 3
 	case monthOf(word(0)) > 0 && ordinal(word(1)) > 0:
 		span, n = dayOf(leapYear, monthOf(word(0)), ordinal(word(1))), 2
-	case monthOf(word(0)) > 0 && isLed && word(-1) != "from" && (len(word(0)) > 3 || word(0) == "may"): // Jan is a person too
+	case monthOf(word(0)) > 0 && afterPreposition && word(-1) != "from" && (len(word(0)) > 3 || word(0) == "may"): // Jan is a person too
 		span, n = monthSpan(leapYear, monthOf(word(0))), 1
 	}
 	span.anyYear = true
 	return span, n
 }
 
-// relative is like partial, for a time that counts from now.
+// relative is like partial, for a time that is relative to now.
 func relative(word func(int) string, now time.Time) (span Span, n int) {
 	count, err := strconv.Atoi(word(0))
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package memorytest gives the memory's tests the real things to work against:
-// git, S3 servers on loopback, and an environment that leads nowhere else.
+// Package memorytest gives memory tests real git, S3 servers on loopback, and an
+// environment that is isolated from the user's.
 package memorytest
 
 import (

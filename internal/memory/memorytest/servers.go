@@ -37,19 +37,19 @@ func newPrefix(endpoint string) Remote {
 	return Remote{"s3://" + Bucket + "/agents/" + rand.Text(), endpoint}
 }
 
-// Meddler stands before an S3 server, and may pass a request on to it.
-type Meddler func(w http.ResponseWriter, r *http.Request, s3 http.Handler)
+// Interceptor receives each request to a fake S3 server, and may pass it on.
+type Interceptor func(w http.ResponseWriter, r *http.Request, s3 http.Handler)
 
-// FakeS3 returns a remote on a server in this process. The meddler may be nil.
-func FakeS3(t testing.TB, meddle Meddler) Remote {
+// FakeS3 returns a remote on a server in this process. intercept may be nil.
+func FakeS3(t testing.TB, intercept Interceptor) Remote {
 	backend := s3mem.New()
 	Check(t, backend.CreateBucket(Bucket))
 	fake := gofakes3.New(backend).Server()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if meddle == nil {
+		if intercept == nil {
 			fake.ServeHTTP(w, r)
 		} else {
-			meddle(w, r, fake)
+			intercept(w, r, fake)
 		}
 	}))
 	t.Cleanup(server.Close)

@@ -42,21 +42,21 @@ func (x *Index) Check() []Problem {
 			problems = append(problems, Problem{Conflict, p, 1, "another version of " + original + "; move what is right there, then delete this copy"})
 		}
 	}
-	ruled := slices.DeleteFunc(slices.Clone(x.Notes), func(n *Note) bool { return isAgentsOwn(n.Path) })
-	for _, n := range ruled {
+	checked := slices.DeleteFunc(slices.Clone(x.Notes), func(n *Note) bool { return isHarnessNote(n.Path) })
+	for _, n := range checked {
 		problems = append(problems, n.check()...)
 	}
-	problems = append(problems, checkNames(ruled)...)
+	problems = append(problems, checkNames(checked)...)
 	for n, l := range x.links() {
 		switch {
-		case isAgentsOwn(n.Path): // Claude Code is told to link to notes that it has yet to write
-		case len(l.leadsTo) > 1:
-			message := fmt.Sprintf("%s could mean %s or %s", l, l.leadsTo[0], l.leadsTo[1])
-			if more := len(l.leadsTo) - 2; more > 0 {
+		case isHarnessNote(n.Path): // Claude Code is told to link to notes that it has yet to write
+		case len(l.targets) > 1:
+			message := fmt.Sprintf("%s could mean %s or %s", l, l.targets[0], l.targets[1])
+			if more := len(l.targets) - 2; more > 0 {
 				message += fmt.Sprintf(", or %d more", more)
 			}
 			problems = append(problems, Problem{AmbiguousLink, n.Path, l.line, message})
-		case len(l.leadsTo) == 0 && !x.leadsElsewhere(n.Path, l.link):
+		case len(l.targets) == 0 && !x.leadsElsewhere(n.Path, l.link):
 			problems = append(problems, Problem{BrokenLink, n.Path, l.line, fmt.Sprintf("%s leads nowhere", l)})
 		}
 	}
@@ -67,21 +67,21 @@ func (x *Index) Check() []Problem {
 	return problems
 }
 
-// checkNames finds the ids that two notes have, and the ids and file names that
-// differ only in style, which are most often one subject written down twice.
+// checkNames finds duplicate ids, and ids or file names that differ only in style,
+// which usually means two notes on one subject.
 func checkNames(all []*Note) (problems []Problem) {
-	type bearer struct{ name, path string }
-	byID, byStyle := map[string]string{}, map[string]bearer{}
+	type namedPath struct{ name, path string }
+	byID, byStyle := map[string]string{}, map[string]namedPath{}
 	for _, n := range all {
 		line := max(n.fields["id"].line, 1)
-		if other, taken := byID[key(n.ID)]; taken {
+		if other, taken := byID[nameKey(n.ID)]; taken {
 			problems = append(problems, Problem{DuplicateID, n.Path, line, fmt.Sprintf("%q is also the id of %s", n.ID, other)})
 			continue
 		}
-		byID[key(n.ID)] = n.Path
+		byID[nameKey(n.ID)] = n.Path
 		for _, name := range []string{n.ID, Name(n.Path)} {
 			if other, taken := byStyle[unstyled(name)]; !taken {
-				byStyle[unstyled(name)] = bearer{name, n.Path}
+				byStyle[unstyled(name)] = namedPath{name, n.Path}
 			} else if other.path != n.Path && other.name != name {
 				message := fmt.Sprintf("%q differs only in style from %q, in %s; join the notes, or rename one", name, other.name, other.path)
 				problems = append(problems, Problem{SimilarName, n.Path, line, message})
@@ -94,7 +94,7 @@ func checkNames(all []*Note) (problems []Problem) {
 
 // unstyled makes trip-plan, Trip Plan, trip_plan and TripPlan equal, but not 1.23 and 12.3.
 func unstyled(name string) string {
-	parts := strings.FieldsFunc(key(name), func(r rune) bool {
+	parts := strings.FieldsFunc(nameKey(name), func(r rune) bool {
 		return r == '_' || r == '.' || unicode.IsSpace(r) || unicode.Is(unicode.Dash, r)
 	})
 	var s strings.Builder
@@ -114,8 +114,8 @@ func (x *Index) leadsElsewhere(from string, l link) bool {
 }
 
 func (n *Note) check() []Problem {
-	if n.flaw != nil {
-		return []Problem{*n.flaw}
+	if n.syntaxError != nil {
+		return []Problem{*n.syntaxError}
 	}
 	var problems []Problem
 	var missing []string
@@ -132,7 +132,7 @@ func (n *Note) check() []Problem {
 	}
 	if want, status := statusByPlace(n.Path), n.fields["status"]; want != "" && !strings.EqualFold(status.value(), want) {
 		// Only the workstream itself must have one, not the notes in its folder.
-		if status.line > 0 || strings.Count(bare(n.Path), "/") == 2 {
+		if status.line > 0 || strings.Count(linkPath(n.Path), "/") == 2 {
 			problems = append(problems, Problem{WrongStatus, n.Path, max(status.line, 1), fmt.Sprintf("status is %q, but its folder says %q", status.value(), want)})
 		}
 	}

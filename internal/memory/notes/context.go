@@ -43,10 +43,10 @@ func (r Reader) Context(topic string, budget int, now time.Time) (Briefing, erro
 	return x.brief(hits, budget), nil
 }
 
-// section is notes that share a part of the budget, the most important first.
+// section is a group of notes that share a part of the budget, the most important first.
 type section struct {
 	weight int
-	least  int // bytes of a note below which it is better left out; 0 fills with one note at a time
+	least  int // a note with fewer bytes is left out; if 0, notes are filled one at a time
 	notes  []*Note
 }
 
@@ -71,9 +71,9 @@ func (x *Index) brief(hits []Hit, budget int) Briefing {
 	var out strings.Builder
 	var leftOut []*Note
 	for i, s := range sections {
-		// Shared again each time, so that what one section leaves goes to the next.
+		// Divide again for each section, so that unused room goes to the next.
 		room := share(size-footerRoom-out.Len(), wants[i:], weights[i:])[0]
-		rooms := s.rooms(room)
+		rooms := s.allocate(room)
 		for j, n := range s.notes {
 			part, whole := n.brief(rooms[j], focus[n.Path])
 			if part == "" {
@@ -93,9 +93,9 @@ func (x *Index) brief(hits []Hit, budget int) Briefing {
 	return b
 }
 
-// sections sorts the notes into the rules, the topic, preferences, work in hand,
-// the latest events, and the rest: what is known, by how often it is linked, and
-// last what is over.
+// sections groups the notes into the README, the topic, preferences, active
+// workstreams, the latest events, and the rest. The rest is ordered by incoming
+// links, with comms and inactive workstreams last.
 func (x *Index) sections(hits []Hit) []*section {
 	rules, topic := &section{weight: 2}, &section{weight: 8, least: 400}
 	preferences, active := &section{weight: 2, least: 120}, &section{weight: 2, least: 240}
@@ -105,12 +105,12 @@ func (x *Index) sections(hits []Hit) []*section {
 			topic.notes = append(topic.notes, n)
 		}
 	}
-	// Those that the topic has no room for would be missed where they belong.
-	const mostOnTopic = 8
-	topic.notes = topic.notes[:min(len(topic.notes), mostOnTopic)]
+	// Notes beyond the limit go to their usual section, where they may still fit.
+	const maxOnTopic = 8
+	topic.notes = topic.notes[:min(len(topic.notes), maxOnTopic)]
 	linked := map[string]int{}
 	for _, l := range x.links() {
-		for _, p := range l.leadsTo {
+		for _, p := range l.targets {
 			linked[p]++
 		}
 	}
@@ -120,13 +120,13 @@ func (x *Index) sections(hits []Hit) []*section {
 		began time.Time
 	}
 	all := make([]ranked, len(x.Notes))
-	var folder words.Folder
+	var normalizer words.Normalizer
 	for i, n := range x.Notes {
 		switch all[i] = (ranked{Note: n, rank: -linked[n.Path]}); {
 		case InTimeline(n.Path):
-			all[i].rank, all[i].began = 0, dateOfName(&folder, n.Path).From
+			all[i].rank, all[i].began = 0, dateOfName(&normalizer, n.Path).From
 		case strings.HasPrefix(n.Path, "comms/"), statusByPlace(n.Path) == "completed", statusByPlace(n.Path) == "someday":
-			all[i].rank, all[i].began = all[i].rank+math.MaxInt32, dateOfName(&folder, n.Path).From
+			all[i].rank, all[i].began = all[i].rank+math.MaxInt32, dateOfName(&normalizer, n.Path).From
 		}
 	}
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.rank, b.rank), b.began.Compare(a.began)) })
@@ -149,9 +149,9 @@ func (x *Index) sections(hits []Hit) []*section {
 	return []*section{rules, topic, preferences, active, events, rest}
 }
 
-// rooms returns the bytes for each note: shared among as many of the first as
-// can each have the least that is of use. The first gets what there is.
-func (s *section) rooms(room int) []int {
+// allocate returns the bytes for each note. It divides room among as many of the first
+// notes as can each get the section's minimum. The first note is always included.
+func (s *section) allocate(room int) []int {
 	var wants []int
 	left := room
 	for _, n := range s.notes {
@@ -171,7 +171,7 @@ func (s *section) rooms(room int) []int {
 	return append(rooms, make([]int, len(s.notes)-len(rooms))...)
 }
 
-// share divides room by weight. What one wants less than its part goes to the others.
+// share divides room by weight. Any part of a share that is not wanted goes to the others.
 func share(room int, wants, weights []int) []int {
 	order, total := make([]int, len(wants)), 0
 	for i := range order {

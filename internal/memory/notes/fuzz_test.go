@@ -36,16 +36,16 @@ func FuzzRecall(f *testing.F) {
 	f.Add("東京 ㌔ İ", []byte("\u0301\n東京:\n\xff"))
 	f.Fuzz(func(t *testing.T, typed string, data []byte) {
 		q, n := parseQuestion(typed, thursday), parseText("timeline/a.md", data)
-		seen := (&surveyor{question: q, finder: words.NewFinder(q.terms)}).sight(n.Path, data)
-		s := scorer{question: q, rarity: rarityOf([]sighting{seen}, q), finder: words.NewFinder(q.terms)}
+		seen := (&scanner{question: q, finder: words.NewFinder(q.terms)}).scan(n.Path, data)
+		s := scorer{question: q, rarity: rarityOf([]noteStats{seen}, q), finder: words.NewFinder(q.terms)}
 		read := s.read(n)
 		for _, a := range read.answers {
 			if math.IsNaN(a.score) || math.IsInf(a.score, 0) {
 				t.Fatalf("line %d scores %v", a.number, a.score)
 			}
 		}
-		q.withAliases([]*reading{read})
-		for _, h := range best([]*reading{read}, 0) {
+		q.withAliases([]*scoredNote{read})
+		for _, h := range bestHits([]*scoredNote{read}, 0) {
 			if h.Line < 1 || h.Line > 1+strings.Count(n.Text, "\n") || !utf8.ValidString(h.Text) {
 				t.Fatalf("%+v is not in the note", h)
 			}

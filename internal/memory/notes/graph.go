@@ -32,14 +32,14 @@ func (x *Index) Graph() ([]byte, error) {
 	}
 	for n, l := range x.links() {
 		from := &nodes[place[n.Path]]
-		for _, p := range l.leadsTo {
+		for _, p := range l.targets {
 			if to, ok := place[p]; ok && p != n.Path && !slices.Contains(from.Links, to) {
 				from.Links = append(from.Links, to)
 			}
 		}
 	}
-	// Marshal escapes "<", so no note can end the element that holds it; and the
-	// page's policy runs no script but the one with this hash.
+	// Marshal escapes "<", so no note can close the script element. The page's content
+	// security policy also allows only the script with this hash.
 	data, err := json.Marshal(nodes)
 	sum := sha256.Sum256([]byte(graphScript))
 	fill := strings.NewReplacer("{{notes}}", string(data), "{{script}}", graphScript, "{{hash}}", base64.StdEncoding.EncodeToString(sum[:]))

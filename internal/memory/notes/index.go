@@ -15,7 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// Index is every note of a vault, and what each name stands for.
+// Index holds every note of a vault, and resolves names to paths.
 type Index struct {
 	Notes []*Note // by path, without conflict copies
 
@@ -50,7 +50,7 @@ func newIndex(files []string, parsed []*Note) *Index {
 		}
 	}
 	add := func(paths map[string][]string, name, p string) {
-		if k := key(name); len(paths[k]) == 0 || paths[k][len(paths[k])-1] != p {
+		if k := nameKey(name); len(paths[k]) == 0 || paths[k][len(paths[k])-1] != p {
 			paths[k] = append(paths[k], p)
 		}
 	}
@@ -67,19 +67,19 @@ func newIndex(files []string, parsed []*Note) *Index {
 	return x
 }
 
-// key makes names equal that differ in case, or in how an accent is stored.
-func key(name string) string { return strings.ToLower(norm.NFC.String(name)) }
+// nameKey makes names equal that differ only in case or in Unicode normalization.
+func nameKey(name string) string { return strings.ToLower(norm.NFC.String(name)) }
 
 // resolve returns the files that a link in the note at from could mean: one,
 // unless it is broken or ambiguous.
 func (x *Index) resolve(from string, l link) []string {
-	target := strings.TrimSuffix(bare(strings.TrimSuffix(l.target, "/")), "/"+indexName)
+	target := strings.TrimSuffix(linkPath(strings.TrimSuffix(l.target, "/")), "/"+indexName)
 	if target == indexName && strings.Contains(from, "/") { // the one in the same folder
 		target = "."
 	}
 	beside, fromTop := path.Join(path.Dir(from), target), path.Clean("/" + target)[1:]
 	at := func(place string) []string {
-		return x.named(place, func(p string) bool { return key(p) == key(place) })
+		return x.named(place, func(p string) bool { return nameKey(p) == nameKey(place) })
 	}
 	var found []string
 	switch {
@@ -92,18 +92,19 @@ func (x *Index) resolve(from string, l link) []string {
 	case strings.Contains(target, "/") && len(at(fromTop)) > 0:
 		found = at(fromTop)
 	default:
-		found = x.named(target, func(p string) bool { return strings.HasSuffix(key("/"+p), key("/"+target)) })
+		found = x.named(target, func(p string) bool { return strings.HasSuffix(nameKey("/"+p), nameKey("/"+target)) })
 		if len(found) == 0 && !l.markdown {
-			if found = x.byID[key(l.target)]; len(found) == 0 {
-				found = x.byAlias[key(l.target)]
+			if found = x.byID[nameKey(l.target)]; len(found) == 0 {
+				found = x.byAlias[nameKey(l.target)]
 			}
 		}
 	}
 	if len(found) < 2 {
 		return found
 	}
-	// A harness names its notes without a look at the vault's, so a link stays on its own side.
-	if near := slices.DeleteFunc(slices.Clone(found), func(p string) bool { return isAgentsOwn(p) != isAgentsOwn(from) }); len(near) > 0 {
+	// A harness picks its note names without knowing the vault's, so prefer a target on
+	// the same side of AgentFolder as the link.
+	if near := slices.DeleteFunc(slices.Clone(found), func(p string) bool { return isHarnessNote(p) != isHarnessNote(from) }); len(near) > 0 {
 		found = near
 	}
 	exact := slices.DeleteFunc(slices.Clone(found), func(p string) bool {
@@ -115,11 +116,11 @@ func (x *Index) resolve(from string, l link) []string {
 	return found
 }
 
-// named returns the files that have the last name in target and whose bare path fits.
+// named returns the files with target's base name whose link path satisfies fits.
 func (x *Index) named(target string, fits func(string) bool) []string {
 	var found []string
-	for _, p := range x.byName[key(path.Base(target))] {
-		if fits(bare(p)) {
+	for _, p := range x.byName[nameKey(path.Base(target))] {
+		if fits(linkPath(p)) {
 			found = append(found, p)
 		}
 	}
@@ -133,7 +134,7 @@ func (x *Index) filesUnder(dir string) []string {
 	return x.files[start:end]
 }
 
-// ErrNoNote reports a name that stands for nothing.
+// ErrNoNote reports a name that matches no note.
 var ErrNoNote = errcode.NotFound.New("no note")
 
 // SearchHint comes with ErrNoNote when no id is near the name.
@@ -182,7 +183,7 @@ type Page struct {
 	Backlinks []Place  `json:"backlinks"`
 }
 
-// Show returns the note that name stands for.
+// Show returns the note that name refers to, with its backlinks.
 func (x *Index) Show(name string) (Page, error) {
 	p, err := x.Find(name)
 	if err != nil {
@@ -194,7 +195,7 @@ func (x *Index) Show(name string) (Page, error) {
 	}
 	page := Page{n.ID, p, n.Type, append([]string{}, n.Aliases...), n.Text, []Place{}}
 	for from, l := range x.links() {
-		if from == n || !slices.Contains(l.leadsTo, p) {
+		if from == n || !slices.Contains(l.targets, p) {
 			continue
 		}
 		around, at := lineAt(from.source, l.start)
@@ -207,7 +208,7 @@ func (x *Index) Show(name string) (Page, error) {
 
 type resolvedLink struct {
 	link
-	leadsTo []string
+	targets []string
 }
 
 // links yields every link in the vault, with the note that it is in.
@@ -230,7 +231,7 @@ func lineAt(s string, offset int) (string, int) {
 	return text.Readable(line), len(text.Readable(s[start:offset]))
 }
 
-// placeWidth is enough of a line to know it again.
+// placeWidth is enough bytes of a line to recognise it.
 const placeWidth = 200
 
 // excerpt shortens a line to the width in bytes that surrounds an offset.

@@ -30,8 +30,8 @@ func Folders() []string {
 // AgentFolder holds the notes that a harness keeps by itself, in a folder for each.
 const AgentFolder = "agent-memory"
 
-// isAgentsOwn reports whether the note at p follows a harness's rules, not the vault's.
-func isAgentsOwn(p string) bool { return strings.HasPrefix(p, AgentFolder+"/") }
+// isHarnessNote reports whether the note at p follows a harness's rules, not the vault's.
+func isHarnessNote(p string) bool { return strings.HasPrefix(p, AgentFolder+"/") }
 
 // InTimeline reports whether the file at p is a log that only grows.
 func InTimeline(p string) bool { return strings.HasPrefix(p, "timeline/") }

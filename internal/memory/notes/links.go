@@ -41,7 +41,7 @@ func findLinks(s string, body int) []link {
 	return links
 }
 
-// codeBlocks follows fenced and indented code down a document.
+// codeBlocks tracks fenced and indented code blocks, line by line.
 type codeBlocks struct {
 	fence             string
 	inList, paragraph bool
@@ -115,8 +115,8 @@ func linksInLine(line string) []link {
 	return links
 }
 
-// codeSpan returns the length of the code that s opens, or of its first
-// backticks if nothing closes them.
+// codeSpan returns the length of the code span at the start of s, or of the opening
+// backticks if the span is never closed.
 func codeSpan(s string) int {
 	ticks := func(s string) int { return len(s) - len(strings.TrimLeft(s, "`")) }
 	open := ticks(s)
@@ -138,8 +138,8 @@ func wikiLink(inner string) link {
 	return link{target: target, start: start, end: start + len(target)}
 }
 
-// destination reads the start of s as where a Markdown link leads, and returns
-// the rest. The target is empty if that is not a file in the vault.
+// destination parses the start of s as the destination of a Markdown link, and returns
+// the rest. The target is empty if the destination is not a file in the vault.
 func destination(s string) (l link, rest string) {
 	l.markdown = true
 	if end := strings.Index(s, ">"); strings.HasPrefix(s, "<") && end > 0 {

@@ -20,14 +20,14 @@ type Entry struct {
 	Title   string   `json:"title"` // from the frontmatter, else its first line
 }
 
-// List returns the notes below a folder by path, or all if that is "". The last
-// names of a folder's path will do: "people" is entities/people.
+// List returns the notes below a folder, sorted by path, or all notes if folder is
+// "". The end of a folder's path is enough: "people" means entities/people.
 func (x *Index) List(folder string) ([]Entry, error) {
 	if clean := path.Clean(folder); clean == ".." || strings.HasPrefix(clean, "../") {
 		return nil, hint.With(fmt.Errorf("%q is outside the vault", folder), "`sandbox memory ls` lists every note")
 	}
-	entries, inside := []Entry{}, key(path.Clean("/"+folder)+"/")
-	holds := func(p string) bool { return inside == "//" || strings.Contains(key("/"+p), inside) }
+	entries, inside := []Entry{}, nameKey(path.Clean("/"+folder)+"/")
+	holds := func(p string) bool { return inside == "//" || strings.Contains(nameKey("/"+p), inside) }
 	if len(x.filesUnder(path.Clean(folder))) > 0 {
 		holds = func(p string) bool { return strings.HasPrefix(p, path.Clean(folder)+"/") }
 	}

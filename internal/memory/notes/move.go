@@ -17,14 +17,13 @@ import (
 
 // Edits is a change to a vault, to be made all at once.
 type Edits struct {
-	Moves  map[string]string // from where to where; several may be folded into one
+	Moves  map[string]string // old path to new path; a rollup maps several to one
 	Writes map[string][]byte // new content, by the path after the moves
-	Links  int               // how many were mended
+	Links  int               // how many links were rewritten
 }
 
-// Move plans to rename a note or attachment and mend the links to it. The
-// destination is a new name, a path, or a folder to move it into. A note that is
-// a folder's _index.md takes the folder along.
+// Move plans to rename a note or attachment and rewrite the links to it. The destination is a new
+// name, a path, or a folder to move it into. Moving a folder's _index.md moves the whole folder.
 func (x *Index) Move(name, destination string) (from, to string, edits Edits, err error) {
 	if from, err = x.Find(name); err != nil {
 		return "", "", Edits{}, err
@@ -34,8 +33,8 @@ func (x *Index) Move(name, destination string) (from, to string, edits Edits, er
 	}
 	moves := map[string]string{from: to}
 	if isFolderNote(from) {
-		for _, p := range x.filesUnder(bare(from)) {
-			moves[p] = bare(to) + strings.TrimPrefix(p, bare(from))
+		for _, p := range x.filesUnder(linkPath(from)) {
+			moves[p] = linkPath(to) + strings.TrimPrefix(p, linkPath(from))
 		}
 	}
 	texts, mended := x.relink(moves)
@@ -45,7 +44,7 @@ func (x *Index) Move(name, destination string) (from, to string, edits Edits, er
 			continue
 		}
 		s := cmp.Or(texts[old], n.source)
-		if key(n.ID) == key(Name(old)) && Name(p) != Name(old) {
+		if nameKey(n.ID) == nameKey(Name(old)) && Name(p) != Name(old) {
 			s = n.setField(s, "id", Name(p))
 		}
 		if status := statusByPlace(p); status != "" {
@@ -66,7 +65,7 @@ func (x *Index) edits(moves, texts map[string]string, mended int) Edits {
 	return edits
 }
 
-func isFolderNote(p string) bool { return isNote(p) && bare(p) == path.Dir(p) }
+func isFolderNote(p string) bool { return isNote(p) && linkPath(p) == path.Dir(p) }
 
 func (x *Index) destination(from, typed string) (string, error) {
 	place := path.Clean(typed)
@@ -74,17 +73,17 @@ func (x *Index) destination(from, typed string) (string, error) {
 	case strings.HasSuffix(typed, "/"), place == ".", strings.Contains(place, "/") && (len(x.filesUnder(place)) > 0 || slices.Contains(Folders(), place)):
 		place = path.Join(place, Name(from))
 	case !strings.Contains(typed, "/"):
-		place = path.Join(path.Dir(bare(from)), typed)
+		place = path.Join(path.Dir(linkPath(from)), typed)
 	}
 	to := place
 	switch {
 	case isFolderNote(from):
-		to = path.Join(bare(place), path.Base(from))
+		to = path.Join(linkPath(place), path.Base(from))
 	case isNote(from) && !isNote(place), !isNote(from) && path.Ext(place) == "":
 		to += path.Ext(from)
 	}
-	others := slices.DeleteFunc(slices.Concat(x.byName[key(Name(to))], x.byID[key(Name(to))]), func(p string) bool {
-		return p == from || p != to && key(Name(to)) == key(Name(from)) // a duplicate already, and no worse for the move
+	others := slices.DeleteFunc(slices.Concat(x.byName[nameKey(Name(to))], x.byID[nameKey(Name(to))]), func(p string) bool {
+		return p == from || p != to && nameKey(Name(to)) == nameKey(Name(from)) // the name is a duplicate already, and the move does not change that
 	})
 	switch {
 	case typed == "" || typed == ".." || !git.ValidPath(to) || strings.Contains("/"+to, "/."):
@@ -95,8 +94,8 @@ func (x *Index) destination(from, typed string) (string, error) {
 		return "", hint.With(fmt.Errorf("%s is already there", from), "give another name or folder")
 	case len(others) > 0:
 		return "", hint.With(fmt.Errorf("the name %q is taken by %s", Name(to), others[0]), "choose another, or move that one first")
-	case len(x.filesUnder(to)) > 0, isFolderNote(from) && (len(x.filesUnder(bare(to))) > 0 || strings.HasPrefix(to, bare(from)+"/")):
-		return "", hint.With(fmt.Errorf("the folder %s is in the way", bare(to)), "choose another name")
+	case len(x.filesUnder(to)) > 0, isFolderNote(from) && (len(x.filesUnder(linkPath(to))) > 0 || strings.HasPrefix(to, linkPath(from)+"/")):
+		return "", hint.With(fmt.Errorf("the folder %s is in the way", linkPath(to)), "choose another name")
 	}
 	for dir := path.Dir(to); dir != "."; dir = path.Dir(dir) {
 		if _, isFile := slices.BinarySearch(x.files, dir); isFile {
@@ -106,8 +105,8 @@ func (x *Index) destination(from, typed string) (string, error) {
 	return to, nil
 }
 
-// relink returns, by present path, the texts that change so that after the moves
-// every link leads where it does now. Labels and headings stay.
+// relink rewrites links so that each has the same target after the moves. It returns
+// the changed texts by their current path. Labels and headings in links are kept.
 func (x *Index) relink(moves map[string]string) (texts map[string]string, mended int) {
 	after := x.moved(moves)
 	texts = map[string]string{}
@@ -121,7 +120,7 @@ func (x *Index) relink(moves map[string]string) (texts map[string]string, mended
 			}
 			target := cmp.Or(moves[now[0]], now[0])
 			if !slices.Equal(after.resolve(from, l), []string{target}) {
-				spelled, _ := text.Spell(after.spell(from, target, l), n.source)
+				spelled, _ := text.Spell(after.formatLink(from, target, l), n.source)
 				s.WriteString(n.source[copied:l.start] + spelled)
 				copied = l.end
 				mended++
@@ -143,7 +142,7 @@ func (x *Index) moved(moves map[string]string) *Index {
 		files = append(files, p)
 		if n := x.byPath[old]; n != nil && p != old {
 			n = &Note{Path: p, ID: n.ID, Aliases: n.Aliases}
-			if key(n.ID) == key(Name(old)) {
+			if nameKey(n.ID) == nameKey(Name(old)) {
 				n.ID = Name(p)
 			}
 			notes = append(notes, n)
@@ -155,9 +154,9 @@ func (x *Index) moved(moves map[string]string) *Index {
 	return newIndex(slices.Compact(files), notes)
 }
 
-// spell returns how a link in the manner of like names target from a note.
-func (x *Index) spell(from, target string, like link) string {
-	name := bare(target)
+// formatLink returns the text for a link from a note to target, in the same style as like.
+func (x *Index) formatLink(from, target string, like link) string {
+	name := linkPath(target)
 	if isNote(like.target) && (like.markdown || !isFolderNote(target)) {
 		name = target
 	}

@@ -1,6 +1,5 @@
-// Package notes understands a folder of Markdown notes: their frontmatter, the
-// links between them, and the rules of a vault. It only reads; an operation that
-// changes notes returns [Edits].
+// Package notes parses, checks and searches a folder of Markdown notes. It only
+// reads: an operation that changes notes returns [Edits].
 package notes
 
 import (
@@ -23,12 +22,12 @@ type Note struct {
 	Aliases []string
 	Text    string // the whole file, as text.Read gives it
 
-	source string // what edits start from: Text, but with every byte as it was saved
-	format text.Format
-	body   int              // offset in Text
-	fields map[string]field // of the frontmatter
-	flaw   *Problem         // in the frontmatter's syntax
-	links  []link           // with offsets in source
+	source      string // Text with its original bytes; edits start from this
+	format      text.Format
+	body        int              // offset in Text
+	fields      map[string]field // of the frontmatter
+	syntaxError *Problem         // a syntax error in the frontmatter
+	links       []link           // with offsets in source
 }
 
 // Body returns the text after the frontmatter.
@@ -60,17 +59,17 @@ func isConflictCopy(p string) bool {
 	return ok
 }
 
-// bare returns the path that links use: without a note's extension, and the
-// folder for its _index.md.
-func bare(p string) string {
+// linkPath returns the path that links use: without a note's extension, and the
+// folder in place of its _index.md.
+func linkPath(p string) string {
 	if !isNote(p) {
 		return p
 	}
 	return strings.TrimSuffix(strings.TrimSuffix(p, path.Ext(p)), "/"+indexName)
 }
 
-// Name returns the id that the file at p has by its place.
-func Name(p string) string { return path.Base(bare(p)) }
+// Name returns the default id of the file at p, which comes from its path.
+func Name(p string) string { return path.Base(linkPath(p)) }
 
 func parse(p string, data []byte) *Note {
 	n := parseText(p, data)
@@ -88,10 +87,10 @@ func parseText(p string, data []byte) *Note {
 	block, n.body = text.Frontmatter(n.Text)
 	var err error
 	if n.fields, err = parseFields(block); err != nil {
-		n.fields, n.flaw = skimFields(block), yamlProblem(p, err)
+		n.fields, n.syntaxError = skimFields(block), yamlProblem(p, err)
 	}
 	if first, _, _ := strings.Cut(n.Text, "\n"); n.body == 0 && strings.TrimSpace(first) == "---" {
-		n.flaw = &Problem{BadFrontmatter, p, 1, `no "---" closes it`}
+		n.syntaxError = &Problem{BadFrontmatter, p, 1, `no "---" closes it`}
 	}
 	n.ID, n.Type, n.Aliases = n.fields["id"].value(), n.fields["type"].value(), n.fields["aliases"].values
 	if n.ID == "" {
@@ -139,8 +138,8 @@ func yamlProblem(p string, err error) *Problem {
 	return problem
 }
 
-// skimFields reads the usual shapes of frontmatter line by line. It makes sense
-// of what is not valid YAML, and is quick enough to run on every note in a search.
+// skimFields reads common forms of frontmatter line by line. It tolerates invalid
+// YAML, and is fast enough to run on every note in a search.
 func skimFields(block string) map[string]field {
 	fields, number, key := map[string]field{}, 1, ""
 	for line := range strings.Lines(block) {

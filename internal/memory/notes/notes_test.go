@@ -54,8 +54,8 @@ func TestFrontmatter(t *testing.T) {
 		"---\na: &a [*a]\nid: x\naliases: *a\n---\nbody": "x [] 0",
 	} {
 		n, flawAt := parse("n.md", []byte(source)), 0
-		if n.flaw != nil {
-			flawAt = n.flaw.Line
+		if n.syntaxError != nil {
+			flawAt = n.syntaxError.Line
 		}
 		if got := fmt.Sprint(n.ID, " ", n.Aliases, " ", flawAt); got != want {
 			t.Errorf("%q reads as %s, want %s", source, got, want)
@@ -87,7 +87,7 @@ func TestFoldsByAge(t *testing.T) {
 	} {
 		got := ""
 		if folds, _ := indexOf(map[string]string{"timeline/" + from + ".md": "x"}).Folds(now); len(folds) > 0 {
-			got = strings.TrimPrefix(bare(folds[0].Into), "timeline/")
+			got = strings.TrimPrefix(linkPath(folds[0].Into), "timeline/")
 		}
 		if got != want {
 			t.Errorf("%s goes to %q, want %q", from, got, want)

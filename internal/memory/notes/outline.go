@@ -9,7 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
-// line is a line of a note, and where it stands.
+// line is a line of a note, with its place in the note's structure.
 type line struct {
 	number int
 	text   string
@@ -19,27 +19,27 @@ type line struct {
 	inCode        bool
 	level         int        // of a heading; 0 for any other line
 	under         int        // the index of the heading above it, or -1
-	passage       int        // is shared by the lines that go on from each other
+	passage       int        // the same for consecutive lines of one section or event
 	start         int        // in folded, past any list marker and leading date
 	date          dates.Span // its own, else that of its event, its heading or its note
 	isEvent       bool       // it is in the timeline, or in an entry that starts with a date
 }
 
-// isLog reports whether the file at p tells of a time, not of the present state.
+// isLog reports whether the file at p records what happened, not the current state.
 func isLog(p string) bool { return InTimeline(p) || strings.HasPrefix(p, "comms/") }
 
 // dateOfName returns the date in the name of the file at p, else in its folders'.
-func dateOfName(folder *words.Folder, p string) dates.Span {
-	m, ok := dates.First(folder.Append(nil, []byte(path.Base(p))))
+func dateOfName(normalizer *words.Normalizer, p string) dates.Span {
+	m, ok := dates.First(normalizer.Append(nil, []byte(path.Base(p))))
 	if !ok {
-		m, _ = dates.First(folder.Append(nil, []byte(p)))
+		m, _ = dates.First(normalizer.Append(nil, []byte(p)))
 	}
 	return m.Span
 }
 
 // outline returns the lines of a note that are not blank.
-func (n *Note) outline(folder *words.Folder) (all []line) {
-	noteDate := dateOfName(folder, n.Path)
+func (n *Note) outline(normalizer *words.Normalizer) (all []line) {
+	noteDate := dateOfName(normalizer, n.Path)
 	for _, key := range []string{"date", "updated", "created"} {
 		if m, ok := dates.First([]byte(words.Fold(n.fields[key].value()))); ok && noteDate.IsZero() {
 			noteDate = m.Span
@@ -57,7 +57,7 @@ func (n *Note) outline(folder *words.Folder) (all []line) {
 		isProse := !l.inFrontmatter && !l.inCode
 		from := len(folded)
 		l.text = strings.TrimRight(text, "\r\n")
-		folded = folder.Append(folded, []byte(l.text))
+		folded = normalizer.Append(folded, []byte(l.text))
 		if l.folded = folded[from:len(folded):len(folded)]; len(bytes.TrimSpace(l.folded)) == 0 {
 			continue
 		}

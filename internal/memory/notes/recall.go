@@ -17,8 +17,8 @@ type question struct {
 	times    dates.Spans
 	asksWhen bool
 
-	// The last terms, from this one on, are words such as "today", which may
-	// be meant as they stand: "How do I open today's note?"
+	// Terms from this index on are words such as "today", which may be meant literally:
+	// "How do I open today's note?"
 	firstTimeWord int
 }
 
@@ -26,7 +26,7 @@ func parseQuestion(typed string, now time.Time) question {
 	var q question
 	// Dates are cut from text that is not yet folded, since folding takes some scripts' characters apart.
 	lower := strings.ToLower(typed)
-	times, rest := dates.Asked(lower, now)
+	times, rest := dates.InQuestion(lower, now)
 	if q.times, q.terms = times, words.Terms(rest); len(q.terms) == 0 && len(times) == 0 {
 		q.terms = words.All(rest)
 	}
@@ -45,64 +45,64 @@ func parseQuestion(typed string, now time.Time) question {
 	return q
 }
 
-// Recall returns the limit lines that best answer a question, best first, or all
-// that match it if limit is 0. Words such as "yesterday" count from now.
+// Recall returns up to limit lines that best answer a question, best first, or all
+// matching lines if limit is 0. Words such as "yesterday" are relative to now.
 //
-// There is no index to go stale or to keep what was forgotten. One quick pass
-// over every note finds the likely ones, and only those are read line by line.
+// There is no index, which could go stale or keep forgotten text. A fast scan of
+// every note selects candidates, and only those are scored line by line.
 func (r Reader) Recall(typed string, limit int, now time.Time) ([]Hit, error) {
 	q := parseQuestion(typed, now)
 	files, err := listFiles(nil, r.Dir, "")
 	if err != nil || len(q.terms)+len(q.times) == 0 {
 		return []Hit{}, err
 	}
-	sightings, err := r.survey(files, q)
+	stats, err := r.scanAll(files, q)
 	if err != nil {
 		return nil, err
 	}
-	rarity := rarityOf(sightings, q)
-	if slices.ContainsFunc(sightings, func(s sighting) bool { return s.nearness > 0 }) {
+	rarity := rarityOf(stats, q)
+	if slices.ContainsFunc(stats, func(s noteStats) bool { return s.nearness > 0 }) {
 		q.terms = q.terms[:q.firstTimeWord] // they are meant as a date
 		clear(rarity.inLines[q.firstTimeWord:])
 		clear(rarity.inNotes[q.firstTimeWord:])
 	}
-	const fewestRead = 32
+	const minCandidates = 32
 	toRead := len(files)
 	if limit > 0 {
-		toRead = max(fewestRead, limit)
+		toRead = max(minCandidates, limit)
 	}
-	read, err := r.readClosely(rarity.likeliest(sightings, toRead), q, rarity)
+	read, err := r.scoreNotes(rarity.candidates(stats, toRead), q, rarity)
 	if err != nil {
 		return nil, err
 	}
-	// Which notes the question names, and so what else they are called, is known only now.
+	// Only now is it known which notes the question names, and so which aliases apply.
 	if wider, ok := q.withAliases(read); ok {
 		if most := max(500, len(files)/32); len(files) > 2*most && limit > 0 {
 			// A second pass over all would double the time.
-			files = append(rarity.likeliest(sightings, most), latestLogs(files, most/2)...)
+			files = append(rarity.candidates(stats, most), latestLogs(files, most/2)...)
 			files = slices.Compact(slices.Sorted(slices.Values(files)))
 		}
-		if sightings, err = r.survey(files, wider); err != nil {
+		if stats, err = r.scanAll(files, wider); err != nil {
 			return nil, err
 		}
-		if read, err = r.readClosely(rarity.likeliest(sightings, toRead), wider, rarity); err != nil {
+		if read, err = r.scoreNotes(rarity.candidates(stats, toRead), wider, rarity); err != nil {
 			return nil, err
 		}
 	}
-	return best(read, limit), nil
+	return bestHits(read, limit), nil
 }
 
-// latestLogs returns the n newest of the files that tell of a time.
+// latestLogs returns the n newest of the files for which isLog holds.
 func latestLogs(files []string, n int) (latest []string) {
 	type log struct {
 		path string
 		date time.Time
 	}
 	var logs []log
-	var folder words.Folder
+	var normalizer words.Normalizer
 	for _, p := range files {
 		if isLog(p) {
-			logs = append(logs, log{p, dateOfName(&folder, p).From})
+			logs = append(logs, log{p, dateOfName(&normalizer, p).From})
 		}
 	}
 	for _, l := range top(logs, n, func(a, b *log) int { return orByPath(b.date.Compare(a.date), a.path, b.path) }) {
@@ -111,27 +111,27 @@ func latestLogs(files []string, n int) (latest []string) {
 	return latest
 }
 
-// withAliases returns the question with the other names of each note that it
-// names, so that "the box" finds the events that say "staging".
-func (q question) withAliases(read []*reading) (wider question, changed bool) {
-	bearers := map[uint64][]*reading{}
+// withAliases expands the question with the aliases of each note that it names, so
+// that "the box" finds the events that say "staging".
+func (q question) withAliases(read []*scoredNote) (wider question, changed bool) {
+	byNameTerms := map[uint64][]*scoredNote{}
 	for _, n := range read {
-		if n.calledBy != 0 {
-			bearers[n.calledBy] = append(bearers[n.calledBy], n)
+		if n.nameTerms != 0 {
+			byNameTerms[n.nameTerms] = append(byNameTerms[n.nameTerms], n)
 		}
 	}
 	wider, finder := q, words.NewFinder(q.terms)
 	wider.terms = slices.Clone(q.terms)
 	for _, n := range read {
-		if len(bearers[n.calledBy]) != 1 {
+		if len(byNameTerms[n.nameTerms]) != 1 {
 			continue
 		}
-		const mostNames = 16
-		for _, name := range n.names[:min(len(n.names), mostNames)] {
+		const maxNames = 16
+		for _, name := range n.names[:min(len(n.names), maxNames)] {
 			if finder.Covers(name) != 0 || len(words.Terms(name)) == 0 {
 				continue
 			}
-			for set := n.calledBy; set != 0; set &= set - 1 {
+			for set := n.nameTerms; set != 0; set &= set - 1 {
 				term := &wider.terms[bits.TrailingZeros64(set)]
 				*term, changed = term.Or(name), true
 			}
@@ -140,8 +140,8 @@ func (q question) withAliases(read []*reading) (wider question, changed bool) {
 	return wider, changed
 }
 
-// best returns the limit best lines of the notes.
-func best(read []*reading, limit int) []Hit {
+// bestHits returns up to limit of the highest-scoring lines.
+func bestHits(read []*scoredNote, limit int) []Hit {
 	var all []*answer
 	for _, n := range read {
 		for i := range n.answers {
@@ -158,7 +158,7 @@ func best(read []*reading, limit int) []Hit {
 	preferNewer(all)
 	hits := []Hit{}
 	for _, a := range all[:min(len(all), cmp.Or(limit, len(all)))] {
-		const width = 500 // a sentence or two are the answer, where for a search they only show the place
+		const width = 500 // longer than in Search, since the line itself is the answer
 		hits = append(hits, Hit{a.note.ID, Place{a.note.Path, a.number, excerpt(a.text, a.at, width)}})
 	}
 	return hits
@@ -172,23 +172,22 @@ func newerFirst(a, b *answer) int {
 	return cmp.Or(order, a.number-b.number)
 }
 
-// preferNewer lets the dated lines that match alike trade places in the ranking,
-// so that the newest has the best. Events match alike if they have the same terms.
-// Other lines must have nearly the same score too.
+// preferNewer reorders dated lines that match equally well, so that the newest ranks first. Events
+// match equally if they have the same terms. Other lines must also have nearly the same score.
 func preferNewer(ranked []*answer) {
-	type likeness struct {
+	type matchKey struct {
 		same, any uint64
 		nearness  int
 		isEvent   bool
 	}
 	var groups [][]int
-	open := map[likeness]int{}
+	open := map[matchKey]int{}
 	for i, a := range ranked {
 		if a.date.IsZero() {
 			continue
 		}
 		const margin = 0.1
-		l := likeness{a.same, a.any, int(a.nearness * 100), a.isEvent}
+		l := matchKey{a.same, a.any, int(a.nearness * 100), a.isEvent}
 		if g, ok := open[l]; ok && (a.isEvent || ranked[groups[g][0]].score-a.score < margin) {
 			groups[g] = append(groups[g], i)
 		} else {

@@ -9,40 +9,40 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
-// reading is a note that was read line by line.
-type reading struct {
+// scoredNote is a note whose lines have been scored.
+type scoredNote struct {
 	*Note
-	names    []string // folded: its file's, its id and its aliases
-	calledBy uint64   // the terms that spell one of them
-	answers  []answer
+	names     []string // folded: its file's, its id and its aliases
+	nameTerms uint64   // the terms that make up one of the names
+	answers   []answer
 }
 
 // answer is a line that may answer the question.
 type answer struct {
 	line
 	note      *Note
-	same, any uint64 // the terms that it has in some form, and with those that are only like them
+	same, any uint64 // the terms that it has in some form; any includes weak matches
 	at        int    // the place in text of its rarest term
 	nearness  float64
 	score     float64
 }
 
-// readClosely scores the lines of the given notes.
-func (r Reader) readClosely(paths []string, q question, rarity rarity) ([]*reading, error) {
-	read := make([]*reading, len(paths))
+// scoreNotes scores the lines of the given notes.
+func (r Reader) scoreNotes(paths []string, q question, rarity rarity) ([]*scoredNote, error) {
+	read := make([]*scoredNote, len(paths))
 	err := r.readNotes(paths, func() func(int, []byte) {
 		s := scorer{question: q, rarity: rarity, finder: words.NewFinder(q.terms)}
 		return func(i int, data []byte) { read[i] = s.read(parseText(paths[i], data)) }
 	})
-	return slices.DeleteFunc(read, func(n *reading) bool { return n == nil }), err
+	return slices.DeleteFunc(read, func(n *scoredNote) bool { return n == nil }), err
 }
 
-// scorer holds the note that it is reading.
+// scorer scores one note at a time, and holds that note's state.
 type scorer struct {
 	question
 	rarity
-	folder words.Folder
-	finder *words.Finder
+	normalizer words.Normalizer
+	finder     *words.Finder
 
 	lines   []line
 	matches [][]words.Match // by line
@@ -51,37 +51,37 @@ type scorer struct {
 	spoken  []bool          // by line, whether that label is a speaker's
 }
 
-func (s *scorer) read(n *Note) *reading {
-	result := &reading{Note: n}
+func (s *scorer) read(n *Note) *scoredNote {
+	result := &scoredNote{Note: n}
 	s.inName = s.inName[:0]
 	for _, name := range slices.Concat([]string{Name(n.Path), n.ID}, n.Aliases) {
 		if name = words.Fold(name); !slices.Contains(result.names, name) {
 			result.names, s.inName = append(result.names, name), s.finder.Append(s.inName, []byte(name))
-			if set := s.finder.Covers(name); s.ofSet(set) > s.ofSet(result.calledBy) {
-				result.calledBy = set
+			if set := s.finder.Covers(name); s.ofSet(set) > s.ofSet(result.nameTerms) {
+				result.nameTerms = set
 			}
 		}
 	}
 	strong, named := sets(s.inName)
-	for _, m := range s.finder.Append(nil, []byte(words.Fold(path.Dir(bare(n.Path))))) {
+	for _, m := range s.finder.Append(nil, []byte(words.Fold(path.Dir(linkPath(n.Path))))) {
 		m.Strength /= 2
 		s.inName = append(s.inName, m)
 	}
-	s.lines = n.outline(&s.folder)
+	s.lines = n.outline(&s.normalizer)
 	s.matches, s.labels = make([][]words.Match, len(s.lines)), make([]int, len(s.lines))
 	for i, l := range s.lines {
-		if !n.isBookkeeping(l) {
+		if !n.isMetadata(l) {
 			s.matches[i], s.labels[i] = s.finder.Append(nil, l.folded), l.labelEnd()
 			// The 15 of "Postgres 15" is not the minute of an event.
 			s.matches[i] = slices.DeleteFunc(s.matches[i], func(m words.Match) bool { return m.At < l.start })
-			l.weakenAddresses(s.matches[i])
+			l.weakenLinkTargets(s.matches[i])
 		}
 	}
 	s.findSpeakers(n)
-	ofNote := forNote*s.noteScore(len(n.Text)) + forName*s.ofSet(strong) + forWholeName*s.ofSet(result.calledBy)
+	ofNote := forNote*s.noteScore(len(n.Text)) + forName*s.ofSet(strong) + forWholeName*s.ofSet(result.nameTerms)
 	opening := 0 // lines of the body so far
 	for i, l := range s.lines {
-		if n.isBookkeeping(l) {
+		if n.isMetadata(l) {
 			continue
 		}
 		a := answer{line: l, note: n, nearness: s.nearnessOf(l)}
@@ -89,31 +89,31 @@ func (s *scorer) read(n *Note) *reading {
 		if !l.inFrontmatter && l.level == 0 {
 			opening++
 		}
-		// A line without a term can still be the answer, for what it follows or for its date.
+		// A line without a term can still be the answer, because of the line before it or its date.
 		const introduction = 3
-		follows := i > 0 && len(s.matches[i-1]) > 0 && (s.lines[i-1].level > 0 || s.lines[i-1].leadsOn())
+		follows := i > 0 && len(s.matches[i-1]) > 0 && (s.lines[i-1].level > 0 || s.lines[i-1].introducesNext())
 		if a.any == 0 && (l.level > 0 || !follows && a.nearness < 1 && (named == 0 || opening > introduction)) {
 			continue
 		}
-		if a.score, a.at = ofNote+s.lineScore(i, &a), s.rarestAt(i); result.calledBy != 0 && opening == 1 && l.level == 0 {
+		if a.score, a.at = ofNote+s.lineScore(i, &a), s.rarestAt(i); result.nameTerms != 0 && opening == 1 && l.level == 0 {
 			a.score += forOpening
 		}
 		result.answers = append(result.answers, a)
 	}
-	if len(result.answers) == 0 && named != 0 { // it has nothing but its name
+	if len(result.answers) == 0 && named != 0 { // only the note's name matches
 		a := answer{line: line{number: 1, text: n.ID}, note: n, score: ofNote + forTerms*s.ofSet(named)}
 		if i := slices.IndexFunc(s.lines, func(l line) bool { return l.number == n.fields["id"].line || !l.inFrontmatter }); i >= 0 {
 			a.line = s.lines[i]
 		}
 		result.answers = append(result.answers, a)
 	}
-	result.spread()
+	result.diversify()
 	return result
 }
 
-// spread lifts a note that has several good lines, and lowers each line below
-// its best a little more, so that one note does not fill the list.
-func (n *reading) spread() {
+// diversify boosts the best line of a note that has several good lines, and penalises
+// each further line a little more, so that one note does not fill the results.
+func (n *scoredNote) diversify() {
 	slices.SortStableFunc(n.answers, func(a, b answer) int { return cmp.Compare(b.score, a.score) })
 	var sum float64
 	for _, a := range n.answers {
@@ -124,7 +124,7 @@ func (n *reading) spread() {
 		if a.score += forRepeat * float64(min(i, 20)); i == 0 {
 			a.score += forSupport * math.Log(sum)
 		}
-		// The rules speak of everything, and a conflict copy repeats its note.
+		// The README mentions every subject, and a conflict copy repeats its note.
 		if n.Path == ReadmePath && n.Type == "guide" || isConflictCopy(n.Path) {
 			a.score -= math.Abs(a.score) / 3
 		}
@@ -140,8 +140,8 @@ func sets(matches []words.Match) (same, all uint64) {
 	return same, all
 }
 
-// noteScore is BM25, in which a word counts for less if it is only asked about,
-// or is said by someone other than the speaker whom the question names.
+// noteScore is the note's BM25 score. A word counts for less inside a question, or
+// when it is said by someone other than the speaker whom the question names.
 func (s *scorer) noteScore(size int) (score float64) {
 	counts, namesSpeaker := make([]float64, len(s.terms)), false
 	for i := range s.lines {
@@ -156,7 +156,7 @@ func (s *scorer) noteScore(size int) (score float64) {
 			weight = byOthersCounts
 		}
 		for _, m := range s.matches[i] {
-			if l.isAsked(m.At) {
+			if l.inQuestion(m.At) {
 				m.Strength *= inQuestionCounts
 			}
 			counts[m.Term] += weight * m.Strength
@@ -175,7 +175,7 @@ func (s *scorer) nearnessOf(l line) float64 {
 	return max(s.times.Nearness(l.date), s.times.NearestIn(l.folded))
 }
 
-// lineScore weighs what line i says, in the light of what stands around it.
+// lineScore scores line i together with its headings and neighbouring lines.
 func (s *scorer) lineScore(i int, a *answer) float64 {
 	var own, inherited, around [words.MaxTerms]float64
 	for _, m := range s.matches[i] {
@@ -203,21 +203,21 @@ func (s *scorer) lineScore(i int, a *answer) float64 {
 		score += forTerms * rarity * 2 * count / (count + 1)
 		score += forCoverage * rarity * min(has, 1) / max(s.whole, rarity)
 	}
-	score += forDate*s.ofTimes*a.nearness + forPhrase*s.adjacent(i)
+	score += forDate*s.ofTimes*a.nearness + forPhrase*s.phraseScore(i)
 	if i > 0 && s.lines[i-1].passage == a.passage {
 		var asked uint64
 		for _, m := range s.matches[i-1] {
-			if s.lines[i-1].isAsked(m.At) && m.Strength == words.Same {
+			if s.lines[i-1].inQuestion(m.At) && m.Strength == words.Same {
 				asked |= 1 << m.Term
 			}
 		}
 		score += forReply * s.ofSet(asked)
 	}
-	return score + s.manner(i)
+	return score + s.styleScore(i)
 }
 
-// adjacent weighs the terms that follow each other in line i as in the question.
-func (s *scorer) adjacent(i int) float64 {
+// phraseScore scores the terms that are adjacent both in line i and in the question.
+func (s *scorer) phraseScore(i int) float64 {
 	var set uint64
 	for j, m := range s.matches[i][min(1, len(s.matches[i])):] {
 		const gap = len("ing the ")
@@ -228,7 +228,7 @@ func (s *scorer) adjacent(i int) float64 {
 	return s.ofSet(set)
 }
 
-// rarestAt returns about where in its text line i has its rarest term.
+// rarestAt returns the approximate offset of the rarest term in line i.
 func (s *scorer) rarestAt(i int) int {
 	if len(s.matches[i]) == 0 {
 		return 0

@@ -11,8 +11,8 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
-// sighting is what the quick pass keeps of a note.
-type sighting struct {
+// noteStats is what the fast scan records about a note.
+type noteStats struct {
 	path        string
 	size, lines int
 	counts      []count  // by term; nil if the note has none
@@ -25,41 +25,41 @@ type sighting struct {
 // count is how often a note has a term. A weak match counts for less than one.
 type count struct{ words, lines float32 }
 
-// survey makes the quick pass. Files that are not notes have no size.
-func (r Reader) survey(files []string, q question) ([]sighting, error) {
-	sightings := make([]sighting, len(files))
-	return sightings, r.readNotes(files, func() func(int, []byte) {
-		s := surveyor{question: q, finder: words.NewFinder(q.terms)}
-		return func(i int, data []byte) { sightings[i] = s.sight(files[i], data) }
+// scanAll runs the fast scan. Files that are not notes get a size of 0.
+func (r Reader) scanAll(files []string, q question) ([]noteStats, error) {
+	stats := make([]noteStats, len(files))
+	return stats, r.readNotes(files, func() func(int, []byte) {
+		s := scanner{question: q, finder: words.NewFinder(q.terms)}
+		return func(i int, data []byte) { stats[i] = s.scan(files[i], data) }
 	})
 }
 
-// surveyor keeps its buffers from note to note.
-type surveyor struct {
+// scanner reuses its buffers from note to note.
+type scanner struct {
 	question
-	folder  words.Folder
-	finder  *words.Finder
-	text    []byte
-	matches []words.Match
+	normalizer words.Normalizer
+	finder     *words.Finder
+	text       []byte
+	matches    []words.Match
 }
 
-func (s *surveyor) sight(p string, data []byte) sighting {
-	s.text = append(s.folder.Append(s.text[:0], []byte(bare(p))), '\n')
+func (s *scanner) scan(p string, data []byte) noteStats {
+	s.text = append(s.normalizer.Append(s.text[:0], []byte(linkPath(p))), '\n')
 	start := len(s.text)
-	s.text = appendFolded(&s.folder, s.text, data)
-	seen := sighting{path: p, size: len(s.text), lines: bytes.Count(s.text, []byte("\n"))}
+	s.text = appendFolded(&s.normalizer, s.text, data)
+	seen := noteStats{path: p, size: len(s.text), lines: bytes.Count(s.text, []byte("\n"))}
 	if len(s.times) > 0 {
 		seen.nearness = s.times.NearestIn(s.text)
 	}
 	s.matches = s.finder.Append(s.matches[:0], s.text)
 	if isLog(p) && (len(s.matches) > 0 || seen.nearness > 0) {
-		seen.date = max(dateOfName(&s.folder, p).From.Unix(), 0)
+		seen.date = max(dateOfName(&s.normalizer, p).From.Unix(), 0)
 	}
 	if len(s.matches) == 0 {
 		return seen
 	}
 	seen.counts = make([]count, len(s.terms))
-	head := start + closingRule(s.text[start:])
+	head := start + frontmatterEnd(s.text[start:])
 	for rest := s.matches; len(rest) > 0; {
 		var set uint64
 		end := rest[0].At + lineLength(s.text[rest[0].At:])
@@ -86,8 +86,8 @@ func lineLength(s []byte) int {
 	return len(s)
 }
 
-// addSet keeps only the sets that no other holds, since only the best line matters.
-func (s *sighting) addSet(set uint64) {
+// addSet drops each set that is a subset of another, since only the best line matters.
+func (s *noteStats) addSet(set uint64) {
 	for _, other := range s.sets {
 		if set&^other == 0 {
 			return
@@ -105,8 +105,7 @@ func (s *sighting) addSet(set uint64) {
 	}
 }
 
-// rarity is how much each part of a question tells in this vault, as BM25's
-// inverse document frequency.
+// rarity holds the inverse document frequency, as in BM25, of each part of a question.
 type rarity struct {
 	inLines, inNotes []float64 // by term
 	ofTimes          float64
@@ -114,10 +113,10 @@ type rarity struct {
 	usualSize        float64 // of a note
 }
 
-func rarityOf(sightings []sighting, q question) rarity {
+func rarityOf(stats []noteStats, q question) rarity {
 	var notes, lines, size, dated float64
 	r := rarity{inLines: make([]float64, len(q.terms)), inNotes: make([]float64, len(q.terms))}
-	for _, s := range sightings {
+	for _, s := range stats {
 		if s.size > 0 {
 			notes, lines, size, dated = notes+1, lines+float64(s.lines), size+float64(s.size), dated+s.nearness
 		}
@@ -152,20 +151,20 @@ func (r rarity) ofNote(term int, count float64, size int) float64 {
 	return r.inNotes[term] * count * (k1 + 1) / (count + k1*(1-b+b*float64(size)/r.usualSize))
 }
 
-// likeliest returns the paths of the n notes that promise most, and of a few
-// more: those with the best lines, and among equals the newest, however long.
-func (r rarity) likeliest(sightings []sighting, n int) []string {
-	type prospect struct {
+// candidates returns the paths of the n notes with the best estimated score, and of
+// the n/2 notes with the best single lines, whatever their length and newest first.
+func (r rarity) candidates(stats []noteStats, n int) []string {
+	type candidate struct {
 		path       string
 		line, note float64
 		date       int64
 	}
-	all := make([]prospect, 0, len(sightings))
-	for _, s := range sightings {
+	all := make([]candidate, 0, len(stats))
+	for _, s := range stats {
 		if s.counts == nil && s.nearness == 0 {
 			continue
 		}
-		p := prospect{path: s.path, date: s.date}
+		p := candidate{path: s.path, date: s.date}
 		for _, set := range s.sets {
 			p.line = max(p.line, r.ofSet(set|s.inHead))
 		}
@@ -180,8 +179,8 @@ func (r rarity) likeliest(sightings []sighting, n int) []string {
 	}
 	var paths []string
 	for _, p := range slices.Concat(
-		top(all, n, func(a, b *prospect) int { return orByPath(cmp.Compare(b.note, a.note), a.path, b.path) }),
-		top(all, n/2, func(a, b *prospect) int {
+		top(all, n, func(a, b *candidate) int { return orByPath(cmp.Compare(b.note, a.note), a.path, b.path) }),
+		top(all, n/2, func(a, b *candidate) int {
 			return orByPath(cmp.Or(cmp.Compare(b.line, a.line), cmp.Compare(b.date, a.date)), a.path, b.path)
 		}),
 	) {

@@ -12,14 +12,14 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/words"
 )
 
-// manner weighs whether line i is the sort of line that answers, whatever its subject.
-func (s *scorer) manner(i int) (score float64) {
+// styleScore scores how much line i looks like an answer, whatever its subject.
+func (s *scorer) styleScore(i int) (score float64) {
 	l := s.lines[i]
 	if l.level > 0 {
 		return forHeading
 	}
-	if l.onlyPoints() {
-		return forPointer
+	if l.isOnlyLink() {
+		return forOnlyLink
 	}
 	var tellsTime bool
 	var all, self, other float64
@@ -50,7 +50,7 @@ func (s *scorer) manner(i int) (score float64) {
 	if l.inCode {
 		score += forCode
 	}
-	if s.spoken[i] && all > 0 { // speakers who say "I" tell of themselves
+	if s.spoken[i] && all > 0 { // speakers who say "I" state facts about themselves
 		score += forSayingI*math.Sqrt(10*self/all) + forSayingYou*10*other/all
 	}
 	if bytes.HasSuffix(bytes.TrimSpace(l.folded), []byte("?")) {
@@ -62,7 +62,8 @@ func (s *scorer) manner(i int) (score float64) {
 	return score
 }
 
-// hasProperName reports a capital within a sentence of line i, other than a speaker's.
+// hasProperName reports whether line i has a capitalised word in mid-sentence, other
+// than a speaker's name.
 func (s *scorer) hasProperName(i int) bool {
 	last := '.' // of the word before
 	for field := range strings.FieldsSeq(s.lines[i].text) {
@@ -72,7 +73,7 @@ func (s *scorer) hasProperName(i int) bool {
 		if second, _ := utf8.DecodeRuneInString(word[size:]); !inSentence || !unicode.IsUpper(first) || !unicode.IsLetter(second) {
 			continue
 		}
-		name := s.folder.Append(nil, []byte(strings.TrimRightFunc(word, unicode.IsPunct)))
+		name := s.normalizer.Append(nil, []byte(strings.TrimRightFunc(word, unicode.IsPunct)))
 		isSpeaker := func(k int) bool {
 			return k >= 0 && k < len(s.lines) && bytes.Contains(s.lines[k].folded[:s.labels[k]], name)
 		}
@@ -90,7 +91,8 @@ func (s *scorer) hasLabel(i int) bool {
 	})
 }
 
-// findSpeakers takes a label for a speaker's if it is on several lines, or if the note is in comms/.
+// findSpeakers treats a label as a speaker's name if it is on several lines, or if
+// the note is in comms/.
 func (s *scorer) findSpeakers(n *Note) {
 	label := func(i int) string { return string(s.lines[i].folded[min(s.lines[i].start, s.labels[i]):s.labels[i]]) }
 	counts, labelled := map[string]int{}, 0
@@ -106,38 +108,40 @@ func (s *scorer) findSpeakers(n *Note) {
 	}
 }
 
-// labelEnd returns where a few words and a colon end that start the line, or 0.
-// They are a speaker in a chat, or a key in a list of facts.
+// labelEnd returns the end of the line's label, or 0. A label is a few words before
+// a colon at the start of a line: a speaker in a chat, or a key in a list of facts.
 func (l line) labelEnd() int {
-	const longest, mostWords = 40, 3
+	const longest, maxWords = 40, 3
 	label, _, ok := bytes.Cut(l.folded[l.start:min(len(l.folded), l.start+longest)], []byte(":"))
-	if end := l.start + len(label); ok && l.level == 0 && !l.inCode && len(bytes.Fields(label)) <= mostWords && !bytes.HasPrefix(l.folded[end:], []byte("://")) {
+	if end := l.start + len(label); ok && l.level == 0 && !l.inCode && len(bytes.Fields(label)) <= maxWords && !bytes.HasPrefix(l.folded[end:], []byte("://")) {
 		return end
 	}
 	return 0
 }
 
-// leadsOn reports whether the line asks or announces what the next one says.
-func (l line) leadsOn() bool {
+// introducesNext reports whether the line has a question mark or ends in a colon.
+func (l line) introducesNext() bool {
 	return bytes.ContainsRune(l.folded, '?') || bytes.HasSuffix(l.folded, []byte(":"))
 }
 
-// isAsked reports whether the sentence around a place in the line is a question.
-func (l line) isAsked(at int) bool {
+// inQuestion reports whether the sentence around an offset in the line is a question.
+func (l line) inQuestion(at int) bool {
 	end := bytes.IndexAny(l.folded[at:min(len(l.folded), at+500)], ".!?:")
 	return end >= 0 && l.folded[at+end] == '?'
 }
 
-// onlyPoints reports a line that is just a link, as in a table of contents, or that defines one.
-func (l line) onlyPoints() bool {
+// isOnlyLink reports whether the line is just a link, as in a table of contents, or
+// a link definition.
+func (l line) isOnlyLink() bool {
 	s := bytes.TrimLeft(l.folded, " \t-*+")
 	label, rest, _ := bytes.Cut(s, []byte("]"))
 	isLink := bytes.HasPrefix(rest, []byte("(#")) || bytes.HasPrefix(rest, []byte(": ")) && !bytes.HasPrefix(label, []byte("[^"))
 	return bytes.HasPrefix(label, []byte("[")) && isLink && bytes.ContainsAny(rest, "#/.") && bytes.Count(rest, []byte(" ")) < 12
 }
 
-// weakenAddresses lessens the matches in where a Markdown link leads, which mostly repeat its label.
-func (l line) weakenAddresses(matches []words.Match) {
+// weakenLinkTargets lowers the matches inside Markdown link targets, which mostly
+// repeat the link's text.
+func (l line) weakenLinkTargets(matches []words.Match) {
 	for i, m := range matches {
 		before := l.folded[max(m.At-longestLink, 0):m.At]
 		if open := bytes.LastIndex(before, []byte("](")); open >= 0 && !bytes.ContainsAny(before[open:], ") ") {
@@ -146,8 +150,8 @@ func (l line) weakenAddresses(matches []words.Match) {
 	}
 }
 
-// isBookkeeping reports a line without a letter, or one of frontmatter that only names or sorts its note.
-func (n *Note) isBookkeeping(l line) bool {
+// isMetadata reports whether a line has no letters, or is the id, type or aliases in frontmatter.
+func (n *Note) isMetadata(l line) bool {
 	if hasLetter := bytes.ContainsFunc(l.folded, words.IsLetter); !hasLetter || !l.inFrontmatter {
 		return !hasLetter
 	}

@@ -27,7 +27,7 @@ const (
 	forAsking      = -0.6
 	forHeading     = -1.5
 	forCode        = -0.5
-	forPointer     = -4.0
+	forOnlyLink    = -4.0
 
 	forSupport = 0.5  // for a note's best line, times the logarithm of how many are about as good
 	forRepeat  = -0.2 // for each better line of the same note

@@ -11,7 +11,7 @@ import (
 // Related returns, sorted, the notes that have over half the text of the note at p,
 // and the other files in its folder if it is an _index.md.
 func (x *Index) Related(p string) (paths []string) {
-	if dir := path.Dir(p); bare(p) == dir {
+	if dir := path.Dir(p); linkPath(p) == dir {
 		paths = slices.Clone(x.filesUnder(dir))
 	}
 	if at := slices.IndexFunc(x.Notes, func(n *Note) bool { return n.Path == p }); at >= 0 {

@@ -13,16 +13,16 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// Hit is a note that a search found, at its best line.
+// Hit is a search result: a note and its best line.
 type Hit struct {
 	ID string `json:"id"`
 	Place
 }
 
-// Search returns the best limit of the notes that have every word of query in
-// their name or text, and how many do. A limit of 0 means all. Words match inside
-// other words, as in grep, which also serves scripts written without spaces.
-// There is no index to go stale: every note is read.
+// Search returns the best notes, up to limit, that have every word of query in their
+// name or text, and the total number of such notes. A limit of 0 means all. Words
+// match inside other words, as in grep, which also suits scripts written without
+// spaces. There is no index to go stale: every note is read.
 func (r Reader) Search(query string, limit int) (hits []Hit, total int, err error) {
 	wanted := bytes.Fields([]byte(words.Fold(query)))
 	files, err := listFiles(nil, r.Dir, "")
@@ -38,12 +38,12 @@ func (r Reader) Search(query string, limit int) (hits []Hit, total int, err erro
 		return nil, 0, err
 	}
 	var found []int
-	var folder words.Folder
+	var normalizer words.Normalizer
 	began := map[int]time.Time{}
 	for i, score := range scores {
 		if score > 0 {
 			if found = append(found, i); InTimeline(files[i]) {
-				began[i] = dateOfName(&folder, files[i]).From
+				began[i] = dateOfName(&normalizer, files[i]).From
 			}
 		}
 	}
@@ -64,16 +64,16 @@ func (r Reader) Search(query string, limit int) (hits []Hit, total int, err erro
 }
 
 type ranker struct {
-	words.Folder
+	words.Normalizer
 	words      [][]byte
 	phrase     string
 	text, name []byte // reused from note to note
 }
 
-// score returns 0 for a note that lacks a word. Being called what was asked for
-// beats having it in a name, which beats any number of mentions.
+// score returns 0 for a note that lacks a word. A name that equals the query ranks
+// above a name that contains it, which ranks above any number of mentions in the text.
 func (r *ranker) score(p string, data []byte) float64 {
-	r.text, r.name = appendFolded(&r.Folder, r.text[:0], data), r.Append(r.name[:0], []byte(Name(p)))
+	r.text, r.name = appendFolded(&r.Normalizer, r.text[:0], data), r.Append(r.name[:0], []byte(Name(p)))
 	score := 0.0
 	for _, word := range r.words {
 		const typicalLength = 2000
@@ -88,15 +88,15 @@ func (r *ranker) score(p string, data []byte) float64 {
 	}
 	var fields map[string]field
 	const longestFrontmatter = 4096
-	block, _ := text.Frontmatter(string(r.text[:min(len(r.text), longestFrontmatter, closingRule(r.text))]))
+	block, _ := text.Frontmatter(string(r.text[:min(len(r.text), longestFrontmatter, frontmatterEnd(r.text))]))
 	if slices.ContainsFunc(r.words, func(word []byte) bool { return strings.Contains(block, string(word)) }) {
 		fields = skimFields(block)
 	}
 	return score + 3*r.nameScore(append(fields["id"].values, string(r.name))) + 2*r.nameScore(fields["aliases"].values)
 }
 
-// eventScore tells only whether one line has all the words, and leaves the rest
-// to age: how often an hour's events repeat a word says nothing of which is true now.
+// eventScore depends only on whether one line has all the words, and leaves ties to age.
+// How often an hour's events repeat a word does not show which event is still true.
 func (r *ranker) eventScore() float64 {
 	const oneMention = 0.45
 	for line := range bytes.Lines(r.text) {
@@ -107,8 +107,8 @@ func (r *ranker) eventScore() float64 {
 	return oneMention * float64(len(r.words)) / 2
 }
 
-// closingRule returns an offset by which any frontmatter has ended.
-func closingRule(s []byte) int {
+// frontmatterEnd returns an offset by which any frontmatter has ended.
+func frontmatterEnd(s []byte) int {
 	if !bytes.HasPrefix(s, []byte("---")) {
 		return 0
 	}
@@ -136,17 +136,17 @@ func (r *ranker) nameScore(names []string) float64 {
 	return float64(best)
 }
 
-// bestLine returns the line with the most words, as a phrase and in the body if
-// it can. Among equals that is the newest event, else the first line.
+// bestLine returns the line with the most words, preferring an exact phrase and the
+// body. Ties go to the newest event, else to the first line.
 func (n *Note) bestLine(wanted [][]byte) Place {
 	phrase := bytes.Join(wanted, []byte(" "))
 	best, most, latest := Place{Path: n.Path, Line: 1}, -1, time.Time{}
-	for _, l := range n.outline(new(words.Folder)) {
+	for _, l := range n.outline(new(words.Normalizer)) {
 		score, at := 0, 0
 		for _, word := range slices.Backward(wanted) {
 			if i := bytes.Index(l.folded, word); i >= 0 {
 				score, at = score+8, i*len(l.text)/len(l.folded)
-				if l.isEvent && !bytes.Contains(l.folded[l.start:], word) { // it is only in the time
+				if l.isEvent && !bytes.Contains(l.folded[l.start:], word) { // the word matches only the timestamp
 					score -= 4
 				}
 			}

@@ -10,7 +10,7 @@ const gapMark = "(…)\n"
 
 func (n *Note) briefTitle() string { return "==> " + n.Path + " <==\n" }
 
-// briefBody is the body as a briefing has it. A note that is only frontmatter is that.
+// briefBody is the text for a briefing: the body, or the frontmatter if there is no body.
 func (n *Note) briefBody() string {
 	if body := strings.TrimSpace(n.Body()); body != "" {
 		return body
@@ -20,9 +20,9 @@ func (n *Note) briefBody() string {
 
 func (n *Note) briefSize() int { return len(n.briefTitle()) + len(n.briefBody()) + len("\n\n") }
 
-// brief returns the note's part of a briefing in at most room bytes, or "" if
-// that is too little. If it must be shortened it keeps the lines whose numbers
-// are in focus, the first of them first, and then its start, or a timeline's end.
+// brief returns the note's part of a briefing in at most room bytes, or "" if that
+// is too little. A shortened note keeps the line numbers in focus, in that order of
+// priority, and then its start, or its end if it is in the timeline.
 func (n *Note) brief(room int, focus []int) (part string, whole bool) {
 	if room >= n.briefSize() {
 		return n.briefTitle() + n.briefBody() + "\n\n", true
@@ -52,7 +52,7 @@ func (n *Note) brief(room int, focus []int) (part string, whole bool) {
 		}
 		_, joinsAbove := kept[i-1]
 		if _, joinsBelow := kept[i+1]; !joinsAbove && !joinsBelow && i != first && i != len(lines)-1 {
-			room -= len(gapMark) // it parts a gap in two
+			room -= len(gapMark) // this line splits a gap in two
 		}
 		if room -= len("\n"); len(lines[i]) > room {
 			if room >= leastOfALine && (len(kept) == 0 || room >= 3*leastOfALine) {

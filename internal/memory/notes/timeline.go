@@ -23,8 +23,8 @@ func EventPath(t time.Time) string {
 	return "timeline/raw/" + t.UTC().Format(hourLayout) + "-events.md"
 }
 
-// AddEvent returns the note at EventPath(t), which holds old, with an event at
-// its end, and the line on which that starts.
+// AddEvent appends an event to old, the content of the note at EventPath(t). It
+// returns the new content and the event's line number.
 func AddEvent(old []byte, t time.Time, event string) (data []byte, line int) {
 	s, format := text.Decode(old)
 	s = text.Terminated(cmp.Or(s, header(Name(EventPath(t)), "timeline")))
@@ -57,8 +57,8 @@ func levels() []level {
 	}
 }
 
-// period reads the time that a note's name starts with, and returns a moment in
-// it and the finest level whose notes span as much.
+// period parses the date at the start of a note's name. It returns a moment in that
+// period, and the finest level whose notes cover such a period.
 func period(name string) (moment time.Time, finest int, ok bool) {
 	prefix := func(layout string) bool {
 		var err error
@@ -79,14 +79,14 @@ func period(name string) (moment time.Time, finest int, ok bool) {
 	return time.Time{}, 0, false
 }
 
-// Fold is notes of the timeline that become one.
+// Fold is a group of timeline notes that a rollup merges into one.
 type Fold struct {
 	Into string   `json:"into"`
 	From []string `json:"from"`
 }
 
-// Folds returns what a rollup at now would do, and the notes that it must leave
-// because their names tell no time.
+// Folds returns what a rollup at now would do, and the notes that it must skip
+// because their names have no date.
 func (x *Index) Folds(now time.Time) (folds []Fold, undated []string) {
 	all, sources := levels(), map[string][]string{}
 	moments := map[string]time.Time{}
@@ -118,8 +118,8 @@ func (x *Index) Folds(now time.Time) (folds []Fold, undated []string) {
 	return folds, undated
 }
 
-// Rollup plans the folds, and mends the links to the notes that go. Every line is
-// kept, unless there is a summarise, whose result then stands for the entries.
+// Rollup returns the edits that carry out the folds and rewrite links to the merged notes.
+// Every line is kept, unless summarise is set, whose result then replaces the entries.
 func (x *Index) Rollup(folds []Fold, summarise func(into, entries string) (string, error)) (Edits, error) {
 	moves := map[string]string{}
 	for _, f := range folds {
@@ -150,7 +150,7 @@ func (x *Index) Rollup(folds []Fold, summarise func(into, entries string) (strin
 	return edits, nil
 }
 
-// entries returns what n, whose text is now s, adds to a note that holds have.
+// entries returns the text that n, whose content is s, adds to a rollup that holds have.
 func (n *Note) entries(s, have string) string {
 	block, start := text.Frontmatter(s)
 	body := text.Terminated(s[start:])
@@ -179,7 +179,7 @@ func (n *Note) entries(s, have string) string {
 	if body == "" || isEvent(body) || strings.HasPrefix(body, "\n## ") {
 		return body
 	}
-	return "\n## " + Name(n.Path) + "\n\n" + body + "\n" // its name is all that dates it
+	return "\n## " + Name(n.Path) + "\n\n" + body + "\n" // only the note's name dates this text
 }
 
 // isEvent reports whether s starts as AddEvent writes.

@@ -22,8 +22,8 @@ import (
 // Reader reads the notes of a vault.
 type Reader struct {
 	Dir string
-	// Mask, if set, stands between the files and all that is done with them, so
-	// that no search or excerpt gives away a part of what it hides.
+	// Mask, if set, is applied to each file before anything else reads it, so that no
+	// search or excerpt reveals part of a masked value.
 	Mask func(data []byte) []byte
 }
 
@@ -34,19 +34,19 @@ func (r Reader) mask(data []byte) []byte {
 	return r.Mask(data)
 }
 
-// appendFolded appends the folded form of text.Read(data). That would copy and
-// not change the usual file, so it is called only for the others.
-func appendFolded(folder *words.Folder, out, data []byte) []byte {
+// appendFolded appends the folded form of text.Read(data). For plain UTF-8 with LF,
+// text.Read would only make a copy, so it is skipped.
+func appendFolded(normalizer *words.Normalizer, out, data []byte) []byte {
 	if bytes.IndexByte(data, '\r') < 0 && !bytes.HasPrefix(data, []byte("\ufeff")) {
-		if folded := folder.Append(out, data); !bytes.Contains(folded[len(out):], []byte("\ufffd")) {
+		if folded := normalizer.Append(out, data); !bytes.Contains(folded[len(out):], []byte("\ufffd")) {
 			return folded
 		}
 	}
-	return folder.Append(out, []byte(text.Read(data)))
+	return normalizer.Append(out, []byte(text.Read(data)))
 }
 
-// listFiles returns the regular files below dir. Like Obsidian it passes over
-// folders whose names start with a dot.
+// listFiles returns the regular files below dir. Like Obsidian, it skips folders
+// whose names start with a dot.
 func listFiles(files []string, dir, below string) ([]string, error) {
 	f, err := os.Open(filepath.Join(dir, below))
 	if errors.Is(err, fs.ErrNotExist) && below != "" {
@@ -68,8 +68,8 @@ func listFiles(files []string, dir, below string) ([]string, error) {
 	return files, err
 }
 
-// readNotes reads the notes among files on every core. Each core gets a visitor
-// of its own, which is told the index in files and must not keep the data.
+// readNotes reads the notes among files in parallel. Each worker gets its own
+// visitor, which receives the index in files and must not keep the data.
 func (r Reader) readNotes(files []string, newVisitor func() func(i int, data []byte)) error {
 	batch := min(len(files)/64+1, 64) // neighbours in files share a folder
 	var next atomic.Int64

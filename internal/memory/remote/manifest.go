@@ -23,7 +23,7 @@ const (
 	manifestKey     = "manifest.json"
 	manifestFormat  = "sandbox-memory"
 	manifestVersion = 2
-	// plainVersion is for a remote that is not sealed and has forgotten nothing.
+	// plainVersion is for a remote that is not encrypted and has forgotten nothing.
 	plainVersion = 1
 	bundleDir    = "bundles/"
 	maxBundles   = 16
@@ -32,24 +32,24 @@ const (
 type manifest struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
-	// Series is drawn by the first push. It keeps a remote that was started
-	// afresh from sweeping away the bundles of the one before.
+	// Series is a random ID that the first push chooses. It keeps a remote that was
+	// started afresh from deleting the bundles of its predecessor.
 	Series     string `json:"series,omitempty"`
 	Generation int64  `json:"generation,omitempty"`
 	Bundles    []link `json:"bundles,omitempty"`
-	// Erased is the generation that last replaced every bundle for good. Each push
-	// deletes what is left from before it, in case that one was killed.
+	// Erased is the last generation that replaced every bundle in order to erase the old
+	// ones. Each push deletes any older bundle, in case the erasing push was killed.
 	Erased    int64    `json:"erased,omitempty"`
 	Forgotten []string `json:"forgotten,omitempty"`
 	Sealing
-	// Sealed is the whole manifest, encrypted. What stands beside it is only for
-	// older releases, to refuse, and for recovery by hand.
+	// Sealed is the whole manifest, encrypted. The unencrypted fields beside it exist
+	// only so that older releases refuse the remote, and for manual recovery.
 	Sealed []byte `json:"sealed,omitempty"`
 	// Layout is set if the history lies beside this manifest, in that format.
 	Layout Format `json:"layout,omitempty"`
 }
 
-// link is a bundle that leads from the head of the link before to its own.
+// bundleRef describes a bundle, which holds the commits from the previous bundle's head to its own.
 type link struct {
 	Key    string `json:"key"`
 	Head   string `json:"head,omitempty"`
@@ -91,7 +91,7 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 			return nil, fmt.Errorf("%s is encrypted, and %w", r.Location, err)
 		}
 	} else {
-		s.manifest.Sealing = Sealing{} // it counts only from under the seal
+		s.manifest.Sealing = Sealing{} // trust these fields only inside the encrypted manifest
 	}
 	if err == nil && s.manifest.Format == manifestFormat && s.Layout == GitRemoteS3 && len(s.Bundles) == 0 {
 		return s, nil
@@ -171,7 +171,7 @@ func (s *manifestSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 	return nil
 }
 
-// missing tells a bundle that was compacted away from one that was lost.
+// explainMissing distinguishes a bundle that compaction removed from one that was lost.
 func (s *manifestSnapshot) missing(ctx context.Context, key string) error {
 	now, err := s.remote.readManifest(ctx)
 	switch {

@@ -25,18 +25,18 @@ import (
 // IdentityVariable names a file of private keys.
 const IdentityVariable = "SANDBOX_MEMORY_IDENTITY"
 
-// ErrNoKey reports something that none of the user's keys decrypts.
+// ErrNoKey reports data that none of the user's keys decrypts.
 var ErrNoKey = errors.New("no key here opens it")
 
 // Keyring is the user's private keys. It reads none until one is needed.
 type Keyring struct {
-	// Named is a file that the user has just named, and so must be usable.
+	// Named is a key file that the user gave for this command. It is an error if it is unusable.
 	Named string
-	// Remembered is the file that worked before. The usual places come after it.
+	// Remembered is the key file that worked before. It is tried before the default files.
 	Remembered string
 	// Passphrase, if set, asks for the passphrase of an SSH key.
 	Passphrase func(file string) ([]byte, error)
-	// Used is the file of the key that last opened something.
+	// Used is the key file that last decrypted something.
 	Used string
 
 	read map[string][]age.Identity
@@ -58,7 +58,7 @@ func (k *Keyring) files() []string {
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }
 
-// Decrypt returns the content of sealed. Damage can also show while that is read.
+// Decrypt returns the plaintext of sealed. Reading from it can also report corruption.
 func (k *Keyring) Decrypt(sealed io.Reader) (io.Reader, error) { return age.Decrypt(sealed, finder{k}) }
 
 // Open is Decrypt in memory.
@@ -132,9 +132,9 @@ func (k *Keyring) parse(file string, data []byte) ([]age.Identity, error) {
 	return []age.Identity{identity}, err
 }
 
-// Include returns r, with this user's own key added unless one of r can be used
-// here unattended: a sandbox pushes with nobody there to type a passphrase. The
-// own key is made on first use. Afterwards Used is the file to keep safe.
+// Include returns r, with the user's own key added unless a key of r is usable here
+// without a passphrase, since a sandbox pushes unattended. The user's key is
+// generated on first use. Afterwards, Used is the key file to back up.
 func (k *Keyring) Include(ctx context.Context, r Recipients) (Recipients, error) {
 	unattended := Keyring{Named: k.Named, Remembered: k.Remembered}
 	if k.Named != "" {
@@ -183,7 +183,7 @@ func publicKey(identities []age.Identity) string {
 	return ""
 }
 
-// makeOwnKey never replaces a key, which may be all that opens some remote.
+// makeOwnKey never replaces a key, which may be the only one that decrypts some remote.
 func makeOwnKey(ctx context.Context) (string, error) {
 	file, err := ownKeyFile()
 	if err != nil {

@@ -17,10 +17,10 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// Recipients is public keys as age writes them, sorted and without comments.
+// Recipients is a sorted list of public keys in age's format, without comments.
 type Recipients []string
 
-// ReadRecipients takes public keys, and files that have one on each line.
+// ReadRecipients parses arguments that are public keys, or files with one key per line.
 func ReadRecipients(given []string) (Recipients, error) {
 	var all Recipients
 	for _, arg := range given {
@@ -91,7 +91,7 @@ func parseRecipient(key string) (age.Recipient, error) {
 	return parsed[0], nil
 }
 
-// With returns r and more.
+// With returns the union of r and more.
 func (r Recipients) With(more ...string) Recipients {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(r, more))))
 }

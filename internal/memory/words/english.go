@@ -9,8 +9,8 @@ import (
 	"github.com/blevesearch/snowballstem/english"
 )
 
-// fillers say what sort of question it is, and not what it is about.
-const fillers = ` a about after again all also am an and any anything are as at be because been before being between both
+// stopWords shape a question but do not say what it is about.
+const stopWords = ` a about after again all also am an and any anything are as at be because been before being between both
  but by can considered could d describe did didn do does doesn doing don done during each ever for from had happen
  happened has have having he her here hers herself him himself his how i if in into is isn it its itself just kind
  likely ll m many me mention mentioned might more most much my of on once only or other our ours out over own please
@@ -18,8 +18,8 @@ const fillers = ` a about after again all also am an and any anything are as at 
  through to too type under until up us ve very was we were what when where which while who whom whose why will with
  would you your `
 
-func isFiller(word string) bool {
-	return strings.Contains(fillers, " "+word+" ") || strings.Contains(fillers, " "+word+"\n")
+func isStopWord(word string) bool {
+	return strings.Contains(stopWords, " "+word+" ") || strings.Contains(stopWords, " "+word+"\n")
 }
 
 var (
@@ -40,7 +40,7 @@ func entries(list string) func(yield func(string) bool) {
 	}
 }
 
-// irregular gives all the forms of a word that no stemmer joins, the plain one first.
+// irregular maps each irregular form to all the forms of its word, the base form first.
 var irregular = sync.OnceValue(func() map[string][]string {
 	all := map[string][]string{}
 	for line := range entries(irregularList) {
@@ -62,7 +62,7 @@ func stem(word string) string {
 	return env.Current()
 }
 
-// spellings returns words such that every form of word starts like one of them.
+// spellings returns a set of words such that every form of word starts like one of them.
 func spellings(word string) []string {
 	root := stem(word)
 	all := append([]string{word, root}, irregular()[word]...)
@@ -74,7 +74,7 @@ func spellings(word string) []string {
 	return all
 }
 
-// related returns the words that can stand for one with the given stem.
+// related returns the words of related.txt that can replace a word with the given stem.
 func related(root string) (found []string) {
 	for line := range entries(relatedList) {
 		alike, kinds, _ := strings.Cut(line, ":")

@@ -9,18 +9,17 @@ import (
 	"unicode/utf8"
 )
 
-// Match is a place in folded text that stands for a term.
+// Match is a position in folded text that matches a term.
 type Match struct {
 	At       int // in bytes
 	Term     int
 	Strength float64 // at most Same
 }
 
-// A Finder looks at few of a text's words. It shifts a state over the bytes, as
-// the shift-or algorithm does, with one lane for the byte before a word and one
-// for each of its first bytes. A lane has a bit for each group of the wanted
-// starts, which stays clear while the text fits. One more lane keeps the result
-// of the byte before, so that two can be taken at a time.
+// A Finder skips most words with a shift-or prefilter. The state has one lane for the byte
+// before a word, and one for each of the word's first bytes. The wanted prefixes are split
+// into groups, and each lane has one bit per group, which stays clear while the text matches.
+// An extra lane keeps the previous byte's result, so the loop can take two bytes at a time.
 const (
 	groups     = 10
 	startBytes = 4
@@ -29,17 +28,17 @@ const (
 	byteBefore = thisByte << groups
 )
 
-// Finder finds terms in folded text. It is for one goroutine.
+// Finder finds terms in folded text. It is not safe for concurrent use.
 type Finder struct {
 	terms   []Term
-	rejects [256]uint64 // by byte, the lanes and groups that cannot have it
+	rejects [256]uint64 // for each byte, the lanes and groups that it does not match
 	phrases []phrase
 	known   map[string][]Match // by word, since stemming costs more than all the rest
 	recent  [1 << recentBits]shortWord
 }
 
-// shortWord is an entry of a cache in front of Finder.known, for ASCII words
-// that fit in a number. Most words do, and a common one is found a million times.
+// shortWord is an entry of a cache in front of Finder.known, for ASCII words that
+// fit in a uint64. Most words do, and a common word can occur a million times.
 type shortWord struct {
 	letters uint64
 	matches []Match
@@ -50,11 +49,11 @@ const recentBits = 11
 type phrase struct {
 	text []byte
 	term int
-	// An end that is part of a word must be the end of a word in the text.
+	// If set, that end of the phrase must lie at a word boundary in the text.
 	opensWord, closesWord bool
 }
 
-// NewFinder returns a Finder of the terms, to which Match.Term is an index.
+// NewFinder returns a Finder for terms. Match.Term is an index into terms.
 func NewFinder(terms []Term) *Finder {
 	f := &Finder{terms: terms, known: map[string][]Match{}}
 	var starts []string
@@ -73,7 +72,7 @@ func NewFinder(terms []Term) *Finder {
 			starts = append(starts, spellings(word)...)
 		}
 	}
-	// In order, those in a group start alike and let fewer other words through.
+	// Sorting puts similar prefixes in one group, which gives fewer false positives.
 	slices.Sort(starts)
 	starts = slices.CompactFunc(starts, func(a, b string) bool { return a[:min(len(a), startBytes)] == b[:min(len(b), startBytes)] })
 	for b := range f.rejects {
@@ -127,8 +126,8 @@ func (f *Finder) Append(found []Match, folded []byte) []Match {
 	return found
 }
 
-// advance takes pairs of bytes until a wanted start may have ended. It is kept
-// apart so that its loop, which is most of the work, has its values in registers.
+// advance consumes pairs of bytes until a wanted prefix may have ended. It is not
+// inlined, so that this hot loop keeps its values in registers.
 //
 //go:noinline
 func advance(rejects *[256]uint64, s []byte, at int, state uint64) (int, uint64) {
@@ -164,7 +163,7 @@ func (f *Finder) appendAt(found []Match, s []byte, at int) []Match {
 	return found
 }
 
-// matchesOf returns what the word at the start of s stands for.
+// matchesOf returns the terms that the word at the start of s matches.
 func (f *Finder) matchesOf(s []byte) []Match {
 	letters := shortLetters(s)
 	entry := &f.recent[letters*0x9e3779b97f4a7c15>>(64-recentBits)]
@@ -187,7 +186,7 @@ func shortLetters(s []byte) uint64 {
 		return 0
 	}
 	w := binary.LittleEndian.Uint64(s)
-	size := bits.TrailingZeros64(highs&^((within(w&^highs, 'a', 'z')|within(w&^highs, '0', '9'))&^w)) / 8
+	size := bits.TrailingZeros64(highs&^((inRange(w&^highs, 'a', 'z')|inRange(w&^highs, '0', '9'))&^w)) / 8
 	if next := s[size]; next >= utf8.RuneSelf || isAlphanumeric(rune(next)) {
 		return 0
 	}
@@ -210,7 +209,7 @@ func wordLength(s []byte) (n int) {
 }
 
 func (f *Finder) classify(word string) (matches []Match) {
-	const longestWord, mostKnown = 256, 1 << 16
+	const longestWord, maxKnown = 256, 1 << 16
 	if word == "" || len(word) > longestWord {
 		return nil
 	}
@@ -220,14 +219,14 @@ func (f *Finder) classify(word string) (matches []Match) {
 			matches = append(matches, Match{Term: i, Strength: strength})
 		}
 	}
-	if len(f.known) < mostKnown {
+	if len(f.known) < maxKnown {
 		f.known[word] = matches
 	}
 	return matches
 }
 
-// Covers returns the set of terms that together spell a folded name, a bit for
-// each, or 0 if a word of the name is not among them.
+// Covers returns the bit set of the terms that together make up a folded name, or 0
+// if some word of the name matches no term.
 func (f *Finder) Covers(name string) (terms uint64) {
 	covered := make([]bool, len(name))
 	for _, m := range f.Append(nil, []byte(name)) {
@@ -249,7 +248,7 @@ func (f *Finder) Covers(name string) (terms uint64) {
 			rest[i] = ' '
 		}
 	}
-	if slices.ContainsFunc(Split(string(rest)), func(word string) bool { return !isFiller(word) }) {
+	if slices.ContainsFunc(Split(string(rest)), func(word string) bool { return !isStopWord(word) }) {
 		return 0
 	}
 	return terms

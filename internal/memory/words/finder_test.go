@@ -15,7 +15,7 @@ func TestStrength(t *testing.T) {
 	}{
 		{"deploying", "Deployed", Same}, {"went", "she goes", Same}, {"tries", "(try)", Same}, {"buying", "bought", Same}, {"children", "a child", Same},
 		{"CAFE", "«café»", Same}, {"postgres", "用Postgres存", Same}, {"東京", "の東京都", Same}, {"road trip", "roadtrip", Same}, {"db", "db", Same},
-		{"база", "в базе", Inflected}, {"mother", "mom", kindred}, {"database", "MySQL", kindred}, {"photographer", "photography", similar},
+		{"база", "в базе", Inflected}, {"mother", "mom", synonym}, {"database", "MySQL", synonym}, {"photographer", "photography", similar},
 		{"fesetival", "festival", similar}, {"mysql", "database", 0}, {"cat", "category concat", 0}, {"12345", "123456", 0}, {"the", "the", 0},
 	} {
 		got := 0.0

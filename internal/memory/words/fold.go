@@ -1,5 +1,5 @@
-// Package words finds the words of a question in text, in their other forms too
-// and in any script. It knows nothing of notes or of ranking.
+// Package words finds the words of a question in text, including their inflected
+// forms, in any script. It knows nothing of notes or of ranking.
 package words
 
 import (
@@ -11,11 +11,11 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Folder rewrites text so that spellings which a reader takes for the same word
-// are the same bytes: without case, accents or width. Lines stay where they are.
-type Folder struct {
-	// Both are filled as runes are met. Most alphabets take two bytes before
-	// and after, and are quicker by a table of those.
+// Normalizer folds text: it removes differences of case, accents and character
+// width, so that spellings of one word have the same bytes. Line breaks are kept.
+type Normalizer struct {
+	// Both caches are filled on demand. pairs is the fast path for runes that take two
+	// bytes before and after folding, as those of most alphabets do.
 	pairs *[1 << 11]uint16
 	pages map[rune]*[256]string // by all but a rune's last byte
 }
@@ -23,16 +23,16 @@ type Folder struct {
 // The lowest and the highest bit of each of eight bytes.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
-// within sets the high bit of each of eight ASCII bytes that lies from first to last.
-func within(w, first, last uint64) uint64 {
+// inRange sets the high bit of each of the eight ASCII bytes in w that is from first to last.
+func inRange(w, first, last uint64) uint64 {
 	return (w + (0x80-first)*ones) &^ (w + (0x7f-last)*ones) & highs
 }
 
 // Fold returns the folded form of s.
-func Fold(s string) string { return string(new(Folder).Append(nil, []byte(s))) }
+func Fold(s string) string { return string(new(Normalizer).Append(nil, []byte(s))) }
 
 // Append appends the folded form of s to out. A byte that is not UTF-8 becomes U+FFFD.
-func (f *Folder) Append(out, s []byte) []byte {
+func (f *Normalizer) Append(out, s []byte) []byte {
 	for len(s) > 0 {
 		out = slices.Grow(out, len(s))
 		n := f.foldPlain(out[len(out):len(out)+len(s)], s)
@@ -44,20 +44,20 @@ func (f *Folder) Append(out, s []byte) []byte {
 	return out
 }
 
-// foldPlain folds the start of s into out, for as long as that is known to
-// keep its length, and returns that length.
-func (f *Folder) foldPlain(out, s []byte) (n int) {
+// foldPlain is the fast path. It folds the longest prefix of s that is known to keep
+// its length into out, and returns that length.
+func (f *Normalizer) foldPlain(out, s []byte) (n int) {
 	for out = out[:len(s)]; n < len(s); {
 		switch b := s[n]; {
 		case b < utf8.RuneSelf:
-			out[n] = b | byte(within(uint64(b), 'A', 'Z')>>2)
+			out[n] = b | byte(inRange(uint64(b), 'A', 'Z')>>2)
 			// Most text is ASCII, which is lowered eight bytes at a time.
 			for n++; n+8 <= len(s); n += 8 {
 				w := binary.LittleEndian.Uint64(s[n:])
 				if w&highs != 0 {
 					break
 				}
-				binary.LittleEndian.PutUint64(out[n:], w|within(w, 'A', 'Z')>>2)
+				binary.LittleEndian.PutUint64(out[n:], w|inRange(w, 'A', 'Z')>>2)
 			}
 		case b&0xe0 == 0xc0 && n+2 <= len(s) && s[n+1]&0xc0 == 0x80 && f.pairs != nil:
 			pair := f.pairs[uint16(b&0x1f)<<6|uint16(s[n+1]&0x3f)]
@@ -76,7 +76,7 @@ func (f *Folder) foldPlain(out, s []byte) (n int) {
 	return n
 }
 
-func (f *Folder) foldRune(r rune) string {
+func (f *Normalizer) foldRune(r rune) string {
 	if f.pages == nil {
 		f.pairs, f.pages = new([1 << 11]uint16), map[rune]*[256]string{}
 	}
@@ -87,15 +87,15 @@ func (f *Folder) foldRune(r rune) string {
 	}
 	folded := &page[byte(r)]
 	if *folded == "" {
-		if *folded = unadorned(r); int(r) < len(f.pairs) && len(*folded) == 2 {
+		if *folded = foldedForm(r); int(r) < len(f.pairs) && len(*folded) == 2 {
 			f.pairs[r] = binary.LittleEndian.Uint16([]byte(*folded))
 		}
 	}
 	return *folded
 }
 
-// unadorned returns the folded form of r.
-func unadorned(r rune) string {
+// foldedForm returns the folded form of r.
+func foldedForm(r rune) string {
 	var folded []rune
 	for _, part := range norm.NFKD.String(string(r)) {
 		switch part = unicode.ToLower(unicode.ToUpper(part)); {

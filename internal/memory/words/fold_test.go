@@ -3,7 +3,7 @@ package words
 import "testing"
 
 func TestFold(t *testing.T) {
-	var f Folder
+	var f Normalizer
 	for a, b := range map[string]string{
 		"@AZ[`az{ THE QUICK BROWN FOX": "@az[`az{ the quick brown fox", "CAFÉ": "cafe\u0301", "ΟΔΌΣ": "οδος", "МОСКВА": "москва",
 		"İstanbul": "istanbul", "Ｆｕｌｌ ｶﾞ": "full ガ", "Straße": "STRASSE", "한글": "\u1112\u1161\u11ab\u1100\u1173\u11af",
@@ -22,7 +22,7 @@ func FuzzFold(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		want := ""
 		for _, r := range s {
-			want += unadorned(r)
+			want += foldedForm(r)
 		}
 		if got := Fold(s); got != want {
 			t.Errorf("%q folds to %q, want %q", s, got, want)

@@ -13,31 +13,30 @@ import (
 // MaxTerms is how many terms of a question count, so that a set of them fits in a uint64.
 const MaxTerms = 64
 
-// How strongly a word stands for a term.
+// How strongly a word matches a term.
 const (
 	Same      = 1.0 // the word, in any of its forms
 	Inflected = 0.9 // the same but for its ending, in a language that has no stemmer here
-	kindred   = 0.5 // in related.txt
-	similar   = 0.4 // it starts alike, or is one slip of the fingers away
+	synonym   = 0.5 // in related.txt
+	similar   = 0.4 // it has the same prefix, or differs by one typo
 )
 
-// Term is one thing that a question asks for.
+// Term is one search term of a question.
 type Term struct {
 	Text   string  // folded
 	Weight float64 // below 1 if it is only a part of another
 
-	stem    string   // "" if only Text itself will do
-	related []string // words
-	kin     []string // the stems of related
-	phrases []string // folded; each stands for the term just as it is written
+	stem         string   // "" if the term matches only literally
+	related      []string // words
+	relatedStems []string // the stems of related
+	phrases      []string // folded; each matches the term only literally
 }
 
-// Terms returns what a question asks for: its words without the fillers; codes
-// such as OPS-142 or v1.2 as a whole too; and for scripts that do not set words
-// apart, each short run of characters.
-func Terms(question string) []Term { return split(question, isFiller) }
+// Terms returns the search terms of a question: its words without the stop words; codes such as
+// OPS-142 or v1.2, also as a whole; and character n-grams for scripts that do not separate words.
+func Terms(question string) []Term { return split(question, isStopWord) }
 
-// All is Terms with the fillers, for a question that has nothing else.
+// All is Terms including the stop words, for a question that has no other words.
 func All(question string) []Term { return split(question, func(string) bool { return false }) }
 
 func split(question string, skip func(string) bool) (terms []Term) {
@@ -76,7 +75,7 @@ func split(question string, skip func(string) bool) (terms []Term) {
 			literal(code, 1)
 		}
 	}
-	// If there are too many, the parts are dropped before the wholes.
+	// If there are too many terms, drop the partial ones first.
 	slices.SortStableFunc(terms, func(a, b Term) int { return int(b.Weight) - int(a.Weight) })
 	return terms[:min(len(terms), MaxTerms)]
 }
@@ -87,12 +86,12 @@ func wordTerm(word string) Term {
 		t.stem = word
 	}
 	for _, other := range related(t.stem) {
-		t.related, t.kin = append(t.related, other), append(t.kin, stem(other))
+		t.related, t.relatedStems = append(t.related, other), append(t.relatedStems, stem(other))
 	}
 	return t
 }
 
-// runs cuts s into words, and into stretches of a script that is matched by grams.
+// runs splits s into words, and into runs of a script that is matched by n-grams.
 func runs(s string) (all [][]rune) {
 	const outside = -1
 	previous := outside
@@ -111,8 +110,8 @@ func runs(s string) (all [][]rune) {
 	return all
 }
 
-// gramSize returns how many characters of the script of r make a term, or 0 if
-// words do. These scripts have no spaces, or join articles and particles to a word.
+// gramSize returns the n-gram size for the script of r, or 0 if it is matched by words.
+// The n-gram scripts have no spaces, or attach articles and particles to a word.
 func gramSize(r rune) int {
 	switch {
 	case r < 0x590:
@@ -135,7 +134,7 @@ func IsLetter(r rune) bool {
 
 func isAlphanumeric(r rune) bool { return 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9' }
 
-// isWordRune reports whether r is part of a word that has ends.
+// isWordRune reports whether r is a letter of a script that is matched by words.
 func isWordRune(r rune) bool { return IsLetter(r) && gramSize(r) == 0 }
 
 // Split returns the words of folded text.
@@ -149,17 +148,17 @@ func (t Term) Or(folded string) Term {
 	return t
 }
 
-// strength returns how well a word, which has the stem root, stands for the term.
+// strength returns how well a word, whose stem is root, matches the term.
 func (t *Term) strength(word, root string) float64 {
 	switch {
 	case t.stem == "":
 		return 0
 	case root == t.stem:
 		return Same
-	case slices.Contains(t.kin, root):
-		return kindred
+	case slices.Contains(t.relatedStems, root):
+		return synonym
 	case word[0] != t.Text[0] || strings.ContainsAny(t.Text, "0123456789"):
-		return 0 // a number that is nearly right is wrong
+		return 0 // numbers must match exactly
 	}
 	shared, shorter, longer := overlap(root, t.stem)
 	switch isASCII := len(t.Text) == utf8.RuneCountInString(t.Text); {
@@ -167,13 +166,13 @@ func (t *Term) strength(word, root string) float64 {
 		return Inflected
 	case shared >= 5, shared == 4 && shorter == 4:
 		return similar
-	case shared >= 3 && len(t.Text) >= 6 && isSlip(word, t.Text):
+	case shared >= 3 && len(t.Text) >= 6 && isTypo(word, t.Text):
 		return similar
 	}
 	return 0
 }
 
-// overlap counts in runes: those with which a and b both start, and those of each.
+// overlap returns the lengths in runes of the common prefix, and of the shorter and longer word.
 func overlap(a, b string) (shared, shorter, longer int) {
 	x, y := []rune(a), []rune(b)
 	for shared < min(len(x), len(y)) && x[shared] == y[shared] {
@@ -182,8 +181,8 @@ func overlap(a, b string) (shared, shorter, longer int) {
 	return shared, min(len(x), len(y)), max(len(x), len(y))
 }
 
-// isSlip reports whether a and b differ in one letter, or in the order of two.
-func isSlip(a, b string) bool {
+// isTypo reports whether a and b differ in one letter, or in the order of two.
+func isTypo(a, b string) bool {
 	x := []rune(a)
 	if at, _, _ := overlap(a, b); at+1 < len(x) {
 		x[at], x[at+1] = x[at+1], x[at]
