@@ -6,13 +6,13 @@ import (
 	"os"
 
 	"github.com/sandbox/sandbox/internal/cli"
-	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/guest"
+	"github.com/sandbox/sandbox/internal/guest/fileserver"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
+	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
-	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 func main() {
@@ -26,9 +26,9 @@ func main() {
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(memoryclone.Main())
 	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:
-		os.Exit(workspace.Answer())
+		os.Exit(workcopy.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.FilesRole:
-		os.Exit(files.Answer())
+		os.Exit(fileserver.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
 	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:

@@ -22,7 +22,7 @@ func Read(ctx context.Context, open wire.Opener, path string, line int) (File, e
 	// A call outlives its context, so it shares no variable with its caller.
 	received := make(chan []byte, 1)
 	info, err := wire.ReadFile.Converse(ctx, open, wire.ReadRequest{Path: path, Line: line}, func(s *wire.Stream) (wire.FileInfo, error) {
-		data, err := receive(s)
+		data, err := Receive(s)
 		if err != nil {
 			return wire.FileInfo{}, err
 		}
@@ -49,27 +49,27 @@ func Replace(ctx context.Context, open wire.Opener, path string, old, data []byt
 
 func write(ctx context.Context, open wire.Opener, req wire.WriteRequest, data []byte) (bool, error) {
 	if len(data) > wire.MaxFile {
-		return false, errTooLarge()
+		return false, TooLarge()
 	}
 	return wire.WriteFile.Converse(ctx, open, req, func(s *wire.Stream) (bool, error) {
-		_ = send(s, data) // the reply says why not
+		_ = Send(s, data) // the reply says why not
 		return wire.WriteFile.Reply(s)
 	})
 }
 
-func errTooLarge() error { return fmt.Errorf("that is over the limit of %d MiB", wire.MaxFile>>20) }
+func TooLarge() error { return fmt.Errorf("that is over the limit of %d MiB", wire.MaxFile>>20) }
 
-func send(s *wire.Stream, data []byte) error {
+func Send(s *wire.Stream, data []byte) error {
 	if _, err := s.Writer().Write(data); err != nil {
 		return err
 	}
 	return s.Send(wire.End, nil)
 }
 
-func receive(s *wire.Stream) ([]byte, error) {
+func Receive(s *wire.Stream) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(s.Reader(), wire.MaxFile+1))
 	if len(data) > wire.MaxFile {
-		return nil, errTooLarge()
+		return nil, TooLarge()
 	}
 	return data, err
 }

@@ -238,3 +238,19 @@ func (c Commit) encode() []byte {
 
 // MarkDomain ends the email address of an author that stands for an agent in a sandbox.
 const MarkDomain = ".sandbox.invalid"
+
+const EmptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+
+// IDOrZero returns the zero ID for "", and for anything else that is no ID.
+func IDOrZero(hex string) ID {
+	id, _ := ParseID(hex)
+	return id
+}
+
+// HexOrEmpty is the reverse of IDOrZero.
+func HexOrEmpty(id ID) string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}

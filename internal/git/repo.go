@@ -25,6 +25,9 @@ const OwnDir = ".git/sandbox"
 
 const tempDir = OwnDir + "/tmp"
 
+// IsVault reports whether dir holds the state file that marks a memory vault.
+func IsVault(dir string) bool { return exists(filepath.Join(dir, OwnDir, "vault.json")) }
+
 // MainBranch is the branch of a new repository.
 const MainBranch = "refs/heads/main"
 

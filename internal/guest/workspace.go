@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/wire"
-	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // offerWorkspace has a process of its own answer each call, so that a huge
@@ -28,5 +28,5 @@ func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error
 			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_LEASE},
 		})
 	})
-	workspace.OfferGlance(services, wire.Workspace)
+	workcopy.OfferGlance(services, wire.Workspace)
 }

@@ -116,7 +116,7 @@ func (r remoteState) head() git.ID {
 func ownFile(dir, name string) string { return filepath.Join(dir, git.OwnDir, name) }
 
 // IsVault reports whether Init or Pull has marked dir.
-func IsVault(dir string) bool { return exists(ownFile(dir, "vault.json")) }
+func IsVault(dir string) bool { return git.IsVault(dir) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

@@ -18,6 +18,8 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
 // Applied is the outcome of Apply. Scripts depend on its JSON.
@@ -80,10 +82,10 @@ func (w *Workspace) apply(ctx context.Context, q question, kind undo.Kind) (Appl
 type applier struct {
 	*review
 	kind     undo.Kind
-	staging  *staging
+	staging  *filetree.Staging
 	outcomes []Outcome
 	// settled are the guest's versions of which the host now has all.
-	settled []file
+	settled []filetree.File
 	backup  string
 }
 
@@ -91,9 +93,9 @@ type applier struct {
 type step struct {
 	Change
 	result Kind
-	host   stat
+	host   filetree.Stat
 	// after is to take the place of the host's file, and is staged under its own path.
-	after file
+	after filetree.File
 	// perm and mtime are those of the guest's file.
 	perm  fs.FileMode
 	mtime int64
@@ -111,10 +113,10 @@ func (a *applier) run(ctx context.Context) (err error) {
 	if err := a.rememberRules(ctx, changes); err != nil {
 		return err
 	}
-	if a.staging, err = stage(ctx, a.host); err != nil {
+	if a.staging, err = filetree.OpenStaging(ctx, a.host); err != nil {
 		return err
 	}
-	defer a.staging.close()
+	defer a.staging.Close()
 	steps, err := a.receive(ctx, changes)
 	if err != nil {
 		return err
@@ -151,9 +153,9 @@ func (a *applier) run(ctx context.Context) (err error) {
 // choose leaves out the largest changes if not all fit, and says so.
 func (a *applier) choose() (changes []Change, err error) {
 	changes = slices.DeleteFunc(slices.Clone(a.differing), func(c Change) bool { return c.isStale() || a.isOutput && c.guest.IsZero() })
-	room, left := a.room(), scope(nil)
-	for _, c := range slices.SortedFunc(slices.Values(changes), func(a, b Change) int { return int(a.guest.size - b.guest.size) }) {
-		if room -= min(c.guest.size, a.room()+1); room < 0 {
+	room, left := a.room(), filetree.Scope(nil)
+	for _, c := range slices.SortedFunc(slices.Values(changes), func(a, b Change) int { return int(a.guest.Size - b.guest.Size) }) {
+		if room -= min(c.guest.Size, a.room()+1); room < 0 {
 			room, left = -1, append(left, c.Path)
 		}
 	}
@@ -161,8 +163,8 @@ func (a *applier) choose() (changes []Change, err error) {
 		return changes, nil
 	}
 	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], spec.Size(a.room()))
-	left = newScope(left)
-	return slices.DeleteFunc(changes, func(c Change) bool { return has(left, c.Path) }),
+	left = filetree.NewScope(left)
+	return slices.DeleteFunc(changes, func(c Change) bool { return filetree.HasPath(left, c.Path) }),
 		hint.With(err, "repeat the command; take a file past that size with `sandbox cp`, or delete it in the sandbox")
 }
 
@@ -188,7 +190,7 @@ func (a *applier) rememberRules(ctx context.Context, changes []Change) error {
 // receive returns a step for each change. Those whose file has not arrived whole are Busy.
 func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error) {
 	steps, at := make([]step, len(changes)), map[string]*step{}
-	var wanted []file
+	var wanted []filetree.File
 	for i, c := range changes {
 		if steps[i] = (step{Change: c, result: c.Kind}); !c.guest.IsZero() {
 			steps[i].result, at[c.Path] = Busy, &steps[i]
@@ -197,26 +199,26 @@ func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error)
 			}
 		}
 	}
-	flush := a.staging.flusher(len(wanted))
-	err := a.fetch(ctx, wanted, wire.FetchRequest{Flush: !a.Volatile}, func(f stat, content func(io.Writer) error) error {
+	flush := a.staging.NewFlusher(len(wanted))
+	err := a.fetch(ctx, wanted, wire.FetchRequest{Flush: !a.Volatile}, func(f filetree.Stat, content func(io.Writer) error) error {
 		if f.IsZero() {
 			return nil
 		}
-		sum := git.BlobHash(f.size)
-		err := a.staging.create(f.file, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, flush.file)
+		sum := git.BlobHash(f.Size)
+		err := a.staging.Create(f.File, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, flush.File)
 		if errors.Is(err, errUnsettled) {
 			return nil
 		}
-		s := at[f.path]
+		s := at[f.Path]
 		f.ID = git.ID(sum.Sum(nil))
 		s.isAgreed = s.isAgreed && f.Entry == s.guest.Entry
-		s.guest, s.result, s.perm, s.mtime = f.file, s.Kind, f.perm, f.mtime
+		s.guest, s.result, s.perm, s.mtime = f.File, s.Kind, f.Perm, f.Mtime
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return steps, flush.all()
+	return steps, flush.All()
 }
 
 // plan decides on a step, and stages its merge. It leaves no result for one that is refused.
@@ -225,16 +227,16 @@ func (a *applier) plan(s *step, number int) (err error) {
 		s.isAgreed = false
 		return nil
 	}
-	theirs := version{file: s.guest}
-	if !s.guest.IsZero() && s.guest.size <= maxText {
-		if theirs.data, err = a.staging.read(s.guest); err != nil {
+	theirs := version{File: s.guest}
+	if !s.guest.IsZero() && s.guest.Size <= filetree.MaxText {
+		if theirs.data, err = a.staging.Read(s.guest); err != nil {
 			return err
 		}
 		if theirs.isText = isText(theirs.data); !a.Volatile {
 			a.originals.keep(s.guest.ID, theirs.data)
 		}
 	}
-	if s.host, err = a.host.look(s.Path); err != nil {
+	if s.host, err = a.host.StatAndHash(s.Path); err != nil {
 		return err
 	}
 	// What arrived need not be what the survey found.
@@ -247,15 +249,15 @@ func (a *applier) plan(s *step, number int) (err error) {
 		return nil
 	}
 	v, clean := merged(a.originals.version(s.base), a.hostVersion(s.host), theirs)
-	if s.result, s.after = Merged, v.file; !clean {
-		s.result, s.after, s.isAgreed = Conflict, s.host.file, false
+	if s.result, s.after = Merged, v.File; !clean {
+		s.result, s.after, s.isAgreed = Conflict, s.host.File, false
 	}
 	if s.after.ID == s.host.ID || s.after.ID == s.guest.ID {
 		return nil
 	}
 	// The guest's version stays staged, in case an editor gets in first. No file of its is in this folder.
-	s.after.path = stagingName + "/" + strconv.Itoa(number)
-	return a.staging.create(s.after, func(w io.Writer) error { _, err := w.Write(v.data); return err }, a.staging.flusher(1).file)
+	s.after.Path = hide.StagingDir + "/" + strconv.Itoa(number)
+	return a.staging.Create(s.after, func(w io.Writer) error { _, err := w.Write(v.data); return err }, a.staging.NewFlusher(1).File)
 }
 
 // isStoredForm reports whether a change is to what git stores of an encrypted file,
@@ -263,7 +265,7 @@ func (a *applier) plan(s *step, number int) (err error) {
 func (s *session) isStoredForm(c Change) bool {
 	sent, _ := s.listed(c.Path)
 	r := s.repoOf(c.Path)
-	return sent.sealed || r.encrypts(c.Path) && c.guest.size > 0 && r.has(c.guest.ID)
+	return sent.Encrypted || r.encrypts(c.Path) && c.guest.Size > 0 && r.has(c.guest.ID)
 }
 
 func (a *applier) take(s step) (Outcome, error) {
@@ -272,35 +274,35 @@ func (a *applier) take(s step) (Outcome, error) {
 	switch {
 	case s.result == Busy:
 	case s.result == Conflict:
-		err = errChanged
+		err = filetree.ErrChanged
 	case s.after.IsZero():
 		if !s.host.IsZero() {
-			err = a.host.remove(s.host, a.staging.tree)
+			err = a.host.Remove(s.host, a.staging.Tree)
 		}
 	case a.isOutput && s.result != Merged:
-		err = a.staging.install(s.host, s.after, s.perm, s.mtime)
+		err = a.staging.Install(s.host, s.after, s.perm, s.mtime)
 	case s.after.Entry == s.host.Entry:
 	case s.after.ID == s.host.ID && s.after.IsFile() && s.host.IsFile():
-		err = a.host.top().Chmod(s.Path, withMode(s.host.perm, s.after.Mode))
+		err = a.host.Root().Chmod(s.Path, withMode(s.host.Perm, s.after.Mode))
 	default:
-		err = a.staging.install(s.host, s.after, keptPerm(s.host, s.after), 0)
+		err = a.staging.Install(s.host, s.after, keptPerm(s.host, s.after), 0)
 	}
-	if _, blocked := errors.AsType[obstacle](err); blocked || errors.Is(err, errChanged) {
+	if _, blocked := errors.AsType[filetree.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) {
 		if outcome.Result, err = Conflict, nil; !s.guest.IsZero() {
 			outcome.Copy, err = a.setAside(s.guest)
 		}
-	} else if errors.Is(err, errOpen) {
+	} else if errors.Is(err, filetree.ErrBusy) {
 		outcome.Result, err = Busy, nil
 	}
 	return outcome, err
 }
 
 // keptPerm returns the permissions that f takes from the file that it replaces, or 0 for the usual ones.
-func keptPerm(old stat, f file) fs.FileMode {
+func keptPerm(old filetree.Stat, f filetree.File) fs.FileMode {
 	if !old.IsFile() {
 		return 0
 	}
-	return withMode(old.perm, f.Mode)
+	return withMode(old.Perm, f.Mode)
 }
 
 func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
@@ -316,22 +318,22 @@ func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
 
 // setAside keeps the staged f beside the host's version, or beside the file that
 // is where f needs a folder.
-func (a *applier) setAside(f file) (string, error) {
-	taken, rest, mark := f.path, "", f.ID
-	if _, _, err := a.host.parent(f.path, false); err != nil {
-		if o, ok := errors.AsType[obstacle](err); ok && !o.missing {
-			taken, rest, mark = o.path, f.path[len(o.path):], git.BlobID([]byte(o.path))
+func (a *applier) setAside(f filetree.File) (string, error) {
+	taken, rest, mark := f.Path, "", f.ID
+	if _, _, err := a.host.Parent(f.Path, false); err != nil {
+		if o, ok := errors.AsType[filetree.NotDirError](err); ok && !o.Missing {
+			taken, rest, mark = o.Path, f.Path[len(o.Path):], git.BlobID([]byte(o.Path))
 		}
 	}
 	for ; ; mark = git.BlobID(mark[:]) {
-		there, err := a.host.look(git.ConflictPath(taken, mark) + rest)
+		there, err := a.host.StatAndHash(git.ConflictPath(taken, mark) + rest)
 		if err != nil || there.Entry == f.Entry {
-			return there.path, err
+			return there.Path, err
 		}
 		if there.IsZero() {
-			err := a.host.replace(there, a.staging.tree, f.path)
-			if _, blocked := errors.AsType[obstacle](err); !blocked && !errors.Is(err, errChanged) {
-				return there.path, err
+			err := a.host.Replace(there, a.staging.Tree, f.Path)
+			if _, blocked := errors.AsType[filetree.NotDirError](err); !blocked && !errors.Is(err, filetree.ErrChanged) {
+				return there.Path, err
 			}
 		}
 	}
@@ -344,21 +346,21 @@ func (a *applier) record() error {
 	for _, o := range a.outcomes {
 		paths = append(paths, o.Path)
 	}
-	if err := a.host.flushFolders(paths); err != nil {
+	if err := a.host.FlushDirs(paths); err != nil {
 		return err
 	}
-	slices.SortFunc(a.settled, byPath)
+	slices.SortFunc(a.settled, filetree.ByPath)
 	a.settle(a.settled, byGuest)
-	isSettled := func(path string) bool { return lists(a.settled, path) }
-	a.sending = slices.DeleteFunc(a.sending, func(f file) bool { return isSettled(f.path) })
+	isSettled := func(path string) bool { return filetree.Contains(a.settled, path) }
+	a.sending = slices.DeleteFunc(a.sending, func(f filetree.File) bool { return isSettled(f.Path) })
 	for _, f := range a.settled {
-		if r := a.repoOf(f.path); r != nil && r.stands != a.baseOf(r) {
-			a.Stood[keyOf(f.path)] = hexOf(r.stands)
+		if r := a.repoOf(f.Path); r != nil && r.stands != a.baseOf(r) {
+			a.Stood[keyOf(f.Path)] = git.HexOrEmpty(r.stands)
 		}
 	}
 	if work := slices.DeleteFunc(slices.Clone(a.differing), Change.isStale); a.only == nil && len(work) == len(a.settled) {
 		for _, r := range a.sharedRepos() {
-			a.AppliedAt[r.path] = hexOf(idOf(r.standing.Commit))
+			a.AppliedAt[r.Path] = git.HexOrEmpty(git.IDOrZero(r.standing.Commit))
 		}
 	}
 	if err := a.save(a.baseline); err != nil {

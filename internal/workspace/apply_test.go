@@ -14,6 +14,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 func TestApplyBringsEveryKindOfChange(t *testing.T) {
@@ -109,21 +111,21 @@ func TestACopyOfTheStateGoesWithACopyOfTheDisk(t *testing.T) {
 }
 
 // lie makes the guest claim these files, each of which holds "x".
-func (p *pair) lie(files ...file) {
+func (p *pair) lie(files ...filetree.File) {
 	services := wire.Mux{}
 	wire.Survey.Handle(services, func(s *wire.Stream, _ wire.SurveyRequest) (wire.Surveyed, error) {
-		l := newLine(s)
-		_, _ = readList(l.in, mostListed)
-		return wire.Surveyed{}, l.sendList(files)
+		l := protocol.NewConn(s)
+		_, _ = filetree.ReadList(l.In, filetree.MaxListed)
+		return wire.Surveyed{}, l.SendList(files)
 	})
 	wire.Fetch.Handle(services, func(s *wire.Stream, _ wire.FetchRequest) (wire.None, error) {
-		l := newLine(s)
-		asked, _ := readList(l.in, mostListed)
+		l := protocol.NewConn(s)
+		asked, _ := filetree.ReadList(l.In, filetree.MaxListed)
 		for _, f := range asked {
-			_ = l.sendHeader(stat{file: f})
-			_ = l.sendContent(strings.NewReader("x"), 1, func() bool { return true })
+			_ = l.SendHeader(filetree.Stat{File: f})
+			_ = l.SendContent(strings.NewReader("x"), 1, func() bool { return true })
 		}
-		return wire.None{}, l.out.Flush()
+		return wire.None{}, l.Out.Flush()
 	})
 	p.Guest = func(context.Context) (net.Conn, error) {
 		ours, theirs := net.Pipe()
@@ -135,8 +137,8 @@ func (p *pair) lie(files ...file) {
 	}
 }
 
-func claim(path string) file {
-	return file{path: path, Entry: git.Entry{Mode: filemode.Regular, ID: git.BlobID([]byte("x"))}, size: 1}
+func claim(path string) filetree.File {
+	return filetree.File{Path: path, Entry: git.Entry{Mode: filemode.Regular, ID: git.BlobID([]byte("x"))}, Size: 1}
 }
 
 func TestAGuestWritesOnlyWhereItMay(t *testing.T) {
@@ -147,11 +149,11 @@ func TestAGuestWritesOnlyWhereItMay(t *testing.T) {
 	p.sync()
 	before := side{t, p.host.dir + "/.bare"}.files()
 	refused := []string{"", "../escape", ".Git/config", ".bare/hooks/pre-push", ".sandbox-incoming/x", "/abs", "NOTES/n", "a/../../b", "bare/HEAD", "memory/n", "nul\x00", "private/x", "sub/.git/config"}
-	files := []file{{path: "sandbox.toml"}, claim(".env"), claim("inside/pre-commit"), claim("outside/escape")}
+	files := []filetree.File{{Path: "sandbox.toml"}, claim(".env"), claim("inside/pre-commit"), claim("outside/escape")}
 	for _, path := range refused {
 		files = append(files, claim(path))
 	}
-	slices.SortFunc(files, byPath)
+	slices.SortFunc(files, filetree.ByPath)
 	p.lie(files...)
 	refused = slices.Sorted(slices.Values(append(refused, "sandbox.toml")))
 	p.applies("conflict .env|conflict inside/pre-commit|conflict outside/escape|refused " + strings.Join(refused, "|refused "))
@@ -170,10 +172,10 @@ func TestAGuestWritesOnlyWhereItMay(t *testing.T) {
 
 func TestWhatAGuestSendsIsBounded(t *testing.T) {
 	huge, device := claim("a"), claim("a")
-	huge.size, device.Mode = maxBytes+1, 0o60644
-	for name, files := range map[string][]file{
-		"huge": {huge}, "device": {device}, "twice": {claim("a"), claim("a")}, "long": {claim(strings.Repeat("a/", maxPath))},
-		"many": make([]file, maxFiles+1),
+	huge.Size, device.Mode = filetree.MaxBytes+1, 0o60644
+	for name, files := range map[string][]filetree.File{
+		"huge": {huge}, "device": {device}, "twice": {claim("a"), claim("a")}, "long": {claim(strings.Repeat("a/", filetree.MaxPath))},
+		"many": make([]filetree.File, filetree.MaxFiles+1),
 	} {
 		p := newPair(t)
 		p.lie(files...)

@@ -14,6 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/merge"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // arrival is a guest's commits in a quarantine, on their way into a repository.
@@ -59,11 +61,11 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 	if r.has(r.stands) {
 		held = append(held, r.stands.String())
 	}
-	_, err := converse(ctx, a.Workspace, wire.FetchCommits, wire.Tip{Repo: wire.String(r.path), Commit: tip.String()}, func(l *line) error {
-		if err := errors.Join(sendJSON(l, held), l.out.Flush()); err != nil {
+	_, err := converse(ctx, a.Workspace, wire.FetchCommits, wire.Tip{Repo: wire.String(r.Path), Commit: tip.String()}, func(l *protocol.Conn) error {
+		if err := errors.Join(protocol.SendJSON(l, held), l.Out.Flush()); err != nil {
 			return err
 		}
-		sent, err := a.batch.Receive(ctx, l.in, commitLimits(r.WorkTree))
+		sent, err := a.batch.Receive(ctx, l.In, commitLimits(r.WorkTree))
 		if err == nil && sent != tip {
 			err = io.ErrUnexpectedEOF
 		}
@@ -95,7 +97,7 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 }
 
 func (a *arrival) clean(c git.Commit) (git.ID, error) {
-	if earlier := idOf(a.Brought[c.ID.String()].As); a.repo.has(earlier) {
+	if earlier := git.IDOrZero(a.Brought[c.ID.String()].As); a.repo.has(earlier) {
 		a.isRewritten = true
 		return earlier, nil
 	}
@@ -132,7 +134,7 @@ func (a *arrival) clean(c git.Commit) (git.ID, error) {
 
 // cleanChange takes a file that differs from the cleaned parent's. original is that parent as the guest has it.
 func (a *arrival) cleanChange(c git.Change, original git.ID, parents []git.ID) (git.Entry, error) {
-	path := a.repo.path + c.Path
+	path := a.repo.Path + c.Path
 	if len(parents) == 1 && original != parents[0] && len(a.trailOf(path)) == 0 && a.repo.filterOf(path) == "" {
 		// What was cleaned from a file that the guest has renamed stays out.
 		before := a.versionOf(path, a.entryAt(original, path))
@@ -145,14 +147,14 @@ func (a *arrival) cleanChange(c git.Change, original git.ID, parents []git.ID) (
 
 func (a *arrival) entryAt(commit git.ID, path string) (e git.Entry) {
 	if c, err := a.batch.Commit(commit); err == nil && !commit.IsZero() {
-		e, _ = a.batch.EntryAt(c.Tree, a.repo.nameOf(path))
+		e, _ = a.batch.EntryAt(c.Tree, a.repo.GitPath(path))
 	}
 	return e
 }
 
 // versionOf returns an entry of the batch as a checkout would give it.
 func (a *arrival) versionOf(path string, e git.Entry) version {
-	v := version{file: file{path: path, Entry: e}}
+	v := version{File: filetree.File{Path: path, Entry: e}}
 	if e.IsZero() || isGitlink(e) {
 		return v
 	}
@@ -163,8 +165,8 @@ func (a *arrival) versionOf(path string, e git.Entry) version {
 	if v.IsFile() {
 		data = a.repo.toWorking(path, data)
 	}
-	v = versionOf(v.file, data)
-	v.isText = v.isText && v.size <= maxText
+	v = versionOf(v.File, data)
+	v.isText = v.isText && v.Size <= filetree.MaxText
 	return v
 }
 
@@ -178,11 +180,11 @@ func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[stri
 		}
 	}
 	for _, c := range changes {
-		path, _ := a.repo.pathOf(c.Path)
+		path, _ := a.repo.ProjectPath(c.Path)
 		if !c.Old.IsFile() || !c.New.IsZero() || len(added) == 0 || len(a.trailOf(path)) == 0 || a.repo.filterOf(path) != "" {
 			continue
 		}
-		at := slices.IndexFunc(added, func(to git.Change) bool { return to.New.ID == find(a.files, path).ID })
+		at := slices.IndexFunc(added, func(to git.Change) bool { return to.New.ID == filetree.Find(a.files, path).ID })
 		if at < 0 {
 			var err error
 			if at, err = merge.Closest(a.batch.Objects, c.Path, c.Old, added); err != nil {
@@ -229,26 +231,26 @@ const gitCryptHeader = "\x00GITCRYPT\x00"
 // store adds the stored form of v to the batch. If the content of v is not at hand,
 // it takes whole, which is v with the host's edits. before is the parent's entry.
 func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, err error) {
-	r, path := a.repo, whole.path
+	r, path := a.repo, whole.Path
 	switch {
 	case v.IsZero(), r.has(v.ID):
 		return v.Entry, nil
 	case v.Entry == a.versionOf(path, before).Entry:
 		return before, nil
-	case v.data == nil && v.size > 0:
+	case v.data == nil && v.Size > 0:
 		v = whole
 	}
 	data, filter := v.data, r.filterOf(path)
 	switch sent, _ := a.listed(path); {
 	case !v.IsFile() || len(data) == 0:
 	case r.encrypts(path):
-		isStoredForm := bytes.HasPrefix(data, []byte(gitCryptHeader)) || sent.sealed && filter != "git-crypt"
+		isStoredForm := bytes.HasPrefix(data, []byte(gitCryptHeader)) || sent.Encrypted && filter != "git-crypt"
 		if !isStoredForm {
 			a.unsealed[path] = true
 			return before, nil
 		}
 	case filter == lfsFilter && !bytes.HasPrefix(data, []byte(lfsPointer)):
-		if data, err = r.storeInLFS(func(w io.Writer) error { _, err := w.Write(v.data); return err }, v.size); err != nil {
+		if data, err = r.storeInLFS(func(w io.Writer) error { _, err := w.Write(v.data); return err }, v.Size); err != nil {
 			return entry, err
 		}
 	default:

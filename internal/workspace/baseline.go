@@ -7,12 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
 const (
@@ -49,14 +50,14 @@ type baseline struct {
 	Clashes map[pathKey]string `json:"clashes,omitempty"`
 
 	// files have the stamp of the host's file, if that is known to be the same.
-	files []file
+	files []filetree.File
 	// sending is what a sync was about to put in the guest, which may have got there.
-	sending []file
+	sending []filetree.File
 	// applied names the files whose last version came from the guest. They stay
 	// there even if the host's rules would not have sent them.
-	applied []file
+	applied []filetree.File
 	// trail has the earlier versions of files; see trail.go. Format 1 lacks it.
-	trail []file
+	trail []filetree.File
 }
 
 // pathKey survives JSON as the key of a map even if it is not UTF-8.
@@ -110,9 +111,9 @@ func (w *Workspace) lock(ctx context.Context) (*os.File, error) {
 func (w *Workspace) load() (*baseline, error) {
 	b := &baseline{}
 	path := w.stateFile(baselineName)
-	lists, err := readLists(path, b, baselineVersion)
+	lists, err := filetree.LoadLists(path, b, baselineVersion)
 	if err == nil && len(lists) != 2+b.Version {
-		err = errMalformed
+		err = filetree.ErrMalformed
 	}
 	switch {
 	case err == nil:
@@ -139,37 +140,15 @@ func made[K comparable, V any](m map[K]V) map[K]V {
 	return m
 }
 
-// mostListed leaves room for the files that only one side still has, and for git's.
-const mostListed = 5 * maxFiles
-
 func (w *Workspace) save(b *baseline) error {
 	b.Version = baselineVersion
-	return writeLists(w.stateFile(baselineName), b, b.files, b.sending, b.applied, b.trail)
-}
-
-// amend returns a sorted list with the edits made, of which there is at most one
-// for a path. The zero Entry removes a file.
-func amend(files, edits []file) []file {
-	if len(edits) == 0 {
-		return files
-	}
-	all := make([]file, 0, len(files)+len(edits))
-	for _, e := range slices.SortedFunc(slices.Values(edits), byPath) {
-		at, replaces := slices.BinarySearchFunc(files, e, byPath)
-		if all, files = append(all, files[:at]...), files[at:]; replaces {
-			files = files[1:]
-		}
-		if !e.IsZero() {
-			all = append(all, e)
-		}
-	}
-	return append(all, files...)
+	return filetree.SaveLists(w.stateFile(baselineName), b, b.files, b.sending, b.applied, b.trail)
 }
 
 // Report is how the last sync went. Scripts depend on its JSON.
 type Report struct {
-	Files  int      `json:"files"`
-	Hidden []Hidden `json:"hidden"`
+	Files  int         `json:"files"`
+	Hidden []hide.Path `json:"hidden"`
 	// Held are the host's changes that wait, because the guest has changed those files too.
 	Held []string `json:"held"`
 	// Open are those that wait because a process in the guest is writing to the file.

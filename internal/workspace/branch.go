@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // Branch is where some of a guest's commits have arrived. Scripts depend on its JSON.
@@ -35,8 +36,8 @@ func (b Branch) isWhole() bool { return len(b.TooLarge)+len(b.Unencrypted) == 0 
 
 func (s *session) repoOfTip(tip wire.Tip) *hostRepo {
 	repos := s.sharedRepos()
-	at := slices.IndexFunc(repos, func(r *hostRepo) bool { return r.path == string(tip.Repo) })
-	if at < 0 || idOf(tip.Commit).IsZero() {
+	at := slices.IndexFunc(repos, func(r *hostRepo) bool { return r.Path == string(tip.Repo) })
+	if at < 0 || git.IDOrZero(tip.Commit).IsZero() {
 		return nil
 	}
 	return repos[at]
@@ -76,18 +77,18 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 	defer a.batch.Discard()
 	made := branched{Committed: tip.Commit}
 	if tip.Commit != "" {
-		cleaned, err := a.receive(ctx, idOf(tip.Commit))
+		cleaned, err := a.receive(ctx, git.IDOrZero(tip.Commit))
 		if made.Committed = cleaned.String(); err != nil {
 			return branch, err
 		}
 	}
-	id, tooLarge := idOf(made.Committed), []string(nil)
+	id, tooLarge := git.IDOrZero(made.Committed), []string(nil)
 	if withUncommitted {
 		if id, tooLarge, err = rv.commitTheRest(ctx, a, id); err != nil {
 			return branch, err
 		}
 	}
-	branch = Branch{Repo: filepath.Clean(r.path), Commit: id.String(), Uncommitted: hexOf(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.unheld))}
+	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.unheld))}
 	branch.TooLarge, branch.Unencrypted = tooLarge, slices.Sorted(maps.Keys(a.unsealed))
 	if id == r.stands && tip.Branch == "" {
 		return branch, nil
@@ -97,33 +98,33 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 	}
 	var replaceable branched
 	if tip.Branch == "" {
-		replaceable = rv.Branched[r.path]
+		replaceable = rv.Branched[r.Path]
 	}
 	// To apply after a fetch leaves the branch with all that it has.
-	if !withUncommitted && replaceable.Committed == made.Committed && r.refs[heads+replaceable.Name] == replaceable.Commit {
+	if !withUncommitted && replaceable.Committed == made.Committed && r.refs[protocol.BranchPrefix+replaceable.Name] == replaceable.Commit {
 		branch.Name, branch.Commit = replaceable.Name, replaceable.Commit
 		return branch, nil
 	}
 	// Work that the host has committed in another form is in the way of nothing.
 	for earlier, b := range rv.Brought {
-		if b.As == replaceable.Committed && rv.isAbsorbed(r, idOf(earlier)) {
+		if b.As == replaceable.Committed && rv.isAbsorbed(r, git.IDOrZero(earlier)) {
 			replaceable.Committed = ""
 		}
 	}
 	if branch.Name, branch.Instead, err = r.setBranch(branchName(rv.Name, tip.Branch), id, replaceable); err != nil {
 		return branch, err
 	}
-	if from := r.stands; tip.Commit != hexOf(from) {
+	if from := r.stands; tip.Commit != git.HexOrEmpty(from) {
 		if tip.Branch != "" {
 			from = r.mergeBase(from, id)
 		}
-		rv.Brought[tip.Commit] = brought{As: made.Committed, Base: hexOf(from)}
+		rv.Brought[tip.Commit] = brought{As: made.Committed, Base: git.HexOrEmpty(from)}
 	}
 	if made.Name, made.Commit = branch.Name, branch.Commit; tip.Branch == "" {
 		if withUncommitted && branch.isWhole() {
 			made.Changes = rv.changesDigest(r)
 		}
-		rv.Branched[r.path] = made
+		rv.Branched[r.Path] = made
 	}
 	return branch, nil
 }
@@ -136,14 +137,6 @@ func branchName(sandbox, branch string) string {
 	return strings.Join(words, "-")
 }
 
-const heads = "refs/heads/"
-
-// isSandboxBranch reports whether a guest's ref is one that setBranch may have made.
-func isSandboxBranch(ref string) bool {
-	name := strings.TrimPrefix(strings.TrimPrefix(ref, heads), hostRemote)
-	return strings.HasPrefix(name, "sandbox/") || strings.HasPrefix(name, "sandbox-")
-}
-
 // setBranch returns the branch that it has set to id. It moves none that is checked
 // out, and moves one only forward, apart from what it last put there above
 // last.Committed. Else it takes the next number, and returns the usual name too.
@@ -153,19 +146,19 @@ func (r *hostRepo) setBranch(name string, id git.ID, last branched) (set, instea
 		return "", "", err
 	}
 	stem := "sandbox/" + name
-	if refs[heads+"sandbox"] != "" { // a branch cannot be a folder too
+	if refs[protocol.BranchPrefix+"sandbox"] != "" { // a branch cannot be a folder too
 		stem = "sandbox-" + name
 	}
 	for n, name := 2, stem; ; n, name = n+1, fmt.Sprint(stem, "-", n) {
-		old := idOf(refs[heads+name])
+		old := git.IDOrZero(refs[protocol.BranchPrefix+name])
 		if old == id {
 			return name, instead, nil
 		}
-		if name == last.Name && refs[heads+name] == last.Commit {
-			old = idOf(last.Committed)
+		if name == last.Name && refs[protocol.BranchPrefix+name] == last.Commit {
+			old = git.IDOrZero(last.Committed)
 		}
-		if r.contains(id, old) && !r.IsCheckedOut(heads+name) {
-			return name, instead, r.MoveBranch(heads+name, refs[heads+name], id)
+		if r.contains(id, old) && !r.IsCheckedOut(protocol.BranchPrefix+name) {
+			return name, instead, r.MoveBranch(protocol.BranchPrefix+name, refs[protocol.BranchPrefix+name], id)
 		}
 		instead = stem
 	}

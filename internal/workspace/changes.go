@@ -14,6 +14,9 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // Work is what a guest has done that the host does not have.
@@ -48,7 +51,7 @@ type Change struct {
 
 	// base is the version that the guest's was made from. Unless git in the guest
 	// has been at the file, that is the baseline's.
-	base, guest file
+	base, guest filetree.File
 	// isAgreed says that the host's file already holds the change, and clashes that the two do not merge.
 	isAgreed, clashes bool
 	// isDoubtful says that nothing shows git to have taken the file back: the guest may mean to remove the host's lines.
@@ -75,10 +78,10 @@ const maxDepth = 128
 // question is what a review asks of a guest.
 type question struct {
 	// only, if set, leaves out the other paths, and the commits.
-	only scope
+	only filetree.Scope
 	// named are files that count as changes even if they are reverted.
-	named scope
-	// isOutput takes the paths whole, even what git ignores.
+	named filetree.Scope
+	// IsOutput takes the paths whole, even what git ignores.
 	isOutput bool
 	// records is set if the baseline will move, so that a crash of the guest must not take back what it has said.
 	records bool
@@ -96,7 +99,7 @@ type review struct {
 	// differing has every file that differs from the baseline and is not refused.
 	differing []Change
 	// folders and missing are those of an output. A folder has its mode in place of a stamp.
-	folders []file
+	folders []filetree.File
 	missing []string
 }
 
@@ -113,9 +116,9 @@ func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
 // about is the question for the paths of a command line.
 func about(paths []string) question {
 	if slices.Contains(paths, ".") {
-		return question{named: newScope(paths)}
+		return question{named: filetree.NewScope(paths)}
 	}
-	return question{only: newScope(paths), named: newScope(paths)}
+	return question{only: filetree.NewScope(paths), named: filetree.NewScope(paths)}
 }
 
 // review calls use with the guest's answer, under the lock.
@@ -137,12 +140,12 @@ func (w *Workspace) review(ctx context.Context, q question, use func(*review) er
 var ErrNoPath = errors.New("is neither in the project nor among the changes")
 
 func (r *review) checkNamed() error {
-	known := slices.Concat(pathsOf(r.files), r.Refused)
+	known := slices.Concat(filetree.Paths(r.files), r.Refused)
 	for _, c := range r.differing {
 		known = append(known, c.Path)
 	}
 	for _, p := range r.named {
-		if _, err := os.Lstat(filepath.Join(r.Dir, p)); err != nil && !slices.ContainsFunc(known, scope{p}.covers) {
+		if _, err := os.Lstat(filepath.Join(r.Dir, p)); err != nil && !slices.ContainsFunc(known, filetree.Scope{p}.Covers) {
 			return hint.With(fmt.Errorf("%s %w of %s", p, ErrNoPath, r.Name), "`sandbox diff --stat -n %s` lists those; take an ignored file with `sandbox cp`", r.Name)
 		}
 	}
@@ -178,18 +181,18 @@ func (s *session) ask(ctx context.Context, q question) (*review, error) {
 }
 
 // survey returns the guest's version of each file that differs from the baseline.
-func (r *review) survey(ctx context.Context) (files []file, reply wire.Surveyed, err error) {
+func (r *review) survey(ctx context.Context) (files []filetree.File, reply wire.Surveyed, err error) {
 	// A file that is held or in doubt is asked about even if the guest ignores it.
 	asked := slices.Clone(r.files)
 	for path := range r.Clashes {
-		asked = append(asked, file{path: string(path.String)})
+		asked = append(asked, filetree.File{Path: string(path.String)})
 	}
-	for _, path := range slices.Concat(pathsOf(r.sending), r.alsoAsk) {
-		asked = append(asked, file{path: path})
+	for _, path := range slices.Concat(filetree.Paths(r.sending), r.alsoAsk) {
+		asked = append(asked, filetree.File{Path: path})
 	}
-	slices.SortStableFunc(asked, byPath)
-	asked = slices.CompactFunc(asked, func(a, b file) bool { return a.path == b.path })
-	isOutside := func(f file) bool { return r.only != nil && !r.only.covers(f.path) }
+	slices.SortStableFunc(asked, filetree.ByPath)
+	asked = slices.CompactFunc(asked, func(a, b filetree.File) bool { return a.Path == b.Path })
+	isOutside := func(f filetree.File) bool { return r.only != nil && !r.only.Covers(f.Path) }
 	asked = slices.DeleteFunc(asked, isOutside)
 
 	request, _ := r.rules()
@@ -197,18 +200,18 @@ func (r *review) survey(ctx context.Context) (files []file, reply wire.Surveyed,
 	for _, repo := range r.sharedRepos() {
 		request.Repos = append(request.Repos, r.query(repo))
 	}
-	reply, err = converse(ctx, r.Workspace, wire.Survey, request, func(l *line) (err error) {
-		if err = l.sendList(asked); err == nil {
-			files, err = readList(l.in, len(asked)+maxFiles)
+	reply, err = converse(ctx, r.Workspace, wire.Survey, request, func(l *protocol.Conn) (err error) {
+		if err = l.SendList(asked); err == nil {
+			files, err = filetree.ReadList(l.In, len(asked)+filetree.MaxFiles)
 		}
 		if err == nil && r.isOutput {
-			r.folders, err = readList(l.in, maxFiles)
+			r.folders, err = filetree.ReadList(l.In, filetree.MaxFiles)
 		}
 		return err
 	})
 	for i := range files {
-		if i > 0 && files[i-1].path >= files[i].path {
-			return nil, reply, errMalformed
+		if i > 0 && files[i-1].Path >= files[i].Path {
+			return nil, reply, filetree.ErrMalformed
 		}
 	}
 	r.folders = slices.DeleteFunc(r.folders, isOutside)
@@ -216,17 +219,17 @@ func (r *review) survey(ctx context.Context) (files []file, reply wire.Surveyed,
 }
 
 // boundsAround adds the private folders that only a walk finds.
-func (p Project) boundsAround(found listing) bounds {
+func (p Project) boundsAround(found filetree.Listing) hide.Rules {
 	p.Private = slices.Clone(p.Private)
-	for _, r := range found.repos {
+	for _, r := range found.Repos {
 		p.Private = append(p.Private, r.GitDir, r.CommonDir)
 	}
-	for _, h := range found.hidden {
-		if h.Reason == Vault || h.Reason == GitDirectory {
+	for _, h := range found.Hidden {
+		if h.Reason == hide.Vault || h.Reason == hide.GitDirectory {
 			p.Private = append(p.Private, p.Dir+"/"+h.Path)
 		}
 	}
-	return p.bounds()
+	return p.hideRules()
 }
 
 // errUnsettled is what reading a file gives if the guest was writing to it.
@@ -235,40 +238,40 @@ var errUnsettled = errors.New("it changed while it was being read")
 // room is the most that one call may bring.
 func (r *review) room() int64 {
 	if r.isOutput {
-		return max(r.OutputRoom, maxBytes)
+		return max(r.OutputRoom, filetree.MaxBytes)
 	}
-	return maxBytes
+	return filetree.MaxBytes
 }
 
 // fetch calls take for each of the files as it is now, which need not be as the
 // survey found it. take must call content once, unless the file is gone.
-func (r *review) fetch(ctx context.Context, files []file, request wire.FetchRequest, take func(f stat, content func(io.Writer) error) error) error {
+func (r *review) fetch(ctx context.Context, files []filetree.File, request wire.FetchRequest, take func(f filetree.Stat, content func(io.Writer) error) error) error {
 	if len(files) == 0 {
 		return nil
 	}
 	if r.isOutput {
 		request.Output = wire.Strings(r.only)
 	}
-	_, err := converse(ctx, r.Workspace, wire.Fetch, request, func(l *line) error {
-		if err := l.sendList(files); err != nil {
+	_, err := converse(ctx, r.Workspace, wire.Fetch, request, func(l *protocol.Conn) error {
+		if err := l.SendList(files); err != nil {
 			return err
 		}
 		room := r.room()
 		for _, asked := range files {
-			f, err := l.receiveHeader()
+			f, err := l.ReceiveHeader()
 			if err != nil {
 				return err
 			}
-			if f.path != asked.path {
-				return errMalformed
+			if f.Path != asked.Path {
+				return filetree.ErrMalformed
 			}
-			if room -= f.size; room < 0 {
+			if room -= f.Size; room < 0 {
 				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", spec.Size(r.room())), "name the paths that you want")
 			}
 			err = take(f, func(w io.Writer) error {
-				good, err := l.receiveContent(w, f.size)
+				good, err := l.ReceiveContent(w, f.Size)
 				if err == nil && !good {
-					return &fs.PathError{Op: "read", Path: f.path, Err: errUnsettled}
+					return &fs.PathError{Op: "read", Path: f.Path, Err: errUnsettled}
 				}
 				return err
 			})
@@ -282,16 +285,16 @@ func (r *review) fetch(ctx context.Context, files []file, request wire.FetchRequ
 }
 
 // readVersion takes what fetch offers, and keeps the content if it has at most limit bytes.
-func readVersion(f stat, content func(io.Writer) error, limit int64) (version, error) {
+func readVersion(f filetree.Stat, content func(io.Writer) error, limit int64) (version, error) {
 	if f.IsZero() {
-		return version{file: f.file}, nil
+		return version{File: f.File}, nil
 	}
-	if f.size > limit {
-		return version{file: f.file}, content(io.Discard)
+	if f.Size > limit {
+		return version{File: f.File}, content(io.Discard)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, f.size))
+	data := bytes.NewBuffer(make([]byte, 0, f.Size))
 	err := content(data)
-	v := versionOf(f.file, data.Bytes())
-	v.isText = v.isText && f.size <= maxText
+	v := versionOf(f.File, data.Bytes())
+	v.isText = v.isText && f.Size <= filetree.MaxText
 	return v, err
 }

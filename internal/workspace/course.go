@@ -8,6 +8,9 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // course is what a sync does about a repository. The zero course sends its files
@@ -15,14 +18,7 @@ import (
 type course struct {
 	// apart, if set, is why none of its files is sent.
 	apart Why
-	move  *move
-}
-
-// move checks out another commit in a guest, and changes no file.
-type move struct {
-	Head wire.String `json:"head"` // what HEAD is to hold
-	From string      `json:"from"`
-	To   string      `json:"to"`
+	move  *protocol.Move
 }
 
 // Apart is a repository in which the two sides stand on different commits, so that
@@ -47,7 +43,7 @@ const (
 )
 
 func (r *hostRepo) describeApart() Apart {
-	a := Apart{Repo: filepath.Clean(r.path), Why: r.apart}
+	a := Apart{Repo: filepath.Clean(r.Path), Why: r.apart}
 	if r.standing.Present {
 		if a.Host = "host/" + branchOf(r.head); a.Host == "host/" {
 			a.Host = git.Short(r.commit)
@@ -56,19 +52,19 @@ func (r *hostRepo) describeApart() Apart {
 	return a
 }
 
-func (b *baseline) baseOf(r *hostRepo) git.ID { return idOf(b.Bases[r.path].Commit) }
+func (b *baseline) baseOf(r *hostRepo) git.ID { return git.IDOrZero(b.Bases[r.Path].Commit) }
 
 // sharedRepos returns those whose history a guest may have.
 func (s *session) sharedRepos() []*hostRepo {
-	return slices.DeleteFunc(slices.Clone(s.repos), func(r *hostRepo) bool { return r.prefix != "" || r.exotic != "" })
+	return slices.DeleteFunc(slices.Clone(s.repos), func(r *hostRepo) bool { return r.Prefix != "" || r.exotic != "" })
 }
 
 func (s *session) query(r *hostRepo) wire.RepoQuery {
 	known := []git.ID{s.baseOf(r), r.commit}
 	if known[0] != r.commit { // the host may have merged some of the guest's commits
-		known = append(known, r.mergeBase(r.commit, idOf(s.Branched[r.path].Committed)))
+		known = append(known, r.mergeBase(r.commit, git.IDOrZero(s.Branched[r.Path].Committed)))
 	}
-	q := wire.RepoQuery{Repo: wire.String(r.path), HostHead: r.head, Applied: s.AppliedAt[r.path]}
+	q := wire.RepoQuery{Repo: wire.String(r.Path), HostHead: r.head, Applied: s.AppliedAt[r.Path]}
 	for _, id := range known {
 		if !id.IsZero() {
 			q.Known = append(q.Known, id.String())
@@ -83,21 +79,21 @@ func (r *hostRepo) isOnSameBranch() bool { return branchOf(r.standing.Head) == b
 // from the guest count as the host's only once the host has them on the guest's
 // branch, or else a look at the fetched branch would make them none of its work.
 func (s *session) locate(r *hostRepo, isSync bool) {
-	_, hasBase := s.Bases[r.path]
+	_, hasBase := s.Bases[r.Path]
 	base := s.baseOf(r)
 	if r.stands = base; !r.standing.Present {
 		return
 	}
 	var candidates []git.ID
-	for _, hex := range r.standing.Bases[:min(len(r.standing.Bases), 2*mostBases)] {
-		id := idOf(hex)
+	for _, hex := range r.standing.Bases[:min(len(r.standing.Bases), 2*protocol.MaxBases)] {
+		id := git.IDOrZero(hex)
 		if id != base && !r.has(id) {
 			continue
 		}
 		mayAdopt := isSync || r.isOnSameBranch()
 		if id != base && (!mayAdopt || !r.contains(r.commit, id)) && !r.contains(base, id) {
 			for _, b := range s.Brought {
-				if from := idOf(b.Base); r.has(from) && r.contains(idOf(b.As), id) && !r.contains(from, id) {
+				if from := git.IDOrZero(b.Base); r.has(from) && r.contains(git.IDOrZero(b.As), id) && !r.contains(from, id) {
 					if shared := r.mergeBase(r.commit, id); mayAdopt && r.contains(shared, from) {
 						from = shared
 					}
@@ -132,15 +128,15 @@ func (s *session) locate(r *hostRepo, isSync bool) {
 // addPouredCommits completes the trails of a baseline of format 1. Its guest got
 // the files of the host's later commits as if those were uncommitted edits.
 func (s *session) addPouredCommits(r *hostRepo) {
-	var steps []file
-	for id, depth := r.commit, 0; id != r.stands && r.contains(id, r.stands) && depth < historyDepth; depth++ {
+	var steps []filetree.File
+	for id, depth := r.commit, 0; id != r.stands && r.contains(id, r.stands) && depth < protocol.HistoryDepth; depth++ {
 		c, err := r.store().Commit(id)
 		if err != nil || len(c.Parents) == 0 {
 			break
 		}
 		changes, _ := r.changes(c.Parents[0], id)
 		for _, change := range changes {
-			if trail := s.trailOf(change.Path); len(trail) == 1 && trail[0].stamp == byHost && change.Old != trail[0].Entry && !isGitlink(change.Old) {
+			if trail := s.trailOf(change.Path); len(trail) == 1 && trail[0].Stamp == byHost && change.Old != trail[0].Entry && !isGitlink(change.Old) {
 				steps = append(steps, s.checkedOut(r, change.Path, change.Old))
 			}
 		}
@@ -148,7 +144,7 @@ func (s *session) addPouredCommits(r *hostRepo) {
 	}
 	slices.Reverse(steps)
 	s.trail = append(s.trail, steps...)
-	slices.SortStableFunc(s.trail, byPath)
+	slices.SortStableFunc(s.trail, filetree.ByPath)
 	s.opened.trail = slices.Clone(s.trail)
 }
 
@@ -163,8 +159,8 @@ func (s *session) plot(ctx context.Context, isSync bool) error {
 	var moved []*hostRepo
 	var witnesses []string
 	for _, r := range s.repos {
-		b, hasBase := s.Bases[r.path]
-		if r.exotic == "" && s.Version != 0 && (isSync || !hasBase || b.Commit != hexOf(r.commit) || b.Head != r.head || b.Witness != "") {
+		b, hasBase := s.Bases[r.Path]
+		if r.exotic == "" && s.Version != 0 && (isSync || !hasBase || b.Commit != git.HexOrEmpty(r.commit) || b.Head != r.head || b.Witness != "") {
 			if moved = append(moved, r); b.Witness != "" {
 				witnesses = append(witnesses, string(b.Witness))
 			}
@@ -174,7 +170,7 @@ func (s *session) plot(ctx context.Context, isSync bool) error {
 		return nil
 	}
 	if len(witnesses) == len(moved) && !isSync {
-		glance, err := s.ask(ctx, question{only: newScope(witnesses)})
+		glance, err := s.ask(ctx, question{only: filetree.NewScope(witnesses)})
 		if err != nil {
 			return err
 		}
@@ -201,7 +197,7 @@ func (s *session) plot(ctx context.Context, isSync bool) error {
 func (s *session) enclose() {
 	for i, outer := range s.repos {
 		for _, r := range s.repos[i+1:] {
-			if outer.apart != "" && r.apart == "" && strings.HasPrefix(r.path, outer.path) {
+			if outer.apart != "" && r.apart == "" && strings.HasPrefix(r.Path, outer.Path) {
 				r.course = course{apart: Enclosed}
 			}
 		}
@@ -217,25 +213,25 @@ func (rv *review) courseOf(r *hostRepo) course {
 	isPending := slices.ContainsFunc(work, func(c Change) bool { return !c.isAgreed })
 	if !st.Present {
 		// It has only files, and those merge with a later commit's. Another branch's would mix in.
-		was, is := branchOf(rv.Bases[r.path].Head), branchOf(r.head)
+		was, is := branchOf(rv.Bases[r.Path].Head), branchOf(r.head)
 		if len(work) > 0 && was != "" && was != is && !rv.isSync {
 			return course{apart: OwnWork}
 		}
 		return course{}
 	}
-	tip := idOf(st.Commit)
+	tip := git.IDOrZero(st.Commit)
 	hasCommits := tip != r.stands && (!r.isOnSameBranch() || !rv.isAbsorbed(r, tip))
 	// What the host merely has too is still the guest's, unless it is on the same branch.
 	hasWork := hasCommits || isPending || len(work) > 0 && !r.isOnSameBranch()
 	mayLeave := st.Head == st.Followed || st.Head == r.head || rv.isSync && (branchOf(st.Head) == "" || r.refs["refs/heads/"+branchOf(st.Head)] != "")
-	target := idOf(st.Target)
+	target := git.IDOrZero(st.Target)
 	switch {
 	case st.Busy:
 		return course{apart: Midway}
 	case r.stands == r.commit && (hasWork || st.Head == r.head || !mayLeave):
 		return course{}
 	case !hasWork && mayLeave && (r.contains(r.commit, target) || rv.isAbsorbed(r, target)):
-		return course{move: &move{Head: r.head, From: st.Commit, To: hexOf(r.commit)}}
+		return course{move: &protocol.Move{Head: r.head, From: st.Commit, To: git.HexOrEmpty(r.commit)}}
 	case r.stands == r.commit:
 		return course{}
 	case tip == r.stands && !r.commit.IsZero() && rv.canCarryWork(r, work):
@@ -243,7 +239,7 @@ func (rv *review) courseOf(r *hostRepo) course {
 		if branchOf(head) == "" {
 			head = wire.String(r.commit.String())
 		}
-		return course{move: &move{Head: head, From: st.Commit, To: hexOf(r.commit)}}
+		return course{move: &protocol.Move{Head: head, From: st.Commit, To: git.HexOrEmpty(r.commit)}}
 	case hasWork || !target.IsZero():
 		return course{apart: OwnWork}
 	default:
@@ -263,7 +259,7 @@ func (rv *review) canCarryWork(r *hostRepo, work []Change) bool {
 	changes, err := r.changes(r.stands, r.commit)
 	absent := rv.absentFrom(r)
 	return err == nil && !slices.ContainsFunc(changes, func(c git.Change) bool {
-		return isGitlink(c.New) || !absent.covers(c.Path) && rv.checkedOut(r, c.Path, c.New).Entry != find(rv.files, c.Path).Entry
+		return isGitlink(c.New) || !absent.Covers(c.Path) && rv.checkedOut(r, c.Path, c.New).Entry != filetree.Find(rv.files, c.Path).Entry
 	})
 }
 
@@ -271,13 +267,13 @@ func (rv *review) canCarryWork(r *hostRepo, work []Change) bool {
 // host's commit has all that it changes, as after a squash or a cherry-pick.
 func (s *session) isAbsorbed(r *hostRepo, tip git.ID) bool {
 	b, ok := s.Brought[tip.String()]
-	if !ok || !r.has(idOf(b.As)) {
+	if !ok || !r.has(git.IDOrZero(b.As)) {
 		return false
 	}
-	if r.contains(r.commit, idOf(b.As)) {
+	if r.contains(r.commit, git.IDOrZero(b.As)) {
 		return true
 	}
-	changes, err := r.changes(idOf(b.Base), idOf(b.As))
+	changes, err := r.changes(git.IDOrZero(b.Base), git.IDOrZero(b.As))
 	return err == nil && len(changes) > 0 && !slices.ContainsFunc(changes, func(c git.Change) bool {
 		at := func(e git.Entry) version { return s.originals.version(s.checkedOut(r, c.Path, e)) }
 		return !at(r.entryAt(r.commit, c.Path)).holds(at(c.Old), at(c.New))
@@ -286,15 +282,15 @@ func (s *session) isAbsorbed(r *hostRepo, tip git.ID) bool {
 
 // prepare fits the baseline to the course of r.
 func (rv *review) prepare(r *hostRepo) {
-	b, differing := rv.Bases[r.path], rv.differingIn(r)
+	b, differing := rv.Bases[r.Path], rv.differingIn(r)
 	if b.Witness = ""; r.apart != "" {
 		// With commits of its own, any path will do.
-		b.Witness = wire.String(r.path + stagingName)
+		b.Witness = wire.String(r.Path + hide.StagingDir)
 		if at := slices.IndexFunc(differing, func(c Change) bool { return (!c.isStale() || c.isDoubtful) && !c.isAgreed }); at >= 0 {
 			b.Witness = wire.String(differing[at].Path)
 		}
-		if _, hasBase := rv.Bases[r.path]; hasBase {
-			rv.Bases[r.path] = b
+		if _, hasBase := rv.Bases[r.Path]; hasBase {
+			rv.Bases[r.Path] = b
 		}
 		return
 	}
@@ -303,9 +299,9 @@ func (rv *review) prepare(r *hostRepo) {
 	}
 	// Where the guest has an older version, the baseline takes that, and the host's is sent again.
 	if rv.isSync || r.stands != rv.baseOf(r) || r.move != nil {
-		var older []file
+		var older []filetree.File
 		for _, c := range differing {
-			if c.base.Entry != find(rv.files, c.Path).Entry && (!c.isDoubtful || rv.isSync) {
+			if c.base.Entry != filetree.Find(rv.files, c.Path).Entry && (!c.isDoubtful || rv.isSync) {
 				older = append(older, c.base)
 			}
 		}
@@ -314,5 +310,5 @@ func (rv *review) prepare(r *hostRepo) {
 	if r.move == nil {
 		b.Head = r.head
 	}
-	rv.Bases[r.path] = b
+	rv.Bases[r.Path] = b
 }

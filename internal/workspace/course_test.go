@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/guest/workcopy"
 )
 
 // whereAmI prints the branch, the subjects of its commits and what is uncommitted.
@@ -224,7 +225,7 @@ func TestFollowingKeepsWhatIsOnlyStaged(t *testing.T) {
 	p.guest.wants("git show :a", "staged")
 	p.host.sh("echo 2 >a; git commit -qam three")
 	p.follows("")
-	p.guest.wants("git status --short; git show "+stagedRef+":a", "staged")
+	p.guest.wants("git status --short; git show "+workcopy.StagedRef+":a", "staged")
 }
 
 func TestCommittingAnApplyWhileTheGuestGoesOnIsNoConflict(t *testing.T) {

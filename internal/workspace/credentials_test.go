@@ -92,13 +92,3 @@ func TestAFileOnceKeptOutStaysOut(t *testing.T) {
 		p.guest.holds("a local/a new.db x.db")
 	}
 }
-
-func FuzzSecrets(f *testing.F) {
-	f.Add("d/.env.bak~", []byte("token: a1b2c3d4"))
-	f.Fuzz(func(t *testing.T, name string, data []byte) {
-		if secretName(name) != secretName(strings.ToLower(name)) {
-			t.Fatal("case counts")
-		}
-		secretContent(name, data)
-	})
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // Patch is a change with its content. Scripts depend on its JSON.
@@ -26,9 +27,9 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 	err = w.review(ctx, about(paths), func(r *review) error {
 		work = r.Work
 		_ = r.unlock() // a pager may keep show waiting for hours
-		var wanted []file
+		var wanted []filetree.File
 		for _, c := range r.Changes {
-			if !c.guest.IsZero() && c.guest.size <= maxText {
+			if !c.guest.IsZero() && c.guest.Size <= filetree.MaxText {
 				wanted = append(wanted, c.guest)
 			}
 		}
@@ -42,16 +43,16 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 			}
 			return nil
 		}
-		err := r.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) error {
-			if err := showUpTo(f.path); err != nil {
+		err := r.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) error {
+			if err := showUpTo(f.Path); err != nil {
 				return err
 			}
-			after, err := readVersion(f, content, maxText)
+			after, err := readVersion(f, content, filetree.MaxText)
 			if err != nil && !errors.Is(err, errUnsettled) {
 				return err
 			}
 			c := rest[0]
-			c.guest, rest = after.file, rest[1:]
+			c.guest, rest = after.File, rest[1:]
 			return show(r.patch(c, after.data, err == nil && (after.isText || after.IsZero())))
 		})
 		if err != nil {

@@ -13,6 +13,8 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // Fetched is the outcome of Fetch. Scripts depend on its JSON.
@@ -41,12 +43,12 @@ func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 			return hint.With(fmt.Errorf("%s %s, so no branch can be made", w.Dir, why), "take the work with `sandbox apply -n %s`", w.Name)
 		}
 		for _, r := range rv.repos {
-			if _, hasBase := rv.Bases[r.path]; !hasBase {
+			if _, hasBase := rv.Bases[r.Path]; !hasBase {
 				r.stands = r.commit
 			}
-			tip := wire.Tip{Repo: wire.String(r.path), Commit: hexOf(idOf(r.standing.Commit))}
+			tip := wire.Tip{Repo: wire.String(r.Path), Commit: git.HexOrEmpty(git.IDOrZero(r.standing.Commit))}
 			if !r.standing.Present {
-				tip.Commit = hexOf(r.stands)
+				tip.Commit = git.HexOrEmpty(r.stands)
 			}
 			if r.exotic != "" {
 				continue
@@ -81,29 +83,29 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 	if err != nil {
 		return id, nil, err
 	}
-	var wanted []file
+	var wanted []filetree.File
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
-		if f := paths[path]; f.size > largestUncommitted && r.filterOf(path) != lfsFilter {
+		if f := paths[path]; f.Size > largestUncommitted && r.filterOf(path) != lfsFilter {
 			tooLarge = append(tooLarge, path)
 		} else {
 			wanted = append(wanted, f)
 		}
 	}
-	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f stat, content func(io.Writer) error) (err error) {
-		entry, before := f.Entry, a.entryAt(parent, f.path)
-		if f.size > largestUncommitted && r.filterOf(f.path) == lfsFilter {
-			pointer, err := r.storeInLFS(content, f.size)
+	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) (err error) {
+		entry, before := f.Entry, a.entryAt(parent, f.Path)
+		if f.Size > largestUncommitted && r.filterOf(f.Path) == lfsFilter {
+			pointer, err := r.storeInLFS(content, f.Size)
 			if err == nil {
 				entry.ID, err = a.batch.PutBlob(pointer)
 			}
-			edits[r.nameOf(f.path)] = entry
+			edits[r.GitPath(f.Path)] = entry
 			return err
 		}
 		v, err := readVersion(f, content, largestUncommitted)
-		if err == nil && f.size > largestUncommitted {
-			tooLarge = append(tooLarge, f.path)
+		if err == nil && f.Size > largestUncommitted {
+			tooLarge = append(tooLarge, f.Path)
 		} else if err == nil {
-			edits[r.nameOf(f.path)], err = a.store(rv.withoutHostEdits(v, a.versionOf(f.path, before)), v, before)
+			edits[r.GitPath(f.Path)], err = a.store(rv.withoutHostEdits(v, a.versionOf(f.Path, before)), v, before)
 		}
 		return err
 	})
@@ -121,12 +123,12 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 	if err == nil && len(rv.trail) > 0 {
 		tree, err = a.withCleanRenames(tree)
 	}
-	if err != nil || tree == last.Tree || tree.String() == emptyTree && parent.IsZero() {
+	if err != nil || tree == last.Tree || tree.String() == git.EmptyTree && parent.IsZero() {
 		return parent, tooLarge, err
 	}
 	// The same work gives the same commit.
-	if earlier := rv.Branched[r.path]; earlier.Committed == hexOf(parent) && r.has(idOf(earlier.Commit)) {
-		if c, err := a.batch.Commit(idOf(earlier.Commit)); err == nil && c.Tree == tree {
+	if earlier := rv.Branched[r.Path]; earlier.Committed == git.HexOrEmpty(parent) && r.has(git.IDOrZero(earlier.Commit)) {
+		if c, err := a.batch.Commit(git.IDOrZero(earlier.Commit)); err == nil && c.Tree == tree {
 			return c.ID, tooLarge, nil
 		}
 	}
@@ -154,13 +156,13 @@ func (a *arrival) withCleanRenames(tree git.ID) (git.ID, error) {
 
 // pathsOfWork returns the guest's files that the last commit may need, and the
 // edits to parent that need nothing from the guest.
-func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]file, edits map[string]git.Entry, err error) {
+func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]filetree.File, edits map[string]git.Entry, err error) {
 	r := a.repo
-	paths, edits = map[string]file{}, map[string]git.Entry{}
+	paths, edits = map[string]filetree.File{}, map[string]git.Entry{}
 	// Work that was applied is the guest's as long as the host has not committed it.
-	for _, path := range slices.Compact(pathsOf(rv.trail)) {
-		if slices.ContainsFunc(lastStretch(rv.trailOf(path)), func(step file) bool { return step.stamp == byGuest }) && rv.repoOf(path) == r {
-			paths[path] = find(rv.files, path)
+	for _, path := range slices.Compact(filetree.Paths(rv.trail)) {
+		if slices.ContainsFunc(lastStretch(rv.trailOf(path)), func(step filetree.File) bool { return step.Stamp == byGuest }) && rv.repoOf(path) == r {
+			paths[path] = filetree.Find(rv.files, path)
 		}
 	}
 	// What the guest has committed and then changed back is no change to the baseline.
@@ -171,25 +173,25 @@ func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]file,
 		}
 		bounds, absent := rv.boundsAround(rv.found), rv.absentFrom(r)
 		for _, c := range committed {
-			path := r.path + c.Path
+			path := r.Path + c.Path
 			// A file that is still there after its deletion is one that git no longer tracks.
-			if !c.New.IsZero() && !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.forbids(path) && !absent.covers(path) && !has(rv.Refused, path) {
-				paths[path] = find(rv.files, path)
+			if !c.New.IsZero() && !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.Forbids(path) && !absent.Covers(path) && !filetree.HasPath(rv.Refused, path) {
+				paths[path] = filetree.Find(rv.files, path)
 			}
 		}
 	}
 	for _, c := range rv.differingIn(r) {
 		if paths[c.Path] = c.guest; c.isStale() {
 			delete(paths, c.Path)
-			edits[r.nameOf(c.Path)] = r.entryAt(r.stands, c.Path)
+			edits[r.GitPath(c.Path)] = r.entryAt(r.stands, c.Path)
 		}
 	}
 	last, err := a.batch.Commit(parent)
 	if err != nil || parent.IsZero() {
 		return paths, edits, err
 	}
-	maps.DeleteFunc(paths, func(path string, f file) bool {
-		committed, _ := a.batch.EntryAt(last.Tree, r.nameOf(path))
+	maps.DeleteFunc(paths, func(path string, f filetree.File) bool {
+		committed, _ := a.batch.EntryAt(last.Tree, r.GitPath(path))
 		return f.Entry == committed && len(rv.trailOf(path)) == 0
 	})
 	return paths, edits, nil
@@ -200,7 +202,7 @@ func (rv *review) changesDigest(r *hostRepo) string {
 	sum := sha256.New()
 	for _, c := range rv.Changes {
 		if rv.repoOf(c.Path) == r {
-			_, _ = sum.Write(appendRecord(nil, c.guest))
+			_, _ = sum.Write(filetree.AppendRecord(nil, c.guest))
 		}
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
@@ -210,8 +212,8 @@ func (rv *review) changesDigest(r *hostRepo) string {
 func (rv *review) isAllFetched() bool {
 	isSafe := map[*hostRepo]bool{}
 	for _, r := range rv.repos {
-		b := rv.Branched[r.path]
-		isSafe[r] = b.Changes == rv.changesDigest(r) && r.contains(cmp.Or(idOf(r.refs[heads+b.Name]), r.commit), idOf(b.Commit))
+		b := rv.Branched[r.Path]
+		isSafe[r] = b.Changes == rv.changesDigest(r) && r.contains(cmp.Or(git.IDOrZero(r.refs[protocol.BranchPrefix+b.Name]), r.commit), git.IDOrZero(b.Commit))
 	}
 	return !slices.ContainsFunc(rv.Changes, func(c Change) bool { return !isSafe[rv.repoOf(c.Path)] })
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // A file with one of git's filters has two forms: the working one, and the one
@@ -41,7 +44,7 @@ func (r *hostRepo) filterOf(path string) string {
 	if r == nil || len(r.filters()) == 0 {
 		return ""
 	}
-	if name := r.rules().Value(r.nameOf(path), "filter"); has(r.filters(), name) {
+	if name := r.rules().Value(r.GitPath(path), "filter"); filetree.HasPath(r.filters(), name) {
 		return name
 	}
 	return ""
@@ -55,35 +58,35 @@ func (r *hostRepo) encrypts(path string) bool {
 
 // seal lists the stored form of each sealed file. One that git has not stored stays out.
 func (s *session) seal() error {
-	wasSealed := func(f file) bool { return f.stamp == flagSealed }
+	wasSealed := func(f filetree.File) bool { return f.Stamp == flagSealed }
 	encrypts := func(r *hostRepo) bool {
 		return slices.ContainsFunc(r.filters(), func(name string) bool { return !isPlainFilter(name) })
 	}
 	if !slices.ContainsFunc(s.repos, encrypts) && !slices.ContainsFunc(s.keptOut, wasSealed) {
 		return nil
 	}
-	include, sealed := patterns(s.Include), map[string]*listed{}
-	for i, f := range s.found.files {
-		if f.IsFile() && (s.repoOf(f.path).encrypts(f.path) || wasSealed(find(s.keptOut, f.path))) && !include.Match(f.path, false) {
-			sealed[f.path] = &s.found.files[i]
+	include, sealed := hide.NewRules(nil, s.Include).IncludePatterns, map[string]*filetree.ListedFile{}
+	for i, f := range s.found.Files {
+		if f.IsFile() && (s.repoOf(f.Path).encrypts(f.Path) || wasSealed(filetree.Find(s.keptOut, f.Path))) && !include.Match(f.Path, false) {
+			sealed[f.Path] = &s.found.Files[i]
 		}
 	}
 	for _, r := range s.repos {
 		err := r.Tracked(func(e git.Staged) {
-			path, inside := r.pathOf(e.Path)
+			path, inside := r.ProjectPath(e.Path)
 			f := sealed[path]
 			if !inside || f == nil || !r.has(e.ID) {
 				return
 			}
 			if !r.encrypts(path) {
 				// Its rule has gone, and the user may have committed it in the clear.
-				if now, _ := s.host.look(path); now.ID == e.ID {
+				if now, _ := s.host.StatAndHash(path); now.ID == e.ID {
 					delete(sealed, path)
 					return
 				}
 			}
 			if size, err := r.store().BlobSize(e.ID); err == nil {
-				f.ID, f.size, f.stamp, f.sealed = e.ID, size, 0, true
+				f.ID, f.Size, f.Stamp, f.Encrypted = e.ID, size, 0, true
 			}
 		})
 		if err != nil {
@@ -91,35 +94,28 @@ func (s *session) seal() error {
 		}
 	}
 	for path := range sealed {
-		s.found.hidden = append(s.found.hidden, Hidden{path, Encrypted})
+		s.found.Hidden = append(s.found.Hidden, hide.Path{Path: path, Reason: hide.Encrypted})
 	}
-	s.found.files = slices.DeleteFunc(slices.Clone(s.found.files), func(f listed) bool { return sealed[f.path] != nil && !f.sealed })
+	s.found.Files = slices.DeleteFunc(slices.Clone(s.found.Files), func(f filetree.ListedFile) bool { return sealed[f.Path] != nil && !f.Encrypted })
 	return nil
 }
 
-// form is a file that a guest has in its working form, with the IDs of both.
-type form struct {
-	Path    wire.String `json:"path"` // as git names it
-	Working string      `json:"working"`
-	Stored  string      `json:"stored"`
-}
-
 // formsOf returns the filtered files among the guest's that git would call unchanged.
-func (s *session) formsOf(r *hostRepo, inGuest func(path string) file) (forms []form, stale wire.Strings, err error) {
+func (s *session) formsOf(r *hostRepo, inGuest func(path string) filetree.File) (forms []protocol.FilteredFile, stale wire.Strings, err error) {
 	err = r.Tracked(func(e git.Staged) {
-		path := r.path + e.Path
+		path := r.Path + e.Path
 		f, _ := s.listed(path)
 		sent := inGuest(path)
-		if !f.IsFile() || f.sealed || !sent.IsFile() || sent.ID == e.ID || sent.size != f.size || r.filterOf(path) == "" {
+		if !f.IsFile() || f.Encrypted || !sent.IsFile() || sent.ID == e.ID || sent.Size != f.Size || r.filterOf(path) == "" {
 			return
 		}
-		if isFresh := e.Mtime == f.mtime && e.Size == uint32(f.size); !isFresh {
-			if r.filterOf(path) != lfsFilter || !s.isPointerTo(e.ID, f.file) {
+		if isFresh := e.Mtime == f.Mtime && e.Size == uint32(f.Size); !isFresh {
+			if r.filterOf(path) != lfsFilter || !s.isPointerTo(e.ID, f.File) {
 				return
 			}
 			stale = append(stale, e.Path)
 		}
-		forms = append(forms, form{wire.String(e.Path), sent.ID.String(), e.ID.String()})
+		forms = append(forms, protocol.FilteredFile{Path: wire.String(e.Path), Working: sent.ID.String(), Stored: e.ID.String()})
 	})
 	return forms, stale, err
 }
@@ -135,13 +131,13 @@ func pointerTo(content func(io.Writer) error, size int64) (name string, pointer 
 	return name, fmt.Appendf(nil, "%sv1\noid sha256:%s\nsize %d\n", lfsPointer, name, size), err
 }
 
-func (s *session) isPointerTo(id git.ID, f file) bool {
-	r, err := s.host.content(f)
+func (s *session) isPointerTo(id git.ID, f filetree.File) bool {
+	r, err := s.host.Open(f)
 	if err != nil {
 		return false
 	}
 	defer r.Close()
-	_, pointer, err := pointerTo(func(w io.Writer) error { _, err := io.Copy(w, r); return err }, f.size)
+	_, pointer, err := pointerTo(func(w io.Writer) error { _, err := io.Copy(w, r); return err }, f.Size)
 	return err == nil && git.BlobID(pointer) == id
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // Integrated is the outcome of Integrate.
@@ -59,11 +61,11 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	onto, name := r.commit, apart.Host
 	// Another branch of the host's is not poured into the guest's, unless it has grown from that.
 	if branch := branchOf(r.standing.Head); !r.isOnSameBranch() && !r.contains(onto, r.stands) {
-		if onto, name = idOf(r.refs["refs/heads/"+branch]), "host/"+branch; r.contains(r.stands, onto) {
+		if onto, name = git.IDOrZero(r.refs["refs/heads/"+branch]), "host/"+branch; r.contains(r.stands, onto) {
 			return nil
 		}
 	}
-	tip := idOf(r.standing.Commit)
+	tip := git.IDOrZero(r.standing.Commit)
 	if onto.IsZero() {
 		return nil
 	}
@@ -72,11 +74,11 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	if err != nil {
 		return err
 	}
-	request := wire.IntegrateRequest{Repo: wire.String(r.path), From: hexOf(tip), Cleaned: hexOf(cleaned), Onto: onto.String(), Name: wire.String(name), Shared: shared}
+	request := wire.IntegrateRequest{Repo: wire.String(r.Path), From: git.HexOrEmpty(tip), Cleaned: git.HexOrEmpty(cleaned), Onto: onto.String(), Name: wire.String(name), Shared: shared}
 	since := r.stands
 	// Commits that the host has taken in another form, as by a squash, are not merged again.
 	for earlier, b := range s.Brought {
-		if as := idOf(b.As); onto == r.commit && r.contains(as, since) && r.contains(cleaned, as) && s.isAbsorbed(r, idOf(earlier)) {
+		if as := git.IDOrZero(b.As); onto == r.commit && r.contains(as, since) && r.contains(cleaned, as) && s.isAbsorbed(r, git.IDOrZero(earlier)) {
 			since = as
 		}
 	}
@@ -88,8 +90,8 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 		return hint.With(fmt.Errorf("bring %s into %s: %w", name, w.Name, err), "put that right in `sandbox shell %s`, then repeat the command", w.Name)
 	}
 	done.Joined = append(done.Joined, name)
-	for _, path := range reply.Conflicts[:min(len(reply.Conflicts), mostNamed)] {
-		done.Conflicts = append(done.Conflicts, r.path+path)
+	for _, path := range reply.Conflicts[:min(len(reply.Conflicts), protocol.MaxNamed)] {
+		done.Conflicts = append(done.Conflicts, r.Path+path)
 	}
 	return nil
 }
@@ -98,11 +100,11 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.Strings) {
 	isRewound := map[string]bool{}
 	for _, c := range rv.differing {
-		isRewound[c.Path] = c.base.Entry != find(rv.files, c.Path).Entry
+		isRewound[c.Path] = c.base.Entry != filetree.Find(rv.files, c.Path).Entry
 	}
-	for _, path := range slices.Compact(pathsOf(rv.trail)) {
-		if rv.repoOf(path) == r && !isRewound[path] && rv.fileAt(r, commit, path).Entry == find(rv.files, path).Entry {
-			names = append(names, r.nameOf(path))
+	for _, path := range slices.Compact(filetree.Paths(rv.trail)) {
+		if rv.repoOf(path) == r && !isRewound[path] && rv.fileAt(r, commit, path).Entry == filetree.Find(rv.files, path).Entry {
+			names = append(names, r.GitPath(path))
 		}
 	}
 	return names
@@ -114,17 +116,17 @@ func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.String
 func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID, kept []string) (git.ID, error) {
 	p := s.newPush()
 	p.anywhere = true
-	for _, path := range slices.Compact(pathsOf(s.trail)) {
-		if s.repoOf(path) != r || r.filterOf(path) != "" || has(kept, r.nameOf(path)) {
+	for _, path := range slices.Compact(filetree.Paths(s.trail)) {
+		if s.repoOf(path) != r || r.filterOf(path) != "" || filetree.HasPath(kept, r.GitPath(path)) {
 			continue
 		}
-		committed, shared := s.fileAt(r, r.stands, path), find(s.files, path)
+		committed, shared := s.fileAt(r, r.stands, path), filetree.Find(s.files, path)
 		if committed.IsZero() && r.entryAt(onto, path).IsZero() {
 			continue
 		}
 		if v := s.withoutHostEdits(s.originals.version(shared), s.originals.version(committed)); v.Entry != shared.Entry {
 			s.originals.keepText(v)
-			p.edits = append(p.edits, edit{base: shared, host: listed{stat: stat{file: v.file}}})
+			p.edits = append(p.edits, edit{base: shared, host: filetree.ListedFile{Stat: filetree.Stat{File: v.File}}})
 		}
 	}
 	cleaned := tip

@@ -7,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandbox/sandbox/internal/undo"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // What an apply puts into its undo entry.
@@ -28,9 +27,9 @@ const (
 // undoStep is what an apply did at one path.
 type undoStep struct {
 	// before and after are the host's files. before has its permissions in place of a stamp.
-	before, after file
+	before, after filetree.File
 	// base and guest are the baseline's versions before and after.
-	base, guest file
+	base, guest filetree.File
 }
 
 // keeper fills an undo entry. The nil keeper has nothing to keep.
@@ -70,22 +69,22 @@ func (a *applier) keepForUndo(all []step) (*keeper, error) {
 }
 
 func (k *keeper) fill(a *applier, steps []*step) error {
-	var replaced []*stat
+	var replaced []*filetree.Stat
 	versions := filepath.Join(k.entry.Dir, versionsName)
 	if err := os.Mkdir(versions, 0o700); err != nil {
 		return err
 	}
 	for _, s := range steps {
-		step := undoStep{s.host.file, s.after, find(a.files, s.Path), s.guest}
-		step.before.stamp, step.after.path, step.base.stamp = uint64(s.host.perm), s.Path, 0
+		step := undoStep{s.host.File, s.after, filetree.Find(a.files, s.Path), s.guest}
+		step.before.Stamp, step.after.Path, step.base.Stamp = uint64(s.host.Perm), s.Path, 0
 		k.at[s.Path], k.steps = len(k.steps), append(k.steps, step)
 		if !s.host.IsZero() && (s.host.ID != s.after.ID || s.host.IsFile() != s.after.IsFile()) {
-			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) && (!lists(a.applied, s.Path) || s.host.ID != step.base.ID) {
+			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) && (!filetree.Contains(a.applied, s.Path) || s.host.ID != step.base.ID) {
 				a.backup = filepath.Join(k.entry.Dir, replacedName)
 			}
 		}
 		// A merge can be taken out of a file that has been edited since.
-		isMergeable := s.host.IsFile() && s.after.ID != s.host.ID && s.after.size <= maxText
+		isMergeable := s.host.IsFile() && s.after.ID != s.host.ID && s.after.Size <= filetree.MaxText
 		if isMergeable && (a.Volatile || s.after.ID != s.guest.ID) {
 			if err := a.keepVersion(s.after, versions); err != nil {
 				return err
@@ -97,7 +96,7 @@ func (k *keeper) fill(a *applier, steps []*step) error {
 			}
 		}
 	}
-	if err := a.host.keepFiles(replaced, filepath.Join(k.entry.Dir, replacedName)); err != nil {
+	if err := a.host.Backup(replaced, filepath.Join(k.entry.Dir, replacedName)); err != nil {
 		return err
 	}
 	return k.save()
@@ -105,17 +104,17 @@ func (k *keeper) fill(a *applier, steps []*step) error {
 
 // keepVersion copies a staged file, by a reflink where there are any. It is not
 // flushed, since until the next sync the guest has it too.
-func (a *applier) keepVersion(f file, dir string) error {
+func (a *applier) keepVersion(f filetree.File, dir string) error {
 	to := filepath.Join(dir, f.ID.String())
 	if f.IsZero() || os.Link(filepath.Join(a.originals.dir, f.ID.String()), to) == nil {
 		return nil
 	}
-	r, err := a.staging.content(f)
+	r, err := a.staging.Open(f)
 	if err != nil {
 		return err
 	}
-	if fd, ok := r.(descriptor); ok {
-		r = os.NewFile(uintptr(fd), f.path)
+	if fd, ok := r.(filetree.RawFile); ok {
+		r = os.NewFile(uintptr(fd), f.Path)
 	}
 	defer r.Close()
 	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -126,52 +125,6 @@ func (a *applier) keepVersion(f file, dir string) error {
 	}
 	_, err = io.Copy(out, r)
 	return errors.Join(err, out.Close())
-}
-
-// keepFiles durably puts files that are about to be replaced into dir, by their
-// paths. It links them, which changes their version, or copies them to another filesystem.
-func (t *tree) keepFiles(files []*stat, dir string) error {
-	if len(files) == 0 {
-		return nil
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	to, err := openTree(dir)
-	if err != nil {
-		return err
-	}
-	defer to.close()
-	flush := to.flusher(len(files))
-	var paths []string
-	for _, f := range files {
-		paths = append(paths, f.path)
-		fromDir, name, err := t.parent(f.path, false)
-		if err != nil {
-			continue // it has just gone, and so is not replaced
-		}
-		toDir, _, err := to.parent(f.path, true)
-		if err != nil {
-			return err
-		}
-		_ = toDir.root.Remove(name)
-		// An edit through another link would change the kept file.
-		if now, _ := t.stat(f.path); now.version == f.version && f.links == 1 && unix.Linkat(fromDir.fd(), name, toDir.fd(), name, 0) == nil {
-			if now, _ = t.stat(f.path); now.mtime == f.mtime && now.size == f.size && now.links == 2 {
-				f.version = now.version
-			}
-			continue
-		}
-		r, err := t.content(f.file)
-		if err == nil {
-			err = (&staging{tree: to}).create(f.file, func(w io.Writer) error { _, err := io.CopyN(w, r, f.size); return err }, flush.file)
-			_ = r.Close()
-		}
-		if err != nil && !isFleeting(err) {
-			return err
-		}
-	}
-	return errors.Join(flush.all(), to.flushFolders(paths))
 }
 
 // note records where a step has turned out otherwise than was planned.
@@ -187,22 +140,22 @@ func (k *keeper) note(s step, o Outcome) {
 	if k.isStale, step.after.Entry = true, step.before.Entry; o.Result == Busy {
 		step.guest = step.base
 	}
-	if none := (file{path: o.Copy}); o.Copy != "" {
-		k.steps = append(k.steps, undoStep{none, file{path: o.Copy, Entry: s.guest.Entry, size: s.guest.size}, none, none})
+	if none := (filetree.File{Path: o.Copy}); o.Copy != "" {
+		k.steps = append(k.steps, undoStep{none, filetree.File{Path: o.Copy, Entry: s.guest.Entry, Size: s.guest.Size}, none, none})
 	}
 }
 
 func (k *keeper) save() error {
-	var lists [4][]file
+	var lists [4][]filetree.File
 	for _, s := range k.steps {
-		for i, f := range [...]file{s.before, s.after, s.base, s.guest} {
+		for i, f := range [...]filetree.File{s.before, s.after, s.base, s.guest} {
 			if f.IsZero() {
-				f = file{path: f.path}
+				f = filetree.File{Path: f.Path}
 			}
 			lists[i] = append(lists[i], f)
 		}
 	}
-	return writeLists(filepath.Join(k.entry.Dir, stepsName), &versioned{stepsVersion}, lists[:]...)
+	return filetree.SaveLists(filepath.Join(k.entry.Dir, stepsName), &filetree.Header{Version: stepsVersion}, lists[:]...)
 }
 
 func (k *keeper) close() (err error) {

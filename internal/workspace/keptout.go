@@ -4,6 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
 // A checkout or an applied change can take away the rule that has kept a file
@@ -14,30 +17,30 @@ const (
 	flagSealed = 1
 )
 
-func (p Project) loadKeptOut() []file {
+func (p Project) loadKeptOut() []filetree.File {
 	// One that cannot be read is made again from the rules as they are.
-	if lists, err := readLists(p.KeptOut, &versioned{}, keptOutVersion); err == nil && len(lists) == 1 {
+	if lists, err := filetree.LoadLists(p.KeptOut, &filetree.Header{}, keptOutVersion); err == nil && len(lists) == 1 {
 		return lists[0]
 	}
 	return nil
 }
 
 // rememberKeptOut takes a listing of the whole project, and writes only if that has news.
-func (p Project) rememberKeptOut(old []file, found listing) error {
-	now := make([]file, 0, len(found.ignored))
-	for _, path := range found.ignored {
-		now = append(now, file{path: path})
+func (p Project) rememberKeptOut(old []filetree.File, found filetree.Listing) error {
+	now := make([]filetree.File, 0, len(found.Ignored))
+	for _, path := range found.Ignored {
+		now = append(now, filetree.File{Path: path})
 	}
-	for _, h := range found.hidden {
-		if h.Reason == Encrypted {
-			now = append(now, file{path: h.Path, stamp: flagSealed})
+	for _, h := range found.Hidden {
+		if h.Reason == hide.Encrypted {
+			now = append(now, filetree.File{Path: h.Path, Stamp: flagSealed})
 		}
 	}
-	if slices.SortFunc(now, byPath); p.KeptOut == "" || slices.Equal(now, old) {
+	if slices.SortFunc(now, filetree.ByPath); p.KeptOut == "" || slices.Equal(now, old) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(p.KeptOut), 0o700); err != nil {
 		return err
 	}
-	return writeLists(p.KeptOut, &versioned{keptOutVersion}, now)
+	return filetree.SaveLists(p.KeptOut, &filetree.Header{Version: keptOutVersion}, now)
 }

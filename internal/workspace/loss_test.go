@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 func TestWhatApplyRecordsIsOnTheGuestsDisk(t *testing.T) {
@@ -62,7 +64,7 @@ func TestNoBranchIsOverlookedAmongMany(t *testing.T) {
 func TestCommitsAreWorkEvenIfTheHostsPositionCannotBeRead(t *testing.T) {
 	for _, text := range []string{"", `{"version":2}`} {
 		p := newRepoPair(t, "echo 1 >a")
-		p.guest.sh("git commit -q --allow-empty -m mine; echo '" + text + "' >.git/" + hostFile)
+		p.guest.sh("git commit -q --allow-empty -m mine; echo '" + text + "' >.git/" + protocol.HostRefsFile)
 		p.applies("branch sandbox/box in .")
 	}
 }
@@ -83,13 +85,13 @@ func TestWhatWasFollowedOutlivesAFailure(t *testing.T) {
 }
 
 func TestAWaitForAnotherApplyCanBeInterrupted(t *testing.T) {
-	project := expect.Must(openTree(t.TempDir()))
-	defer project.close()
-	other := expect.Must(os.Open(project.top().Name()))
+	project := expect.Must(filetree.Open(t.TempDir()))
+	defer project.Close()
+	other := expect.Must(os.Open(project.Root().Name()))
 	defer other.Close()
 	expect.OK(t, unix.Flock(int(other.Fd()), unix.LOCK_EX))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := stage(ctx, project)
+	_, err := filetree.OpenStaging(ctx, project)
 	expect.Is(t, err, context.Canceled)
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/unixsock"
 )
@@ -66,7 +67,7 @@ func newPair(t *testing.T) *pair {
 		conn, err := net.FileConn(theirs)
 		p.helpers.Go(func() {
 			defer conn.Close()
-			guest{p.guest.dir, dir + "/cache", func(int) error { p.flushes.Add(1); return nil }}.services().AnswerLast(conn)
+			workcopy.Services(p.guest.dir, dir+"/cache", func(int) error { p.flushes.Add(1); return nil }).AnswerLast(conn)
 		})
 		if p.wrap != nil {
 			ours = p.wrap(ours)

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
-
-// maxText is the largest file that is compared or merged by line.
-const maxText = 4 << 20
 
 func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 }
 
@@ -60,9 +58,9 @@ func (o *originals) content(id git.ID) ([]byte, bool) {
 }
 
 // version returns f with its text, if it has one that is known.
-func (o *originals) version(f file) version {
-	if f.IsZero() || f.size > maxText {
-		return version{file: f}
+func (o *originals) version(f filetree.File) version {
+	if f.IsZero() || f.Size > filetree.MaxText {
+		return version{File: f}
 	}
 	data, ok := o.content(f.ID)
 	return version{f, data, ok && isText(data)}
@@ -73,9 +71,9 @@ func (o *originals) prune(b *baseline) {
 	entries, _ := os.ReadDir(o.dir)
 	unused := make(map[git.ID]bool, len(entries))
 	for _, entry := range entries {
-		unused[idOf(entry.Name())] = true
+		unused[git.IDOrZero(entry.Name())] = true
 	}
-	for _, list := range [][]file{b.files, b.sending, b.trail} {
+	for _, list := range [][]filetree.File{b.files, b.sending, b.trail} {
 		for _, f := range list {
 			delete(unused, f.ID)
 		}

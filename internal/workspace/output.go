@@ -16,38 +16,40 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
 // Output is Apply for paths that git may ignore. It deletes nothing, and keeps the
 // guest's permissions and times. A file that was never sent is replaced, unless
 // it has changed since w.Started.
 func (w *Workspace) Output(ctx context.Context, paths []string) (Applied, error) {
-	return w.apply(ctx, question{only: newScope(paths), named: newScope(paths), isOutput: true}, undo.Out)
+	return w.apply(ctx, question{only: filetree.NewScope(paths), named: filetree.NewScope(paths), isOutput: true}, undo.Out)
 }
 
 // refusesOutput holds a file of an output to the rules of Apply. A path that is
 // named is wanted even if it is hidden.
-func (r *review) refusesOutput(c Change, b bounds) bool {
-	named := r.named[slices.IndexFunc(r.named, func(p string) bool { return scope{p}.covers(c.Path) })]
-	if b.forbids(named) {
-		b.hide = nil
+func (r *review) refusesOutput(c Change, b hide.Rules) bool {
+	named := r.named[slices.IndexFunc(r.named, func(p string) bool { return filetree.Scope{p}.Covers(c.Path) })]
+	if b.Forbids(named) {
+		b.HidePatterns = nil
 	}
-	if b.forbids(c.Path) || c.isTrap(r.host) {
+	if b.Forbids(c.Path) || c.isTrap(r.host) {
 		return true
 	}
-	there, _ := r.host.stat(c.Path)
-	if sent, _ := r.listed(c.Path); named == c.Path || there.IsZero() || sent.vouched || lists(r.files, c.Path) {
+	there, _ := r.host.Stat(c.Path)
+	if sent, _ := r.listed(c.Path); named == c.Path || there.IsZero() || sent.Exempt || filetree.Contains(r.files, c.Path) {
 		return false
 	}
-	why, err := r.host.secretIn(there.file, nil)
-	isSecretFolder := func(name string) bool { return secretFolder(name) != "" }
-	return err != nil || why != "" || secretName(c.Path) != "" || slices.ContainsFunc(strings.Split(c.Path[len(named):], "/"), isSecretFolder)
+	why, err := r.host.FindSecret(there.File, nil)
+	isSecretFolder := func(name string) bool { return hide.ByFolder(name) != "" }
+	return err != nil || why != "" || hide.ByName(c.Path) != "" || slices.ContainsFunc(strings.Split(c.Path[len(named):], "/"), isSecretFolder)
 }
 
 // isOldOutput reports whether the host's file is one that an output may replace unmerged.
 func (a *applier) isOldOutput(s step) bool {
 	// The kernel's clock for files is coarse, and so is never ahead.
-	return a.isOutput && s.base.IsZero() && !lists(a.files, s.Path) && time.Unix(0, s.host.ctime).Before(a.Started)
+	return a.isOutput && s.base.IsZero() && !filetree.Contains(a.files, s.Path) && time.Unix(0, s.host.Ctime).Before(a.Started)
 }
 
 // finishOutput makes the folders that no file has, and names what was not there to take.
@@ -55,21 +57,21 @@ func (a *applier) finishOutput() (err error) {
 	bounds := a.boundsAround(a.found)
 	for _, f := range a.folders {
 		// A folder is held to the rules for a file in it.
-		if inside := f.path + "/file"; bounds.forbids(f.path) || (Change{Path: inside}).isTrap(a.host) || strings.EqualFold(path.Base(f.path), config.FileName) {
+		if inside := f.Path + "/file"; bounds.Forbids(f.Path) || (Change{Path: inside}).isTrap(a.host) || strings.EqualFold(path.Base(f.Path), config.FileName) {
 			continue
 		}
-		if dir, name, blocked := a.host.parent(f.path, true); blocked == nil {
-			if failure := unix.Mkdirat(dir.fd(), name, uint32(f.stamp)&0o777|0o700); failure != nil && !errors.Is(failure, fs.ErrExist) {
-				err = &fs.PathError{Op: "mkdir", Path: f.path, Err: failure}
+		if dir, name, blocked := a.host.Parent(f.Path, true); blocked == nil {
+			if failure := unix.Mkdirat(dir.FD(), name, uint32(f.Stamp)&0o777|0o700); failure != nil && !errors.Is(failure, fs.ErrExist) {
+				err = &fs.PathError{Op: "mkdir", Path: f.Path, Err: failure}
 			}
 		}
 	}
-	bounds.hide = nil
+	bounds.HidePatterns = nil
 	for _, p := range a.named {
 		switch {
 		case slices.Contains(a.missing, p):
 			err = errors.Join(err, fmt.Errorf("the sandbox has no %s", path.Join(wire.Workspace, p)))
-		case slices.Contains(a.Refused, p), bounds.forbids(p):
+		case slices.Contains(a.Refused, p), bounds.Forbids(p):
 			err = errors.Join(err, hint.With(fmt.Errorf("a sandbox may not write to %s", p), "name a folder that holds only output"))
 		}
 	}

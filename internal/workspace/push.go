@@ -11,6 +11,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // push is the host's side of calls of wire.Push:
@@ -40,12 +42,6 @@ type push struct {
 	hasSettled     bool
 }
 
-// repoAnswer is what a guest says of a repository before the files are chosen.
-type repoAnswer struct {
-	Standing wire.Standing `json:"standing"`
-	Stock    stock         `json:"stock"`
-}
-
 var errBothChanged = errors.New("both sides have changed it")
 
 func (s *session) newPush() *push {
@@ -57,10 +53,10 @@ func (s *session) newPush() *push {
 
 func (p *push) run(ctx context.Context) error {
 	request := wire.PushRequest{Volatile: p.Volatile}
-	var paths []file
+	var paths []filetree.File
 	isEdited := map[*hostRepo]bool{}
 	for _, e := range p.edits {
-		paths, isEdited[p.repoOf(e.base.path)] = append(paths, file{path: e.base.path}), true
+		paths, isEdited[p.repoOf(e.base.Path)] = append(paths, filetree.File{Path: e.base.Path}), true
 	}
 	for r, h := range p.histories {
 		if r.exotic != "" {
@@ -73,20 +69,20 @@ func (p *push) run(ctx context.Context) error {
 		q.History = p.histories[r] != nil
 		request.Repos = append(request.Repos, q)
 	}
-	reply, err := converse(ctx, p.Workspace, wire.Push, request, func(l *line) error {
-		if err := l.sendList(paths); err != nil {
+	reply, err := converse(ctx, p.Workspace, wire.Push, request, func(l *protocol.Conn) error {
+		if err := l.SendList(paths); err != nil {
 			return err
 		}
-		has, err := readList(l.in, len(paths))
-		answers := make([]repoAnswer, len(repos))
+		has, err := filetree.ReadList(l.In, len(paths))
+		answers := make([]protocol.RepoStatus, len(repos))
 		if err == nil && len(repos) > 0 {
-			err = receiveJSON(l, &answers)
+			err = protocol.ReceiveJSON(l, &answers)
 		}
 		if err != nil {
 			return err
 		}
-		if len(answers) != len(repos) || !slices.Equal(pathsOf(has), pathsOf(paths)) {
-			return errMalformed
+		if len(answers) != len(repos) || !slices.Equal(filetree.Paths(has), filetree.Paths(paths)) {
+			return filetree.ErrMalformed
 		}
 		return p.send(ctx, l, has, repos, answers)
 	})
@@ -106,7 +102,7 @@ func (p *push) run(ctx context.Context) error {
 
 func (p *push) leaveOutHistory(h *history, why string) {
 	p.warnings = append(p.warnings, fmt.Sprintf("the history of %s stays out, since %s", h.repo.Top, why))
-	p.Histories[h.repo.path] = h.fingerprint
+	p.Histories[h.repo.Path] = h.fingerprint
 }
 
 // checkStanding holds back the files of a repository in which the guest has moved since it was last asked.
@@ -126,7 +122,7 @@ func (p *push) checkStanding(r *hostRepo, now wire.Standing) {
 	}
 }
 
-func (p *push) send(ctx context.Context, l *line, has []file, repos []*hostRepo, answers []repoAnswer) error {
+func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, repos []*hostRepo, answers []protocol.RepoStatus) error {
 	for i, r := range repos {
 		p.checkStanding(r, answers[i].Standing)
 	}
@@ -142,15 +138,15 @@ func (p *push) send(ctx context.Context, l *line, has []file, repos []*hostRepo,
 	for _, e := range wanted {
 		// A later change gets the guest's present time, or make would miss it.
 		if !isFirst {
-			e.host.mtime = 0
+			e.host.Mtime = 0
 		}
 		if err := p.sendFile(l, e); err != nil {
 			return err
 		}
 	}
-	orders := make([]order, len(repos))
+	orders := make([]protocol.RepoUpdate, len(repos))
 	for i, r := range repos {
-		err := p.sendHistory(ctx, l, r, answers[i].Stock)
+		err := p.sendHistory(ctx, l, r, answers[i].Inventory)
 		if err == nil {
 			orders[i], err = p.orderFor(r, wanted, isFirst)
 		}
@@ -158,31 +154,33 @@ func (p *push) send(ctx context.Context, l *line, has []file, repos []*hostRepo,
 			return err
 		}
 	}
-	err := l.sendHeader(stat{})
+	err := l.SendHeader(filetree.Stat{})
 	if err == nil && len(orders) > 0 {
-		err = sendJSON(l, orders)
+		err = protocol.SendJSON(l, orders)
 	}
-	if err := errors.Join(err, l.out.Flush()); err != nil {
+	if err := errors.Join(err, l.Out.Flush()); err != nil {
 		return err
 	}
-	failed, err := readList(l.in, len(wanted))
+	failed, err := filetree.ReadList(l.In, len(wanted))
 	if err != nil {
 		return err
 	}
 	for _, f := range failed {
-		if lists(p.sending, f.path) {
-			if p.held[f.path] = errBothChanged; f.stamp == flagOpen {
-				p.held[f.path] = errOpen
+		if filetree.Contains(p.sending, f.Path) {
+			if p.held[f.Path] = errBothChanged; f.Stamp == protocol.FlagBusy {
+				p.held[f.Path] = filetree.ErrBusy
 			}
 		}
 	}
-	arrived := slices.DeleteFunc(p.sending, func(f file) bool { return p.held[f.path] != nil || p.torn[f.path] || lists(doubts, f.path) })
+	arrived := slices.DeleteFunc(p.sending, func(f filetree.File) bool {
+		return p.held[f.Path] != nil || p.torn[f.Path] || filetree.Contains(doubts, f.Path)
+	})
 	p.settle(arrived, byHost)
 	p.sending, p.sent, p.hasSettled = doubts, p.sent+len(arrived), p.hasSettled || len(wanted) > 0
 	return nil
 }
 
-func (p *push) sendHistory(ctx context.Context, l *line, r *hostRepo, has stock) error {
+func (p *push) sendHistory(ctx context.Context, l *protocol.Conn, r *hostRepo, has protocol.Inventory) error {
 	h := p.histories[r]
 	if h == nil {
 		return nil
@@ -193,7 +191,7 @@ func (p *push) sendHistory(ctx context.Context, l *line, r *hostRepo, has stock)
 	case err != nil:
 		return err
 	case whole:
-		p.Histories[r.path] = h.fingerprint
+		p.Histories[r.Path] = h.fingerprint
 		return nil
 	default:
 		p.torn[h.inGuest("")] = true
@@ -204,32 +202,32 @@ func (p *push) sendHistory(ctx context.Context, l *line, r *hostRepo, has stock)
 
 // decide returns the edits that would overwrite nothing of the guest's, and the
 // files of a killed sync that are still in doubt.
-func (p *push) decide(has []file) (wanted []edit, doubts []file) {
-	var arrived, settled, sending []file
+func (p *push) decide(has []filetree.File) (wanted []edit, doubts []filetree.File) {
+	var arrived, settled, sending []filetree.File
 	for i, e := range p.edits {
-		if doubtful := find(p.sending, e.base.path); lists(p.sending, e.base.path) && has[i].Entry == doubtful.Entry {
+		if doubtful := filetree.Find(p.sending, e.base.Path); filetree.Contains(p.sending, e.base.Path) && has[i].Entry == doubtful.Entry {
 			arrived, p.edits[i].base = append(arrived, doubtful), doubtful
 		}
 	}
 	p.confirm(arrived)
-	hidden, decided := hiddenScope(p.found.hidden), map[string]bool{}
+	hidden, decided := filetree.HiddenScope(p.found.Hidden), map[string]bool{}
 	for i, e := range p.edits {
-		path, r := e.base.path, p.repoOf(e.base.path)
+		path, r := e.base.Path, p.repoOf(e.base.Path)
 		put, over := e.host.Entry, e.base.Entry
 		if e.put != nil {
 			put, over = e.put.Entry, e.over
 		}
 		switch {
-		case r != nil && r.apart != "" && !p.anywhere && (!e.host.IsZero() || !hidden.covers(path)):
+		case r != nil && r.apart != "" && !p.anywhere && (!e.host.IsZero() || !hidden.Covers(path)):
 			continue
 		case has[i].Entry == put:
 			// A guest's change that the host happens to have too stays the guest's until it is
 			// applied or committed, or else discarding it on the host would destroy it.
 			if put == over || e.put != nil || put.IsZero() || p.Version == 0 || r != nil && r.entryAt(r.commit, path) == put {
-				settled = append(settled, e.host.file)
+				settled = append(settled, e.host.File)
 			}
 		case has[i].Entry == over:
-			wanted, sending = append(wanted, e), append(sending, e.host.file)
+			wanted, sending = append(wanted, e), append(sending, e.host.File)
 			if trail := p.trailOf(path); p.isFromGuest(path) && !p.anywhere && e.host.Entry == trail[len(trail)-1].Entry {
 				p.discarded = append(p.discarded, path)
 			}
@@ -237,7 +235,7 @@ func (p *push) decide(has []file) (wanted []edit, doubts []file) {
 			if e.host.Entry != e.base.Entry || e.put != nil {
 				p.held[path] = errBothChanged
 			}
-			if e.over = has[i].Entry; e.put == nil && (lists(p.sending, path) || p.Clashes[keyOf(path)] != e.clash()) {
+			if e.over = has[i].Entry; e.put == nil && (filetree.Contains(p.sending, path) || p.Clashes[keyOf(path)] != e.clash()) {
 				p.clashing = append(p.clashing, e)
 			}
 			continue
@@ -246,49 +244,49 @@ func (p *push) decide(has []file) (wanted []edit, doubts []file) {
 	}
 	p.settle(settled, byHost)
 	p.hasSettled = p.hasSettled || len(arrived)+len(settled) > 0
-	doubts = slices.DeleteFunc(p.sending, func(f file) bool { return decided[f.path] })
+	doubts = slices.DeleteFunc(p.sending, func(f filetree.File) bool { return decided[f.Path] })
 	p.sending = slices.Concat(sending, doubts)
-	slices.SortFunc(p.sending, byPath)
+	slices.SortFunc(p.sending, filetree.ByPath)
 	return wanted, doubts
 }
 
 // sendFile makes sure that what arrives is the version that was examined.
-func (p *push) sendFile(l *line, e edit) error {
-	f := e.host.stat
+func (p *push) sendFile(l *protocol.Conn, e edit) error {
+	f := e.host.Stat
 	if e.put != nil {
-		f = stat{file: *e.put}
+		f = filetree.Stat{File: *e.put}
 	}
 	if f.IsZero() {
-		return l.sendHeader(f)
+		return l.SendHeader(f)
 	}
-	r, err := p.contentOf(e, f.file)
-	if isFleeting(err) {
-		p.torn[f.path] = true
+	r, err := p.contentOf(e, f.File)
+	if filetree.IsRace(err) {
+		p.torn[f.Path] = true
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer r.Close()
-	if err := l.sendHeader(f); err != nil {
+	if err := l.SendHeader(f); err != nil {
 		return err
 	}
-	sum, whole := git.BlobHash(f.size), false
-	err = l.sendContent(io.TeeReader(r, sum), f.size, func() bool {
+	sum, whole := git.BlobHash(f.Size), false
+	err = l.SendContent(io.TeeReader(r, sum), f.Size, func() bool {
 		whole = git.ID(sum.Sum(nil)) == f.ID
 		return whole
 	})
 	if !whole {
-		p.torn[f.path] = true
+		p.torn[f.Path] = true
 	}
 	return err
 }
 
-func (p *push) contentOf(e edit, f file) (io.ReadCloser, error) {
+func (p *push) contentOf(e edit, f filetree.File) (io.ReadCloser, error) {
 	if e.open != nil {
 		return e.open()
 	}
-	if !e.host.sealed && !p.anywhere && f.ID == e.host.ID {
-		return p.host.content(f)
+	if !e.host.Encrypted && !p.anywhere && f.ID == e.host.ID {
+		return p.host.Open(f)
 	}
 	if data, ok := p.originals.content(f.ID); ok {
 		return io.NopCloser(bytes.NewReader(data)), nil

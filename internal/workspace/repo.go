@@ -11,13 +11,14 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // hostRepo is a repository of the project's, as it is now. Its methods that read
 // history give the zero answer for what cannot be read, as past the end of a
 // shallow clone: the callers then assume the least.
 type hostRepo struct {
-	repo
+	filetree.Repo
 	// exotic says why its history cannot be read, or is "".
 	exotic string
 	head   wire.String // what its HEAD file holds
@@ -31,8 +32,8 @@ type hostRepo struct {
 	opening sync.Once
 	objects *git.Repo
 	// trees has the files of the commits that have been read whole.
-	trees map[git.ID][]file
-	older map[file]bool // see olderVersions
+	trees map[git.ID][]filetree.File
+	older map[filetree.File]bool // see olderVersions
 
 	// standing is the guest's answer, and stands the host's commit that its work builds on.
 	standing wire.Standing
@@ -42,14 +43,14 @@ type hostRepo struct {
 	course
 }
 
-func openRepo(found repo) (*hostRepo, error) {
-	r := &hostRepo{repo: found, exotic: found.Exotic(), head: wire.String(found.Head()), trees: map[git.ID][]file{}}
+func openRepo(found filetree.Repo) (*hostRepo, error) {
+	r := &hostRepo{Repo: found, exotic: found.Exotic(), head: wire.String(found.Head()), trees: map[git.ID][]filetree.File{}}
 	r.settings = sync.OnceValue(r.Settings)
-	r.rules = sync.OnceValue(func() git.Attributes { return r.Attributes(r.attributes) })
+	r.rules = sync.OnceValue(func() git.Attributes { return r.Attributes(r.AttributeRules) })
 	r.filters = sync.OnceValue(r.activeFilters)
 	var err error
 	r.refs, err = r.Refs()
-	r.commit = idOf(r.refs["HEAD"])
+	r.commit = git.IDOrZero(r.refs["HEAD"])
 	return r, err
 }
 
@@ -102,7 +103,7 @@ func (r *hostRepo) changes(from, to git.ID) ([]git.Change, error) {
 	all, err := r.store().DiffCommits(from, to)
 	inside := all[:0]
 	for _, c := range all {
-		if path, ok := r.pathOf(c.Path); ok {
+		if path, ok := r.ProjectPath(c.Path); ok {
 			c.Path = path
 			inside = append(inside, c)
 		}
@@ -111,14 +112,14 @@ func (r *hostRepo) changes(from, to git.ID) ([]git.Change, error) {
 }
 
 // filesOf returns the sorted entries of a commit, without their sizes.
-func (r *hostRepo) filesOf(commit git.ID) []file {
+func (r *hostRepo) filesOf(commit git.ID) []filetree.File {
 	files, ok := r.trees[commit]
 	if !ok {
 		changes, _ := r.changes(git.ID{}, commit)
 		for _, c := range changes {
-			files = append(files, file{path: c.Path, Entry: c.New})
+			files = append(files, filetree.File{Path: c.Path, Entry: c.New})
 		}
-		slices.SortFunc(files, byPath)
+		slices.SortFunc(files, filetree.ByPath)
 		r.trees[commit] = files
 	}
 	return files
@@ -127,10 +128,10 @@ func (r *hostRepo) filesOf(commit git.ID) []file {
 // entryAt returns the file or link that a commit has at a path of the project.
 func (r *hostRepo) entryAt(commit git.ID, path string) (e git.Entry) {
 	if files, ok := r.trees[commit]; ok {
-		e = find(files, path).Entry
+		e = filetree.Find(files, path).Entry
 	} else if r.has(commit) {
 		c, _ := r.store().Commit(commit)
-		e, _ = r.store().EntryAt(c.Tree, r.nameOf(path))
+		e, _ = r.store().EntryAt(c.Tree, r.GitPath(path))
 	}
 	if isGitlink(e) {
 		return git.Entry{}
@@ -156,7 +157,7 @@ func branchOf(head wire.String) string {
 // lineEnds returns git's attribute "text" for a path, which is "" where git
 // converts nothing, and whether a checkout writes CRLF.
 func (r *hostRepo) lineEnds(path string) (text string, writesCRLF bool) {
-	core, name := r.settings().Section("core").Option, r.nameOf(path)
+	core, name := r.settings().Section("core").Option, r.GitPath(path)
 	text, eol, autocrlf := r.rules().Value(name, "text"), r.rules().Value(name, "eol"), strings.ToLower(core("autocrlf"))
 	switch {
 	case text == git.AttributeUnset:

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // session is the baseline and the project, as one operation finds them under the lock.
@@ -14,12 +16,12 @@ type session struct {
 	*baseline
 	// opened has the files and the trail as they were loaded.
 	opened    *baseline
-	host      *tree
-	found     listing
+	host      *filetree.Tree
+	found     filetree.Listing
 	repos     []*hostRepo // outermost first
 	originals *originals
-	// keptOut is what the project remembers, and unkept is why that could not be brought up to date.
-	keptOut []file
+	// OnceIgnored is what the project remembers, and unkept is why that could not be brought up to date.
+	keptOut []filetree.File
 	unkept  error
 	// alsoAsk are paths that a survey reports even if the guest ignores them.
 	alsoAsk []string
@@ -28,7 +30,7 @@ type session struct {
 }
 
 // open looks at all of the project unless only is set. The caller has the lock.
-func (w *Workspace) open(ctx context.Context, only scope) (*session, error) {
+func (w *Workspace) open(ctx context.Context, only filetree.Scope) (*session, error) {
 	s := &session{Workspace: w}
 	var both errgroup.Group
 	both.Go(func() (err error) { s.baseline, err = w.load(); return err })
@@ -39,13 +41,13 @@ func (w *Workspace) open(ctx context.Context, only scope) (*session, error) {
 	})
 	err := both.Wait()
 	if err == nil {
-		s.host, err = openTree(w.Dir)
+		s.host, err = filetree.Open(w.Dir)
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.opened = &baseline{files: s.files, trail: slices.Clone(s.trail)}
-	for _, found := range s.found.repos {
+	for _, found := range s.found.Repos {
 		r, err := openRepo(found)
 		if err != nil {
 			s.close()
@@ -65,7 +67,7 @@ func (w *Workspace) open(ctx context.Context, only scope) (*session, error) {
 }
 
 // withSession holds the lock meanwhile.
-func (w *Workspace) withSession(ctx context.Context, only scope, use func(*session) error) error {
+func (w *Workspace) withSession(ctx context.Context, only filetree.Scope, use func(*session) error) error {
 	lock, err := w.lock(ctx)
 	if err != nil {
 		return err
@@ -81,7 +83,7 @@ func (w *Workspace) withSession(ctx context.Context, only scope, use func(*sessi
 }
 
 func (s *session) close() {
-	s.host.close()
+	s.host.Close()
 	for _, r := range s.repos {
 		r.close()
 	}
@@ -90,7 +92,7 @@ func (s *session) close() {
 // repoOf returns the innermost repository that holds a path, or nil.
 func (s *session) repoOf(path string) *hostRepo {
 	for _, r := range slices.Backward(s.repos) {
-		if strings.HasPrefix(path, r.path) {
+		if strings.HasPrefix(path, r.Path) {
 			return r
 		}
 	}
@@ -98,10 +100,10 @@ func (s *session) repoOf(path string) *hostRepo {
 }
 
 // listed returns the file that the host would send for a path.
-func (s *session) listed(path string) (listed, bool) {
-	i, ok := slices.BinarySearchFunc(s.found.files, path, func(f listed, path string) int { return strings.Compare(f.path, path) })
+func (s *session) listed(path string) (filetree.ListedFile, bool) {
+	i, ok := slices.BinarySearchFunc(s.found.Files, path, func(f filetree.ListedFile, path string) int { return strings.Compare(f.Path, path) })
 	if !ok {
-		return listed{stat: stat{file: file{path: path}}}, false
+		return filetree.ListedFile{Stat: filetree.Stat{File: filetree.File{Path: path}}}, false
 	}
-	return s.found.files[i], true
+	return s.found.Files[i], true
 }

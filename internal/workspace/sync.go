@@ -16,6 +16,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
 // Synced is the outcome of Sync.
@@ -33,12 +35,12 @@ type Synced struct {
 
 // edit is a path at which the host's file is not the baseline's, or may not be.
 type edit struct {
-	base file
-	host listed
+	base filetree.File
+	host filetree.ListedFile
 	// secret is set if reading it has shown that it must stay out.
-	secret Reason
+	secret hide.Reason
 	// put, if set, is sent in place of the host's file, and only over the version over.
-	put  *file
+	put  *filetree.File
 	over git.Entry
 	// open, if set, reads what is sent. Else that is in the project, or among the originals.
 	open func() (io.ReadCloser, error)
@@ -89,14 +91,14 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn 
 	if err := s.plot(ctx, isSync); err != nil {
 		return nil, err
 	}
-	out.Report = Report{Files: len(s.found.files), Hidden: append([]Hidden{}, s.found.hidden...), Held: []string{}}
+	out.Report = Report{Files: len(s.found.Files), Hidden: append([]hide.Path{}, s.found.Hidden...), Held: []string{}}
 	p := s.newPush()
 	restamped, err := p.findEdits(ctx, &out.Report)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range s.repos {
-		if h := s.historyOf(r); r.prefix == "" && h.fingerprint != s.Histories[r.path] && (r.apart != Enclosed || s.Histories[r.path] != "") {
+		if h := s.historyOf(r); r.Prefix == "" && h.fingerprint != s.Histories[r.Path] && (r.apart != Enclosed || s.Histories[r.Path] != "") {
 			p.histories[r] = h
 		}
 	}
@@ -140,29 +142,29 @@ func (b *baseline) digest() string {
 
 // findEdits reports whether it has recorded new stamps of files that are unchanged.
 func (p *push) findEdits(ctx context.Context, report *Report) (bool, error) {
-	hidden := hiddenScope(p.found.hidden)
+	hidden := filetree.HiddenScope(p.found.Hidden)
 	// Hiding a file takes it back even from a guest that stays behind.
 	suspects := slices.DeleteFunc(p.suspects(), func(e edit) bool {
-		r := p.repoOf(e.base.path)
-		return r != nil && r.apart != "" && (!e.host.IsZero() || !hidden.covers(e.base.path))
+		r := p.repoOf(e.base.Path)
+		return r != nil && r.apart != "" && (!e.host.IsZero() || !hidden.Covers(e.base.Path))
 	})
 	if err := p.examine(ctx, suspects); err != nil {
 		return false, err
 	}
-	var restamped []file
+	var restamped []filetree.File
 	for _, e := range suspects {
 		if e.secret != "" {
-			report.Files, report.Hidden = report.Files-1, append(report.Hidden, Hidden{e.host.path, e.secret})
+			report.Files, report.Hidden = report.Files-1, append(report.Hidden, hide.Path{Path: e.host.Path, Reason: e.secret})
 		}
 		switch {
-		case e.secret != "" && lists(p.applied, e.base.path):
-		case e.host.Entry != e.base.Entry || lists(p.sending, e.base.path):
+		case e.secret != "" && filetree.Contains(p.applied, e.base.Path):
+		case e.host.Entry != e.base.Entry || filetree.Contains(p.sending, e.base.Path):
 			p.edits = append(p.edits, e)
-		case e.host.stamp != e.base.stamp:
-			restamped = append(restamped, e.host.file)
+		case e.host.Stamp != e.base.Stamp:
+			restamped = append(restamped, e.host.File)
 		}
 	}
-	slices.SortFunc(report.Hidden, func(a, b Hidden) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(report.Hidden, func(a, b hide.Path) int { return strings.Compare(a.Path, b.Path) })
 	p.settle(restamped, byHost)
 	return len(restamped) > 0, nil
 }
@@ -170,8 +172,8 @@ func (p *push) findEdits(ctx context.Context, report *Report) (bool, error) {
 // takeStands gives the host's commit as their base to the repositories that have reached it.
 func (p *push) takeStands() {
 	for _, r := range p.repos {
-		b, hasBase := p.Bases[r.path]
-		isBehind := !hasBase || b.Commit != hexOf(r.commit) || b.Head != r.head || b.Witness != ""
+		b, hasBase := p.Bases[r.Path]
+		isBehind := !hasBase || b.Commit != git.HexOrEmpty(r.commit) || b.Head != r.head || b.Witness != ""
 		if r.exotic == "" && r.apart == "" && !p.unmoved[r] && (isBehind || p.stood[r]) {
 			p.stand(r, r.commit)
 			p.stood[r] = true
@@ -191,7 +193,7 @@ func (p *push) describe(out *Synced) {
 	for _, path := range slices.Sorted(maps.Keys(p.held)) {
 		_, isListed := p.listed(path)
 		// A file that is merely no longer shared stays as the guest has changed it.
-		if there, _ := p.host.stat(path); p.held[path] == errOpen { //nolint:errorlint // it is never wrapped
+		if there, _ := p.host.Stat(path); p.held[path] == filetree.ErrBusy { //nolint:errorlint // it is never wrapped
 			out.Open = append(out.Open, path)
 		} else if isListed || there.IsZero() {
 			out.Held = append(out.Held, path)
@@ -206,31 +208,31 @@ func (p *push) describe(out *Synced) {
 // suspects returns, in order, all but the files that are known to be unchanged.
 // What is no longer listed counts as deleted, so hiding a file takes it back.
 func (s *session) suspects() (edits []edit) {
-	bounds := s.bounds()
-	for files, bases, sending := s.found.files, s.files, s.sending; len(files)+len(bases)+len(sending) > 0; {
+	bounds := s.hideRules()
+	for files, bases, sending := s.found.Files, s.files, s.sending; len(files)+len(bases)+len(sending) > 0; {
 		path := ""
 		if len(files) > 0 {
-			path = files[0].path
+			path = files[0].Path
 		}
-		for _, list := range [...][]file{bases, sending} {
-			if len(list) > 0 && (path == "" || list[0].path < path) {
-				path = list[0].path
+		for _, list := range [...][]filetree.File{bases, sending} {
+			if len(list) > 0 && (path == "" || list[0].Path < path) {
+				path = list[0].Path
 			}
 		}
-		e := edit{base: file{path: path}, host: listed{stat: stat{file: file{path: path}}}}
-		if len(files) > 0 && files[0].path == path {
+		e := edit{base: filetree.File{Path: path}, host: filetree.ListedFile{Stat: filetree.Stat{File: filetree.File{Path: path}}}}
+		if len(files) > 0 && files[0].Path == path {
 			e.host, files = files[0], files[1:]
 		}
-		if len(bases) > 0 && bases[0].path == path {
+		if len(bases) > 0 && bases[0].Path == path {
 			e.base, bases = bases[0], bases[1:]
 		}
 		switch {
-		case len(sending) > 0 && sending[0].path == path:
+		case len(sending) > 0 && sending[0].Path == path:
 			sending = sending[1:]
-		case e.host.stamp != 0 && e.host.stamp == e.base.stamp:
+		case e.host.Stamp != 0 && e.host.Stamp == e.base.Stamp:
 			continue
-		case e.host.IsZero() && lists(s.applied, path) && !bounds.forbids(path):
-			if there, _ := s.host.stat(path); !there.IsZero() {
+		case e.host.IsZero() && filetree.Contains(s.applied, path) && !bounds.Forbids(path):
+			if there, _ := s.host.Stat(path); !there.IsZero() {
 				continue
 			}
 		}
@@ -244,11 +246,11 @@ func (s *session) examine(ctx context.Context, edits []edit) error {
 	var group errgroup.Group
 	for share := range slices.Chunk(edits, len(edits)/runtime.GOMAXPROCS(0)+1) {
 		group.Go(func() error {
-			t, err := openTree(s.Dir)
+			t, err := filetree.Open(s.Dir)
 			if err != nil {
 				return err
 			}
-			defer t.close()
+			defer t.Close()
 			for i := 0; i < len(share) && err == nil && ctx.Err() == nil; i++ {
 				err = share[i].examine(t, s.originals)
 			}
@@ -258,25 +260,25 @@ func (s *session) examine(ctx context.Context, edits []edit) error {
 	return group.Wait()
 }
 
-func (e *edit) examine(t *tree, o *originals) (err error) {
+func (e *edit) examine(t *filetree.Tree, o *originals) (err error) {
 	var data []byte
 	switch {
-	case e.host.IsZero(), e.host.sealed:
+	case e.host.IsZero(), e.host.Encrypted:
 		return nil
-	case e.host.size > maxText:
-		err = t.identify(&e.host.stat)
+	case e.host.Size > filetree.MaxText:
+		err = t.Hash(&e.host.Stat)
 	default:
-		data, err = t.read(e.host.file)
+		data, err = t.Read(e.host.File)
 		e.host.ID = git.BlobID(data)
 	}
-	if err == nil && !e.host.vouched {
-		e.secret, err = t.secretIn(e.host.file, data)
+	if err == nil && !e.host.Exempt {
+		e.secret, err = t.FindSecret(e.host.File, data)
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		e.secret = Unreadable
-	case isFleeting(err):
-		e.host.file, e.secret = e.base, "" // until the next sync
+		e.secret = hide.Unreadable
+	case filetree.IsRace(err):
+		e.host.File, e.secret = e.base, "" // until the next sync
 		return nil
 	case err != nil:
 		return err
@@ -284,19 +286,7 @@ func (e *edit) examine(t *tree, o *originals) (err error) {
 		o.keep(e.host.ID, data)
 	}
 	if e.secret != "" {
-		e.host.file = file{path: e.host.path}
+		e.host.File = filetree.File{Path: e.host.Path}
 	}
 	return nil
-}
-
-// secretIn judges a file by its start, which data is if it is not nil.
-func (t *tree) secretIn(f file, data []byte) (why Reason, err error) {
-	// Past this size a file is data, and its start says what kind.
-	const searched = 1 << 20
-	if f.size = min(f.size, searched); data == nil {
-		if data, err = t.read(f); err != nil {
-			return "", err
-		}
-	}
-	return secretContent(f.path, data[:f.size]), nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // A file's trail is the versions that lead from the base commit's to the
@@ -29,50 +31,50 @@ const (
 // longestTrail bounds the versions of one file. Past it, two of the host's edits count as one.
 const longestTrail = 16
 
-func (b *baseline) trailOf(path string) []file {
-	first, _ := slices.BinarySearchFunc(b.trail, file{path: path}, byPath)
+func (b *baseline) trailOf(path string) []filetree.File {
+	first, _ := slices.BinarySearchFunc(b.trail, filetree.File{Path: path}, filetree.ByPath)
 	end := first
-	for end < len(b.trail) && b.trail[end].path == path {
+	for end < len(b.trail) && b.trail[end].Path == path {
 		end++
 	}
 	return b.trail[first:end:end]
 }
 
 // settle records versions that both sides now have, at most one for a path.
-func (b *baseline) settle(files []file, who author) {
-	var steps, marks []file
+func (b *baseline) settle(files []filetree.File, who author) {
+	var steps, marks []filetree.File
 	resets := map[string]bool{}
 	for _, f := range files {
-		old := find(b.files, f.path)
-		if trail := b.trailOf(f.path); len(trail) > 0 && trail[len(trail)-1].stamp == byReset && who != byGuest && old.Entry != f.Entry {
-			old, resets[f.path] = trail[len(trail)-1], true
+		old := filetree.Find(b.files, f.Path)
+		if trail := b.trailOf(f.Path); len(trail) > 0 && trail[len(trail)-1].Stamp == byReset && who != byGuest && old.Entry != f.Entry {
+			old, resets[f.Path] = trail[len(trail)-1], true
 		}
 		if who == byGuest {
 			marks = append(marks, f)
-		} else if who == byHost && lists(b.applied, f.path) {
-			marks = append(marks, file{path: f.path})
+		} else if who == byHost && filetree.Contains(b.applied, f.Path) {
+			marks = append(marks, filetree.File{Path: f.Path})
 		}
-		if old.stamp = who; old.Entry != f.Entry {
+		if old.Stamp = who; old.Entry != f.Entry {
 			steps = append(steps, old)
-			delete(b.Stood, keyOf(f.path))
+			delete(b.Stood, keyOf(f.Path))
 		}
 	}
-	b.files, b.applied = amend(b.files, files), amend(b.applied, marks)
+	b.files, b.applied = filetree.Amend(b.files, files), filetree.Amend(b.applied, marks)
 	if len(steps)+len(resets) == 0 || len(b.Bases) == 0 {
 		return
 	}
-	all := append(slices.DeleteFunc(slices.Clone(b.trail), func(f file) bool { return f.stamp == byReset && resets[f.path] }), steps...)
-	slices.SortStableFunc(all, byPath)
-	b.trail = make([]file, 0, len(all))
+	all := append(slices.DeleteFunc(slices.Clone(b.trail), func(f filetree.File) bool { return f.Stamp == byReset && resets[f.Path] }), steps...)
+	slices.SortStableFunc(all, filetree.ByPath)
+	b.trail = make([]filetree.File, 0, len(all))
 	for i, f := range all {
-		if i < longestTrail || all[i-longestTrail].path != f.path {
+		if i < longestTrail || all[i-longestTrail].Path != f.Path {
 			b.trail = append(b.trail, f)
 			continue
 		}
-		own := b.trailOf(f.path)
+		own := b.trailOf(f.Path)
 		for at := 1; at < len(own); at++ {
-			if own[at-1].stamp == own[at].stamp || at == len(own)-1 {
-				own[at-1].stamp = max(own[at-1].stamp, own[at].stamp)
+			if own[at-1].Stamp == own[at].Stamp || at == len(own)-1 {
+				own[at-1].Stamp = max(own[at-1].Stamp, own[at].Stamp)
 				copy(own[at:], own[at+1:])
 				break
 			}
@@ -84,13 +86,13 @@ func (b *baseline) settle(files []file, who author) {
 // isFromGuest reports whether the baseline's version of a path was applied.
 func (b *baseline) isFromGuest(path string) bool {
 	trail := b.trailOf(path)
-	return len(trail) > 0 && trail[len(trail)-1].stamp == byGuest
+	return len(trail) > 0 && trail[len(trail)-1].Stamp == byGuest
 }
 
 // lastStretch returns the part of a trail that begins at the present base.
-func lastStretch(trail []file) []file {
+func lastStretch(trail []filetree.File) []filetree.File {
 	first := len(trail)
-	for first > 0 && trail[first-1].stamp != byCommit {
+	for first > 0 && trail[first-1].Stamp != byCommit {
 		first--
 	}
 	return trail[first:]
@@ -98,56 +100,56 @@ func lastStretch(trail []file) []file {
 
 // stand makes a commit the base of r, and begins each trail afresh.
 func (s *session) stand(r *hostRepo, commit git.ID) {
-	s.Bases[r.path] = base{Commit: hexOf(commit), First: cmp.Or(s.Bases[r.path].First, hexOf(commit)), Head: r.head}
+	s.Bases[r.Path] = base{Commit: git.HexOrEmpty(commit), First: cmp.Or(s.Bases[r.Path].First, git.HexOrEmpty(commit)), Head: r.head}
 	isOurs := func(path string) bool { return s.repoOf(path) == r }
 	absent := s.absentFrom(r)
-	trail := slices.DeleteFunc(slices.Clone(s.trail), func(f file) bool { return isOurs(f.path) })
-	var fresh []file
-	for _, f := range differences(s.files, r.filesOf(commit), nil) {
-		shared := find(s.files, f.path)
+	trail := slices.DeleteFunc(slices.Clone(s.trail), func(f filetree.File) bool { return isOurs(f.Path) })
+	var fresh []filetree.File
+	for _, f := range filetree.Diff(s.files, r.filesOf(commit), nil) {
+		shared := filetree.Find(s.files, f.Path)
 		if isGitlink(f.Entry) {
 			f.Entry = git.Entry{}
 		}
-		if !isOurs(f.path) || shared.IsZero() && absent.covers(f.path) {
+		if !isOurs(f.Path) || shared.IsZero() && absent.Covers(f.Path) {
 			continue
 		}
-		if f = s.checkedOut(r, f.path, f.Entry); f.Entry != shared.Entry {
+		if f = s.checkedOut(r, f.Path, f.Entry); f.Entry != shared.Entry {
 			fresh = append(fresh, s.stepsFrom(f, shared)...)
 		}
 	}
-	for _, path := range slices.Compact(pathsOf(s.opened.trail)) {
+	for _, path := range slices.Compact(filetree.Paths(s.opened.trail)) {
 		if old := s.opened.trailOf(path); r.hasOlderWork && isOurs(path) {
-			if last := find(s.opened.files, path); old[len(old)-1].stamp != byCommit {
-				last.stamp = byCommit
+			if last := filetree.Find(s.opened.files, path); old[len(old)-1].Stamp != byCommit {
+				last.Stamp = byCommit
 				old = append(old, last)
 			}
 			trail = append(trail, old[max(len(old)-longestTrail+1, 0):]...)
 		}
 	}
 	s.trail = append(trail, fresh...) //nolint:gocritic // it is a copy
-	slices.SortStableFunc(s.trail, byPath)
+	slices.SortStableFunc(s.trail, filetree.ByPath)
 	maps.DeleteFunc(s.Unseen, func(key pathKey, _ bool) bool { return isOurs(string(key.String)) })
-	if tracked := slices.DeleteFunc(fresh, func(f file) bool { return !f.IsFile() }); len(s.opened.files) == 0 && len(tracked) <= mostWatched {
+	if tracked := slices.DeleteFunc(fresh, func(f filetree.File) bool { return !f.IsFile() }); len(s.opened.files) == 0 && len(tracked) <= protocol.MaxWatched {
 		for _, f := range tracked {
-			s.Unseen[keyOf(f.path)] = true
+			s.Unseen[keyOf(f.Path)] = true
 		}
 	}
 	maps.DeleteFunc(s.Stood, func(key pathKey, _ string) bool { return isOurs(string(key.String)) })
 }
 
 // stepsFrom returns the trail from a committed version to the baseline's.
-func (s *session) stepsFrom(committed, shared file) []file {
-	stretch := lastStretch(s.trailOf(shared.path))
+func (s *session) stepsFrom(committed, shared filetree.File) []filetree.File {
+	stretch := lastStretch(s.trailOf(shared.Path))
 	if len(stretch) > 0 && stretch[0].Entry == committed.Entry {
 		return stretch
 	}
 	// What the guest has authored is put first, on the new base.
 	now, applied := s.originals.version(shared), s.originals.version(committed)
-	if len(stretch) == 0 && lists(s.applied, shared.path) {
+	if len(stretch) == 0 && filetree.Contains(s.applied, shared.Path) {
 		applied = now
 	}
 	for i, step := range append(stretch, shared)[1:] {
-		if stretch[i].stamp != byGuest {
+		if stretch[i].Stamp != byGuest {
 			continue
 		}
 		from, to := s.originals.version(stretch[i]), s.originals.version(step)
@@ -157,17 +159,17 @@ func (s *session) stepsFrom(committed, shared file) []file {
 			applied = with
 		}
 	}
-	applied.stamp = 0
+	applied.Stamp = 0
 	s.originals.keepText(applied)
 	switch applied.Entry {
 	case committed.Entry:
-		return []file{committed}
+		return []filetree.File{committed}
 	case shared.Entry:
-		committed.stamp = byGuest
-		return []file{committed}
+		committed.Stamp = byGuest
+		return []filetree.File{committed}
 	default:
-		committed.stamp = byGuest
-		return []file{committed, applied.file}
+		committed.Stamp = byGuest
+		return []filetree.File{committed, applied.File}
 	}
 }
 
@@ -181,10 +183,10 @@ type trailStep struct {
 // is the guest's applied work of which v has no trace: an edit may have discarded that,
 // and taking the edit out must not bring it back.
 func (s *session) editsBehind(v version) (edits []trailStep) {
-	next := find(s.files, v.path)
-	for _, f := range slices.Backward(s.trailOf(v.path)) {
-		if f.stamp == byHost || f.stamp == byGuest && len(edits) > 0 {
-			edit := trailStep{s.originals.version(f), s.originals.version(next), f.stamp}
+	next := filetree.Find(s.files, v.Path)
+	for _, f := range slices.Backward(s.trailOf(v.Path)) {
+		if f.Stamp == byHost || f.Stamp == byGuest && len(edits) > 0 {
+			edit := trailStep{s.originals.version(f), s.originals.version(next), f.Stamp}
 			if edit.who == byHost || v.without(edit.from, edit.to).Entry == v.Entry {
 				edits = append(edits, edit)
 			}
@@ -219,6 +221,6 @@ func (s *session) withoutHostEdits(v version, parents ...version) version {
 		}
 		v, edits = v.lessEach(edits[:length])[length], edits[max(length, 1):]
 	}
-	v.stamp = 0
+	v.Stamp = 0
 	return v
 }

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // isTrap reports whether a change would do harm by merely being there.
-func (c Change) isTrap(host *tree) bool {
+func (c Change) isTrap(host *filetree.Tree) bool {
 	parts := strings.Split(c.Path, "/")
 	isSettings := func(name string) bool { return strings.EqualFold(name, config.FileName) }
 	switch {
@@ -30,11 +31,11 @@ func (c Change) isTrap(host *tree) bool {
 
 // steersGit reports whether a path can name a command for git to run. HEAD is
 // enough to go by, since a guest could add the rest of a repository.
-func steersGit(host *tree, parts []string) bool {
+func steersGit(host *filetree.Tree, parts []string) bool {
 	for i, name := range parts {
 		switch strings.ToLower(name) {
 		case "config", "config.worktree", "commondir", "hooks":
-			if head, _ := host.stat(path.Join(path.Join(parts[:i]...), "HEAD")); !head.IsZero() {
+			if head, _ := host.Stat(path.Join(path.Join(parts[:i]...), "HEAD")); !head.IsZero() {
 				return true
 			}
 		}
@@ -42,19 +43,13 @@ func steersGit(host *tree, parts []string) bool {
 	return false
 }
 
-// isGitDirectory reports whether a folder with these sorted names is git's own,
-// as a bare repository is.
-func isGitDirectory(names []string) bool {
-	return has(names, "HEAD") && (has(names, "objects") && has(names, "refs") || has(names, "commondir"))
-}
-
 // losesToPointer reports whether theirs only stands for a file that the host has.
 // A guest's git checks out the pointer of any version that the host has not sent.
-func losesToPointer(t *tree, host stat, theirs []byte) bool {
+func losesToPointer(t *filetree.Tree, host filetree.Stat, theirs []byte) bool {
 	if !host.IsFile() || !bytes.HasPrefix(theirs, []byte(lfsPointer)) {
 		return false
 	}
-	host.size = min(host.size, int64(len(lfsPointer)))
-	start, _ := t.read(host.file)
+	host.Size = min(host.Size, int64(len(lfsPointer)))
+	start, _ := t.Read(host.File)
 	return string(start) != lfsPointer
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // Undone is the outcome of Undo. Scripts depend on its JSON.
@@ -39,12 +40,12 @@ type undoer struct {
 // After a kill or an error it can be repeated.
 func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err error) {
 	done = Undone{[]string{}, []string{}, w.Guest != nil, filepath.Join(dir, replacedName), filepath.Join(dir, displacedName)}
-	lists, err := readLists(filepath.Join(dir, stepsName), &versioned{}, stepsVersion)
+	lists, err := filetree.LoadLists(filepath.Join(dir, stepsName), &filetree.Header{}, stepsVersion)
 	if errors.Is(err, fs.ErrNotExist) {
 		return done, nil // it was killed before it changed anything
 	}
-	if err == nil && (len(lists) != 4 || slices.ContainsFunc(lists, func(list []file) bool { return len(list) != len(lists[0]) })) {
-		err = errMalformed
+	if err == nil && (len(lists) != 4 || slices.ContainsFunc(lists, func(list []filetree.File) bool { return len(list) != len(lists[0]) })) {
+		err = filetree.ErrMalformed
 	}
 	if err != nil {
 		return done, hint.With(fmt.Errorf("read %s: %w", dir, err), "the files that it replaced are in %s", done.Replaced)
@@ -53,7 +54,7 @@ func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err erro
 	for i := range lists[0] {
 		u.steps = append(u.steps, undoStep{lists[0][i], lists[1][i], lists[2][i], lists[3][i]})
 	}
-	err = w.withSession(ctx, newScope(pathsOf(lists[0])), func(s *session) error {
+	err = w.withSession(ctx, filetree.NewScope(filetree.Paths(lists[0])), func(s *session) error {
 		// The guest comes first, so that the work is never only in the entry.
 		if u.session = s; w.Guest != nil {
 			if err := u.makePending(ctx); err != nil {
@@ -66,9 +67,9 @@ func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err erro
 }
 
 // kept returns a version that the entry has by its ID, with its text if it has one.
-func (u undoer) kept(f file) version {
-	if f.IsZero() || f.size > maxText {
-		return version{file: f}
+func (u undoer) kept(f filetree.File) version {
+	if f.IsZero() || f.Size > filetree.MaxText {
+		return version{File: f}
 	}
 	data, err := os.ReadFile(filepath.Join(u.dir, versionsName, f.ID.String()))
 	return version{f, data, err == nil && isText(data) && git.BlobID(data) == f.ID}
@@ -77,65 +78,65 @@ func (u undoer) kept(f file) version {
 // makePending gives the guest its versions back, and takes the baseline to where it was.
 func (u undoer) makePending(ctx context.Context) error {
 	steps := slices.DeleteFunc(slices.Clone(u.steps), func(s undoStep) bool { return s.guest.Entry == s.base.Entry || u.isMergedByHand(s) })
-	slices.SortFunc(steps, func(a, b undoStep) int { return byPath(a.base, b.base) })
+	slices.SortFunc(steps, func(a, b undoStep) int { return filetree.ByPath(a.base, b.base) })
 	if err := u.sendBack(ctx, steps); err != nil {
 		return err
 	}
-	var bases, marks, trails []file
+	var bases, marks, trails []filetree.File
 	for _, s := range steps {
-		trail, mark := u.trailWithout(s), file{path: s.base.path}
-		if len(trail) > 0 && trail[len(trail)-1].stamp == byGuest {
+		trail, mark := u.trailWithout(s), filetree.File{Path: s.base.Path}
+		if len(trail) > 0 && trail[len(trail)-1].Stamp == byGuest {
 			mark = s.base
 		}
 		bases, marks, trails = append(bases, s.base), append(marks, mark), append(trails, trail...)
-		delete(u.Stood, keyOf(s.base.path))
+		delete(u.Stood, keyOf(s.base.Path))
 	}
 	clear(u.AppliedAt)
-	u.files, u.applied = amend(u.files, bases), amend(u.applied, marks)
-	isUndone := func(f file) bool { return lists(bases, f.path) }
+	u.files, u.applied = filetree.Amend(u.files, bases), filetree.Amend(u.applied, marks)
+	isUndone := func(f filetree.File) bool { return filetree.Contains(bases, f.Path) }
 	u.sending, u.trail = slices.DeleteFunc(u.sending, isUndone), append(slices.DeleteFunc(u.trail, isUndone), trails...)
-	slices.SortStableFunc(u.trail, byPath)
+	slices.SortStableFunc(u.trail, filetree.ByPath)
 	return u.save(u.baseline)
 }
 
 // isMergedByHand reports whether a step left the host's file alone, as a conflict does,
 // and the user has since put the guest's change into it. That is not for undo to take back.
 func (u undoer) isMergedByHand(s undoStep) bool {
-	shared := u.originals.version(find(u.files, s.base.path))
+	shared := u.originals.version(filetree.Find(u.files, s.base.Path))
 	return s.before.Entry == s.after.Entry && shared.Entry != s.guest.Entry &&
 		shared.without(u.originals.version(s.base), u.kept(s.guest)).Entry != shared.Entry
 }
 
 // trailWithout returns a trail that leads to the base of a step as if that had never been
 // applied. It keeps the host's edits since, which the guest's commits may hold.
-func (u undoer) trailWithout(s undoStep) []file {
+func (u undoer) trailWithout(s undoStep) []filetree.File {
 	if len(u.Bases) == 0 {
 		return nil
 	}
-	shared := find(u.files, s.base.path)
-	shared.stamp = byHost
-	trail := append(slices.Clone(u.trailOf(s.base.path)), shared)
+	shared := filetree.Find(u.files, s.base.Path)
+	shared.Stamp = byHost
+	trail := append(slices.Clone(u.trailOf(s.base.Path)), shared)
 	base, applied := u.originals.version(s.base), u.kept(s.guest)
 	before := slices.Clone(trail)
 	for i := 1; i < len(trail); i++ {
 		v := u.originals.version(before[i])
-		if before[i-1].stamp == byCommit || !v.holds(base, applied) {
+		if before[i-1].Stamp == byCommit || !v.holds(base, applied) {
 			continue
 		}
-		if before[i-1].stamp == byGuest && !u.originals.version(before[i-1]).holds(base, applied) {
-			trail[i-1].stamp = byHost
+		if before[i-1].Stamp == byGuest && !u.originals.version(before[i-1]).holds(base, applied) {
+			trail[i-1].Stamp = byHost
 		}
 		v = v.without(base, applied)
 		u.originals.keepText(v)
-		trail[i].Entry, trail[i].size = v.Entry, v.size
+		trail[i].Entry, trail[i].Size = v.Entry, v.Size
 	}
-	var steps []file
+	var steps []filetree.File
 	for i, step := range trail {
 		next := s.base
 		if i+1 < len(trail) {
 			next = trail[i+1]
 		}
-		if step.Entry != next.Entry || step.stamp == byCommit {
+		if step.Entry != next.Entry || step.Stamp == byCommit {
 			steps = append(steps, step)
 		}
 	}
@@ -149,19 +150,19 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 	}
 	u.alsoAsk = nil
 	for _, s := range steps {
-		u.alsoAsk = append(u.alsoAsk, s.base.path)
+		u.alsoAsk = append(u.alsoAsk, s.base.Path)
 	}
 	type found struct{ base, guest version }
 	now := map[string]found{}
 	visit := func(c Change, v version) { now[c.Path] = found{u.originals.version(c.base), v} }
-	if _, err := u.ask(ctx, question{only: newScope(u.alsoAsk), records: true, visit: visit}); err != nil {
+	if _, err := u.ask(ctx, question{only: filetree.NewScope(u.alsoAsk), records: true, visit: visit}); err != nil {
 		return err
 	}
 	p := u.newPush()
 	p.anywhere = true
 	for _, s := range steps {
-		path := s.base.path
-		shared := find(u.files, path)
+		path := s.base.Path
+		shared := filetree.Find(u.files, path)
 		f, differs := now[path]
 		if !differs {
 			f.base = u.originals.version(shared)
@@ -171,13 +172,13 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 		if clean && v.Entry == f.guest.Entry {
 			continue
 		}
-		e := edit{base: shared, host: listed{stat: stat{file: shared}}, put: &v.file, over: f.guest.Entry}
+		e := edit{base: shared, host: filetree.ListedFile{Stat: filetree.Stat{File: shared}}, put: &v.File, over: f.guest.Entry}
 		if !clean { // the guest has done more to the file since, so the undone version goes beside it
-			if v = (version{file: s.guest}); v.IsZero() {
+			if v = (version{File: s.guest}); v.IsZero() {
 				continue
 			}
-			v.path = git.ConflictPath(path, git.BlobID(v.ID[:])) // apply may have used the usual name
-			e.base, e.host.file, e.over = file{path: v.path}, file{path: v.path}, git.Entry{}
+			v.Path = git.ConflictPath(path, git.BlobID(v.ID[:])) // apply may have used the usual name
+			e.base, e.host.File, e.over = filetree.File{Path: v.Path}, filetree.File{Path: v.Path}, git.Entry{}
 		}
 		if v.ID == s.guest.ID {
 			e.open = func() (io.ReadCloser, error) { return os.Open(filepath.Join(u.dir, versionsName, s.guest.ID.String())) }
@@ -189,12 +190,12 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 	if len(p.edits) == 0 {
 		return nil
 	}
-	slices.SortFunc(p.edits, func(a, b edit) int { return byPath(a.base, b.base) })
+	slices.SortFunc(p.edits, func(a, b edit) int { return filetree.ByPath(a.base, b.base) })
 	if err := p.run(ctx); err != nil {
 		return err
 	}
 	for _, e := range p.edits {
-		if path := e.base.path; p.held[path] != nil || p.torn[path] {
+		if path := e.base.Path; p.held[path] != nil || p.torn[path] {
 			return hint.With(fmt.Errorf("%s cannot be put back into %s", path, u.Name), "end what is using it there, and repeat the command")
 		}
 	}
@@ -203,22 +204,22 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 
 // restore puts the host's files back.
 func (u undoer) restore(ctx context.Context, done *Undone) error {
-	staging, err := stage(ctx, u.host)
+	staging, err := filetree.OpenStaging(ctx, u.host)
 	if err != nil {
 		return err
 	}
-	defer staging.close()
-	var from *tree
-	if from, err = openTree(done.Replaced); err == nil {
-		defer from.close()
+	defer staging.Close()
+	var from *filetree.Tree
+	if from, err = filetree.Open(done.Replaced); err == nil {
+		defer from.Close()
 	} else {
 		from = nil
 	}
-	var now []stat
-	var back []file
-	flush := staging.flusher(len(u.steps))
+	var now []filetree.Stat
+	var back []filetree.File
+	flush := staging.NewFlusher(len(u.steps))
 	for _, s := range u.steps {
-		there, err := u.host.look(s.before.path)
+		there, err := u.host.StatAndHash(s.before.Path)
 		if err != nil {
 			return err
 		}
@@ -230,16 +231,16 @@ func (u undoer) restore(ctx context.Context, done *Undone) error {
 		} else if ok {
 			now, back = append(now, there), append(back, f)
 		} else {
-			done.Edited = append(done.Edited, there.path)
+			done.Edited = append(done.Edited, there.Path)
 		}
 	}
-	var displaced []*stat
+	var displaced []*filetree.Stat
 	for i := range now {
 		if !now[i].IsZero() {
 			displaced = append(displaced, &now[i])
 		}
 	}
-	if err := errors.Join(flush.all(), u.host.keepFiles(displaced, done.Displaced)); err != nil {
+	if err := errors.Join(flush.All(), u.host.Backup(displaced, done.Displaced)); err != nil {
 		return err
 	}
 	// Deletions come first, since they may make way for a folder or a file.
@@ -249,53 +250,53 @@ func (u undoer) restore(ctx context.Context, done *Undone) error {
 			case f.IsZero() != deletions:
 				continue
 			case deletions:
-				err = u.host.remove(now[i], staging.tree)
+				err = u.host.Remove(now[i], staging.Tree)
 			case f.ID == now[i].ID && f.IsFile() && now[i].IsFile():
-				err = u.host.top().Chmod(f.path, withMode(now[i].perm, f.Mode))
+				err = u.host.Root().Chmod(f.Path, withMode(now[i].Perm, f.Mode))
 			default:
-				err = staging.install(now[i], f, fs.FileMode(f.stamp), 0)
+				err = staging.Install(now[i], f, fs.FileMode(f.Stamp), 0)
 			}
-			if _, blocked := errors.AsType[obstacle](err); blocked || errors.Is(err, errChanged) || errors.Is(err, errOpen) {
-				done.Edited = append(done.Edited, f.path)
+			if _, blocked := errors.AsType[filetree.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) || errors.Is(err, filetree.ErrBusy) {
+				done.Edited = append(done.Edited, f.Path)
 			} else if err != nil {
 				return err
 			} else {
-				done.Restored = append(done.Restored, f.path)
+				done.Restored = append(done.Restored, f.Path)
 			}
 		}
 	}
 	slices.Sort(done.Edited)
 	slices.Sort(done.Restored)
-	return u.host.flushFolders(done.Restored)
+	return u.host.FlushDirs(done.Restored)
 }
 
 // stageEarlier stages the file as it would be without a step, with its permissions in
 // place of a stamp. It reports false if later edits leave no such file.
-func (u undoer) stageEarlier(staging *staging, from *tree, s undoStep, there stat, flush flusher) (f file, ok bool, err error) {
-	before := version{file: s.before}
-	if from != nil && there.Entry != s.after.Entry && !before.IsZero() && before.size <= maxText {
-		data, err := from.read(before.file)
+func (u undoer) stageEarlier(staging *filetree.Staging, from *filetree.Tree, s undoStep, there filetree.Stat, flush filetree.Flusher) (f filetree.File, ok bool, err error) {
+	before := version{File: s.before}
+	if from != nil && there.Entry != s.after.Entry && !before.IsZero() && before.Size <= filetree.MaxText {
+		data, err := from.Read(before.File)
 		before.data, before.isText = data, err == nil && isText(data) && git.BlobID(data) == before.ID
 	}
 	v, clean := merged(u.kept(s.after), u.hostVersion(there), before)
-	if f = v.file; !clean {
+	if f = v.File; !clean {
 		return f, false, nil
 	}
-	if f.stamp = s.before.stamp; there.Entry != s.after.Entry {
-		f.stamp = uint64(keptPerm(there, f))
+	if f.Stamp = s.before.Stamp; there.Entry != s.after.Entry {
+		f.Stamp = uint64(keptPerm(there, f))
 	}
 	switch {
 	case f.IsZero(), f.ID == there.ID && f.IsFile() && there.IsFile():
 		return f, true, nil
 	case f.ID != s.before.ID:
-		return f, true, staging.create(f, func(w io.Writer) error { _, err := w.Write(v.data); return err }, flush.file)
+		return f, true, staging.Create(f, func(w io.Writer) error { _, err := w.Write(v.data); return err }, flush.File)
 	case from == nil:
 		return f, false, nil
 	}
-	r, err := from.content(s.before)
+	r, err := from.Open(s.before)
 	if err != nil {
 		return f, false, err
 	}
 	defer r.Close()
-	return f, true, staging.create(f, func(w io.Writer) error { _, err := io.Copy(w, r); return err }, flush.file)
+	return f, true, staging.Create(f, func(w io.Writer) error { _, err := io.Copy(w, r); return err }, flush.File)
 }

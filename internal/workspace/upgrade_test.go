@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // A baseline of format 1 has no base. Its guest may have a frozen HEAD among the files of the host's later commits.
@@ -15,13 +16,13 @@ func TestABaselineOfFormat1IsMigrated(t *testing.T) {
 	p.guest.sh("git add -A; git commit -qm all")
 	p.host.sh("sed -i s/later/latest/ b; git commit -qam latest; cp b ../guest")
 	b := expect.Must(p.load())
-	b.files = amend(b.files, []file{p.look("b"), p.look("c")})
+	b.files = filetree.Amend(b.files, []filetree.File{p.look("b"), p.look("c")})
 	head := struct {
-		versioned
+		filetree.Header
 		Histories map[string]string `json:"histories"`
 		Taken     []string          `json:"taken"`
-	}{versioned{1}, b.Histories, []string{p.guest.sh("git commit-tree -m taken HEAD^{tree} | tee .git/refs/heads/taken")}}
-	expect.OK(t, writeLists(p.stateFile(baselineName), &head, b.files, nil, nil))
+	}{filetree.Header{Version: 1}, b.Histories, []string{p.guest.sh("git commit-tree -m taken HEAD^{tree} | tee .git/refs/heads/taken")}}
+	expect.OK(t, filetree.SaveLists(p.stateFile(baselineName), &head, b.files, nil, nil))
 
 	p.guest.sh("git checkout -q b; git rm -q c")
 	p.follows(OwnWork)
@@ -32,10 +33,10 @@ func TestABaselineOfFormat1IsMigrated(t *testing.T) {
 	p.agree()
 }
 
-func (p *pair) look(path string) file {
-	t := expect.Must(openTree(p.Dir))
-	defer t.close()
-	return expect.Must(t.look(path)).file
+func (p *pair) look(path string) filetree.File {
+	t := expect.Must(filetree.Open(p.Dir))
+	defer t.Close()
+	return expect.Must(t.StatAndHash(path)).File
 }
 
 func TestTheFixtureOfFormat2Opens(t *testing.T) {
@@ -43,11 +44,11 @@ func TestTheFixtureOfFormat2Opens(t *testing.T) {
 	dir := p.host.sh("dirname $PWD")
 	expect.OK(t, os.CopyFS(dir, os.DirFS("../../test/formats/testdata/workspace-2")))
 	b := expect.Must(p.load())
-	expect.Equal(t, pathsOf(b.files), []string{".gitignore", "a", "new"})
-	expect.Equal(t, pathsOf(b.trail), []string{"a", "a", "new"})
+	expect.Equal(t, filetree.Paths(b.files), []string{".gitignore", "a", "new"})
+	expect.Equal(t, filetree.Paths(b.trail), []string{"a", "a", "new"})
 	expect.Equal(t, len(b.Bases[""].Commit), 40)
 	expect.Equal(t, len(b.Brought), 1)
-	expect.Equal(t, pathsOf(p.loadKeptOut()), []string{"local.db"})
+	expect.Equal(t, filetree.Paths(p.loadKeptOut()), []string{"local.db"})
 	p.Guest = nil
 	p.undoes("a|new", "")
 	p.host.wants("ls; cat a", "a|local.db|first|mine")

@@ -7,19 +7,20 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/merge"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // version is a file with its content, if that is at hand.
 type version struct {
-	file
+	filetree.File
 	data []byte
 	// isText says that data is the content, and can be compared by line.
 	isText bool
 }
 
 // versionOf returns f with data as its content.
-func versionOf(f file, data []byte) version {
-	f.ID, f.size, f.stamp = git.BlobID(data), int64(len(data)), 0
+func versionOf(f filetree.File, data []byte) version {
+	f.ID, f.Size, f.Stamp = git.BlobID(data), int64(len(data)), 0
 	return version{f, data, isText(data)}
 }
 
@@ -46,7 +47,7 @@ func merged(base, ours, theirs version) (v version, clean bool) {
 		if !clean {
 			return ours, false
 		}
-		v = versionOf(ours.file, data)
+		v = versionOf(ours.File, data)
 	}
 	if v.Mode = theirs.Mode; theirs.Mode == base.Mode {
 		v.Mode = ours.Mode
@@ -59,7 +60,7 @@ func (v version) without(from, to version) version {
 	if less, clean := merged(to, v, from); clean || !v.isText || !from.isText || !to.isText || !v.IsFile() {
 		return less
 	}
-	return versionOf(v.file, merge.Without(from.data, to.data, v.data))
+	return versionOf(v.File, merge.Without(from.data, to.data, v.data))
 }
 
 // holds reports whether v already has all of the change from one version to another.
@@ -75,21 +76,21 @@ func (v version) differsOnlyInSpace(other version) bool {
 }
 
 // checkedOut returns what a checkout would make of an entry, apart from filters.
-func (s *session) checkedOut(r *hostRepo, path string, e git.Entry) file {
-	f := file{path: path, Entry: e}
+func (s *session) checkedOut(r *hostRepo, path string, e git.Entry) filetree.File {
+	f := filetree.File{Path: path, Entry: e}
 	if !r.has(e.ID) {
 		return f
 	}
-	f.size, _ = r.store().BlobSize(e.ID)
-	if _, writesCRLF := r.lineEnds(path); !writesCRLF || !f.IsFile() || f.size > maxText {
+	f.Size, _ = r.store().BlobSize(e.ID)
+	if _, writesCRLF := r.lineEnds(path); !writesCRLF || !f.IsFile() || f.Size > filetree.MaxText {
 		return f
 	}
 	v := versionOf(f, r.toWorking(path, s.originals.version(f).data))
 	s.originals.keep(v.ID, v.data)
-	return v.file
+	return v.File
 }
 
 // fileAt returns what a checkout of a commit would put at a path.
-func (s *session) fileAt(r *hostRepo, commit git.ID, path string) file {
+func (s *session) fileAt(r *hostRepo, commit git.ID, path string) filetree.File {
 	return s.checkedOut(r, path, r.entryAt(commit, path))
 }

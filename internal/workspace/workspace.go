@@ -24,15 +24,9 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
-)
-
-// The most that a project may hold, and so the most that a guest may send.
-const (
-	maxFiles = 200_000
-	maxBytes = int64(4 * spec.GiB)
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // Project is what to copy.
@@ -88,7 +82,7 @@ func (p Project) checkPlace() error {
 // Counterpart returns where a guest has the host's directory dir.
 func (p Project) Counterpart(dir string) (string, bool) {
 	name, inside := within(p.Dir, dir)
-	if !inside || name != "" && p.bounds().forbids(name) {
+	if !inside || name != "" && p.hideRules().Forbids(name) {
 		return "", false
 	}
 	return filepath.Join(wire.Workspace, name), true
@@ -104,7 +98,7 @@ func within(dir, path string) (string, bool) {
 
 // converse is Converse that also waits for talk, which here uses the caller's
 // files. It ends soon after ctx, since the connection is closed under it.
-func converse[Request, Reply any](ctx context.Context, w *Workspace, service wire.Service[Request, Reply], request Request, talk func(*line) error) (Reply, error) {
+func converse[Request, Reply any](ctx context.Context, w *Workspace, service wire.Service[Request, Reply], request Request, talk func(*protocol.Conn) error) (Reply, error) {
 	var talking sync.Mutex
 	over := false
 	defer func() {
@@ -118,8 +112,8 @@ func converse[Request, Reply any](ctx context.Context, w *Workspace, service wir
 		if over {
 			return reply, context.Canceled
 		}
-		l := newLine(s)
-		l.mostJSON = 4 << 20 // which has room for 90,000 refs
+		l := protocol.NewConn(s)
+		l.MaxJSON = 4 << 20 // which has room for 90,000 refs
 		if err = talk(l); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}

@@ -1,4 +1,4 @@
-package workspace
+package workcopy
 
 import (
 	"cmp"
@@ -16,23 +16,25 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// stock says how much of the host's history a repository has.
-func (g guest) stock(repo wire.String) (s stock) {
+// inventory says how much of the host's history a repository has.
+func (g server) inventory(repo wire.String) (s protocol.Inventory) {
 	c, _ := g.clone(repo)
 	if s.Exists = c.hasAny("HEAD"); !s.Exists {
 		return s
 	}
 	ends, _ := os.ReadFile(c.file("shallow"))
-	s.Shallow = shallowDigest(ends)
+	s.Shallow = protocol.ShallowDigest(ends)
 	objects, err := c.OpenObjects()
 	if err != nil {
 		return s
 	}
 	defer objects.Close()
-	host, _ := c.position(hostFile)
-	for _, id := range host.tips() {
+	host, _ := c.refState(protocol.HostRefsFile)
+	for _, id := range host.Tips() {
 		if objects.Has(id) {
 			s.Held = append(s.Held, id.String())
 		}
@@ -40,9 +42,9 @@ func (g guest) stock(repo wire.String) (s stock) {
 	return s
 }
 
-// obey does to a repository what the host asks, once the files have arrived.
+// updateRepo does to a repository what the host asks, once the files have arrived.
 // Each step may be repeated.
-func (g guest) obey(q wire.RepoQuery, o order) error {
+func (g server) updateRepo(q wire.RepoQuery, o protocol.RepoUpdate) error {
 	if q.History {
 		for _, needed := range []string{"objects", "refs/heads"} {
 			if err := os.MkdirAll(filepath.Join(g.dir, string(q.Repo), ".git", needed), 0o777); err != nil {
@@ -51,7 +53,7 @@ func (g guest) obey(q wire.RepoQuery, o order) error {
 		}
 	}
 	c, ok := g.clone(q.Repo)
-	if !ok || !c.hasAny(hostFile) {
+	if !ok || !c.hasAny(protocol.HostRefsFile) {
 		return nil // it has none of the host's history
 	}
 	err := c.setUpFilters(o)
@@ -69,13 +71,13 @@ func (g guest) obey(q wire.RepoQuery, o order) error {
 
 // follow makes the move, if there is one, and gives the other refs the host's
 // values, as far as the guest has not moved them.
-func (c clone) follow(m *move) error {
-	host, err := c.position(hostFile)
+func (c clone) follow(m *protocol.Move) error {
+	host, err := c.refState(protocol.HostRefsFile)
 	if err != nil {
 		return err
 	}
 	// Without this one, all that differs from the host's counts as the guest's own.
-	followed, err := c.position(followedFile)
+	followed, err := c.refState(protocol.FollowedRefsFile)
 	if errors.Is(err, durable.ErrNewer) {
 		return err
 	}
@@ -91,7 +93,7 @@ func (c clone) follow(m *move) error {
 	if err == nil {
 		err = c.markAbsent(host, &followed)
 	}
-	return errors.Join(err, replaceFile(c.file(followedFile), followed.encode()))
+	return errors.Join(err, replaceFile(c.file(protocol.FollowedRefsFile), followed.Encode()))
 }
 
 // replaceFile leaves the flush to the end of the push.
@@ -103,7 +105,7 @@ func replaceFile(path string, data []byte) error {
 }
 
 // moveHead leaves the files alone, since they have been sent.
-func (c clone) moveHead(m *move, followed *position) error {
+func (c clone) moveHead(m *protocol.Move, followed *protocol.RefState) error {
 	if m == nil {
 		return nil
 	}
@@ -114,7 +116,7 @@ func (c clone) moveHead(m *move, followed *position) error {
 	if refs["HEAD"] != m.From {
 		return errors.New("it has just made a commit")
 	}
-	if err := c.moveIndex(cmp.Or(m.From, emptyTree), cmp.Or(m.To, emptyTree), followed.Index); err != nil {
+	if err := c.moveIndex(cmp.Or(m.From, git.EmptyTree), cmp.Or(m.To, git.EmptyTree), followed.Index); err != nil {
 		return err
 	}
 	followed.Index = ""
@@ -133,12 +135,12 @@ func (c clone) moveHead(m *move, followed *position) error {
 	return c.git("symbolic-ref", "HEAD", branch)
 }
 
-// stagedRef has in its reflog each index that a move could not keep.
-const stagedRef = "refs/sandbox/staged"
+// StagedRef has in its reflog each index that a move could not keep.
+const StagedRef = "refs/sandbox/staged"
 
 // moveIndex keeps what the guest has staged. hostDigest is that of the index that the host sent.
 func (c clone) moveIndex(from, to, hostDigest string) error {
-	if digest, _ := indexDigest(c.WorkTree); digest != hostDigest {
+	if digest, _ := protocol.IndexDigest(c.WorkTree); digest != hostDigest {
 		if c.git("read-tree", "-m", "-i", from, to) == nil {
 			return nil
 		}
@@ -146,7 +148,7 @@ func (c clone) moveIndex(from, to, hostDigest string) error {
 		if tree, err := c.output("", "write-tree"); err == nil {
 			commit, err := c.output("", "-c", "user.name=sandbox", "-c", "user.email=sandbox", "commit-tree", "-m", "Staged before following the host", strings.TrimSpace(tree))
 			if err == nil {
-				err = c.git("update-ref", "--create-reflog", stagedRef, strings.TrimSpace(commit))
+				err = c.git("update-ref", "--create-reflog", StagedRef, strings.TrimSpace(commit))
 			}
 			if err != nil {
 				return err
@@ -157,7 +159,7 @@ func (c clone) moveIndex(from, to, hostDigest string) error {
 }
 
 // followRefs sees to all but the branches that are checked out.
-func (c clone) followRefs(host position, followed *position) error {
+func (c clone) followRefs(host protocol.RefState, followed *protocol.RefState) error {
 	refs, err := c.Refs()
 	if err != nil {
 		return err
@@ -171,7 +173,7 @@ func (c clone) followRefs(host position, followed *position) error {
 		case name == "HEAD":
 			continue
 		case have == want:
-		case have != followed.Refs[name] && !strings.HasPrefix(name, hostRemote), c.IsCheckedOut(name):
+		case have != followed.Refs[name] && !strings.HasPrefix(name, protocol.HostRemote), c.IsCheckedOut(name):
 			continue
 		case want == "":
 			fmt.Fprintf(&deletions, "delete %s %s\n", name, have)
@@ -195,11 +197,11 @@ func (c clone) followRefs(host position, followed *position) error {
 
 // markAbsent keeps git from taking for deleted what was never sent: hidden files,
 // those outside a sparse checkout, and the folders of submodules that are not checked out.
-func (c clone) markAbsent(host position, followed *position) error {
+func (c clone) markAbsent(host protocol.RefState, followed *protocol.RefState) error {
 	if _, err := os.Lstat(filepath.Join(c.Top, ".gitmodules")); errors.Is(err, fs.ErrNotExist) && len(host.Absent)+len(followed.Absent) == 0 {
 		return nil
 	}
-	absent, wasAbsent := newScope(host.Absent), newScope(followed.Absent)
+	absent, wasAbsent := filetree.NewScope(host.Absent), filetree.NewScope(followed.Absent)
 	var skip, unskip strings.Builder
 	// git lists the files of a sparse index, where that has only their folder.
 	listed, err := c.output("", "ls-files", "-z", "-t", "--stage")
@@ -207,11 +209,11 @@ func (c clone) markAbsent(host position, followed *position) error {
 		about, path, _ := strings.Cut(entry, "\t")
 		switch isSkipped := strings.HasPrefix(about, "S "); {
 		case path == "", !strings.HasSuffix(about, " 0"):
-		case absent.covers(path):
+		case absent.Covers(path):
 			if !isSkipped {
 				skip.WriteString(path + "\x00")
 			}
-		case wasAbsent.covers(path):
+		case wasAbsent.Covers(path):
 			unskip.WriteString(path + "\x00")
 		case strings.HasPrefix(about[2:], fmt.Sprintf("%o ", uint32(filemode.Submodule))):
 			_ = os.MkdirAll(filepath.Join(c.Top, path), 0o777)

@@ -1,4 +1,4 @@
-package workspace
+package filetree
 
 import (
 	"bufio"
@@ -11,16 +11,16 @@ import (
 )
 
 func FuzzList(f *testing.F) {
-	encode := func(files []file) []byte {
+	encode := func(files []File) []byte {
 		var data bytes.Buffer
 		w := bufio.NewWriter(&data)
-		writeList(w, files)
+		WriteList(w, files)
 		_ = w.Flush()
 		return data.Bytes()
 	}
-	f.Add(encode([]file{{path: "gone"}, {path: "a/b", Entry: git.Entry{Mode: filemode.Symlink, ID: git.BlobID(nil)}, size: 3, stamp: 1}}))
+	f.Add(encode([]File{{Path: "gone"}, {Path: "a/b", Entry: git.Entry{Mode: filemode.Symlink, ID: git.BlobID(nil)}, Size: 3, Stamp: 1}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		files, err := readList(bufio.NewReaderSize(bytes.NewReader(data), 64<<10), 100)
+		files, err := ReadList(bufio.NewReaderSize(bytes.NewReader(data), 64<<10), 100)
 		if err == nil && !bytes.HasPrefix(data, encode(files)) {
 			t.Fatalf("read as %v", files)
 		}

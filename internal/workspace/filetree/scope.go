@@ -1,15 +1,17 @@
-package workspace
+package filetree
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
-// scope is some paths, each with all that is below it. They are sorted, and have no final "/".
-type scope []string
+// Scope is some paths, each with all that is below it. They are sorted, and have no final "/".
+type Scope []string
 
-// newScope returns nil for no paths.
-func newScope(paths []string) (s scope) {
+// NewScope returns nil for no paths.
+func NewScope(paths []string) (s Scope) {
 	for _, p := range paths {
 		s = append(s, strings.TrimSuffix(p, "/"))
 	}
@@ -17,28 +19,28 @@ func newScope(paths []string) (s scope) {
 	return slices.Compact(s)
 }
 
-func hiddenScope(hidden []Hidden) scope {
+func HiddenScope(hidden []hide.Path) Scope {
 	paths := make([]string, len(hidden))
 	for i, h := range hidden {
 		paths[i] = h.Path
 	}
-	return newScope(paths)
+	return NewScope(paths)
 }
 
-// covers reports whether p is one of the paths, or lies below one.
-func (s scope) covers(p string) bool {
+// Covers reports whether p is one of the paths, or lies below one.
+func (s Scope) Covers(p string) bool {
 	for end := len(p); end > 0 && len(s) > 0; end = strings.LastIndexByte(p[:end], '/') {
-		if has(s, p[:end]) {
+		if HasPath(s, p[:end]) {
 			return true
 		}
 	}
 	return false
 }
 
-// leadsThrough reports whether one of the paths lies below dir.
-func (s scope) leadsThrough(dir string) bool { return len(below(s, dir)) > 0 }
+// HasBelow reports whether one of the paths lies below dir.
+func (s Scope) HasBelow(dir string) bool { return len(below(s, dir)) > 0 }
 
-func has(sorted []string, path string) bool {
+func HasPath(sorted []string, path string) bool {
 	_, ok := slices.BinarySearch(sorted, path)
 	return ok
 }

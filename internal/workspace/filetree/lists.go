@@ -1,4 +1,4 @@
-package workspace
+package filetree
 
 import (
 	"bufio"
@@ -11,19 +11,22 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
-// versioned is the least that the first line of a file of lists holds.
-type versioned struct {
+// MaxListed leaves room for the files that only one side still has, and for git's.
+const MaxListed = 5 * MaxFiles
+
+// Header is the least that the first line of a file of lists holds.
+type Header struct {
 	Version int `json:"version"`
 }
 
-// writeLists durably replaces a file with a line of JSON and then the lists.
-func writeLists[Head any](path string, head *Head, lists ...[]file) error {
+// SaveLists durably replaces a file with a line of JSON and then the lists.
+func SaveLists[Head any](path string, head *Head, lists ...[]File) error {
 	var data bytes.Buffer
-	data.Grow(len(lists[0]) * 2 * recordHead)
+	data.Grow(len(lists[0]) * 2 * recordHeaderSize)
 	out := bufio.NewWriter(&data)
 	err := json.NewEncoder(out).Encode(head)
 	for _, list := range lists {
-		writeList(out, list)
+		WriteList(out, list)
 	}
 	if err := errors.Join(err, out.Flush()); err != nil {
 		return err
@@ -31,15 +34,15 @@ func writeLists[Head any](path string, head *Head, lists ...[]file) error {
 	return durable.WriteFile(path, data.Bytes(), 0o600)
 }
 
-// readLists reads what writeLists wrote, if its version is at most newest.
-func readLists[Head any](path string, head *Head, newest int) (lists [][]file, err error) {
+// LoadLists reads what SaveLists wrote, if its version is at most newest.
+func LoadLists[Head any](path string, head *Head, newest int) (lists [][]File, err error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
 	r := bufio.NewReaderSize(f, 64<<10)
-	var format versioned
+	var format Header
 	line, err := r.ReadBytes('\n')
 	if err == nil {
 		err = json.Unmarshal(line, &format)
@@ -54,8 +57,8 @@ func readLists[Head any](path string, head *Head, newest int) (lists [][]file, e
 		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
 			return lists, nil
 		}
-		var list []file
-		list, err = readList(r, mostListed)
+		var list []File
+		list, err = ReadList(r, MaxListed)
 		lists = append(lists, list)
 	}
 	return nil, err

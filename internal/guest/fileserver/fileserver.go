@@ -1,4 +1,4 @@
-package files
+package fileserver
 
 import (
 	"bufio"
@@ -15,41 +15,42 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Answer is the main function of wire.FilesRole.
-func Answer() int { return guest{wire.Workspace, os.Getenv("HOME")}.services().AnswerStdin() }
+func Answer() int { return server{wire.Workspace, os.Getenv("HOME")}.services().AnswerStdin() }
 
-// guest is the guest's half.
-type guest struct{ dir, home string }
+// server is the guest's half.
+type server struct{ dir, home string }
 
-func (g guest) services() wire.Mux {
+func (g server) services() wire.Mux {
 	services := wire.Mux{}
 	wire.ReadFile.Handle(services, func(s *wire.Stream, req wire.ReadRequest) (wire.FileInfo, error) {
 		path := g.absolute(req.Path)
 		f, err := load(path, req.Line)
 		if err != nil {
-			return wire.FileInfo{}, explain(path, err)
+			return wire.FileInfo{}, describeError(path, err)
 		}
-		return f.FileInfo, send(s, f.Data)
+		return f.FileInfo, files.Send(s, f.Data)
 	})
 	wire.WriteFile.Handle(services, func(s *wire.Stream, req wire.WriteRequest) (bool, error) {
 		// All of it comes first, so a caller that hangs up changes nothing.
-		data, err := receive(s)
+		data, err := files.Receive(s)
 		if err != nil {
 			return false, err
 		}
 		path := g.absolute(req.Path)
 		isNew, err := store(path, data, req.Was)
-		return isNew, explain(path, err)
+		return isNew, describeError(path, err)
 	})
 	return services
 }
 
 // absolute does not clean the path, since ".." after a link is for the kernel to read.
-func (g guest) absolute(path string) string {
+func (g server) absolute(path string) string {
 	switch {
 	case filepath.IsAbs(path):
 		return path
@@ -65,8 +66,8 @@ var (
 	errChanged = errors.New("it has changed since it was read")
 )
 
-// explain names the file that was asked for, rather than a temporary one.
-func explain(path string, err error) error {
+// describeError names the file that was asked for, rather than a temporary one.
+func describeError(path string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -83,29 +84,29 @@ func explain(path string, err error) error {
 	}
 }
 
-func load(path string, line int) (File, error) {
+func load(path string, line int) (files.File, error) {
 	// Opening a pipe would wait for its other end.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return File{}, err
+		return files.File{}, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	switch {
 	case err != nil:
-		return File{}, err
+		return files.File{}, err
 	case info.IsDir():
 		names, err := list(path)
-		return File{wire.FileInfo{IsDir: true}, names}, err
+		return files.File{FileInfo: wire.FileInfo{IsDir: true}, Data: names}, err
 	case !info.Mode().IsRegular():
-		return File{}, errSpecial
+		return files.File{}, errSpecial
 	case info.Size() <= wire.MaxFile:
 		// The files in /proc claim to be empty.
 		data, err := io.ReadAll(io.LimitReader(f, wire.MaxFile+1))
 		if len(data) > wire.MaxFile {
-			return File{}, errTooLarge()
+			return files.File{}, files.TooLarge()
 		}
-		return File{wire.FileInfo{Size: int64(len(data))}, data}, err
+		return files.File{FileInfo: wire.FileInfo{Size: int64(len(data))}, Data: data}, err
 	}
 	r := bufio.NewReaderSize(f, wire.FilePart)
 	for line > 1 && (err == nil || errors.Is(err, bufio.ErrBufferFull)) {
@@ -114,7 +115,7 @@ func load(path string, line int) (File, error) {
 		}
 	}
 	data, err := io.ReadAll(io.LimitReader(r, wire.FilePart))
-	return File{wire.FileInfo{Size: info.Size(), IsPart: true}, data}, err
+	return files.File{FileInfo: wire.FileInfo{Size: info.Size(), IsPart: true}, Data: data}, err
 }
 
 func list(dir string) (names []byte, _ error) {
@@ -124,7 +125,7 @@ func list(dir string) (names []byte, _ error) {
 			names = append(names, '/')
 		}
 		if names = append(names, '\n'); len(names) > wire.MaxFile {
-			return nil, errTooLarge()
+			return nil, files.TooLarge()
 		}
 	}
 	return names, err
@@ -156,7 +157,7 @@ func store(path string, data, was []byte) (isNew bool, _ error) {
 	if err := syscall.Access(path, writable); err != nil {
 		return false, err
 	}
-	if err := swap(path, data, info); err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EIO) {
+	if err := replaceByRename(path, data, info); err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EIO) {
 		return false, err
 	}
 	return false, overwrite(path, data, info.Size())
@@ -177,9 +178,9 @@ func overwrite(path string, data []byte, size int64) error {
 	return errors.Join(err, f.Truncate(int64(len(data))), f.Close())
 }
 
-// swap replaces a file by a rename, so that a full disk cannot leave half of it.
+// replaceByRename replaces a file by a rename, so that a full disk cannot leave half of it.
 // It fails where the new file could not pass for the old.
-func swap(path string, data []byte, old fs.FileInfo) error {
+func replaceByRename(path string, data []byte, old fs.FileInfo) error {
 	stat := old.Sys().(*syscall.Stat_t)
 	if stat.Nlink > 1 {
 		return syscall.EMLINK

@@ -1,4 +1,4 @@
-package workspace
+package workcopy
 
 import (
 	"errors"
@@ -15,15 +15,15 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // clone is a repository in a guest. Unlike the host, a guest may run git, and
 // does so once there is more to do than copy.
 type clone struct{ git.WorkTree }
 
-const emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-
-func (g guest) clone(repo wire.String) (clone, bool) {
+func (g server) clone(repo wire.String) (clone, bool) {
 	tree, ok := git.WorkTreeAt(filepath.Join(g.dir, string(repo)))
 	return clone{tree}, ok
 }
@@ -52,11 +52,11 @@ func (c clone) hasAny(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { _, err := os.Stat(c.file(name)); return err == nil })
 }
 
-// position returns one without refs along with an error.
-func (c clone) position(name string) (position, error) {
-	p, err := durable.ReadJSON[position](c.file(name), positionVersion)
+// refState returns one without refs along with an error.
+func (c clone) refState(name string) (protocol.RefState, error) {
+	p, err := durable.ReadJSON[protocol.RefState](c.file(name), protocol.RefStateVersion)
 	if err != nil {
-		p = position{}
+		p = protocol.RefState{}
 	}
 	if p.Refs == nil {
 		p.Refs = map[string]string{}
@@ -64,19 +64,19 @@ func (c clone) position(name string) (position, error) {
 	return p, err
 }
 
-// beyond is the input for which `git rev-list` lists what the tips have and the others lack.
-func beyond(tips, others []string) string {
-	return strings.Join(tips, "\n") + "\n^" + strings.Join(append(slices.Clip(others), emptyTree), "\n^") + "\n"
+// revListInput is the input for which `git rev-list` lists what the tips have and the others lack.
+func revListInput(tips, others []string) string {
+	return strings.Join(tips, "\n") + "\n^" + strings.Join(append(slices.Clip(others), git.EmptyTree), "\n^") + "\n"
 }
 
 func (c clone) isBusy() bool {
 	return c.hasAny("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 }
 
-// standing also returns the commits that are checked out and are not the host's.
-func (g guest) standing(q wire.RepoQuery) (s wire.Standing, own []string) {
+// repoPosition also returns the commits that are checked out and are not the host's.
+func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	c, ok := g.clone(q.Repo)
-	if _, err := exec.LookPath("git"); err != nil || !ok || !c.hasAny(hostFile) {
+	if _, err := exec.LookPath("git"); err != nil || !ok || !c.hasAny(protocol.HostRefsFile) {
 		return s, nil
 	}
 	refs, err := c.Refs()
@@ -84,16 +84,16 @@ func (g guest) standing(q wire.RepoQuery) (s wire.Standing, own []string) {
 		return s, nil
 	}
 	// What cannot be read vouches for no commit, so none is taken for the host's by mistake.
-	host, _ := c.position(hostFile)
-	followed, _ := c.position(followedFile)
+	host, _ := c.refState(protocol.HostRefsFile)
+	followed, _ := c.refState(protocol.FollowedRefsFile)
 	s = wire.Standing{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.isBusy()}
 	if branch, ok := strings.CutPrefix(string(q.HostHead), "ref: "); ok && s.Head != q.HostHead && (refs[branch] != followed.Refs[branch] || c.IsCheckedOut(branch)) {
 		s.Target = refs[branch]
 	}
 	known := slices.Clone(q.Known)
-	for _, sent := range []position{host, followed} {
+	for _, sent := range []protocol.RefState{host, followed} {
 		for name, id := range sent.Refs {
-			if name != "HEAD" && !isSandboxBranch(name) {
+			if name != "HEAD" && !protocol.IsSandboxBranch(name) {
 				known = append(known, id)
 			}
 		}
@@ -106,7 +106,7 @@ func (g guest) standing(q wire.RepoQuery) (s wire.Standing, own []string) {
 	}
 	merging, _ := os.ReadFile(c.file("MERGE_HEAD"))
 	tips := append(strings.Fields(string(merging)), s.Commit)
-	listed, err := c.output(beyond(tips, known), "rev-list", "--boundary", "--ignore-missing", "--stdin")
+	listed, err := c.output(revListInput(tips, known), "rev-list", "--boundary", "--ignore-missing", "--stdin")
 	if err != nil {
 		return wire.Standing{}, nil
 	}
@@ -118,27 +118,24 @@ func (g guest) standing(q wire.RepoQuery) (s wire.Standing, own []string) {
 			own = append(own, id)
 		}
 	}
-	s.Bases = append(slices.DeleteFunc(tips, func(id string) bool { return slices.Contains(own, id) }), s.Bases[:min(len(s.Bases), mostBases)]...)
+	s.Bases = append(slices.DeleteFunc(tips, func(id string) bool { return slices.Contains(own, id) }), s.Bases[:min(len(s.Bases), protocol.MaxBases)]...)
 	return s, own
 }
 
-// mostBases bounds the answer of a guest that has merged many of the host's branches.
-const mostBases = 32
-
 // flagVersions marks the changed files that the guest's own commits account for.
 // own are those that are checked out.
-func (c clone) flagVersions(changed []file, q wire.RepoQuery, s wire.Standing, own []string) {
+func (c clone) flagVersions(changed []filetree.File, q wire.RepoQuery, s wire.Standing, own []string) {
 	objects, err := c.OpenObjects()
 	if err != nil {
 		return
 	}
 	defer objects.Close()
 	// visit shows the changed files that a commit has changed too.
-	visit := func(id string, show func(f *file, change git.Change)) {
-		if commit, err := objects.Commit(idOf(id)); err == nil && len(commit.Parents) == 1 {
+	visit := func(id string, show func(f *filetree.File, change git.Change)) {
+		if commit, err := objects.Commit(git.IDOrZero(id)); err == nil && len(commit.Parents) == 1 {
 			changes, _ := objects.DiffCommits(commit.Parents[0], commit.ID)
 			for _, change := range changes {
-				if i, ok := slices.BinarySearchFunc(changed, file{path: string(q.Repo) + change.Path}, byPath); ok {
+				if i, ok := slices.BinarySearchFunc(changed, filetree.File{Path: string(q.Repo) + change.Path}, filetree.ByPath); ok {
 					show(&changed[i], change)
 				}
 			}
@@ -146,22 +143,22 @@ func (c clone) flagVersions(changed []file, q wire.RepoQuery, s wire.Standing, o
 	}
 	var applied []string
 	if q.Applied != "" {
-		listed, _ := c.output(beyond([]string{q.Applied}, q.Known), "rev-list", fmt.Sprint("-", historyDepth), "--ignore-missing", "--stdin")
+		listed, _ := c.output(revListInput([]string{q.Applied}, q.Known), "rev-list", fmt.Sprint("-", protocol.HistoryDepth), "--ignore-missing", "--stdin")
 		applied = strings.Fields(listed)
 	}
 	for _, id := range applied {
-		visit(id, func(f *file, change git.Change) {
+		visit(id, func(f *filetree.File, change git.Change) {
 			if f.Entry == change.New {
-				f.stamp |= flagApplied
+				f.Stamp |= protocol.FlagApplied
 			}
 		})
 	}
-	tip, _ := objects.Commit(idOf(s.Commit))
-	for _, id := range own[:min(len(own), historyDepth)] {
+	tip, _ := objects.Commit(git.IDOrZero(s.Commit))
+	for _, id := range own[:min(len(own), protocol.HistoryDepth)] {
 		if !slices.Contains(applied, id) {
-			visit(id, func(f *file, change git.Change) {
+			visit(id, func(f *filetree.File, change git.Change) {
 				if committed, _ := objects.EntryAt(tip.Tree, change.Path); committed == f.Entry {
-					f.stamp = flagCommitted
+					f.Stamp = protocol.FlagCommitted
 				}
 			})
 		}
@@ -169,13 +166,13 @@ func (c clone) flagVersions(changed []file, q wire.RepoQuery, s wire.Standing, o
 }
 
 // newTips returns the branches and tags that have commits which are not the host's.
-func newTips(r repo) (tips []wire.Tip, err error) {
+func newTips(r filetree.Repo) (tips []wire.Tip, err error) {
 	c := clone{r.WorkTree}
-	host, err := c.position(hostFile)
+	host, err := c.refState(protocol.HostRefsFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // the guest made it, so it has no counterpart
 	}
-	followed, _ := c.position(followedFile)
+	followed, _ := c.refState(protocol.FollowedRefsFile)
 	refs, err := c.Refs()
 	if err != nil {
 		return nil, err
@@ -193,21 +190,21 @@ func newTips(r repo) (tips []wire.Tip, err error) {
 		if short == name || isKnown[refs[name]] {
 			continue
 		}
-		commit, err := c.output(beyond([]string{refs[name]}, known), "rev-list", "-1", "--ignore-missing", "--stdin")
+		commit, err := c.output(revListInput([]string{refs[name]}, known), "rev-list", "-1", "--ignore-missing", "--stdin")
 		if err != nil {
 			commit = refs[name] // fetching it says what is wrong, and the files come home all the same
 		}
 		if commit = strings.TrimSpace(commit); commit != "" {
-			tips, known = append(tips, wire.Tip{Repo: wire.String(r.path), Branch: short, Commit: commit}), append(known, commit)
+			tips, known = append(tips, wire.Tip{Repo: wire.String(r.Path), Branch: short, Commit: commit}), append(known, commit)
 		}
 	}
 	return tips, nil
 }
 
 // changedWorkTrees returns the linked work trees that have uncommitted changes.
-func changedWorkTrees(r repo) (dirs []string) {
+func changedWorkTrees(r filetree.Repo) (dirs []string) {
 	links, _ := filepath.Glob(filepath.Join(r.GitDir, "worktrees", "*", "gitdir"))
-	for _, link := range links[:min(len(links), mostNamed)] {
+	for _, link := range links[:min(len(links), protocol.MaxNamed)] {
 		target, _ := os.ReadFile(link)
 		if tree, ok := git.WorkTreeAt(filepath.Dir(strings.TrimSpace(string(target)))); ok {
 			if status, _ := (clone{tree}).output("", "status", "--porcelain"); status != "" {
@@ -220,18 +217,18 @@ func changedWorkTrees(r repo) (dirs []string) {
 
 // hasStash finds only the guest's own, since the host's is not sent. During a
 // merge or a rebase, git keeps the uncommitted work in a stash that has no ref.
-func hasStash(r repo) bool {
+func hasStash(r filetree.Repo) bool {
 	refs, _ := r.Refs() // newTips says what is wrong
 	return refs["refs/stash"] != "" || clone{r.WorkTree}.hasAny("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 }
 
-func (g guest) fetchCommits(s *wire.Stream, tip wire.Tip) (wire.None, error) {
+func (g server) fetchCommits(s *wire.Stream, tip wire.Tip) (wire.None, error) {
 	var held []string
-	if err := receiveJSON(newLine(s), &held); err != nil {
+	if err := protocol.ReceiveJSON(protocol.NewConn(s), &held); err != nil {
 		return wire.None{}, err
 	}
 	c, _ := g.clone(tip.Repo)
-	objects, err := c.output(beyond([]string{tip.Commit}, held), "rev-list", "--objects", "--ignore-missing", "--stdin")
+	objects, err := c.output(revListInput([]string{tip.Commit}, held), "rev-list", "--objects", "--ignore-missing", "--stdin")
 	if err != nil {
 		return wire.None{}, err
 	}

@@ -1,4 +1,4 @@
-package workspace
+package workcopy
 
 import (
 	"cmp"
@@ -10,12 +10,11 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// mostNamed bounds the paths in a reply.
-const mostNamed = 50
-
-func (g guest) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire.Integrated, err error) {
+func (g server) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire.Integrated, err error) {
 	c, _ := g.clone(req.Repo)
 	if refs, err := c.Refs(); err != nil || refs["HEAD"] != req.From || c.isBusy() {
 		return reply, hint.With(cmp.Or(err, errors.New("git is at work in the sandbox")), "repeat the command")
@@ -30,14 +29,14 @@ func (g guest) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire.
 			return reply, err
 		}
 	}
-	if err := c.makeWay(req); err != nil {
+	if err := c.prepareMerge(req); err != nil {
 		return reply, err
 	}
-	failure := c.join(req)
+	failure := c.mergeOrRebase(req)
 	if reply.Conflicts, err = c.unmerged(); len(reply.Conflicts) == 0 {
 		err = cmp.Or(failure, err)
 	}
-	reply.Conflicts = reply.Conflicts[:min(len(reply.Conflicts), mostNamed)]
+	reply.Conflicts = reply.Conflicts[:min(len(reply.Conflicts), protocol.MaxNamed)]
 	return reply, errors.Join(err, g.flush())
 }
 
@@ -50,8 +49,8 @@ func (c clone) unmerged() (paths []string, err error) {
 	return slices.Compact(paths), err
 }
 
-// join merges or rebases, and settles the conflicts in the shared files.
-func (c clone) join(req wire.IntegrateRequest) error {
+// mergeOrRebase merges or rebases, and settles the conflicts in the shared files.
+func (c clone) mergeOrRebase(req wire.IntegrateRequest) error {
 	settings := []string{"-c", "commit.gpgSign=false", "-c", "merge.ff=true", "-c", "core.editor=true"}
 	for _, key := range []string{"name", "email"} {
 		if c.Settings().Section("user").Option(key) == "" {
@@ -63,14 +62,14 @@ func (c clone) join(req wire.IntegrateRequest) error {
 	settle := func(side func(path string) string) bool {
 		paths, _ := c.unmerged()
 		for _, path := range paths {
-			if has(req.Shared, path) && c.git("checkout", side(path), "--", path) == nil {
+			if filetree.HasPath(req.Shared, path) && c.git("checkout", side(path), "--", path) == nil {
 				_ = c.git("add", "--", path)
 			}
 		}
 		left, err := c.unmerged()
 		return err == nil && len(paths) > 0 && len(left) == 0
 	}
-	dirty, err := c.output("", "diff", "--name-only", "-z", cmp.Or(req.From, emptyTree), "--")
+	dirty, err := c.output("", "diff", "--name-only", "-z", cmp.Or(req.From, git.EmptyTree), "--")
 	if err != nil {
 		return err
 	}
@@ -98,15 +97,15 @@ func (c clone) join(req wire.IntegrateRequest) error {
 	return err
 }
 
-// makeWay fails if git would replace a file that a process is writing to. It stages
+// prepareMerge fails if git would replace a file that a process is writing to. It stages
 // the untracked files that the host's commits add too, so that git merges those.
-func (c clone) makeWay(req wire.IntegrateRequest) error {
-	t, err := openTree(c.Top)
+func (c clone) prepareMerge(req wire.IntegrateRequest) error {
+	t, err := filetree.Open(c.Top)
 	if err != nil {
 		return err
 	}
-	defer t.close()
-	from := cmp.Or(req.Cleaned, emptyTree)
+	defer t.Close()
+	from := cmp.Or(req.Cleaned, git.EmptyTree)
 	for _, others := range [][]string{{req.Onto}, nil} {
 		listed, err := c.output("", slices.Concat([]string{"diff", "--name-status", "--no-renames", "-z", from}, others, []string{"--"})...)
 		if err != nil {
@@ -114,15 +113,15 @@ func (c clone) makeWay(req wire.IntegrateRequest) error {
 		}
 		var added strings.Builder
 		for pair := range slices.Chunk(strings.Split(listed, "\x00"), 2) {
-			there, _ := t.stat(pair[len(pair)-1])
+			there, _ := t.Stat(pair[len(pair)-1])
 			if len(pair) < 2 || there.IsZero() {
 				continue
 			}
-			if t.isBeingWritten(there) {
-				return hint.With(fmt.Errorf("a process in the sandbox is writing to %s", there.path), "end it, then repeat the command")
+			if t.IsBeingWritten(there) {
+				return hint.With(fmt.Errorf("a process in the sandbox is writing to %s", there.Path), "end it, then repeat the command")
 			}
 			if pair[0] == "A" && others != nil {
-				added.WriteString(there.path + "\x00")
+				added.WriteString(there.Path + "\x00")
 			}
 		}
 		if added.Len() > 0 {

@@ -1,4 +1,4 @@
-package workspace
+package hide
 
 import (
 	"bytes"
@@ -16,8 +16,8 @@ import (
 // since each command pays for a library's start-up, and those that exist compile
 // hundreds of expressions. Here one is compiled once a file has its keyword.
 
-// secretFolder knows the folders of which every file is likely to be secret.
-func secretFolder(name string) Reason {
+// ByFolder knows the folders of which every file is likely to be secret.
+func ByFolder(name string) Reason {
 	switch name = strings.ToLower(name); name {
 	case ".aws", ".azure", ".gcloud", ".gnupg", ".kube", ".oci", ".password-store", ".secrets", ".ssh", ".terraform.d":
 		return Credentials
@@ -28,17 +28,17 @@ func secretFolder(name string) Reason {
 	return ""
 }
 
-// secretName knows the secrets that cannot be told by their content. It takes no
+// ByName knows the secrets that cannot be told by their content. It takes no
 // account of case, and knows the copies that editors and people leave.
-func secretName(p string) Reason {
+func ByName(p string) Reason {
 	dir, name := path.Split(strings.ToLower(p))
 	for name = strings.Trim(name, "#~"); ; name = strings.TrimSuffix(name, path.Ext(name)) {
-		if why := secretPlainName(path.Base(dir), name); why != "" {
+		if why := byPlainName(path.Base(dir), name); why != "" {
 			return why
 		}
 		switch ext := path.Ext(name); ext {
 		case ".swp", ".swo": // vim puts a dot in front, unless there is one
-			if why := secretPlainName(path.Base(dir), strings.TrimSuffix(strings.TrimPrefix(name, "."), ext)); why != "" {
+			if why := byPlainName(path.Base(dir), strings.TrimSuffix(strings.TrimPrefix(name, "."), ext)); why != "" {
 				return why
 			}
 		case ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".copy", ".local", ".dev", ".prod", ".production", ".staging", ".txt":
@@ -48,7 +48,7 @@ func secretName(p string) Reason {
 	}
 }
 
-func secretPlainName(dir, name string) Reason {
+func byPlainName(dir, name string) Reason {
 	ext := path.Ext(name)
 	stem := strings.TrimSuffix(name, ext)
 	switch ext {
@@ -78,9 +78,9 @@ func secretPlainName(dir, name string) Reason {
 	case strings.HasPrefix(name, ".env"), strings.HasPrefix(name, ".dev.vars"), stem == "env" && (ext == ".local" || ext == ".prod" || ext == ".production"):
 		return EnvFile
 	case ext == ".txt" && isNamedFor("password", "passwords", "token", "cookies", "key"), ext == "" && isNamedFor("password"),
-		ext == ".json" && (isNamedFor("storagestate", "cookies") || strings.HasSuffix(stem, ".postman_environment")), dir == "secrets" && isSettings(ext) && ext != ".sh":
+		ext == ".json" && (isNamedFor("storagestate", "cookies") || strings.HasSuffix(stem, ".postman_environment")), dir == "secrets" && isConfigExt(ext) && ext != ".sh":
 		return Credentials
-	case !isSettings(ext):
+	case !isConfigExt(ext):
 		return ""
 	case strings.HasSuffix(stem, ".tfvars"), strings.HasSuffix(stem, ".tfstate"), strings.HasPrefix(stem, "client_secret"),
 		slices.Contains([]string{"credentials", "secrets", "secret"}, strings.TrimPrefix(stem, ".")):
@@ -90,8 +90,8 @@ func secretPlainName(dir, name string) Reason {
 	}
 }
 
-// isSettings reports whether files with this extension hold values, rather than code or prose.
-func isSettings(ext string) bool {
+// isConfigExt reports whether files with this extension hold values, rather than code or prose.
+func isConfigExt(ext string) bool {
 	switch ext {
 	case "", ".cfg", ".cnf", ".conf", ".config", ".csv", ".hcl", ".ini", ".json", ".properties", ".sh", ".toml", ".txt", ".xml", ".yaml", ".yml":
 		return true
@@ -104,8 +104,8 @@ type contentRule struct {
 	why      Reason
 	keywords []string
 	// next, if set, has the bytes of which one must follow a keyword closely.
-	next    string
-	matches func() *regexp.Regexp
+	separators string
+	pattern    func() *regexp.Regexp
 }
 
 func rule(why Reason, keywords, expression string) contentRule {
@@ -148,26 +148,26 @@ const secretNames = `password|passwd|_pwd|secret|token|[_"]auth|(api|access|secr
 
 func assignmentRule(names, value string) contentRule {
 	r := rule(Credentials, "passw,pwd,secret,token,key,auth", `(`+names+`)(["']?[ \t]*[=:>]|',)[ \t]*`+value)
-	r.next = "=:>,"
+	r.separators = "=:>,"
 	return r
 }
 
-// secretContent says why a file holds a secret, or returns "".
-func secretContent(p string, data []byte) Reason {
+// ByContent says why a file holds a secret, or returns "".
+func ByContent(p string, data []byte) Reason {
 	if isKeyInDER(data) {
 		return PrivateKey
 	}
 	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	for _, r := range tokenRules() {
-		if r.isIn(data) {
+		if r.foundIn(data) {
 			return r.why
 		}
 	}
-	if !isText(data) {
+	if bytes.IndexByte(data, 0) >= 0 {
 		return ""
 	}
 	lower, name := bytes.ToLower(data), strings.ToLower(path.Base(p))
-	if literalRule.isIn(lower) || isSettings(path.Ext(strings.TrimPrefix(name, "."))) && (settingRule.isIn(lower) || passwordRule.isIn(lower)) {
+	if literalRule.foundIn(lower) || isConfigExt(path.Ext(strings.TrimPrefix(name, "."))) && (settingRule.foundIn(lower) || passwordRule.foundIn(lower)) {
 		return Credentials
 	}
 	return ""
@@ -185,8 +185,8 @@ func isKeyInDER(data []byte) bool {
 	return slices.ContainsFunc([]string{"\x02\x01\x00\x30", "\x02\x01\x00\x02", "\x02\x01\x01\x04"}, func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
 }
 
-// isIn looks only near a keyword, since an expression is a hundred times slower than a search.
-func (r contentRule) isIn(data []byte) bool {
+// foundIn looks only near a keyword, since an expression is a hundred times slower than a search.
+func (r contentRule) foundIn(data []byte) bool {
 	const before, closely, after = 32, 24, 512
 	for _, keyword := range r.keywords {
 		for at := 0; ; at += len(keyword) {
@@ -194,10 +194,10 @@ func (r contentRule) isIn(data []byte) bool {
 			if next < 0 {
 				break
 			}
-			if at += next; r.next != "" && !isFollowedBy(data[at:min(at+closely, len(data))], r.next) {
+			if at += next; r.separators != "" && !isFollowedBy(data[at:min(at+closely, len(data))], r.separators) {
 				continue
 			}
-			if slices.ContainsFunc(r.matches().FindAllSubmatch(data[max(at-before, 0):min(at+after, len(data))], -1), r.isReal) {
+			if slices.ContainsFunc(r.pattern().FindAllSubmatch(data[max(at-before, 0):min(at+after, len(data))], -1), r.isRealSecret) {
 				return true
 			}
 		}
@@ -211,11 +211,11 @@ func isFollowedBy(text []byte, next string) bool {
 	return len(rest) == 0 || strings.IndexByte(next, rest[0]) >= 0
 }
 
-func (r contentRule) isReal(match [][]byte) bool {
-	if at := r.matches().SubexpIndex("value"); at >= 0 {
+func (r contentRule) isRealSecret(match [][]byte) bool {
+	if at := r.pattern().SubexpIndex("value"); at >= 0 {
 		return !isWords(strings.ToLower(string(match[at]))) && !isPlaceholder(string(match[at]))
 	}
-	if at := r.matches().SubexpIndex("word"); at >= 0 {
+	if at := r.pattern().SubexpIndex("word"); at >= 0 {
 		return !bytes.Contains(match[at], []byte("passw")) && !isPlaceholder(string(match[at]))
 	}
 	return !bytes.Contains(match[0], []byte("EXAMPLE"))

@@ -1,4 +1,4 @@
-package files
+package fileserver
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -38,7 +39,7 @@ func serve(services wire.Mux) wire.Opener {
 func inFolder(t *testing.T) wire.Opener {
 	dir := t.TempDir()
 	t.Chdir(dir)
-	return serve(guest{dir, filepath.Join(dir, "home")}.services())
+	return serve(server{dir, filepath.Join(dir, "home")}.services())
 }
 
 func check(t *testing.T, err error) {
@@ -70,7 +71,7 @@ func TestWriteKeepsModeAndLinks(t *testing.T) {
 	check(t, os.WriteFile("one", []byte("old"), 0o600))
 	check(t, os.Link("one", "two"))
 	for path, wantNew := range map[string]bool{"soft": false, "one": false, "~/a/b": true} {
-		if isNew, err := Write(t.Context(), open, path, []byte("new")); err != nil || isNew != wantNew {
+		if isNew, err := files.Write(t.Context(), open, path, []byte("new")); err != nil || isNew != wantNew {
 			t.Errorf("%s: new is %v, %v", path, isNew, err)
 		}
 	}
@@ -80,7 +81,7 @@ func TestWriteKeepsModeAndLinks(t *testing.T) {
 	if info, _ := os.Stat("script"); info.Mode() != 0o751 {
 		t.Errorf("the mode is %v", info.Mode())
 	}
-	f, err := Read(t.Context(), open, ".", 1)
+	f, err := files.Read(t.Context(), open, ".", 1)
 	if want := "home/\none\nscript\nsoft\ntwo\n"; err != nil || !f.IsDir || string(f.Data) != want {
 		t.Errorf("the folder has %q (%v), want %q", f.Data, err, want)
 	}
@@ -89,10 +90,10 @@ func TestWriteKeepsModeAndLinks(t *testing.T) {
 func TestReplaceSparesAChangedFile(t *testing.T) {
 	open := inFolder(t)
 	check(t, os.WriteFile("f", []byte("theirs"), 0o600))
-	refuses(t, Replace(t.Context(), open, "f", []byte("old"), []byte("ours")), "has changed")
-	refuses(t, Replace(t.Context(), open, "gone", nil, []byte("ours")), "no such file")
+	refuses(t, files.Replace(t.Context(), open, "f", []byte("old"), []byte("ours")), "has changed")
+	refuses(t, files.Replace(t.Context(), open, "gone", nil, []byte("ours")), "no such file")
 	holds(t, "f", "theirs")
-	check(t, Replace(t.Context(), open, "f", []byte("theirs"), nil))
+	check(t, files.Replace(t.Context(), open, "f", []byte("theirs"), nil))
 	holds(t, "f", "")
 }
 
@@ -100,16 +101,16 @@ func TestRefusesWhatIsNoFile(t *testing.T) {
 	open := inFolder(t)
 	check(t, syscall.Mkfifo("pipe", 0o600))
 	for path, want := range map[string]string{"pipe": "not a regular file", "/dev/zero": "not a regular file", "pipe/x": "not a directory"} {
-		_, err := Read(t.Context(), open, path, 1)
+		_, err := files.Read(t.Context(), open, path, 1)
 		refuses(t, err, want)
-		_, err = Write(t.Context(), open, path, nil)
+		_, err = files.Write(t.Context(), open, path, nil)
 		refuses(t, err, want)
 	}
 	for _, path := range []string{".", "new/"} {
-		_, err := Write(t.Context(), open, path, nil)
+		_, err := files.Write(t.Context(), open, path, nil)
 		refuses(t, err, "is a directory")
 	}
-	_, err := Write(t.Context(), open, "big", make([]byte, wire.MaxFile+1))
+	_, err := files.Write(t.Context(), open, "big", make([]byte, wire.MaxFile+1))
 	refuses(t, err, "limit of 8 MiB")
 }
 
@@ -121,7 +122,7 @@ func TestReadsAPartOfALargeFile(t *testing.T) {
 	}
 	check(t, os.WriteFile("log", data, 0o600))
 	for line, want := range map[int]string{1: "xxx", 2: "2\n3\n", 100_000: "100000\n", 100_001: ""} {
-		f, err := Read(t.Context(), open, "log", line)
+		f, err := files.Read(t.Context(), open, "log", line)
 		if err != nil || !f.IsPart || f.Size != int64(len(data)) || len(f.Data) > wire.FilePart || !bytes.HasPrefix(f.Data, []byte(want)) || want == "" && len(f.Data) > 0 {
 			t.Errorf("line %d: got %+v, %.20q, %v", line, f.FileInfo, f.Data, err)
 		}
@@ -136,6 +137,6 @@ func TestBoundsAGuestThatNeverStops(t *testing.T) {
 		}
 		return info, err
 	})
-	_, err := Read(t.Context(), serve(services), "f", 1)
+	_, err := files.Read(t.Context(), serve(services), "f", 1)
 	refuses(t, err, "over the limit")
 }

@@ -1,4 +1,4 @@
-package workspace
+package workcopy
 
 import (
 	"bytes"
@@ -14,6 +14,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // filterScript is a script since git may run when no process of ours does.
@@ -24,12 +26,9 @@ var filterScript []byte
 // watchFilter is the filter through which git tells when it overwrites a file.
 const watchFilter = "sandbox-watch"
 
-// checkoutOf returns where in .git a guest keeps what git last wrote to a watched path.
-func checkoutOf(path string) string { return "sandbox/checkouts/" + git.BlobID([]byte(path)).String() }
-
 // setUpFilters gives git a stand-in for each of the host's filters, and has it
 // report the watched files.
-func (c clone) setUpFilters(o order) error {
+func (c clone) setUpFilters(o protocol.RepoUpdate) error {
 	if err := c.watch(o.Watch); err != nil || len(o.Watch)+len(o.Filters) == 0 {
 		return err
 	}
@@ -64,7 +63,7 @@ func (c clone) setUpFilters(o order) error {
 			return err
 		}
 	}
-	return c.learnForms(o.Forms)
+	return c.saveFilteredFiles(o.Filtered)
 }
 
 // watch rewrites our lines of info/attributes, and keeps the others.
@@ -90,13 +89,13 @@ func (c clone) watch(paths []string) error {
 	return errors.Join(os.MkdirAll(c.file("info"), 0o777), replaceFile(c.file("info/attributes"), []byte(text.String())))
 }
 
-// learnForms keeps a copy of each working form, from which git can check it out again.
-func (c clone) learnForms(forms []form) error {
-	t, err := openTree(c.Top)
+// saveFilteredFiles keeps a copy of each working form, from which git can check it out again.
+func (c clone) saveFilteredFiles(forms []protocol.FilteredFile) error {
+	t, err := filetree.Open(c.Top)
 	if err != nil {
 		return err
 	}
-	defer t.close()
+	defer t.Close()
 	for _, f := range forms {
 		if !c.hasAny("sandbox/stored/" + f.Working) {
 			if err := replaceFile(c.file("sandbox/stored/"+f.Working), []byte(f.Stored+"\n")); err != nil {
@@ -104,7 +103,7 @@ func (c clone) learnForms(forms []form) error {
 			}
 		}
 		if to := "sandbox/working/" + f.Stored; !c.hasAny(to) {
-			if err := copyVersion(t, string(f.Path), idOf(f.Working), c.file(to)); err != nil {
+			if err := copyVersion(t, string(f.Path), git.IDOrZero(f.Working), c.file(to)); err != nil {
 				return err
 			}
 		}
@@ -113,12 +112,12 @@ func (c clone) learnForms(forms []form) error {
 }
 
 // copyVersion does nothing unless the file has that ID.
-func copyVersion(t *tree, path string, id git.ID, to string) error {
-	f, err := t.stat(path)
+func copyVersion(t *filetree.Tree, path string, id git.ID, to string) error {
+	f, err := t.Stat(path)
 	if err != nil || !f.IsFile() {
 		return err
 	}
-	r, err := t.content(f.file)
+	r, err := t.Open(f.File)
 	if err != nil {
 		return err
 	}
@@ -128,7 +127,7 @@ func copyVersion(t *tree, path string, id git.ID, to string) error {
 		return err
 	}
 	defer os.Remove(out.Name())
-	sum := git.BlobHash(f.size)
+	sum := git.BlobHash(f.Size)
 	_, err = io.Copy(io.MultiWriter(out, sum), r)
 	if err = errors.Join(err, out.Close()); err != nil || git.ID(sum.Sum(nil)) != id {
 		return err
@@ -145,7 +144,7 @@ func (c clone) forgetStat(paths wire.Strings) error {
 	slices.Sort(paths)
 	var entries strings.Builder
 	err := c.Tracked(func(e git.Staged) {
-		if !e.Unmerged && !e.Skipped && has(paths, e.Path) {
+		if !e.Unmerged && !e.Skipped && filetree.HasPath(paths, e.Path) {
 			fmt.Fprintf(&entries, "%o %s\t%s\x00", uint32(e.Mode), e.ID, e.Path)
 		}
 	})

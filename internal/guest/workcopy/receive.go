@@ -1,0 +1,222 @@
+package workcopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
+)
+
+// receiver is the guest's side of a push.
+type receiver struct {
+	*protocol.Conn
+	server
+	repos   []wire.RepoQuery
+	tree    *filetree.Tree
+	staging *filetree.Staging
+	// seen is what the host was told, for the paths where that is something.
+	seen    map[string]filetree.Stat
+	arrived []filetree.File
+}
+
+func (g server) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed, err error) {
+	r := receiver{Conn: protocol.NewConn(s), server: g, repos: req.Repos, seen: map[string]filetree.Stat{}}
+	if r.tree, err = filetree.Open(g.dir); err != nil {
+		return reply, err
+	}
+	defer r.tree.Close()
+	if r.staging, err = filetree.OpenStaging(context.Background(), r.tree); err != nil {
+		return reply, err
+	}
+	defer r.staging.Close()
+	// The host must not record what a crash could take back, nor may a crash leave
+	// half a file in place: either would pass for the guest's own change.
+	flush := func() error {
+		if req.Volatile {
+			return nil
+		}
+		return g.flush()
+	}
+	orders := make([]protocol.RepoUpdate, len(req.Repos))
+	takeOrders := func() error {
+		if len(orders) == 0 {
+			return nil
+		}
+		return protocol.ReceiveJSON(r.Conn, &orders)
+	}
+	for _, step := range []func() error{r.reportState, r.stageAll, takeOrders, flush} {
+		if err := step(); err != nil {
+			return reply, err
+		}
+	}
+	failed, err := r.commit()
+	if err != nil {
+		return reply, err
+	}
+	r.arrived = slices.DeleteFunc(r.arrived, func(f filetree.File) bool { return protocol.InGitDir(f.Path) })
+	g.saveHashes(r.arrived, os.O_APPEND)
+	reply.Problems = make([]string, len(orders))
+	for i, q := range req.Repos {
+		r.forgetCheckouts(q.Repo, failed)
+		if err := g.updateRepo(q, orders[i]); err != nil {
+			reply.Problems[i] = fmt.Sprintf("%.300s", err)
+		}
+	}
+	if err := flush(); err != nil {
+		return reply, err
+	}
+	return reply, r.SendList(failed)
+}
+
+// forgetCheckouts drops what git wrote to the paths that have now been replaced.
+func (r *receiver) forgetCheckouts(repo wire.String, failed []filetree.File) {
+	c, _ := r.clone(repo)
+	if kept, _ := os.ReadDir(c.file(path.Dir(protocol.CheckoutRecord("")))); len(kept) == 0 {
+		return
+	}
+	for _, f := range r.arrived {
+		if name, ok := strings.CutPrefix(f.Path, string(repo)); ok && !slices.ContainsFunc(failed, func(other filetree.File) bool { return other.Path == f.Path }) {
+			_ = os.Remove(c.file(protocol.CheckoutRecord(name)))
+		}
+	}
+}
+
+func (r *receiver) reportState() error {
+	paths, err := filetree.ReadList(r.In, filetree.MaxListed)
+	if err != nil {
+		return err
+	}
+	if err := r.reportFiles(paths); err != nil {
+		return err
+	}
+	answers := make([]protocol.RepoStatus, len(r.repos))
+	for i, q := range r.repos {
+		if answers[i].Standing, _ = r.repoPosition(q); q.History {
+			answers[i].Inventory = r.inventory(q.Repo)
+		}
+	}
+	if len(answers) > 0 {
+		if err := protocol.SendJSON(r.Conn, answers); err != nil {
+			return err
+		}
+	}
+	return r.Out.Flush()
+}
+
+func (r *receiver) reportFiles(files []filetree.File) error {
+	empty := "/" // a folder that is not there, as none is before the first copy
+	for i, f := range files {
+		if strings.HasPrefix(f.Path, empty) {
+			continue
+		}
+		if _, _, err := r.tree.Parent(f.Path, false); err != nil {
+			if o, ok := errors.AsType[filetree.NotDirError](err); ok {
+				empty = o.Path + "/"
+				continue
+			}
+		}
+		seen, err := r.tree.StatAndHash(f.Path)
+		if err != nil {
+			return err
+		}
+		if !seen.IsZero() {
+			files[i], r.seen[f.Path] = seen.File, seen
+		}
+	}
+	filetree.WriteList(r.Out, files)
+	return nil
+}
+
+func (r *receiver) stageAll() error {
+	for now := time.Now(); ; {
+		header, err := r.ReceiveHeader()
+		if err != nil || header.Path == "" {
+			return err
+		}
+		f, good := header.File, true
+		if protocol.InGitDir(f.Path) { // the host has not asked about it
+			if r.seen[f.Path], err = r.tree.Stat(f.Path); err != nil {
+				return err
+			}
+		}
+		if f.Stamp = 0; !f.IsZero() {
+			err = r.staging.Create(f, func(w io.Writer) (err error) {
+				good, err = r.ReceiveContent(w, f.Size)
+				return err
+			}, func(fd int) (err error) {
+				f.Stamp, err = backdate(fd, header.Mtime, now)
+				return err
+			})
+		}
+		if !good && err == nil {
+			err = r.staging.Root().Remove(f.Path)
+		} else {
+			r.arrived = append(r.arrived, f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// backdate gives a file the host's time, if there is one, and returns its stamp.
+func backdate(fd int, mtime int64, now time.Time) (uint64, error) {
+	if mtime == 0 {
+		return 0, nil
+	}
+	var st unix.Stat_t
+	times := unix.NsecToTimespec(mtime)
+	err := errors.Join(unix.UtimesNanoAt(fd, "", []unix.Timespec{times, times}, unix.AT_EMPTY_PATH), unix.Fstat(fd, &st))
+	return filetree.NewStat("", &st, now).Stamp, err
+}
+
+// commit returns the files that it could not put in place, as when that has
+// changed since the host was told of it.
+func (r *receiver) commit() (failed []filetree.File, err error) {
+	slices.SortFunc(r.arrived, filetree.ByPath)
+	// Deletions come first, since they may make way for a folder or a file.
+	for _, deletions := range []bool{true, false} {
+		moved := "/"
+		for _, f := range r.arrived {
+			if f.IsZero() != deletions || strings.HasPrefix(f.Path, moved) {
+				continue
+			}
+			seen := r.seen[f.Path]
+			if seen.Path = f.Path; deletions {
+				err = r.tree.Remove(seen, r.staging.Tree)
+			} else {
+				// A new folder moves as a whole.
+				_, _, missing := r.tree.Parent(f.Path, false)
+				if o, _ := errors.AsType[filetree.NotDirError](missing); o.Missing && seen.IsZero() {
+					seen.Path = o.Path
+				}
+				if err = r.tree.Replace(seen, r.staging.Tree, seen.Path); err == nil {
+					moved = seen.Path + "/"
+				}
+			}
+			_, blocked := errors.AsType[filetree.NotDirError](err)
+			mounted := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EROFS)
+			if err != nil && !blocked && !mounted && !errors.Is(err, filetree.ErrChanged) && !errors.Is(err, filetree.ErrBusy) {
+				return nil, err
+			}
+			if err != nil && !protocol.InGitDir(f.Path) {
+				if f.Stamp = 0; errors.Is(err, filetree.ErrBusy) {
+					f.Stamp = protocol.FlagBusy
+				}
+				failed = append(failed, f)
+			}
+		}
+	}
+	return failed, nil
+}
