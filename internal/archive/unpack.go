@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 const (
@@ -55,7 +55,7 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if opts.RefuseGit && slices.ContainsFunc(strings.Split(filepath.Join(parent, name), "/"), git.IsDotGit) {
+	if opts.RefuseGit && safefs.HasDotGit(filepath.Join(parent, name)) {
 		return fmt.Errorf("will not write to %s: git would run what a sandbox puts in .git", filepath.Join(parent, name))
 	}
 	root, err := os.OpenRoot(parent)
@@ -151,10 +151,10 @@ func (u *unpacker) add(header *tar.Header) error {
 		return u.charge(header)
 	}
 	name := path.Base(header.Name)
-	if header.Name != path.Clean(header.Name) || !filepath.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
+	if !safefs.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
 		return fmt.Errorf("the archive holds %.200q, which is outside what was asked for", header.Name)
 	}
-	if u.RefuseGit && git.IsDotGit(name) {
+	if u.RefuseGit && safefs.IsDotGit(name) {
 		u.skipping = header.Name + "/"
 		return u.skip(header, "git would run what a sandbox puts there")
 	}
@@ -228,7 +228,7 @@ func (u *unpacker) enter(parent *os.Root, name string, header *tar.Header, isNew
 			return err
 		}
 	}
-	root, err := parent.OpenRoot(name)
+	root, err := safefs.OpenDir(parent, name)
 	if err == nil {
 		u.open = append(u.open, directory{root, header, isNew})
 	}

@@ -1,17 +1,12 @@
 package folder
 
 import (
-	"fmt"
-	"io/fs"
 	"os"
 	"path"
-	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -27,33 +22,6 @@ const (
 	writing intent = true
 )
 
-// openRoot refuses a folder that has become a link: a guest that shares its
-// parent could have pointed it anywhere.
-func openRoot(dir string) (*os.Root, error) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	top, err := root.Open(".")
-	if err == nil {
-		defer top.Close()
-		var actual string
-		if actual, err = os.Readlink(byDescriptor(top)); err == nil && !strings.EqualFold(actual, dir) {
-			err = fmt.Errorf("%s has become a link to %s", dir, actual)
-		}
-	}
-	if err != nil {
-		_ = root.Close()
-		return nil, err
-	}
-	return root, nil
-}
-
-// byDescriptor names the very file that f is, whatever has become of its path.
-func byDescriptor(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
-
-func hasGit(name string) bool { return slices.ContainsFunc(strings.Split(name, "/"), git.IsDotGit) }
-
 // checkWritable asks the kernel where f is, because a path can reach .git
 // through a link. A name, if given, is one in the directory f.
 func (s *server) checkWritable(f *os.File, name string) error {
@@ -61,8 +29,8 @@ func (s *server) checkWritable(f *os.File, name string) error {
 	case spec.WithGit:
 		return nil
 	case spec.ReadWrite:
-		actual, err := os.Readlink(byDescriptor(f))
-		if err != nil || !hasGit(actual+"/"+name) {
+		actual, err := safefs.RealPath(f)
+		if err != nil || !safefs.HasDotGit(actual+"/"+name) {
 			return err
 		}
 		s.refusedGit()
@@ -75,8 +43,7 @@ func (s *server) parent(name string, why intent) (*os.File, string, error) {
 	if len(name) >= unix.PathMax {
 		return nil, "", unix.ENAMETOOLONG
 	}
-	// Names are bytes, and fs.ValidPath is only to judge the dots and slashes.
-	if !fs.ValidPath(strings.ToValidUTF8(name, "?")) {
+	if !safefs.IsLocal(name) {
 		return nil, "", unix.EINVAL
 	}
 	dir, err := s.root.OpenFile(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
@@ -137,7 +104,7 @@ func (s *server) find(r wire.FileRequest, why intent) (f *os.File, attr wire.Att
 }
 
 func reopen(f *os.File, flags int) (*os.File, error) {
-	return openAt(unix.AT_FDCWD, byDescriptor(f), flags, 0)
+	return openAt(unix.AT_FDCWD, safefs.ProcPath(f), flags, 0)
 }
 
 // harmless drops the bits that would let others on the host run a guest's

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -72,7 +73,7 @@ func (s *server) make(r wire.FileRequest, reply *wire.FileReply) error {
 	reply.Attr, err = s.stat(f, "")
 	// The guest's umask counts, not ours.
 	if made := reply.Attr.Mode; err == nil && made&unix.S_IFMT == kind && made&0o777 != mode&0o777 && kind != unix.S_IFLNK {
-		_ = unix.Chmod(byDescriptor(f), harmless(made|mode&0o777))
+		_ = unix.Chmod(safefs.ProcPath(f), harmless(made|mode&0o777))
 		reply.Attr, err = s.stat(f, "")
 	}
 	return err

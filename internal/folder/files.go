@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -80,16 +81,16 @@ func (s *server) setAttr(r wire.FileRequest, reply *wire.FileReply) error {
 		if kind == unix.S_IFLNK {
 			return unix.EOPNOTSUPP
 		}
-		err = unix.Chmod(byDescriptor(f), harmless(kind|r.Mode&^unix.S_IFMT))
+		err = unix.Chmod(safefs.ProcPath(f), harmless(kind|r.Mode&^unix.S_IFMT))
 	}
 	if err == nil && r.Flags&wire.SetSize != 0 {
 		// What was opened for writing stays writable, whatever its mode.
 		if open := s.handles[r.Handle]; open == nil || open.Truncate(r.Size) != nil {
-			err = unix.Truncate(byDescriptor(f), r.Size)
+			err = unix.Truncate(safefs.ProcPath(f), r.Size)
 		}
 	}
 	if err == nil && r.Flags&wire.SetTimes != 0 {
-		err = unix.UtimesNano(byDescriptor(f), []unix.Timespec{unix.Timespec(r.Atime), unix.Timespec(r.Mtime)})
+		err = unix.UtimesNano(safefs.ProcPath(f), []unix.Timespec{unix.Timespec(r.Atime), unix.Timespec(r.Mtime)})
 	}
 	if err == nil {
 		reply.Attr, err = s.stat(f, "")

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -43,7 +44,7 @@ func Parse(text string, abs func(path string) string) (spec.Mount, error) {
 	if m.Host, err = findHost(rest[:colon], abs); err != nil {
 		return m, err
 	}
-	if m.Access == spec.ReadWrite && hasGit(m.Host) {
+	if m.Access == spec.ReadWrite && safefs.HasDotGit(m.Host) {
 		return m, hint.With(fmt.Errorf("%s is part of a .git directory", m.Host), "add :ro, or :git to let the sandbox write there")
 	}
 	return m, nil

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -30,7 +31,7 @@ type server struct {
 // Share offers m to a guest, and answers it until ctx ends or the call fails. It
 // calls mounted when the guest says so.
 func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Logger, mounted func()) error {
-	root, err := openRoot(m.Host)
+	root, err := safefs.OpenRoot(m.Host)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -209,7 +210,7 @@ func TestARevokedGuestChangesNothing(t *testing.T) {
 
 func TestAFolderThatBecameALink(t *testing.T) {
 	dir := tree(t, expect.Files{"private/sub/key": "k", "shared": "-> private"})
-	_, err := openRoot(dir + "/shared/sub")
+	_, err := safefs.OpenRoot(dir + "/shared/sub")
 	expect.Error(t, err, "has become a link")
 }
 

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // journal is a checkout that has begun. Each of its steps can be repeated, so
@@ -65,7 +66,7 @@ func (t *Txn) Checkout(commit ID) ([]Change, error) {
 		return nil, err
 	}
 	for _, c := range changes {
-		if !ValidPath(c.Path) {
+		if !safefs.ValidPath(c.Path) {
 			return nil, fmt.Errorf("commit %s holds the forbidden path %q", Short(commit), c.Path)
 		}
 	}
@@ -176,18 +177,8 @@ func (w workTree) sync(p string, call func(fd int) error) error {
 	return nil
 }
 
-// isRealDir reports whether dir is reached without any symbolic link. A Root
-// alone would follow one that leads to .git.
-func (w workTree) isRealDir(dir string) bool {
-	if dir == "." {
-		return true
-	}
-	info, err := w.root.Lstat(dir)
-	return err == nil && info.IsDir() && w.isRealDir(path.Dir(dir))
-}
-
 func (w workTree) makeDir(dir string) error {
-	if w.isRealDir(dir) {
+	if safefs.IsRealDir(w.root, dir) {
 		return nil
 	}
 	if err := w.makeDir(path.Dir(dir)); err != nil {
@@ -213,7 +204,7 @@ func (w workTree) content(p string) (data []byte, ok bool) {
 
 // remove deletes a file unless it was edited, and the folders that this empties.
 func (w workTree) remove(c Change) error {
-	if !w.isRealDir(path.Dir(c.Path)) {
+	if !safefs.IsRealDir(w.root, path.Dir(c.Path)) {
 		return nil
 	}
 	if data, ok := w.content(c.Path); ok && BlobID(data) == c.Old.ID {
@@ -285,7 +276,7 @@ func create(dir *os.File, name string, data []byte, mode filemode.FileMode) (fil
 
 // setAside renames whatever is at p to a conflict copy. An empty folder just goes.
 func (w workTree) setAside(p string) error {
-	if w.isRealDir(p) && w.root.Remove(p) == nil {
+	if safefs.IsRealDir(w.root, p) && w.root.Remove(p) == nil {
 		return nil
 	}
 	data, _ := w.content(p)

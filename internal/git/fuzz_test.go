@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // receive fails the test if a bundle is taken that could not be checked out safely.
@@ -81,7 +82,7 @@ func FuzzIgnore(f *testing.F) {
 		patterns := Patterns{}.With(rules, "")
 		patterns.Match(path, true)
 		patterns.NamesBelow(path)
-		if ValidPath(path) && !patterns.With("*", "").Match(path, false) {
+		if safefs.ValidPath(path) && !patterns.With("*", "").Match(path, false) {
 			t.Fatalf("the last rule does not win for %q", path)
 		}
 	})

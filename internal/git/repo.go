@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // OwnDir is where a work tree keeps what is ours rather than git's.
@@ -128,7 +129,7 @@ func (r *Repo) branchIn(head io.Reader) (string, error) {
 		return "", err
 	}
 	branch, _ := strings.CutPrefix(strings.TrimSpace(string(data)), "ref: ")
-	if !strings.HasPrefix(branch, "refs/heads/") || !ValidPath(branch) {
+	if !strings.HasPrefix(branch, "refs/heads/") || !safefs.ValidPath(branch) {
 		return "", hint.With(fmt.Errorf("%s is on no branch", r.Dir), "finish what git is doing there, or run `git switch -` in it")
 	}
 	return branch, nil

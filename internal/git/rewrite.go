@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // FilesIn returns what lies below a folder at the top of a tree, as additions.
@@ -148,7 +149,7 @@ func (r *Repo) refs() (map[string]ID, error) {
 	}
 	for line := range strings.Lines(string(packed)) {
 		hex, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if id, err := ParseID(hex); err == nil && strings.HasPrefix(name, "refs/") && ValidPath(name) {
+		if id, err := ParseID(hex); err == nil && strings.HasPrefix(name, "refs/") && safefs.ValidPath(name) {
 			refs[name] = id
 		}
 	}

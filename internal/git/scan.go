@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // Status is how the work tree differs from the commit that is checked out.
@@ -217,7 +218,7 @@ func (s *scanner) readDir(f *folder, dir *os.File, committed []treeEntry) ([]tre
 		switch {
 		case e.name == ".git":
 			continue
-		case !validName(e.name):
+		case !safefs.ValidName(e.name):
 		case d.IsDir():
 			if at, ok := slices.BinarySearchFunc(committed, e, compareEntries); !ok || committed[at].IsFile() {
 				e.Mode = filemode.Dir // and not the place of a link or a submodule

@@ -6,11 +6,12 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // Change is a difference at one path. Neither side is ever a directory.
@@ -151,10 +152,7 @@ func (b *Batch) editTree(tree ID, edits map[string]Entry) (ID, error) {
 	return b.put(object{plumbing.TreeObject, encodeTree(entries)})
 }
 
-const (
-	maxName      = 255
-	conflictMark = ".conflict-"
-)
+const conflictMark = ".conflict-"
 
 // ConflictPath returns where to keep the version of p whose content is id,
 // when another version has taken its place. Every replica picks the same name.
@@ -165,7 +163,7 @@ func ConflictPath(p string, id ID) string {
 		ext = ""
 	}
 	stem, tail := strings.TrimSuffix(name, ext), conflictMark+Short(id)+ext
-	for len(stem)+len(tail) > maxName {
+	for len(stem)+len(tail) > safefs.MaxName {
 		_, n := utf8.DecodeLastRuneInString(stem)
 		stem = stem[:len(stem)-n]
 	}
@@ -180,40 +178,4 @@ func ConflictOf(p string) (original string, ok bool) {
 		return "", false
 	}
 	return p[:at] + p[end:], true
-}
-
-// ValidPath reports whether p stays inside a work tree and out of .git.
-func ValidPath(p string) bool {
-	for name := range strings.SplitSeq(p, "/") {
-		if !validName(name) {
-			return false
-		}
-	}
-	return true
-}
-
-func validName(name string) bool {
-	return name != "" && name != "." && name != ".." && len(name) <= maxName && !strings.Contains(name, "/") && !IsDotGit(name)
-}
-
-// IsDotGit reports whether some filesystem would take name for ".git". Those
-// that fold case skip invisible characters, and NTFS has short names, streams,
-// and no trailing dots or spaces.
-func IsDotGit(name string) bool {
-	if name == "" || !strings.Contains(name, "~") && !strings.Contains(name, `\`) && name[0] != '.' && name[0] < utf8.RuneSelf {
-		return false
-	}
-	for part := range strings.SplitSeq(name, `\`) {
-		part, _, _ = strings.Cut(part, ":")
-		part = strings.Map(func(r rune) rune {
-			if r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
-				return -1
-			}
-			return unicode.ToLower(r)
-		}, part)
-		if part = strings.TrimRight(part, ". "); part == ".git" || part == "git~1" {
-			return true
-		}
-	}
-	return false
 }

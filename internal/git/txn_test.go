@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 func commit(t *testing.T, r *Repo) (head ID) {
@@ -179,7 +180,7 @@ func TestConflictPathsCanBeReadBack(t *testing.T) {
 			t.Errorf("%q came back as %q", p, got)
 		}
 	}
-	if p := ConflictPath(strings.Repeat("é", 126)+".md", ID{1}); !ValidPath(p) {
+	if p := ConflictPath(strings.Repeat("é", 126)+".md", ID{1}); !safefs.ValidPath(p) {
 		t.Errorf("%q is too long", p)
 	}
 	if _, ok := ConflictOf("notes.conflict-handling.md"); ok {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 const maxDepth = 64
@@ -144,7 +146,7 @@ func (r *receiver) measureTree(id ID, depth int) (extent, error) {
 		return total, err
 	}
 	for i, e := range entries {
-		if !validName(e.name) {
+		if !safefs.ValidName(e.name) {
 			return total, fmt.Errorf("it holds the forbidden name %.80q", e.name)
 		}
 		clash := false

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/forget"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // erasure is one rewrite of a vault by some rules.
@@ -173,12 +174,12 @@ func (v *Vault) commitWorkTree(ctx context.Context, batch *git.Batch, head git.I
 		switch {
 		case err != nil: // the file was just deleted, or is ignored and unreadable
 			return nil
-		case entry.IsDir() && git.IsDotGit(entry.Name()):
+		case entry.IsDir() && safefs.IsDotGit(entry.Name()):
 			return fs.SkipDir
 		}
 		_, isTracked := slices.BinarySearch(tracked, path)
 		differs := !edits[path].IsZero() || isTracked && filters.Of(path) != "" || !isTracked && isMarkdown(entry.Name())
-		if !differs || !entry.Type().IsRegular() || !git.ValidPath(path) {
+		if !differs || !entry.Type().IsRegular() || !safefs.ValidPath(path) {
 			return nil
 		}
 		if info, err := entry.Info(); err != nil || info.Size() > git.VaultLimits().Object {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // masker takes secrets out of the commits that are being admitted. To refuse
@@ -38,7 +39,7 @@ func (m masker) file(c git.Change, edits map[string]git.Entry) error {
 	}
 	path, inName := m.sieve.NamedString(c.Path)
 	if inName != nil {
-		if !git.ValidPath(path) { // it has grown too long
+		if !safefs.ValidPath(path) { // it has grown too long
 			path = "masked-" + git.Short(blob.id) + ".md"
 		}
 		edits[c.Path] = git.Entry{}

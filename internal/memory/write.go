@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/text"
 )
 
@@ -42,7 +43,7 @@ type Written struct {
 // its own. An existing note keeps its encoding and line endings. The writer need not
 // be trusted: Write accepts no file that [Vault.Admit] would refuse.
 func (v *Vault) Write(ctx context.Context, p, content, message string, seen Version) (result Written, err error) {
-	if !git.ValidPath(p) || strings.Contains("/"+p, "/.") || strings.ContainsFunc(p, unicode.IsControl) || path.Ext(p) != ".md" {
+	if !safefs.ValidPath(p) || strings.Contains("/"+p, "/.") || strings.ContainsFunc(p, unicode.IsControl) || path.Ext(p) != ".md" {
 		err := fmt.Errorf("%q cannot be the path of a note", p)
 		return result, hint.With(err, "give one from the top of the vault, such as knowledge/facts/staging.md, in which no name starts with a dot")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -287,7 +288,7 @@ func (a *applier) take(s step) (Outcome, error) {
 	default:
 		err = a.staging.Install(s.host, s.after, keptPerm(s.host, s.after), 0)
 	}
-	if _, blocked := errors.AsType[filetree.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) {
+	if _, blocked := errors.AsType[safefs.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) {
 		if outcome.Result, err = Conflict, nil; !s.guest.IsZero() {
 			outcome.Copy, err = a.setAside(s.guest)
 		}
@@ -321,7 +322,7 @@ func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
 func (a *applier) setAside(f filetree.File) (string, error) {
 	taken, rest, mark := f.Path, "", f.ID
 	if _, _, err := a.host.Parent(f.Path, false); err != nil {
-		if o, ok := errors.AsType[filetree.NotDirError](err); ok && !o.Missing {
+		if o, ok := errors.AsType[safefs.NotDirError](err); ok && !o.Missing {
 			taken, rest, mark = o.Path, f.Path[len(o.Path):], git.BlobID([]byte(o.Path))
 		}
 	}
@@ -332,7 +333,7 @@ func (a *applier) setAside(f filetree.File) (string, error) {
 		}
 		if there.IsZero() {
 			err := a.host.Replace(there, a.staging.Tree, f.Path)
-			if _, blocked := errors.AsType[filetree.NotDirError](err); !blocked && !errors.Is(err, filetree.ErrChanged) {
+			if _, blocked := errors.AsType[safefs.NotDirError](err); !blocked && !errors.Is(err, filetree.ErrChanged) {
 				return there.Path, err
 			}
 		}

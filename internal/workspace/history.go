@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 	"github.com/sandbox/sandbox/internal/workspace/hide"
@@ -67,7 +68,7 @@ func (s *session) absentFrom(r *hostRepo) filetree.Scope {
 			continue
 		}
 		_, _, err := s.host.Parent(path, false)
-		if o, ok := errors.AsType[filetree.NotDirError](err); ok {
+		if o, ok := errors.AsType[safefs.NotDirError](err); ok {
 			path, missing = o.Path, o.Path+"/"
 		}
 		paths = append(paths, path)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
@@ -256,7 +257,7 @@ func (u undoer) restore(ctx context.Context, done *Undone) error {
 			default:
 				err = staging.Install(now[i], f, fs.FileMode(f.Stamp), 0)
 			}
-			if _, blocked := errors.AsType[filetree.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) || errors.Is(err, filetree.ErrBusy) {
+			if _, blocked := errors.AsType[safefs.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) || errors.Is(err, filetree.ErrBusy) {
 				done.Edited = append(done.Edited, f.Path)
 			} else if err != nil {
 				return err

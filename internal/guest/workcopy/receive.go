@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
@@ -121,7 +122,7 @@ func (r *receiver) reportFiles(files []filetree.File) error {
 			continue
 		}
 		if _, _, err := r.tree.Parent(f.Path, false); err != nil {
-			if o, ok := errors.AsType[filetree.NotDirError](err); ok {
+			if o, ok := errors.AsType[safefs.NotDirError](err); ok {
 				empty = o.Path + "/"
 				continue
 			}
@@ -198,14 +199,14 @@ func (r *receiver) commit() (failed []filetree.File, err error) {
 			} else {
 				// A new folder moves as a whole.
 				_, _, missing := r.tree.Parent(f.Path, false)
-				if o, _ := errors.AsType[filetree.NotDirError](missing); o.Missing && seen.IsZero() {
+				if o, _ := errors.AsType[safefs.NotDirError](missing); o.Missing && seen.IsZero() {
 					seen.Path = o.Path
 				}
 				if err = r.tree.Replace(seen, r.staging.Tree, seen.Path); err == nil {
 					moved = seen.Path + "/"
 				}
 			}
-			_, blocked := errors.AsType[filetree.NotDirError](err)
+			_, blocked := errors.AsType[safefs.NotDirError](err)
 			mounted := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EROFS)
 			if err != nil && !blocked && !mounted && !errors.Is(err, filetree.ErrChanged) && !errors.Is(err, filetree.ErrBusy) {
 				return nil, err

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/text"
 )
 
@@ -86,7 +86,7 @@ func (x *Index) destination(from, typed string) (string, error) {
 		return p == from || p != to && nameKey(Name(to)) == nameKey(Name(from)) // the name is a duplicate already, and the move does not change that
 	})
 	switch {
-	case typed == "" || typed == ".." || !git.ValidPath(to) || strings.Contains("/"+to, "/."):
+	case typed == "" || typed == ".." || !safefs.ValidPath(to) || strings.Contains("/"+to, "/."):
 		return "", hint.With(fmt.Errorf("%q is not a place for a note", typed), "give a new name, or a path from the top of the vault such as knowledge/facts/")
 	case strings.ContainsAny(to, "[]|#^`\\") || strings.ContainsFunc(to, unicode.IsControl) || Name(to) != strings.TrimSpace(Name(to)):
 		return "", hint.With(fmt.Errorf("no link could name %q", typed), "leave out [ ] | # ^ ` \\ and spaces at either end")

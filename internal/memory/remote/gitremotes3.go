@@ -17,6 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/objstore"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // These are git-remote-s3's.
@@ -45,7 +46,7 @@ func (r *Remote) readRef(ctx context.Context) (*refSnapshot, error) {
 	if s.hasHead = err == nil; s.hasHead {
 		s.ref = strings.TrimSpace(string(data))
 	}
-	if !strings.HasPrefix(s.ref, "refs/heads/") || !git.ValidPath(s.ref) || strings.ContainsAny(s.ref, " \n") {
+	if !strings.HasPrefix(s.ref, "refs/heads/") || !safefs.ValidPath(s.ref) || strings.ContainsAny(s.ref, " \n") {
 		err := fmt.Errorf("%s holds something else, such as a bare git repository", r.Location)
 		return nil, hint.With(err, "give the memory a prefix or directory of its own")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/seal"
 	"github.com/sandbox/sandbox/internal/objstore"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 const (
@@ -97,7 +98,7 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 		return s, nil
 	}
 	bad := func(l link) bool {
-		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !git.ValidPath(l.Key)
+		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !safefs.ValidPath(l.Key)
 	}
 	if err != nil || s.manifest.Format != manifestFormat || len(s.Bundles) == 0 || slices.ContainsFunc(s.Bundles, bad) ||
 		strings.ContainsAny(s.Series, "/-") || version == objstore.Absent {

@@ -2,7 +2,6 @@ package filetree
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
@@ -79,14 +79,6 @@ func (t *Tree) closeBelow(depth int) {
 
 func (t *Tree) Close() { t.closeBelow(0) }
 
-// NotDirError is a part of a path that is missing, or is no directory.
-type NotDirError struct {
-	Path    string
-	Missing bool
-}
-
-func (o NotDirError) Error() string { return fmt.Sprintf("%s is not a directory", o.Path) }
-
 // Parent returns the folder that holds p, and p's name in it. With create it
 // makes the folders that are missing.
 func (t *Tree) Parent(p string, create bool) (Dir, string, error) {
@@ -114,14 +106,7 @@ func (t *Tree) Parent(p string, create bool) (Dir, string, error) {
 				continue
 			}
 		}
-		info, err := f.root.Lstat(name)
-		if missing := errors.Is(err, fs.ErrNotExist); missing || err == nil && !info.IsDir() {
-			return f, "", NotDirError{f.path + name, missing}
-		}
-		var root *os.Root
-		if err == nil {
-			root, err = f.root.OpenRoot(name)
-		}
+		root, err := safefs.OpenDir(f.root, f.path+name)
 		if err == nil {
 			err = t.push(f.path+name+"/", root)
 		}
@@ -174,7 +159,7 @@ func (t *Tree) Stat(p string) (Stat, error) {
 	if err == nil {
 		err = unix.Fstatat(f.FD(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if _, blocked := errors.AsType[NotDirError](err); blocked || errors.Is(err, fs.ErrNotExist) {
+	if _, blocked := errors.AsType[safefs.NotDirError](err); blocked || errors.Is(err, fs.ErrNotExist) {
 		return Stat{File: File{Path: p}}, nil
 	} else if err != nil {
 		return Stat{}, &fs.PathError{Op: "stat", Path: p, Err: err}
@@ -236,7 +221,7 @@ func (t *Tree) StatAndHash(p string) (Stat, error) {
 
 // IsRace reports whether err comes of a file that changed while it was read.
 func IsRace(err error) bool {
-	_, blocked := errors.AsType[NotDirError](err)
+	_, blocked := errors.AsType[safefs.NotDirError](err)
 	return blocked || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, fs.ErrNotExist) ||
 		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EISDIR)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/safefs"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace/hide"
@@ -231,7 +232,7 @@ func (w *Walker) read(p *walkDir) error {
 			return &fs.PathError{Op: "stat", Path: filepath.Join(dir.Name(), names[0]), Err: err}
 		}
 		path := p.path + names[0]
-		if !git.ValidPath(names[0]) || w.IsPrivate(path) || w.followsLink(path) && unix.Fstatat(fd, names[0], &st, 0) != nil {
+		if !safefs.ValidPath(names[0]) || w.IsPrivate(path) || w.followsLink(path) && unix.Fstatat(fd, names[0], &st, 0) != nil {
 			continue
 		}
 		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.IsGuest && !w.IsOutput && st.Dev != w.device {

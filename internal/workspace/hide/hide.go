@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // Path is a file, or with a final "/" a folder, that stays out of the guest
@@ -51,7 +52,7 @@ func (b Rules) IsPrivate(p string) bool {
 
 // Forbids reports whether p is out of a guest's reach whatever is there.
 func (b Rules) Forbids(p string) bool {
-	if !git.ValidPath(p) || strings.Contains(p, "\x00") {
+	if !safefs.ValidPath(p) {
 		return true
 	}
 	decided, hidden := false, false
