@@ -39,7 +39,7 @@ func (v *Vault) Admit(ctx context.Context, batch *git.Batch, theirs git.ID, mark
 	}
 	f := filter{repo: v.Repo, filters: v.Repo.Filters(), head: head, batch: batch, mark: mark, seen: map[git.ID]filtered{}, refused: map[string]bool{}}
 	if len(history.Ahead) > 0 {
-		f.mask = masker{v.sieve(ctx), batch, map[git.ID]maskedBlob{}, map[string]bool{}}
+		f.mask = masker{v.secretSet(ctx), batch, map[git.ID]maskedBlob{}, map[string]bool{}}
 		if f.duplicates, err = commitsSince(batch.Objects, head, theirs); err != nil {
 			return Admitted{}, err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // ErrEmptyRemote reports that there is nothing to clone.
@@ -84,12 +85,12 @@ func removeFailedClone(dir, made string) {
 	if !isBlank(dir) {
 		return
 	}
-	if made == "" || !within(made, filepath.Join(dir, ".git")) {
+	if made == "" || !spec.Within(filepath.Join(dir, ".git"), made) {
 		_ = os.RemoveAll(ownFile(dir, ""))
 		return
 	}
 	_ = os.RemoveAll(filepath.Join(dir, ".git"))
-	for within(made, dir) && os.Remove(dir) == nil {
+	for spec.Within(dir, made) && os.Remove(dir) == nil {
 		dir = filepath.Dir(dir)
 	}
 }

@@ -64,7 +64,7 @@ func (v *Vault) commitEntries(ctx context.Context, t *git.Txn, batch *git.Batch,
 	if err := v.Repo.Filters().CheckEdit(changes); err != nil {
 		return err
 	}
-	if err := v.sieve(ctx).check(batch.Objects, changes, message); err != nil {
+	if err := v.secretSet(ctx).check(batch.Objects, changes, message); err != nil {
 		return err
 	}
 	if err := batch.Keep(); err != nil {

@@ -149,7 +149,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 }
 
 // recordSealing records the remote's encryption, given its values before and after the sync.
-func (s *syncer) noteSealing(found, now remote.Sealing) {
+func (s *syncer) recordSealing(found, now remote.Sealing) {
 	if !now.IsSet() {
 		return
 	}

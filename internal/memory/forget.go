@@ -93,7 +93,7 @@ func (v *Vault) FindNote(ctx context.Context, name string) (Forgetting, error) {
 			}
 		}
 		if strings.HasPrefix(path, forget.Dir+"/") {
-			return forget.Rule{}, hint.With(fmt.Errorf("%s is a record of forgetting", path), "it must stay, for the clones that have yet to hear")
+			return forget.Rule{}, hint.With(fmt.Errorf("%s is a record of forgetting", path), "it must stay, for the clones that have not synced yet")
 		}
 		return forget.Note(ctx, batch, work, name, path)
 	})

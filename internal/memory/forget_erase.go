@@ -45,7 +45,7 @@ func (v *Vault) erase(ctx context.Context, t *git.Txn, e erasure, keep ...git.ID
 	}
 	seen := map[string]git.ID{}
 	for location, remote := range known.Seen {
-		if seen[location], err = e.Rewrite(ctx, v.held(remote.head())); err != nil {
+		if seen[location], err = e.Rewrite(ctx, v.unlessPruned(remote.head())); err != nil {
 			return nil, err
 		}
 		keep = append(keep, seen[location])

@@ -23,7 +23,7 @@ func (r replica) saveLongAgo() replica {
 	return r
 }
 
-// agreeAfterForgetting has a forget a note about an ocelot before b has heard, and checks what every clone then has.
+// agreeAfterForgetting has a forget a note about an ocelot while b is stale, and checks what every clone then has.
 func agreeAfterForgetting(t *testing.T, r memorytest.Remote, a, b replica, name string, files ...string) {
 	t.Helper()
 	a.forgetNote(name)

@@ -33,7 +33,7 @@ func (v *Vault) withoutForgotten(ctx context.Context, batch *git.Batch, head, th
 	if err != nil {
 		return git.ID{}, err
 	}
-	due, err := done.With(incoming).Unheard(batch.Objects, theirs, head)
+	due, err := done.With(incoming).Unapplied(batch.Objects, theirs, head)
 	if err != nil {
 		return git.ID{}, err
 	}
@@ -46,7 +46,7 @@ func (v *Vault) withoutForgotten(ctx context.Context, batch *git.Batch, head, th
 
 // exchangeRules applies the vault's rules to a remote's heads, and theirs to the vault,
 // before a merge. It returns the rewritten heads, and the changes to the vault's files.
-func (v *Vault) hear(ctx context.Context, batch *git.Batch, heads []git.ID) (clean []git.ID, erased []git.Change, err error) {
+func (v *Vault) exchangeRules(ctx context.Context, batch *git.Batch, heads []git.ID) (clean []git.ID, erased []git.Change, err error) {
 	head, err := v.Repo.Head()
 	if err != nil {
 		return nil, nil, err
@@ -65,11 +65,11 @@ func (v *Vault) hear(ctx context.Context, batch *git.Batch, heads []git.ID) (cle
 	}
 	for _, theirs := range others {
 		for _, pair := range [][2]git.ID{{head, theirs}, {theirs, head}} {
-			unheard, err := done.Without(due).Unheard(batch.Objects, pair[0], pair[1])
+			unapplied, err := done.Without(due).Unapplied(batch.Objects, pair[0], pair[1])
 			if err != nil {
 				return nil, nil, err
 			}
-			due = due.With(unheard)
+			due = due.With(unapplied)
 		}
 	}
 	e := newErasure(batch, due)
@@ -126,7 +126,7 @@ func (v *Vault) applyHostRules(ctx context.Context, tip, sent, admitted git.ID) 
 
 // restoreRecords commits any record that was deleted, since a clone that has not synced
 // yet needs it, and advances tip to that commit. It returns all of the vault's rules.
-func (v *Vault) keepRecords(ctx context.Context, tip *git.ID) (forget.Rules, error) {
+func (v *Vault) restoreRecords(ctx context.Context, tip *git.ID) (forget.Rules, error) {
 	known, err := readState(v.Dir)
 	if err != nil || len(known.Forgotten) == 0 {
 		return nil, err

@@ -72,7 +72,7 @@ func onlyCurrentBundles(t *testing.T, r memorytest.Remote) {
 	}
 }
 
-func TestACloneThatHasNotHeardKeepsOnlyItsOwnNotes(t *testing.T) {
+func TestAStaleCloneKeepsOnlyItsOwnNotes(t *testing.T) {
 	memorytest.EachRemote(t, func(t *testing.T, r memorytest.Remote) {
 		for _, kind := range []string{"plain", "sealed", "git-remote-s3"} {
 			r := memorytest.Remote{URL: r.URL + "-" + kind, Endpoint: r.Endpoint}

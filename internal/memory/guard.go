@@ -33,13 +33,13 @@ type Guard struct {
 // ErrSecret reports a commit that was refused because it holds a secret.
 var ErrSecret = errors.New("holds the secret")
 
-// sieve finds the guard's secrets in text.
-type sieve struct{ redact.Set }
+// secretSet finds the guard's secrets in text.
+type secretSet struct{ redact.Set }
 
 type hit = redact.Hit
 
-func (v *Vault) sieve(ctx context.Context) *sieve {
-	v.asked.Do(func() {
+func (v *Vault) secretSet(ctx context.Context) *secretSet {
+	v.secretsOnce.Do(func() {
 		if v.Guard == nil {
 			return
 		}
@@ -56,14 +56,14 @@ func (v *Vault) sieve(ctx context.Context) *sieve {
 
 // Mask returns text with any secret replaced by its name, for a message or a log.
 func (v *Vault) Mask(ctx context.Context, text string) string {
-	text, _ = v.sieve(ctx).NamedString(text)
+	text, _ = v.secretSet(ctx).NamedString(text)
 	return text
 }
 
 // Masked reads the notes with any secret replaced by its name. The guard keeps secrets
 // out of new commits, but not out of notes that are ignored, uncommitted or older than the secret.
 func (v *Vault) Masked(ctx context.Context) notes.Reader {
-	s := v.sieve(ctx)
+	s := v.secretSet(ctx)
 	return notes.Reader{Dir: v.Dir, Mask: func(data []byte) []byte {
 		data, _ = s.Named(data)
 		return data
@@ -72,7 +72,7 @@ func (v *Vault) Masked(ctx context.Context) notes.Reader {
 
 // check fails with ErrSecret if a commit would add a secret. It checks the files
 // before the message, which is often generated from them.
-func (s *sieve) check(objects git.Objects, changes []git.Change, message string) error {
+func (s *secretSet) check(objects git.Objects, changes []git.Change, message string) error {
 	if s.IsEmpty() {
 		return nil
 	}

@@ -54,7 +54,7 @@ func (v *Vault) commit(ctx context.Context, t *git.Txn, message string) (Committ
 	status, err := t.Commit(ctx, func(objects git.Objects, changes []git.Change) (string, error) {
 		// Mask the default message, which may name a deleted file that has a secret in its name.
 		message := cmp.Or(strings.TrimSpace(message), v.Mask(ctx, describe(changes)))
-		return message, v.sieve(ctx).check(objects, changes, message)
+		return message, v.secretSet(ctx).check(objects, changes, message)
 	})
 	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...), status}, err
 }
@@ -158,13 +158,13 @@ func (v *Vault) compareRemote(status *Status, head git.ID) error {
 		return err
 	}
 	seen := s.Seen[status.Remote]
-	history, err := v.Repo.Compare(head, v.held(seen.head()))
+	history, err := v.Repo.Compare(head, v.unlessPruned(seen.head()))
 	status.Unpushed, status.Synced, status.Encrypted = len(history.Ahead), seen.When, seen.Token != ""
 	return err
 }
 
 // unlessPruned returns id, or zero if git has pruned that commit.
-func (v *Vault) held(id git.ID) git.ID {
+func (v *Vault) unlessPruned(id git.ID) git.ID {
 	if v.Repo.Has(id) {
 		return id
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/notes"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/text"
 )
 
@@ -64,7 +65,7 @@ func InitProtected(ctx context.Context, place Place, remote string, p Protection
 		v := &Vault{Place: place, Repo: repo}
 		err = repo.Update(ctx, func(t *git.Txn) error {
 			status, err := t.Commit(ctx, func(objects git.Objects, changes []git.Change) (string, error) {
-				return "Adopt these notes", v.sieve(ctx).check(objects, changes, "")
+				return "Adopt these notes", v.secretSet(ctx).check(objects, changes, "")
 			})
 			if err != nil {
 				return err
@@ -100,7 +101,7 @@ func isTracked(dir string) (tracked bool) {
 }
 
 func makeRepo(dir string) error {
-	if home, err := os.UserHomeDir(); dir == "/" || err == nil && within(dir, realPath(home)) {
+	if home, err := os.UserHomeDir(); dir == "/" || err == nil && spec.Within(realPath(home), dir) {
 		return hint.With(fmt.Errorf("%s is too much to be a vault", dir), "name a folder of notes with --dir")
 	}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {

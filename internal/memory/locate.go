@@ -11,6 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/objstore"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // DefaultDir is the name of a project's vault.
@@ -57,7 +58,7 @@ func Locate(env config.Env, dir string, load func(project string) (config.File, 
 	switch dir = realPath(cmp.Or(dir, own)); {
 	case dir == users.Dir && (dir != realPath(own) || file.Memory.Remote == ""):
 		return users, nil
-	case dir == realPath(own) || file.Memory.Dir == "" && within(shared, dir):
+	case dir == realPath(own) || file.Memory.Dir == "" && spec.Within(dir, shared):
 		return placeIn(file, dir), nil
 	default: // an unrelated vault must not use the project's remote
 		return Place{Dir: dir}, nil
@@ -93,12 +94,6 @@ func realPath(path string) string {
 		return filepath.Join(realPath(parent), filepath.Base(path))
 	}
 	return path
-}
-
-// within reports whether path is dir or lies below it.
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 // nearest returns the first of dir and its parents that fits, or "".

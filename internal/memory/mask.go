@@ -7,14 +7,13 @@ import (
 	"github.com/sandbox/sandbox/internal/safefs"
 )
 
-// masker takes secrets out of the commits that are being admitted. To refuse
-// them instead would hold back every later note, with nobody there to rewrite
-// the history when a sandbox ends.
+// masker masks secrets in the commits that Admit takes. Refusing such a commit would
+// block every later one, and nobody is there to rewrite history when a sandbox stops.
 type masker struct {
-	sieve *sieve
-	batch *git.Batch
-	blobs map[git.ID]maskedBlob
-	found map[string]bool // as in Admitted.Masked
+	secretSet *secretSet
+	batch     *git.Batch
+	blobs     map[git.ID]maskedBlob
+	found     map[string]bool // as in Admitted.Masked
 }
 
 type maskedBlob struct {
@@ -28,18 +27,18 @@ func (m masker) note(hits []hit, where func(hit) string) {
 	}
 }
 
-// file adds to edits what it takes to mask a new or changed file.
+// file adds the edits that mask a new or changed file.
 func (m masker) file(c git.Change, edits map[string]git.Entry) error {
-	if m.sieve.IsEmpty() {
+	if m.secretSet.IsEmpty() {
 		return nil
 	}
 	blob, err := m.blob(c.New.ID)
 	if err != nil {
 		return err
 	}
-	path, inName := m.sieve.NamedString(c.Path)
+	path, inName := m.secretSet.NamedString(c.Path)
 	if inName != nil {
-		if !safefs.ValidPath(path) { // it has grown too long
+		if !safefs.ValidPath(path) { // masking made the path too long
 			path = "masked-" + git.Short(blob.id) + ".md"
 		}
 		edits[c.Path] = git.Entry{}
@@ -61,18 +60,18 @@ func (m masker) blob(id git.ID) (maskedBlob, error) {
 		return maskedBlob{}, err
 	}
 	blob := maskedBlob{id: id}
-	if data, blob.hits = m.sieve.Named(data); blob.hits != nil {
+	if data, blob.hits = m.secretSet.Named(data); blob.hits != nil {
 		blob.id, err = m.batch.PutBlob(data)
 	}
 	m.blobs[id] = blob
 	return blob, err
 }
 
-// commit masks what c says of itself, and reports whether that changed it.
+// commit masks c's message and identities, and reports whether that changed them.
 func (m masker) commit(c *git.Commit) (changed bool) {
 	for _, text := range []*string{&c.Message, &c.Author.Name, &c.Author.Email, &c.Committer.Name, &c.Committer.Email} {
 		var hits []hit
-		*text, hits = m.sieve.NamedString(*text)
+		*text, hits = m.secretSet.NamedString(*text)
 		m.note(hits, func(hit) string { return "the message or author of " + git.Short(c.ID) })
 		changed = changed || hits != nil
 	}

@@ -73,7 +73,7 @@ func (v *Vault) commitRevert(ctx context.Context, t *git.Txn, drafts *git.Batch,
 		if err != nil {
 			return err
 		}
-		data, _ = v.sieve(ctx).Named(data) // an old version can hold what has become a secret since
+		data, _ = v.secretSet(ctx).Named(data) // an old version can hold what has become a secret since
 		id, err := batch.PutBlob(data)
 		if err != nil {
 			return err

@@ -20,6 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/remote"
 	"github.com/sandbox/sandbox/internal/objstore"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // ErrNoRemote reports a vault that has nowhere to push to or pull from.
@@ -46,19 +47,19 @@ type Synced struct {
 	Cloned  bool     `json:"cloned"`
 	Empty   bool     `json:"empty"` // the remote held nothing
 	Sent    int64    `json:"sent"`  // bytes of history
-	// Replaced says that the remote had lost history that this vault saw there.
+	// Replaced says that the remote had lost commits that this vault last saw there.
 	Replaced bool `json:"replaced"`
-	// Erased is how files changed because another clone had forgotten something.
+	// Erased lists the changes to files that another clone's forget caused.
 	Erased []Change `json:"erased,omitempty"`
-	// Encryption is nil for a remote that is not sealed.
+	// Encryption is nil for a remote that is not encrypted.
 	Encryption *Encryption `json:"encryption,omitempty"`
 	// Versioned says that the bucket keeps what was replaced or deleted.
 	Versioned bool `json:"versioned,omitempty"`
 }
 
-// Push commits pending edits, merges what the remote has that the vault lacks,
-// and returns nil only once the remote was seen to hold the result. Offline it
-// fails with [objstore.ErrUnreachable], and the commit waits for the next push.
+// Push commits pending edits, merges the remote's new commits, and returns nil only
+// after confirming that the remote holds the result. Offline it fails with
+// [objstore.ErrUnreachable], and the commit waits for the next push.
 func (v *Vault) Push(ctx context.Context, options SyncOptions) (result Synced, err error) {
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		merged := result.Merged
@@ -91,7 +92,7 @@ func (v *Vault) location(url string, s state) (string, error) {
 
 func normalize(dir, url string) (string, error) {
 	location, err := objstore.Normalize(url)
-	if err == nil && !objstore.IsURL(location) && within(dir, realPath(location)) {
+	if err == nil && !objstore.IsURL(location) && spec.Within(realPath(location), dir) {
 		err = hint.With(fmt.Errorf("the remote %s is inside the vault", location), "choose a directory outside it")
 	}
 	return location, err
@@ -107,12 +108,12 @@ type syncer struct {
 	batch   *git.Batch // what has been fetched
 	probing errgroup.Group
 	result  Synced
-	// tainted says that the remote holds something that is forgotten.
-	tainted bool
+	// holdsForgotten says that the remote's history still has forgotten content.
+	holdsForgotten bool
 }
 
 func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Synced, error) {
-	// Not the lock on the notes, which nobody should wait for while the network is slow.
+	// A separate lock from the repository's, so that a slow network blocks no local edit.
 	lock, err := flock.Wait(ctx, ownFile(v.Dir, "sync.lock"), flock.Exclusive, nil)
 	if err != nil {
 		return Synced{}, err
@@ -120,7 +121,7 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 	defer lock.Close()
 	s := &syncer{Vault: v, options: options, remote: &remote.Remote{}, batch: v.Repo.NewBatch()}
 	defer s.remote.Close()
-	defer func() { _ = s.probing.Wait() }() // or its scratch object would stay
+	defer func() { _ = s.probing.Wait() }() // so that the probe deletes its scratch object
 	defer s.batch.Discard()
 	attempt := s.pull
 	if pushing {
@@ -138,7 +139,7 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 	attempts := 0
 	_, err = backoff.Retry(ctx, func() (_ any, err error) {
 		if attempts++; attempts > 1 {
-			if snapshot, err = s.remote.Look(ctx); err != nil {
+			if snapshot, err = s.remote.Snapshot(ctx); err != nil {
 				return nil, backoff.Permanent(err)
 			}
 		}
@@ -163,9 +164,9 @@ func (v *Vault) sync(ctx context.Context, options SyncOptions, pushing bool) (Sy
 	return s.result, err
 }
 
-// begin commits pending edits while it takes a first look at the remote. They
-// are committed even if that fails. For a first push it also starts to probe
-// the store, and packs the history in the hope that there are no edits.
+// begin commits pending edits while it reads the remote's state, and commits them
+// even if that read fails. For a first push it also starts to probe the store, and
+// speculatively bundles the history, which is used if there turn out to be no edits.
 func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, error) {
 	known, err := readState(s.Dir)
 	if err != nil {
@@ -179,8 +180,8 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		return nil, err
 	}
 	s.known, s.seen = known, known.Seen[location]
-	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusher(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
-	s.remote.Trusted = s.probing.Wait
+	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusherID(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
+	s.remote.AwaitProbe = s.probing.Wait
 	s.remote.Keys.Passphrase = s.options.Passphrase
 	settings := objstore.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
 	head, err := s.Repo.Head()
@@ -190,25 +191,25 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	preparing, stopPreparing := context.WithCancel(ctx)
 	defer stopPreparing()
 	var snapshot remote.Snapshot
-	var looking errgroup.Group
-	looking.Go(func() (err error) {
-		if err := s.checkPresent(location); err != nil {
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		if err := s.checkMounted(location); err != nil {
 			return err
 		}
 		if s.remote.Store, err = objstore.Open(ctx, location, settings); err != nil {
 			return err
 		}
-		if snapshot, err = s.remote.Look(ctx); err != nil || !pushing {
+		if snapshot, err = s.remote.Snapshot(ctx); err != nil || !pushing {
 			return err
 		}
 		if len(snapshot.Heads()) == 0 && !head.IsZero() {
-			looking.Go(func() error {
+			reading.Go(func() error {
 				s.remote.Prepare(preparing, s.Repo, head)
 				return nil
 			})
 		}
 		if server := s.remote.Store.Traits().Server; objstore.IsURL(location) && s.seen.Checked != server {
-			s.seen.Checked = server // which is remembered only after a success
+			s.seen.Checked = server // saved only if the push succeeds
 			s.probing.Go(func() error { return objstore.Probe(ctx, s.remote.Store) })
 		}
 		return nil
@@ -221,12 +222,12 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		stopPreparing()
 	}
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
-	err = cmp.Or(err, looking.Wait())
+	err = cmp.Or(err, reading.Wait())
 	return snapshot, err
 }
 
-// checkPresent keeps a push from making anew a directory whose drive is only not mounted.
-func (s *syncer) checkPresent(location string) error {
+// checkMounted stops a push from recreating a remote directory whose drive is not mounted.
+func (s *syncer) checkMounted(location string) error {
 	if objstore.IsURL(location) || s.seen.Head == "" {
 		return nil
 	}
@@ -243,7 +244,7 @@ func (s *syncer) pull(ctx context.Context, snapshot remote.Snapshot) error {
 	if err := s.merge(ctx, snapshot); err != nil {
 		return err
 	}
-	s.noteSealing(snapshot.Sealing(), snapshot.Sealing())
+	s.recordSealing(snapshot.Sealing(), snapshot.Sealing())
 	return nil
 }
 
@@ -255,18 +256,18 @@ func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 	if err := snapshot.Fetch(ctx, s.batch); err != nil {
 		return err
 	}
-	heads, erased, err := s.hear(ctx, s.batch, snapshot.Heads())
+	heads, erased, err := s.exchangeRules(ctx, s.batch, snapshot.Heads())
 	if err != nil {
 		return err
 	}
-	s.tainted, s.result.Erased = !slices.Equal(heads, snapshot.Heads()), append(s.result.Erased, changesOf(erased)...)
-	if len(heads) == 0 { // no merge will say where that has left the vault
+	s.holdsForgotten, s.result.Erased = !slices.Equal(heads, snapshot.Heads()), append(s.result.Erased, changesOf(erased)...)
+	if len(heads) == 0 { // no merge will report the vault's new head
 		head, err := s.Repo.Head()
 		if s.result.Head = hex(head); err != nil {
 			return err
 		}
 	}
-	last := s.held(s.seen.head())
+	last := s.unlessPruned(s.seen.head())
 	lost := !last.IsZero()
 	s.seen.Head = ""
 	for i, head := range heads {
@@ -278,7 +279,7 @@ func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 		if err != nil {
 			return err
 		}
-		// Of a tainted remote that is a commit which the vault lacks, so a push is due.
+		// If the remote holds forgotten content, the vault lacks this commit, so a push is due.
 		lost, s.seen.Head = lost && !kept, snapshot.Heads()[i].String()
 		s.result.add(merged)
 	}
@@ -294,7 +295,7 @@ func (s *syncer) push(ctx context.Context, snapshot remote.Snapshot) error {
 	if err := s.merge(ctx, snapshot); err != nil {
 		return err
 	}
-	tip, _ := git.ParseID(s.result.Head) // what the merges left, wherever git has moved since
+	tip, _ := git.ParseID(s.result.Head) // the result of the merges, even if git has moved HEAD since
 	if tip.IsZero() {
 		return hint.With(fmt.Errorf("%s holds nothing to push", s.Dir), "write a note first")
 	}
@@ -302,21 +303,21 @@ func (s *syncer) push(ctx context.Context, snapshot remote.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	rules, err := s.keepRecords(ctx, &tip)
+	rules, err := s.restoreRecords(ctx, &tip)
 	if err != nil {
 		return err
 	}
-	update := remote.Update{Tip: tip, Whole: s.options.Repair, Erase: s.tainted, Forgotten: rules.IDs(), Sealing: sealing}
+	update := remote.Update{Tip: tip, Whole: s.options.Repair, Erase: s.holdsForgotten, Forgotten: rules.IDs(), Sealing: sealing}
 	s.result.Sent, err = snapshot.Push(ctx, s.Repo, update)
 	if err := cmp.Or(s.probing.Wait(), err); err != nil {
 		return err
 	}
 	s.seen.Head, s.result.Head = tip.String(), tip.String()
-	s.noteSealing(found, sealing)
+	s.recordSealing(found, sealing)
 	return nil
 }
 
-// remember records the remote, if it is the first that worked, and what it holds.
+// remember saves what the remote holds, and makes it the vault's remote if there is none yet.
 func (s *syncer) remember(ctx context.Context) error {
 	s.seen.When, s.seen.Traits = time.Now().UTC().Truncate(time.Second), s.remote.Store.Traits()
 	s.result.Versioned = s.seen.Traits.Versioned
@@ -331,8 +332,8 @@ func (s *syncer) remember(ctx context.Context) error {
 	})
 }
 
-// pusher names the vault in dir on this running machine, without giving away either.
-func pusher(dir string) string {
+// pusherID identifies the vault in dir and this boot of the machine, without revealing either.
+func pusherID(dir string) string {
 	host, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	var st syscall.Stat_t // containers can share all the rest

@@ -42,8 +42,8 @@ type Vault struct {
 	// are still committed as the user.
 	Writer Mark
 
-	asked   sync.Once
-	secrets sieve
+	secretsOnce sync.Once
+	secrets     secretSet
 }
 
 // ErrNoVault reports a folder that neither Init nor Pull has marked.

@@ -15,9 +15,9 @@ import (
 const (
 	// maxHaves is how far back the two sides look for a common commit. Beyond that they
 	// send their whole history, which is slower but still correct.
-	mostHaves = 256
+	maxHaves = 256
 	// maxReported bounds each list in a Report.
-	mostPaths = 20
+	maxReported = 20
 )
 
 // guestLimits bound what a guest can send at once.
@@ -36,7 +36,7 @@ type collection struct {
 }
 
 // collect merges the guest's history into v.
-func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
+func (s *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.CollectScope) (got collection, err error) {
 	if err := v.Repo.CheckBranch(); err != nil {
 		return got, err
 	}
@@ -44,11 +44,11 @@ func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 	if err != nil {
 		return got, err
 	}
-	mark := memory.NewMark(c.Name, c.Agent, false)
+	mark := memory.NewMark(s.Name, s.Agent, false)
 	req := wire.CollectRequest{Scope: scope, Author: mark.Identity().Name, Email: mark.Identity().Email}
 	err = v.Repo.Log(head, func(commit git.Commit) (bool, error) {
 		req.Have = append(req.Have, commit.ID.String())
-		return len(req.Have) < mostHaves, nil
+		return len(req.Have) < maxHaves, nil
 	})
 	if err != nil {
 		return got, err
@@ -60,11 +60,11 @@ func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 	defer r.Close()
 	go func() {
 		var err error
-		reply, err = wire.Collect.Converse(ctx, c.Guest, req, func(s *wire.Stream) (wire.Collected, error) {
-			if _, err := io.Copy(w, s.Reader()); err != nil {
+		reply, err = wire.Collect.Converse(ctx, s.Guest, req, func(stream *wire.Stream) (wire.Collected, error) {
+			if _, err := io.Copy(w, stream.Reader()); err != nil {
 				return wire.Collected{}, err
 			}
-			return wire.Collect.Reply(s)
+			return wire.Collect.Reply(stream)
 		})
 		w.CloseWithError(err)
 	}()
@@ -86,49 +86,49 @@ func (c *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 	if got.Commit == got.sent {
 		got.common = got.sent
 	} else if slices.Contains(req.Have, reply.Common) {
-		got.common = parse(reply.Common)
+		got.common = idOrZero(reply.Common)
 	}
 	return got, nil
 }
 
 // deliverHead sends the vault's head to the guest, and remembers which commit that was.
-func (c *Syncer) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
+func (s *Syncer) deliverHead(ctx context.Context, v *memory.Vault, got collection) (delivered wire.Delivered, err error) {
 	leftOut, err := v.WithoutOversized(ctx, func() (err error) {
 		if err = v.Repo.CheckBranch(); err == nil {
-			c.vault, err = v.Repo.Head()
+			s.vaultHead, err = v.Repo.Head()
 		}
 		if err == nil {
-			delivered, err = c.deliver(ctx, v, got, c.vault)
+			delivered, err = s.deliver(ctx, v, got, s.vaultHead)
 		}
 		return err
 	})
 	for _, path := range leftOut {
-		c.Log.Printf("memory: took the oversized %q out of the vault's commits", path)
+		s.Log.Printf("memory: took the oversized %q out of the vault's commits", path)
 	}
 	return delivered, err
 }
 
 // deliver offers the guest tip, which contains what was collected.
-func (c *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, tip git.ID) (wire.Delivered, error) {
+func (s *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, tip git.ID) (wire.Delivered, error) {
 	bundle, err := v.Repo.Bundle(ctx, git.MainBranch, tip, got.common)
 	if err != nil {
 		return wire.Delivered{}, err
 	}
 	defer bundle.Close()
 	req := wire.DeliverRequest{Collected: got.sent.String(), Admitted: got.Commit.String()}
-	return wire.Deliver.Converse(ctx, c.Guest, req, func(s *wire.Stream) (wire.Delivered, error) {
-		if _, err := io.Copy(s.Writer(), bundle); err != nil {
+	return wire.Deliver.Converse(ctx, s.Guest, req, func(stream *wire.Stream) (wire.Delivered, error) {
+		if _, err := io.Copy(stream.Writer(), bundle); err != nil {
 			return wire.Delivered{}, err
 		}
-		if err := s.Send(wire.End, nil); err != nil {
+		if err := stream.Send(wire.End, nil); err != nil {
 			return wire.Delivered{}, err
 		}
-		return wire.Deliver.Reply(s)
+		return wire.Deliver.Reply(stream)
 	})
 }
 
 // idOrZero returns the zero ID for text that is not a commit ID.
-func parse(text string) git.ID {
+func idOrZero(text string) git.ID {
 	id, _ := git.ParseID(text)
 	return id
 }

@@ -42,7 +42,7 @@ func TestAGuestForgetsAndKeepsItsOwnWork(t *testing.T) {
 	has(t, g.vault, files{"anew.md": "an okapi has stripes\n"})
 }
 
-func TestAGuestForgetsEvenWhileNewsWaits(t *testing.T) {
+func TestAGuestForgetsEvenWhileIncomingCommitsWait(t *testing.T) {
 	g := newGuest(t, newVault(t))
 	commit(t, g.vault, files{"user.md": "an okapi\n"})
 	g.inStep()

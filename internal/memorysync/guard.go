@@ -7,39 +7,39 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// guarded returns the vault's place with a guard that also knows c.Secrets, and
+// guarded returns the vault's place with a guard that also knows s.Secrets, and
 // that writes its warnings to the report.
-func (c *Syncer) guarded() (place memory.Place, err error) {
-	if place = c.Place; c.Locate != nil {
-		place, err = c.Locate()
+func (s *Syncer) guarded() (place memory.Place, err error) {
+	if place = s.Place; s.Locate != nil {
+		place, err = s.Locate()
 	}
-	place.Guard = &memory.Guard{Secrets: c.allSecrets, Warn: c.warnUnchecked}
+	place.Guard = &memory.Guard{Secrets: s.allSecrets, Warn: s.warnUnchecked}
 	return place, err
 }
 
-func (c *Syncer) open(ctx context.Context) (*memory.Vault, error) {
-	place, err := c.guarded()
+func (s *Syncer) open(ctx context.Context) (*memory.Vault, error) {
+	place, err := s.guarded()
 	if err != nil {
 		return nil, err
 	}
 	return memory.Open(ctx, place)
 }
 
-func (c *Syncer) allSecrets(ctx context.Context) (secrets []spec.Secret, err error) {
-	if c.Place.Guard != nil {
-		secrets, err = c.Place.Guard.Secrets(ctx)
+func (s *Syncer) allSecrets(ctx context.Context) (secrets []spec.Secret, err error) {
+	if s.Place.Guard != nil {
+		secrets, err = s.Place.Guard.Secrets(ctx)
 	}
-	if c.Secrets != nil {
-		secrets = append(secrets, memory.SecretsOf(c.Secrets())...)
+	if s.Secrets != nil {
+		secrets = append(secrets, memory.SecretsOf(s.Secrets())...)
 	}
 	return secrets, err
 }
 
-func (c *Syncer) warnUnchecked(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.report.Unchecked != err.Error() {
-		c.report.Unchecked = err.Error()
-		c.Log.Printf("memory: %q", err)
+func (s *Syncer) warnUnchecked(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.report.Unchecked != err.Error() {
+		s.report.Unchecked = err.Error()
+		s.Log.Printf("memory: %q", err)
 	}
 }

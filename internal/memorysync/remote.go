@@ -9,42 +9,42 @@ import (
 	"github.com/sandbox/sandbox/internal/memory"
 )
 
-// pullEvery is how soon what was learned on another machine arrives.
-const pullEvery = time.Minute
+// pullInterval is how soon commits from another machine arrive.
+const pullInterval = time.Minute
 
-// keepRemote pushes whenever the vault has moved, and pulls now and then. It is
-// apart from the exchanges, so that a slow network never delays a local save.
-func (c *Syncer) keepRemote(ctx context.Context) {
+// remoteLoop pushes whenever the vault has new commits, and pulls periodically. It runs
+// separately from the exchanges, so that a slow network never delays a local save.
+func (s *Syncer) remoteLoop(ctx context.Context) {
 	var tried git.ID
 	var pulled time.Time
 	var again retry
 	for pause(ctx) {
-		head, pull := c.head(ctx), time.Since(pulled) > pullEvery || again.isDue()
+		head, pull := s.head(ctx), time.Since(pulled) > pullInterval || again.isDue()
 		if head == tried && !pull {
 			continue
 		}
-		err := c.syncRemote(ctx, pull)
+		err := s.syncRemote(ctx, pull)
 		if tried = head; pull {
 			pulled = time.Now()
 		}
-		if again.after(err == nil); again.wait == firstRetry && ctx.Err() == nil {
-			c.Log.Printf("memory: %q", err)
+		if again.after(err == nil); again.wait == minRetryDelay && ctx.Err() == nil {
+			s.Log.Printf("memory: %q", err)
 		}
 	}
 }
 
-func (c *Syncer) syncRemote(ctx context.Context, pull bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *Syncer) syncRemote(ctx context.Context, pull bool) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if !c.NoPush {
-		if pushed, err := c.Push(ctx); pushed || err != nil {
+	if !s.NoPush {
+		if pushed, err := s.Push(ctx); pushed || err != nil {
 			return err // a push pulls too
 		}
 	}
 	if !pull {
 		return nil
 	}
-	v, err := c.open(ctx)
+	v, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -55,16 +55,16 @@ func (c *Syncer) syncRemote(ctx context.Context, pull bool) error {
 	return nil
 }
 
-// Push is the function Push for the courier's vault.
-func (c *Syncer) Push(ctx context.Context) (bool, error) {
-	place, err := c.guarded()
+// Push pushes the syncer's vault, as the function [Push] does.
+func (s *Syncer) Push(ctx context.Context) (bool, error) {
+	place, err := s.guarded()
 	if err != nil {
 		return false, err
 	}
 	return Push(ctx, place)
 }
 
-// Push pushes the vault if it has commits that wait, and reports whether it did.
+// Push pushes the vault if it has unpushed commits, and reports whether it did.
 func Push(ctx context.Context, place memory.Place) (bool, error) {
 	v, err := memory.Open(ctx, place)
 	if err != nil {

@@ -96,7 +96,7 @@ func TestGuestsLearnFromEachOther(t *testing.T) {
 	has(t, a.dir, files{"plan.md": "ONE\n\ntwo\n\nTHREE\n"})
 }
 
-func TestNewsWaitsForAnEditInProgress(t *testing.T) {
+func TestIncomingCommitsWaitForAnEditInProgress(t *testing.T) {
 	g := newGuest(t, newVault(t))
 	draft := files{"plan.md": "one\n\ntwo\n\nthree, and"}
 	memorytest.Write(t, g.dir, draft)
@@ -105,7 +105,7 @@ func TestNewsWaitsForAnEditInProgress(t *testing.T) {
 	has(t, g.dir, draft)
 	has(t, g.vault, files{"plan.md": "ONE\n\ntwo\n\nthree\n"})
 	if !g.Report().Held {
-		t.Error("the report does not say that news waits")
+		t.Error("the report does not say that incoming commits wait")
 	}
 	commit(t, g.dir, files{"plan.md": "one\n\ntwo\n\nthree, and four\n"})
 	g.inStep()

@@ -11,20 +11,20 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// share is how much of a file is the forgotten note.
+// share says how much of a file belongs to the forgotten note.
 type share int
 
 const (
 	none share = iota
-	part       // it has lines of the note, and lines of a clone that had not heard
+	part       // the file mixes lines of the note with a stale clone's own lines
 	whole
 )
 
-// lineage is what the history of a commit says of the forgotten note. Commits
-// share the maps, so none is modified.
+// lineage tracks the forgotten note up to one commit. Commits share the maps, so
+// they are copied before any change.
 type lineage struct {
 	files    map[string]share
-	versions map[git.Entry]bool // that the note has had
+	versions map[git.Entry]bool // every version of the note so far
 	reworded map[string]bool    // what its events were changed to, as entries
 }
 
@@ -83,7 +83,7 @@ func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share
 			return p.commits[parent].files[c.Path], nil
 		}
 	}
-	if !s.brings(c.Path) {
+	if !s.creates(c.Path) {
 		return p.inherited(s, c.Path), nil
 	}
 	if p.claims(s, c.Path) {
@@ -110,8 +110,8 @@ func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share
 	return p.shareOfNew(s, c, versions)
 }
 
-// inherited returns the share of the file that the parents of s have at path. A merge
-// of the note with another one of that path has lines of both.
+// inherited returns the share of the file at path in the parents of s. Merging the
+// note with another note at that path gives a file that is only part.
 func (p *pass) inherited(s step, path string) share {
 	least, most := whole, none
 	for i, parent := range s.Parents {
@@ -126,8 +126,8 @@ func (p *pass) inherited(s step, path string) share {
 	return most
 }
 
-// shareOfNew judges a file that the record does not know. It descends from the note
-// if s moved the note there, or put a version of the note back in its place.
+// shareOfNew returns the share of a new file that the rule does not list. The file descends
+// from the note if s moved the note there, or restored a version of the note at its last path.
 func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (share, error) {
 	var from string
 	for path := range p.commits[s.Parents[0]].files {
@@ -142,7 +142,7 @@ func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (sh
 	was := p.commits[s.Parents[0]].files[from]
 	if was == none && p.isLastPath(c.Path) {
 		for version := range versions {
-			// The version has no path, since having the note's name must not count as likeness.
+			// Give the version no path, so that an equal file name does not count as similarity.
 			if at, err := merge.Closest(s.objects, c.Path, c.New, []git.Change{{Old: version}}); err != nil {
 				return none, err
 			} else if at >= 0 {
@@ -160,13 +160,13 @@ func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (sh
 	return part, nil
 }
 
-// ownLines returns a file without the lines that a version of the note had, or nil
-// if it says nothing else. Its frontmatter stays well formed.
+// ownLines returns a file without the lines that any version of the note had, or nil
+// if no content is left. The frontmatter stays well formed.
 func (p *pass) ownLines(path string, file git.Entry, versions map[git.Entry]bool) ([]byte, error) {
 	if !file.IsFile() {
 		return nil, nil
 	}
-	// A move mends the links that a note has to itself.
+	// A move rewrites the note's links to itself.
 	key := func(line string) string {
 		if line = strings.TrimSpace(text.Readable(line)); strings.Contains(line, notes.Name(path)) {
 			return merge.WithoutLinks(line)

@@ -11,9 +11,9 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 
-// Note returns the rule that forgets the note which is, or last was, at path in
-// the history of tip: under its earlier names too, and without the other notes
-// that have had one of those names. tip is a commit of the vault's files as they are now.
+// Note returns the rule that forgets the note which is, or last was, at path in the
+// history of tip. The rule covers the note's earlier paths too, but not other notes
+// that have had one of those paths. tip is a commit of the work tree.
 func Note(ctx context.Context, batch *git.Batch, tip git.ID, name, path string) (Rule, error) {
 	objects := batch.Objects
 	t := tracer{Rule: newRule(), tip: tip, path: path, paths: map[git.ID][]string{}, entries: map[string]bool{}, undated: map[string]bool{}}
@@ -78,7 +78,8 @@ type tracer struct {
 	last    git.ID          // the newest commit that has the note
 }
 
-// sideRefs adds the note's arrivals in other branches, tags and stashes. It rewrites nothing.
+// sideRefs is a git.Rewriter that changes nothing. It records the note's arrivals in
+// other branches, tags and stashes.
 type sideRefs struct {
 	*tracer
 	objects git.Objects
@@ -97,7 +98,7 @@ func (r sideRefs) Rewrite(ctx context.Context, ref git.ID) (git.ID, error) {
 			return ref, err
 		}
 		s, err := readStep(r.objects, c, 0)
-		if err == nil && s.brings(r.path) {
+		if err == nil && s.creates(r.path) {
 			err = r.addArrival(s, r.path)
 		}
 		if err != nil {
@@ -130,7 +131,7 @@ func (t *tracer) visit(s step) error {
 	for _, c := range s.diffs[0] {
 		original, isCopy := git.ConflictOf(c.Path)
 		switch isOurs := slices.Contains(here, c.Path) || isCopy && original == t.path; {
-		case c.New.IsZero() || !s.brings(c.Path):
+		case c.New.IsZero() || !s.creates(c.Path):
 		case isOurs && s.ID == t.tip:
 			t.Uncommitted = true
 		case isOurs:
@@ -156,7 +157,7 @@ func (t *tracer) visit(s step) error {
 	return nil
 }
 
-// before returns where the note was before d, given where it is after.
+// before returns the note's paths before d, given its paths after d.
 func (t *tracer) before(s step, d diff, after []string) (paths []string, err error) {
 	for _, path := range after {
 		if c, changed := d.at(path); changed && c.Old.IsZero() {
@@ -168,7 +169,8 @@ func (t *tracer) before(s step, d diff, after []string) (paths []string, err err
 			paths = append(paths, path)
 		}
 	}
-	// What was deleted from the note's last place is that note. What moved away is another.
+	// A file that was deleted from the note's last path is the note. A file that was
+	// moved away from there is a different note.
 	if c, changed := d.at(t.path); !changed || !c.New.IsZero() {
 		return paths, nil
 	}

@@ -12,19 +12,19 @@ import (
 	"github.com/sandbox/sandbox/internal/memory/notes"
 )
 
-// ErasedMessage replaces the message of a commit that wrote what is forgotten.
-// That may quote a part of it, which no rule would recognise.
+// ErasedMessage replaces the message of a commit that wrote forgotten content. The
+// message may quote part of that content, which no rule would recognise.
 const ErasedMessage = "(forgotten)\n"
 
-// Rewriter copies histories into a batch, without what its rules take. Every
-// commit keeps its author, its committer, their times and its place among the others.
+// Rewriter copies histories into a batch, without what its rules match. Every commit
+// keeps its author, its committer, their times and its position in the graph.
 type Rewriter struct {
 	passes []*pass
-	// Files is every file that went whole, and Lines every line that went from
-	// another, in any commit so far.
+	// Files holds each file that was erased entirely, and Lines each line that was
+	// erased from another file, in any commit so far.
 	Files map[string]bool
 	Lines map[Line]bool
-	// Commits counts those that had written or named any of it.
+	// Commits counts the commits whose message was erased.
 	Commits int
 }
 
@@ -41,7 +41,7 @@ func NewRewriter(batch *git.Batch, rules Rules) *Rewriter {
 	return w
 }
 
-// Rewrite returns the commit that stands for tip, which is tip if its history is clean.
+// Rewrite returns the rewritten tip, which is tip itself if no rule matches its history.
 func (w *Rewriter) Rewrite(ctx context.Context, tip git.ID) (_ git.ID, err error) {
 	for _, p := range w.passes {
 		if tip, err = p.rewrite(ctx, tip); err != nil {
@@ -51,7 +51,7 @@ func (w *Rewriter) Rewrite(ctx context.Context, tip git.ID) (_ git.ID, err error
 	return tip, nil
 }
 
-// RewriteWork is Rewrite for a commit of the vault's files as they are now.
+// RewriteWork is Rewrite for a commit of the work tree.
 func (w *Rewriter) RewriteWork(ctx context.Context, work git.ID) (_ git.ID, err error) {
 	for _, p := range w.passes {
 		p.work = work
@@ -70,14 +70,14 @@ func (w *Rewriter) Message(message string) string {
 	return message
 }
 
-// LinesOf returns the lines that go from one version of a file.
+// LinesOf returns the lines that the rules erase from one version of a file.
 func (w *Rewriter) LinesOf(path string, file git.Entry) (lines []Line, err error) {
 	for _, p := range w.passes {
 		result, err := p.file(path, file)
 		if err != nil {
 			return nil, err
 		}
-		for _, line := range result.gone {
+		for _, line := range result.erasedLines {
 			lines = append(lines, Line{path, line.Line, line.Text})
 		}
 	}
@@ -97,7 +97,7 @@ type pass struct {
 
 type rewritten struct {
 	id, tree git.ID
-	isAsWas  bool // of the tree
+	sameTree bool // the tree was not changed
 	depth    int
 	lineage
 }
@@ -108,8 +108,8 @@ type blobKey struct {
 }
 
 type scrubbed struct {
-	id   git.ID // zero if nothing is left
-	gone []Line
+	id          git.ID // zero if nothing is left
+	erasedLines []Line
 }
 
 func (p *pass) rewrite(ctx context.Context, tip git.ID) (git.ID, error) {
@@ -138,7 +138,7 @@ func (p *pass) rewrite(ctx context.Context, tip git.ID) (git.ID, error) {
 }
 
 func (p *pass) commit(c git.Commit) (rewritten, error) {
-	result, first := rewritten{id: c.ID, tree: c.Tree, isAsWas: true, depth: 1}, rewritten{isAsWas: true}
+	result, first := rewritten{id: c.ID, tree: c.Tree, sameTree: true, depth: 1}, rewritten{sameTree: true}
 	var parents []git.ID
 	for i, id := range c.Parents {
 		parent := p.commits[id]
@@ -147,18 +147,18 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 		}
 		parents, result.depth = append(parents, parent.id), max(result.depth, parent.depth+1)
 	}
-	// Whoever had heard of the rule may write the same again. A commit that joins an
-	// old history with git has the record too, but brings back what that one held.
+	// A commit that has the record may write the same content again. The exception is a
+	// git merge of an old history: it has the record too, but brings the old content back.
 	sameParents := slices.Equal(parents, c.Parents)
-	heard, err := p.isRecordedIn(p.batch.Objects, c.Tree)
-	if err != nil || heard && sameParents {
+	hasRecord, err := p.isRecordedIn(p.batch.Objects, c.Tree)
+	if err != nil || hasRecord && sameParents {
 		return result, err
 	}
 	s, err := readStep(p.batch.Objects, c, result.depth)
 	if err != nil {
 		return result, err
 	}
-	s.hasHeard, s.isWork = heard, c.ID == p.work
+	s.hasRecord, s.isWork = hasRecord, c.ID == p.work
 	if result.lineage, err = p.follow(s, first.lineage); err != nil {
 		return result, err
 	}
@@ -166,7 +166,7 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 	if err != nil {
 		return result, err
 	}
-	if !first.isAsWas || slices.ContainsFunc(s.diffs[0], func(c git.Change) bool { return edits[c.Path] != c.New }) {
+	if !first.sameTree || slices.ContainsFunc(s.diffs[0], func(c git.Change) bool { return edits[c.Path] != c.New }) {
 		if result.tree, err = p.batch.EditTree(first.tree, edits); err != nil {
 			return result, err
 		}
@@ -176,13 +176,13 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 		message = p.erased(message)
 		p.found.Commits++
 	}
-	if result.isAsWas = result.tree == c.Tree; !result.isAsWas || !sameParents || message != c.Message {
+	if result.sameTree = result.tree == c.Tree; !result.sameTree || !sameParents || message != c.Message {
 		result.id, err = p.batch.PutRewritten(c.ID, result.tree, parents, message)
 	}
 	return result, err
 }
 
-// renameCommits keeps a message, such as a revert's, pointing at the commits that it names.
+// renameCommits replaces the commit IDs in a message, such as a revert's, by their new IDs.
 func (p *pass) renameCommits(message string) string {
 	return commitID().ReplaceAllStringFunc(message, func(name string) string {
 		id, _ := git.ParseID(name)
@@ -195,7 +195,8 @@ func (p *pass) renameCommits(message string) string {
 
 var commitID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b[0-9a-f]{40}\b`) })
 
-// erased keeps of a message only which commits it reverts, so that none is undone twice.
+// erased returns ErasedMessage with only the "This reverts" lines of message, so
+// that no commit is reverted twice.
 func (p *pass) erased(message string) string {
 	reverts := slices.DeleteFunc(revertsLine().FindAllString(message, -1), func(line string) bool { return p.occursIn(line, 0) })
 	if len(reverts) == 0 {
@@ -206,8 +207,8 @@ func (p *pass) erased(message string) string {
 
 var revertsLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^This reverts commit [0-9a-f]{40}`) })
 
-// edits returns the changes of s against its first parent as they are to be, and
-// whether s wrote or removed anything that goes.
+// edits returns the rewritten changes of s against its first parent, and whether s
+// added or removed any forgotten content.
 func (p *pass) edits(s step, before, after lineage) (edits map[string]git.Entry, touched bool, err error) {
 	edits = make(map[string]git.Entry, len(s.diffs[0]))
 	for _, c := range s.diffs[0] {
@@ -232,15 +233,16 @@ func (p *pass) edits(s step, before, after lineage) (edits map[string]git.Entry,
 		if edits[c.Path] = (git.Entry{Mode: c.New.Mode, ID: is.id}); is.id.IsZero() && !c.New.IsZero() {
 			edits[c.Path], touched, p.found.Files[c.Path] = git.Entry{}, true, true
 		}
-		for _, line := range is.gone {
+		for _, line := range is.erasedLines {
 			p.found.Lines[Line{Path: c.Path, Text: line.Text}] = true
 		}
-		touched = touched || !slices.EqualFunc(was.gone, is.gone, func(a, b Line) bool { return a.Text == b.Text })
+		touched = touched || !slices.EqualFunc(was.erasedLines, is.erasedLines, func(a, b Line) bool { return a.Text == b.Text })
 	}
 	return edits, touched, nil
 }
 
-// remains returns what is left of a file that goes whole or in part: what a clone added before it heard.
+// remains returns what a stale clone added to a file that is otherwise forgotten, or
+// the zero Entry.
 func (p *pass) remains(path string, e git.Entry, l lineage) (_ git.Entry, err error) {
 	var data []byte
 	switch _, isCopy := git.ConflictOf(path); {
@@ -269,11 +271,11 @@ func (p *pass) file(path string, e git.Entry) (scrubbed, error) {
 	if err != nil {
 		return scrubbed{}, err
 	}
-	left, gone, isLeft := p.scrub(data, key.inTimeline, p.entries)
-	result := scrubbed{e.ID, gone}
+	left, erasedLines, isLeft := p.scrub(data, key.inTimeline, p.entries)
+	result := scrubbed{e.ID, erasedLines}
 	if !isLeft {
 		result.id = git.ID{}
-	} else if len(gone) > 0 {
+	} else if len(erasedLines) > 0 {
 		result.id, err = p.batch.PutBlob(left)
 	}
 	p.blobs[key] = result

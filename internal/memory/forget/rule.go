@@ -1,10 +1,10 @@
-// Package forget takes a note or a text out of a history.
+// Package forget erases a note or a text from a git history.
 //
-// A [Rule] recognises what is to go without holding it. It is committed as a
-// record, so it travels with the history, and it applies to every commit whose
-// tree lacks that record. The rewrite depends on nothing but the rule and the
-// commit, so every clone arrives at the same IDs, and what a clone wrote before
-// it heard merges as usual.
+// A [Rule] matches the content to erase without containing it. The rule is committed
+// as a file, its record, so it reaches every clone, and it applies to every commit
+// whose tree lacks that record. A clone that does not have the record yet is stale.
+// The rewrite depends only on the rule and the commit's history, so every clone
+// computes the same IDs, and a stale clone's own commits merge as usual.
 package forget
 
 import (
@@ -33,24 +33,25 @@ const (
 type Rule struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
-	// Texts go from every line, file name and commit message.
-	Texts []needle `json:"texts,omitempty"`
+	// Texts are erased from every line, file name and commit message.
+	Texts []textDigest `json:"texts,omitempty"`
 	// Name is what the user called a note, and Path is where that note was last.
 	Name string `json:"name,omitempty"`
 	Path string `json:"path,omitempty"`
-	// Arrivals is when the note came to each of its paths.
+	// Arrivals holds each path that the note has had, with the time of the commit that
+	// put it there.
 	Arrivals []string `json:"arrivals,omitempty"`
-	// Origins tells those arrivals from another clone's of the same second.
+	// Origins distinguishes those commits from another clone's commits of the same second.
 	Origins []string `json:"origins,omitempty"`
-	// Spared is the arrivals of other notes that Arrivals would also match.
+	// Spared holds the arrivals of other notes that Arrivals would also match.
 	Spared []string `json:"spared,omitempty"`
 	// Entries is the lines of a timeline note, which rollups copy to others, the
 	// times of its events, and the heading that a rollup gives it.
 	Entries []string `json:"entries,omitempty"`
 	// SectionLines is the most lines that the note can fill under that heading.
 	SectionLines int `json:"section_lines,omitempty"`
-	// Uncommitted says that the note came to Path after the last commit. That holds only
-	// in the vault that made the rule, until it has erased the note, so no record has it.
+	// Uncommitted says that the note arrived at Path after the last commit. That is true only
+	// in the vault that made the rule, until it has erased the note, so records omit it.
 	Uncommitted bool `json:"uncommitted,omitempty"`
 }
 
@@ -75,7 +76,7 @@ func (r Rule) Record() ([]byte, error) {
 	return append(data, '\n'), err
 }
 
-// parseRecord returns false for a file that is no record.
+// parseRecord returns false for a file that is not a valid record.
 func parseRecord(file string, data []byte) (r Rule, ok bool, err error) {
 	malformed := json.Unmarshal(data, &r) != nil
 	if err := durable.CheckVersion(file, r.Version, ruleVersion); err != nil {
@@ -83,11 +84,11 @@ func parseRecord(file string, data []byte) (r Rule, ok bool, err error) {
 	}
 	r.Uncommitted = false
 	isID := len(r.ID) == idLength && strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz234567") == ""
-	isEmpty := func(n needle) bool { return n.Bytes <= 0 }
+	isEmpty := func(n textDigest) bool { return n.Bytes <= 0 }
 	return r, !malformed && r.Version == ruleVersion && isID && r.File() == file && !slices.ContainsFunc(r.Texts, isEmpty), nil
 }
 
-// Rules is rules in the order of their IDs.
+// Rules is a list of rules, sorted by ID.
 type Rules []Rule
 
 // Recorded returns the rules whose records a commit has.
@@ -126,7 +127,7 @@ func (rules Rules) IDs() (ids []string) {
 	return ids
 }
 
-// With returns the rules that are in either.
+// With returns the union of rules and more.
 func (rules Rules) With(more Rules) Rules {
 	all := slices.Concat(rules, more.Without(rules))
 	slices.SortFunc(all, func(a, b Rule) int { return strings.Compare(a.ID, b.ID) })
@@ -139,8 +140,8 @@ func (rules Rules) Without(others Rules) Rules {
 	return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return slices.Contains(ids, r.ID) })
 }
 
-// Unheard returns the rules of which some commit that tip adds to base knew nothing.
-func (rules Rules) Unheard(objects git.Objects, tip, base git.ID) (unheard Rules, err error) {
+// Unapplied returns the rules whose record is missing from some commit that tip has and base lacks.
+func (rules Rules) Unapplied(objects git.Objects, tip, base git.ID) (unapplied Rules, err error) {
 	if len(rules) == 0 {
 		return nil, nil
 	}
@@ -150,15 +151,15 @@ func (rules Rules) Unheard(objects git.Objects, tip, base git.ID) (unheard Rules
 	}
 	for _, r := range rules {
 		for _, c := range history.Ahead {
-			if heard, err := r.isRecordedIn(objects, c.Tree); err != nil {
+			if hasRecord, err := r.isRecordedIn(objects, c.Tree); err != nil {
 				return nil, err
-			} else if !heard {
-				unheard = append(unheard, r)
+			} else if !hasRecord {
+				unapplied = append(unapplied, r)
 				break
 			}
 		}
 	}
-	return unheard, nil
+	return unapplied, nil
 }
 
 func (r Rule) isRecordedIn(objects git.Objects, tree git.ID) (bool, error) {

@@ -18,11 +18,11 @@ type step struct {
 	// depth is the length of the longest chain of commits that ends here. A rewrite
 	// keeps it, and it tells apart commits of the same second.
 	depth int
-	// hasHeard is set if the commit has the record, and isWork if it is of uncommitted edits.
-	hasHeard, isWork bool
+	// hasRecord is set if the commit has the rule's record, and isWork if it holds the work tree.
+	hasRecord, isWork bool
 }
 
-// diff is changes sorted by path.
+// diff is a list of changes, sorted by path.
 type diff []git.Change
 
 func (d diff) at(path string) (git.Change, bool) {
@@ -48,16 +48,16 @@ func readStep(objects git.Objects, c git.Commit, depth int) (step, error) {
 	return s, nil
 }
 
-// brings reports whether no parent had a file at path.
-func (s step) brings(path string) bool {
+// creates reports whether s adds a file at a path where no parent had one.
+func (s step) creates(path string) bool {
 	return !slices.ContainsFunc(s.diffs, func(d diff) bool {
 		c, changed := d.at(path)
 		return !changed || !c.Old.IsZero()
 	})
 }
 
-// movedFrom returns the path that a file which d adds had before, or "". The
-// timeline has no moves: what looks like one is a rollup, which joins notes.
+// movedFrom returns the previous path of a file that d adds, or "". Within the timeline,
+// an apparent move is a rollup, which combines several notes, so it does not count.
 func (s step) movedFrom(d diff, added git.Change) (string, error) {
 	removed := slices.DeleteFunc(slices.Clone(d), func(c git.Change) bool {
 		return !c.New.IsZero() || notes.InTimeline(c.Path) && notes.InTimeline(added.Path)
@@ -69,8 +69,8 @@ func (s step) movedFrom(d diff, added git.Change) (string, error) {
 	return removed[at].Path, nil
 }
 
-// arrival names a file's coming to path by its time, which the copy that a vault
-// makes of a guest's commit has too.
+// arrival identifies the creation of a file by its path and author time, which stay
+// the same when the vault copies a guest's commit.
 func (r Rule) arrival(s step, path string) string {
 	return r.digest("arrival", fmt.Sprint(s.Author.When.Unix(), " ", path))
 }
@@ -89,7 +89,7 @@ func (r Rule) origin(s step, path string) (second, maker string, err error) {
 	return r.digest("second", when), r.digest("maker", fmt.Sprint(when, " ", s.Author.Email, " ", len(data))), err
 }
 
-// isAsWritten reports whether no rule can have changed a file that s brings.
+// isAsWritten reports whether no rule can have changed a file that s creates.
 func (s step) isAsWritten() bool {
 	return len(s.Parents) <= 1 && !strings.HasPrefix(s.Message, ErasedMessage)
 }
@@ -102,11 +102,11 @@ func (r Rule) isCoincidence(s step, path string) (bool, error) {
 
 func (r Rule) isLastPath(path string) bool { return r.Path == r.digest("path", path) }
 
-// claims reports whether a file that s brings to path is r's note, as whoever made r
-// saw it come there. A path alone says nothing: another clone may have its own note there.
+// claims reports whether r lists the creation of a file at path by s. The path alone
+// is not enough, since another clone may have its own note there.
 func (r Rule) claims(s step, path string) bool {
 	if s.isWork && r.Uncommitted && r.isLastPath(path) {
 		return true
 	}
-	return !s.hasHeard && slices.Contains(r.Arrivals, r.arrival(s, path)) && !slices.Contains(r.Spared, r.exactArrival(s, path))
+	return !s.hasRecord && slices.Contains(r.Arrivals, r.arrival(s, path)) && !slices.Contains(r.Spared, r.exactArrival(s, path))
 }

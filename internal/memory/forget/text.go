@@ -14,16 +14,16 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// needle recognises a text. Filter is 16 bits of a rolling hash, which spares
-// computing the digest at all but one in 65,536 places.
-type needle struct {
+// textDigest matches one text. Filter is 16 bits of a rolling hash, so the digest is
+// computed at only one in 65,536 offsets.
+type textDigest struct {
 	Bytes  int    `json:"bytes"`
 	Filter uint16 `json:"filter"`
 	Digest string `json:"digest"`
 }
 
-// shortestInBinary is the least length that a picture does not hold by chance.
-const shortestInBinary = 8
+// minBinaryMatch is the shortest text that a binary file is unlikely to contain by chance.
+const minBinaryMatch = 8
 
 // Texts returns the rule that forgets each of texts, in any case.
 func Texts(texts []string) (Rule, error) {
@@ -37,7 +37,7 @@ func Texts(texts []string) (Rule, error) {
 		for i := range len(s) {
 			sum = sum*rollingBase + uint32(s[i])
 		}
-		r.Texts = append(r.Texts, needle{len(s), filterOf(sum), r.digest("text", s)})
+		r.Texts = append(r.Texts, textDigest{len(s), filterOf(sum), r.digest("text", s)})
 	}
 	return r, nil
 }
@@ -68,7 +68,7 @@ func (r Rule) occursIn(s string, shortest int) bool {
 		return false
 	}
 	s = fold(s)
-	return slices.ContainsFunc(r.Texts, func(n needle) bool {
+	return slices.ContainsFunc(r.Texts, func(n textDigest) bool {
 		if n.Bytes < shortest || n.Bytes > len(s) {
 			return false
 		}
@@ -88,7 +88,8 @@ func (r Rule) occursIn(s string, shortest int) bool {
 	})
 }
 
-// occursInName passes over what every vault has, or "facts" would take a whole folder.
+// occursInName reports whether a path holds one of r's texts. It ignores the
+// standard folders and files, or forgetting "facts" would erase a whole folder.
 func (r Rule) occursInName(file string) bool {
 	if len(r.Texts) == 0 {
 		return false
@@ -106,27 +107,27 @@ func (r Rule) occursInName(file string) bool {
 	return r.occursIn(stem, 0) || r.occursIn(file, len(file)-len(stem)+1)
 }
 
-// Line is a line that goes. Scripts depend on its JSON.
+// Line is an erased line. Scripts depend on its JSON.
 type Line struct {
 	Path string `json:"path"`
-	// Line is 0 for one that only the history has.
+	// Line is 0 for a line that is only in the history.
 	Line int    `json:"line"`
 	Text string `json:"text"`
 }
 
-// scrub returns a file without the lines that r takes, and those lines. An event
-// of the timeline goes whole. Of a binary file nothing is left, which isLeft says.
-func (r Rule) scrub(data []byte, inTimeline bool, entries map[string]bool) (left []byte, gone []Line, isLeft bool) {
+// scrub returns a file without the lines that r matches, and those lines. A timeline event
+// is erased with all of its lines. isLeft is false for a binary file that must be deleted.
+func (r Rule) scrub(data []byte, inTimeline bool, entries map[string]bool) (left []byte, erasedLines []Line, isLeft bool) {
 	s, format := text.Decode(data)
 	if strings.Contains(s, "\x00") {
 		// Without its zeros, UTF-16 that lacks a byte order mark can be read too.
-		return data, nil, !r.occursIn(strings.ReplaceAll(s, "\x00", ""), shortestInBinary)
+		return data, nil, !r.occursIn(strings.ReplaceAll(s, "\x00", ""), minBinaryMatch)
 	}
 	byEntry := inTimeline && len(entries) > 0
 	if !byEntry && !r.occursIn(s, 0) {
 		return data, nil, true
 	}
-	takes := func(line string) bool {
+	matches := func(line string) bool {
 		return r.occursIn(line, 0) || byEntry && entries[r.entry(line)]
 	}
 	var kept strings.Builder
@@ -139,15 +140,15 @@ func (r Rule) scrub(data []byte, inTimeline bool, entries map[string]bool) (left
 		case inTimeline:
 			end = itemEnd(lines, start)
 		}
-		if !isSection && !slices.ContainsFunc(lines[start:end], takes) {
+		if !isSection && !slices.ContainsFunc(lines[start:end], matches) {
 			kept.WriteString(strings.Join(lines[start:end], ""))
 			continue
 		}
 		for at := start; at < end; at++ {
 			if line := strings.TrimSpace(text.Readable(lines[at])); line != "" {
-				gone = append(gone, Line{Line: at + 1, Text: line})
+				erasedLines = append(erasedLines, Line{Line: at + 1, Text: line})
 			}
 		}
 	}
-	return format.Encode(kept.String()), gone, true
+	return format.Encode(kept.String()), erasedLines, true
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/sandbox/sandbox/internal/text"
 )
 
-// shortestEntry keeps a heading or a rule, which other notes of the timeline have
-// by chance, from going there too. An event is dated, so it may be shorter.
-const shortestEntry = 23
+// minEntryLength keeps short lines such as headings, which other timeline notes share by
+// chance, from being erased there too. An event has a timestamp, so it may be shorter.
+const minEntryLength = 23
 
-// entry names a line of the timeline. An event keeps its name when its links are mended.
+// entry returns the digest of a timeline line. An event's digest ignores its link targets.
 func (r Rule) entry(line string) string {
 	if line = strings.TrimSpace(text.Readable(line)); merge.IsEvent(line) {
 		line = merge.WithoutLinks(line)
@@ -27,7 +27,7 @@ func (r Rule) entry(line string) string {
 // eventTime names an event by its time alone, which a rewording keeps.
 func (r Rule) eventTime(event string) string { return r.digest("time", strings.Fields(event)[1]) }
 
-// section names the heading that a rollup puts above the text of a note.
+// section returns the digest of the heading that a rollup puts above a note's text.
 func (r Rule) section(heading string) string { return r.digest("section", strings.TrimSpace(heading)) }
 
 // addEntries records one version of a timeline note.
@@ -41,15 +41,15 @@ func (t *tracer) addEntries(objects git.Objects, path string, blob git.ID) error
 		switch {
 		case merge.IsEvent(line):
 			t.entries[t.entry(line)], t.entries[t.eventTime(line)] = true, true
-		case len(strings.TrimSpace(line)) >= shortestEntry && !strings.HasPrefix(line, "  "): // the rest of an item goes with its first line
+		case len(strings.TrimSpace(line)) >= minEntryLength && !strings.HasPrefix(line, "  "): // continuation lines are erased with their item
 			t.undated[t.entry(line)] = true
 		}
 	}
 	return err
 }
 
-// dropSharedLines spares the undated lines that other timeline notes had beside the
-// note, such as those of a template. No rollup of the note put them there.
+// dropSharedLines spares the undated lines that other timeline notes had while the note
+// existed, such as those of a template. They cannot have come from a rollup of the note.
 func (t *tracer) dropSharedLines(objects git.Objects) error {
 	if len(t.undated) == 0 {
 		return nil
@@ -105,8 +105,8 @@ func isHeaderLine(line string) bool {
 }
 
 // laterEvents returns a version of the forgotten timeline note with only the events
-// that the note never had, or nil. Every writer of one hour adds to the same file,
-// so these are the own notes of a clone that had not heard.
+// that the rule does not match, or nil. All writers append to one file per hour, so
+// these are a stale clone's own events.
 func (r Rule) laterEvents(data []byte, entries, reworded map[string]bool) []byte {
 	s, format := text.Decode(data)
 	_, body := text.Frontmatter(s)

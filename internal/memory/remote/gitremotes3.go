@@ -20,7 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/safefs"
 )
 
-// These are git-remote-s3's.
+// These names and the lock's lifetime are set by git-remote-s3.
 const (
 	headKey  = "HEAD"
 	lockName = "LOCK#.lock"
@@ -34,7 +34,7 @@ type refSnapshot struct {
 	ref     string
 	hasHead bool
 	heads   []git.ID
-	marked  bool // by a manifest that turns away the releases that cannot forget
+	marked  bool // it has a manifest, so releases without forget refuse it
 }
 
 func (r *Remote) readRef(ctx context.Context) (*refSnapshot, error) {
@@ -88,7 +88,7 @@ func (s *refSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 }
 
 func (s *refSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (int64, error) {
-	if err := s.remote.trusted(); err != nil {
+	if err := s.remote.awaitProbe(); err != nil {
 		return 0, err
 	}
 	if len(update.Forgotten) > 0 && !s.marked {
@@ -183,7 +183,7 @@ func (s *refSnapshot) lock(ctx context.Context) (_ context.Context, unlock func(
 	return held, func() {
 		release(nil)
 		renewer.Wait()
-		// Even after an interrupt; failing that, the lock goes stale.
+		// Unlock even after an interrupt. If that fails, the lock expires.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
 		_ = s.clearOwnLock(ctx)

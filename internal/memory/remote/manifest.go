@@ -35,9 +35,9 @@ type manifest struct {
 	Version int    `json:"version"`
 	// Series is a random ID that the first push chooses. It keeps a remote that was
 	// started afresh from deleting the bundles of its predecessor.
-	Series     string `json:"series,omitempty"`
-	Generation int64  `json:"generation,omitempty"`
-	Bundles    []link `json:"bundles,omitempty"`
+	Series     string      `json:"series,omitempty"`
+	Generation int64       `json:"generation,omitempty"`
+	Bundles    []bundleRef `json:"bundles,omitempty"`
 	// Erased is the last generation that replaced every bundle in order to erase the old
 	// ones. Each push deletes any older bundle, in case the erasing push was killed.
 	Erased    int64    `json:"erased,omitempty"`
@@ -51,20 +51,20 @@ type manifest struct {
 }
 
 // bundleRef describes a bundle, which holds the commits from the previous bundle's head to its own.
-type link struct {
+type bundleRef struct {
 	Key    string `json:"key"`
 	Head   string `json:"head,omitempty"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"` // like Size, of the bytes that are stored
 }
 
-func (l link) head() git.ID {
+func (l bundleRef) head() git.ID {
 	id, _ := git.ParseID(l.Head) // readManifest has checked it
 	return id
 }
 
 func (m manifest) uses(key string) bool {
-	return slices.ContainsFunc(m.Bundles, func(l link) bool { return l.Key == key })
+	return slices.ContainsFunc(m.Bundles, func(l bundleRef) bool { return l.Key == key })
 }
 
 // manifestSnapshot is a remote in the Native format.
@@ -97,7 +97,7 @@ func (r *Remote) readManifest(ctx context.Context) (*manifestSnapshot, error) {
 	if err == nil && s.manifest.Format == manifestFormat && s.Layout == GitRemoteS3 && len(s.Bundles) == 0 {
 		return s, nil
 	}
-	bad := func(l link) bool {
+	bad := func(l bundleRef) bool {
 		return l.head().IsZero() || !strings.HasPrefix(l.Key, bundleDir) || !safefs.ValidPath(l.Key)
 	}
 	if err != nil || s.manifest.Format != manifestFormat || len(s.Bundles) == 0 || slices.ContainsFunc(s.Bundles, bad) ||
@@ -123,12 +123,12 @@ func (s *manifestSnapshot) unseal() error {
 func (r *Remote) writeManifest(ctx context.Context, m manifest, was objstore.Version) error {
 	data, err := json.MarshalIndent(m, "", "  ")
 	if err == nil && m.IsSet() {
-		cover := manifest{Format: m.Format, Version: m.Version}
+		unencrypted := manifest{Format: m.Format, Version: m.Version}
 		for _, l := range m.Bundles {
-			cover.Bundles = append(cover.Bundles, link{Key: l.Key, Size: l.Size, SHA256: l.SHA256})
+			unencrypted.Bundles = append(unencrypted.Bundles, bundleRef{Key: l.Key, Size: l.Size, SHA256: l.SHA256})
 		}
-		if cover.Sealed, err = m.Recipients.Seal(data); err == nil {
-			data, err = json.MarshalIndent(cover, "", "  ")
+		if unencrypted.Sealed, err = m.Recipients.Seal(data); err == nil {
+			data, err = json.MarshalIndent(unencrypted, "", "  ")
 		}
 	}
 	if err != nil {
@@ -162,7 +162,7 @@ func (s *manifestSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 		})
 		switch {
 		case errors.Is(err, objstore.ErrNotFound):
-			return s.missing(ctx, l.Key)
+			return s.explainMissing(ctx, l.Key)
 		case err != nil:
 			return err
 		case hex.EncodeToString(sum.Sum(nil)) != l.SHA256:
@@ -173,7 +173,7 @@ func (s *manifestSnapshot) Fetch(ctx context.Context, batch *git.Batch) error {
 }
 
 // explainMissing distinguishes a bundle that compaction removed from one that was lost.
-func (s *manifestSnapshot) missing(ctx context.Context, key string) error {
+func (s *manifestSnapshot) explainMissing(ctx context.Context, key string) error {
 	now, err := s.remote.readManifest(ctx)
 	switch {
 	case err != nil:

@@ -24,10 +24,9 @@ import (
 	"github.com/sandbox/sandbox/internal/objstore"
 )
 
-// kept returns how many bundles the next push builds on. When there are too
-// many, its own bundle also covers the small ones at the end: that is all there
-// is to compaction. A bundle is sent again only once those after it add up to
-// half its size.
+// kept returns how many existing bundles the next push keeps. This implements
+// compaction: when there are too many, the new bundle also replaces the small ones at
+// the end. A bundle is sent again only once those after it add up to half its size.
 func (m manifest) kept() int {
 	keep, small := len(m.Bundles), int64(0)
 	if keep < maxBundles {
@@ -42,7 +41,7 @@ func (m manifest) kept() int {
 
 // successor returns the manifest for an update, without the bundle that it adds.
 func (m manifest) successor(update Update) manifest {
-	next := manifest{Format: manifestFormat, Version: plainVersion, Series: cmp.Or(m.Series, token()), Generation: m.Generation + 1,
+	next := manifest{Format: manifestFormat, Version: plainVersion, Series: cmp.Or(m.Series, randomID()), Generation: m.Generation + 1,
 		Erased: m.Erased, Forgotten: update.Forgotten, Sealing: update.Sealing}
 	switch {
 	case update.Erase, !slices.Equal(m.Forgotten, next.Forgotten), !slices.Equal(m.Recipients, next.Recipients), m.Token != next.Token:
@@ -56,7 +55,7 @@ func (m manifest) successor(update Update) manifest {
 	return next
 }
 
-func token() string { return strings.ToLower(rand.Text()[:12]) }
+func randomID() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (s *manifestSnapshot) Push(ctx context.Context, repo *git.Repo, update Update) (int64, error) {
 	next := s.successor(update)
@@ -74,39 +73,39 @@ func (s *manifestSnapshot) Push(ctx context.Context, repo *git.Repo, update Upda
 	next.Bundles = append(next.Bundles, added)
 	stored, err := s.verify(ctx, next)
 	mayLand := false
-	if err = cmp.Or(s.remote.trusted(), err); err == nil {
+	if err = cmp.Or(s.remote.awaitProbe(), err); err == nil {
 		mayLand, err = s.swap(ctx, next, added.Key)
 	}
 	if err != nil {
 		if !mayLand {
-			_ = s.remote.Store.Delete(ctx, added.Key) // or else a later sweep does
+			_ = s.remote.Store.Delete(ctx, added.Key) // on failure, a later sweep deletes it
 		}
 		return 0, err
 	}
 	return added.Size, s.sweep(ctx, next, stored)
 }
 
-func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next manifest, tip git.ID) (link, error) {
+func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next manifest, tip git.ID) (bundleRef, error) {
 	var since git.ID
 	if n := len(next.Bundles); n > 0 {
 		since = next.Bundles[n-1].head()
 	}
 	bundle, err := s.remote.bundle(ctx, repo, git.MainBranch, tip, since)
 	if err != nil {
-		return link{}, err
+		return bundleRef{}, err
 	}
 	defer bundle.Close()
-	key, body := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, token()), bundle.SectionReader
+	key, body := fmt.Sprintf("%s%s-%010d-%s.bundle", bundleDir, next.Series, next.Generation, randomID()), bundle.SectionReader
 	if next.IsSet() {
 		f, err := repo.Scratch()
 		if err != nil {
-			return link{}, err
+			return bundleRef{}, err
 		}
 		defer f.Close()
 		err = next.Recipients.Encrypt(f, bundle)
 		size, sizeErr := f.Seek(0, io.SeekCurrent)
 		if err := cmp.Or(err, sizeErr); err != nil {
-			return link{}, err
+			return bundleRef{}, err
 		}
 		key, body = key+".age", io.NewSectionReader(f, 0, size)
 	}
@@ -117,14 +116,14 @@ func (s *manifestSnapshot) upload(ctx context.Context, repo *git.Repo, next mani
 		return err
 	})
 	if err := errors.Join(s.remote.Store.Put(ctx, key, body, objstore.Any), group.Wait()); errors.Is(err, os.ErrNotExist) {
-		return link{}, s.unlessMoved(ctx, key, err) // the push that won has swept it from a directory
+		return bundleRef{}, s.unlessMoved(ctx, key, err) // in a directory, a concurrent push may have swept the upload
 	} else if err != nil {
-		return link{}, err
+		return bundleRef{}, err
 	}
-	return link{key, tip.String(), body.Size(), hex.EncodeToString(sum.Sum(nil))}, nil
+	return bundleRef{key, tip.String(), body.Size(), hex.EncodeToString(sum.Sum(nil))}, nil
 }
 
-// verify checks that the store holds every bundle of m, and returns all it holds.
+// verify checks that the store holds every bundle of m, and returns all stored bundles.
 func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]objstore.Object, error) {
 	stored, err := s.remote.Store.List(ctx, bundleDir)
 	if err != nil {
@@ -134,7 +133,7 @@ func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]objstore.O
 		switch {
 		case slices.ContainsFunc(stored, func(o objstore.Object) bool { return o.Key == l.Key && o.Size == l.Size }):
 		case s.uses(l.Key):
-			return nil, s.missing(ctx, l.Key)
+			return nil, s.explainMissing(ctx, l.Key)
 		default:
 			return nil, s.unlessMoved(ctx, l.Key, s.remote.errNotStored(l.Key))
 		}
@@ -142,9 +141,9 @@ func (s *manifestSnapshot) verify(ctx context.Context, m manifest) ([]objstore.O
 	return stored, nil
 }
 
-// swap replaces the manifest. What the store answered decides nothing, since
-// the answer to a write that happened can be lost: only reading it back does.
-// After an error, mayLand says that a write of ours could still take effect.
+// swap replaces the manifest. The response to a successful write can be lost, so
+// only reading the manifest back decides the result. After an error, mayLand says
+// that one of our writes could still take effect.
 func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string) (mayLand bool, err error) {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 2}
 	return backoff.Retry(ctx, func() (bool, error) {
@@ -156,7 +155,7 @@ func (s *manifestSnapshot) swap(ctx context.Context, next manifest, added string
 		case !errors.Is(err, objstore.ErrChanged):
 			return mayLand, backoff.Permanent(err)
 		}
-		// Another write was in progress, and it has failed too or is yet to show.
+		// Another write was in progress, and it has also failed or is not visible yet.
 		stuck := fmt.Errorf("%s %w %s, though nobody has changed it", s.remote.Location, ErrStuck, manifestKey)
 		return mayLand, hint.With(stuck, "push again, which checks the store's conditional writes first")
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(5), Notify(s.remote.Waiting))
@@ -174,7 +173,7 @@ func (s *manifestSnapshot) unlessMoved(ctx context.Context, key string, err erro
 	case now.Series != s.Series || now.Generation != s.Generation || now.Layout != s.Layout:
 		return ErrMoved
 	default:
-		s.version = now.version // a copy in place can change that alone
+		s.version = now.version // copying the object in place can change its version alone
 		return err
 	}
 }
@@ -187,9 +186,9 @@ func (m manifest) generationOf(key string) (generation int64, ours bool) {
 	return generation, ours && err == nil
 }
 
-// sweep deletes the bundles that no manifest after s can use. Those that a
-// compaction replaces wait for the next one, as readers may be at them. A bundle
-// of a later generation may be a push in flight, and stays.
+// sweep deletes the bundles that no manifest after s can use. Bundles that this push
+// compacts stay until the next compaction, since readers may still be fetching them.
+// A bundle of a later generation may belong to a push in flight, and stays.
 func (s *manifestSnapshot) sweep(ctx context.Context, current manifest, stored []objstore.Object) error {
 	compacted := current.Generation > s.Generation && len(current.Bundles) <= len(s.Bundles)
 	won := map[int64]bool{}

@@ -34,31 +34,31 @@ const (
 type Remote struct {
 	Store    objstore.Store
 	Location string // for messages
-	// Format is what an empty store gets, and what any other must have.
-	// If it is "", those are Native and anything.
+	// Format is the format for an empty store, and the one that any other store must
+	// have. If it is "", an empty store gets Native and any format is accepted.
 	Format Format
-	// Pusher names the local vault, which never pushes twice at once. A lock
-	// in that name was therefore left by a push that died.
+	// Pusher identifies the local vault, which never pushes twice at once. A lock with
+	// that holder was therefore left by a push that died.
 	Pusher string
-	// Keys opens a remote that is sealed.
+	// Keys decrypts an encrypted remote.
 	Keys *seal.Keyring
 	// Waiting, if set, is told why a push pauses before it tries again.
 	Waiting func(cause error)
-	// Trusted, if set, returns once the store's conditions are known to hold. A push
-	// uploads meanwhile, and calls it before it relies on one.
-	Trusted func() error
+	// AwaitProbe, if set, returns once the store's conditional writes are known to work.
+	// A push uploads meanwhile, and calls it before its first conditional write.
+	AwaitProbe func() error
 
 	prepared    *git.Bundle // of all the history of preparedTip
 	preparedTip git.ID
 }
 
-// Sealing is how a remote is encrypted. The zero Sealing is not at all.
+// Sealing is how a remote is encrypted. The zero Sealing means unencrypted.
 type Sealing struct {
 	Recipients seal.Recipients `json:"recipients,omitempty"`
 	// Token is a secret that only the recipients can read. Anyone can encrypt to a
-	// public key, so it is what tells their manifests from a stranger's.
+	// public key, so the token is what proves that a recipient wrote the manifest.
 	Token string `json:"token,omitempty"`
-	// Earlier is the tokens that it replaced, each when a recipient was dropped.
+	// Earlier holds the previous tokens. The token changes whenever a recipient is removed.
 	Earlier []string `json:"earlier,omitempty"`
 }
 
@@ -74,11 +74,12 @@ func (s Sealing) IsSet() bool { return len(s.Recipients) > 0 }
 type Update struct {
 	// Tip contains the remote's Heads, unless Erase is set.
 	Tip git.ID
-	// Whole relies on none of the bundles that are there.
+	// Whole sends the entire history, without relying on any existing bundle.
 	Whole bool
-	// Erase is Whole, and leaves none of them. A change of Forgotten or Sealing implies it.
+	// Erase is Whole, and deletes every existing bundle. A change of Forgotten or
+	// Sealing implies it.
 	Erase bool
-	// Forgotten names the records of forgetting that Tip obeys, sorted.
+	// Forgotten holds the sorted IDs of the forget rules that have been applied to Tip.
 	Forgotten []string
 	// Sealing is for the Native format only.
 	Sealing Sealing
@@ -90,26 +91,26 @@ type Snapshot interface {
 	// Heads returns the remote's commit: none if it is empty, and several
 	// only where a push of git-remote-s3's kind was interrupted.
 	Heads() []git.ID
-	// Fetch adds to batch what it lacks of Heads. After ErrMoved, what it
-	// has added is sound and need not be fetched again.
+	// Fetch adds to batch the objects of Heads that it lacks. After ErrMoved, the
+	// objects added so far are valid and need not be fetched again.
 	Fetch(ctx context.Context, batch *git.Batch) error
 	Sealing() Sealing
 	// Push returns the bytes of history sent. A nil error means that the store was
-	// seen to hold all of the update, and nothing that was to be erased.
+	// confirmed to hold all of the update, and nothing that was to be erased.
 	Push(ctx context.Context, repo *git.Repo, update Update) (int64, error)
 }
 
-// ErrMoved reports that a snapshot is out of date: look again.
+// ErrMoved reports that a snapshot is out of date. Take a new one.
 var ErrMoved = errors.New("the remote changed meanwhile")
 
 // ErrStuck reports a store that refuses a write whose condition holds.
 var ErrStuck = errors.New("refuses to replace")
 
-func (r *Remote) trusted() error {
-	if r.Trusted == nil {
+func (r *Remote) awaitProbe() error {
+	if r.AwaitProbe == nil {
 		return nil
 	}
-	return r.Trusted()
+	return r.AwaitProbe()
 }
 
 // wait pauses a push.
@@ -122,8 +123,8 @@ func Notify(report func(cause error)) backoff.RetryOption {
 	})
 }
 
-// Look returns the remote as it is now.
-func (r *Remote) Look(ctx context.Context) (Snapshot, error) {
+// Snapshot reads the remote's current state.
+func (r *Remote) Snapshot(ctx context.Context) (Snapshot, error) {
 	var snapshot Snapshot
 	native, err := r.readManifest(ctx)
 	if snapshot = native; err == nil && len(native.Bundles) == 0 {
@@ -176,21 +177,22 @@ func (r *Remote) damaged(key string, cause error) error {
 	return hint.With(err, "run `sandbox memory push --repair` in the vault that pushed last, or push to a new prefix")
 }
 
-// Prepare makes the bundle that a first push of tip would need, for a caller
-// that has other things to wait for. If it fails, the push tries for itself.
+// Prepare builds the bundle for a first push of tip ahead of time, while the caller
+// waits for other work. If that fails, the push builds the bundle itself.
 func (r *Remote) Prepare(ctx context.Context, repo *git.Repo, tip git.ID) {
 	r.prepared, _ = repo.Bundle(ctx, git.MainBranch, tip, git.ID{})
 	r.preparedTip = tip
 }
 
-// Close frees what Prepare made and no push has used.
+// Close frees the bundle from Prepare, if no push used it.
 func (r *Remote) Close() {
 	if r.prepared != nil {
 		_ = r.prepared.Close()
 	}
 }
 
-// bundle is git.Repo.Bundle for upload: within the limit, and prepared if it can be.
+// bundle returns a bundle to upload, reusing the prepared one if it fits. It
+// enforces the size limit.
 func (r *Remote) bundle(ctx context.Context, repo *git.Repo, ref string, tip, since git.ID) (b *git.Bundle, err error) {
 	if r.prepared != nil && ref == git.MainBranch && tip == r.preparedTip && since.IsZero() {
 		b, r.prepared = r.prepared, nil
