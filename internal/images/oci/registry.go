@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -26,7 +27,7 @@ import (
 const (
 	parallelDownloads = 4
 	attempts          = 3
-	backoff           = 250 * time.Millisecond // before the first retry, and then doubled
+	firstPause        = 250 * time.Millisecond // before the first retry, and then doubled
 )
 
 func options(ctx context.Context) []remote.Option {
@@ -108,16 +109,10 @@ func (i *Image) fetch(ctx context.Context, blobs []v1.Descriptor, dir string, ad
 				advance(blob.Size)
 				return nil
 			}
-			for n := 1; ; n++ {
-				if err = i.fetchOne(blob, file, advance); err == nil || n == attempts {
-					return err
-				}
-				select {
-				case <-time.After(backoff << (n - 1)):
-				case <-ctx.Done():
-					return err
-				}
-			}
+			pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: firstPause << attempts, Multiplier: 2}
+			_, err = backoff.Retry(ctx, func() (any, error) { return nil, i.fetchOne(blob, file, advance) },
+				backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(0))
+			return err
 		})
 	}
 	return explain(group.Wait(), i.ref)

@@ -113,7 +113,6 @@ func (r *Remote) awaitProbe() error {
 	return r.AwaitProbe()
 }
 
-// wait pauses a push.
 // Notify is the option of backoff.Retry that passes the cause of each retry to report, if that is set.
 func Notify(report func(cause error)) backoff.RetryOption {
 	return backoff.WithNotify(func(cause error, _ time.Duration) {
