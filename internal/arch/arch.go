@@ -10,7 +10,7 @@ const (
 	ARM64 = "arm64"
 )
 
-// Host is this one.
+// Host is the architecture that this binary was built for.
 const Host = runtime.GOARCH
 
 // Pick returns the value for Host.

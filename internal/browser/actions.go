@@ -15,9 +15,9 @@ import (
 
 const (
 	defaultWait = 30 * time.Second
-	// defaultTimeout has room for an acquire that must make its template first.
+	// defaultTimeout allows for an acquire that must build its template first.
 	defaultTimeout = 5 * time.Minute
-	// pageTimeout is for all else, since a server may never answer.
+	// pageTimeout bounds every other action, since a server may never answer.
 	pageTimeout = 2 * time.Minute
 	defaultRate = 600 // calls a minute
 )
@@ -55,19 +55,19 @@ type elementArgs struct {
 	pageArgs
 }
 
-type termArgs struct {
+type durationArgs struct {
 	For tools.Duration `json:"for" help:"how long it lasts from now: 15m unless given, and at most 2h"`
 }
 
 type acquireArgs struct {
 	Identity string `json:"identity" help:"whose cookies and local storage to start with"`
 	Write    bool   `json:"write" help:"save them when the lease is released or expires"`
-	termArgs
+	durationArgs
 	formatArgs
 }
 
 type extendArgs struct {
-	termArgs
+	durationArgs
 	pageArgs
 }
 
@@ -120,7 +120,7 @@ type tabArgs struct {
 	pageArgs
 }
 
-// Namespaces returns `browser`, and the part of `secret` that fills.
+// Namespaces returns the `browser` namespace, and the `fill` action of the `secret` namespace.
 func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 	actions := []tools.Action{
 		tools.Define("acquire", "Start a browser, and print its lease", ls.acquireAction),
@@ -135,7 +135,7 @@ func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 		tools.Define("tabs", "List the tabs", ls.tabs),
 		tools.Define("switch", "Go to a tab, and print its page", ls.switchTab),
 		tools.Define("close", "Close a tab, and list the others", ls.closeTab),
-		saving("screenshot.png", tools.Define("screenshot", "Save a picture of the tab", ls.screenshot)),
+		withSavedFile("screenshot.png", tools.Define("screenshot", "Save a picture of the tab", ls.screenshot)),
 		tools.Define("extend", "Set a lease's end anew", ls.extendAction),
 		tools.Define("list", "List this sandbox's leases, and what it was granted", ls.listAction),
 		tools.Define("release", "End a lease, and save its identity if it may write", ls.releaseAction),
@@ -144,14 +144,14 @@ func (ls *Leases) Namespaces() (browser, secret *tools.Namespace) {
 		&tools.Namespace{Name: "secret", Summary: "Use secrets without seeing them", Discover: ls.fillAction}
 }
 
-// Limits returns g's rules, with the limits that suit a browser where they set none.
+// Limits returns g's rules, with a browser's default timeout and call rate where g sets none.
 func Limits(g spec.Browser) spec.ToolRules {
 	rules := g.Rules
 	rules.Timeout, rules.Calls = cmp.Or(rules.Timeout, defaultTimeout), cmp.Or(rules.Calls, defaultRate)
 	return rules
 }
 
-func saving(name string, action tools.Action) tools.Action {
+func withSavedFile(name string, action tools.Action) tools.Action {
 	action.Saves = name
 	return action
 }
@@ -200,14 +200,14 @@ func (ls *Leases) releaseAction(ctx context.Context, _ *tools.Call, args release
 	return tools.Result{Notes: "released " + l.ID + "\n"}, nil
 }
 
-// step is something done in a browser.
+// step is one operation on a browser.
 type step func(context.Context, *chromium.Browser) error
 
-// act takes a step, and adds to the result what the gateway has denied meanwhile.
+// act runs a step, and adds the gateway's new denials to the result.
 func (ls *Leases) act(ctx context.Context, call *tools.Call, id string, result *tools.Result, do step) error {
 	return ls.use(ctx, id, func(ctx context.Context, l *lease) error {
 		rules := ls.granted().Rules
-		// Another lease may have left one of them where this one's pages show it.
+		// Another lease may have left a secret where this lease's pages show it.
 		for _, name := range rules.Secrets {
 			if secret, err := call.Secret(name); err == nil {
 				l.browser.Hide(secret)
@@ -223,14 +223,14 @@ func (ls *Leases) act(ctx context.Context, call *tools.Call, id string, result *
 		err := do(ctx, l.browser)
 		denials := l.denials()
 		if result.Notes = denials; denials != "" && errors.Is(err, chromium.ErrUnreachable) {
-			// What Chromium makes of a denial would only mislead.
+			// Chromium's own error for a denied connection would mislead.
 			return tools.WithExit(chromium.ErrUnreachable, tools.ExitRefused)
 		}
 		return err
 	})
 }
 
-// show is act, followed by a part of the page.
+// show runs a step as act does, and then returns a part of the page.
 func (ls *Leases) show(ctx context.Context, call *tools.Call, args pageArgs, part int, do step) (result tools.Result, err error) {
 	err = ls.act(ctx, call, args.Lease, &result, func(ctx context.Context, b *chromium.Browser) error {
 		if err := do(ctx, b); err != nil {

@@ -14,7 +14,7 @@ func asJSON[T any](v T) tools.Result {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // of types that cannot fail
+	_ = encoder.Encode(v) // these types always encode
 	return tools.Result{Text: text.String()}
 }
 
@@ -65,12 +65,12 @@ func describeTabs(tabs []chromium.Tab, isJSON bool) (text string) {
 	return text
 }
 
-// denials words those that the agent has not been told of.
+// denials describes the gateway's denials that the agent has not yet been told of.
 func (l *lease) denials() (text string) {
 	const most = 5
 	now := time.Now()
-	entries := l.machine.Denials(l.told)
-	l.told = now
+	entries := l.machine.Denials(l.deniedSince)
+	l.deniedSince = now
 	for i, e := range entries {
 		if i == most {
 			return text + fmt.Sprintf("and %d more\n", len(entries)-most)

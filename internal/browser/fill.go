@@ -18,8 +18,8 @@ type fillArgs struct {
 	leaseArgs
 }
 
-// askedFillArgs are for a fill that the user approves, to whom a number says nothing.
-// They see the arguments, so those must name the field, and are checked afterwards.
+// askedFillArgs are the arguments of a fill that the user must approve. An element's number means
+// nothing to the user, so the arguments also name the field, and are checked after approval.
 type askedFillArgs struct {
 	fillArgs
 	Origin string `json:"origin" is:"required" help:"of the field's page or frame, as in https://example.com"`

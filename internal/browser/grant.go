@@ -14,7 +14,7 @@ import (
 
 const askUser = "ask the user to add it to %s in the [browser] table of sandbox.toml, and to run `sandbox up`"
 
-func admit(g spec.Browser, l Lease) error {
+func checkGrant(g spec.Browser, l Lease) error {
 	switch {
 	case l.Identity == "" && l.Write:
 		return tools.WithExit(hint.With(errors.New("--write needs an identity to save"), "add --identity NAME"), tools.ExitUsage)
@@ -28,7 +28,7 @@ func admit(g spec.Browser, l Lease) error {
 	return nil
 }
 
-// describe tells an agent what it has.
+// describeGrant tells an agent which hosts, identities and secrets it may use.
 func describeGrant(g spec.Browser) string {
 	var text strings.Builder
 	line := func(title string, items []string) {

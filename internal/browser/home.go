@@ -11,15 +11,14 @@ import (
 	"github.com/sandbox/sandbox/internal/flock"
 )
 
-// Home is the identities and the leases of one SANDBOX_HOME. Any number of
-// processes may use it at once.
+// Home stores the identities and the leases of one SANDBOX_HOME. Any number of processes may use it at once.
 type Home string
 
 func (h Home) path(names ...string) string {
 	return filepath.Join(string(h), "browser", filepath.Join(names...))
 }
 
-// lock is held for a moment by whoever looks at the slots, or changes one or an identity.
+// lock takes the lock that is held briefly to read the slots, or to change a slot or an identity.
 func (h Home) lock(ctx context.Context) (*os.File, error) {
 	for _, dir := range []string{"identities", "leases"} {
 		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {

@@ -23,7 +23,7 @@ const identityVersion = 1
 // ErrNoIdentity reports a name that nothing has been saved under.
 var ErrNoIdentity = errors.New("there is no identity")
 
-// identityFile says nothing in the clear of where its owner has been.
+// identityFile is an identity on disk. The sites that it has visited appear only in the encrypted part.
 type identityFile struct {
 	Version int       `json:"version"`
 	Saved   time.Time `json:"saved"`
@@ -32,7 +32,7 @@ type identityFile struct {
 
 func (h Home) identityPath(name string) string { return h.path("identities", name+".json") }
 
-// Names returns those of the identities, in order.
+// Names returns the names of the identities, sorted.
 func (h Home) Names() (names []string) {
 	files, _ := os.ReadDir(h.path("identities"))
 	for _, file := range files {
@@ -61,20 +61,20 @@ func (h Home) load(ctx context.Context, name string) (state chromium.State, save
 	return state, file.Saved, err
 }
 
-// Load returns what the slot's browser starts with.
+// Load returns the state that the slot's browser starts with.
 func (s *Slot) Load(ctx context.Context) (chromium.State, error) {
 	if s.Identity == "" {
 		return chromium.State{}, nil
 	}
 	state, _, err := s.home.load(ctx, s.Identity)
 	if errors.Is(err, ErrNoIdentity) && s.Write {
-		// A key that is out of reach is better found out before anyone signs in.
+		// If the encryption key is unavailable, fail before anyone signs in.
 		_, err = secrets.Store{Home: string(s.home)}.Seal(ctx, nil)
 	}
 	return state, err
 }
 
-// Save replaces the identity of a slot that may write, all at once.
+// Save atomically replaces the slot's identity. The lease must be allowed to write.
 func (s *Slot) Save(ctx context.Context, state chromium.State) error {
 	if !s.Write {
 		return errors.New("the lease may not write")
@@ -92,29 +92,29 @@ func (s *Slot) Save(ctx context.Context, state chromium.State) error {
 		return err
 	}
 	defer lock.Close()
-	s.home.dropDrafts()
+	s.home.removeTempFiles()
 	return durable.WriteJSON(s.home.identityPath(s.Identity), identityFile{identityVersion, time.Now().UTC().Truncate(time.Second), sealed})
 }
 
-// dropDrafts removes what a killed writer has left. The caller has the lock.
-func (h Home) dropDrafts() {
+// removeTempFiles removes the files that a killed writer has left. The caller holds the lock.
+func (h Home) removeTempFiles() {
 	drafts, _ := fs.Glob(os.DirFS(h.path("identities")), ".*")
 	for _, name := range drafts {
 		_ = os.Remove(h.path("identities", name))
 	}
 }
 
-// Identity describes one. Scripts depend on its JSON.
+// Identity describes a saved identity. Scripts depend on its JSON.
 type Identity struct {
 	Name  string    `json:"name"`
 	Saved time.Time `json:"saved,omitzero"`
-	// Sites are the hosts that it has cookies or local storage of.
+	// Sites are the hosts for which the identity has cookies or local storage.
 	Sites []string `json:"sites"`
-	// Problem says why it cannot be read.
+	// Problem says why the identity cannot be read.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Identities lists them, by name.
+// Identities lists the saved identities, sorted by name.
 func (h Home) Identities(ctx context.Context) []Identity {
 	list := []Identity{}
 	for _, name := range h.Names() {
@@ -128,7 +128,7 @@ func (h Home) Identities(ctx context.Context) []Identity {
 	return list
 }
 
-// Remove forgets an identity, unless a lease has it.
+// Remove deletes an identity, unless a lease is using it.
 func (h Home) Remove(ctx context.Context, name string) error {
 	if err := spec.CheckIdentity(name); err != nil {
 		return err
@@ -145,7 +145,7 @@ func (h Home) Remove(ctx context.Context, name string) error {
 	if at := slices.IndexFunc(held, func(l Lease) bool { return l.Identity == name }); at >= 0 {
 		return hint.With(fmt.Errorf("%s is in use by %s", name, held[at].holder()), "have that released, or stop its sandbox with `sandbox down`")
 	}
-	h.dropDrafts()
+	h.removeTempFiles()
 	if err := os.Remove(h.identityPath(name)); errors.Is(err, fs.ErrNotExist) {
 		return hint.With(fmt.Errorf("%w named %s", ErrNoIdentity, name), "`sandbox browser ls` lists them")
 	} else if err != nil {

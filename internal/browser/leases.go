@@ -21,64 +21,64 @@ import (
 )
 
 const (
-	defaultTerm = 15 * time.Minute
-	maxTerm     = 2 * time.Hour
+	defaultDuration = 15 * time.Minute
+	maxDuration     = 2 * time.Hour
 	// saveTimeout bounds a save that no caller waits for.
 	saveTimeout = 2 * time.Minute
-	// remembered is how many leases that have ended can still say why.
-	remembered = 32
+	// maxEndedLeases is how many ended leases are remembered, so that an error can say why each ended.
+	maxEndedLeases = 32
 )
 
 // Machine is where one lease's Chromium runs.
 type Machine interface {
 	// The stream is Chromium's DevTools pipe. Close ends the machine, waits for that, and may be repeated.
 	io.ReadWriteCloser
-	// Allow replaces what it may reach, which at first is nothing.
+	// Allow replaces the machine's network policy, which at first allows nothing.
 	Allow(policy.Policy)
 	Denials(since time.Time) []gateway.Entry
 }
 
-// Leases are those of one sandbox. The fields are set once, and then Browser is called.
+// Leases manages the browser leases of one sandbox. Set its fields once, and then call Grant.
 type Leases struct {
 	Home    Home
 	Sandbox string
-	// Start returns a machine with a Chromium that has no page open, and outlives ctx.
+	// Start returns a machine whose Chromium has no page open. The machine outlives ctx.
 	Start func(ctx context.Context, slot *Slot) (Machine, error)
-	// Shared returns the secrets that the sandbox has itself.
+	// Shared returns the secrets that were given to the sandbox itself.
 	Shared func() []spec.Secret
 	Log    *log.Logger
 
 	mu    sync.Mutex
 	grant spec.Browser
 	open  []*lease // oldest first
-	ended []ending
-	// unsaved says, by identity, how its last writer has failed to save all of it.
+	ended []endedLease
+	// unsaved says, for each identity, why its last writer did not save all of it.
 	unsaved map[string]string
 }
 
-type ending struct{ id, why string }
+type endedLease struct{ id, why string }
 
-// lease is a browser that runs. Whoever has taken its turn may use it.
+// lease is a running browser. A caller must send to turn before using it, and receive afterwards.
 type lease struct {
 	slot    *Slot
 	machine Machine
 	browser *chromium.Browser
 	turn    chan struct{}
-	// over ends when the lease is to end, and with it the action under way.
+	// over is cancelled when the lease is to end, which also cancels the running action.
 	over context.Context
 	stop context.CancelCauseFunc
 	// gone is closed once the slot is free.
 	gone chan struct{}
 	// expires is guarded by Leases.mu. It has no monotonic reading, so that a host's sleep counts.
 	expires time.Time
-	// told is how far the agent has been told of denials.
-	told  time.Time
-	saved bool
+	// deniedSince is the time up to which the agent has been told of denials.
+	deniedSince time.Time
+	saved       bool
 	// caveat says what the save has left out.
 	caveat string
 }
 
-// Grant puts g in force, in the leases that run too. Those that it does not admit end, and save nothing.
+// Grant applies g, to running leases too. A lease that g does not allow ends without saving.
 func (ls *Leases) Grant(g spec.Browser) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -94,7 +94,7 @@ var errRevoked = errors.New("its identity is no longer granted")
 
 // enforce is called with ls.mu held.
 func (ls *Leases) enforce(l *lease) {
-	if l.machine.Allow(ls.grant.Policy); admit(ls.grant, l.slot.Lease) != nil {
+	if l.machine.Allow(ls.grant.Policy); checkGrant(ls.grant, l.slot.Lease) != nil {
 		l.stop(errRevoked)
 	}
 }
@@ -106,17 +106,17 @@ func (ls *Leases) granted() spec.Browser {
 }
 
 func expiry(term time.Duration) (time.Time, error) {
-	if term < 0 || term > maxTerm {
-		return time.Time{}, tools.WithExit(hint.With(fmt.Errorf("a lease cannot last %v", term), "ask for up to %v, and extend it when you need to", maxTerm), tools.ExitUsage)
+	if term < 0 || term > maxDuration {
+		return time.Time{}, tools.WithExit(hint.With(fmt.Errorf("a lease cannot last %v", term), "ask for up to %v, and extend it when you need to", maxDuration), tools.ExitUsage)
 	}
-	return time.Now().Add(cmp.Or(term, defaultTerm) + time.Second - 1).UTC().Truncate(time.Second), nil
+	return time.Now().Add(cmp.Or(term, defaultDuration) + time.Second - 1).UTC().Truncate(time.Second), nil
 }
 
 func (ls *Leases) acquire(ctx context.Context, want Lease, term time.Duration) (_ Lease, err error) {
 	if want.Expires, err = expiry(term); err != nil {
 		return Lease{}, err
 	}
-	if err := admit(ls.granted(), want); err != nil {
+	if err := checkGrant(ls.granted(), want); err != nil {
 		return Lease{}, err
 	}
 	want.Sandbox = ls.Sandbox
@@ -127,11 +127,11 @@ func (ls *Leases) acquire(ctx context.Context, want Lease, term time.Duration) (
 	if err != nil {
 		return Lease{}, err
 	}
-	l := &lease{slot: slot, turn: make(chan struct{}, 1), gone: make(chan struct{}), told: time.Now()}
+	l := &lease{slot: slot, turn: make(chan struct{}, 1), gone: make(chan struct{}), deniedSince: time.Now()}
 	if err = ls.start(ctx, l); err == nil {
-		// The time that a start takes is not the agent's.
+		// The time that the start took does not count against the lease.
 		l.expires, _ = expiry(term)
-		err = cmp.Or(slot.announce(ctx, l.expires), context.Cause(ctx))
+		err = cmp.Or(slot.writeExpiry(ctx, l.expires), context.Cause(ctx))
 	}
 	if err != nil {
 		l.free()
@@ -214,7 +214,7 @@ func (ls *Leases) watch(l *lease) {
 	mustSave := l.slot.Write && !errors.Is(cause, errRevoked) && !errors.Is(cause, errDiscarded)
 	if mustSave && !l.saved {
 		ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
-		// This is the last chance, which a page that hangs must not spoil.
+		// This is the last chance to save, so close the pages in case one hangs.
 		_ = l.browser.CloseTabs(ctx)
 		if err := l.save(ctx); err != nil {
 			why += "; " + l.browser.Mask(err.Error())
@@ -229,7 +229,7 @@ func (ls *Leases) watch(l *lease) {
 	ls.Log.Printf("browser lease %s has ended: %s", l.slot.ID, why)
 	ls.mu.Lock()
 	ls.open = slices.DeleteFunc(ls.open, func(other *lease) bool { return other == l })
-	ls.ended = append(ls.ended[max(0, len(ls.ended)-remembered):], ending{l.slot.ID, why})
+	ls.ended = append(ls.ended[max(0, len(ls.ended)-maxEndedLeases):], endedLease{l.slot.ID, why})
 	if l.saved && l.caveat == "" {
 		delete(ls.unsaved, l.slot.Identity)
 	} else if mustSave {
@@ -239,7 +239,7 @@ func (ls *Leases) watch(l *lease) {
 	close(l.gone)
 }
 
-// find returns the lease with an ID, or without one the only lease.
+// find returns the lease with an ID. If id is empty, it returns the only lease.
 func (ls *Leases) find(id string) (*lease, error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -263,7 +263,7 @@ func (ls *Leases) find(id string) (*lease, error) {
 	return nil, hint.With(err, "`tools browser acquire` gives a new one")
 }
 
-// use calls do when it is that caller's turn with a lease.
+// use calls do with exclusive use of a lease.
 func (ls *Leases) use(ctx context.Context, id string, do func(context.Context, *lease) error) error {
 	l, err := ls.find(id)
 	if err != nil {
@@ -301,7 +301,7 @@ func (ls *Leases) use(ctx context.Context, id string, do func(context.Context, *
 	return err
 }
 
-// masked is for an error that may quote a page.
+// masked hides secrets in an error, which may quote a page.
 func (l *lease) masked(err error) error {
 	if err == nil || l.browser.Mask(err.Error()) == err.Error() {
 		return err
@@ -315,7 +315,7 @@ func (ls *Leases) extend(ctx context.Context, id string, term time.Duration) (de
 		return Lease{}, err
 	}
 	err = ls.use(ctx, id, func(ctx context.Context, l *lease) error {
-		if err := l.slot.announce(ctx, expires); err != nil {
+		if err := l.slot.writeExpiry(ctx, expires); err != nil {
 			return err
 		}
 		ls.mu.Lock()
@@ -329,7 +329,7 @@ func (ls *Leases) extend(ctx context.Context, id string, term time.Duration) (de
 
 var errDiscarded = errors.New("it was released without saving")
 
-// release keeps a lease whose identity cannot be saved, so that nothing is lost.
+// release ends a lease. If the identity cannot be saved, the lease goes on, so that nothing is lost.
 func (ls *Leases) release(ctx context.Context, id string, discard bool) (released Lease, caveat string, err error) {
 	err = ls.use(ctx, id, func(ctx context.Context, l *lease) error {
 		if released = l.slot.Lease; discard {
@@ -356,14 +356,14 @@ func (ls *Leases) list() []Lease {
 	return list
 }
 
-// Unsaved has a sentence for each identity that its last writer here did not save in full.
+// Unsaved returns a message for each identity that this sandbox's last writing lease did not save in full.
 func (ls *Leases) Unsaved() []string {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return slices.Sorted(maps.Values(ls.unsaved))
 }
 
-// Close ends every lease as its expiry would, and waits for that.
+// Close ends every lease as if it had expired, and waits until they have ended.
 func (ls *Leases) Close() {
 	ls.mu.Lock()
 	open := slices.Clone(ls.open)

@@ -23,13 +23,13 @@ const MaxLeases = 5
 
 const slotVersion = 1
 
-// ErrBusy reports a lease that cannot be had until another has ended.
+// ErrBusy reports that no lease is available until another has ended.
 var ErrBusy = errors.New("no lease can be had now")
 
-// Lease describes one. Scripts depend on its JSON.
+// Lease describes a browser lease. Scripts depend on its JSON.
 type Lease struct {
 	ID string `json:"lease"`
-	// Sandbox is empty for a user who signs in by hand, which has no end set.
+	// Sandbox is empty for a user who signs in by hand. Such a lease does not expire.
 	Sandbox  string    `json:"sandbox,omitempty"`
 	Identity string    `json:"identity,omitempty"`
 	Write    bool      `json:"write"`
@@ -45,8 +45,8 @@ func (l Lease) holder() string {
 
 func (l Lease) left() time.Duration { return max(0, time.Until(l.Expires).Truncate(time.Second)) }
 
-// Slot is the right to run one browser: a file that describes its lease, and
-// counts only while it is locked. So the kernel frees the lease of a process that dies.
+// Slot is the right to run one browser. It is a file that describes the lease and counts only
+// while it is locked, so the kernel frees the lease of a process that dies.
 type Slot struct {
 	Lease
 	home Home
@@ -60,12 +60,12 @@ type slotFile struct {
 
 func (h Home) slotPath(i int) string { return h.path("leases", strconv.Itoa(i+1)+".json") }
 
-// Dir is for the files of the slot's VMM. It does not exist at first.
+// Dir returns the directory for the files of the slot's VMM. It does not create the directory.
 func (s *Slot) Dir() string { return slotDir(s.file.Name()) }
 
 func slotDir(path string) string { return strings.TrimSuffix(path, ".json") }
 
-// held returns the leases that are, and clears away the others. The caller has the lock.
+// held returns the live leases, and removes stale slots. The caller holds the lock.
 func (h Home) held() (leases []Lease, _ error) {
 	for i := range MaxLeases {
 		if _, err := os.Stat(h.slotPath(i)); err != nil {
@@ -88,7 +88,7 @@ func (h Home) held() (leases []Lease, _ error) {
 	return leases, nil
 }
 
-// Leases lists those of every sandbox.
+// Leases lists the leases of every sandbox.
 func (h Home) Leases(ctx context.Context) ([]Lease, error) {
 	lock, err := h.lock(ctx)
 	if err != nil {
@@ -143,8 +143,8 @@ func (h Home) Take(ctx context.Context, lease Lease) (*Slot, error) {
 	return nil, hint.With(err, "release one, or try again once one has ended")
 }
 
-// write is in place, since a rename would part the file from its lock. Nobody
-// reads meanwhile, and a later write is as long as the first.
+// write overwrites the file in place, since a rename would separate the file from its lock. The
+// home's lock keeps readers out, and a later write is as long as the first.
 func (s *Slot) write(lease Lease) error {
 	data, err := json.Marshal(slotFile{slotVersion, lease})
 	if err == nil {
@@ -153,8 +153,8 @@ func (s *Slot) write(lease Lease) error {
 	return errors.Join(err, s.file.Truncate(int64(len(data))))
 }
 
-// announce tells the other processes when the lease is now to end.
-func (s *Slot) announce(ctx context.Context, expires time.Time) error {
+// writeExpiry records the lease's new expiry for other processes to read.
+func (s *Slot) writeExpiry(ctx context.Context, expires time.Time) error {
 	lock, err := s.home.lock(ctx)
 	if err != nil {
 		return err

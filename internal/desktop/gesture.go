@@ -25,7 +25,7 @@ var (
 	Directions = []string{"up", "down", "left", "right"}
 )
 
-// Do makes a gesture, and returns once the window with the focus has taken notice.
+// Do performs a gesture, and returns once the focused window has processed it.
 func Do(ctx context.Context, open wire.Opener, g wire.Gesture) error {
 	_, err := wire.Input.Call(ctx, open, g)
 	return err
@@ -34,8 +34,8 @@ func Do(ctx context.Context, open wire.Opener, g wire.Gesture) error {
 // Move moves the pointer.
 func Move(to wire.Point) wire.Gesture { return wire.Gesture{At: &to} }
 
-// Click clicks count times, at the pointer if at is nil. The keys of hold, such
-// as "ctrl+shift", are pressed meanwhile. An empty button is the left one.
+// Click clicks count times, at the pointer if at is nil. The keys in hold, such as "ctrl+shift",
+// are held down meanwhile. An empty button means the left one.
 func Click(at *wire.Point, button string, count int, hold string) (wire.Gesture, error) {
 	g, err := press(at, button, hold)
 	if g.Clicks = count; err == nil {

@@ -31,7 +31,7 @@ var namedKeys = map[string]wire.Keysym{
 	"semicolon": ';', "apostrophe": '\'', "grave": '`', "bracketleft": '[', "bracketright": ']',
 }
 
-// KeyNames returns the names of the keys that are no character, but for f1 to f24.
+// KeyNames returns the names of the keys that have one, except f1 to f24.
 func KeyNames() []string { return slices.Sorted(maps.Keys(namedKeys)) }
 
 func keysymOf(r rune) wire.Keysym {
@@ -41,16 +41,16 @@ func keysymOf(r rune) wire.Keysym {
 	return wire.Keysym(r)
 }
 
-// parseChord reads keys joined by "+". With others, a letter is its key whatever
-// its case: Ctrl+L is ctrl+l, as on a menu.
+// parseChord parses keys joined by "+". In a chord of several keys, a letter's case is ignored:
+// Ctrl+L is ctrl+l, as on a menu.
 func parseChord(text string) (chord []wire.Keysym, err error) {
-	const most = 6
+	const maxKeys = 6
 	names := strings.Split(text, "+")
 	if last := len(names) - 2; last >= 0 && names[last] == "" && names[last+1] == "" {
 		names = append(names[:last], "+")
 	}
-	if len(names) > most || slices.Contains(names, "") {
-		return nil, hint.With(fmt.Errorf("%.40q is no chord", text), "join up to %d keys with +, as in ctrl+shift+t", most)
+	if len(names) > maxKeys || slices.Contains(names, "") {
+		return nil, hint.With(fmt.Errorf("%.40q is no chord", text), "join up to %d keys with +, as in ctrl+shift+t", maxKeys)
 	}
 	for _, name := range names {
 		if len(names) > 1 {

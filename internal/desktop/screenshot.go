@@ -14,13 +14,13 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// maxScreen is the bytes of an 8K screen.
+// maxScreen is the size in bytes of an 8K screen.
 const maxScreen = 7680 * 4320 * 4
 
 var errBadScreen = errors.New("the guest's screenshot is malformed, or larger than 8K")
 
-// Screenshot returns the screen, without the pointer. The guest sends only
-// pixels, so no file of its making reaches a program of the user's.
+// Screenshot returns the screen, without the pointer. The guest sends only pixels, so the user's
+// programs never parse an image file that the guest made.
 func Screenshot(ctx context.Context, open wire.Opener) (image.Image, error) {
 	var packed []byte
 	size, err := wire.Screenshot.Converse(ctx, open, wire.None{}, func(s *wire.Stream) (_ wire.Point, err error) {

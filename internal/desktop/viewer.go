@@ -19,32 +19,31 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// maxViewers leaves streams for commands.
+// maxViewers keeps viewers from using up the streams that commands need.
 const maxViewers = 16
 
-// Links lead to a viewer.
+// Links are the URLs of a viewer.
 type Links struct {
 	Control  string `json:"control"`
 	ViewOnly string `json:"view_only"`
 }
 
-// viewer serves noVNC, and carries its WebSocket to the guest.
+// viewer serves noVNC, and proxies its WebSocket to the guest.
 type viewer struct {
 	page              fs.FS
 	guest             wire.Opener
 	port              string
 	control, viewOnly string // tokens
-	seats             chan struct{}
+	viewerSlots       chan struct{}
 }
 
-// Serve shows the guest's desktop on the host's loopback until ctx ends. The
-// files of page are noVNC's.
+// Serve shows the guest's desktop on the host's loopback until ctx ends. page holds noVNC's files.
 func Serve(ctx context.Context, page fs.FS, guest wire.Opener) (Links, error) {
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		return Links{}, err
 	}
-	v := &viewer{page: page, guest: guest, control: rand.Text(), viewOnly: rand.Text(), seats: make(chan struct{}, maxViewers)}
+	v := &viewer{page: page, guest: guest, control: rand.Text(), viewOnly: rand.Text(), viewerSlots: make(chan struct{}, maxViewers)}
 	_, v.port, _ = net.SplitHostPort(listener.Addr().String())
 	server := &http.Server{
 		Handler: v, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
@@ -65,19 +64,19 @@ func (v *viewer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
 	switch {
-	// Another name for this address is a page that has rebound its own.
+	// Any other Host means DNS rebinding.
 	case !slices.Contains([]string{"127.0.0.1:" + v.port, "localhost:" + v.port}, r.Host):
 		http.Error(w, "Use 127.0.0.1:"+v.port+" as the address.", http.StatusForbidden)
 	case (origin != "" || name == "socket") && origin != "http://"+r.Host:
 		http.Error(w, "Only the viewer's own page may ask for this.", http.StatusForbidden)
 	case !is(v.control) && !is(v.viewOnly):
 		http.Error(w, "This link is not valid. Get a new one with `sandbox desktop open`.", http.StatusNotFound)
-	case is(v.control) && isStranger(r):
+	case is(v.control) && isOtherUser(r):
 		http.Error(w, "This link is for the user who runs the sandbox. Ask for a --view-only one.", http.StatusForbidden)
 	case r.URL.Path == "/"+token:
 		http.Redirect(w, r, "/"+token+"/", http.StatusFound)
 	case name == "socket":
-		v.carry(w, r, is(v.viewOnly))
+		v.proxySocket(w, r, is(v.viewOnly))
 	case name == "defaults.json" || name == "mandatory.json":
 		header.Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(settingsFor(name == "mandatory.json", is(v.viewOnly)))
@@ -88,7 +87,7 @@ func (v *viewer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// settings are noVNC's. The user can change a default, but not one that is mandatory.
+// settings are noVNC's settings. The user can change a default, but not a mandatory setting.
 type settings struct {
 	Host        *string `json:"host,omitempty"`
 	Path        string  `json:"path,omitempty"`
@@ -111,10 +110,10 @@ func settingsFor(mandatory, viewOnly bool) settings {
 	}
 }
 
-func (v *viewer) carry(w http.ResponseWriter, r *http.Request, viewOnly bool) {
+func (v *viewer) proxySocket(w http.ResponseWriter, r *http.Request, viewOnly bool) {
 	select {
-	case v.seats <- struct{}{}:
-		defer func() { <-v.seats }()
+	case v.viewerSlots <- struct{}{}:
+		defer func() { <-v.viewerSlots }()
 	default:
 		http.Error(w, "This desktop has too many viewers. Close one.", http.StatusServiceUnavailable)
 		return
@@ -127,7 +126,7 @@ func (v *viewer) carry(w http.ResponseWriter, r *http.Request, viewOnly bool) {
 	conn := websocket.NetConn(r.Context(), socket, websocket.MessageBinary)
 	browser := browserEnd{conn, conn}
 	if viewOnly {
-		browser.Reader = &watcher{from: conn}
+		browser.Reader = &viewOnlyFilter{from: conn}
 	}
 	_, _ = wire.View.Converse(r.Context(), v.guest, wire.None{}, func(s *wire.Stream) (wire.None, error) {
 		return wire.None{}, s.Splice(browser)

@@ -100,8 +100,8 @@ func TestAViewOnlyLinkCannotTouchTheDesktop(t *testing.T) {
 func FuzzWatcher(f *testing.F) {
 	f.Add([]byte(greeting + meddling + update + encoding[:5]))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		once, _ := io.ReadAll(&watcher{from: iotest.OneByteReader(bytes.NewReader(sent))})
-		twice, err := io.ReadAll(&watcher{from: bytes.NewReader(once)})
+		once, _ := io.ReadAll(&viewOnlyFilter{from: iotest.OneByteReader(bytes.NewReader(sent))})
+		twice, err := io.ReadAll(&viewOnlyFilter{from: bytes.NewReader(once)})
 		if err != nil || !bytes.Equal(once, twice) {
 			t.Fatalf("%q became %q: %v", once, twice, err)
 		}

@@ -6,31 +6,31 @@ import (
 	"io"
 )
 
-// watcher passes on only those of a VNC client's messages that ask for the
-// picture. The page's own view-only switch would not bind whoever has the link.
-// The protocol is RFC 6143, with the extensions that noVNC uses.
-type watcher struct {
-	from    io.Reader
-	greeted int // steps of the handshake
-	unread  []byte
-	err     error
+// viewOnlyFilter passes on only those messages of a VNC client that ask for the picture, since
+// anyone with the link could turn off the page's own view-only switch. The protocol is RFC 6143,
+// with the extensions that noVNC uses.
+type viewOnlyFilter struct {
+	from           io.Reader
+	handshakeSteps int // how many have been read
+	unread         []byte
+	err            error
 }
 
-var errNotWatching = errors.New("a view-only client sent an unknown message")
+var errUnknownMessage = errors.New("a view-only client sent an unknown message")
 
-// message is a kind that a client sends.
+// message describes one type of client message.
 type message struct {
 	harmless bool
 	size     int
-	// more, if set, gives the size of what follows those bytes.
+	// more, if set, returns how many bytes follow the first size bytes.
 	more func(head []byte) int
 }
 
 var messages = map[byte]message{
 	0:   {harmless: true, size: 20},                                                                             // pixel format
 	2:   {harmless: true, size: 4, more: func(h []byte) int { return 4 * int(binary.BigEndian.Uint16(h[2:])) }}, // encodings
-	3:   {harmless: true, size: 10},                                                                             // an update, please
-	150: {harmless: true, size: 10},                                                                             // all updates, please
+	3:   {harmless: true, size: 10},                                                                             // update request
+	150: {harmless: true, size: 10},                                                                             // continuous updates
 	248: {harmless: true, size: 9, more: func(h []byte) int { return int(h[8]) }},                               // fence
 	4:   {size: 8},                                                                                              // key
 	5:   {size: 6, more: func(h []byte) int { return int(h[1] >> 7) }},                                          // pointer
@@ -39,10 +39,10 @@ var messages = map[byte]message{
 		return max(size, -size)
 	}},
 	251: {size: 8, more: func(h []byte) int { return 16 * int(h[6]) }}, // screen size
-	255: {size: 12},                                                    // key, by its place
+	255: {size: 12},                                                    // key, by scancode
 }
 
-func (w *watcher) Read(p []byte) (int, error) {
+func (w *viewOnlyFilter) Read(p []byte) (int, error) {
 	for len(w.unread) == 0 && w.err == nil {
 		if w.unread, w.err = w.next(); w.err != nil {
 			w.unread = nil
@@ -59,10 +59,10 @@ func (w *watcher) Read(p []byte) (int, error) {
 // handshake is a client's version, its choice of no password, and its consent to share the screen.
 var handshake = []string{"RFB 003.008\n", "\x01", "\x01"}
 
-func (w *watcher) next() ([]byte, error) {
-	if w.greeted < len(handshake) {
-		step := handshake[w.greeted]
-		w.greeted++
+func (w *viewOnlyFilter) next() ([]byte, error) {
+	if w.handshakeSteps < len(handshake) {
+		step := handshake[w.handshakeSteps]
+		w.handshakeSteps++
 		_, err := w.take(nil, len(step))
 		return []byte(step), err
 	}
@@ -72,7 +72,7 @@ func (w *watcher) next() ([]byte, error) {
 	}
 	kind, ok := messages[data[0]]
 	if !ok {
-		return nil, errNotWatching
+		return nil, errUnknownMessage
 	}
 	if data, err = w.take(data, kind.size-1); err != nil {
 		return nil, err
@@ -84,22 +84,22 @@ func (w *watcher) next() ([]byte, error) {
 	if kind.harmless {
 		return w.take(data, more)
 	}
-	const longestTerms = 68
-	if more > longestTerms {
+	const maxClipboardCaps = 68
+	if more > maxClipboardCaps {
 		_, err = io.CopyN(io.Discard, w.from, int64(more))
 		return nil, err
 	}
-	if data, err = w.take(data, more); isClipboardTerms(data) {
+	if data, err = w.take(data, more); isClipboardCaps(data) {
 		return data, err
 	}
 	return nil, err
 }
 
-// isClipboardTerms picks the message by which noVNC asks not to be sent a clipboard
-// unasked. When it only watches, it would choke on one.
-func isClipboardTerms(m []byte) bool { return m[0] == 6 && len(m) >= 12 && m[4] == 0xff && m[8]&1 != 0 }
+// isClipboardCaps reports whether m is the capabilities message in which noVNC asks not to be sent
+// the clipboard unrequested. In view-only mode, noVNC fails on receiving a clipboard.
+func isClipboardCaps(m []byte) bool { return m[0] == 6 && len(m) >= 12 && m[4] == 0xff && m[8]&1 != 0 }
 
-func (w *watcher) take(data []byte, n int) ([]byte, error) {
+func (w *viewOnlyFilter) take(data []byte, n int) ([]byte, error) {
 	data = append(data, make([]byte, n)...)
 	_, err := io.ReadFull(w.from, data[len(data)-n:])
 	return data, err

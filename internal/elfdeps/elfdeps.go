@@ -11,13 +11,13 @@ import (
 	"strings"
 )
 
-// Deps is empty for a static program.
+// Deps lists a program's dynamic loader and libraries. It is empty for a static program.
 type Deps struct {
 	Loader    string
 	Libraries map[string]string // paths, by the name the program asks for
 }
 
-// Of asks the program's own loader, as ldd does.
+// Of returns the dependencies of program. It asks the program's own loader, as ldd does.
 func Of(program *os.File) (Deps, error) {
 	f, err := elf.NewFile(program)
 	if err != nil {
@@ -36,7 +36,7 @@ func Of(program *os.File) (Deps, error) {
 	if deps.Loader == "" {
 		return deps, nil
 	}
-	// By descriptor, since `go run` deletes the program that it runs.
+	// Pass the program by descriptor, since `go run` deletes the file that it runs.
 	list := exec.Command(deps.Loader, "--list", "/proc/self/fd/3")
 	list.Env, list.ExtraFiles = []string{}, []*os.File{program}
 	out, err := list.Output()

@@ -33,11 +33,11 @@ const (
 
 // Disk describes a filesystem that is not mounted.
 type Disk struct {
-	// Crashed says that it was last left without being unmounted or frozen.
+	// Crashed is set if the filesystem was last left without being unmounted or frozen.
 	Crashed bool
 }
 
-// Inspect fails unless the file at path begins with a sound superblock, and is as long as that says.
+// Inspect fails unless the file at path has a valid superblock, and is as long as the superblock says.
 func Inspect(path string) (Disk, error) {
 	f, err := os.Open(path)
 	if err != nil {

@@ -29,8 +29,7 @@ func Try(path string, mode Mode) (*os.File, error) {
 	return acquire(path, func(f *os.File) error { return lock(f, int(mode)|unix.LOCK_NB) })
 }
 
-// Wait is Try that waits its turn. If it has to, it first calls waiting,
-// which may be nil.
+// Wait is like Try, but blocks until the lock is free. Before it blocks it calls waiting, which may be nil.
 func Wait(ctx context.Context, path string, mode Mode, waiting func()) (*os.File, error) {
 	f, err := Try(path, mode)
 	if !errors.Is(err, ErrHeld) {
@@ -53,8 +52,8 @@ func WaitFile(ctx context.Context, f *os.File, mode Mode) error {
 	if err != nil {
 		return &os.PathError{Op: "lock", Path: f.Name(), Err: err}
 	}
-	twin, done := os.NewFile(uintptr(fd), f.Name()), make(chan error, 1)
-	go func() { done <- errors.Join(lock(twin, int(mode)), twin.Close()) }()
+	dup, done := os.NewFile(uintptr(fd), f.Name()), make(chan error, 1)
+	go func() { done <- errors.Join(lock(dup, int(mode)), dup.Close()) }()
 	select {
 	case err := <-done:
 		return err
@@ -76,8 +75,8 @@ func lock(f *os.File, how int) error {
 	}
 }
 
-// acquire starts over when the holder it waited for removed the file, which
-// lets the holder of an exclusive lock delete it.
+// acquire opens and locks path. It starts over if the previous holder removed the file, so the
+// holder of an exclusive lock may safely delete it.
 func acquire(path string, take func(*os.File) error) (*os.File, error) {
 	for {
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600) // NFS locks only what is open for writing

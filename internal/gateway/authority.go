@@ -17,8 +17,8 @@ import (
 // Authority signs the certificates that one sandbox trusts. Its key stays on the host.
 type Authority struct{ tls.Certificate }
 
-// LoadAuthority returns the one in the file at path, or else makes one. A lost
-// one is no harm: the guest is told the present one at every start.
+// LoadAuthority returns the authority in the file at path, or else makes a new one. Losing the
+// file does no harm, since the guest is given the current certificate at every start.
 func LoadAuthority(path string) (*Authority, error) {
 	if pair, err := tls.LoadX509KeyPair(path, path); err == nil && time.Until(pair.Leaf.NotAfter) > year {
 		return &Authority{pair}, nil
@@ -47,7 +47,7 @@ func (a *Authority) PEM() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Leaf.Raw}))
 }
 
-// ServerConfig answers as host.
+// ServerConfig returns a TLS configuration with a certificate for host.
 func (a *Authority) ServerConfig(host string) *tls.Config {
 	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		template := &x509.Certificate{

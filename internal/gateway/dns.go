@@ -60,8 +60,8 @@ func (g *Gateway) serveQueryStream(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// answer returns a reply of at most limit bytes, or nil if query is none. No
-// byte of a query is passed on but a name that the policy allows.
+// answer returns a reply of at most limit bytes, or nil if query is not a query. Nothing of a
+// query is passed on except a name that the policy allows.
 func (g *Gateway) answer(ctx context.Context, query []byte, limit int) []byte {
 	var parser dns.Parser
 	header, err := parser.Start(query)
@@ -117,7 +117,7 @@ func (g *Gateway) records(ctx context.Context, q dns.Question) ([]dns.ResourceBo
 	return []dns.ResourceBody{&dns.AResource{A: g.names.standIn(name).As4()}}, nil
 }
 
-// otherRecords looks up those that database and mail clients need.
+// otherRecords looks up the SRV, MX and TXT records that database and mail clients need.
 func otherRecords(ctx context.Context, r Resolver, name string, kind dns.Type) (records []dns.ResourceBody, err error) {
 	switch kind {
 	case dns.TypeSRV:

@@ -38,9 +38,9 @@ type Entry struct {
 	Sent     int64  `json:"sent_bytes"`
 	Received int64  `json:"received_bytes"`
 	Duration int64  `json:"duration_ms"`
-	// Secrets names those that were put into its requests.
+	// Secrets names the secrets that were put into the connection's requests.
 	Secrets []string `json:"secrets,omitempty"`
-	// Lease names the browser that made it, if the sandbox itself did not.
+	// Lease names the browser that made the connection, if the sandbox itself did not.
 	Lease string `json:"lease,omitempty"`
 }
 
@@ -101,7 +101,7 @@ func (f *flow) judge(p policy.Policy) error {
 	}
 }
 
-// refuse records why the flow goes no further, before the guest can know.
+// refuse logs why the flow was refused, before the guest can learn of it.
 func (f *flow) refuse(err error) Entry {
 	f.markRefused()
 	return f.record(err)
@@ -155,7 +155,7 @@ func (f *flow) record(err error) Entry {
 	return e
 }
 
-// Denials returns the latest of those since a time, one for each target.
+// Denials returns the latest denial of each target since a time.
 func (g *Gateway) Denials(since time.Time) (entries []Entry) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -24,7 +24,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// MaxConnections is how many a guest can have at once, and how many HTTP requests.
+// MaxConnections is how many connections, and how many HTTP requests, a guest can have at once.
 const MaxConnections = 512
 
 // Resolver is the part of *net.Resolver that the gateway uses.
@@ -45,7 +45,7 @@ type Host struct {
 	Roots *x509.CertPool
 }
 
-// ThisHost is the real one, with the proxy that the environment names.
+// ThisHost returns the real network, with the proxy that the environment names.
 func ThisHost() Host {
 	return Host{Resolver: net.DefaultResolver, Dial: new(net.Dialer).DialContext, Addrs: net.InterfaceAddrs, Proxy: http.ProxyFromEnvironment}
 }

@@ -12,7 +12,7 @@ import (
 // serveHTTP serves one connection until it closes, over TLS if there is a config.
 // It has no timeouts: a model may think for many minutes between two events.
 func serveHTTP(conn net.Conn, config *tls.Config, handler http.Handler) {
-	l := &loneListener{Conn: conn, next: make(chan net.Conn, 1)}
+	l := &singleConnListener{Conn: conn, next: make(chan net.Conn, 1)}
 	l.hangUp = sync.OnceFunc(func() { close(l.next) })
 	if l.next <- l; config != nil {
 		l.next <- tls.Server(<-l.next, config)
@@ -27,23 +27,23 @@ func serveHTTP(conn net.Conn, config *tls.Config, handler http.Handler) {
 
 var silent = log.New(io.Discard, "", 0)
 
-// loneListener is both a connection, and the listener that accepts only it.
-type loneListener struct {
+// singleConnListener is both a connection, and the listener that accepts only it.
+type singleConnListener struct {
 	net.Conn
 	next   chan net.Conn
 	hangUp func()
 }
 
-func (l *loneListener) Accept() (net.Conn, error) {
+func (l *singleConnListener) Accept() (net.Conn, error) {
 	if conn, ok := <-l.next; ok {
 		return conn, nil
 	}
 	return nil, net.ErrClosed
 }
 
-func (l *loneListener) Addr() net.Addr { return l.LocalAddr() }
+func (l *singleConnListener) Addr() net.Addr { return l.LocalAddr() }
 
-func (l *loneListener) Close() error {
+func (l *singleConnListener) Close() error {
 	defer l.hangUp()
 	return l.Conn.Close()
 }

@@ -14,14 +14,14 @@ import (
 const (
 	// maxNames bounds what a guest can make the gateway remember. Past it, it starts afresh.
 	maxNames = 1 << 14
-	// lookupLife lets a query and the connection that follows share one lookup.
-	lookupLife = 10 * time.Second
+	// lookupTTL lets a query and the connection that follows share one lookup.
+	lookupTTL = 10 * time.Second
 )
 
 // standIns is where names get their addresses from.
 var standIns = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 19}), 16)
 
-// names knows the address that stands for each name, and its real ones.
+// names maps each name to the stand-in address that the guest is given, and caches its real addresses.
 type names struct {
 	mu      sync.Mutex
 	byAddr  map[netip.Addr]string
@@ -78,7 +78,7 @@ func (n *names) resolve(ctx context.Context, r Resolver, name string) ([]netip.A
 	n.mu.Lock()
 	known := n.lookups[name]
 	n.mu.Unlock()
-	if time.Since(known.at) < lookupLife {
+	if time.Since(known.at) < lookupTTL {
 		return known.addrs, nil
 	}
 	addrs, err := r.LookupNetIP(ctx, "ip", name)

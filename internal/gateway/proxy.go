@@ -59,8 +59,8 @@ func (f *flow) dial() (net.Conn, error) {
 	if proxy == nil {
 		return f.dialDirect(ctx)
 	}
-	// Only the proxy knows where a name really leads. For one that the user did not
-	// spell out, the host's own answer, if it has one, is the best check there is.
+	// Only the proxy knows where a name really leads. For a name that no rule spells out, the host's
+	// own lookup, if it succeeds, is the best check available.
 	if !f.access.Load().Policy.Names(f.target) {
 		_, err := f.admitted(ctx)
 		if _, unknown := errors.AsType[*net.DNSError](err); err != nil && !unknown {
@@ -90,7 +90,7 @@ func (f *flow) tunnel(ctx context.Context, raw net.Conn, proxy *url.URL) (net.Co
 	}
 	err := request.Write(conn)
 	if err == nil {
-		err = readConsent(conn, request)
+		err = readConnectReply(conn, request)
 	}
 	if err != nil {
 		_ = raw.Close()
@@ -104,8 +104,8 @@ func basicLogin(user *url.Userinfo) string {
 	return encodeBasic(user.Username() + ":" + password)
 }
 
-// readConsent reads not a byte past the proxy's reply: the server may speak first.
-func readConsent(conn io.Reader, request *http.Request) error {
+// readConnectReply reads the proxy's reply and not a byte more, since the server may speak first.
+func readConnectReply(conn io.Reader, request *http.Request) error {
 	var head strings.Builder
 	for !strings.HasSuffix(head.String(), "\n\r\n") && head.Len() < maxHeader {
 		if _, err := io.CopyN(&head, conn, 1); err != nil {

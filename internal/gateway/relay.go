@@ -40,7 +40,7 @@ func (r *relay) connect(context.Context, string, string) (net.Conn, error) {
 	select {
 	case first := <-r.first:
 		select {
-		case <-first.spoke: // it has tired of waiting
+		case <-first.spoke: // the server has closed it, or sent a timeout
 		default:
 			return first, nil
 		}
@@ -84,7 +84,7 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	if request.ProtoMajor == 1 {
-		ctx, cancel := outlast(request.Context(), halfCloseGrace)
+		ctx, cancel := withGrace(request.Context(), halfCloseGrace)
 		defer cancel()
 		request = request.WithContext(ctx)
 	}
@@ -117,8 +117,8 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 // may have gone, or like nc only have finished sending.
 const halfCloseGrace = 3 * time.Second
 
-// outlast returns a context that ends a while after parent.
-func outlast(parent context.Context, while time.Duration) (context.Context, func()) {
+// withGrace returns a context that ends the given time after parent does.
+func withGrace(parent context.Context, while time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	stop := context.AfterFunc(parent, func() { time.AfterFunc(while, cancel) })
 	return ctx, func() {

@@ -39,15 +39,15 @@ func (f *flow) noteSecrets(names []string) {
 	f.secrets = slices.Compact(slices.Sorted(slices.Values(append(names, f.secrets...))))
 }
 
-// exchange is the secrets' part in one request and its reply.
+// exchange puts secrets into one request, and masks them in its reply.
 type exchange struct {
 	secrets []spec.Secret
-	// proxyLogin is what the host's proxy is told, and may quote on an error page.
+	// proxyLogin is the login for the host's proxy, which the proxy may quote on an error page.
 	proxyLogin string
 	masker     redact.Set
 }
 
-// framing is the headers that say how a request travels. Errors quote them.
+// framing lists the headers that say how a request travels. They get no secrets, since errors quote them.
 var framing = []string{"Connection", "Content-Length", "Expect", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
 // fill puts the values in place of their placeholders, and returns the names of those that it used.

@@ -15,12 +15,12 @@ import (
 const (
 	// maxHeader bounds a ClientHello, and the head of a request or a reply.
 	maxHeader = 128 << 10
-	// linePatience is how long the rest of a first line is waited for.
-	linePatience = 250 * time.Millisecond
+	// firstLineTimeout is how long the rest of a first line is waited for.
+	firstLineTimeout = 250 * time.Millisecond
 )
 
-// watched is a connection that tells when the other end first speaks or hangs
-// up, and can be looked into without losing what it said.
+// watched is a connection that signals when the other end first sends or closes, and whose input
+// can be peeked at.
 type watched struct {
 	net.Conn
 	spoke  chan struct{}
@@ -92,7 +92,7 @@ func sniff(guest *watched, web bool) opening {
 	if <-guest.spoke; isTLS(guest.unread, web) {
 		return readHello(guest)
 	}
-	_ = guest.SetReadDeadline(time.Now().Add(linePatience))
+	_ = guest.SetReadDeadline(time.Now().Add(firstLineTimeout))
 	defer func() { _ = guest.SetReadDeadline(time.Time{}) }()
 	line := firstLine{web: web}
 	for seen := 0; ; {
@@ -109,19 +109,19 @@ func readHello(guest *watched) (o opening) {
 		o.hello = hello
 		return nil, io.EOF
 	}}
-	if _ = tls.Server(&lookingAhead{watched: guest}, config).Handshake(); o.hello == nil {
+	if _ = tls.Server(&peekConn{watched: guest}, config).Handshake(); o.hello == nil {
 		o.err = errors.New("its TLS greeting is malformed")
 	}
 	return o
 }
 
-// lookingAhead reads without consuming, and writes nothing.
-type lookingAhead struct {
+// peekConn reads without consuming, and writes nothing.
+type peekConn struct {
 	*watched
 	at int
 }
 
-func (l *lookingAhead) Read(p []byte) (int, error) {
+func (l *peekConn) Read(p []byte) (int, error) {
 	if l.at == len(l.unread) {
 		if err := l.readMore(); l.at == len(l.unread) {
 			return 0, err
@@ -132,7 +132,7 @@ func (l *lookingAhead) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (*lookingAhead) Write(p []byte) (int, error) { return len(p), nil }
+func (*peekConn) Write(p []byte) (int, error) { return len(p), nil }
 
 // firstLine finds out whether a stream begins with what a server could take for an HTTP request.
 type firstLine struct {

@@ -13,8 +13,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// udpLife is how long a flow lasts after its last datagram.
-const udpLife = 30 * time.Second
+// udpIdleTimeout is how long a flow lasts after its last datagram.
+const udpIdleTimeout = 30 * time.Second
 
 func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn) {
 	// QUIC would carry placeholders past the gateway. Its clients fall back to TCP.
@@ -23,7 +23,7 @@ func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn
 	}
 	f, err := g.begin(ctx, "udp", to)
 	if err != nil {
-		// Each datagram comes here, and a stream of them would soon be all of the log.
+		// Every refused datagram comes here, and logging each would flood the log.
 		if g.refusedLately(f.target) {
 			f.markRefused()
 		} else {
@@ -56,7 +56,7 @@ func (f *flow) serveUDP(guest net.Conn) {
 		f.refuse(err)
 		return
 	}
-	idle := time.AfterFunc(udpLife, func() { f.cut(nil) })
+	idle := time.AfterFunc(udpIdleTimeout, func() { f.cut(nil) })
 	defer idle.Stop()
 	context.AfterFunc(f.ctx, func() { _, _ = guest.Close(), server.Close() })
 	carry := func(to, from net.Conn, count *atomic.Int64) {
@@ -66,7 +66,7 @@ func (f *flow) serveUDP(guest net.Conn) {
 			if err != nil {
 				return
 			}
-			idle.Reset(udpLife)
+			idle.Reset(udpIdleTimeout)
 			count.Add(int64(n))
 			_, _ = to.Write(datagram[:n])
 		}

@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// versionLife is how long the registry is not asked again for the latest version.
-	versionLife = 24 * time.Hour
-	askPatience = 15 * time.Second
+	// versionCacheTTL is how long the latest version is cached before the registry is asked again.
+	versionCacheTTL = 24 * time.Hour
+	npmViewTimeout  = 15 * time.Second
 )
 
-// Disk returns the recipe of the read-only disk: of the host's installation if
-// that is one program, else of the makers' package.
+// Disk returns the recipe of the harness's read-only disk. The disk holds the host's installation
+// if that is a single program, and otherwise the vendor's npm package.
 func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe, error) {
 	if program, info := p.installed(); info != nil && p.Version == "" {
 		version := fmt.Sprint(program, info.Size(), info.ModTime().UnixNano(), p.program())
@@ -46,7 +46,7 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 	}
 	version, err := p.version(ctx, library.Store)
 	if err != nil {
-		// As fs.ErrNotExist, it lets a sandbox keep the disk that it has.
+		// Wrapping fs.ErrNotExist lets a sandbox keep the disk that it already has.
 		err = fmt.Errorf("%s is not installed as one program, and its package cannot be had (%w): %w", p.Command, fs.ErrNotExist, err)
 		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
 	}
@@ -58,7 +58,7 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 	}), nil
 }
 
-// installed finds a program that needs nothing else of the host, as a script would.
+// installed finds the host's copy of the harness, if that is a self-contained binary rather than a script.
 func (p Preset) installed() (string, fs.FileInfo) {
 	program, _ := exec.LookPath(p.Command)
 	f, err := elf.Open(program)
@@ -80,7 +80,8 @@ func (p Preset) installed() (string, fs.FileInfo) {
 	return program, info
 }
 
-// version falls back on the last that it knew, so that a sandbox starts offline.
+// version returns the package version to use. Offline it falls back on the last known one, so that
+// a sandbox still starts.
 func (p Preset) version(ctx context.Context, cache store.Store) (string, error) {
 	if p.Package == "" {
 		return "", errors.New("its preset names none")
@@ -90,17 +91,17 @@ func (p Preset) version(ctx context.Context, cache store.Store) (string, error) 
 	}
 	file := cache.Scratch(strings.ReplaceAll(p.Package, "/", "-") + ".latest")
 	known, _ := os.ReadFile(file)
-	if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) < versionLife {
+	if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) < versionCacheTTL {
 		return string(known), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	ctx, cancel := context.WithTimeout(ctx, npmViewTimeout)
 	defer cancel()
 	latest, err := npm(ctx, "view", "--fetch-retries=0", "--", p.Package, "version")
 	if latest = cmp.Or(latest, string(known)); latest == "" {
 		return "", cmp.Or(err, errors.New("npm names no version"))
 	}
 	if os.MkdirAll(filepath.Dir(file), 0o700) == nil {
-		_ = durable.WriteFile(file, []byte(latest), 0o600) // or it is asked again
+		_ = durable.WriteFile(file, []byte(latest), 0o600) // on failure, the registry is asked again
 	}
 	return latest, nil
 }
@@ -142,7 +143,7 @@ func (p Preset) unpack(ctx context.Context, cache store.Store, spec string, tree
 	return nil
 }
 
-// npm runs outside any project, whose .npmrc an agent may have written.
+// npm runs npm outside any project, since an agent may have written the project's .npmrc.
 func npm(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...)
 	cmd.Dir, cmd.WaitDelay = "/", time.Second

@@ -19,7 +19,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// maxCopied bounds the files of the user's that go with a harness.
+// maxCopied bounds the total size of the user's files that are copied for a harness.
 const maxCopied = spec.MiB
 
 const (
@@ -38,7 +38,8 @@ write there. Begin a task with ` + "`sandbox memory context TOPIC`" + `, ask it 
 `
 )
 
-// Furnishing returns what a guest needs besides the disk, with the user's files from home.
+// Furnishing returns the harness's command, environment and files for a guest, including the
+// user's files from home.
 func (p Preset) Furnishing(home string, hasMemory bool) (wire.Furnishing, error) {
 	f := wire.Furnishing{Command: p.Command, Program: path.Join(p.Dir(), p.program()), Files: map[string][]byte{}}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
@@ -60,7 +61,7 @@ func (p Preset) Furnishing(home string, hasMemory bool) (wire.Furnishing, error)
 	if p.Instructions == "" {
 		return f, nil
 	}
-	text, err := readIfThere(filepath.Join(home, p.Instructions))
+	text, err := readIfExists(filepath.Join(home, p.Instructions))
 	if len(text) > 0 {
 		text = append(text, "\n\n"...)
 	}
@@ -71,7 +72,7 @@ func (p Preset) Furnishing(home string, hasMemory bool) (wire.Furnishing, error)
 	return f, err
 }
 
-func readIfThere(file string) ([]byte, error) {
+func readIfExists(file string) ([]byte, error) {
 	text, err := config.ReadText(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -79,7 +80,8 @@ func readIfThere(file string) ([]byte, error) {
 	return text, err
 }
 
-// copy takes links to files, which is how dotfiles are often kept, but nothing hidden.
+// copy adds the files under p.Copy to files. It follows links to files, since dotfiles are often
+// kept that way, and skips hidden entries.
 func (p Preset) copy(home string, files map[string][]byte) error {
 	var size spec.Size
 	for _, top := range p.Copy {
@@ -108,7 +110,8 @@ func (p Preset) copy(home string, files map[string][]byte) error {
 	return nil
 }
 
-// merge returns the base with the user's keys on top. Only the harness knows their types.
+// merge returns the preset's base settings with the user's keys on top. Values are untyped, since
+// only the harness knows their types.
 func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 	marshal, unmarshal := func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
 	if path.Ext(s.Path) == ".toml" {
@@ -126,7 +129,7 @@ func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 		}
 	}
 	if len(s.Keep) > 0 {
-		text, err := readIfThere(filepath.Join(home, s.Path))
+		text, err := readIfExists(filepath.Join(home, s.Path))
 		if len(text) > 0 {
 			err = unmarshal(text, &users)
 		}

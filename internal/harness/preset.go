@@ -1,5 +1,5 @@
-// Package harness knows what it takes to run a coding agent's own program in a
-// sandbox. All that it knows of any one of them is a preset, which is data.
+// Package harness prepares a sandbox to run a coding agent's own program, such as Claude Code.
+// Everything specific to one harness is data, in its preset.
 package harness
 
 import (
@@ -44,20 +44,21 @@ type Preset struct {
 	Instructions string         `toml:"instructions"`
 	Copy         []string       `toml:"copy"`
 	Settings     []SettingsFile `toml:"settings"`
-	// MemoryFiles go to absolute paths in a guest that has a memory.
+	// MemoryFiles are written at absolute paths in a guest that has a memory.
 	MemoryFiles map[string]string `toml:"memory_files"`
 }
 
-// SettingsFile is JSON or TOML that may hold credentials, so only named keys are copied.
+// SettingsFile describes a JSON or TOML file of settings. It may hold credentials, so only the
+// keys in Keep are copied.
 type SettingsFile struct {
 	Path string   `toml:"path"`
 	Keep []string `toml:"keep"`
 	Base string   `toml:"base"`
-	// Memory is more of Base, for a sandbox that has a memory.
+	// Memory is added to Base in a sandbox that has a memory.
 	Memory string `toml:"memory"`
 }
 
-// userDir holds the user's own presets. A project can name one, but not bring one.
+// userDir returns the directory of the user's own presets. A project can name a preset, but cannot supply one.
 func userDir(env config.Env) string {
 	dir, _ := env.ConfigDir()
 	return filepath.Join(cmp.Or(dir, "/etc/sandbox"), "agents")
@@ -136,5 +137,5 @@ func (p Preset) check() (err error) {
 // Dir is where the guest has the harness's disk.
 func (p Preset) Dir() string { return "/opt/sandbox/" + p.Name }
 
-// program is its place on that disk.
+// program returns the path of the harness's executable within its disk.
 func (p Preset) program() string { return cmp.Or(p.Program, p.Command) }

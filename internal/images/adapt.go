@@ -11,22 +11,22 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// The agent is the same in every image, since its files outlive a reset.
+// The guest's user has the same ID and home in every image, since that user's files outlive a reset.
 const (
-	agentID   = 1000
-	agentHome = "/home/" + wire.User
+	userID   = 1000
+	userHome = "/home/" + wire.User
 )
 
-// sudoers is as in the headless image, for an image that has sudo.
+// sudoers gives an image that has sudo the same rules as the headless image.
 const sudoers = wire.User + ` ALL=(ALL:ALL) NOPASSWD: ALL
 Defaults env_keep += "GO* npm_config_* PIP_* *_CA_BUNDLE NODE_EXTRA_CA_CERTS SSL_CERT_FILE"
 `
 
-// adapt gives a container image what an engine would add to it, and the agent's
-// account. It runs nothing, so the image needs neither a shell nor useradd.
+// adapt adds to a container image what a container engine would, and the account of the guest's
+// user. It runs nothing, so the image needs neither a shell nor useradd.
 func adapt(tree *rootfs.Tree, env []string) error {
-	// Most of these are mounted on, which must not follow a link.
-	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/home", agentHome, wire.Workspace, wire.Memory} {
+	// Most of these are mount points, which must not be links.
+	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/home", userHome, wire.Workspace, wire.Memory} {
 		if err := tree.EnsureDir(dir, 0o755); err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func adapt(tree *rootfs.Tree, env []string) error {
 	return cmp.Or(
 		tree.EnsureDir("/tmp", 0o1777),
 		tree.EnsureDir("/root", 0o700),
-		addAgent(tree),
+		addUser(tree),
 		addEnv(tree, env),
 		tree.Edit("/etc/hosts", 0o644, func(old string) string {
 			if slices.Contains(strings.Fields(old), "localhost") {
@@ -50,9 +50,10 @@ func adapt(tree *rootfs.Tree, env []string) error {
 
 func replaceWith(text string) func(string) string { return func(string) string { return text } }
 
-// addAgent puts the agent ahead of any user with its number, such as ubuntu or
-// node, whose files it then shares. An agent of the image's own hands its files over.
-func addAgent(tree *rootfs.Tree) error {
+// addUser adds the guest's user ahead of any user with the same ID, such as ubuntu or node, whose
+// files it then shares. If the image has its own user of that name, the new one takes over its
+// files.
+func addUser(tree *rootfs.Tree) error {
 	shell := "/bin/sh"
 	if _, err := tree.Open("/bin/bash"); err == nil {
 		shell = "/bin/bash"
@@ -61,21 +62,21 @@ func addAgent(tree *rootfs.Tree) error {
 	err := cmp.Or(
 		tree.Edit("/etc/passwd", 0o644, func(old string) string {
 			formerID = idOf(old, wire.User)
-			return withAgent(old, "root:*:0:0::/root:"+shell, fmt.Sprintf("%s:*:%d:%[2]d::%s:%s", wire.User, agentID, agentHome, shell))
+			return withUser(old, "root:*:0:0::/root:"+shell, fmt.Sprintf("%s:*:%d:%[2]d::%s:%s", wire.User, userID, userHome, shell))
 		}),
 		tree.Edit("/etc/group", 0o644, func(old string) string {
-			return withAgent(old, "root:x:0:", fmt.Sprintf("%s:x:%d:", wire.User, agentID))
+			return withUser(old, "root:x:0:", fmt.Sprintf("%s:x:%d:", wire.User, userID))
 		}),
 		tree.Edit("/etc/sudoers.d/"+wire.User, 0o440, replaceWith(sudoers)),
 	)
-	tree.Chown(agentID, func(name string, uid int) bool {
+	tree.Chown(userID, func(name string, uid int) bool {
 		within := func(dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
-		return uid == formerID && uid != 0 || slices.ContainsFunc([]string{agentHome, wire.Workspace, wire.Memory}, within)
+		return uid == formerID && uid != 0 || slices.ContainsFunc([]string{userHome, wire.Workspace, wire.Memory}, within)
 	})
 	return err
 }
 
-// idOf returns a user's number in the text of a passwd file, or 0.
+// idOf returns a user's ID in the text of a passwd file, or 0.
 func idOf(passwd, user string) (id int) {
 	for line := range strings.Lines(passwd) {
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == user {
@@ -85,9 +86,9 @@ func idOf(passwd, user string) (id int) {
 	return id
 }
 
-// withAgent returns a passwd or group file that starts with root and the agent.
-func withAgent(old, root, agent string) string {
-	lines := []string{root, agent}
+// withUser returns a passwd or group file that starts with root and the guest's user.
+func withUser(old, root, user string) string {
+	lines := []string{root, user}
 	for line := range strings.Lines(old) {
 		switch name, _, _ := strings.Cut(line, ":"); name {
 		case "root":
@@ -100,12 +101,12 @@ func withAgent(old, root, agent string) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// addEnv keeps the image's ENV in the image, where every layer over it finds it too.
+// addEnv stores the image's ENV in a file of the image, so that layers built over it inherit it.
 func addEnv(tree *rootfs.Tree, env []string) error {
 	var kept []string
 	for _, entry := range env {
 		key, value, ok := strings.Cut(entry, "=")
-		// The image means its own user.
+		// These variables describe the image's own user, not the guest's.
 		if !ok || strings.Contains(entry, "\x00") || slices.Contains([]string{"HOME", "USER", "LOGNAME"}, key) {
 			continue
 		}

@@ -52,7 +52,7 @@ func TestAdaptTakesOverAnImagesOwnAgent(t *testing.T) {
 	path := filepath.Join(t.TempDir(), LayerFile)
 	expect.OK(t, tree.WriteEROFS(t.Context(), path))
 	disk := openDisk(t, path)
-	for name, owner := range map[string]uint32{"srv/its": agentID, "workspace/copied": agentID, "home/agent": agentID, "home": 0, "workspaces": 0} {
+	for name, owner := range map[string]uint32{"srv/its": userID, "workspace/copied": userID, "home/agent": userID, "home": 0, "workspaces": 0} {
 		expect.Equal(t, statIn(disk, name).UID, owner)
 	}
 	for name, mode := range map[string]string{"run": "drwxr-xr-x", "tmp": "dtrwxrwxrwx", "etc/machine-id": "-rw-r--r--"} {

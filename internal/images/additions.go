@@ -25,9 +25,9 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Additions are what a builder VM lays over an image.
+// Additions are the packages and commands that a builder VM applies on top of an image.
 type Additions struct {
-	// Packages are Debian's.
+	// Packages are names of Debian packages.
 	Packages []string `json:"packages,omitempty"`
 	// Setup is shell commands, which run as root once the packages are installed.
 	Setup []string `json:"setup,omitempty"`
@@ -36,10 +36,10 @@ type Additions struct {
 // additionsFile, in an image's artifact, says what its top layer was built from.
 const additionsFile = "additions.json"
 
-// buildDisk is the default size, so that no further blank disk has to be made.
+// buildDisk equals the default disk size, so that a builder needs no blank disk of its own.
 const buildDisk = 256 * spec.GiB
 
-func (a Additions) none() bool { return len(a.Packages)+len(a.Setup) == 0 }
+func (a Additions) isEmpty() bool { return len(a.Packages)+len(a.Setup) == 0 }
 
 func (a Additions) id() string {
 	return fmt.Sprintf("%q %q", slices.Compact(slices.Sorted(slices.Values(a.Packages))), a.Setup)
@@ -56,15 +56,16 @@ func (a Additions) describe() string {
 	return text
 }
 
-// areIn reports whether image was built with just these, as one that a teammate has pushed may be.
-func (a Additions) areIn(image store.Artifact) (bool, error) {
-	its, err := readNote[Additions](image.Path(additionsFile))
-	return its.id() == a.id(), err
+// areBuiltInto reports whether image was built with exactly these additions, as one that a
+// teammate has pushed may be.
+func (a Additions) areBuiltInto(image store.Artifact) (bool, error) {
+	built, err := readOptionalJSON[Additions](image.Path(additionsFile))
+	return built.id() == a.id(), err
 }
 
-// readNote reads a JSON file that an image need not have. The version of the
-// image's manifest stands for its own.
-func readNote[T Additions | mirrors.Set](path string) (note T, err error) {
+// readOptionalJSON reads a JSON file that an image need not have. The file has no version of its
+// own: that of the image's manifest covers it.
+func readOptionalJSON[T Additions | mirrors.Set](path string) (note T, err error) {
 	data, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(data, &note)
@@ -75,7 +76,7 @@ func readNote[T Additions | mirrors.Set](path string) (note T, err error) {
 	return note, nil
 }
 
-// extended is base with one more layer. It shares base's files, by hard links.
+// extended returns the recipe of base with one more layer. It shares base's files through hard links.
 func (l *Library) extended(s Spec, base store.Artifact) store.Recipe {
 	return store.Recipe{Name: s.Name(), Revision: revision(base.Digest, installScript), Plan: func(ctx context.Context) (store.Plan, error) {
 		below := Layers(base.Dir)
@@ -115,10 +116,10 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 	if err := saveChanges(ctx, m, filepath.Join(out, layerFile(len(below))), scratch); err != nil {
 		return fmt.Errorf("save the layer: %w", err)
 	}
-	// Mirrors open the allow-list, so the tools of a stranger's image are not asked.
+	// Reported mirrors are added to the allow-list, so the tools of a third party's image are not asked.
 	reported := mirrors.Set{}
 	if s.IsProfile() {
-		if reported, err = askMirrors(ctx, m); err != nil {
+		if reported, err = queryMirrors(ctx, m); err != nil {
 			return err
 		}
 	} else if len(packages) > 0 {

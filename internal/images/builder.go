@@ -20,13 +20,13 @@ import (
 
 const builderRAM = 1 << 30
 
-// builder boots the VMs in which packages' scripts and mkfs run, so that none
-// of that runs on the host. They have no network and get no secrets.
+// builder boots the VMs in which packages' scripts and mkfs run, so that none of that runs on the
+// host. These VMs have no network and get no secrets.
 type builder struct {
-	driver  vm.Driver
-	kernel  store.Artifact
-	agent   string
-	scratch string
+	driver     vm.Driver
+	kernel     store.Artifact
+	initBinary string
+	scratch    string
 }
 
 func (l *Library) newBuilder(ctx context.Context, scratch string) (builder, error) {
@@ -54,7 +54,7 @@ func (b builder) config(layers []string) machine.Config {
 			Dir: filepath.Join(b.scratch, "vm"), Kernel: b.kernel.Path(KernelFile),
 			CPUs: min(runtime.NumCPU(), 2), RAM: builderRAM, Disk: b.disk(), Layers: layers,
 		},
-		Modules: b.kernel.Path(BootModules), Agent: b.agent, Hostname: "localhost", Scratch: true,
+		Modules: b.kernel.Path(BootModules), Agent: b.initBinary, Hostname: "localhost", Scratch: true,
 	}
 }
 
@@ -86,7 +86,7 @@ func (b builder) install(ctx context.Context, below []string, tree *rootfs.Tree,
 	if err := readScript(ctx, m, export, tree.Overlay); err != nil {
 		return nil, err
 	}
-	return askMirrors(ctx, m)
+	return queryMirrors(ctx, m)
 }
 
 // readScript runs script while read consumes its output.

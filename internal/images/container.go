@@ -10,11 +10,12 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 )
 
-// containerRevision changes with what adapt does.
+// containerRevision must change whenever the output of adapt does.
 const containerRevision = "1"
 
-// container is the image that ref names. One in a file is converted again when
-// the file changes; one in a registry only on an update, so that it works offline.
+// container returns the recipe of the image that ref names. An image in a file is converted again
+// when the file changes. One in a registry is converted again only on an update, so that it works
+// offline.
 func (l *Library) container(ref oci.Ref) store.Recipe {
 	plan := func(ctx context.Context) (store.Plan, error) {
 		image, err := l.open(ctx, ref)
@@ -38,7 +39,7 @@ func (l *Library) open(ctx context.Context, ref oci.Ref) (*oci.Image, error) {
 	return ref.Open(ctx)
 }
 
-// convert flattens the layers: a VM has too few drives for one each.
+// convert flattens the layers into one, since a VM has too few drives to give each its own.
 func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch string) error {
 	tree, err := rootfs.New(scratch)
 	if err != nil {

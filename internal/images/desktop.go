@@ -23,10 +23,10 @@ import (
 // Desktop names the profile with XFCE and Chromium, and its artifact.
 const Desktop = "desktop"
 
-// Profiles are the images that are built here.
+// Profiles are the names of the built-in images.
 var Profiles = []string{Headless, Desktop}
 
-// dbus-x11 is named so that nothing chooses dbus-user-session, and with it logind.
+// desktopPackages names dbus-x11 so that nothing chooses dbus-user-session, which would bring in logind.
 var desktopPackages = []string{
 	"systemd", "systemd-sysv", "dbus", "dbus-x11", "tigervnc-standalone-server", "xclip", "xdotool",
 	"xfwm4", "xfce4-panel", "xfdesktop4", "xfce4-settings", "xfce4-terminal", "thunar", "chromium",
@@ -45,10 +45,10 @@ var desktopFiles embed.FS
 // upgradesDir is where desktopScript finds newer versions of the base's packages.
 const upgradesDir = "/var/cache/upgrades/"
 
-// desktopPrograms is base with a layer of the desktop's packages.
+// desktopPrograms returns the recipe of base with a layer of the desktop's packages.
 func (l *Library) desktopPrograms(base store.Artifact) store.Recipe {
-	ingredients := slices.Concat(desktopPackages, omittedDirs, []string{base.Digest, desktopScript})
-	return store.Recipe{Name: "desktop-programs", Revision: revision(ingredients...), Plan: func(ctx context.Context) (store.Plan, error) {
+	inputs := slices.Concat(desktopPackages, omittedDirs, []string{base.Digest, desktopScript})
+	return store.Recipe{Name: "desktop-programs", Revision: revision(inputs...), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)
 		if err != nil {
 			return store.Plan{}, err
@@ -96,12 +96,13 @@ func (l *Library) installDesktop(ctx context.Context, packages []debian.Package,
 	return nil
 }
 
-// desktop is programs with a layer of settings, so that a change to those takes no builder.
+// desktop returns the recipe of programs with a layer of settings. The layer is separate so that a
+// change of settings needs no builder VM.
 func (l *Library) desktop(base, programs store.Artifact) store.Recipe {
-	files, ingredients := map[string][]byte{}, []string{programs.Digest}
+	files, inputs := map[string][]byte{}, []string{programs.Digest}
 	_ = fs.WalkDir(desktopFiles, Desktop, func(name string, entry fs.DirEntry, _ error) error {
 		if data, _ := desktopFiles.ReadFile(name); !entry.IsDir() {
-			files[strings.TrimPrefix(name, Desktop)], ingredients = data, append(ingredients, name, string(data))
+			files[strings.TrimPrefix(name, Desktop)], inputs = data, append(inputs, name, string(data))
 		}
 		return nil
 	})
@@ -119,7 +120,7 @@ func (l *Library) desktop(base, programs store.Artifact) store.Recipe {
 		}
 		return err
 	}
-	return store.Recipe{Name: Desktop, Revision: revision(append(ingredients, fmt.Sprint(desktopLinks()))...), Plan: func(context.Context) (store.Plan, error) {
+	return store.Recipe{Name: Desktop, Revision: revision(append(inputs, fmt.Sprint(desktopLinks()))...), Plan: func(context.Context) (store.Plan, error) {
 		return store.Plan{
 			Source: programs.Digest, Description: base.Description + " + " + programs.Description,
 			Build: func(ctx context.Context, out, scratch string) error {
@@ -129,8 +130,8 @@ func (l *Library) desktop(base, programs store.Artifact) store.Recipe {
 	}}
 }
 
-// desktopLinks start the desktop, and mask what would slow its boot, wake it
-// when it is idle, or use the network unasked.
+// desktopLinks returns the systemd links that start the desktop, and that mask the units which
+// would slow its boot, wake it when idle, or use the network unasked.
 func desktopLinks() map[string]string {
 	links := map[string]string{"/usr/lib/systemd/system/multi-user.target.wants/desktop.target": "../desktop.target"}
 	for _, unit := range []string{
@@ -148,7 +149,7 @@ func desktopLinks() map[string]string {
 	return links
 }
 
-// addLayer makes out the image base, with one more layer that fill fills.
+// addLayer writes to out the image base with one more layer, whose files fill adds.
 func addLayer(ctx context.Context, base store.Artifact, out, scratch string, fill func(*rootfs.Tree) error) error {
 	tree, err := rootfs.New(scratch)
 	if err != nil {

@@ -20,7 +20,7 @@ const blankFile = "ext4.packed"
 const formatScript = "mke2fs -q -t ext4 -b 4096 -m 1 -e remount-ro -O sparse_super2,^resize_inode -J size=64 " +
 	"-E assume_storage_prezeroed=1,nodiscard /dev/vda"
 
-// BlankDisk is an empty ext4 filesystem of the given size.
+// BlankDisk returns the recipe of an empty ext4 filesystem of the given size.
 func (l *Library) BlankDisk(size spec.Size) store.Recipe {
 	build := func(ctx context.Context, out, scratch string) error {
 		image, err := l.Store.Ensure(ctx, l.Headless())

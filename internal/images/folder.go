@@ -21,8 +21,8 @@ const readOnlyKind = "ro"
 // IsReadOnlyDisk reports whether a comes from ReadOnlyDisk.
 func IsReadOnlyDisk(a store.Artifact) bool { return strings.HasPrefix(a.Name, readOnlyKind+"-") }
 
-// ReadOnlyDisk is a disk with what fill adds to it, in LayerFile. There is one for
-// each origin, a path or a package's name, and it is made again when version changes.
+// ReadOnlyDisk returns the recipe of a disk, in LayerFile, with the files that fill adds. There is
+// one disk for each origin (a path or a package's name), and it is rebuilt when version changes.
 func (l *Library) ReadOnlyDisk(origin, version string, fill func(context.Context, *rootfs.Tree) error) store.Recipe {
 	build := func(ctx context.Context, out, scratch string) error {
 		_, finish := l.Progress("Packing "+origin, 0)
@@ -43,12 +43,11 @@ func (l *Library) ReadOnlyDisk(origin, version string, fill func(context.Context
 	}}
 }
 
-// Folder is a ReadOnlyDisk with the directory dir as it is now. Telling whether
-// that has changed reads no file.
+// Folder returns a ReadOnlyDisk with the present contents of dir. It detects a change from metadata alone.
 func (l *Library) Folder(ctx context.Context, dir string) (store.Recipe, error) {
 	version := sha256.New()
 	err := walkFolder(ctx, dir, func(_ *os.Root, name string, info fs.FileInfo) error {
-		// The time of change cannot be set back, as that of modification can.
+		// Use ctime, which unlike mtime cannot be set back.
 		stat := info.Sys().(*syscall.Stat_t)
 		if _, _ = fmt.Fprintf(version, "%q %v\n", name, info.Mode()); !info.IsDir() {
 			_, _ = fmt.Fprintln(version, stat.Ino, stat.Size, stat.Ctim)
@@ -85,7 +84,7 @@ func walkFolder(ctx context.Context, dir string, visit func(root *os.Root, name 
 	})
 }
 
-// addFile gives a file to root, and lets everyone read it.
+// addFile adds a file that root owns and everyone can read.
 func addFile(tree *rootfs.Tree, root *os.Root, name string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: 0o755, ModTime: info.ModTime()}
 	switch info.Mode().Type() {

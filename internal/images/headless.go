@@ -23,13 +23,13 @@ const (
 	LayerFile = "root.erofs"
 )
 
-// headlessPackages come on top of those that Debian requires.
+// headlessPackages are installed in addition to the packages that Debian requires.
 var headlessPackages = []string{
 	"ca-certificates", "curl", "e2fsprogs", "git", "iproute2", "less", "make", "nano",
 	"procps", "python3", "ripgrep", "sudo", "vim-tiny", "xz-utils",
 }
 
-// omittedDirs hold what only takes up room. dpkg leaves them out later too.
+// omittedDirs are left out to save space. dpkg is set to leave them out of later installs too.
 var omittedDirs = []string{"/usr/share/doc/", "/usr/share/info/", "/usr/share/lintian/", "/usr/share/locale/", "/usr/share/man/"}
 
 //go:embed headless.sh
@@ -37,10 +37,10 @@ var headlessTemplate string
 
 var headlessScript = strings.Replace(headlessTemplate, "@ARCH@", debian.Arch, 1)
 
-// Headless is Debian with the tools that an agent reaches for first.
+// Headless returns the recipe of Debian with the tools that an agent most often needs.
 func (l *Library) Headless() store.Recipe {
-	ingredients := slices.Concat(headlessPackages, omittedDirs, []string{headlessScript})
-	return store.Recipe{Name: Headless, Revision: revision(ingredients...), Plan: func(ctx context.Context) (store.Plan, error) {
+	inputs := slices.Concat(headlessPackages, omittedDirs, []string{headlessScript})
+	return store.Recipe{Name: Headless, Revision: revision(inputs...), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)
 		if err != nil {
 			return store.Plan{}, err

@@ -1,6 +1,6 @@
-// Package images knows how to get all that a sandbox boots from: the kernel, the
-// root filesystem, a blank disk and the VMM. Each is pulled or built once, into
-// the store, and works offline from then on.
+// Package images pulls or builds everything that a sandbox boots from: the kernel, the root
+// filesystem, a blank disk and the VMM. Each goes into the store once, and works offline from then
+// on.
 package images
 
 import (
@@ -34,14 +34,14 @@ type Progress func(title string, total int64) (advance func(steps int64), finish
 type Library struct {
 	Store    store.Store
 	Progress Progress
-	// Driver is asked for when a recipe needs a builder VM.
+	// Driver is called when a recipe needs a builder VM.
 	Driver func(context.Context) (vm.Driver, error)
 	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.
 	Mirror string
-	// Agent is as in machine.Config.
+	// Agent is the binary that becomes a builder's init, as in machine.Config.
 	Agent string
 
-	// What the mirror has said, once a recipe has had to ask.
+	// The Debian mirror's data, loaded when a recipe first needs it.
 	archive debian.Archive
 	release debian.Release
 	index   *debian.Index
@@ -83,7 +83,7 @@ func (l *Library) pull(ctx context.Context, what string, packages []debian.Packa
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDownloads)
 	cores := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
-	// The largest first, so that no core is left alone with one at the end.
+	// Start with the largest, so that one core is not left unpacking a large package at the end.
 	for _, p := range slices.SortedFunc(slices.Values(packages), func(a, b debian.Package) int { return cmp.Compare(b.Size, a.Size) }) {
 		group.Go(func() error {
 			file, err := l.archive.Fetch(ctx, p, advance)
@@ -104,9 +104,9 @@ func (l *Library) pull(ctx context.Context, what string, packages []debian.Packa
 	return group.Wait()
 }
 
-// revision identifies a recipe by its ingredients.
-func revision(ingredients ...string) string {
-	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q", ingredients)))
+// revision identifies a recipe by a hash of its inputs.
+func revision(inputs ...string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q", inputs)))
 }
 
 func writeFile(path string, content io.Reader, mode os.FileMode) error {

@@ -28,9 +28,9 @@ const Kernel = "kernel"
 // The files of the kernel's artifact.
 const (
 	KernelFile = "vmlinux"
-	// BootModules are what the guest's init loads, named so that they sort in order.
+	// BootModules is the directory of the modules that the guest's init loads. Their names sort in load order.
 	BootModules = "boot"
-	// KVMModules, named likewise, let an emulated guest run VMs of its own.
+	// KVMModules is the directory of the modules, named likewise, that let an emulated guest run VMs of its own.
 	KVMModules = "kvm"
 )
 
@@ -43,7 +43,7 @@ var kernelModules = map[string][]string{
 	KVMModules: arch.Pick([]string{"irqbypass", "kvm", "kvm-amd"}, nil), // arm64 has it built in
 }
 
-// Kernel is Debian's cloud kernel.
+// Kernel returns the recipe of Debian's cloud kernel.
 func (l *Library) Kernel() store.Recipe {
 	return store.Recipe{Name: Kernel, Revision: revision("2", fmt.Sprint(kernelModules)), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)
@@ -70,9 +70,9 @@ func unpackKernel(file, out string) error {
 		}
 	}
 	err := debian.Walk(file, func(header *tar.Header, content io.Reader) error {
-		name, decompress := path.Base(header.Name), unwrapModule
+		name, decompress := path.Base(header.Name), decompressModule
 		if strings.HasPrefix(header.Name, "/boot/vmlinuz-") {
-			name, decompress = "vmlinuz", arch.Pick(unwrapBzImage, checkImage)
+			name, decompress = "vmlinuz", arch.Pick(extractBzImage, checkImage)
 		}
 		target, ok := wanted[name]
 		if !ok {
@@ -92,9 +92,9 @@ func unpackKernel(file, out string) error {
 	return err
 }
 
-// unwrapBzImage returns the ELF kernel inside a bzImage, which is what
-// Firecracker boots, and which spares an emulated guest the decompression.
-func unwrapBzImage(r io.Reader) (io.ReadCloser, error) {
+// extractBzImage returns the ELF kernel inside a bzImage. Firecracker boots that form, and it
+// spares an emulated guest the decompression.
+func extractBzImage(r io.Reader) (io.ReadCloser, error) {
 	const setupSectorsAt, payloadAt, sizeTrailer = 0x1f1, 0x248, 4
 	image, err := io.ReadAll(r)
 	if err != nil {
@@ -111,8 +111,7 @@ func unwrapBzImage(r io.Reader) (io.ReadCloser, error) {
 	return deb.DecompressorFor(".zst")(bytes.NewReader(image[start:end]))
 }
 
-// checkImage passes on an arm64 kernel, which Debian ships as the uncompressed
-// Image that Firecracker boots.
+// checkImage checks that an arm64 kernel is an uncompressed Image, which Debian ships and Firecracker boots.
 func checkImage(r io.Reader) (io.ReadCloser, error) {
 	const magicAt, magic = 0x38, "ARM\x64"
 	image := bufio.NewReader(r)
@@ -122,10 +121,10 @@ func checkImage(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(image), nil
 }
 
-// unwrapModule decompresses a module, and hides its type information and its
-// signature from the kernel: checking them takes longer than the rest of a boot's
-// work in user space, and the package's hash has vouched for the module already.
-func unwrapModule(r io.Reader) (io.ReadCloser, error) {
+// decompressModule decompresses a module, and hides its type information (BTF) and its signature
+// from the kernel. Checking those takes longer than the rest of a boot's work in user space, and
+// the package's hash has already verified the module.
+func decompressModule(r io.Reader) (io.ReadCloser, error) {
 	plain, err := deb.DecompressorFor(".xz")(r)
 	if err != nil {
 		return nil, err

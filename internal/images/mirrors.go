@@ -13,13 +13,13 @@ import (
 // mirrorsFile, in an image's artifact, has the package mirrors that its tools use.
 const mirrorsFile = "mirrors.json"
 
-// Mirrors returns what the image in dir reported when it was built, if anything.
+// Mirrors returns the package mirrors that the image in dir reported when it was built, if any.
 func Mirrors(dir string) (mirrors.Set, error) {
-	return readNote[mirrors.Set](filepath.Join(dir, mirrorsFile))
+	return readOptionalJSON[mirrors.Set](filepath.Join(dir, mirrorsFile))
 }
 
-// askMirrors asks the tools in a builder.
-func askMirrors(ctx context.Context, m *machine.Machine) (set mirrors.Set, err error) {
+// queryMirrors asks the package managers in a builder VM which mirrors they use.
+func queryMirrors(ctx context.Context, m *machine.Machine) (set mirrors.Set, err error) {
 	err = readScript(ctx, m, mirrors.Script, func(output io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(output, 64<<10))
 		set = mirrors.Parse(string(text))

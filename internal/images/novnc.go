@@ -15,7 +15,8 @@ import (
 // NoVNC names the artifact with the files of the desktop's viewer.
 const NoVNC = "novnc"
 
-// NoVNC is the web page of Debian's package, without the server that it depends on.
+// NoVNC returns the recipe of the web page in Debian's package, without the server that the
+// package depends on.
 func (l *Library) NoVNC() store.Recipe {
 	return store.Recipe{Name: NoVNC, Revision: revision(debian.Suite), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)

@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 )
 
-// OwnKernel is the user's kernel in dir, which is laid out as the artifact of Kernel is.
+// OwnKernel returns the recipe of the user's kernel in dir, which has the same layout as Kernel's artifact.
 func OwnKernel(dir string) (store.Recipe, error) {
 	files := []string{KernelFile}
 	modules, _ := os.ReadDir(filepath.Join(dir, BootModules))

@@ -21,14 +21,14 @@ import (
 // packagesDir is where a builder finds the packages that the host has fetched.
 const packagesDir = "/run/sandbox/packages"
 
-// The system is a working one, so unlike the base it is left to apt, which knows
-// the order of things, and what to do about conflicts and diversions.
+// installScript adds packages to a working system. Unlike the base image's build it uses apt,
+// which handles ordering, conflicts and diversions.
 const installScript = `export DEBIAN_FRONTEND=noninteractive LC_ALL=C
 apt-get install --yes --no-install-recommends -o Dpkg::Use-Pty=0 -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
 	-o Dpkg::Options::=--force-unsafe-io -o Dpkg::Options::=--force-confold ` + packagesDir + `/*.deb
 rm -f /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/*.log /var/log/apt/*`
 
-// missingPackages returns what the system in layers needs to have s's packages.
+// missingPackages returns the packages that the system in layers lacks for s.
 func (l *Library) missingPackages(ctx context.Context, s Spec, layers []string) ([]debian.Package, error) {
 	if len(s.Packages) == 0 {
 		return nil, nil

@@ -17,31 +17,31 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 )
 
-// A pushed image is a bundle with a directory for the image, and one for each of
-// its companions. The VMM is none of them: it runs on the host.
+// A pushed image is a bundle with a directory for the image, and one for each of its boot
+// artifacts. The VMM is left out, since it runs on the host.
 const imagePart = "image"
 
-// What a bundle can make the cache hold, for each part.
+// Limits on what each part of a bundle can put into the cache.
 const (
 	maxPartFiles = 64
 	maxPartBytes = 64 << 30
 )
 
-// The notes on a companion.
+// These return the keys of a bundle's notes about a boot artifact.
 func revisionNote(name string) string    { return "sandbox." + name + ".revision" }
 func descriptionNote(name string) string { return "sandbox." + name + ".description" }
 
-// companions are what a sandbox needs besides its image, and otherwise gets from Debian.
-func (l *Library) companions() []store.Recipe {
+// bootArtifacts returns the recipes of what a sandbox needs besides its image, and otherwise gets from Debian.
+func (l *Library) bootArtifacts() []store.Recipe {
 	return []store.Recipe{l.Kernel(), l.BlankDisk(buildDisk)}
 }
 
-// Push puts image into a registry with its companions, and returns a reference
-// to just that version. The caller has a Hold.
+// Push puts image and its boot artifacts into a registry, and returns a reference to exactly that
+// version. The caller has a Hold.
 func (l *Library) Push(ctx context.Context, image store.Artifact, to oci.Ref) (oci.Ref, error) {
 	bundle := oci.Bundle{Files: map[string]string{}, Notes: map[string]string{"org.opencontainers.image.description": image.Description}}
 	parts := map[string]store.Artifact{imagePart: image}
-	for _, r := range l.companions() {
+	for _, r := range l.bootArtifacts() {
 		a, err := l.Store.Ensure(ctx, r)
 		if err != nil {
 			return "", err
@@ -53,7 +53,7 @@ func (l *Library) Push(ctx context.Context, image store.Artifact, to oci.Ref) (o
 			return "", hint.With(err, "run `sandbox image rm %s`, then repeat the command", a.Name)
 		}
 		for _, f := range a.Files {
-			if name := path.Join(part, f.Path); travels(name) {
+			if name := path.Join(part, f.Path); isBundled(name) {
 				bundle.Files[name] = a.Path(f.Path)
 			}
 		}
@@ -69,21 +69,22 @@ func (l *Library) Push(ctx context.Context, image store.Artifact, to oci.Ref) (o
 	return to.Push(ctx, bundle, scratch, l.Progress)
 }
 
-// travels reports whether a bundle may hold name. An image's mirrors stay behind,
-// since they would let its maker open the allow-list of whoever runs it.
-func travels(name string) bool {
+// isBundled reports whether a bundle may hold name. An image's list of mirrors is left out, since
+// it would let the image's maker add to the allow-list of whoever runs it.
+func isBundled(name string) bool {
 	file, isImage := strings.CutPrefix(name, imagePart+"/")
 	return fs.ValidPath(name) && (!isImage || file == additionsFile || path.Ext(file) == ".erofs")
 }
 
-// PullCompanions takes from a pushed image those that the cache lacks. They then
-// serve every sandbox, so ref must be the user's own word and not a project's.
+// PullCompanions takes the kernel and the blank disk from a pushed image, if the cache lacks them.
+// They then serve every sandbox, so ref must come from the user and not from a project's
+// configuration.
 func (l *Library) PullCompanions(ctx context.Context, ref oci.Ref) error {
 	if ref.Path() != "" {
 		return nil
 	}
 	open := sync.OnceValues(func() (*oci.Image, error) { return l.open(ctx, ref) })
-	for _, r := range l.companions() {
+	for _, r := range l.bootArtifacts() {
 		if cached, err := l.Store.Current(r.Name); err == nil && cached.Recipe == r.Revision {
 			continue
 		}
@@ -95,7 +96,7 @@ func (l *Library) PullCompanions(ctx context.Context, ref oci.Ref) error {
 		if !image.IsBundle() || image.Note(revisionNote(r.Name)) != r.Revision {
 			continue
 		}
-		// With this Source, an update goes back to Debian's.
+		// This Source differs from Debian's, so an update replaces the artifact with Debian's.
 		r.Plan = func(context.Context) (store.Plan, error) {
 			build := func(ctx context.Context, out, _ string) error { return l.unbundle(ctx, image, r.Name, out) }
 			return store.Plan{Source: image.Digest, Description: fmt.Sprintf("%.60s, from %s", image.Note(descriptionNote(r.Name)), ref), Build: build}, nil
@@ -110,7 +111,7 @@ func (l *Library) PullCompanions(ctx context.Context, ref oci.Ref) error {
 // unbundle writes the files of one part to the directory out.
 func (l *Library) unbundle(ctx context.Context, image *oci.Image, part, out string) error {
 	files, room := 0, &io.LimitedReader{N: maxPartBytes}
-	pick := func(name string) bool { return travels(name) && strings.HasPrefix(name, part+"/") }
+	pick := func(name string) bool { return isBundled(name) && strings.HasPrefix(name, part+"/") }
 	err := image.ReadFiles(ctx, l.Store.Downloads(), l.Progress, pick, func(name string, content io.Reader) error {
 		room.R = content
 		if files++; files <= maxPartFiles {

@@ -21,13 +21,13 @@ type Spec struct {
 	Additions
 }
 
-// Name is that of s's artifact, and equal for specs that mean the same.
+// Name returns the name of s's artifact. Equivalent specs have the same name.
 func (s Spec) Name() string {
 	name := s.Base
 	if ref := oci.Ref(s.Base); !s.IsProfile() {
 		name = artifactName("oci", ref.Short(), ref.Canonical())
 	}
-	if s.none() {
+	if s.isEmpty() {
 		return name
 	}
 	return "build-" + revision(name, s.id())
@@ -38,7 +38,7 @@ func (s Spec) IsProfile() bool { return slices.Contains(Profiles, s.Base) }
 
 func (s Spec) String() string { return s.Base + s.describe() }
 
-// artifactName has a label for people, and a hash to tell it from others with that label.
+// artifactName returns a name with a label for people, and a hash that tells it from others with that label.
 func artifactName(kind, label, identity string) string {
 	plain := func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
@@ -52,13 +52,13 @@ func artifactName(kind, label, identity string) string {
 // Getter is Store.Ensure, Store.Update, or the like.
 type Getter = func(context.Context, store.Recipe) (store.Artifact, error)
 
-// Image returns the artifact of s, having had get pull or build it and its base.
+// Image returns the artifact of s. It calls get to pull or build the image and its base.
 func (l *Library) Image(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
 	base, err := l.base(ctx, s, get)
-	if err != nil || s.none() {
+	if err != nil || s.isEmpty() {
 		return base, err
 	}
-	if built, err := s.areIn(base); built || err != nil {
+	if built, err := s.areBuiltInto(base); built || err != nil {
 		return base, err
 	}
 	return get(ctx, l.extended(s, base))
@@ -103,7 +103,7 @@ func Layers(dir string) []string {
 	return slices.Clip(layers)
 }
 
-// HasSystemd reports whether the image in dir does.
+// HasSystemd reports whether the image in dir has systemd.
 func HasSystemd(dir string) bool {
 	return slices.ContainsFunc(wire.SystemdPaths, func(name string) bool { return readFromImage(Layers(dir), name[1:]) != nil })
 }

@@ -27,7 +27,7 @@ const FirecrackerFile = "firecracker"
 
 const firecrackerVersion = "v1.17.0"
 
-// Firecracker is the pinned release.
+// Firecracker returns the recipe of the pinned release.
 func (l *Library) Firecracker() store.Recipe {
 	return l.firecracker(download.File{
 		URL: fmt.Sprintf("https://github.com/firecracker-microvm/firecracker/releases/download/%s/firecracker-%[1]s-%s.tgz", firecrackerVersion, arch.Machine()),
@@ -78,7 +78,7 @@ func extract(tgz, member, target string) error {
 	}
 }
 
-// QEMU is Debian's emulator with just the files that it loads, in one directory.
+// QEMU returns the recipe of Debian's emulator, with only the files that it loads, in one directory.
 func (l *Library) QEMU() store.Recipe {
 	return store.Recipe{Name: "qemu", Revision: revision(qemu.Firmware...), Plan: func(ctx context.Context) (store.Plan, error) {
 		name := arch.Pick("qemu-system-x86", "qemu-system-arm")

@@ -16,8 +16,7 @@ const (
 	clockInterval  = 15 * time.Second
 )
 
-// SyncClock sets the guest's clock if it is off by more than can be put down
-// to the time that asking takes.
+// SyncClock sets the guest's clock if it is off by more than the call's latency can explain.
 func (m *Machine) SyncClock(ctx context.Context) error {
 	before := time.Now()
 	guest, err := wire.Clock.Call(ctx, m.Open, 0)
@@ -31,8 +30,8 @@ func (m *Machine) SyncClock(ctx context.Context) error {
 	return err
 }
 
-// KeepClock syncs the guest's clock until ctx ends: now and then against drift,
-// and at once when the host wakes from sleep or has its own clock set.
+// KeepClock syncs the guest's clock until ctx ends: periodically against drift, and at once when
+// the host wakes from sleep or has its own clock set.
 func (m *Machine) KeepClock(ctx context.Context) error {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_REALTIME, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
 	if err != nil {
@@ -50,7 +49,7 @@ func (m *Machine) KeepClock(ctx context.Context) error {
 	for ctx.Err() == nil {
 		_ = jumps.SetReadDeadline(time.Now().Add(clockInterval))
 		_, _ = jumps.Read(make([]byte, 8))
-		// A guest that is too busy to answer gets another chance.
+		// If the guest is too busy to answer, the next round tries again.
 		_ = m.SyncClock(ctx)
 	}
 	return nil

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What a saved machine depends on, besides its VMM and its kernel.
+// This file identifies what a saved machine depends on, besides its VMM and its kernel.
 
-// cpuKeys are those of /proc/cpuinfo on x86-64, then those on arm64.
+// cpuKeys are the keys of /proc/cpuinfo that identify a processor: first on x86-64, then on arm64.
 var cpuKeys = []string{
 	"vendor_id", "cpu family", "model", "model name", "stepping", "flags",
 	"CPU implementer", "CPU variant", "CPU part", "CPU revision", "Features",
@@ -42,8 +42,7 @@ func HostKernel() string {
 	return unix.ByteSliceToString(name.Release[:])
 }
 
-// Build identifies a program without reading all of it: by the hash that its
-// linker left, else by its size and time.
+// Build identifies a program without reading all of it: by its build ID, or else by its size and time.
 func Build(program string) string {
 	if f, err := elf.Open(program); err == nil {
 		defer f.Close()

@@ -18,24 +18,24 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// NewInitrd packs the agent as /init, with the kernel's modules and, if it was
-// linked dynamically, its loader and libraries. The result is in memory, so
-// that a sandbox still starts when the host's disk is full.
-func NewInitrd(agent, modules string) (*os.File, error) {
+// NewInitrd packs initBinary as /init, with the kernel's modules and, if it was linked
+// dynamically, its loader and libraries. The result is in memory, so that a sandbox still starts
+// when the host's disk is full.
+func NewInitrd(initBinary, modules string) (*os.File, error) {
 	fd, err := unix.MemfdCreate("initrd", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	f := os.NewFile(uintptr(fd), "initrd")
-	if err := writeInitrd(f, agent, modules); err != nil {
+	if err := writeInitrd(f, initBinary, modules); err != nil {
 		_ = f.Close()
 		return nil, err
 	}
 	return f, nil
 }
 
-func writeInitrd(w io.Writer, agent, modules string) error {
-	program, err := os.Open(agent)
+func writeInitrd(w io.Writer, initBinary, modules string) error {
+	program, err := os.Open(initBinary)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func writeInitrd(w io.Writer, agent, modules string) error {
 		files["/lib/"+name] = file
 	}
 	entries, err := os.ReadDir(modules)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may have it all built in
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may have every module built in
 		return err
 	}
 	for _, entry := range entries {
@@ -75,8 +75,8 @@ func writeInitrd(w io.Writer, agent, modules string) error {
 	return buffered.Flush()
 }
 
-// loadedSize leaves out the symbols and debug data that follow a program's
-// segments: a third of the file, which the guest would have to copy and keep.
+// loadedSize returns the size of a program up to the end of its segments. The symbols and debug
+// data after them are a third of the file, which the guest would have to copy and keep.
 func loadedSize(program *os.File) (size int64) {
 	if f, err := elf.NewFile(program); err == nil {
 		for _, segment := range f.Progs {

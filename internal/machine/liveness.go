@@ -17,19 +17,19 @@ import (
 // any time for which this process was itself stopped.
 const silenceTick = 100 * time.Millisecond
 
-// liveness tells a guest that is busy from one that does not run. It sends one
-// ping at a time, and only when asked, so an idle guest stays idle.
+// liveness tells a busy guest from a hung one. It sends one ping at a time, and only when asked,
+// so that an idle guest stays idle.
 type liveness struct {
-	// paused is set while we keep the guest from running.
+	// paused is set while the host keeps the guest from running.
 	paused atomic.Bool
-	// silence is how long the guest has owed an answer and sent nothing at all.
+	// silence is how long the guest has sent nothing at all while a ping was pending.
 	silence atomic.Int64
 
 	mu       sync.Mutex
-	answered chan struct{} // of the ping that is under way, or nil
+	answered chan struct{} // closed when the pending ping ends; nil if there is none
 }
 
-// Pause stops the guest's CPUs. It does not count as silent until Resume.
+// Pause stops the guest's CPUs. The time until Resume does not count as silence.
 func (m *Machine) Pause(ctx context.Context) error {
 	err := m.VM.Pause(ctx)
 	m.live.paused.Store(err == nil)
@@ -80,7 +80,7 @@ func (m *Machine) ping() <-chan struct{} {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		_, _ = wire.Clock.Call(context.Background(), m.Open, 0) // a failure is no silence
+		_, _ = wire.Clock.Call(context.Background(), m.Open, 0) // an error does not count as silence
 	}()
 	go func() {
 		m.countSilence(ended)
@@ -109,10 +109,10 @@ func (m *Machine) countSilence(until <-chan struct{}) {
 	}
 }
 
-// Continue lets a VMM run on that a signal has stopped.
+// Continue sends SIGCONT to a VMM that a signal has stopped.
 func (m *Machine) Continue() {
 	select {
-	case <-m.Done(): // its PID may be another's by now
+	case <-m.Done(): // its PID may have been reused
 	default:
 		if isStopped(m.PID()) {
 			_ = syscall.Kill(m.PID(), syscall.SIGCONT)

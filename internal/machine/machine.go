@@ -1,5 +1,5 @@
-// Package machine runs a VM around this binary and talks to the agent in it.
-// Sandboxes, templates and image builders are all machines.
+// Package machine boots a VM with this binary as its init, and talks to that init. Sandboxes,
+// templates and image builders are all machines.
 package machine
 
 import (
@@ -18,32 +18,32 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// DefaultBootTimeout has room for many emulated boots at once on few cores.
+// DefaultBootTimeout allows for many emulated boots at once on few cores.
 const DefaultBootTimeout = 2 * time.Minute
 
 // Config describes a machine.
 type Config struct {
-	// Spec lacks its Initrd, and may lack its Console.
+	// Boot fills in Spec.Initrd. Spec.Console is optional.
 	vm.Spec
-	// Modules is the directory of the kernel modules that the agent loads.
+	// Modules is the directory of the kernel modules that init loads.
 	Modules string
-	// Agent is the binary that becomes PID 1: by default, this one.
+	// Agent is the binary that becomes init (PID 1). The default is this binary.
 	Agent string
 
-	// Bare stops after the first stage, when the guest has touched no drive.
+	// Bare stops the boot after its first stage, before the guest has touched a drive.
 	Bare bool
 	// These are as in wire.SetupRequest.
 	Hostname, MachineID        string
 	Scratch, Volatile, Systemd bool
 	wire.Mounts
 
-	// Restored, if set, is called once Spec.Restore is loaded, before it runs.
+	// Restored, if set, is called once Spec.Restore is loaded, before the guest runs.
 	Restored    func() error
 	BootTimeout time.Duration
 	Watch       *stopwatch.Watch
 }
 
-// Machine is a VM whose agent answers.
+// Machine is a running VM with a connection to its init.
 type Machine struct {
 	vm.VM
 	session *wire.Session
@@ -58,9 +58,9 @@ func Boot(ctx context.Context, driver vm.Driver, c Config) (*Machine, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
 	for {
-		attempt, giveUp := context.WithCancelCause(ctx)
-		m, err := boot(attempt, driver, c, timerWatch{attempt, giveUp, &tail{next: c.Console}})
-		giveUp(nil)
+		attempt, abort := context.WithCancelCause(ctx)
+		m, err := boot(attempt, driver, c, timerWatch{attempt, abort, &tail{next: c.Console}})
+		abort(nil)
 		if err == nil || c.Restore != "" || !errors.Is(context.Cause(attempt), errNoTimer) {
 			return m, err
 		}
@@ -96,7 +96,7 @@ func (m *Machine) start(ctx context.Context, driver vm.Driver, c Config) (err er
 			return err
 		}
 		defer c.Initrd.Close()
-		// The VMM keeps the file open, and with it the memory.
+		// The VMM keeps the file open, so truncate it to free its memory.
 		defer func() { _ = c.Initrd.Truncate(0) }()
 		c.Watch.Lap("pack the initramfs")
 	}
@@ -129,13 +129,13 @@ func (m *Machine) setUp(ctx context.Context, c Config) error {
 	return err
 }
 
-// Open returns a new stream to the agent. It is a wire.Opener.
+// Open returns a new stream to init. It is a wire.Opener.
 func (m *Machine) Open(ctx context.Context) (net.Conn, error) { return m.session.Open(ctx) }
 
-// Lost is closed when the agent can no longer be reached.
+// Lost is closed when init can no longer be reached.
 func (m *Machine) Lost() <-chan struct{} { return m.session.Done() }
 
-// Kill pulls the plug.
+// Kill stops the VM at once, without a shutdown.
 func (m *Machine) Kill() {
 	m.VM.Kill()
 	if m.session != nil {

@@ -24,14 +24,14 @@ const (
 
 var errSlowFlush = errors.New("the guest did not flush its disk in time")
 
-// Freeze leaves the guest's disk clean and its CPUs paused, so that the disk and
-// what Save writes belong together, and the disk is whole even alone. A machine
-// that Freeze fails on runs on. A restored copy is thawed by Boot.
+// Freeze flushes the guest's disk and pauses its CPUs, so that the disk matches what Save writes
+// and is also consistent on its own. If Freeze fails, the machine keeps running. Boot thaws a
+// restored copy.
 func (m *Machine) Freeze(ctx context.Context) error {
 	background := context.WithoutCancel(ctx)
 	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errSlowFlush)
 	defer cancel()
-	// A slow guest may freeze after we have given up, so the thaw must wait for that.
+	// A slow guest may freeze after the timeout, so the thaw must wait for the freeze to finish.
 	frozen, kept := make(chan error, 1), make(chan bool, 1)
 	go func() {
 		_, err := wire.Flush.Call(background, m.Open, wire.Freeze)

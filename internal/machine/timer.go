@@ -10,10 +10,11 @@ import (
 
 var errNoTimer = errors.New("its kernel has no timer")
 
-// timerWatch is a console that gives up a boot which is about to hang.
+// timerWatch is a console that aborts a boot when the kernel reports that it has no timer, since
+// that boot would hang.
 type timerWatch struct {
-	boot   context.Context
-	giveUp context.CancelCauseFunc
+	boot  context.Context
+	abort context.CancelCauseFunc
 	*tail
 }
 
@@ -22,9 +23,9 @@ func (w timerWatch) Write(p []byte) (int, error) {
 	if w.boot.Err() != nil {
 		return n, err
 	}
-	// The log should get the whole line.
+	// Wait for the end of the line, so that the log gets all of it.
 	if _, rest, _ := strings.Cut(w.String(), vm.NoTimer); strings.Contains(rest, "\n") {
-		w.giveUp(errNoTimer)
+		w.abort(errNoTimer)
 	}
 	return n, err
 }

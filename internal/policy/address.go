@@ -20,19 +20,19 @@ var (
 		// The metadata services that are not link-local: Alibaba, Azure, AWS, Google.
 		"100.100.100.200/32", "168.63.129.16/32", "fd00:ec2::/32", "fd20:ce::/32",
 	)
-	// privateRanges open only to what names them exactly.
+	// privateRanges are opened only by a rule that names them exactly.
 	privateRanges = prefixes("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "fc00::/7")
 
 	publicIPv6 = netip.MustParsePrefix("2000::/3")
-	// carriers are the IPv6 ranges whose addresses stand for an IPv4 one, which
-	// follows the prefix: NAT64 and 6to4.
-	carriers = prefixes("64:ff9b::/96", "2002::/16")
+	// translationRanges are the IPv6 ranges whose addresses embed an IPv4 address after the prefix:
+	// NAT64 and 6to4.
+	translationRanges = prefixes("64:ff9b::/96", "2002::/16")
 )
 
-// plain returns the address that a packet to addr ends up at.
-func plain(addr netip.Addr) netip.Addr {
+// destination returns the address that a packet to addr ends up at.
+func destination(addr netip.Addr) netip.Addr {
 	addr = addr.WithZone("").Unmap()
-	for _, carrier := range carriers {
+	for _, carrier := range translationRanges {
 		if carrier.Contains(addr) {
 			return netip.AddrFrom4([4]byte(addr.AsSlice()[carrier.Bits()/8:]))
 		}

@@ -34,8 +34,8 @@ func (t Target) String() string { return net.JoinHostPort(t.Host(), strconv.Itoa
 
 // Pattern is a set of targets, as a user writes it.
 type Pattern struct {
-	// Name is a host, or "*." and a domain for all the hosts below that. If it
-	// is empty, the pattern is Prefix.
+	// Name is a host, or "*." and a domain for all the hosts below that domain. If it is empty, the
+	// pattern matches the addresses in Prefix.
 	Name   string
 	Prefix netip.Prefix
 	// Port is 0 for every port.
@@ -83,9 +83,8 @@ func parsePattern(text string) (p Pattern, err error) {
 	return p, nil
 }
 
-// Canonical returns a host name in lower case and without a final dot. It
-// refuses what is no name, and what a resolver or a proxy could read as an
-// address, such as 127.1 or 0x7f000001.
+// Canonical returns a host name in lower case and without a final dot. It rejects invalid names,
+// and names that a resolver or a proxy could read as an address, such as 127.1 or 0x7f000001.
 func Canonical(name string) (string, bool) {
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 	name = strings.TrimSuffix(name, ".")
@@ -137,7 +136,7 @@ func (p Pattern) Matches(t Target) bool {
 	return p.Name == t.Name
 }
 
-// CheckAllowable says why allowing p could never open anything, if that is so.
+// CheckAllowable returns an error if a rule that allows p could never open anything.
 func (p Pattern) CheckAllowable() error {
 	switch {
 	case p.Name == HostName && p.Port == 0:

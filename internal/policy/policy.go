@@ -8,12 +8,12 @@ import (
 	"slices"
 )
 
-// Mode is what holds where no rule applies.
+// Mode decides what a guest may reach where no rule applies.
 type Mode string
 
 // The modes.
 const (
-	Allowlist Mode = "allowlist" // nothing else
+	Allowlist Mode = "allowlist" // only what a rule allows
 	Open      Mode = "open"      // the public internet, UDP included
 	None      Mode = "none"      // nothing at all, whatever the rules say
 )
@@ -25,7 +25,7 @@ var Modes = []string{string(Allowlist), string(Open), string(None)}
 type Rule struct {
 	Host Pattern `json:"host"`
 	Deny bool    `json:"deny"`
-	// Source says who wants it.
+	// Source says where the rule came from.
 	Source string `json:"source,omitempty"`
 }
 
@@ -37,24 +37,24 @@ func Merge(older, newer []Rule) (rules []Rule) {
 	return rules
 }
 
-// Policy is a mode, and rules of which the last that matches wins.
+// Policy is a mode and a list of rules. The last rule that matches wins.
 type Policy struct {
 	Mode  Mode   `json:"mode"`
 	Rules []Rule `json:"rules"`
 }
 
-// Denial is a refusal, with what would lift it.
+// Denial is a refusal, with the change of settings that would lift it.
 type Denial struct {
 	Reason string
-	// Mode and Allow are the mode and the rule that it would take. With neither, nothing would.
+	// Mode and Allow are the mode and the rule that would allow the target. If both are empty, nothing would.
 	Mode  Mode
 	Allow string
 }
 
 func (d Denial) Error() string { return d.Reason }
 
-// match applies the rules to t. An exact match is by its very name, or by a
-// CIDR that is all private: 0.0.0.0/0 does not open the office network.
+// match applies the rules to t. A match is exact if the rule has t's own name, or a CIDR that is
+// entirely private: 0.0.0.0/0 does not open the office network.
 func (p Policy) match(t Target) (allowed, exact, denied bool) {
 	for _, rule := range p.Rules {
 		if rule.Host.Matches(t) {
@@ -65,13 +65,13 @@ func (p Policy) match(t Target) (allowed, exact, denied bool) {
 	return allowed, exact, denied
 }
 
-// Judge says whether t may be looked up and tried. Admit has the last word on each of its addresses.
+// Judge returns a Denial unless t may be resolved and dialled. Admit must then check each of its addresses.
 func (p Policy) Judge(t Target) error {
 	allowed, _, denied := p.match(t)
 	switch {
 	case p.Mode == None:
 		return Denial{Reason: "the network is off", Mode: Allowlist, Allow: suggest(t)}
-	case t.Name == "" && isClosed(plain(t.Addr)):
+	case t.Name == "" && isClosed(destination(t.Addr)):
 		return Denial{Reason: "the address is always closed"}
 	case denied:
 		return Denial{Reason: "a rule denies it", Allow: suggest(t)}
@@ -81,7 +81,7 @@ func (p Policy) Judge(t Target) error {
 	return nil
 }
 
-// JudgeUDP is Judge for datagrams, which name no server that could be checked.
+// JudgeUDP is Judge for datagrams. They carry no server name that could be checked, so they need Open.
 func (p Policy) JudgeUDP(t Target) error {
 	if p.Mode != Open {
 		return Denial{Reason: "UDP needs an open network", Mode: Open}
@@ -107,7 +107,7 @@ func (p Policy) Admit(t Target, addr netip.Addr, own []netip.Addr) error {
 	if t.Name == HostName && addr.IsLoopback() {
 		return nil
 	}
-	addr = plain(addr)
+	addr = destination(addr)
 	_, exactAddress, denied := p.match(Target{Addr: addr, Port: t.Port})
 	switch {
 	case addr.IsLoopback() || slices.Contains(own, addr):

@@ -16,18 +16,19 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// The listeners outlive a suspend: the process that has them waits for a Knock,
-// and gives them to the one that resumes the guest, waiting connections and all.
+// The listeners outlive a suspend. The process that holds them waits for a connection (Knock), and
+// passes them, with any waiting connections, to the process that resumes the guest.
 
-// handover names the descriptors that come with it. Its sender may be of another release.
-type handover struct {
+// handoverMessage lists the ports of the descriptors that are sent with it. Its sender may be of
+// another release.
+type handoverMessage struct {
 	Version int         `json:"version"`
 	Ports   []spec.Port `json:"ports"`
 }
 
 const handoverVersion = 1
 
-// descriptors are valid until the listeners are closed.
+// descriptors returns the listeners' ports and descriptors, which are valid until the listeners are closed.
 func (p *Publisher) descriptors() (ports []spec.Port, fds []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,7 +65,7 @@ func (p *Publisher) Knock() (<-chan struct{}, error) {
 	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.halt = func() {
+	p.stopServing = func() {
 		_, _ = unix.Write(stop, binary.NativeEndian.AppendUint64(nil, 1))
 		polling.Wait()
 		_ = unix.Close(stop)
@@ -75,7 +76,7 @@ func (p *Publisher) Knock() (<-chan struct{}, error) {
 // Give sends the listeners to the process that is calling Take, and closes them here.
 func (p *Publisher) Give(to *net.UnixConn) error {
 	ports, fds := p.descriptors()
-	list, err := json.Marshal(handover{handoverVersion, ports})
+	list, err := json.Marshal(handoverMessage{handoverVersion, ports})
 	if err == nil {
 		_, _, err = to.WriteMsgUnix(list, unix.UnixRights(fds...), nil)
 	}
@@ -95,7 +96,7 @@ func (p *Publisher) Take(from *net.UnixConn) error {
 	}
 	fds, err := unix.ParseUnixRights(&messages[0])
 	rest, _ := io.ReadAll(from)
-	var given handover
+	var given handoverMessage
 	err = errors.Join(err, json.Unmarshal(append(list[:n], rest...), &given))
 	err = cmp.Or(durable.CheckVersion("the list of ports", given.Version, handoverVersion), err)
 	p.mu.Lock()

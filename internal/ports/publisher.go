@@ -19,7 +19,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// maxConnections leaves streams for commands. More wait their turn.
+// maxConnections keeps half of the streams free for commands. Further connections wait.
 const maxConnections = wire.MaxStreams / 2
 
 // Published is a port that is open. Scripts depend on its JSON.
@@ -33,17 +33,17 @@ type Published struct {
 // At returns p as published at a port of the host.
 func At(p spec.Port, host uint16) Published { return Published{p.Host.Addr(), host, p.Guest, p} }
 
-// Publisher holds the listeners of one sandbox. While it is not serving,
-// connections wait in the kernel. The zero value has none.
+// Publisher holds the listeners of one sandbox. While it is not serving, connections wait in the
+// kernel. The zero value has no listeners.
 type Publisher struct {
-	mu        sync.Mutex
-	listeners map[spec.Port]*net.TCPListener
-	guest     wire.Opener // nil unless serving
-	halt      func()
-	slots     chan struct{}
+	mu          sync.Mutex
+	listeners   map[spec.Port]*net.TCPListener
+	guest       wire.Opener // nil unless serving
+	stopServing func()
+	slots       chan struct{}
 }
 
-// Set makes want the ports that are open. If one cannot be, nothing changes.
+// Set opens the ports in want, and closes all others. If one cannot be opened, nothing changes.
 func (p *Publisher) Set(want []spec.Port) error {
 	if err := spec.CheckPortCount(want); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (p *Publisher) Set(want []spec.Port) error {
 			listener, err = listen(port.Host)
 		}
 		if errors.Is(err, syscall.EADDRINUSE) {
-			maps.Copy(displaced, p.vacate(port.Host.Port(), want))
+			maps.Copy(displaced, p.closeUnwanted(port.Host.Port(), want))
 			listener, err = listen(port.Host)
 		}
 		if err != nil {
@@ -74,11 +74,11 @@ func (p *Publisher) Set(want []spec.Port) error {
 	return nil
 }
 
-// vacate closes the listeners on a number that are not wanted, and returns where they were.
-func (p *Publisher) vacate(number uint16, want []spec.Port) map[spec.Port]netip.AddrPort {
+// closeUnwanted closes the listeners on a host port that are not in want, and returns their addresses.
+func (p *Publisher) closeUnwanted(number uint16, want []spec.Port) map[spec.Port]netip.AddrPort {
 	closed := map[spec.Port]netip.AddrPort{}
 	for port, listener := range p.listeners {
-		if numberOf(listener) == number && !slices.Contains(want, port) {
+		if portOf(listener) == number && !slices.Contains(want, port) {
 			_ = listener.Close()
 			delete(p.listeners, port)
 			closed[port] = netip.AddrPortFrom(port.Host.Addr(), number)
@@ -118,14 +118,14 @@ func listen(at netip.AddrPort) (*net.TCPListener, error) {
 	return listener, nil
 }
 
-func numberOf(listener *net.TCPListener) uint16 { return uint16(listener.Addr().(*net.TCPAddr).Port) }
+func portOf(listener *net.TCPListener) uint16 { return uint16(listener.Addr().(*net.TCPAddr).Port) }
 
-// Open returns the ports that are open, in the order of the guest's.
+// Open returns the ports that are open, sorted by guest port.
 func (p *Publisher) Open() (open []Published) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listener := range p.listeners {
-		open = append(open, At(port, numberOf(listener)))
+		open = append(open, At(port, portOf(listener)))
 	}
 	slices.SortFunc(open, func(a, b Published) int {
 		return cmp.Or(cmp.Compare(a.Guest, b.Guest), cmp.Compare(a.Host, b.Host), a.Address.Compare(b.Address))
@@ -133,7 +133,7 @@ func (p *Publisher) Open() (open []Published) {
 	return open
 }
 
-// Serve passes connections to guest from now on. With nil, they wait.
+// Serve forwards connections to guest from now on. If guest is nil, connections wait.
 func (p *Publisher) Serve(guest wire.Opener) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -143,9 +143,9 @@ func (p *Publisher) Serve(guest wire.Opener) {
 }
 
 func (p *Publisher) pause() {
-	if p.halt != nil {
-		p.halt()
-		p.halt = nil
+	if p.stopServing != nil {
+		p.stopServing()
+		p.stopServing = nil
 	}
 }
 
@@ -163,7 +163,7 @@ func (p *Publisher) resume() {
 		_ = listener.SetDeadline(time.Time{})
 		loops.Go(func() { p.accept(ctx, listener, guest, port.Guest) })
 	}
-	p.halt = func() {
+	p.stopServing = func() {
 		cancel()
 		for _, listener := range p.listeners {
 			_ = listener.SetDeadline(time.Unix(1, 0))
@@ -177,7 +177,7 @@ func (p *Publisher) accept(ctx context.Context, listener *net.TCPListener, guest
 		conn, err := listener.AcceptTCP()
 		if err != nil {
 			if ctx.Err() == nil {
-				time.Sleep(10 * time.Millisecond) // short of descriptors
+				time.Sleep(10 * time.Millisecond) // out of descriptors
 			}
 			continue
 		}

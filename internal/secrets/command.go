@@ -18,13 +18,13 @@ func (s Entry) fromCommand(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
 	// In a project, the command could pick up files that a guest wrote.
 	cmd.Dir = "/"
-	// Input that is not a terminal is meant for the command in the guest.
+	// Piped input is meant for the command in the guest, so pass on only a terminal.
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		cmd.Stdin = os.Stdin
 	}
 	var out cappedBuffer
 	cmd.Stdout, cmd.Stderr = &out, os.Stderr
-	// An agent that the command starts, as gpg does, may keep the pipe open.
+	// A daemon that the command starts, such as gpg-agent, may keep the pipe open.
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) && len(out) < MaxInput {

@@ -19,7 +19,7 @@ func (s Store) Examine(ctx context.Context) (string, error) {
 	if c.Key == (key{}) {
 		return "no value is stored, so there is no key yet", nil
 	}
-	if _, err := s.identity(ctx, c.Key, asItIs); errors.Is(err, errNoKeyring) {
+	if _, err := s.identity(ctx, c.Key, passive); errors.Is(err, errNoKeyring) {
 		return "", hint.With(err, "it is in the OS keyring: start that, or use the desktop session that stored it")
 	} else if err != nil {
 		return "", err

@@ -23,9 +23,8 @@ const (
 	inFile    = "file"
 )
 
-// key records which key the values are encrypted to, and where it is. It is
-// chosen once, so that a keyring which is away today is an error, and not the
-// start of a second key.
+// key records which key the values are encrypted to, and where it is. It is chosen once, so that
+// an unavailable keyring is an error and does not lead to a second key.
 type key struct {
 	Place     string `json:"place"`
 	Recipient string `json:"recipient"`
@@ -40,7 +39,7 @@ func (s Store) seal(ctx context.Context, k *key, value string) (_ []byte, err er
 			return nil, err
 		}
 	}
-	// The recipient alone would do, but then a lost key would go unnoticed.
+	// The public key would be enough to encrypt, but then a lost private key would go unnoticed.
 	identity, err := s.identity(ctx, *k, mayPrompt)
 	if err != nil {
 		return nil, err
@@ -72,8 +71,8 @@ func (e entry) open(identity age.Identity) (string, error) {
 }
 
 func (s Store) newKey(ctx context.Context) (key, error) {
-	// A key file without a record is from a killed command, or belongs to a
-	// store that will be put back from a backup. Neither wants it overwritten.
+	// A key file without a record was left by a killed command, or belongs to a store that will be
+	// restored from a backup. Either way it must not be overwritten.
 	if text, err := os.ReadFile(s.keyFile()); err == nil {
 		if identity, err := parseIdentity(string(text)); err == nil {
 			return key{inFile, identity.Recipient().String()}, nil

@@ -18,24 +18,24 @@ const (
 	keyringService = "sandbox"
 	busVariable    = "DBUS_SESSION_BUS_ADDRESS"
 
-	// answerTime is for a program to answer, and promptTime for a person.
-	answerTime = 5 * time.Second
-	promptTime = time.Minute
+	// keyringTimeout is the wait for the keyring service, and promptTimeout the wait for a person.
+	keyringTimeout = 5 * time.Second
+	promptTimeout  = time.Minute
 )
 
 var (
 	errNoKeyring = errors.New("there is no keyring")
 	errLocked    = errors.New("the keyring is locked")
-	errSilent    = errors.New("the keyring does not answer")
+	errNoAnswer  = errors.New("the keyring does not answer")
 )
 
 // access says how far to go to reach the keyring.
 type access int
 
 const (
-	asItIs    access = iota
-	mayStart         // have the bus start the service
-	mayPrompt        // and have that ask the user for its password
+	passive   access = iota
+	mayStart         // let the bus start the service
+	mayPrompt        // also let the service ask the user for the keyring's password
 )
 
 // keyringGet returns the entry for account, or fs.ErrNotExist.
@@ -52,14 +52,14 @@ func keyringSet(ctx context.Context, account, text string) error {
 	return err
 }
 
-// useKeyring guards a call to go-keyring, which by itself would launch a bus
-// where there is none, prompt whenever it is locked, and wait forever.
+// useKeyring guards a call to go-keyring, which by itself would launch a bus where there is none,
+// prompt whenever the keyring is locked, and wait forever.
 func useKeyring(ctx context.Context, mode access, call func() (string, error)) (string, error) {
 	switch err := probeKeyring(ctx, mode); {
 	case err == nil:
-		return within(ctx, answerTime, call)
+		return withTimeout(ctx, keyringTimeout, call)
 	case errors.Is(err, errLocked) && mode == mayPrompt:
-		text, err := within(ctx, promptTime, call)
+		text, err := withTimeout(ctx, promptTimeout, call)
 		if err != nil && !errors.Is(err, keyring.ErrNotFound) {
 			err = errLocked
 		}
@@ -72,7 +72,7 @@ func useKeyring(ctx context.Context, mode access, call func() (string, error)) (
 // probeKeyring returns nil if there is an unlocked keyring.
 func probeKeyring(ctx context.Context, mode access) error {
 	var flags dbus.Flags
-	if mode == asItIs {
+	if mode == passive {
 		flags = dbus.FlagNoAutoStart
 	}
 	address, err := sessionBus()
@@ -81,7 +81,7 @@ func probeKeyring(ctx context.Context, mode access) error {
 	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	locked, err := within(ctx, answerTime, func() (locked bool, err error) {
+	locked, err := withTimeout(ctx, keyringTimeout, func() (locked bool, err error) {
 		bus, err := dbus.Connect(address, dbus.WithContext(ctx))
 		if err != nil {
 			return false, fmt.Errorf("%w (the session bus cannot be reached)", errNoKeyring)
@@ -102,8 +102,8 @@ func probeKeyring(ctx context.Context, mode access) error {
 	return err
 }
 
-// sessionBus finds the bus from the environment alone, so that a process which
-// was given none, such as a test, cannot stray into the user's keyring.
+// sessionBus finds the bus from the environment alone, so that a process with an empty
+// environment, such as a test, cannot reach the user's keyring.
 func sessionBus() (string, error) {
 	if os.Getenv(keyringSwitch) == "off" {
 		return "", fmt.Errorf("%w (%s is off)", errNoKeyring, keyringSwitch)
@@ -115,14 +115,14 @@ func sessionBus() (string, error) {
 	if _, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) {
 		return "", fmt.Errorf("%w (this session has no D-Bus)", errNoKeyring)
 	}
-	// The variable is the only way to tell go-keyring.
+	// The variable is the only way to pass the address to go-keyring.
 	address := "unix:path=" + dbus.EscapeBusAddressValue(socket)
 	return address, os.Setenv(busVariable, address)
 }
 
-// within abandons a call that cannot be cancelled, once its time is up.
-func within[T any](ctx context.Context, limit time.Duration, call func() (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errSilent)
+// withTimeout runs a call that cannot be cancelled, and abandons it after limit.
+func withTimeout[T any](ctx context.Context, limit time.Duration, call func() (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
 	defer cancel()
 	var result, none T
 	done := make(chan error, 1)

@@ -57,7 +57,7 @@ func startKeyring(t *testing.T) (lock func()) {
 	cmd := exec.Command("gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
 	cmd.Env, cmd.Stdin = append(os.Environ(), busVariable+"="+address), strings.NewReader("made-up")
 	daemon(t, cmd)
-	for deadline := time.Now().Add(time.Minute); probeKeyring(t.Context(), asItIs) != nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); probeKeyring(t.Context(), passive) != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gnome-keyring did not start")
 		}
@@ -145,6 +145,6 @@ func TestASilentBusIsGivenUp(t *testing.T) {
 	listener := expect.Must(net.Listen("unix", session(t)))
 	defer listener.Close()
 	s := Store{t.TempDir()}
-	expect.Is(t, set(t, s, "A", "one"), errSilent)
+	expect.Is(t, set(t, s, "A", "one"), errNoAnswer)
 	wantNoKeyFile(t, s)
 }

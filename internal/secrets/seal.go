@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// Seal encrypts, with the key of the secrets, data that is kept elsewhere.
+// Seal encrypts data with the store's key, for a caller that keeps the result elsewhere.
 func (s Store) Seal(ctx context.Context, data []byte) (sealed []byte, err error) {
 	c, err := s.read()
 	if err != nil {

@@ -24,8 +24,8 @@ const format = 1
 // ErrNotFound reports a name that no secret has.
 var ErrNotFound = errcode.NotFound.New("there is no secret")
 
-// Store is the secrets of one SANDBOX_HOME. Any number of processes may use it
-// at once. Only what encrypts or decrypts reaches the keyring.
+// Store holds the secrets of one SANDBOX_HOME. Any number of processes may use it at once. Only
+// the methods that encrypt or decrypt use the keyring.
 type Store struct{ Home string }
 
 // contents is the whole store. It is one file, so that one rename commits a
@@ -33,7 +33,7 @@ type Store struct{ Home string }
 type contents struct {
 	Version int     `json:"version"`
 	Key     key     `json:"key,omitzero"`
-	Secrets []entry `json:"secrets"` // by name
+	Secrets []entry `json:"secrets"` // sorted by name
 }
 
 type entry struct {
@@ -55,7 +55,7 @@ func (s Store) read() (contents, error) {
 	return c, err
 }
 
-// change applies edit to the store, in turn with other processes.
+// change applies edit to the store, under a lock that other processes respect.
 func (s Store) change(ctx context.Context, edit func(*contents) error) error {
 	if err := os.MkdirAll(s.dir(), 0o700); err != nil {
 		return err
@@ -65,9 +65,9 @@ func (s Store) change(ctx context.Context, edit func(*contents) error) error {
 		return err
 	}
 	defer lock.Close()
-	// A killed writer's draft may hold a value that has since been removed.
-	drafts, _ := fs.Glob(os.DirFS(s.dir()), ".*")
-	for _, name := range drafts {
+	// A killed writer's temporary file may hold a value that has since been removed.
+	tempFiles, _ := fs.Glob(os.DirFS(s.dir()), ".*")
+	for _, name := range tempFiles {
 		_ = os.Remove(filepath.Join(s.dir(), name))
 	}
 	c, err := s.read()
@@ -81,7 +81,7 @@ func (s Store) change(ctx context.Context, edit func(*contents) error) error {
 	return durable.WriteJSON(s.file(), c)
 }
 
-// List returns every secret, by name.
+// List returns every secret, sorted by name.
 func (s Store) List() ([]Entry, error) {
 	c, err := s.read()
 	list := []Entry{}
@@ -101,9 +101,8 @@ func (s Store) Get(name string) (Entry, error) {
 	return e.Entry, err
 }
 
-// Set adds or replaces a secret, and returns it as it was stored. Only a Stored
-// one takes a value. Without hosts it keeps those that it had; the caller has
-// checked their syntax.
+// Set adds or replaces a secret, and returns it as it was stored. Only a Stored secret takes a
+// value. If secret has no hosts, it keeps its old ones. The caller has checked the hosts' syntax.
 func (s Store) Set(ctx context.Context, secret Entry, value string) (Entry, error) {
 	err := spec.CheckSecretName(secret.Name)
 	if err == nil {
@@ -155,7 +154,7 @@ func (c *contents) drop(name string) {
 	c.Secrets = slices.DeleteFunc(c.Secrets, func(e entry) bool { return e.Name == name })
 }
 
-// get guesses what the user meant, if there is no such secret.
+// get returns the secret called name. If there is none, its error suggests a similar name.
 func (c *contents) get(name string) (entry, error) {
 	if i := slices.IndexFunc(c.Secrets, func(e entry) bool { return e.Name == name }); i >= 0 {
 		return c.Secrets[i], nil
@@ -164,13 +163,13 @@ func (c *contents) get(name string) (entry, error) {
 		return entry{}, err
 	}
 	err := fmt.Errorf("%w named %s", ErrNotFound, name)
-	cure := fmt.Sprintf("store it with `sandbox secret set %s --host HOST`", name)
+	next := fmt.Sprintf("store it with `sandbox secret set %s --host HOST`", name)
 	var names []string
 	for _, stored := range c.Secrets {
 		names = append(names, stored.Name)
 	}
 	if near := suggest.Likely(name, names); near != "" {
-		return entry{}, hint.With(err, "did you mean %s? If not, %s", near, cure)
+		return entry{}, hint.With(err, "did you mean %s? If not, %s", near, next)
 	}
-	return entry{}, hint.With(err, "%s", cure)
+	return entry{}, hint.With(err, "%s", next)
 }

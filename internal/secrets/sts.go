@@ -24,21 +24,21 @@ import (
 )
 
 const (
-	// lifetime is the least that STS grants.
+	// lifetime is the shortest session that STS grants.
 	lifetime = 15 * time.Minute
-	// renewAfter keeps what is served above the ten minutes under which botocore
-	// insists on new keys. Under fifteen it asks before every request, which is
-	// what the cache is for.
+	// renewAfter keeps more than ten minutes of life in the keys that are served, since below that
+	// botocore insists on new ones. Below fifteen minutes botocore asks before every request, which is
+	// why keys are cached.
 	renewAfter = 4 * time.Minute
-	// retryAfter is the least time between two calls to STS, whatever a guest does.
-	retryAfter = 10 * time.Second
-	// assumeTime bounds a call to STS, with its retries.
-	assumeTime = 20 * time.Second
-	// renewalWait is how long a guest waits for new keys while the old ones are
-	// good. botocore gives up on us after two seconds.
+	// minCallInterval is the least time between two calls to STS, whatever a guest does.
+	minCallInterval = 10 * time.Second
+	// assumeTimeout bounds a call to STS, with its retries.
+	assumeTimeout = 20 * time.Second
+	// renewalWait is how long a guest waits for new keys while the old ones are still valid. botocore
+	// times out after two seconds.
 	renewalWait = time.Second
-	// leastLeft is the shortest life of keys that are still worth serving.
-	leastLeft = time.Minute
+	// minRemaining is the shortest remaining life of keys that are still served.
+	minRemaining = time.Minute
 
 	defaultRegion = "us-east-1"
 )
@@ -82,7 +82,7 @@ func NewIssuer(ctx context.Context, role spec.Role, sessionName string) (*Issuer
 	if cfg.Credentials != nil {
 		cfg.Credentials = hostCredentials{cfg.Credentials}
 	}
-	// By the wall clock, since the monotonic one stops while a laptop sleeps.
+	// Use the wall clock, since the monotonic one stops while a laptop sleeps.
 	i := &Issuer{client: sts.NewFromConfig(cfg), now: func() time.Time { return time.Now().Round(0) }}
 	i.input = sts.AssumeRoleInput{
 		RoleArn:         &role.ARN,
@@ -128,8 +128,8 @@ func (i *Issuer) Env() []string {
 	return []string{"AWS_REGION=" + region, "AWS_DEFAULT_REGION=" + region}
 }
 
-// Prime gets the first keys, so that a role which cannot be assumed is an
-// error for the user and not a puzzle for the guest.
+// Prime gets the first keys, so that a role which cannot be assumed is reported to the user at
+// once rather than failing later in the guest.
 func (i *Issuer) Prime(ctx context.Context) error {
 	_, err := i.current(ctx)
 	if err == nil || ctx.Err() != nil {
@@ -147,16 +147,16 @@ func (i *Issuer) Prime(ctx context.Context) error {
 		}
 		return hint.With(fmt.Errorf("cannot assume %s: %w", arn, err), "check the network, AWS_REGION and AWS_ENDPOINT_URL_STS")
 	}
-	cure := "check the role, and that `aws sts get-caller-identity` works on this host"
+	next := "check the role, and that `aws sts get-caller-identity` works on this host"
 	switch refusal.ErrorCode() {
 	case "AccessDenied":
-		cure = "check the host's AWS credentials, and that the role's trust policy allows them sts:AssumeRole"
+		next = "check the host's AWS credentials, and that the role's trust policy allows them sts:AssumeRole"
 	case "MalformedPolicyDocument", "PackedPolicyTooLarge":
-		cure = "correct or shorten the session policy"
+		next = "correct or shorten the session policy"
 	}
 	// Some refusals go on to quote the signed request, with the host's session token.
 	reason, _, _ := strings.Cut(refusal.ErrorMessage(), "\n")
-	return hint.With(fmt.Errorf("cannot assume %s: %s: %s", arn, refusal.ErrorCode(), reason), "%s", cure)
+	return hint.With(fmt.Errorf("cannot assume %s: %s: %s", arn, refusal.ErrorCode(), reason), "%s", next)
 }
 
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -169,7 +169,7 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	keys, err := i.current(r.Context())
 	if err != nil {
-		// What STS and the SDK say can name the host's identity, keys and files.
+		// Errors from STS and the SDK can name the host's identity, keys and files.
 		refuse(w, http.StatusBadGateway, "AssumeRoleFailed", "the host cannot assume the role; ask the user to check its AWS login")
 		return
 	}
@@ -181,24 +181,24 @@ func refuse(w http.ResponseWriter, status int, code, message string) {
 	_ = json.NewEncoder(w).Encode(map[string]string{"code": code, "message": message})
 }
 
-// current returns keys with life left in them, and renews them when it is time.
+// current returns keys that are still valid, and renews them when they are due.
 func (i *Issuer) current(ctx context.Context) (containerKeys, error) {
 	i.mu.Lock()
-	if i.pending == nil && !i.isRecent(i.issued, renewAfter) && !i.isRecent(i.tried, retryAfter) {
+	if i.pending == nil && !i.isRecent(i.issued, renewAfter) && !i.isRecent(i.tried, minCallInterval) {
 		i.pending = make(chan struct{})
 		go i.renew()
 	}
 	pending := i.pending
-	var impatient <-chan time.Time
-	if i.isRecent(i.issued, lifetime-leastLeft) {
-		impatient = time.After(renewalWait)
+	var renewalTimeout <-chan time.Time
+	if i.isRecent(i.issued, lifetime-minRemaining) {
+		renewalTimeout = time.After(renewalWait)
 	}
 	i.mu.Unlock()
 
 	if pending != nil {
 		select {
 		case <-pending:
-		case <-impatient:
+		case <-renewalTimeout:
 		case <-ctx.Done():
 			return containerKeys{}, context.Cause(ctx)
 		}
@@ -206,21 +206,22 @@ func (i *Issuer) current(ctx context.Context) (containerKeys, error) {
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if !i.isRecent(i.issued, lifetime-leastLeft) {
+	if !i.isRecent(i.issued, lifetime-minRemaining) {
 		return containerKeys{}, cmp.Or(i.failure, errors.New("the keys have expired"))
 	}
 	return i.keys, nil
 }
 
-// isRecent is false for a time in the future, since the clock may be set back.
+// isRecent reports whether t is less than limit ago. A time in the future is not, since the clock
+// may have been set back.
 func (i *Issuer) isRecent(t time.Time, limit time.Duration) bool {
 	age := i.now().Sub(t)
 	return 0 <= age && age < limit
 }
 
-// renew belongs to no request, or a guest could start calls by hanging up.
+// renew calls STS. It uses no request's context, or a guest could trigger more calls by hanging up.
 func (i *Issuer) renew() {
-	ctx, cancel := context.WithTimeout(context.Background(), assumeTime)
+	ctx, cancel := context.WithTimeout(context.Background(), assumeTimeout)
 	defer cancel()
 	asked := i.now()
 	out, err := i.client.AssumeRole(ctx, &i.input)

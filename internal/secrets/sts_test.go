@@ -144,7 +144,7 @@ func TestAGuestCannotFloodSTS(t *testing.T) {
 	expect.Equal(t, issuer.Prime(t.Context()).Error(), "cannot assume "+testARN+": AccessDenied: user/host may not")
 
 	sts.refuses.Store(false)
-	advance(retryAfter)
+	advance(minCallInterval)
 	flood("key5", 5)
 
 	sts.stall.Lock()

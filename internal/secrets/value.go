@@ -16,8 +16,8 @@ import (
 // MaxValue is the size of the largest value. Few servers take a longer header.
 const MaxValue = 16 << 10
 
-// MaxInput is how much of an input is worth reading: the largest value with
-// what is stripped from it, and a byte that shows it to be too long.
+// MaxInput is how many bytes of an input to read: the largest value, the BOM and newline that are
+// stripped from it, and one byte more to detect a value that is too long.
 const MaxInput = len(byteOrderMark) + MaxValue + len("\r\n") + 1
 
 const byteOrderMark = "\ufeff"
@@ -46,9 +46,8 @@ func (s Store) Value(ctx context.Context, name string) (string, error) {
 	return e.open(identity)
 }
 
-// Known returns, by name, the values that can be had without troubling anyone:
-// it runs no command and leaves a locked keyring locked. With an error, it
-// still returns those that it could get.
+// Known returns, by name, the values that can be read without prompting: it runs no command and
+// leaves a locked keyring locked. On an error it still returns the values that it could read.
 func (s Store) Known(ctx context.Context) (map[string]string, error) {
 	c, err := s.read()
 	if err != nil {
@@ -113,14 +112,14 @@ func (s Entry) clean(text string) (string, error) {
 		value = strings.TrimSuffix(line, "\r")
 	}
 	var flaw string
-	cure := "a secret goes into an HTTP header, so give one line of UTF-8 text"
+	next := "a secret goes into an HTTP header, so give one line of UTF-8 text"
 	switch {
 	case strings.TrimSpace(value) == "":
-		flaw, cure = "is empty", "check what should have supplied it"
+		flaw, next = "is empty", "check what should have supplied it"
 	case len(value) > MaxValue:
 		flaw = fmt.Sprintf("is longer than %d KiB", MaxValue>>10)
 	case strings.Contains(value, "\n"):
-		flaw, cure = "has more than one line", "a secret goes into an HTTP header; `| head -n 1` keeps the first line"
+		flaw, next = "has more than one line", "a secret goes into an HTTP header; `| head -n 1` keeps the first line"
 	case !utf8.ValidString(value):
 		flaw = "is not UTF-8"
 	case strings.ContainsFunc(value, unicode.IsControl):
@@ -128,5 +127,5 @@ func (s Entry) clean(text string) (string, error) {
 	default:
 		return value, nil
 	}
-	return "", hint.With(errors.New("the value of "+s.Name+" "+flaw), "%s", cure)
+	return "", hint.With(errors.New("the value of "+s.Name+" "+flaw), "%s", next)
 }

@@ -21,7 +21,7 @@ func Clone(from, to string) error {
 // Copy makes a new file at to with the blocks of from that are not zero.
 func Copy(from, to string) error { return CopyAndHash(io.Discard, from, to) }
 
-// CopyAndHash is Copy and Hash, for the price of one reading.
+// CopyAndHash does both Copy and Hash, and reads the file once.
 func CopyAndHash(h io.Writer, from, to string) error {
 	return duplicate(from, to, func(source, target *os.File) error {
 		return runs(source, func(offset int64, data []byte) error {
@@ -31,7 +31,7 @@ func CopyAndHash(h io.Writer, from, to string) error {
 	})
 }
 
-// duplicate leaves a durable file of from's size and mode, or none.
+// duplicate creates a durable file with from's size and mode. If it fails, it leaves no file.
 func duplicate(from, to string, fill func(source, target *os.File) error) error {
 	source, err := os.Open(from)
 	if err != nil {
@@ -83,8 +83,8 @@ func Punch(path string) error {
 	return os.NewSyscallError("punch holes", err)
 }
 
-// Hash writes to h what identifies the content of the file at path, without
-// reading its holes, and whichever of its zeros are holes.
+// Hash writes to h the data that identifies the content of the file at path. It does not read
+// holes, and writes the same whether zeros are holes or not.
 func Hash(h io.Writer, path string) error {
 	f, err := os.Open(path)
 	if err != nil {

@@ -71,7 +71,8 @@ func nonZero(offset int64, chunk []byte, visit func(int64, []byte) error) error 
 	return nil
 }
 
-// extent precedes its bytes in a packed file. The last one is empty, and gives the size.
+// extent is the header before each run of bytes in a packed file. The last extent is empty, and
+// its Offset is the file's size.
 type extent struct{ Offset, Length int64 }
 
 // Pack writes f without its zeros, in a form that is safe to hash, back up and copy.

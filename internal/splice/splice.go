@@ -1,5 +1,4 @@
-// Package splice joins two TCP connections so that each end sees the other's
-// half-close, and its failure.
+// Package splice joins two TCP connections so that each end sees the other's half-close or failure.
 package splice
 
 import (
@@ -17,8 +16,8 @@ type Conn interface {
 	SetLinger(seconds int) error
 }
 
-// Join copies both ways until both have ended, and closes a and b. If one way
-// fails it resets both, so that what was cut short does not look whole.
+// Join copies both ways until both have ended, and closes a and b. If one direction fails it
+// resets both connections, so that a truncated stream does not look complete.
 func Join(a, b Conn) error {
 	defer a.Close()
 	defer b.Close()

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Domain follows a sandbox's name in the name of its SSH host.
+// Domain is appended to a sandbox's name to make its SSH host name.
 const Domain = ".sandbox"
 
 // Options returns the settings with which OpenSSH reaches a sandbox through
@@ -19,7 +19,7 @@ func Options(user string, proxy []string) []string {
 		// Unlike %h, %n keeps its capitals.
 		"ProxyCommand " + strings.Join(words, " ") + " '%n'",
 		"User " + user,
-		// Each connection has a new key, and ssh would remark on it.
+		// Each connection has a new host key, which ssh would warn about.
 		"StrictHostKeyChecking no",
 		"UserKnownHostsFile /dev/null",
 		"LogLevel ERROR",
@@ -38,6 +38,6 @@ func quote(word string) string {
 	if word != "" && strings.Trim(word, plain) == "" {
 		return word
 	}
-	// ssh checks the quotes first, and unlike a shell takes a backslash in them for an escape.
+	// ssh checks the quoting first, and unlike a shell treats a backslash within quotes as an escape.
 	return "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(word) + "'"
 }

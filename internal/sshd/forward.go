@@ -71,7 +71,7 @@ func (s *server) dial(ctx context.Context, c ssh.NewChannel) {
 
 func splice(call *wire.Stream, channel ssh.Channel, requests <-chan *ssh.Request) {
 	go ssh.DiscardRequests(requests)
-	_ = call.Splice(channel) // SSH has no way to say more than that it closed
+	_ = call.Splice(channel) // SSH can report only that the channel closed, not why
 }
 
 // serveRequests starts and ends remote forwards. Replies must be in order.

@@ -47,8 +47,8 @@ func (s *server) session(ctx context.Context, c ssh.NewChannel) {
 	}
 }
 
-// prepare takes the requests that lead up to a command. It knows none for an
-// agent or X11, which would hand the guest the user's keys or screen.
+// prepare handles the requests that come before a command starts. It refuses ssh-agent and X11
+// forwarding, which would hand the guest the user's keys or screen.
 func (n *session) prepare(r *ssh.Request) bool {
 	var text struct{ Value string }
 	switch r.Type {
@@ -82,14 +82,14 @@ func (n *session) prepare(r *ssh.Request) bool {
 	if !n.started {
 		n.command.Args = nil
 	} else if r.Type != "shell" || n.command.Terminal == nil {
-		// A person wants the project, but scp, rsync and editors count on the home.
+		// An interactive shell starts in the project, but scp, rsync and editors expect the home.
 		n.command.Dir = wire.String(n.account.Home)
 	}
 	return n.started
 }
 
-// control takes the requests for a command that runs. It never waits for the
-// guest, since that would hold up every channel.
+// control handles the requests for a running command. It never waits for the guest, since that
+// would hold up every channel.
 func (n *session) control(r *ssh.Request) bool {
 	switch r.Type {
 	case "window-change":

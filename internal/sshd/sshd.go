@@ -35,9 +35,9 @@ type server struct {
 // can already run commands in the sandbox.
 func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, guest wire.Opener) error {
 	defer context.AfterFunc(ctx, func() { _ = out.Close() })()
-	// Only to a server of that name does OpenSSH say that its output has closed.
+	// OpenSSH reports that its output has closed (eow) only to a server that calls itself OpenSSH.
 	config := &ssh.ServerConfig{NoClientAuth: true, ServerVersion: "SSH-2.0-OpenSSH_compatible sandbox"}
-	// The protocol wants a key, though a pipe to one's own child needs none.
+	// The protocol requires a host key, although a pipe to a child process needs none.
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, guest wire.Ope
 		_ = conn.Wait()
 		cancel(left)
 	}()
-	// While this call lasts the sandbox is not idle, and its end is the sandbox's.
+	// While this call lasts the sandbox is not idle. The call ends when the sandbox stops.
 	_, err = wire.Login.Converse(ctx, guest, conn.User(), func(login *wire.Stream) (wire.None, error) {
 		account, err := wire.ReceiveData[wire.Account](login)
 		if err != nil {

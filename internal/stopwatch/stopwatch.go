@@ -1,4 +1,4 @@
-// Package stopwatch records where the time of a start goes.
+// Package stopwatch times the steps of starting a sandbox.
 package stopwatch
 
 import "time"

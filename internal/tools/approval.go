@@ -16,13 +16,13 @@ type Question struct {
 	Summary
 	// Input is the standard input that a host command would get.
 	Input []byte `json:"stdin,omitempty"`
-	// Secret is set if the answer is to be a secret.
+	// Secret is set if the call asks the user for a secret.
 	Secret  *SecretRequest `json:"secret,omitempty"`
 	Asked   time.Time      `json:"asked"`
 	Expires time.Time      `json:"expires"`
 }
 
-// Answer is the user's.
+// Answer is the user's reply to a Question.
 type Answer struct {
 	ID      string `json:"id"`
 	Approve bool   `json:"approve"`
@@ -30,7 +30,7 @@ type Answer struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// queue holds the questions, oldest first. Whoever takes one out decides it.
+// queue holds the questions, oldest first. Whoever removes a question decides its outcome.
 type queue struct {
 	mu      sync.Mutex
 	waiting []waiting
@@ -61,7 +61,7 @@ func (b *Broker) Questions() (all []Question) {
 	return all
 }
 
-// Answer decides a question, unless it is too late for that.
+// Answer decides a question. It fails if the call is no longer waiting.
 func (b *Broker) Answer(a Answer) error {
 	w, ok := b.queue.take(a.ID)
 	if !ok {
@@ -76,26 +76,26 @@ func NotWaiting(sandbox, id string) error {
 	return hint.With(fmt.Errorf("no call %s is waiting in %s", id, sandbox), "`sandbox tools log %s` shows what has become of it", sandbox)
 }
 
-func (c *call) awaiting() string {
-	return fmt.Sprintf("waiting up to %s for the user to run, on the host:\n  sandbox tools approve -n %s %s\n", span(cmp.Or(c.grant.AskTimeout, defaultAskTimeout)), c.Sandbox, c.id)
+func (c *call) approvalNotice() string {
+	return fmt.Sprintf("waiting up to %s for the user to run, on the host:\n  sandbox tools approve -n %s %s\n", formatDuration(cmp.Or(c.grant.AskTimeout, defaultAskTimeout)), c.Sandbox, c.id)
 }
 
-// ask returns nil only if the user says yes in time.
+// ask waits for the user, and returns nil only if they approve in time.
 func (c *call) ask(ctx context.Context, secret *SecretRequest) error {
-	patience, now := cmp.Or(c.grant.AskTimeout, defaultAskTimeout), time.Now().UTC().Truncate(time.Second)
-	w := waiting{Question{c.summary(), c.input, secret, now, now.Add(patience)}, make(chan Answer, 1)}
+	timeout, now := cmp.Or(c.grant.AskTimeout, defaultAskTimeout), time.Now().UTC().Truncate(time.Second)
+	w := waiting{Question{c.summary(), c.input, secret, now, now.Add(timeout)}, make(chan Answer, 1)}
 	_ = c.log(Event{Verdict: Asked}) // if the log is full, the call will not start
 	c.queue.mu.Lock()
 	c.queue.waiting = append(c.queue.waiting, w)
 	c.queue.mu.Unlock()
-	// A guest that does not read must not be able to stop the clock.
-	go c.Note(c.awaiting())
+	// Send the note in the background, so that a guest that does not read cannot delay the timeout.
+	go c.Note(c.approvalNotice())
 
-	verdict, err := Expired, fail(ExitRefused, "ask the user before you try again", "the user did not answer within %s, so nothing was done", span(patience))
+	verdict, err := Expired, fail(ExitRefused, "ask the user before you try again", "the user did not answer within %s, so nothing was done", formatDuration(timeout))
 	select {
 	case a := <-w.answer:
 		return cmp.Or(c.decided(a), context.Cause(ctx))
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	case <-ctx.Done():
 		verdict, err = Withdrawn, fail(ExitRefused, "repeat the call if it is still wanted", "nothing was done: %v", context.Cause(ctx))
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/suggest"
 )
 
-// Input returns all of the caller's standard input. Many callers leave theirs
-// open for ever, so it is read only by a call that cannot do without.
+// Input returns all of the caller's standard input. Many callers never close theirs, so it is read
+// only by a call that needs it.
 type Input func() ([]byte, error)
 
 // invocation is the words after an action's name, parsed.
@@ -33,7 +33,7 @@ func (a Action) Parse(words ...string) (json.RawMessage, error) {
 }
 
 func (a Action) parse(words []string, input Input) (invocation, error) {
-	// JSON would change such a word, and what is approved must be what runs.
+	// JSON encoding would alter such a word, and what is approved must be what runs.
 	if slices.ContainsFunc(words, func(word string) bool { return !utf8.ValidString(word) }) {
 		return invocation{}, errors.New("an argument is not UTF-8")
 	}
@@ -63,7 +63,7 @@ func (a Action) parse(words []string, input Input) (invocation, error) {
 	return p.invocation, nil
 }
 
-// parseVerbatim takes our own flags only before the command's first word.
+// parseVerbatim parses a host command's words. It recognises --async and --help only before the first word.
 func (a Action) parseVerbatim(words []string, input Input) (in invocation, err error) {
 	for len(words) > 0 && (words[0] == "--async" || words[0] == "--help") {
 		in.async, in.wantsHelp, words = in.async || words[0] == "--async", in.wantsHelp || words[0] == "--help", words[1:]
@@ -91,7 +91,7 @@ func (p *parser) readWords(words []string) error {
 		word := words[0]
 		words = words[1:]
 		flag, value, hasValue := strings.Cut(strings.TrimPrefix(word, "--"), "=")
-		// An action's own flag comes before ours of the same name.
+		// An action's own flag takes precedence over a built-in flag of the same name.
 		param, known := p.param(flag)
 		switch {
 		case word == "--":

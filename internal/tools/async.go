@@ -18,7 +18,7 @@ import (
 const (
 	asyncName  = "async"
 	jobVersion = 1
-	// The oldest results go when there are more, or they take more room.
+	// The oldest results are deleted when there are more than maxJobs, or they exceed maxJobBytes.
 	maxJobs     = 100
 	maxJobBytes = 128 << 20
 )
@@ -32,20 +32,20 @@ type job struct {
 	State string `json:"state"`
 	Exit  *int   `json:"exit,omitempty"`
 
-	size   int
-	cancel context.CancelCauseFunc
-	done   chan struct{}
-	unkept *Reply // one that the disk would not take
+	size         int
+	cancel       context.CancelCauseFunc
+	done         chan struct{}
+	unsavedReply *Reply // a reply that could not be written to disk
 }
 
-// jobFile outlives the supervisor, so that a suspend loses no result.
+// jobFile is a job on disk. It outlives the supervisor, so that a suspend loses no result.
 type jobFile struct {
 	Version int `json:"version"`
 	job
 	Reply Reply `json:"reply"`
 }
 
-// jobs are those of one sandbox, oldest first.
+// jobs holds the jobs of one sandbox, oldest first.
 type jobs struct {
 	dir string
 
@@ -56,7 +56,7 @@ type jobs struct {
 
 func (js *jobs) path(id string) string { return filepath.Join(js.dir, id+".json") }
 
-// lock also reads what earlier supervisors have left.
+// lock locks js. The first time, it also loads the jobs that earlier supervisors have left.
 func (js *jobs) lock() (unlock func()) {
 	js.mu.Lock()
 	if !js.loaded {
@@ -86,7 +86,7 @@ func (js *jobs) write(j job, reply Reply) error {
 	return durable.WriteJSON(js.path(j.ID), jobFile{jobVersion, j, reply})
 }
 
-// add first stores the result that is true if this process is killed.
+// add registers a job. It first stores a failure as the result, which stands if this process is killed.
 func (js *jobs) add(id, call string, cancel context.CancelCauseFunc) (finish func(Reply), err error) {
 	defer js.lock()()
 	j := &job{ID: id, Call: call, Started: time.Now().UTC().Truncate(time.Millisecond), State: "running", cancel: cancel, done: make(chan struct{})}
@@ -102,7 +102,7 @@ func (js *jobs) add(id, call string, cancel context.CancelCauseFunc) (finish fun
 	return func(reply Reply) {
 		defer js.lock()()
 		if j.State, j.Exit, j.size = "ended", new(reply.Exit), reply.size(); js.write(*j, reply) != nil {
-			j.unkept = &reply
+			j.unsavedReply = &reply
 		}
 		close(j.done)
 		js.trim(j)
@@ -137,7 +137,7 @@ func (js *jobs) find(id string) (job, error) {
 	return job{}, fail(ExitUnknown, "`tools async list` shows them; a fork has none of its source's", "this sandbox has no call %.60q in the background", id)
 }
 
-// wait returns a job's reply, as often as it is asked.
+// wait waits for a job and returns its reply. It may be called more than once.
 func (js *jobs) wait(ctx context.Context, id string) (Reply, error) {
 	j, err := js.find(id)
 	if err == nil && j.Exit == nil {
@@ -151,8 +151,8 @@ func (js *jobs) wait(ctx context.Context, id string) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	if j.unkept != nil {
-		return *j.unkept, nil
+	if j.unsavedReply != nil {
+		return *j.unsavedReply, nil
 	}
 	f, err := durable.ReadJSON[jobFile](js.path(id), jobVersion)
 	if err != nil {
@@ -167,8 +167,7 @@ type jobArgs struct {
 	JSON    bool     `json:"json"`
 }
 
-// asyncGrant only describes its actions. They are no calls, so askJobs answers
-// them, beyond the limits and the log.
+// asyncGrant only describes the `async` actions. answerJobs answers them, outside the limits and the log.
 func (b *Broker) asyncGrant() Grant {
 	id := Param{Name: "id", Kind: Text, Required: true, Positional: true, Help: "what the call printed"}
 	return Grant{Namespace: &Namespace{
@@ -183,7 +182,7 @@ func (b *Broker) asyncGrant() Grant {
 	}}
 }
 
-func (c *call) askJobs(ctx context.Context) Reply {
+func (c *call) answerJobs(ctx context.Context) Reply {
 	var args jobArgs
 	_ = json.Unmarshal(c.args, &args) // parse has checked them
 	if c.action.Name == "list" {

@@ -22,13 +22,13 @@ const maxCalls = 32
 // Broker serves the calls of one sandbox. Its fields are set once, and Grant is
 // called before anything else.
 type Broker struct {
-	// Sandbox is its name.
+	// Sandbox is the sandbox's name.
 	Sandbox string
 	// Log takes each Event as a line of JSON.
 	Log io.Writer
 	// Dir, which is made when needed, holds the results of calls made with --async.
 	Dir string
-	// Busy, if set, is told of each call that begins, with 1, and ends, with -1.
+	// Busy, if set, is called with 1 when a call begins and with -1 when it ends.
 	Busy func(int)
 
 	masker masker
@@ -36,24 +36,24 @@ type Broker struct {
 	jobs   jobs
 
 	mu       sync.Mutex
-	grants   []Grant // the sandbox's, and then ours
+	grants   []Grant // the sandbox's grants, and then builtIn
 	builtIn  []Grant
-	open     map[*Namespace]*opened
+	open     map[*Namespace]*openNamespace
 	shared   []spec.Secret
 	private  []spec.Secret
 	calls    int
-	refusals window
-	unlogged int // refusals
+	refusals rateWindow
+	unlogged int // refusals left out of the log
 	closed   bool
 	closing  sync.WaitGroup
 }
 
-// opened is the life of a namespace.
-type opened struct {
+// openNamespace is the state of a namespace for as long as it is granted.
+type openNamespace struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	users  sync.WaitGroup
-	begun  window // under Broker.mu
+	starts rateWindow // under Broker.mu
 }
 
 // Grant replaces what the sandbox may use. The calls of a namespace that is
@@ -65,13 +65,13 @@ func (b *Broker) Grant(grants ...Grant) {
 		return
 	}
 	if b.open == nil {
-		b.open, b.jobs.dir = map[*Namespace]*opened{}, b.Dir
+		b.open, b.jobs.dir = map[*Namespace]*openNamespace{}, b.Dir
 		b.builtIn = []Grant{b.secretGrant(), b.asyncGrant()}
 	}
 	b.replace(slices.Concat(grants, b.builtIn), errors.New("the user has changed this tool, or taken it away"))
 }
 
-// HasGrants reports whether the sandbox has more than what every one has.
+// HasGrants reports whether the sandbox has any grant besides the built-in ones.
 func (b *Broker) HasGrants() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -82,7 +82,7 @@ func (b *Broker) replace(grants []Grant, why error) {
 	b.grants = grants
 	for _, g := range grants {
 		if b.open[g.Namespace] == nil {
-			o := &opened{}
+			o := &openNamespace{}
 			o.ctx, o.cancel = context.WithCancelCause(context.Background())
 			b.open[g.Namespace] = o
 		}
@@ -101,7 +101,7 @@ func (b *Broker) replace(grants []Grant, why error) {
 	}
 }
 
-// checkFirst is the next step after a call that was cut off.
+// checkFirst is the hint for a call that was cut off.
 const checkFirst = "part or all of the call may have been carried out, so check before you repeat it"
 
 // Close cancels every call, closes every namespace, and waits for that.
@@ -113,8 +113,8 @@ func (b *Broker) Close() {
 	b.closing.Wait()
 }
 
-// SetSecrets replaces the secrets that the sandbox has itself, and those that
-// only the Rules of a grant give access to.
+// SetSecrets replaces the secrets. The shared ones belong to the sandbox itself; the private ones
+// are available only to grants whose Rules name them.
 func (b *Broker) SetSecrets(shared, private []spec.Secret) {
 	for _, secret := range slices.Concat(shared, private) {
 		b.masker.addSecret(secret.Value)
@@ -147,13 +147,14 @@ func (b *Broker) granted() []Grant {
 	return b.grants
 }
 
-// enter keeps a namespace open until leave is called, and ends ctx if it is to be closed.
+// enter keeps a namespace open until leave is called. The returned context ends when the namespace
+// is to close.
 func (b *Broker) enter(ctx context.Context, ns *Namespace) (_ context.Context, leave func(), _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	o := b.open[ns]
 	if o == nil {
-		return nil, nil, justChanged(ns)
+		return nil, nil, errJustChanged(ns)
 	}
 	o.users.Add(1)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -161,7 +162,7 @@ func (b *Broker) enter(ctx context.Context, ns *Namespace) (_ context.Context, l
 	return ctx, func() { stop(); cancel(nil); o.users.Done() }, nil
 }
 
-func justChanged(ns *Namespace) error {
+func errJustChanged(ns *Namespace) error {
 	return fail(ExitBusy, "repeat the call", "the user has just changed %s", ns.Name)
 }
 
@@ -169,19 +170,19 @@ func justChanged(ns *Namespace) error {
 func (b *Broker) admit(g Grant) (done func(), _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// A guest can take as long as it likes to send a call's input.
+	// The grant may have changed, since a guest can take as long as it likes to send a call's input.
 	if !slices.ContainsFunc(b.grants, func(now Grant) bool {
 		return now.Namespace == g.Namespace && reflect.DeepEqual(now.ToolRules, g.ToolRules)
 	}) {
-		return nil, justChanged(g.Namespace)
+		return nil, errJustChanged(g.Namespace)
 	}
 	if b.calls >= maxCalls {
 		return nil, fail(ExitBusy, "wait for some to end; `tools async list` shows those in the background", "%d calls are under way, which is the limit", maxCalls)
 	}
 	calls, per := cmp.Or(g.Calls, defaultCalls), cmp.Or(g.Per, defaultPer)
-	if wait := b.open[g.Namespace].begun.take(time.Now(), calls, per); wait > 0 {
-		next := "try again in " + span((wait + time.Second - 1).Truncate(time.Second))
-		return nil, fail(ExitBusy, next, "%s is at its limit of %d in %s", g.Namespace.Name, calls, span(per))
+	if wait := b.open[g.Namespace].starts.take(time.Now(), calls, per); wait > 0 {
+		next := "try again in " + formatDuration((wait + time.Second - 1).Truncate(time.Second))
+		return nil, fail(ExitBusy, next, "%s is at its limit of %d in %s", g.Namespace.Name, calls, formatDuration(per))
 	}
 	b.calls++
 	b.busy(1)
@@ -199,26 +200,27 @@ func (b *Broker) busy(change int) {
 	}
 }
 
-// window is the times at which something was let happen.
-type window []time.Time
+// rateWindow is a sliding window that holds the times of recent events.
+type rateWindow []time.Time
 
-// take lets it happen now, or returns how long it must wait to be one of most in per.
-func (w *window) take(now time.Time, most int, per time.Duration) time.Duration {
+// take records an event at now and returns 0, unless there have been maxCount events within per.
+// In that case it returns how long to wait.
+func (w *rateWindow) take(now time.Time, maxCount int, per time.Duration) time.Duration {
 	for len(*w) > 0 && now.Sub((*w)[0]) >= per {
 		*w = (*w)[1:]
 	}
-	if len(*w) >= most {
-		return per - now.Sub((*w)[len(*w)-most])
+	if len(*w) >= maxCount {
+		return per - now.Sub((*w)[len(*w)-maxCount])
 	}
 	*w = append(*w, now)
 	return 0
 }
 
-// span returns d without its trailing zeros, as in "5m".
-func span(d time.Duration) string {
+// formatDuration returns d without its trailing zeros, as in "5m".
+func formatDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
-// newID returns a name for a call that is short enough to type. A guest cannot
-// guess the next, and so cannot have the user approve one call for another.
+// newID returns a call ID that is short enough to type. A guest cannot guess the next ID, and so
+// cannot trick the user into approving one call in place of another.
 func newID() string { return strings.ToLower(rand.Text()[:6]) }

@@ -242,7 +242,7 @@ func TestLimitsOfTimeSizeAndNumber(t *testing.T) {
 
 func TestAWindowNeverHoldsMoreThanItsLimit(t *testing.T) {
 	random, now := rand.New(rand.NewPCG(1, 2)), time.Unix(0, 0)
-	var w window
+	var w rateWindow
 	var taken []time.Time
 	for range 2000 {
 		now = now.Add(time.Duration(random.IntN(20)) * time.Second)

@@ -14,19 +14,19 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// discoverTimeout leaves a server time to download itself.
+// discoverTimeout leaves time for a server that downloads itself on first use.
 const discoverTimeout = 2 * time.Minute
 
 // Request is one run of the guest's command.
 type Request struct {
 	Words []string
-	// Input, if set, reads its standard input, and Note prints on its standard error
-	// at once. Note may block, and may still be running when the reply is ready.
+	// Input, if set, reads the command's standard input. Note prints on its standard error at once;
+	// Note may block, and may still be running when the reply is ready.
 	Input Input
 	Note  func(text string)
 }
 
-// Reply is what the command then does. Its secrets are masked.
+// Reply is what the guest's command prints and writes, and its exit status. Secrets in it are masked.
 type Reply struct {
 	Stdout []byte `json:"stdout,omitempty"`
 	Stderr []byte `json:"stderr,omitempty"`
@@ -51,13 +51,13 @@ func (b *Broker) Run(ctx context.Context, req Request) Reply {
 	return reply
 }
 
-// discoveryError may quote a server.
+// discoveryError is an error from Namespace.Discover, which may quote a server.
 type discoveryError struct{ error }
 
 func (e discoveryError) Unwrap() error { return e.error }
 
-// refusal masks only what a server said. Other refusals quote the guest and
-// count against no rate, so asterisks in them would confirm any number of guesses.
+// refusal turns err into a reply, and masks it only if it may quote a server. Other refusals quote
+// the guest and are not rate-limited, so asterisks in them would confirm any number of guesses.
 func (b *Broker) refusal(err error) Reply {
 	if _, ok := errors.AsType[discoveryError](err); ok {
 		return b.masker.reply(Result{}, err, 0)
@@ -72,7 +72,7 @@ type call struct {
 	offer
 	invocation
 	id string
-	// verb is what Rules name: the action, or a host command's first word.
+	// verb is the word that Rules match: the action, or a host command's first word.
 	verb string
 }
 
@@ -82,7 +82,7 @@ type offer struct {
 	action Action
 }
 
-// dispatch returns an error only if nothing was begun.
+// dispatch parses, checks and runs a call. It returns an error only if nothing was started.
 func (c *call) dispatch(ctx context.Context) (Reply, error) {
 	words, async := c.Words, false
 	if len(words) > 0 && words[0] == "--async" {
@@ -121,8 +121,8 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 			return Reply{}, notGranted(name, c.verb)
 		}
 	}
-	if c.action.vet != nil {
-		if err := c.action.vet(c.args); err != nil {
+	if c.action.validate != nil {
+		if err := c.action.validate(c.args); err != nil {
 			return Reply{}, WithExit(err, ExitUsage)
 		}
 	}
@@ -130,7 +130,7 @@ func (c *call) dispatch(ctx context.Context) (Reply, error) {
 		return Reply{}, err
 	}
 	if c.grant.Namespace.Name == asyncName {
-		return c.askJobs(ctx), nil
+		return c.answerJobs(ctx), nil
 	}
 	return c.begin(ctx, async || c.async)
 }
@@ -216,7 +216,7 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 	end := func() { done(); leave() }
 	if !async {
 		defer end()
-		return c.carryOut(ctx), nil
+		return c.execute(ctx), nil
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	finish, err := c.jobs.add(c.id, c.name(), cancel)
@@ -225,30 +225,31 @@ func (c *call) begin(ctx context.Context, async bool) (Reply, error) {
 		return Reply{}, WithExit(fmt.Errorf("the host cannot keep the call's result: %w", err), ExitBroken)
 	}
 	notes := "`tools async wait " + c.id + "` prints the result\n"
-	if c.needsApproval() || c.action.asksItself {
-		notes = c.awaiting() + notes
+	if c.needsApproval() || c.action.alwaysMayAsk {
+		notes = c.approvalNotice() + notes
 	}
 	c.Note = func(string) {}
 	go func() {
 		defer end()
-		finish(c.carryOut(ctx))
+		finish(c.execute(ctx))
 	}()
 	return Reply{Stdout: []byte(c.id + "\n"), Stderr: []byte(notes)}, nil
 }
 
-// needsApproval is true of a flag too, since the word that should ask may follow it.
+// needsApproval reports whether the user must approve the call. If any verb needs approval then so
+// does a leading flag, since that verb may follow the flag.
 func (c *call) needsApproval() bool {
 	return c.grant.Asks(c.verb) || len(c.grant.Ask) > 0 && strings.HasPrefix(c.verb, "-")
 }
 
-func (c *call) carryOut(ctx context.Context) Reply {
+func (c *call) execute(ctx context.Context) Reply {
 	limit := cmp.Or(c.grant.MaxOutput, defaultMaxOutput)
 	if c.needsApproval() {
 		if err := c.ask(ctx, nil); err != nil {
 			return c.masker.reply(Result{}, err, limit)
 		}
 	}
-	// The record comes first, so that no kill leaves a call without one.
+	// Log first, so that a kill cannot leave a call without a record.
 	if err := c.log(Event{Verdict: Started}); err != nil {
 		return c.masker.reply(Result{}, fail(ExitBroken, "tell the user", "the host cannot log the call, and so has not made it: %w", err), limit)
 	}
@@ -256,9 +257,9 @@ func (c *call) carryOut(ctx context.Context) Reply {
 	if c.grant.Timeout == 0 && c.async {
 		timeout = defaultAsyncTimeout
 	} else if c.grant.Timeout == 0 {
-		next += "; with --async it has " + span(defaultAsyncTimeout)
+		next += "; with --async it has " + formatDuration(defaultAsyncTimeout)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fail(ExitTimeout, next, "%s was stopped after %s", c.name(), span(timeout)))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fail(ExitTimeout, next, "%s was stopped after %s", c.name(), formatDuration(timeout)))
 	defer cancel()
 	started := time.Now()
 	result, err := c.action.Run(ctx, &Call{
@@ -279,6 +280,6 @@ func (c *call) carryOut(ctx context.Context) Reply {
 	if err != nil {
 		ended.Reason = err.Error()
 	}
-	_ = c.log(ended) // the call has been made, and its result is worth more
+	_ = c.log(ended) // the call has been made, so return its result even if logging fails
 	return reply
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// grace is how long a program has between SIGTERM and SIGKILL.
-const grace = 2 * time.Second
+// killGrace is how long a program has between SIGTERM and SIGKILL.
+const killGrace = 2 * time.Second
 
 func (t *declared) runCommand(ctx context.Context, call *Call) (Result, error) {
 	var words []string
@@ -46,10 +46,11 @@ func (t *declared) runCommand(ctx context.Context, call *Call) (Result, error) {
 	return result, ctx.Err()
 }
 
-// program has nothing of our environment but what finds the user's programs and their settings.
+// program returns the tool's command. Of this process's environment it gets only HOME and PATH,
+// which find the user's programs and their settings.
 func (t *declared) program(words ...string) *exec.Cmd {
 	inProject := strings.NewReplacer("${"+spec.ProjectVariable+"}", t.project)
-	cmd := &exec.Cmd{Dir: inProject.Replace(t.Dir), WaitDelay: grace}
+	cmd := &exec.Cmd{Dir: inProject.Replace(t.Dir), WaitDelay: killGrace}
 	for _, word := range t.Command {
 		cmd.Args = append(cmd.Args, inProject.Replace(word))
 	}
@@ -85,22 +86,22 @@ func (t *declared) findProgram(name string, search []string) (string, error) {
 	return "", errors.New("the host has no program " + name + " on its PATH")
 }
 
-// start runs cmd in a process group, which is ended when ctx or cmd is. The
-// channel is closed when cmd has been waited for.
+// start runs cmd in a process group, which is killed when ctx or cmd ends. The returned channel is
+// closed when cmd has been waited for.
 func (t *declared) start(ctx context.Context, cmd *exec.Cmd) (<-chan struct{}, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	stdout, stderr := drain{cmd.Stdout, make(chan struct{})}, drain{cmd.Stderr, make(chan struct{})}
+	stdout, stderr := output{cmd.Stdout, make(chan struct{})}, output{cmd.Stderr, make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	started, ended := make(chan error), make(chan struct{})
 	go func() {
 		defer close(ended)
-		// The child is killed when the thread that started it ends, so this one must not.
+		// Pdeathsig kills the child when the thread that started it ends, so keep this thread.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		if started <- err; err == nil {
 			watch(ctx, cmd.Process.Pid, stdout.closed, stderr.closed)
-			_ = cmd.Wait() // its ProcessState says it all
+			_ = cmd.Wait() // the caller reads cmd.ProcessState
 		}
 	}()
 	if err := <-started; err != nil {
@@ -109,20 +110,20 @@ func (t *declared) start(ctx context.Context, cmd *exec.Cmd) (<-chan struct{}, e
 	return ended, nil
 }
 
-// drain is an output of a program, and tells when no process has it open any more.
-type drain struct {
+// output is a program's stdout or stderr. closed is closed once no process has the pipe open.
+type output struct {
 	io.Writer
 	closed chan struct{}
 }
 
 // ReadFrom is how exec.Cmd copies from its pipe.
-func (d drain) ReadFrom(pipe io.Reader) (int64, error) {
+func (d output) ReadFrom(pipe io.Reader) (int64, error) {
 	defer close(d.closed)
 	return io.Copy(d.Writer, pipe)
 }
 
-// watch returns when a process has ended, and its group with it. It leaves it unreaped,
-// so that its number cannot come to mean another's group while this may still signal it.
+// watch returns when a process and its group have ended. It leaves the process unreaped, so that
+// the PID cannot be reused for another group while watch may still signal it.
 func watch(ctx context.Context, pid int, stdout, stderr <-chan struct{}) {
 	exited := make(chan struct{})
 	go func() {
@@ -137,12 +138,12 @@ func watch(ctx context.Context, pid int, stdout, stderr <-chan struct{}) {
 		_ = unix.Kill(-pid, unix.SIGTERM)
 	}
 	// A child such as tee may not have passed on the last of the output yet.
-	patience, cancel := context.WithTimeout(context.Background(), grace)
+	timeout, cancel := context.WithTimeout(context.Background(), killGrace)
 	defer cancel()
 	for _, done := range []<-chan struct{}{exited, stdout, stderr} {
 		select {
 		case <-done:
-		case <-patience.Done():
+		case <-timeout.Done():
 		}
 	}
 	_ = unix.Kill(-pid, unix.SIGKILL)

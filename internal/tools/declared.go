@@ -11,9 +11,9 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// Declared turns the Specs of one sandbox into grants.
+// Declared turns the tools that one sandbox's configuration declares into grants.
 type Declared struct {
-	// Sandbox and Project are the name and the directory that programs are told.
+	// Sandbox and Project are the sandbox's name and its project's directory, which programs are given.
 	Sandbox, Project string
 	// CheckProject, if set, fails if no program may be started for the project at dir.
 	CheckProject func(dir string) error
@@ -21,7 +21,7 @@ type Declared struct {
 	tools []*declared
 }
 
-// declared is a Tool with all that it takes to use it.
+// declared is a spec.Tool with everything needed to run it.
 type declared struct {
 	spec.Tool
 	sandbox, project string
@@ -30,8 +30,8 @@ type declared struct {
 	namespace        *Namespace
 }
 
-// Grants returns those for specs. A tool that is as it was the last time, with
-// its secrets, has the same namespace, so that its server and its calls go on.
+// Grants returns the grants for specs. A tool whose spec and secrets have not changed since the
+// last call keeps its namespace, so that its server and its running calls continue.
 func (d *Declared) Grants(specs []spec.Tool, secrets []spec.Secret) (grants []Grant) {
 	old := d.tools
 	d.tools = nil
@@ -86,7 +86,7 @@ func (t *declared) checkSecrets() error {
 	return nil
 }
 
-// fill returns the pairs of a table in order, with the secrets in their values.
+// fill returns the sorted pairs of a table, with secrets substituted into their values.
 func (t *declared) fill(table map[string]string) (pairs [][2]string) {
 	var names []string
 	for _, secret := range t.secrets {

@@ -10,9 +10,9 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// Exposure returns a path, or the project's variable, through which a guest could
-// decide what the program of s runs. It is "" if there is none. A guest can write
-// to the project and to folders; trusted says that the user has allowed for the first.
+// Exposure returns a path, or the project's variable, through which a guest could decide what the
+// program of s runs. It returns "" if there is none. A guest can write to the project and to
+// folders; trusted says that the user has accepted that risk for the project.
 func Exposure(s spec.Tool, project string, trusted bool, folders []string) string {
 	if len(s.Command) == 0 {
 		return ""
@@ -38,8 +38,8 @@ func wordsOf(s spec.Tool) []string {
 	return slices.Concat(s.Command, slices.Sorted(maps.Values(s.Env)))
 }
 
-// paths returns all that the program could take for one, whether or not it exists
-// yet: its folder, its words, and their parts, as in --config=PATH or a line of shell.
+// pathsOf returns everything that the program could treat as a path, whether or not it exists yet:
+// its directory, its words, and their parts, as in --config=PATH or a line of shell.
 func pathsOf(s spec.Tool, project string) []string {
 	home := os.Getenv("HOME")
 	expand := strings.NewReplacer("${"+spec.ProjectVariable+"}", project, "${HOME}", home, "$HOME", home, "~/", home+"/").Replace
@@ -49,7 +49,7 @@ func pathsOf(s spec.Tool, project string) []string {
 		parts := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n=:,;&|<>()'\"`", r) })
 		for _, path := range append([]string{word}, parts...) {
 			if path = expand(path); !filepath.IsAbs(path) {
-				path = dir + "/" + path // Join would take a link/.. for nothing
+				path = dir + "/" + path // Join would clean away "link/..", which the kernel follows
 			}
 			paths = append(paths, path)
 		}
@@ -57,13 +57,14 @@ func pathsOf(s spec.Tool, project string) []string {
 	return paths
 }
 
-// searchPath leaves out the project, to which a guest can write, with its .venv and node_modules/.bin.
+// searchPath returns PATH without the directories in the project, such as .venv and
+// node_modules/.bin, since a guest can write to those.
 func searchPath(project string) []string {
 	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || within(dir, project) })
 }
 
-// within reports whether the way to an absolute path leads through dir, which may
-// be "". Whoever can write there decides what is at its end, even if nothing is yet.
+// within reports whether resolving an absolute path passes through dir, which may be "". Whoever
+// can write to dir decides what the path leads to, even if it does not exist yet.
 func within(path, dir string) bool {
 	const maxLinks = 40 // as in Linux
 	if actual, err := filepath.EvalSymlinks(dir); err == nil && dir != "" {

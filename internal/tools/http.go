@@ -21,7 +21,7 @@ import (
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
-// CheckSecret says why a secret may not be sent to the URL of s, if it may not.
+// CheckSecret returns an error unless secret may be sent to the URL of s.
 func CheckSecret(s spec.Tool, secret spec.Secret) error {
 	u, err := url.Parse(s.URL)
 	if err != nil {
@@ -44,14 +44,14 @@ func CheckSecret(s spec.Tool, secret spec.Secret) error {
 	return fail(ExitRefused, next, "%s may not be sent to %s, where %s is", secret.Name, u.Host, s.Name)
 }
 
-// signer adds a tool's headers to the requests for its own origin, and lets no others out.
-type signer struct {
+// headerTransport adds a tool's headers to requests for the tool's own origin, and refuses all other requests.
+type headerTransport struct {
 	*http.Transport
 	origin  *url.URL
 	headers [][2]string
 }
 
-func (s signer) RoundTrip(req *http.Request) (*http.Response, error) {
+func (s headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != s.origin.Scheme || req.URL.Host != s.origin.Host {
 		return nil, errors.New("that is another server")
 	}
@@ -66,7 +66,7 @@ func (s signer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return reply, err
 }
 
-// boundedBody is for the MCP client, which reads a reply to its end.
+// boundedBody limits the size of a reply, since the MCP client reads one to its end.
 type boundedBody struct {
 	io.ReadCloser
 	room int
@@ -88,8 +88,8 @@ type endpoint struct {
 
 func newEndpoint(t *declared) endpoint {
 	base, _ := url.Parse(t.URL) // it was checked when it was declared
-	s := signer{http.DefaultTransport.(*http.Transport).Clone(), base, t.fill(t.Headers)}
-	// To follow a redirect would be to make a request that nobody granted or approved.
+	s := headerTransport{http.DefaultTransport.(*http.Transport).Clone(), base, t.fill(t.Headers)}
+	// Follow no redirect: nobody has granted or approved that second request.
 	return endpoint{base, &http.Client{Transport: s, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
 }
 
@@ -115,7 +115,7 @@ func (e endpoint) actions() (actions []Action) {
 			}
 			return e.send(req, call.limit)
 		})
-		action.vet = vetAs(func(args sendArgs) error {
+		action.validate = validateAs(func(args sendArgs) error {
 			_, err := e.request(context.Background(), method, args)
 			return err
 		})
@@ -128,7 +128,7 @@ func (e endpoint) actions() (actions []Action) {
 }
 
 func (e endpoint) request(ctx context.Context, method string, args sendArgs) (*http.Request, error) {
-	target, err := e.locate(args.getArgs)
+	target, err := e.targetURL(args.getArgs)
 	if err != nil {
 		return nil, err
 	}
@@ -152,8 +152,8 @@ func (e endpoint) request(ctx context.Context, method string, args sendArgs) (*h
 	return req, err
 }
 
-// locate keeps a request below the tool's URL.
-func (e endpoint) locate(args getArgs) (string, error) {
+// targetURL returns the URL of a request, which must be below the tool's URL.
+func (e endpoint) targetURL(args getArgs) (string, error) {
 	below := func(err error) error { return hint.With(err, "give a path such as /items/7") }
 	if len(args.Path) > maxPath {
 		return "", below(errors.New("the path is over " + ui.Bytes(maxPath)))
@@ -229,7 +229,7 @@ func (e endpoint) send(req *http.Request, limit int) (Result, error) {
 	if reply.StatusCode >= http.StatusMultipleChoices {
 		result.Exit, result.Notes = ExitFailed, "HTTP "+reply.Status+"\n"
 	}
-	// These say where to go on, and when.
+	// These headers tell the caller where to continue, and when.
 	for _, name := range []string{"Location", "Link", "Retry-After"} {
 		for _, value := range reply.Header.Values(name) {
 			result.Notes += name + ": " + value + "\n"
@@ -238,7 +238,7 @@ func (e endpoint) send(req *http.Request, limit int) (Result, error) {
 	return result, nil
 }
 
-// withoutURL keeps a tool's URL from the guest, since that of a webhook is its key.
+// withoutURL removes a tool's URL from an error, since a webhook's URL is its key.
 func withoutURL(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return failure.Err

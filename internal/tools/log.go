@@ -16,11 +16,11 @@ import (
 const LogVersion = 1
 
 const (
-	// maxLogged is the most of a call's arguments that the log takes.
+	// maxLogged is how many bytes of a call's arguments are logged.
 	maxLogged = 8 << 10
-	// maxAbridged is how many of them share that room, if they need more.
+	// maxAbridged is how many arguments share those bytes when they do not all fit.
 	maxAbridged = 64
-	// maxRefusals are logged in a minute, or they could push all else out of the log.
+	// maxRefusals is how many refusals are logged in a minute, so that they cannot flood the log.
 	maxRefusals = 30
 )
 
@@ -40,7 +40,7 @@ type Event struct {
 	Skipped int `json:"skipped,omitempty"`
 }
 
-// Summary says what a call is. Its text is the guest's.
+// Summary describes a call. Its text comes from the guest.
 type Summary struct {
 	ID     string `json:"id"`
 	Tool   string `json:"tool,omitempty"`
@@ -52,9 +52,9 @@ type Summary struct {
 // Verdict is what has become of a call.
 type Verdict string
 
-// The verdicts. A call is Refused; or else it may be Asked and then get one of
-// the next four, and unless that stops it is Started and Ended. A request
-// for a secret is Started before it is Asked.
+// The verdicts. A call is either Refused, or Started and then Ended. One that needs approval is
+// first Asked, then Approved, Rejected, Expired or Withdrawn, and starts only if Approved. A
+// request for a secret is Started before it is Asked.
 const (
 	Refused   Verdict = "refused"
 	Asked     Verdict = "asked"
@@ -89,7 +89,7 @@ func (c *call) log(e Event) error {
 	return err
 }
 
-// abridge cuts each argument by itself, so that a long one cannot push another out of the log.
+// abridge truncates each argument separately, so that a long one cannot push another out of the log.
 func (a Action) abridge(args json.RawMessage) json.RawMessage {
 	var values []json.RawMessage
 	if json.Unmarshal(args, &values) == nil {
@@ -119,7 +119,7 @@ func (a Action) abridge(args json.RawMessage) json.RawMessage {
 	return encode(kept)
 }
 
-// cutToFit turns the longest values into the text of their beginnings, all of one length.
+// cutToFit replaces the longest values with prefixes of their text, all of one length, to fit maxLogged.
 func cutToFit(values []json.RawMessage) []json.RawMessage {
 	room, left := maxLogged, len(values)
 	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b json.RawMessage) int { return len(a) - len(b) }) {

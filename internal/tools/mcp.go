@@ -23,16 +23,16 @@ const (
 	maxActions = 1000
 	// maxMessage has room for the largest file, in base64.
 	maxMessage = 2 * MaxFile
-	// pause is how long a server that would not start is left alone, and how long
-	// one at a URL is taken to be as it was.
-	pause = time.Second
+	// recheckInterval is the wait before a server that failed to start is tried again. It is also how
+	// long the actions of a server at a URL are cached.
+	recheckInterval = time.Second
 )
 
-// server is an MCP server, which is started or dialled when it is first needed,
-// and again after it has been lost. A call is sent once, whatever becomes of it.
+// server is an MCP server, which is started or dialled when it is first needed, and again after it
+// has been lost. A call is never sent twice, even if it fails.
 type server struct {
 	*declared
-	// turn is held for whatever follows, and is a channel so that a call can give up.
+	// turn guards the fields below. It is a channel so that a waiting call can give up.
 	turn    chan struct{}
 	session *session
 	failure error // of the last start
@@ -40,7 +40,7 @@ type server struct {
 	ending  sync.WaitGroup
 }
 
-// session is one life of a server.
+// session is one connection to a server.
 type session struct {
 	*mcp.ClientSession
 	end     context.CancelFunc
@@ -63,8 +63,8 @@ func (s *server) close() {
 }
 
 func (s *server) discover(ctx context.Context) ([]Action, error) {
-	_, actions, err := s.reach(ctx)
-	// After a slip of the pen, or a new name in the server, a call would run unasked.
+	_, actions, err := s.liveSession(ctx)
+	// A pattern that matches nothing, after a typo or a rename in the server, would let a call run unapproved.
 	for _, pattern := range s.Rules.Ask {
 		if err == nil && pattern != "*" && !slices.ContainsFunc(actions, func(a Action) bool { return spec.ToolRules{Ask: []string{pattern}}.Asks(a.Name) }) {
 			err = fail(ExitRefused, fmt.Sprintf("the user can correct [tools.%s] in %s", s.Name, s.Source), "%s has no action %q, which its ask_for names", s.Name, pattern)
@@ -73,8 +73,8 @@ func (s *server) discover(ctx context.Context) ([]Action, error) {
 	return actions, err
 }
 
-// reach returns a session that is alive, as far as can be known without a call.
-func (s *server) reach(ctx context.Context) (*session, []Action, error) {
+// liveSession returns a session that is alive, as far as can be known without a call.
+func (s *server) liveSession(ctx context.Context) (*session, []Action, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -93,7 +93,7 @@ func (s *server) reach(ctx context.Context) (*session, []Action, error) {
 		old.end()
 		s.session = nil
 	}
-	if time.Since(s.failed) < pause {
+	if time.Since(s.failed) < recheckInterval {
 		return nil, nil, s.failure
 	}
 	now, err := s.connect(ctx)
@@ -151,11 +151,11 @@ func (s *server) connect(ctx context.Context) (_ *session, err error) {
 	return now, nil
 }
 
-// transport lasts until life ends, after which closed waits for what is left of it.
+// transport returns a transport that lasts until life ends. closed then waits for its cleanup.
 func (s *server) transport(life context.Context, now *session) (_ mcp.Transport, closed func(), _ error) {
 	if s.URL != "" {
 		client := newEndpoint(s.declared).client
-		// Its retries only ask for the rest of an answer.
+		// The SDK's retries only ask for the rest of an answer, and never repeat a call.
 		return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: client, MaxRetries: 2, DisableStandaloneSSE: true, MaxEventSize: maxMessage}, client.CloseIdleConnections, nil
 	}
 	cmd := s.program()
@@ -180,13 +180,13 @@ func (s *server) transport(life context.Context, now *session) (_ mcp.Transport,
 	return &mcp.IOTransport{Reader: answers, Writer: requests, MaxLineLength: maxMessage}, func() { <-ended }, nil
 }
 
-// list brings a session's actions up to date. A program says when they change,
-// and we see it end; a URL can only be asked.
+// list brings a session's actions up to date. A local program announces changes, and its exit is
+// noticed; a server at a URL has to be polled.
 func (s *server) list(ctx context.Context, now *session) error {
 	if now.isOver() {
 		return mcp.ErrConnectionClosed
 	}
-	if !now.changed.Swap(false) && !now.listed.IsZero() && (s.URL == "" || time.Since(now.listed) < pause) {
+	if !now.changed.Swap(false) && !now.listed.IsZero() && (s.URL == "" || time.Since(now.listed) < recheckInterval) {
 		return nil
 	}
 	var actions []Action
@@ -207,7 +207,7 @@ func (s *server) list(ctx context.Context, now *session) error {
 }
 
 func (s *server) call(ctx context.Context, name string, call *Call) (Result, error) {
-	now, _, err := s.reach(ctx)
+	now, _, err := s.liveSession(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -226,7 +226,7 @@ func (s *server) call(ctx context.Context, name string, call *Call) (Result, err
 	select {
 	case a = <-answered:
 	case <-ctx.Done():
-		// It may be stuck for good, and only its end is sure to end the call.
+		// The server may be stuck for good, and only killing it is sure to end the call.
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) && s.URL == "" && now.calls.Load() == 1 {
 			now.end()
 		}
@@ -235,7 +235,7 @@ func (s *server) call(ctx context.Context, name string, call *Call) (Result, err
 	if a.err == nil {
 		return resultOf(a.result, call)
 	}
-	if refusal, ok := errors.AsType[*jsonrpc.Error](a.err); ok && isServers(refusal) {
+	if refusal, ok := errors.AsType[*jsonrpc.Error](a.err); ok && isServerError(refusal) {
 		if refusal.Code == jsonrpc.CodeInvalidParams {
 			return Result{}, fail(ExitUsage, fmt.Sprintf("see `tools %s %s --help`", s.Name, name), "%s", refusal.Message)
 		}
@@ -248,8 +248,8 @@ func (s *server) call(ctx context.Context, name string, call *Call) (Result, err
 	return Result{}, hint.WithDetail(err, now.stderr.String())
 }
 
-// isServers tells a server's own error from those with which the SDK reports a broken connection.
-func isServers(err *jsonrpc.Error) bool {
+// isServerError tells a server's own error from those with which the SDK reports a broken connection.
+func isServerError(err *jsonrpc.Error) bool {
 	return !slices.Contains([]string{"client is closing", "server is closing", "rejected by transport"}, err.Message)
 }
 
@@ -273,12 +273,12 @@ type tail struct {
 }
 
 func (t *tail) Write(p []byte) (int, error) {
-	const most = 10
+	const maxLines = 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, b := range p {
 		if b == '\n' {
-			t.lines, t.open = append(t.lines[max(0, len(t.lines)-most+1):], string(t.open)), t.open[:0]
+			t.lines, t.open = append(t.lines[max(0, len(t.lines)-maxLines+1):], string(t.open)), t.open[:0]
 		} else if len(t.open) < 2*maskMargin {
 			t.open = append(t.open, b)
 		}

@@ -86,7 +86,7 @@ func TestTheReferenceServerOverHTTP(t *testing.T) {
 	// A server that has been restarted knows no session, which costs no call.
 	kill()
 	serveReference(t, port)
-	time.Sleep(pause)
+	time.Sleep(recheckInterval)
 	r.call("t echo --message again", 0, "Echo: again")
 }
 

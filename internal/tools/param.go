@@ -14,16 +14,16 @@ import (
 // Param describes one argument of an action. The guest gives it as a flag, or
 // with the others as one JSON object on standard input.
 type Param struct {
-	// Name is that of the JSON member. The flag for maxCount or max_count is --max-count.
+	// Name is the name of the JSON member. The flag for maxCount or max_count is --max-count.
 	Name     string `json:"name"`
 	Help     string `json:"help,omitempty"`
 	Kind     Kind   `json:"kind"`
 	Required bool   `json:"required,omitempty"`
-	// List makes it an array of Kind, and its flag one that can be repeated.
+	// List makes the argument an array of Kind, and its flag repeatable.
 	List bool `json:"list,omitempty"`
-	// Positional lets it be given without its flag, in the order of the Params.
+	// Positional lets the argument be given without its flag, in the order of the Params.
 	Positional bool `json:"positional,omitempty"`
-	// Choices, if there are any, are the values that it can have.
+	// Choices, if not empty, lists the allowed values.
 	Choices []string `json:"choices,omitempty"`
 }
 
@@ -69,8 +69,8 @@ func Define[A any](name, summary string, run func(context.Context, *Call, A) (Re
 	}}
 }
 
-// vetAs returns an Action.vet for the arguments of Define.
-func vetAs[A any](check func(A) error) func(json.RawMessage) error {
+// validateAs returns an Action.vet for the arguments of Define.
+func validateAs[A any](check func(A) error) func(json.RawMessage) error {
 	return func(data json.RawMessage) error {
 		var args A
 		if err := json.Unmarshal(data, &args); err != nil {
@@ -164,7 +164,7 @@ func (p Param) check(value json.RawMessage) error {
 	return fmt.Errorf("--%.60s must be %s, not %.60s", p.flag(), want, value)
 }
 
-// maxDepth keeps arguments fit to be indented, and to be put in other JSON.
+// maxDepth keeps arguments shallow enough to be indented, and to be embedded in other JSON.
 const maxDepth = 64
 
 // depth returns how deeply valid JSON is nested.
@@ -187,11 +187,11 @@ func depth(value json.RawMessage) (deepest int) {
 	return deepest
 }
 
-// encode returns v as JSON that a person can read, with its < and &.
+// encode returns v as JSON that a person can read: < and & are not escaped.
 func encode[T any](v T) json.RawMessage {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // of types that cannot fail, and of JSON that was checked
+	_ = encoder.Encode(v) // these types always encode, and raw JSON has been checked
 	return json.RawMessage(strings.TrimSuffix(out.String(), "\n"))
 }

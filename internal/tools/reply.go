@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
-// reply masks a result before it cuts it, or half a secret could be left.
+// reply turns a result into a Reply. It masks before it truncates, or half a secret could be left.
 func (m *masker) reply(result Result, err error, limit int) Reply {
 	reply := Reply{Stdout: m.mask([]byte(result.Text)), Stderr: m.mask([]byte(result.Notes)), Exit: result.Exit}
 	over, size := "", 0
@@ -41,7 +41,7 @@ func (m *masker) reply(result Result, err error, limit int) Reply {
 	return reply
 }
 
-// explain words an error as the host's commands do.
+// explain formats an error as the host's commands do.
 func (m *masker) explain(err error) string {
 	var out strings.Builder
 	line := func(label, text string) { fmt.Fprintf(&out, "%s%.4096s\n", label, m.maskText(ui.Clean(text))) }

@@ -31,7 +31,7 @@ type schema struct {
 	Additional  json.RawMessage            `json:"additionalProperties"`
 }
 
-// readSchema takes what it can: a part that it cannot read becomes a flag for any JSON.
+// readSchema reads as much as it can. A part that it cannot read becomes a flag for any JSON.
 func readSchema(data json.RawMessage) (s schema) {
 	_ = json.Unmarshal(data, &s)
 	return s
@@ -75,7 +75,7 @@ func actionOf(tool *mcp.Tool) Action {
 	return action
 }
 
-// plain looks through a reference, and through "this or null".
+// plain resolves a $ref, and unwraps an anyOf of one type and null.
 func (s schema) plain(part schema) schema {
 	others := slices.DeleteFunc(slices.Clone(part.AnyOf), func(raw json.RawMessage) bool { return readSchema(raw).typeName() == "null" })
 	if len(others) == 1 {
@@ -102,10 +102,10 @@ func (s schema) kind() Kind {
 }
 
 func firstSentence(text string) string {
-	const most = 120
+	const maxLength = 120
 	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
-	if text, _, _ = strings.Cut(text, ". "); len([]rune(text)) > most {
-		return fmt.Sprintf("%.*s...", most, text)
+	if text, _, _ = strings.Cut(text, ". "); len([]rune(text)) > maxLength {
+		return fmt.Sprintf("%.*s...", maxLength, text)
 	}
 	return strings.TrimSuffix(text, ".")
 }
@@ -155,7 +155,7 @@ func resultOf(from *mcp.CallToolResult, call *Call) (result Result, _ error) {
 	return result, nil
 }
 
-// fileName returns where the guest is to have a file that has others before it.
+// fileName returns the path in the guest for a result's file. before is the number of earlier files.
 func (c *Call) fileName(mediaType string, before int) string {
 	name := c.out
 	if name == "" {

@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// SecretRequest is a guest's wish for a secret. Whoever approves it has given
-// the sandbox that secret first.
+// SecretRequest is a guest's request for a secret. Whoever approves it must first give the sandbox
+// that secret.
 type SecretRequest struct {
 	Name   string   `json:"name" is:"required,positional" help:"the variable that stands for it, such as GITHUB_TOKEN"`
 	Hosts  []string `json:"host,omitempty" help:"a HOST[:PORT] that it is to be sent to"`
@@ -26,23 +26,23 @@ const maxRequestedHosts = 8
 
 func (b *Broker) secretGrant() Grant {
 	request := Define("request", "Ask the user for a secret that this sandbox lacks", b.requestSecret)
-	request.asksItself, request.vet = true, vetAs(func(req SecretRequest) error { return req.check() })
+	request.alwaysMayAsk, request.validate = true, validateAs(func(req SecretRequest) error { return req.check() })
 	request.Help = "The user types the value on the host, where it stays. Never ask for a secret in any other way."
 	ns := &Namespace{Name: "secret", Summary: "Use secrets without seeing them", Actions: []Action{request}}
 	return Grant{ns, spec.ToolRules{Timeout: defaultAskTimeout + time.Minute, Calls: 10}}
 }
 
 func (b *Broker) requestSecret(ctx context.Context, call *Call, req SecretRequest) (Result, error) {
-	if err := req.check(); err != nil { // which also puts its hosts in their usual form
+	if err := req.check(); err != nil { // which also normalises the hosts
 		return Result{}, err
 	}
-	if use := b.useOf(req.Name); use != "" {
+	if use := b.secretUsage(req.Name); use != "" {
 		return Result{Text: use}, nil
 	}
 	if err := call.ask(ctx, &req); err != nil {
 		return Result{}, err
 	}
-	if use := b.useOf(req.Name); use != "" {
+	if use := b.secretUsage(req.Name); use != "" {
 		return Result{Text: use}, nil
 	}
 	return Result{}, fail(ExitBroken, "ask again", "the user agreed, but %s has no value", req.Name)
@@ -65,8 +65,8 @@ func (r *SecretRequest) check() error {
 	return spec.CheckSecretName(r.Name)
 }
 
-// useOf tells an agent how to use a secret, or returns "" if the sandbox lacks it.
-func (b *Broker) useOf(name string) string {
+// secretUsage tells an agent how to use a secret, or returns "" if the sandbox lacks it.
+func (b *Broker) secretUsage(name string) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if secret, err := findSecret(b.shared, name); err == nil {

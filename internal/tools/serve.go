@@ -13,7 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 )
 
-// maxCallers is how many of a guest's commands are heard at once. More wait there.
+// maxCallers is how many of a guest's commands are served at once. Further ones wait in the guest.
 const maxCallers = 2 * maxCalls
 
 // Serve answers a guest's `tools` command until ctx ends.
@@ -52,7 +52,7 @@ func (b *Broker) Serve(ctx context.Context, guest wire.Opener) {
 
 var errCallerGone = errors.New("its caller went away")
 
-// answer speaks toolcall's frames with one command.
+// answer serves one command, in toolcall's frames.
 func (b *Broker) answer(ctx context.Context, from io.Reader, send func([]byte)) {
 	words, err := readFrame(from, toolcall.Words)
 	if err != nil {

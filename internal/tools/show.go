@@ -20,11 +20,12 @@ func (s Summary) String() string {
 	return strings.TrimSpace(Words(strings.Fields(s.Tool+" "+s.Action)) + " " + args)
 }
 
-// maxIndented is the size of the largest arguments that are indented, which can multiply it by 64.
+// maxIndented is the size of the largest arguments that are indented, since indenting can multiply
+// a size by 64.
 const maxIndented = 64 << 10
 
-// Exact returns all that the user would approve. It drops nothing and hides
-// nothing, so that two calls which differ never look the same.
+// Exact returns everything that the user would approve. It drops and hides nothing, so that two
+// different calls never look the same.
 func (q Question) Exact() string {
 	var out strings.Builder
 	if indented := new(bytes.Buffer); len(q.Args) <= maxIndented && bytes.HasPrefix(q.Args, []byte(`{"`)) && json.Indent(indented, q.Args, "", "  ") == nil {
@@ -55,8 +56,8 @@ func Words(words []string) string {
 
 func quote(text string) string { return visible([]byte(strconv.Quote(text))) }
 
-// isSeen leaves out the printable characters that are drawn as nothing, or as a blank.
-func isSeen(r rune) bool {
+// isVisible is unicode.IsPrint without the characters that are drawn as nothing, or as a blank.
+func isVisible(r rune) bool {
 	const brailleBlank = '\u2800'
 	return unicode.IsPrint(r) && r != brailleBlank && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
@@ -65,7 +66,7 @@ func isSeen(r rune) bool {
 func visible(text []byte) string {
 	var out strings.Builder
 	for _, r := range string(text) {
-		if isSeen(r) || r == '\n' {
+		if isVisible(r) || r == '\n' {
 			out.WriteRune(r)
 			continue
 		}

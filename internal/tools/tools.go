@@ -2,11 +2,11 @@
 // command, so that the guest holds no token, cookie or password. It knows
 // nothing of VMs.
 //
-// `tools NAMESPACE ACTION ARGS...` names an Action of a Namespace. The guest's
-// command only passes its words on. The Broker parses them, checks the Rules of
-// the Grant, waits for the user if they say so, runs the action within its
-// limits, masks the secrets in its Result, and writes the log. So an action
-// does none of that, and is given only arguments that fit its Params.
+// `tools NAMESPACE ACTION ARGS...` names an Action of a Namespace. The guest's command only passes
+// its words on. The Broker parses them, checks the Rules of the Grant, waits for the user's
+// approval if the Rules require it, runs the action within its limits, masks the secrets in its
+// Result, and writes the log. An action does none of that itself, and is given only arguments that
+// fit its Params.
 package tools
 
 import (
@@ -21,8 +21,8 @@ import (
 
 // Namespace is a set of actions under one name.
 //
-// Several may have the same name, as "secret" does: the guest sees one, with
-// the first's Summary and the actions of all, each under its own Grant.
+// Several namespaces may have the same name, as "secret" does. The guest sees them as one, with
+// the Summary of the first and the actions of all, each under its own Grant.
 type Namespace struct {
 	Name string
 	// Summary is one line for `tools --help`, and Help is what else an agent
@@ -31,22 +31,22 @@ type Namespace struct {
 	Actions       []Action
 	// Discover, if set, takes the place of Actions. It is called for each call.
 	Discover func(context.Context) ([]Action, error)
-	// Close, if set, is called once, when the sandbox stops or is suspended, or
-	// the namespace is granted no more. Its calls have been cancelled and have
-	// returned by then. It should take seconds at most. After `kill -9` it is
-	// not called, so nothing may depend on it alone.
+	// Close, if set, is called once, when the sandbox stops or is suspended, or the namespace is no
+	// longer granted. The namespace's calls have been cancelled and have returned by then. Close
+	// should take seconds at most. It is not called after `kill -9`, so nothing may depend on it
+	// alone.
 	Close func()
 
-	// unusable refuses its calls before the user is asked about one that cannot work.
+	// unusable, if set, refuses every call, so that the user is not asked to approve one that cannot work.
 	unusable error
 }
 
-// Action is one thing that a guest can have done. Define makes one.
+// Action is one operation that a guest can request. Define makes one.
 type Action struct {
 	Name          string
 	Summary, Help string
 	Params        []Param
-	// Open lets through, from JSON, the arguments that Params does not name.
+	// Open accepts arguments that Params does not name, if they are given as JSON.
 	Open bool
 	// Saves, if set, is where Result.File goes unless the guest gives --out,
 	// such as "screenshot.png".
@@ -60,14 +60,15 @@ type Action struct {
 	// verbatim marks a host command: the only action of its namespace, whose
 	// arguments are a list of words. With input, it takes standard input too.
 	verbatim, input bool
-	// needsArgs marks one that does harm without arguments, although it requires none.
+	// needsArgs marks an action that has no required argument, but would do harm if run with none.
 	needsArgs bool
-	// vet, if set, refuses arguments that fit Params and cannot work, before the user is asked about them.
-	vet func(json.RawMessage) error
-	// anyFile gives it --out although it names its own files.
+	// validate, if set, refuses arguments that fit Params but cannot work, before the user is asked to
+	// approve them.
+	validate func(json.RawMessage) error
+	// anyFile gives --out to an action that names its own files.
 	anyFile bool
-	// asksItself marks an action that may wait for the user whatever the Rules say.
-	asksItself bool
+	// alwaysMayAsk marks an action that may wait for the user whatever the Rules say.
+	alwaysMayAsk bool
 }
 
 // Grant lets a sandbox use a namespace.
@@ -89,7 +90,7 @@ const (
 
 // Call is what an action knows of the call that it serves.
 type Call struct {
-	// Sandbox is the name of the caller's. A fork has a Broker of its own.
+	// Sandbox is the name of the calling sandbox. A fork has a Broker of its own.
 	Sandbox string
 	// Args is a JSON object with a member for each Param that was given.
 	Args json.RawMessage
@@ -113,15 +114,15 @@ type Result struct {
 	// Notes goes to standard error.
 	Text, Notes string
 	Exit        int
-	// File, of at most MaxFile bytes, is written in the guest by its command,
-	// with its caller's rights; see Action.Saves. Only a secret's very bytes
-	// are masked in it: one that shows in a picture is the action's to cover.
+	// File, of at most MaxFile bytes, is written by the guest's command, with the rights of its
+	// caller; see Action.Saves. A secret is masked only where its bytes appear, so the action must
+	// itself cover one that shows in a picture.
 	File []byte
 
 	files []File // with names of the action's choice
 }
 
-// File is one that the guest's command writes.
+// File is a file that the guest's command writes.
 type File struct {
 	Path string `json:"path"`
 	Data []byte `json:"data"`
@@ -130,7 +131,7 @@ type File struct {
 // MaxFile is the size of the largest Result.File.
 const MaxFile = 32 << 20
 
-// The exit statuses of `tools`. A host command's own is passed on.
+// The exit statuses of `tools`. A host command's own status is passed on.
 const (
 	ExitFailed  = 1   // the tool ran, and reports a failure
 	ExitUsage   = 2   // wrong arguments
@@ -152,7 +153,7 @@ func (e exitError) Unwrap() error { return e.error }
 // WithExit returns err with the exit status that it should cause.
 func WithExit(err error, exit int) error { return exitError{err, exit} }
 
-// fail returns an error with its exit status and the next step.
+// fail returns an error with an exit status, and next as its hint.
 func fail(exit int, next, format string, args ...any) error {
 	return WithExit(hint.With(fmt.Errorf(format, args...), "%s", next), exit)
 }

@@ -88,8 +88,7 @@ func (u *UI) progressLine(t *task) string {
 	return line + " " + faint.Render(elapsed.Truncate(time.Second).String())
 }
 
-// Spin is Task for work that is worth mentioning only to someone who is waiting
-// for it at a terminal.
+// Spin is Task for minor work: it shows a spinner on a terminal, and prints nothing elsewhere.
 func (u *UI) Spin(title string) (finish func()) {
 	if !u.isLive() {
 		return func() {}

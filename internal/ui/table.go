@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Tone says how a cell should strike the reader.
+// Tone selects a cell's colour or emphasis.
 type Tone int
 
 // The tones of a cell.

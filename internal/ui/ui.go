@@ -16,8 +16,8 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// Of a terminal's own palette, these read on light and dark alike. Its yellow
-// and cyan vanish on white, and its blue on black.
+// These colours of a terminal's own palette are readable on light and dark backgrounds. Yellow and
+// cyan vanish on white, and blue on black.
 const (
 	red     = lipgloss.Color("1")
 	green   = lipgloss.Color("2")
@@ -55,15 +55,15 @@ func JSON[T any](u *UI, v T) error {
 	return enc.Encode(v)
 }
 
-// Notef says what happened.
+// Notef prints a status message on stderr.
 func (u *UI) Notef(format string, args ...any) { u.say(Clean(fmt.Sprintf(format, args...))) }
 
-// Warnf says what the user should know although the command goes on.
+// Warnf prints a warning on stderr, for a problem that does not stop the command.
 func (u *UI) Warnf(format string, args ...any) {
 	u.say(u.label("warning:", magenta) + Clean(fmt.Sprintf(format, args...)))
 }
 
-// Error prints the cause on one line, then any evidence, then the next step.
+// Error prints the cause on one line, then any detail, then the hint.
 func (u *UI) Error(err error) {
 	u.say(u.label("error:", red) + Clean(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	for line := range strings.Lines(hint.Detail(err)) {

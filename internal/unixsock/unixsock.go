@@ -1,5 +1,5 @@
-// Package unixsock reaches Unix sockets at any depth. An address holds only 108
-// bytes, so a socket is named through a descriptor of its directory.
+// Package unixsock opens Unix sockets at paths of any length. An address holds only 108 bytes, so
+// a socket is named through a descriptor of its directory.
 package unixsock
 
 import (

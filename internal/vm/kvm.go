@@ -22,7 +22,7 @@ const KVMDevice = "/dev/kvm"
 // ErrKVMDenied reports a host that lacks only the permission to use KVM.
 var ErrKVMDenied = errors.New("no permission to use " + KVMDevice)
 
-// CheckKVM returns nil if KVM can run our guests, and else the cause with its cure.
+// CheckKVM returns nil if KVM can run our guests, and otherwise the cause with a hint.
 func CheckKVM() error {
 	cpuinfo, err := os.Open("/proc/cpuinfo")
 	if err != nil {
@@ -36,7 +36,7 @@ func CheckKVM() error {
 	return diagnoseKVM(module, err)
 }
 
-// createVM goes as far as it takes to find that another hypervisor has the CPU.
+// createVM creates an empty VM, which is the only way to detect that another hypervisor has the CPU.
 func createVM() error {
 	const kvmCreateVM, kvmCheckExtension, capAddressBits = 0xAE01, 0xAE03, 165
 	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)

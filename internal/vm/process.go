@@ -25,8 +25,8 @@ const InitrdPath = "/proc/self/fd/3"
 // FirstExtraFD is the descriptor of Command.Files[0] in the VMM.
 const FirstExtraFD = 5
 
-// diskPatience is how long a VMM that was just killed may take to let go.
-const diskPatience = 30 * time.Second
+// diskLockTimeout is how long a VMM that was just killed may take to release its disk.
+const diskLockTimeout = 30 * time.Second
 
 // ErrExited reports that the VMM has gone.
 var ErrExited = errors.New("the VM has stopped")
@@ -41,7 +41,7 @@ type Command struct {
 	Devices []string
 }
 
-// Process is a running VMM. It has the methods of VM that any driver's would.
+// Process is a running VMM. It implements the methods of VM that all drivers share.
 type Process struct {
 	process *os.Process
 	done    chan struct{}
@@ -76,7 +76,7 @@ func (s Spec) Prepare() error {
 // Launch starts a VMM with no environment, no descriptors but those given, the
 // lock on its disk, and access to no files but its own.
 func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, diskPatience, fmt.Errorf("another VM is using %s", spec.Disk))
+	ctx, cancel := context.WithTimeoutCause(ctx, diskLockTimeout, fmt.Errorf("another VM is using %s", spec.Disk))
 	defer cancel()
 	if _, err := os.Stat(spec.Disk); err != nil {
 		return nil, err

@@ -11,9 +11,9 @@ import (
 
 // Driver starts VMs.
 type Driver interface {
-	// Start returns once the VM runs, which is before its guest can answer, or
-	// with spec.Restore once it is loaded and paused. The VM outlives ctx but not this process. Start waits until no other VM
-	// has spec.Disk, and leaves nothing running if it fails.
+	// Start returns once the VM runs, which is before its guest can answer. With spec.Restore, it
+	// returns once the VM is loaded and paused. The VM outlives ctx but not this process. Start waits
+	// until no other VM has spec.Disk, and leaves nothing running if it fails.
 	Start(ctx context.Context, spec Spec) (VM, error)
 }
 
@@ -47,9 +47,9 @@ type Spec struct {
 
 // VM is a running virtual machine.
 type VM interface {
-	// Dial connects to the guest's agent, waiting until it listens. The caller
-	// closes one connection before it dials the next. A connection may begin
-	// with stale bytes from the one before, and may be cut at any time.
+	// Dial connects to the guest's init, waiting until it listens. The caller closes one connection
+	// before it dials the next. A connection may begin with stale bytes from the one before, and may
+	// be cut at any time.
 	Dial(ctx context.Context) (net.Conn, error)
 
 	// Pause and Resume stop and start the guest's CPUs, and maybe its clock.
@@ -64,7 +64,7 @@ type VM interface {
 	PID() int
 	// Done is closed once the VMM has gone and all its output is written.
 	Done() <-chan struct{}
-	// Kill pulls the plug and waits for Done. It may be repeated.
+	// Kill stops the VMM at once, and waits for Done. It may be repeated.
 	Kill()
 }
 

@@ -53,7 +53,7 @@ func Loopback(t testing.TB) Web {
 	return Web{[]string{"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"}}
 }
 
-// Process is a Chromium, as its DevTools pipe. Close ends it.
+// Process is a running Chromium, which reads and writes as its DevTools pipe. Close ends it.
 type Process struct {
 	net.Conn
 	end func()
@@ -65,7 +65,7 @@ func (p Process) Close() error {
 	return p.Conn.Close()
 }
 
-// Start runs a Chromium that has only w to talk to, until the test ends.
+// Start runs a Chromium that can reach only w, until the test ends.
 func (w Web) Start(t testing.TB) Process {
 	t.Helper()
 	// Chromium needs a short path for its socket.
@@ -90,7 +90,7 @@ func (w Web) Start(t testing.TB) Process {
 	return p
 }
 
-// Element returns the number of the element in a page's text that goes on with
+// Element returns the number of the element in a page's text whose description begins with
 // description, as in `button: Sign in`.
 func Element(t testing.TB, text, description string) int {
 	t.Helper()

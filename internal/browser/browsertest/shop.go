@@ -18,11 +18,11 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 )
 
-// Shop is a site with one account. It is careless: once signed in to, it shows
-// the password and the cookie, and keeps the password in local storage.
+// Shop is a careless site with one account. After a sign-in it shows the password and the cookie,
+// and keeps the password in local storage.
 type Shop struct{ Password, Cookie string }
 
-// NewShop makes up both, so that neither is in any binary.
+// NewShop generates a random password and cookie, so that neither is in any binary.
 func NewShop() Shop { return Shop{"pw " + rand.Text() + "&<é", rand.Text()} }
 
 func (s Shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -41,7 +41,7 @@ func (s Shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// NewCertificate returns one for host that is its own root.
+// NewCertificate returns a self-signed certificate for host.
 func NewCertificate(host string) tls.Certificate {
 	key := expect.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{

@@ -12,7 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// elementKey names a node of one document. The ID of a node alone is used again by the next process.
+// elementKey names a node of one document. A node's ID alone is not enough, since the next process reuses it.
 type elementKey struct {
 	loader devtools.ID
 	node   int
@@ -24,11 +24,11 @@ type element struct {
 	elementKey
 	target *target
 	frame  devtools.ID
-	// site and name are for people, and have been masked.
+	// site and name are shown to people, and have been masked.
 	site, name string
 }
 
-// handle is an element as our scripts see it. It is of no use in any other document.
+// handle is an element as this package's scripts see it. It is valid only in its own document.
 type handle struct {
 	element
 	number int
@@ -55,7 +55,7 @@ func (b *Browser) resolve(ctx context.Context, number int) (handle, error) {
 	h := handle{element: e, number: number}
 	switch isThere, err := h.find(ctx); {
 	case ctx.Err() != nil || errors.Is(err, devtools.ErrClosed):
-		return h, b.stopIfLate(ctx, e.target, err)
+		return h, b.stopLoadingIfExpired(ctx, e.target, err)
 	case !isThere:
 		return h, hint.With(fmt.Errorf("element %d is no longer on the page", number), readAgain)
 	}
@@ -63,7 +63,7 @@ func (b *Browser) resolve(ctx context.Context, number int) (handle, error) {
 }
 
 func (h *handle) find(ctx context.Context) (bool, error) {
-	where, err := world(ctx, h.target.Session, h.frame)
+	where, err := isolatedWorld(ctx, h.target.Session, h.frame)
 	if err != nil {
 		return false, err
 	}
@@ -80,10 +80,10 @@ func (h *handle) find(ctx context.Context) (bool, error) {
 	return isInPlace.on(ctx, *h, devtools.None{})
 }
 
-// problem is why a script did nothing: a key of problems, or "" if it did its work.
+// problem is why a script did nothing: a key of problems, or "" on success.
 type problem string
 
-// problems has the words, so that none comes from the page's process.
+// problems maps each problem to a message and a hint, so that no wording comes from the page's process.
 var problems = map[problem][2]string{
 	"disabled":     {"is disabled or read-only", "the page may want something else done first"},
 	"covered":      {"is covered by something else", "read the page, and close what is in front, such as a dialog or a banner"},
@@ -109,7 +109,7 @@ func (h handle) explain(p problem, err error) error {
 	return hint.With(fmt.Errorf("element %d %s", h.number, words[0]), "%s", words[1])
 }
 
-const aim script[devtools.None, problem] = `function () {
+const prepareClick script[devtools.None, problem] = `function () {
 	if (this.disabled) return 'disabled';
 	this.scrollIntoView({block: 'center', inline: 'center', behavior: 'instant'});
 	const box = [...this.getClientRects()].find(box => box.width > 0 && box.height > 0);
@@ -119,12 +119,12 @@ const aim script[devtools.None, problem] = `function () {
 	return this.contains(hit) || isSlotted || hit?.closest('label')?.control === this ? '' : 'covered';
 }`
 
-// Click clicks an element with the mouse, and waits for what that loads. If the
-// page then asks for a confirmation, accept is the answer.
+// Click clicks an element with the mouse, and waits for any page that this loads. If the page asks
+// for a confirmation, accept is the answer.
 func (b *Browser) Click(ctx context.Context, number int, accept bool) error {
 	h, err := b.resolve(ctx, number)
 	if err == nil {
-		err = h.explain(aim.on(ctx, h, devtools.None{}))
+		err = h.explain(prepareClick.on(ctx, h, devtools.None{}))
 	}
 	if err != nil {
 		return err
@@ -142,10 +142,10 @@ func (b *Browser) Click(ctx context.Context, number int, accept bool) error {
 	} {
 		event.X, event.Y = (q[0]+q[4])/2, (q[1]+q[5])/2
 		if err := devtools.DispatchMouse.Do(ctx, h.target.Session, event); err != nil && !errors.Is(err, devtools.ErrDetached) {
-			return b.stopIfLate(ctx, h.target, err)
+			return b.stopLoadingIfExpired(ctx, h.target, err)
 		}
 	}
-	return b.settle(ctx, h.target)
+	return b.waitForLoad(ctx, h.target)
 }
 
 func (b *Browser) answerWith(accept bool) {
@@ -154,12 +154,13 @@ func (b *Browser) answerWith(accept bool) {
 	b.accept = accept
 }
 
-// announce tells the page's scripts that a field has a new value.
-const announce = `for (const type of ['input', 'change']) this.dispatchEvent(new Event(type, {bubbles: true, composed: true}));`
+// fireChangeEvents tells the page's scripts that a field has a new value.
+const fireChangeEvents = `for (const type of ['input', 'change']) this.dispatchEvent(new Event(type, {bubbles: true, composed: true}));`
 
-// prepare empties a field, so that a secret in it cannot be edited into something
-// that the mask would miss. It says "set" of one that takes no keys, such as a date.
-const prepare script[string, problem] = `function (text) {
+// prepareField empties a field, so that a secret in it cannot be edited into something that the
+// mask would miss. A field that takes no keys, such as a date, is set directly, and the result is
+// "set".
+const prepareField script[string, problem] = `function (text) {
 	const isField = this.localName === 'input' || this.localName === 'textarea';
 	if (!isField && !this.isContentEditable || /^(checkbox|radio|file|submit|button|reset|image)$/.test(this.type)) return 'not text';
 	if (this.disabled || this.readOnly) return 'disabled';
@@ -180,7 +181,7 @@ const prepare script[string, problem] = `function (text) {
 		this.value = before;
 		return 'format';
 	}
-	` + announce + `
+	` + fireChangeEvents + `
 	return 'set';
 }`
 
@@ -190,7 +191,7 @@ func (b *Browser) Type(ctx context.Context, number int, text string) error {
 	if err != nil {
 		return err
 	}
-	p, err := prepare.on(ctx, h, text)
+	p, err := prepareField.on(ctx, h, text)
 	if err != nil || p != "" && p != "set" {
 		return h.explain(p, err)
 	}
@@ -207,11 +208,11 @@ const choose script[string, problem] = `function (label) {
 	if (this.disabled || option.disabled) return 'disabled';
 	this.focus();
 	option.selected = !this.multiple || !option.selected;
-	` + announce + `
+	` + fireChangeEvents + `
 	return '';
 }`
 
-// Select chooses an option of a list, by its label. Where several can be chosen, it turns that one over.
+// Select chooses an option of a list by its label. In a multiple-choice list, it toggles the option.
 func (b *Browser) Select(ctx context.Context, number int, label string) error {
 	h, err := b.resolve(ctx, number)
 	if err == nil {
@@ -220,16 +221,17 @@ func (b *Browser) Select(ctx context.Context, number int, label string) error {
 	if err != nil {
 		return err
 	}
-	return b.settle(ctx, h.target)
+	return b.waitForLoad(ctx, h.target)
 }
 
-// keys move and confirm. None of them can copy a value, or take a character from it.
+// keys are the keys that can be pressed. They move and confirm; none can copy a value or delete a
+// character of one.
 var keys = map[string]int{
 	"Enter": 13, "Tab": 9, "Escape": 27, "PageUp": 33, "PageDown": 34, "End": 35, "Home": 36,
 	"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40,
 }
 
-// Press presses a key where the focus is, and waits for what that loads.
+// Press presses a key where the focus is, and waits for any page that this loads.
 func (b *Browser) Press(ctx context.Context, key string) error {
 	event := devtools.KeyEvent{Key: key, Code: key, KeyCode: keys[key]}
 	if event.KeyCode == 0 {
@@ -241,7 +243,7 @@ func (b *Browser) Press(ctx context.Context, key string) error {
 	}
 	tree, err := devtools.GetFrameTree.Call(ctx, t.Session, devtools.None{})
 	if err != nil {
-		return b.stopIfLate(ctx, t, err)
+		return b.stopLoadingIfExpired(ctx, t, err)
 	}
 	if !isShowable(tree.FrameTree.Frame, true) {
 		return whyNotShown(tree.FrameTree.Frame)
@@ -251,8 +253,8 @@ func (b *Browser) Press(ctx context.Context, key string) error {
 	}
 	for _, event.Type = range []string{"keyDown", "keyUp"} {
 		if err := devtools.DispatchKey.Do(ctx, t.Session, event); err != nil && !errors.Is(err, devtools.ErrDetached) {
-			return b.stopIfLate(ctx, t, err)
+			return b.stopLoadingIfExpired(ctx, t, err)
 		}
 	}
-	return b.settle(ctx, t)
+	return b.waitForLoad(ctx, t)
 }

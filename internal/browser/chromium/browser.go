@@ -1,9 +1,8 @@
 // Package chromium drives a Chromium for an agent that must not learn the
 // passwords and cookies in it. It knows nothing of VMs.
 //
-// The agent gets no way to run a script, and all that it is shown passes through
-// a mask. Values are matched here, on the host, so that none is sent to a page
-// to be looked for.
+// The agent has no way to run a script, and everything that it is shown is masked. Values are
+// matched on the host, so that no value is sent to a page to be searched for.
 package chromium
 
 import (
@@ -31,23 +30,23 @@ type Browser struct {
 	root devtools.Session
 	// attended leaves dialogs and the size of tabs to the person at the screen.
 	attended bool
-	// blankPath is a path that every origin has, since it is answered from here.
+	// blankPath is a path that exists on every origin, since this package answers requests for it.
 	blankPath string
 	hasWindow bool
-	// session is the session's cookies, if a person has closed the last window.
+	// session holds the session cookies after a person has closed the last window.
 	session []devtools.Cookie
 
 	secrets redact.PageSet
 	filled  []string            // the values that were ever filled under this identity
-	fields  map[elementKey]bool // those that they were filled into
-	cookies map[string]bool     // the values that were ever seen
-	// guarded has the hosts of each secret that is hidden, and filledHosts of each that was filled.
-	guarded, filledHosts []Hosts
-	// elements are those of the latest View. A number is never given to another.
+	fields  map[elementKey]bool // the fields that they were filled into
+	cookies map[string]bool     // every cookie value seen so far
+	// hiddenHosts has the hosts of each secret that is masked, and filledHosts those of each that was filled.
+	hiddenHosts, filledHosts []Hosts
+	// elements are the elements of the latest View, by number. A number is never reused.
 	elements   map[int]element
 	lastNumber int
 
-	// mu guards what events change.
+	// mu guards the fields below, which event handlers change.
 	mu      sync.Mutex
 	targets map[devtools.ID]*target // by session
 	tabs    []*target               // oldest first
@@ -55,7 +54,7 @@ type Browser struct {
 	lastTab int
 	changed chan struct{} // closed and replaced when tabs changes
 	notes   []string
-	accept  bool // what a page's question is answered with
+	accept  bool // the answer to a page's confirmation dialog
 	storage storage
 }
 
@@ -65,9 +64,9 @@ type target struct {
 	frame  devtools.ID
 	parent *target // nil for a tab
 	number int     // of a tab
-	// origin is that of its topmost document. It and embeddings are guarded by Browser.mu.
+	// origin is the origin of the target's top document. Browser.mu guards it and embeddings.
 	origin string
-	// embeddings are all that a tab has had since it came to its origin.
+	// embeddings lists every embedding that a tab has had since it arrived at its origin.
 	embeddings []embedding
 }
 
@@ -94,7 +93,7 @@ func Attach(ctx context.Context, pipe io.ReadWriteCloser, opts Options) (*Browse
 		root: devtools.Session{Conn: devtools.NewConn(pipe)}, attended: opts.Attended, blankPath: "/" + rand.Text(),
 		fields: map[elementKey]bool{}, targets: map[devtools.ID]*target{}, changed: make(chan struct{}),
 		filled: slices.Clone(opts.State.Filled), storage: newStorage(opts.State.Storage), cookies: map[string]bool{},
-		guarded: slices.Clone(opts.State.FilledHosts), filledHosts: slices.Clone(opts.State.FilledHosts),
+		hiddenHosts: slices.Clone(opts.State.FilledHosts), filledHosts: slices.Clone(opts.State.FilledHosts),
 	}
 	for _, value := range b.filled {
 		b.secrets.Add(value)
@@ -125,17 +124,17 @@ func Attach(ctx context.Context, pipe io.ReadWriteCloser, opts Options) (*Browse
 	return b, nil
 }
 
-// Close hangs up on the browser.
+// Close closes the connection to the browser.
 func (b *Browser) Close() { b.root.Conn.Close() }
 
 // Done is closed once the browser has ended, or Close was called.
 func (b *Browser) Done() <-chan struct{} { return b.root.Conn.Done() }
 
-// Hide masks a secret from now on, although it was not filled here.
+// Hide masks a secret from now on, even if it was not filled in this browser.
 func (b *Browser) Hide(secret spec.Secret) {
 	if len(secret.Value) <= maxSecret {
 		b.secrets.Add(secret.Value)
-		b.guarded = withHosts(b.guarded, secret.Hosts)
+		b.hiddenHosts = withHosts(b.hiddenHosts, secret.Hosts)
 	}
 }
 
@@ -149,7 +148,7 @@ func (b *Browser) attached(from devtools.Session, event devtools.Attached) {
 	defer b.mu.Unlock()
 	t := &target{Session: devtools.Session{Conn: from.Conn, ID: event.SessionID}, frame: event.TargetInfo.TargetID, parent: b.targets[from.ID]}
 	defer devtools.RunIfWaiting.Send(t.Session, devtools.None{})
-	isTab := from.ID == "" && event.TargetInfo.Type == "page" && event.TargetInfo.URL != ownTab
+	isTab := from.ID == "" && event.TargetInfo.Type == "page" && event.TargetInfo.URL != internalTab
 	switch {
 	case !isTab && t.parent == nil || t.ID == "" || b.targets[t.ID] != nil:
 		return
@@ -224,7 +223,8 @@ func (b *Browser) setTabs(tabs []*target) {
 	b.changed = make(chan struct{})
 }
 
-// answerPrompts deals with all that would stop a page until a person came.
+// answerPrompts handles the dialogs, downloads and file choosers that would block a page until a
+// person answered.
 func (b *Browser) answerPrompts(handlers devtools.Handlers) {
 	devtools.DialogOpening.Handle(handlers, func(s devtools.Session, dialog struct{ Type, Message string }) {
 		b.mu.Lock()
@@ -245,7 +245,7 @@ func (b *Browser) answerPrompts(handlers devtools.Handlers) {
 	devtools.DownloadWillBegin.Handle(handlers, func(devtools.Session, devtools.None) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		// Chromium alters a file's name, which would hide a value in it from the mask.
+		// The file's name is left out: Chromium alters it, so the mask could miss a value in it.
 		b.note("a download was refused")
 	})
 	devtools.FileChooserOpened.Handle(handlers, func(devtools.Session, devtools.None) {
@@ -255,8 +255,8 @@ func (b *Browser) answerPrompts(handlers devtools.Handlers) {
 	})
 }
 
-// note keeps something for the next View. It is called with b.mu held. A note
-// that is too long is dropped whole, since a value that was cut could not be masked.
+// note saves a message for the next View. The caller holds b.mu. A note that is too long is
+// dropped whole, since a truncated value could not be masked.
 func (b *Browser) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); len(b.notes) < maxNotes && len(text) <= maxNote && !slices.Contains(b.notes, text) {
 		b.notes = append(b.notes, text)

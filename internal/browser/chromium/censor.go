@@ -13,28 +13,31 @@ import (
 
 // Shorter cookies are settings such as "en-GB", which pages also have as words.
 const (
-	shortestCookie       = 20
-	shortestHiddenCookie = 12 // one that not even the page's scripts may read
-	maxCookies           = 4096
-	maxCookie            = 4096
+	minCookie         = 20
+	minHTTPOnlyCookie = 12 // a cookie that the page's scripts cannot read
+	maxCookies        = 4096
+	maxCookie         = 4096
 )
 
-// censor makes a page's text fit to be shown. It cleans, then masks, then cuts:
-// in another order a value could be put together after the mask, or pass it in part.
+// censor makes a page's text safe to show. It cleans, then masks, then truncates. In any other
+// order, cleaning could reassemble a value after the mask, or truncation could let part of one
+// through.
 type censor struct{ redact.PageSet }
 
-// censor hides the secrets and the cookies. Once ctx has ended it hides all, which is quick.
+// censor returns a censor for the secrets and the cookies. Once ctx has ended it hides all text,
+// which is quick.
 func (b *Browser) censor(ctx context.Context) (censor, error) {
 	jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
 	values := slices.AppendSeq(b.keepCookies(jar.Cookies), maps.Keys(b.cookies))
 	return censor{b.secrets.With(values).Until(ctx.Done())}, err
 }
 
-// keepCookies returns the values to hide. It also keeps them, since a cookie that was
-// deleted may still be good. None makes room for another, or a page could push it out.
+// keepCookies returns the cookie values to hide. It also remembers them, since a deleted cookie
+// may still be valid. No remembered value is evicted, or a page could force one out by setting
+// many cookies.
 func (b *Browser) keepCookies(jar []devtools.Cookie) (values []string) {
 	for _, c := range jar[:min(len(jar), maxCookies)] {
-		if size := len(c.Value); size <= maxCookie && (size >= shortestCookie || c.HTTPOnly && size >= shortestHiddenCookie) {
+		if size := len(c.Value); size <= maxCookie && (size >= minCookie || c.HTTPOnly && size >= minHTTPOnlyCookie) {
 			values = append(values, c.Value)
 		}
 	}
@@ -46,12 +49,12 @@ func (b *Browser) keepCookies(jar []devtools.Cookie) (values []string) {
 	return values
 }
 
-// Mask is for a text that may quote a page, such as an error's.
+// Mask hides secrets and cookies in a text that may quote a page, such as an error message.
 func (b *Browser) Mask(text string) string {
 	return censor{b.secrets.With(slices.Collect(maps.Keys(b.cookies)))}.line(text, maxURL)
 }
 
-// clean leaves nothing that could steer a terminal, and no white space but spaces and line ends.
+// clean removes characters that could control a terminal, and turns all white space but newlines into spaces.
 func clean(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -68,15 +71,16 @@ func clean(text string) string {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-func (c censor) line(text string, most int) string {
+func (c censor) line(text string, limit int) string {
 	text = oneLine(c.Text(clean(text)))
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + "…"
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return text
 }
 
-// url gives only the scheme of one that is not a page's, since it may hold anything.
+// url masks an address. Of one that is not http or https it gives only the scheme, since the rest
+// may hold anything.
 func (c censor) url(address string) string {
 	if scheme, _, _ := strings.Cut(address, ":"); origin(address) == "" && address != blank {
 		return c.line(scheme, 20) + ":…"
@@ -84,18 +88,18 @@ func (c censor) url(address string) string {
 	return c.line(address, 2000)
 }
 
-// drawnAttributes are those that Chromium itself may put on the screen.
+// drawnAttributes are the attributes that Chromium itself may draw on the screen.
 var drawnAttributes = []string{"alt", "label", "placeholder"}
 
-// conceal masks the texts and the fields of d and its frames, and marks the nodes that it changes.
-func (b *Browser) conceal(d *document, c censor) {
+// maskDocument masks the texts and the fields of d and its frames, and marks the nodes that it changes.
+func (b *Browser) maskDocument(d *document, c censor) {
 	// What is drawn is masked as one text, since a value may be spread over many nodes.
 	var drawn, values, sources []*string
 	owners := map[*string]*node{}
 	for i := range d.nodes {
 		n := &d.nodes[i]
 		if b.fields[d.key(n)] && n.value != "" {
-			n.value, n.masked = redact.Mark, true // whatever the page has made of it
+			n.value, n.masked = redact.Mark, true // even if the page has changed the value
 		}
 		add := func(list *[]*string, text *string) {
 			if *text != "" {
@@ -115,11 +119,11 @@ func (b *Browser) conceal(d *document, c censor) {
 			}
 		}
 		if n.content != nil && n.content.target == d.target {
-			b.conceal(n.content, c)
+			b.maskDocument(n.content, c)
 		}
 	}
 	for _, frame := range d.foreign {
-		b.conceal(frame, c)
+		b.maskDocument(frame, c)
 	}
 	for _, list := range [][]*string{drawn, values, sources} {
 		pieces := make([]string, len(list))

@@ -11,27 +11,28 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/devtools"
 )
 
-// A page is read from Chromium's snapshots, and not by a script: they have what
-// is really laid out, with closed shadow trees and the text that styles add.
+// Pages are read from Chromium's DOM snapshots rather than by a script. A snapshot has what is
+// really laid out, including closed shadow trees and text that styles add.
 
 const (
 	maxDepth = 600 // Chromium's parser stops at 512
-	// A page has budgets for all its frames together. A snapshot can use one string many times.
+	// These limits cover all frames of a page together. maxText counts each use of a string, since a
+	// snapshot can use one many times.
 	maxNodes = 400_000
 	maxText  = 16 << 20
-	// framePatience keeps one frame that hangs from hiding the rest of a page.
-	framePatience = 20 * time.Second
+	// frameTimeout keeps one frame that hangs from hiding the rest of a page.
+	frameTimeout = 20 * time.Second
 )
 
 var styles = []string{"display", "visibility", "cursor"}
 
-// document is that of a tab or a frame.
+// document is the DOM of a tab or a frame.
 type document struct {
 	target *target
 	frame  devtools.Frame
 	title  string
 	nodes  []node // the root first
-	// foreign are the frames of other origins that its process has, whether or not they are shown.
+	// foreign are the cross-origin frames that this document's process embeds, whether or not they are shown.
 	foreign []*document
 }
 
@@ -42,16 +43,16 @@ type node struct {
 	parent     *node
 	children   []*node
 	depth      int
-	// source is a text node's own text, and text is what is drawn of it.
+	// source is a text node's own text, and text is the part of it that is drawn.
 	source, text string
 	value        string // of a field
-	// checked is also for an option that is selected.
+	// checked is also true of a selected option.
 	checked, clickable bool
 	shown              bool
 	display, cursor    string
 	box                image.Rectangle // in the viewport of its frame
 	content            *document       // of a frame, if that could be read
-	// masked says that a part of a value was taken out of it.
+	// masked is set if part of a value was removed from this node.
 	masked bool
 }
 
@@ -90,7 +91,7 @@ type capture struct {
 
 // target returns the topmost document of t, with all those below it.
 func (c *capture) target(ctx context.Context, t *target) (*document, error) {
-	// If a frame moves on between these two calls, its elements count as gone.
+	// If a frame navigates between these two calls, its elements count as gone.
 	tree, err := devtools.GetFrameTree.Call(ctx, t.Session, devtools.None{})
 	if err != nil {
 		return nil, err
@@ -113,9 +114,9 @@ func (c *capture) target(ctx context.Context, t *target) (*document, error) {
 		return nil, errChanging
 	}
 	for _, child := range c.framesOf(t) {
-		patient, cancel := context.WithTimeout(ctx, framePatience)
-		owner, _ := devtools.GetFrameOwner.Call(patient, t.Session, devtools.FrameRef{ID: child.frame})
-		content, err := c.target(patient, child)
+		frameCtx, cancel := context.WithTimeout(ctx, frameTimeout)
+		owner, _ := devtools.GetFrameOwner.Call(frameCtx, t.Session, devtools.FrameRef{ID: child.frame})
+		content, err := c.target(frameCtx, child)
 		if cancel(); err != nil {
 			continue // it is shown as unreadable
 		}
@@ -129,8 +130,8 @@ func (c *capture) target(ctx context.Context, t *target) (*document, error) {
 
 var errChanging = errors.New("the page kept changing while it was read")
 
-// isShowable keeps the agent from Chromium's own pages, such as the one that
-// offers to accept a bad certificate. A frame may also be made by its page.
+// isShowable keeps the agent from Chromium's own pages, such as the one that offers to accept a
+// bad certificate. It allows frames that a page has generated, such as data: and blob: ones.
 func isShowable(frame devtools.Frame, isTab bool) bool {
 	scheme, _, _ := strings.Cut(frame.URL, ":")
 	isMade := scheme == "about" || !isTab && (scheme == "data" || scheme == "blob" || scheme == "")
@@ -155,8 +156,9 @@ func (b *Browser) framesOf(parent *target) (frames []*target) {
 	return frames
 }
 
-// document takes its frame out of frames, so that no snapshot can make a cycle.
-// It adds to owners the nodes that may hold a frame of another process.
+// document converts one document of a snapshot. It deletes that document's frame from frames, so
+// that no snapshot can make a cycle, and adds to owners the nodes that may hold a frame of another
+// process.
 func (c *capture) document(t *target, snapshot devtools.Snapshot, index int, frames map[devtools.ID]devtools.Frame, owners map[int]*node) *document {
 	text := func(i int) string {
 		if c.text += len(at(snapshot.Strings, i)); c.text > maxText {

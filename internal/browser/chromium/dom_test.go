@@ -47,7 +47,7 @@ func TestAnySnapshotGivesCleanText(t *testing.T) {
 		b.Hide(spec.Secret{Value: "hunter2"})
 		frames := map[devtools.ID]devtools.Frame{"f": {ID: "f", URL: "https://a.test/"}, "g": {ID: "g", URL: "about:srcdoc"}}
 		d := (&capture{Browser: b}).document(&target{}, snapshot, 0, frames, map[int]*node{})
-		b.conceal(d, censor{b.secrets})
+		b.maskDocument(d, censor{b.secrets})
 		d.boxes()
 		text := b.render(d, censor{b.secrets})
 		isUnsafe := func(r rune) bool { return r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) }

@@ -16,10 +16,11 @@ const maxEmbeddings = 1024
 var errEmbedded = hint.With(errors.New("the page has or had a frame of another host that may show a secret, and could draw that anywhere"),
 	"read it as text, or open the frame's own page")
 
-// embedding is the origins of a frame with a process of its own, and of what is around it.
+// embedding records the origin of an out-of-process frame (inner) and of its parent (outer).
 type embedding struct{ outer, inner string }
 
-// moveTo is called with Browser.mu held. A transition can carry pixels to the next page of an origin.
+// moveTo records that t has navigated to site. Embeddings are kept within one origin, since a view
+// transition can carry pixels to its next page. The caller holds Browser.mu.
 func (t *target) moveTo(site string) {
 	if t.parent != nil {
 		tab, e := t.tab(), embedding{t.parent.origin, site}
@@ -38,18 +39,22 @@ func (b *Browser) originOf(t *target) string {
 	return t.origin
 }
 
-// hasFramedSecret reports whether a host of some secret has been in a page that is not one.
+// hasFramedSecret reports whether a host of some secret has been framed by a page that is not a
+// host of that secret.
 func (b *Browser) hasFramedSecret(tab *target) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(tab.embeddings) >= maxEmbeddings || slices.ContainsFunc(tab.embeddings, func(e embedding) bool {
-		return slices.ContainsFunc(b.guarded, func(hosts Hosts) bool { return hosts.have(e.inner) && !hosts.have(e.outer) })
+		return slices.ContainsFunc(b.hiddenHosts, func(hosts Hosts) bool { return hosts.include(e.inner) && !hosts.include(e.outer) })
 	})
 }
 
-// framesValue reports whether a frame of another origin has a value now, shown or not.
-// It is for cookies, of which nearly every frame has some that it never shows.
-func (d *document) framesValue() bool { return slices.ContainsFunc(d.foreign, (*document).hasValue) }
+// foreignFrameHasValue reports whether a cross-origin frame contains a masked value now, visible
+// or not. It is the check for cookies, where the host alone will not do: nearly every frame has
+// cookies that it never shows.
+func (d *document) foreignFrameHasValue() bool {
+	return slices.ContainsFunc(d.foreign, (*document).hasValue)
+}
 
 func (d *document) hasValue() bool {
 	for i := range d.nodes {
@@ -57,5 +62,5 @@ func (d *document) hasValue() bool {
 			return true
 		}
 	}
-	return d.framesValue()
+	return d.foreignFrameHasValue()
 }

@@ -20,7 +20,7 @@ const maxSecret = 1 << 10
 // ErrForeign reports a field that a secret may not go into.
 var ErrForeign = errors.New("was not filled")
 
-// Hosts are those of one secret.
+// Hosts lists the hosts that one secret may be sent to.
 type Hosts []policy.Pattern
 
 func withHosts(list []Hosts, hosts Hosts) []Hosts {
@@ -30,8 +30,8 @@ func withHosts(list []Hosts, hosts Hosts) []Hosts {
 	return append(list, hosts)
 }
 
-// hostOf returns where an origin is, and whether the way there is private:
-// by TLS, or by never leaving this machine.
+// hostOf returns the host and port of an origin, and whether a connection to it is private,
+// because it uses TLS or never leaves this machine.
 func hostOf(site string) (target policy.Target, isPrivate bool) {
 	u, err := url.Parse(site)
 	if err != nil {
@@ -47,8 +47,8 @@ func hostOf(site string) (target policy.Target, isPrivate bool) {
 	return target, u.Scheme == "https" || u.Scheme == "http" && target.Name == policy.HostName
 }
 
-// have gives a host without a port only 443, as the gateway does.
-func (h Hosts) have(site string) bool {
+// include reports whether site is one of h. A host without a port means port 443, as in the gateway.
+func (h Hosts) include(site string) bool {
 	target, isPrivate := hostOf(site)
 	return slices.ContainsFunc(h, func(host policy.Pattern) bool {
 		return host.Matches(target) && (host.Port != 0 || target.Port == 443 || !isPrivate)
@@ -60,7 +60,7 @@ func checkSite(s spec.Secret, site string) error {
 	switch _, isPrivate := hostOf(site); {
 	case site == "":
 		return fmt.Errorf("%s %w: the field is in a frame that belongs to no host", s.Name, ErrForeign)
-	case !Hosts(s.Hosts).have(site):
+	case !Hosts(s.Hosts).include(site):
 		err := fmt.Errorf("%s %w: the field belongs to %+q, and the secret to %v", s.Name, ErrForeign, site, s.Hosts)
 		return hint.With(err, "this page may only look like the real one; open the secret's own host")
 	case !isPrivate:
@@ -82,10 +82,10 @@ type filling struct {
 	PasswordOnly bool   `json:"passwordOnly"`
 }
 
-// put sets the value in one step, which no change of focus can divert as it could
-// keys. It refuses a field that would cut the value, or quote it in a bubble that
-// no snapshot has, as in "hunter2 is missing an @".
-const put script[filling, problem] = `function ({value, passwordOnly}) {
+// fillField sets the value in one step, since a change of focus could divert keystrokes. It
+// refuses a field that would truncate the value, or quote it in a validation bubble that no
+// snapshot shows, as in "hunter2 is missing an @".
+const fillField script[filling, problem] = `function ({value, passwordOnly}) {
 	this.focus();
 	if (this.localName !== 'input' || !/^(password|text|email|tel)$/.test(this.type) || this.ownerDocument !== document) return 'not field';
 	if (passwordOnly && this.type !== 'password') return 'not password';
@@ -93,7 +93,7 @@ const put script[filling, problem] = `function ({value, passwordOnly}) {
 	const trial = Object.assign(document.createElement('input'), {type: this.type, value});
 	if (trial.validity.typeMismatch || this.maxLength >= 0 && this.maxLength < value.length) return 'misfit';
 	this.value = value;
-	` + announce + `
+	` + fireChangeEvents + `
 	return '';
 }`
 
@@ -101,8 +101,8 @@ const put script[filling, problem] = `function ({value, passwordOnly}) {
 // secret's hosts. From then on the value is masked. passwordOnly refuses any other
 // kind of field, since a site may publish its text.
 //
-// The handle belongs to one document, whose origin cannot change: if the frame
-// moves on after the check, the value goes nowhere.
+// The handle belongs to one document, whose origin cannot change: if the frame navigates after the
+// check, the value goes nowhere.
 func (b *Browser) Fill(ctx context.Context, number int, secret spec.Secret, passwordOnly bool) error {
 	value := secret.Value
 	if len(value) > maxSecret {
@@ -119,7 +119,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret spec.Secret, pass
 	if err != nil {
 		return err
 	}
-	// A page that has taken over its process could claim any origin. The browser's own process knows better.
+	// A compromised renderer could claim any origin, so ask the browser process too.
 	info, err := devtools.GetTargetInfo.Call(ctx, b.root, h.target.ref())
 	if err == nil {
 		err = checkSite(secret, origin(info.TargetInfo.URL))
@@ -131,7 +131,7 @@ func (b *Browser) Fill(ctx context.Context, number int, secret spec.Secret, pass
 		b.filled = append(b.filled, value)
 	}
 	b.filledHosts = withHosts(b.filledHosts, secret.Hosts)
-	p, err := put.on(ctx, h, filling{value, passwordOnly})
+	p, err := fillField.on(ctx, h, filling{value, passwordOnly})
 	if p == "" {
 		b.fields[h.elementKey] = true
 	}

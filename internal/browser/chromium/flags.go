@@ -6,11 +6,11 @@ const (
 	Height = 800
 )
 
-// nowhere is for the requests that have no switch. Chromium refuses to connect to port 1.
-const nowhere = "https://127.0.0.1:1"
+// unreachableURL takes the requests that no flag turns off. Chromium refuses to connect to port 1.
+const unreachableURL = "https://127.0.0.1:1"
 
-// Flags returns the arguments of a Chromium that Attach can drive. It talks on
-// descriptors 3 and 4, which no page can reach as it could a port.
+// Flags returns the arguments of a Chromium that Attach can drive. It speaks DevTools on
+// descriptors 3 and 4, since a page could reach a port.
 func Flags(profile string, headless bool) []string {
 	flags := []string{
 		"--remote-debugging-pipe", "--user-data-dir=" + profile, "--no-startup-window",
@@ -24,10 +24,10 @@ func Flags(profile string, headless bool) []string {
 		"--disable-blink-features=TextFragmentIdentifiers",
 		// Under emulation or load, a new process can take more than the usual 15 s to connect.
 		"--ipc-connection-timeout=600",
-		// It makes no requests of its own.
+		// Keep Chromium from making requests of its own.
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-domain-reliability",
 		"--disable-field-trial-config", "--disable-breakpad", "--no-pings", "--no-proxy-server", "--disable-quic",
-		"--gaia-url=" + nowhere, "--component-updater=url-source=" + nowhere,
+		"--gaia-url=" + unreachableURL, "--component-updater=url-source=" + unreachableURL,
 		"--no-first-run", "--no-default-browser-check", "--disable-default-apps", "--disable-extensions",
 		"--disable-component-extensions-with-background-pages", "--password-store=basic",
 		"--disable-gpu", "--disable-software-rasterizer", "--disable-smooth-scrolling", "--disable-hang-monitor", "--mute-audio",
@@ -41,8 +41,8 @@ func Flags(profile string, headless bool) []string {
 // PolicyFile is where Debian's Chromium would find Policy.
 const PolicyFile = "/etc/chromium/policies/managed/sandbox-lease.json"
 
-// Policy has Chromium refuse by itself what this package refuses, keep nothing
-// that it could offer to type again, and ask nobody about a password or a page that fails.
+// Policy makes Chromium itself refuse what this package refuses. It also turns off autofill and
+// saved passwords, and the online lookups for leaked passwords and failed pages.
 const Policy = `{
 	"URLBlocklist": ["*"], "URLAllowlist": ["http://*", "https://*", "about:*", "blob:*", "data:*"],
 	"DownloadRestrictions": 3, "AllowFileSelectionDialogs": false, "PrintingEnabled": false, "SSLErrorOverrideAllowed": false,

@@ -21,13 +21,13 @@ type renderer struct {
 	censor
 	known map[elementKey]int
 	out   []byte
-	// inline counts the elements around this point, within which no line ends.
+	// inline counts the enclosing controls. Within one, a line break becomes a space.
 	inline int
-	// budget is the nodes that may still be visited for labels, which many fields can share.
+	// budget is how many more nodes may be visited to find labels, which many fields can share.
 	budget int
 }
 
-// render also replaces b.elements. Those that were there before keep their numbers.
+// render returns d as text, and replaces b.elements. Elements that were there before keep their numbers.
 func (b *Browser) render(d *document, c censor) string {
 	r := &renderer{Browser: b, censor: c, known: map[elementKey]int{}, budget: 4 * maxNodes}
 	for number, e := range b.elements {
@@ -38,17 +38,17 @@ func (b *Browser) render(d *document, c censor) string {
 	return strings.TrimSpace(string(r.out))
 }
 
-// page is a document, with what its nodes are looked up by.
+// page is a document with indexes of its nodes.
 type page struct {
 	*document
 	site           string
 	byID, labelFor map[string]*node
-	// holdsControl is true of a control, and of all that is around one.
+	// holdsControl is true of each control and of its ancestors.
 	holdsControl map[*node]bool
 }
 
 func (r *renderer) document(d *document) {
-	// A frame that its page has made is of that page's origin.
+	// A frame that a page has generated has that page's origin.
 	site := r.line(cmp.Or(origin(d.frame.URL), r.originOf(d.target)), maxURL)
 	p := page{d, site, map[string]*node{}, map[string]*node{}, map[*node]bool{}}
 	for i := len(d.nodes) - 1; i >= 0; i-- {
@@ -193,7 +193,7 @@ func (n *node) role() string {
 	return ""
 }
 
-// role also finds what only a script or a style has made into a control.
+// role is node.role that also finds elements made clickable only by a script or a style.
 func (p page) role(n *node) string {
 	if role := n.role(); role != "" || p.holdsControl[n] || n.parent == nil || n.name == "body" || n.name == "html" {
 		return role
@@ -303,7 +303,7 @@ func (r *renderer) label(p page, n *node) string {
 	return cmp.Or(oneLine(r.textOf(cmp.Or(p.labelFor[n.get("id")], n.closest("label")))), n.get("placeholder"), n.get("title"), n.get("name"))
 }
 
-// textOf returns the first of the text within n, drawn or not, but for that of its fields.
+// textOf returns the beginning of the text within n, drawn or not, leaving out the text of fields.
 func (r *renderer) textOf(n *node) string {
 	var text strings.Builder
 	var visit func(*node)
@@ -311,7 +311,7 @@ func (r *renderer) textOf(n *node) string {
 		if r.budget--; r.budget < 0 || text.Len() > maxValue {
 			return
 		}
-		// It has been masked, so it can be cut.
+		// The source has been masked, so it is safe to truncate.
 		text.WriteString(n.source[:min(len(n.source), maxValue)])
 		for _, child := range n.children {
 			if child.name != "select" && child.name != "textarea" {

@@ -13,12 +13,12 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// bleed is how far a letter may reach out of its box.
-const bleed = 4
+// glyphOverhang is how many pixels a letter may reach out of its box.
+const glyphOverhang = 4
 
 // Screenshot returns the viewport as a PNG, with a black box over all that Read would mask.
 func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
-	d, _, err := b.look(ctx)
+	d, _, err := b.maskedPage(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -34,10 +34,10 @@ func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 			return nil, err
 		}
 		isFramed := b.hasFramedSecret(d.target)
-		if d, _, err = b.look(ctx); err != nil {
+		if d, _, err = b.maskedPage(ctx); err != nil {
 			return nil, err
 		}
-		if isFramed || before.framesValue() || d.framesValue() {
+		if isFramed || before.foreignFrameHasValue() || d.foreignFrameHasValue() {
 			return nil, errEmbedded
 		}
 		if boxes := d.boxes(); d.frame == before.frame && slices.Equal(boxes, before.boxes()) {
@@ -53,7 +53,7 @@ func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 func (d *document) boxes() (boxes []image.Rectangle) {
 	for i := range d.nodes {
 		if n := &d.nodes[i]; n.masked || n.hidesFrame() {
-			if box := n.drawn().box.Inset(-bleed); n.drawn().shown && box.Overlaps(image.Rect(0, 0, Width, Height)) {
+			if box := n.drawn().box.Inset(-glyphOverhang); n.drawn().shown && box.Overlaps(image.Rect(0, 0, Width, Height)) {
 				boxes = append(boxes, box)
 			}
 		}
@@ -61,7 +61,7 @@ func (d *document) boxes() (boxes []image.Rectangle) {
 	return boxes
 }
 
-// drawn returns the node whose box n appears in: an option has none of its own.
+// drawn returns the node whose box n appears in, since an option has no box of its own.
 func (n *node) drawn() *node {
 	if list := n.closest("select"); list != nil {
 		return list
@@ -84,7 +84,7 @@ func (n *node) hidesFrame() bool {
 	return false
 }
 
-// paint also sees to it that nothing but pixels is passed on.
+// paint draws the boxes on a PNG. It encodes the picture anew, so that nothing but pixels is passed on.
 func paint(data []byte, boxes []image.Rectangle) ([]byte, error) {
 	errPicture := errors.New("the browser sent a picture that is not of its tab")
 	if size, err := png.DecodeConfig(bytes.NewReader(data)); err != nil || size.Width != Width || size.Height != Height {
@@ -96,8 +96,8 @@ func paint(data []byte, boxes []image.Rectangle) ([]byte, error) {
 	}
 	canvas := image.NewRGBA(picture.Bounds())
 	draw.Draw(canvas, canvas.Rect, picture, image.Point{}, draw.Src)
-	const most = 1000
-	if len(boxes) > most {
+	const maxBoxes = 1000
+	if len(boxes) > maxBoxes {
 		boxes = []image.Rectangle{canvas.Rect}
 	}
 	for _, box := range boxes {

@@ -8,19 +8,19 @@ import (
 	"github.com/sandbox/sandbox/internal/browser/devtools"
 )
 
-// script is a function of ours. It runs in a world of its own, where the page's
-// scripts can neither see it nor change what the DOM's methods do. Its argument
-// is passed as a value, and never becomes part of its text.
+// script is a JavaScript function. It runs in an isolated world, where the page's scripts can
+// neither see it nor change what the DOM's methods do. Its argument is passed as a value, and
+// never becomes part of its source.
 type script[Argument, Result any] string
 
 var errScript = errors.New("the page did not let that be done")
 
-func world(ctx context.Context, s devtools.Session, frame devtools.ID) (devtools.Context, error) {
+func isolatedWorld(ctx context.Context, s devtools.Session, frame devtools.ID) (devtools.Context, error) {
 	return devtools.CreateIsolatedWorld.Call(ctx, s, devtools.World{FrameRef: devtools.FrameRef{ID: frame}, Name: "sandbox"})
 }
 
 func (f script[Argument, Result]) inFrame(ctx context.Context, s devtools.Session, frame devtools.ID, arg Argument) (result Result, err error) {
-	where, err := world(ctx, s, frame)
+	where, err := isolatedWorld(ctx, s, frame)
 	if err != nil {
 		return result, err
 	}

@@ -27,21 +27,22 @@ type State struct {
 	Cookies []devtools.Cookie `json:"cookies"`
 	// Storage is the local storage of each origin.
 	Storage map[string]Items `json:"local_storage"`
-	// Filled is the secrets that pages were given, and so may show to a later lease.
+	// Filled lists the secret values that pages were given, and so may show to a later lease.
 	Filled []string `json:"filled,omitempty"`
-	// FilledHosts has the hosts of each of those.
+	// FilledHosts has the hosts of each of those secrets.
 	FilledHosts []Hosts `json:"filled_hosts,omitempty"`
-	// Unread is the origins whose storage could not be read, and so is as it was loaded.
+	// Unread lists the origins whose storage could not be read, and so is unchanged since it was loaded.
 	Unread []string `json:"-"`
 }
 
-// Items is keys and values, each as a string of JSON: a script's strings need not be Unicode.
+// Items holds keys and values. Each is a JSON string literal, since a script's strings need not be
+// valid Unicode.
 type Items [][2]string
 
-// storage gives an origin its items just before its first page loads. That
-// takes a process for each, and so would make a start slow if done for all.
+// storage restores an origin's local storage just before its first page loads. Restoring takes a
+// process for each origin, so doing all of them at once would make a start slow.
 type storage struct {
-	// unopened is the part of loaded whose origins no page has come from.
+	// unopened is the part of loaded whose origins have not yet served a page.
 	loaded, unopened map[string]Items
 	// held has the requests that wait for their origin's items.
 	held   map[string][]devtools.Request
@@ -52,7 +53,8 @@ func newStorage(saved map[string]Items) storage {
 	return storage{loaded: saved, unopened: maps.Clone(saved), held: map[string][]devtools.Request{}, opened: map[string]bool{}}
 }
 
-// setCookies tries them one by one if it must, since one that Chromium no longer takes fails them all.
+// setCookies sets all the cookies that it can. One cookie that Chromium rejects fails the whole
+// call, so a failed list is split in half and tried again.
 func (b *Browser) setCookies(ctx context.Context, cookies []devtools.Cookie) error {
 	if len(cookies) == 0 {
 		return nil
@@ -92,7 +94,7 @@ func (b *Browser) requestPaused(_ devtools.Session, paused devtools.PausedReques
 	}
 }
 
-// blankPage names an icon, or the origin's server would be asked for one. The rest is for WarmUp.
+// blankPage names an icon, so that the origin's server is not asked for one. Its content is for WarmUp.
 const blankPage = `<!doctype html><link rel=icon href="data:,"><h1>Blank</h1><p>A <a href=#>link</a>. <input> <button>OK</button>`
 
 const (
@@ -106,7 +108,8 @@ const (
 	}`
 )
 
-// restore leaves an origin unopened if it fails, so that State keeps its items as they were.
+// restore loads an origin's items. If that fails the origin stays unopened, so that State keeps
+// its saved items.
 func (b *Browser) restore(site string, items Items) {
 	ctx, cancel := context.WithTimeout(context.Background(), restoreTimeout)
 	defer cancel()
@@ -128,15 +131,15 @@ func (b *Browser) restore(site string, items Items) {
 	delete(b.storage.held, site)
 }
 
-// visit calls do on a blank page of each origin, in a tab that is not the agent's. No server is asked.
+// visit calls do on a blank page of each origin, in a tab that the agent does not see. No server is contacted.
 func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context.Context, t *target, site string) error) error {
 	if len(sites) == 0 {
 		return nil
 	}
-	created, err := devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: ownTab, Background: true, Hidden: true})
+	created, err := devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: internalTab, Background: true, Hidden: true})
 	if _, refused := errors.AsType[*devtools.Refusal](err); refused {
 		// Chromium hides a tab only while another is open.
-		created, err = devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: ownTab})
+		created, err = devtools.CreateTarget.Call(ctx, b.root, devtools.NewTarget{URL: internalTab})
 	}
 	if err != nil {
 		return err
@@ -153,7 +156,7 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context
 		return err
 	}
 	visitOne := func(site string) error {
-		ctx, cancel := withShare(ctx)
+		ctx, cancel := withThreeQuarters(ctx)
 		defer cancel()
 		switch went, err := devtools.Navigate.Call(ctx, t.Session, devtools.Address{URL: site + b.blankPath}); {
 		case err != nil:
@@ -171,8 +174,8 @@ func (b *Browser) visit(ctx context.Context, sites []string, do func(ctx context
 	return nil
 }
 
-// withShare leaves a quarter of ctx's time for what follows a step that hangs.
-func withShare(ctx context.Context) (context.Context, context.CancelFunc) {
+// withThreeQuarters leaves a quarter of ctx's time for what follows a step that hangs.
+func withThreeQuarters(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, ok := ctx.Deadline(); ok {
 		return context.WithTimeout(ctx, time.Until(deadline)*3/4)
 	}
@@ -184,13 +187,14 @@ func (b *Browser) State(ctx context.Context) (State, error) {
 	state := State{Filled: slices.Clone(b.filled), FilledHosts: slices.Clone(b.filledHosts)}
 	state.Storage, state.Unread = b.readStorage(ctx)
 	jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
-	state.Cookies = append(slices.Clone(b.session), jar.Cookies...) // of two that are alike, the later counts
+	state.Cookies = append(slices.Clone(b.session), jar.Cookies...) // the later of two duplicates wins
 	return state, err
 }
 
-// readStorage lets no origin spoil the rest, by failing, by its size or by taking all the time.
+// readStorage reads the local storage of each opened origin. One origin that fails, is too large
+// or hangs does not affect the others.
 func (b *Browser) readStorage(ctx context.Context) (all map[string]Items, unread []string) {
-	ctx, cancel := withShare(ctx)
+	ctx, cancel := withThreeQuarters(ctx)
 	defer cancel()
 	b.mu.Lock()
 	left := slices.Sorted(maps.Keys(b.storage.opened))
@@ -217,8 +221,8 @@ func (b *Browser) readStorage(ctx context.Context) (all map[string]Items, unread
 	return all, append(unread, left...)
 }
 
-// WaitUntilClosed returns once a person has closed the last tab. Chromium then
-// deletes the session's cookies, so it keeps the last sight of them for State.
+// WaitUntilClosed returns once a person has closed the last tab. Chromium then deletes the session
+// cookies, so WaitUntilClosed keeps the latest copy of them for State.
 func (b *Browser) WaitUntilClosed(ctx context.Context) error {
 	for seen := []devtools.Cookie(nil); ; {
 		jar, err := devtools.GetCookies.Call(ctx, b.root, devtools.None{})
@@ -243,7 +247,7 @@ func (items Items) size() (size int) {
 	return size
 }
 
-// Sites returns the hosts that s has something of, in order.
+// Sites returns the hosts for which s has cookies or local storage, sorted.
 func (s State) Sites() []string {
 	hosts := map[string]bool{}
 	for _, cookie := range s.Cookies {
@@ -269,8 +273,8 @@ func (s State) Caveat() string {
 	return ", but for the local storage of " + clean(sites) + ", which could not be read and is as it was"
 }
 
-// WarmUp uses a page as a lease would, so that a template has all that in its
-// RAM. It asks no server, and leaves no page open.
+// WarmUp uses a page as a lease would, so that a template has the code for that in its RAM. It
+// contacts no server, and leaves no page open.
 func (b *Browser) WarmUp(ctx context.Context) error {
 	if err := b.Navigate(ctx, "https://warm.invalid"+b.blankPath); err != nil {
 		return err

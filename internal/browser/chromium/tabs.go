@@ -18,20 +18,20 @@ import (
 
 const (
 	blank = "about:blank"
-	// ownTab is how a tab of this package's is told from those that are the agent's.
-	ownTab = blank + "#sandbox"
-	maxURL = 8 << 10
-	// poll is how often a page is asked whether it is ready, and how long it gets
+	// internalTab is the URL that tells this package's own tabs from the agent's.
+	internalTab = blank + "#sandbox"
+	maxURL      = 8 << 10
+	// pollInterval is how often a page is asked whether it is ready, and how long it gets
 	// to begin a navigation after a click.
-	poll = 100 * time.Millisecond
+	pollInterval = 100 * time.Millisecond
 )
 
 // ErrUnreachable reports a page that could not be loaded.
 var ErrUnreachable = errors.New("could not open the page")
 
-// origin returns that of an http or https URL, as a page would spell it, or "".
+// origin returns the origin of an http or https URL as a page would spell it, and "" for any other URL.
 func origin(address string) string {
-	// Chromium leaves in a path what Go refuses there, such as a lone %.
+	// Drop the path first: Chromium allows things there that Go refuses, such as a lone %.
 	scheme, rest, _ := strings.Cut(address, "://")
 	if end := strings.IndexAny(rest, `/\?#`); end >= 0 {
 		rest = rest[:end]
@@ -43,7 +43,7 @@ func origin(address string) string {
 	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
 
-// CheckURL refuses all but http and https, and a link to some text of a page.
+// CheckURL accepts only http and https URLs, and none with a text fragment (#:~:).
 func CheckURL(address string) error {
 	if origin(address) == "" || len(address) > maxURL {
 		return hint.With(fmt.Errorf("%.100q is not an http or https URL of at most %d KiB", address, maxURL>>10), "the browser opens no other; write it like https://example.com/")
@@ -54,7 +54,7 @@ func CheckURL(address string) error {
 	return nil
 }
 
-// waitForTabs returns once done, which is called with b.mu held, is true.
+// waitForTabs returns once done returns true. It calls done with b.mu held.
 func (b *Browser) waitForTabs(ctx context.Context, done func() bool) error {
 	for {
 		b.mu.Lock()
@@ -114,21 +114,21 @@ func (b *Browser) newTab(ctx context.Context) (t *target, err error) {
 	return t, t.awaitStart(ctx)
 }
 
-// keepWindow sees to it that there is a tab which the agent cannot close.
-// Chromium deletes the session's cookies with its last window.
+// keepWindow makes sure that there is a tab which the agent cannot close, since Chromium deletes
+// the session cookies with its last window.
 func (b *Browser) keepWindow(ctx context.Context) error {
 	if b.attended || b.hasWindow {
 		return nil
 	}
 	all, err := devtools.GetTargets.Call(ctx, b.root, devtools.None{})
-	if err == nil && !slices.ContainsFunc(all.TargetInfos, func(t devtools.TargetInfo) bool { return t.URL == ownTab }) {
-		err = devtools.CreateTarget.Do(ctx, b.root, devtools.NewTarget{URL: ownTab})
+	if err == nil && !slices.ContainsFunc(all.TargetInfos, func(t devtools.TargetInfo) bool { return t.URL == internalTab }) {
+		err = devtools.CreateTarget.Do(ctx, b.root, devtools.NewTarget{URL: internalTab})
 	}
 	b.hasWindow = err == nil
 	return err
 }
 
-// awaitStart is for a new tab, which a navigation that overtakes its start can crash.
+// awaitStart waits until a new tab has started. Navigating any earlier can crash it.
 func (t *target) awaitStart(ctx context.Context) error {
 	return devtools.GetFrameTree.Do(ctx, t.Session, devtools.None{})
 }
@@ -160,7 +160,7 @@ func (b *Browser) Switch(ctx context.Context, number int) error {
 	return devtools.ActivateTarget.Do(ctx, b.root, t.ref())
 }
 
-// CloseTab closes a tab, whatever its page has to say.
+// CloseTab closes a tab, even if its page objects.
 func (b *Browser) CloseTab(ctx context.Context, number int) error {
 	t, err := b.numberedTab(number)
 	if err == nil {
@@ -172,7 +172,7 @@ func (b *Browser) CloseTab(ctx context.Context, number int) error {
 	return b.waitForTabs(ctx, func() bool { return !slices.Contains(b.tabs, t) })
 }
 
-// CloseTabs closes them all.
+// CloseTabs closes all of the agent's tabs.
 func (b *Browser) CloseTabs(ctx context.Context) error {
 	tabs := b.openTabs()
 	for _, t := range tabs {
@@ -218,14 +218,14 @@ func (b *Browser) Navigate(ctx context.Context, address string) error {
 	}
 	switch went, err := devtools.Navigate.Call(ctx, t.Session, devtools.Address{URL: address}); {
 	case err != nil:
-		return b.stopIfLate(ctx, t, err)
+		return b.stopLoadingIfExpired(ctx, t, err)
 	case went.ErrorText != "" && !went.IsDownload && went.ErrorText != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
 		return explainLoopback(fmt.Errorf("%w: %.60q", ErrUnreachable, went.ErrorText), address)
 	}
-	return b.settle(ctx, t)
+	return b.waitForLoad(ctx, t)
 }
 
-// explainLoopback is for whoever expects the server that they have started in their sandbox.
+// explainLoopback adds a hint for an agent that expects localhost to be its own sandbox.
 func explainLoopback(err error, address string) error {
 	u, _ := url.Parse(origin(address))
 	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() {
@@ -252,29 +252,29 @@ func (b *Browser) Back(ctx context.Context) error {
 	if err := devtools.GoToHistoryEntry.Do(ctx, t.Session, devtools.HistoryEntry{ID: before.ID}); err != nil {
 		return err
 	}
-	return b.settle(ctx, t)
+	return b.waitForLoad(ctx, t)
 }
 
-// stopIfLate gives up a navigation that has outlasted ctx. While one waits for
-// its server, Chromium holds back every call to the page.
-func (b *Browser) stopIfLate(ctx context.Context, t *target, err error) error {
+// stopLoadingIfExpired aborts a navigation that has outlasted ctx, and returns err. While a
+// navigation waits for its server, Chromium holds back every call to the page.
+func (b *Browser) stopLoadingIfExpired(ctx context.Context, t *target, err error) error {
 	if ctx.Err() != nil {
 		devtools.StopLoading.Send(t.tab().Session, devtools.None{})
 	}
 	return err
 }
 
-// isLoaded does not wait long for pictures and frames, of which some never end.
+// isLoaded waits at most 10 s after parsing for pictures and frames, since some never finish.
 const isLoaded script[devtools.None, bool] = `function () {
 	const parsed = performance.getEntriesByType('navigation')[0]?.domContentLoadedEventEnd;
 	return document.readyState === 'complete' || parsed > 0 && performance.now() > parsed + 10000;
 }`
 
-// settle waits for what an action in t has set off: there, and in whichever tab is then current.
-func (b *Browser) settle(ctx context.Context, t *target) error {
+// waitForLoad waits for any load that an action in t has started, in t and in whichever tab is then current.
+func (b *Browser) waitForLoad(ctx context.Context, t *target) error {
 	for last := devtools.ID(""); ; {
 		if err := pause(ctx); err != nil {
-			return b.stopIfLate(ctx, t, err)
+			return b.stopLoadingIfExpired(ctx, t, err)
 		}
 		b.mu.Lock()
 		current, isOpen := b.current, b.targets[t.ID] == t
@@ -294,7 +294,7 @@ func (b *Browser) settle(ctx context.Context, t *target) error {
 		case errors.Is(err, devtools.ErrClosed):
 			return err
 		case !loaded || loader != last:
-			// It must be found loaded twice, or it may be a page that only leads to another.
+			// The same document must be found loaded twice, in case it only redirects to another.
 			if last = ""; loaded {
 				last = loader
 			}
@@ -308,14 +308,14 @@ func (b *Browser) settle(ctx context.Context, t *target) error {
 
 func pause(ctx context.Context) error {
 	select {
-	case <-time.After(poll):
+	case <-time.After(pollInterval):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// at is list[i] for an index that the browser gave.
+// at returns list[i], or the zero value if the browser gave an index that is out of range.
 func at[T any](list []T, i int) (item T) {
 	if i >= 0 && i < len(list) {
 		item = list[i]

@@ -23,14 +23,14 @@ type View struct {
 	Title string `json:"title"`
 	// Notes say what has happened since the last View, such as a dialog.
 	Notes []string `json:"notes"`
-	// Text is one of the page's Parts, which count from 1.
+	// Text is part number Part of the page's Parts, counting from 1.
 	Text  string `json:"text"`
 	Part  int    `json:"part"`
 	Parts int    `json:"parts"`
 }
 
-// look returns the current tab's documents, with nothing in them that must not be shown.
-func (b *Browser) look(ctx context.Context) (d *document, c censor, err error) {
+// maskedPage returns the current tab's documents with all secrets and cookies masked.
+func (b *Browser) maskedPage(ctx context.Context) (d *document, c censor, err error) {
 	for range 5 {
 		var t *target
 		if t, err = b.tab(ctx); err != nil {
@@ -38,17 +38,17 @@ func (b *Browser) look(ctx context.Context) (d *document, c censor, err error) {
 		}
 		d, err = (&capture{Browser: b}).target(ctx, t)
 		if _, refused := errors.AsType[*devtools.Refusal](err); !refused && !errors.Is(err, errChanging) && !errors.Is(err, devtools.ErrDetached) {
-			err = b.stopIfLate(ctx, t, err)
+			err = b.stopLoadingIfExpired(ctx, t, err)
 			break
 		}
 		_ = pause(ctx)
 	}
 	if err == nil {
-		// After the page, so that it cannot have a cookie that the censor lacks.
+		// Read the cookies after the page, so that the page cannot show one that the censor lacks.
 		c, err = b.censor(ctx)
 	}
 	if err == nil {
-		b.conceal(d, c)
+		b.maskDocument(d, c)
 		err = context.Cause(ctx)
 	}
 	return d, c, err
@@ -56,7 +56,7 @@ func (b *Browser) look(ctx context.Context) (d *document, c censor, err error) {
 
 // Read returns a part of the page as text, in which each element that can be used has a number.
 func (b *Browser) Read(ctx context.Context, part int) (View, error) {
-	d, c, err := b.look(ctx)
+	d, c, err := b.maskedPage(ctx)
 	if err != nil {
 		return View{}, err
 	}
@@ -107,11 +107,11 @@ func split(text string) (parts []string) {
 	return append(parts, text)
 }
 
-// Wait returns once the page has text, or with gone, no longer has it. It looks
-// at the masked text, or it would tell whether a guess is part of a value.
+// Wait returns once the page contains text or, if gone is set, no longer contains it. It searches
+// the masked text, so as not to reveal whether a guess is part of a value.
 func (b *Browser) Wait(ctx context.Context, text string, gone bool) error {
 	for {
-		d, c, err := b.look(ctx)
+		d, c, err := b.maskedPage(ctx)
 		if err != nil {
 			return err
 		}

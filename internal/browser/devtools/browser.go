@@ -64,18 +64,18 @@ type TargetInfo struct {
 	Type, URL string
 }
 
-// DownloadBehavior says what becomes of downloads.
+// DownloadBehavior says how downloads are handled.
 type DownloadBehavior struct {
 	Behavior string `json:"behavior"`
 	Events   bool   `json:"eventsEnabled"`
 }
 
-// Cookies is a list of them.
+// Cookies is a list of cookies.
 type Cookies struct {
 	Cookies []Cookie `json:"cookies"`
 }
 
-// Cookie is as Chromium gives and takes it. Identities are stored in this form.
+// Cookie is a cookie in Chromium's form. Identities are stored in this form.
 type Cookie struct {
 	Name         string        `json:"name"`
 	Value        string        `json:"value"`
@@ -102,17 +102,17 @@ type Interception struct {
 	Patterns []RequestPattern `json:"patterns"`
 }
 
-// RequestPattern selects requests by what they are for.
+// RequestPattern selects requests by resource type.
 type RequestPattern struct {
 	ResourceType string `json:"resourceType"`
 }
 
-// Request names one that waits.
+// Request names a paused request.
 type Request struct {
 	ID ID `json:"requestId"`
 }
 
-// PausedRequest is one that waits.
+// PausedRequest is a request that waits for ContinueRequest or FulfillRequest.
 type PausedRequest struct {
 	RequestID ID
 	Request   struct{ URL string }
@@ -126,7 +126,7 @@ type Response struct {
 	Body    []byte   `json:"body"`
 }
 
-// Header is one of a Response.
+// Header is an HTTP header of a Response.
 type Header struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`

@@ -1,8 +1,8 @@
 // Package devtools speaks the few parts of Chromium's DevTools protocol that a
 // lease needs, over the pipe of --remote-debugging-pipe.
 //
-// A page may have taken the browser over, so whatever comes back is bounded,
-// and nothing that the browser does or leaves undone can block the reader.
+// A page may have compromised the browser, so every message is bounded, and the browser cannot
+// block the reader by anything that it does or fails to do.
 package devtools
 
 import (
@@ -23,7 +23,7 @@ const (
 )
 
 var (
-	// ErrClosed reports a browser that has ended, or has been hung up on.
+	// ErrClosed reports that the browser has ended, or that the connection was closed.
 	ErrClosed = errors.New("the browser has ended")
 	// ErrDetached reports a tab or a frame that went away during a call.
 	ErrDetached = errors.New("the page has gone")
@@ -58,19 +58,19 @@ type outcome struct {
 	err    error
 }
 
-// NewConn returns a connection that is silent until Listen.
+// NewConn returns a connection that neither reads nor writes until Listen is called.
 func NewConn(pipe io.ReadWriteCloser) *Conn {
 	return &Conn{pipe: pipe, unsent: make(chan []byte, maxUnsent), done: make(chan struct{}), waiting: map[int]call{}}
 }
 
-// Listen starts the traffic. The handlers run one at a time, in order with the
-// replies, so they may Send but not Call.
+// Listen starts reading and writing. The handlers run one at a time, in order with the replies, so
+// they may use Send but not Call.
 func (c *Conn) Listen(handlers Handlers) {
 	go c.read(handlers)
 	go c.write()
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (c *Conn) Close() {
 	c.close.Do(func() {
 		close(c.done)
@@ -78,7 +78,7 @@ func (c *Conn) Close() {
 	})
 }
 
-// Done is closed once either side has hung up.
+// Done is closed once either side has closed the connection.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
 // Session addresses a tab or a frame, or with an empty ID the browser itself.
@@ -87,8 +87,7 @@ type Session struct {
 	ID   ID
 }
 
-// Abandon fails the calls that s has under way, which a browser leaves
-// unanswered when their target goes.
+// Abandon fails the pending calls of s. The browser never answers calls to a target that has gone.
 func (s Session) Abandon() {
 	s.Conn.mu.Lock()
 	defer s.Conn.mu.Unlock()
@@ -110,7 +109,7 @@ type None struct{}
 func (m Method[Params, Result]) Call(ctx context.Context, s Session, params Params) (result Result, err error) {
 	reply := make(chan outcome, 1)
 	id := m.send(s, params, reply)
-	defer s.Conn.settle(id, outcome{})
+	defer s.Conn.finishCall(id, outcome{})
 	select {
 	case o := <-reply:
 		if o.err != nil {
@@ -151,18 +150,18 @@ func (m Method[Params, Result]) send(s Session, params Params, reply chan outcom
 		Params  Params `json:"params"`
 	}{id, s.ID, string(m), params})
 	if err != nil {
-		c.settle(id, outcome{err: err})
+		c.finishCall(id, outcome{err: err})
 		return id
 	}
 	select {
 	case c.unsent <- append(message, 0):
 	default:
-		c.Close() // it asks for answers, and does not read them
+		c.Close() // the browser sends events that need answers, but does not read the answers
 	}
 	return id
 }
 
-func (c *Conn) settle(id int, o outcome) {
+func (c *Conn) finishCall(id int, o outcome) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if call, ok := c.waiting[id]; ok {
@@ -188,7 +187,7 @@ func (c *Conn) write() {
 // Event names a notification, and fixes the type of its parameters.
 type Event[Params any] string
 
-// Handlers holds what is done about events. The others are dropped.
+// Handlers maps event names to their handlers. Other events are dropped.
 type Handlers map[string]func(Session, json.RawMessage)
 
 // Handle adds a handler to h.
@@ -219,12 +218,12 @@ func (c *Conn) read(handlers Handlers) {
 		case !whole:
 			// Chromium puts the ID first.
 			_, _ = fmt.Fscanf(bytes.NewReader(data), `{"id":%d`, &message.ID)
-			c.settle(message.ID, outcome{err: ErrTooLarge})
+			c.finishCall(message.ID, outcome{err: ErrTooLarge})
 		case json.Unmarshal(data, &message) != nil:
 		case message.Error != nil:
-			c.settle(message.ID, outcome{err: message.Error})
+			c.finishCall(message.ID, outcome{err: message.Error})
 		case message.ID != 0:
-			c.settle(message.ID, outcome{result: message.Result})
+			c.finishCall(message.ID, outcome{result: message.Result})
 		case handlers[message.Method] != nil:
 			handlers[message.Method](Session{c, message.SessionID}, message.Params)
 		}
@@ -244,7 +243,7 @@ func readMessage(r *bufio.Reader) (data []byte, whole bool, err error) {
 	}
 }
 
-// ID is a name that the browser has made up, for a target, a request or the like.
+// ID is an identifier that the browser has chosen, for a target, a request or the like.
 type ID string
 
 // UnmarshalText implements encoding.TextUnmarshaler.

@@ -2,28 +2,28 @@ package devtools
 
 import "encoding/json"
 
-// Two bytes of JSON, such as "0,", can stand for an element of hundreds of bytes.
-// So the size of a message does not bound what it decodes to, and these do.
+// Two bytes of JSON, such as "0,", can decode to an element of hundreds of bytes. A message's size
+// therefore does not bound the memory that it takes; these limits do.
 const (
 	maxValues = 1 << 20
-	// maxSnapshotValues is larger, since a snapshot's elements are small but for its Documents.
+	// maxSnapshotValues is larger, since a snapshot's elements are small, except for its Documents.
 	maxSnapshotValues = 8 << 20
 	maxDocuments      = 1024 // Chromium gives a page 1000 frames
 )
 
 // Decode is json.Unmarshal for what the browser has sent. It may fail with ErrTooLarge.
 func Decode[T any](data []byte, into *T) error {
-	most := maxValues
+	limit := maxValues
 	if _, isSnapshot := any(into).(*Snapshot); isSnapshot {
-		most = maxSnapshotValues
+		limit = maxSnapshotValues
 	}
-	if countValues(data) > most {
+	if countValues(data) > limit {
 		return ErrTooLarge
 	}
 	return json.Unmarshal(data, into)
 }
 
-// countValues returns no less than the number of elements in all the arrays of data.
+// countValues returns an upper bound on the number of elements in all the arrays of data.
 func countValues(data []byte) (count int) {
 	for i, inString := 0, false; i < len(data); i++ {
 		switch c := data[i]; {
@@ -38,10 +38,10 @@ func countValues(data []byte) (count int) {
 	return count
 }
 
-// Documents are those of a Snapshot.
+// Documents lists the documents of a Snapshot.
 type Documents []Document
 
-// UnmarshalJSON implements json.Unmarshaler. It counts them before it makes room for them.
+// UnmarshalJSON implements json.Unmarshaler. It counts the documents before it allocates them.
 func (d *Documents) UnmarshalJSON(data []byte) error {
 	var each []struct{}
 	if err := json.Unmarshal(data, &each); err != nil {

@@ -38,7 +38,7 @@ type Switch struct {
 	Enabled bool `json:"enabled"`
 }
 
-// Bypass is a Switch by another name.
+// Bypass is the parameter of BypassServiceWorker.
 type Bypass struct {
 	Bypass bool `json:"bypass"`
 }
@@ -51,18 +51,18 @@ type Viewport struct {
 	Mobile bool `json:"mobile"`
 }
 
-// Address is where to go.
+// Address is the URL to navigate to.
 type Address struct {
 	URL string `json:"url"`
 }
 
-// Navigation is how going there went.
+// Navigation is the result of Navigate.
 type Navigation struct {
 	ErrorText  string
 	IsDownload bool
 }
 
-// History is where a tab has been.
+// History is a tab's navigation history.
 type History struct {
 	CurrentIndex int
 	Entries      []struct {
@@ -71,7 +71,7 @@ type History struct {
 	}
 }
 
-// HistoryEntry names one of a History.
+// HistoryEntry names an entry of a History.
 type HistoryEntry struct {
 	ID int `json:"entryId"`
 }
@@ -82,7 +82,7 @@ type Frames struct {
 	ChildFrames []Frames
 }
 
-// Frame is a place for a document.
+// Frame describes a frame and the document in it.
 type Frame struct {
 	ID ID
 	// LoaderID changes with the document.
@@ -113,7 +113,7 @@ type Context struct {
 	ID int `json:"executionContextId,omitempty"`
 }
 
-// Node names a node of a process's DOM, and maybe a Context to see it from.
+// Node names a node of a process's DOM, and optionally the Context to resolve it in.
 type Node struct {
 	ID      int `json:"backendNodeId"`
 	Context int `json:"executionContextId,omitempty"`
@@ -133,7 +133,7 @@ type FunctionCall struct {
 	ReturnByValue bool       `json:"returnByValue"`
 }
 
-// Argument is a value for a function, or from it.
+// Argument is a function's argument or result.
 type Argument struct {
 	Value json.RawMessage `json:"value"`
 }
@@ -144,7 +144,7 @@ type FunctionResult struct {
 	ExceptionDetails *None
 }
 
-// MouseEvent is at a point of the viewport.
+// MouseEvent is a mouse event at a point of the viewport.
 type MouseEvent struct {
 	Type       string  `json:"type"`
 	X          float64 `json:"x"`
@@ -162,7 +162,7 @@ type KeyEvent struct {
 	Text    string `json:"text,omitempty"`
 }
 
-// Text goes where the focus is.
+// Text is text to insert at the focus.
 type Text struct {
 	Text string `json:"text"`
 }
@@ -196,5 +196,5 @@ type Document struct {
 	}
 }
 
-// Sparse is a column that few nodes have a value in. One of booleans has no Value.
+// Sparse is a column in which few nodes have a value. A boolean column has no Value.
 type Sparse struct{ Index, Value []int }

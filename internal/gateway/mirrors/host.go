@@ -18,9 +18,9 @@ import (
 
 const patience = 30 * time.Second
 
-// OfHost returns what the host's tools report. Asking them takes longer than a
-// start, so the answer is kept, in a file whose name begins with cache, for as
-// long as nothing that they read has changed.
+// OfHost returns the mirrors that the host's tools report. Asking them takes longer than a start,
+// so the answer is cached, in a file whose name begins with cache, until something that they read
+// changes.
 func OfHost(ctx context.Context, cache string) (set Set) {
 	path := fmt.Sprintf("%s-%.8x.json", cache, fingerprint())
 	if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &set) == nil {

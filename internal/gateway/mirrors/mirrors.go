@@ -53,8 +53,8 @@ func Parse(output string) Set {
 	return set
 }
 
-// ForGuest returns a mirror's URL without its credentials, and with the guest's
-// name for the host in place of the host's own.
+// ForGuest returns a mirror's URL without its credentials. An address of the host itself is
+// replaced with the guest's name for the host.
 func ForGuest(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -74,8 +74,8 @@ func port(u *url.URL) string {
 	return cmp.Or(u.Port(), "443")
 }
 
-// Over returns the host's set s, with an image's filling in for the tools that
-// did not answer. The image's tools cannot open an address, or a port of the host.
+// Over returns the host's set s, with the image's settings for the tools that did not answer. An
+// image's settings cannot allow an IP address, or a port of the host.
 func (s Set) Over(image Set) Set {
 	both := Set{}
 	isLocal := func(r policy.Rule) bool { return r.Host.Name == "" || r.Host.Name == policy.HostName }

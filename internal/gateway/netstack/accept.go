@@ -82,9 +82,9 @@ func (c *tcpConn) Close() error {
 	return c.TCPConn.Close()
 }
 
-// HandleUDP calls judge, which must not block, for the first datagram of each
-// flow. It returns what serves the flow, or nil to refuse it. That is given nil
-// if the flow could not be set up after all.
+// HandleUDP calls judge, which must not block, for the first datagram of each flow. judge returns
+// the function that serves the flow, or nil to refuse it. That function is given nil if the flow
+// could not be set up after all.
 func (s *Stack) HandleUDP(judge func(to netip.AddrPort) func(net.Conn)) {
 	s.stack.SetTransportProtocolHandler(udp.ProtocolNumber, func(id stack.TransportEndpointID, p *stack.PacketBuffer) bool {
 		serve := judge(destination(id))

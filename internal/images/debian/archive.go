@@ -1,6 +1,5 @@
-// Package debian reads Debian's archive, verified from the signature of its
-// InRelease down to each package's hash, and unpacks packages without running
-// anything of theirs.
+// Package debian reads Debian's archive, verified from the signature of its InRelease down to each
+// package's hash, and unpacks packages without running their scripts.
 package debian
 
 import (
@@ -46,7 +45,7 @@ const (
 	indexName  = "main/binary-" + Arch + "/Packages.xz"
 )
 
-// Archive is a mirror, and the keys to believe it by.
+// Archive is a mirror, and the keys that verify it.
 type Archive struct {
 	Mirror    string
 	Keyring   string // armored
@@ -59,18 +58,18 @@ type Release struct {
 	Index   download.File
 }
 
-// blame adds the cure for a mirror that fails.
-func blame(err error) error {
+// withMirrorHint replaces a download's hint with one about choosing a mirror.
+func withMirrorHint(err error) error {
 	if hint.Of(err) == "" {
 		return err
 	}
 	if errors.Is(err, download.ErrWrongHash) {
-		return distrust(err)
+		return withUntrustedHint(err)
 	}
 	return hint.With(err, "check the network and HTTPS_PROXY, or choose a mirror with SANDBOX_DEBIAN_MIRROR; then repeat the command")
 }
 
-func distrust(err error) error {
+func withUntrustedHint(err error) error {
 	return hint.With(err, "the mirror is mid-update or not to be trusted: try later, or choose another with SANDBOX_DEBIAN_MIRROR")
 }
 
@@ -79,11 +78,11 @@ func (a Archive) Release(ctx context.Context) (Release, error) {
 	dist := a.Mirror + "/dists/" + Suite + "/"
 	signed, err := a.Downloads.Get(ctx, dist+"InRelease", maxRelease)
 	if err != nil {
-		return Release{}, blame(err)
+		return Release{}, withMirrorHint(err)
 	}
 	fields, err := a.verify(signed)
 	if err != nil {
-		return Release{}, distrust(fmt.Errorf("%sInRelease: %w", download.Redact(dist), err))
+		return Release{}, withUntrustedHint(fmt.Errorf("%sInRelease: %w", download.Redact(dist), err))
 	}
 	for line := range strings.Lines(fields["SHA256"]) {
 		if f := strings.Fields(line); len(f) == 3 && f[2] == indexName {
@@ -91,7 +90,7 @@ func (a Archive) Release(ctx context.Context) (Release, error) {
 			return Release{fields["Version"], download.File{URL: dist + indexName, SHA256: f[0], Size: size}}, err
 		}
 	}
-	return Release{}, distrust(fmt.Errorf("%sInRelease does not list %s", download.Redact(dist), indexName))
+	return Release{}, withUntrustedHint(fmt.Errorf("%sInRelease does not list %s", download.Redact(dist), indexName))
 }
 
 func (a Archive) verify(signed []byte) (map[string]string, error) {
@@ -131,11 +130,11 @@ func parseParagraph(text []byte) (map[string]string, error) {
 	return paragraph.Values, nil
 }
 
-// Index fetches the list of packages that r vouches for.
+// Index fetches the list of packages, and verifies it against r.
 func (a Archive) Index(ctx context.Context, r Release, advance func(int64)) (*Index, error) {
 	file, err := a.Downloads.Fetch(ctx, r.Index, advance)
 	if err != nil {
-		return nil, blame(err)
+		return nil, withMirrorHint(err)
 	}
 	f, err := os.Open(file)
 	if err != nil {
@@ -159,5 +158,5 @@ func (a Archive) Fetch(ctx context.Context, p Package, advance func(int64)) (str
 	// Object stores behind mirrors read "+" as a space.
 	address := a.Mirror + "/" + strings.ReplaceAll(p.Filename, "+", "%2b")
 	file, err := a.Downloads.Fetch(ctx, download.File{URL: address, SHA256: p.SHA256, Size: p.Size}, advance)
-	return file, blame(err)
+	return file, withMirrorHint(err)
 }

@@ -91,10 +91,10 @@ func pull(t *testing.T, a debian.Archive) (string, error) {
 
 func TestTheChainOfTrust(t *testing.T) {
 	const (
-		releasePath = "dists/trixie/InRelease"
-		indexPath   = "dists/trixie/main/binary-" + debian.Arch + "/Packages.xz"
-		debPath     = "pool/g++.deb"
-		distrust    = "not to be trusted"
+		releasePath       = "dists/trixie/InRelease"
+		indexPath         = "dists/trixie/main/binary-" + debian.Arch + "/Packages.xz"
+		debPath           = "pool/g++.deb"
+		withUntrustedHint = "not to be trusted"
 	)
 	key, content := newKey(), "a package"
 	index := compress(fmt.Sprintf("Package: g++\nFilename: %s\nSize: %d\nSHA256: %x\n", debPath, len(content), sha256.Sum256([]byte(content))))
@@ -111,14 +111,14 @@ func TestTheChainOfTrust(t *testing.T) {
 	}{
 		"sound":                  {nil, "", "", 2},
 		"text around the signed": {files{releasePath: "Version: 6\n\n" + signed + "\nVersion: 6\n"}, "", "", 2},
-		"unsigned":               {files{releasePath: release}, "it is not signed", distrust, 0},
-		"another's signature":    {files{releasePath: sign(newKey(), release)}, "signature is not Debian's", distrust, 0},
-		"tampered release":       {files{releasePath: strings.Replace(signed, "13.1", "13.2", 1)}, "signature is not Debian's", distrust, 0},
-		"wrong codename":         {resigned("trixie", "sid"), `it is for "sid"`, distrust, 0},
-		"expired":                {resigned("2800", "2000"), "expired on 2000-01-01", distrust, 0},
-		"no index":               {resigned(debian.Arch, "s390x"), "does not list", distrust, 0},
-		"tampered index":         {files{indexPath: compress("Package: evil\n")}, "Packages.xz: its SHA-256 is wrong", distrust, 0},
-		"tampered package":       {files{debPath: "A package"}, "g%2b%2b.deb: its SHA-256 is wrong", distrust, 1},
+		"unsigned":               {files{releasePath: release}, "it is not signed", withUntrustedHint, 0},
+		"another's signature":    {files{releasePath: sign(newKey(), release)}, "signature is not Debian's", withUntrustedHint, 0},
+		"tampered release":       {files{releasePath: strings.Replace(signed, "13.1", "13.2", 1)}, "signature is not Debian's", withUntrustedHint, 0},
+		"wrong codename":         {resigned("trixie", "sid"), `it is for "sid"`, withUntrustedHint, 0},
+		"expired":                {resigned("2800", "2000"), "expired on 2000-01-01", withUntrustedHint, 0},
+		"no index":               {resigned(debian.Arch, "s390x"), "does not list", withUntrustedHint, 0},
+		"tampered index":         {files{indexPath: compress("Package: evil\n")}, "Packages.xz: its SHA-256 is wrong", withUntrustedHint, 0},
+		"tampered package":       {files{debPath: "A package"}, "g%2b%2b.deb: its SHA-256 is wrong", withUntrustedHint, 1},
 		"missing package":        {files{debPath: "-> nowhere"}, "404", "choose a mirror", 1},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,14 +18,14 @@ import (
 
 const adminDir = "/var/lib/dpkg/"
 
-// Unpacker does to a tree what `dpkg --unpack` does to a system, but for running
-// each preinst. Under emulation dpkg would take minutes over it; all that is
-// left for a VM is the packages' scripts.
+// Unpacker does to a tree what `dpkg --unpack` does to a system, except that it runs no preinst.
+// Under emulation dpkg would take minutes to unpack; this way a VM only has to run the packages'
+// scripts.
 type Unpacker struct {
 	Tree *rootfs.Tree
 	// Omit says which files to leave out, as dpkg's path-exclude would.
 	Omit func(name string) bool
-	// Below, if Tree is a layer over a working system, reads a file of that.
+	// Below reads a file of the underlying system. It is set if Tree is a layer over a working system.
 	Below func(name string) []byte
 
 	mu       sync.Mutex

@@ -53,7 +53,7 @@ func ParseIndex(text []byte) *Index {
 	return x
 }
 
-// field returns a field that has one line.
+// field returns the value of a one-line field.
 func field(entry []byte, key string) string {
 	value, ok := bytes.CutPrefix(entry, []byte(key+": "))
 	if !ok {
@@ -105,8 +105,7 @@ func (x *Index) Package(name string) (Package, error) {
 	return p, nil
 }
 
-// FirstNeed returns the name of p's first dependency, which for a metapackage
-// is the real one.
+// FirstNeed returns the name of p's first dependency. For a metapackage, that is the real package.
 func (p Package) FirstNeed() string {
 	if len(p.needs) == 0 {
 		return ""
@@ -114,8 +113,8 @@ func (p Package) FirstNeed() string {
 	return p.needs[0].Possibilities[0].Name
 }
 
-// Resolve returns the named packages and all that they depend on, by name.
-// Within one stable release every version fits, and dpkg checks that it does.
+// Resolve returns the named packages and all their dependencies, sorted by name. It ignores
+// version constraints: within one stable release every version fits, and dpkg checks that it does.
 func (x *Index) Resolve(names ...string) ([]Package, error) {
 	r := resolver{x, map[string]Package{}, map[string]bool{}, nil}
 	for _, name := range names {
@@ -123,7 +122,7 @@ func (x *Index) Resolve(names ...string) ([]Package, error) {
 			return nil, err
 		}
 	}
-	// Choices come last, so that a package that is needed anyway settles them.
+	// Alternatives come last, so that a package that is needed anyway can satisfy them.
 	for ; len(r.choices) > 0; r.choices = r.choices[1:] {
 		if err := r.choose(r.choices[0]); err != nil {
 			return nil, err

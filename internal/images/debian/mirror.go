@@ -15,8 +15,8 @@ import (
 // DefaultMirror serves hosts that name no mirror of their own.
 const DefaultMirror = "https://cloudfront.debian.net/debian"
 
-// Mirror returns chosen, the value of SANDBOX_DEBIAN_MIRROR, else the mirror of the Debian system
-// whose root is host, else DefaultMirror.
+// Mirror returns the first of: chosen (the value of SANDBOX_DEBIAN_MIRROR), the mirror of the
+// Debian system whose root is host, and DefaultMirror.
 func Mirror(host fs.FS, chosen string) (string, error) {
 	if chosen == "" {
 		chosen = aptMirror(host)
@@ -48,7 +48,7 @@ func aptMirror(host fs.FS) string {
 	others, _ := fs.Glob(host, "etc/apt/sources.list.d/*")
 	for _, file := range slices.Concat(own, others) {
 		for _, s := range readSources(host, file) {
-			// Other vendors' archives look just like Debian's, but for their keys.
+			// Only the signing key tells Debian's archive from another vendor's.
 			isDebian := strings.Contains(s.options, "debian-archive-keyring") ||
 				slices.Contains(own, file) && !strings.Contains(strings.ToLower(s.options), "signed-by")
 			isMain := slices.Contains(s.components, "main") &&

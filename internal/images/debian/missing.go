@@ -10,9 +10,9 @@ import (
 	"github.com/sandbox/sandbox/internal/suggest"
 )
 
-// Missing returns what a system with dpkg's status file needs to have the named
-// packages. That includes its own upgrades, if the archive has moved on: many a
-// package needs exactly the version of another that is there now.
+// Missing returns the packages that a system with the given dpkg status file needs in order to
+// have the named ones. That includes upgrades of installed packages, since many packages need
+// exactly the archive's current version of another.
 func (x *Index) Missing(status []byte, names []string) ([]Package, error) {
 	for _, name := range names {
 		if _, err := x.Package(name); err != nil {

@@ -43,8 +43,8 @@ type Client struct {
 // ErrWrongHash reports a download that is not what was asked for.
 var ErrWrongHash = errors.New("its SHA-256 is wrong")
 
-// Fetch returns the path of a verified copy of f, and tells advance how many
-// bytes it has gained or lost on the way there.
+// Fetch returns the path of a verified copy of f. It reports progress to advance in bytes, with a
+// negative count if it has to start over.
 func (c Client) Fetch(ctx context.Context, f File, advance func(int64)) (string, error) {
 	if sum, err := hex.DecodeString(f.SHA256); err != nil || len(sum) != sha256.Size {
 		return "", fmt.Errorf("%s has no valid SHA-256", Redact(f.URL))
@@ -156,7 +156,8 @@ func (p *partial) complete(ctx context.Context, f File) error {
 	return backoff.Permanent(ErrWrongHash)
 }
 
-// request asks for address from offset on, and tells read whether that is what it got.
+// request requests address from offset on. It tells read whether the body continues from offset or
+// starts over.
 func request(ctx context.Context, address string, offset int64, read func(body io.Reader, continues bool) error) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -176,7 +177,7 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	defer response.Body.Close()
 	switch code := response.StatusCode; {
 	case code == http.StatusRequestedRangeNotSatisfiable:
-		return read(http.NoBody, true) // we have it all
+		return read(http.NoBody, true) // the file is already complete
 	case code == http.StatusOK || code == http.StatusPartialContent:
 		err := read(response.Body, code == http.StatusPartialContent)
 		if errors.Is(err, io.ErrUnexpectedEOF) {

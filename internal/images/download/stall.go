@@ -10,10 +10,10 @@ import (
 
 const stallTimeout = 30 * time.Second
 
-// Impatient is a transport that gives up on a server that has fallen silent.
+// Impatient is a transport that fails a request once the server has sent nothing for stallTimeout.
 type Impatient struct{ Next http.RoundTripper }
 
-// RoundTrip leaves uploads alone, since nothing arrives while they last.
+// RoundTrip implements http.RoundTripper. Uploads have no timeout, since nothing arrives while they last.
 func (i Impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return i.Next.RoundTrip(r)
@@ -25,24 +25,24 @@ func (i Impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = watched{response.Body, stall, cancel}
+	response.Body = stallReader{response.Body, stall, cancel}
 	return response, nil
 }
 
-// watched runs a timer for as long as a read waits.
-type watched struct {
+// stallReader runs a timer for as long as a read waits.
+type stallReader struct {
 	body   io.ReadCloser
 	stall  *time.Timer
 	cancel context.CancelCauseFunc
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w stallReader) Read(p []byte) (int, error) {
 	w.stall.Reset(stallTimeout)
 	defer w.stall.Stop()
 	return w.body.Read(p)
 }
 
-func (w watched) Close() error {
+func (w stallReader) Close() error {
 	defer w.cancel(nil)
 	return w.body.Close()
 }

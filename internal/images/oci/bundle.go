@@ -39,7 +39,7 @@ type Bundle struct {
 	Notes map[string]string
 }
 
-// IsBundle reports whether i is what Push made, rather than a container image.
+// IsBundle reports whether i was made by Push, rather than being a container image.
 func (i *Image) IsBundle() bool {
 	return i.manifest != nil && strings.HasPrefix(string(i.manifest.Config.MediaType), bundleFamily)
 }
@@ -59,8 +59,8 @@ func (i *Image) checkBundle() error {
 // Note returns one of a bundle's notes.
 func (i *Image) Note(key string) string { return i.manifest.Annotations[key] }
 
-// ReadFiles is ReadLayers for the files of a bundle that pick picks. Their names
-// are whatever its maker chose.
+// ReadFiles is like ReadLayers, for the files of a bundle that pick selects. Their names come from
+// the bundle's maker, and are not checked.
 func (i *Image) ReadFiles(ctx context.Context, downloads string, progress Progress, pick func(name string) bool, read func(name string, content io.Reader) error) error {
 	var blobs []v1.Descriptor
 	var hashes []v1.Hash
@@ -71,18 +71,18 @@ func (i *Image) ReadFiles(ctx context.Context, downloads string, progress Progre
 	}
 	files, err := i.download(ctx, blobs, downloads, progress)
 	if err != nil {
-		return i.ref.blame(err)
+		return i.ref.wrapError(err)
 	}
 	for n, open := range files {
 		name := blobs[n].Annotations[fileName]
 		if err := readChecked(ctx, open, hashes[n], func(content io.Reader) error { return read(name, content) }); err != nil {
-			return i.ref.blame(errDamaged(fmt.Errorf("%.200s: %w", name, err)))
+			return i.ref.wrapError(errDamaged(fmt.Errorf("%.200s: %w", name, err)))
 		}
 	}
 	return nil
 }
 
-// CheckRemote is Check for where only a registry will do.
+// CheckRemote is like Check, but accepts only a reference to a registry.
 func (r Ref) CheckRemote() error {
 	_, err := r.remote()
 	return err
@@ -102,7 +102,7 @@ func (r Ref) Push(ctx context.Context, b Bundle, scratch string, progress Progre
 	_, finish := progress("Pushing "+string(r), 0)
 	defer finish()
 	if err := remote.Write(ref, image, options(ctx)...); err != nil {
-		return "", r.blame(err)
+		return "", r.wrapError(err)
 	}
 	digest, err := image.Digest()
 	return Ref(ref.Context().Digest(digest.String()).Name()), err

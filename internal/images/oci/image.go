@@ -26,9 +26,9 @@ type Progress = func(title string, total int64) (advance func(steps int64), fini
 
 // Image is an image whose layers have yet to be read.
 type Image struct {
-	// Digest changes with its content.
+	// Digest changes with the image's content.
 	Digest string
-	// Env is what its ENV lines set.
+	// Env holds the variables that the image's ENV lines set.
 	Env []string
 
 	ref      Ref
@@ -37,7 +37,7 @@ type Image struct {
 	diffIDs  []v1.Hash
 }
 
-// Open reads what the image says of itself. ctx also governs all later reading.
+// Open reads the image's manifest and configuration. ctx also governs all later reading.
 func (r Ref) Open(ctx context.Context) (image *Image, err error) {
 	if r.Path() == "" {
 		image, err = r.openRemote(ctx)
@@ -48,17 +48,17 @@ func (r Ref) Open(ctx context.Context) (image *Image, err error) {
 		err = image.readConfig()
 	}
 	if err != nil {
-		return nil, r.blame(err)
+		return nil, r.wrapError(err)
 	}
 	return image, nil
 }
 
-func (r Ref) blame(err error) error {
+func (r Ref) wrapError(err error) error {
 	if r.Path() == "" {
 		err = explain(err, r)
 	}
-	cure := cmp.Or(hint.Of(err), "give the directory of an OCI layout, or a file from `docker save`")
-	return hint.With(fmt.Errorf("image %s: %w", r, err), "%s", cure)
+	next := cmp.Or(hint.Of(err), "give the directory of an OCI layout, or a file from `docker save`")
+	return hint.With(fmt.Errorf("image %s: %w", r, err), "%s", next)
 }
 
 func (i *Image) readConfig() error {
@@ -66,8 +66,8 @@ func (i *Image) readConfig() error {
 	if err != nil {
 		return err
 	}
-	if its := config.Platform(); its != nil && !its.Satisfies(platform) {
-		return errPlatform(its.String())
+	if imagePlatform := config.Platform(); imagePlatform != nil && !imagePlatform.Satisfies(platform) {
+		return errPlatform(imagePlatform.String())
 	}
 	i.Env, i.diffIDs = config.Config.Env, config.RootFS.DiffIDs
 	return i.checkBundle()
@@ -77,21 +77,21 @@ func errPlatform(has string) error {
 	return hint.With(fmt.Errorf("it is for %.100s", has), "use an image for %v", platform)
 }
 
-// ReadLayers hands the tar of each layer to read, lowest first. Those from a
-// registry are kept in the directory downloads, so images share them.
+// ReadLayers passes the tar of each layer to read, lowest first. Layers from a registry are kept
+// in the directory downloads, so that images share them.
 func (i *Image) ReadLayers(ctx context.Context, downloads string, progress Progress, read func(io.Reader) error) error {
 	layers, err := i.layers(ctx, downloads, progress)
 	if err == nil && len(layers) != len(i.diffIDs) {
 		err = errDamaged(fmt.Errorf("it has %d layers, and lists %d", len(layers), len(i.diffIDs)))
 	}
 	if err != nil {
-		return i.ref.blame(err)
+		return i.ref.wrapError(err)
 	}
 	advance, finish := progress("Unpacking "+string(i.ref), int64(len(layers)))
 	defer finish()
 	for n, open := range layers {
 		if err := readChecked(ctx, open, i.diffIDs[n], read); err != nil {
-			return i.ref.blame(errDamaged(fmt.Errorf("layer %d: %w", n+1, err)))
+			return i.ref.wrapError(errDamaged(fmt.Errorf("layer %d: %w", n+1, err)))
 		}
 		advance(1)
 	}
@@ -119,7 +119,7 @@ func (i *Image) download(ctx context.Context, blobs []v1.Descriptor, dir string,
 	var size int64
 	for _, blob := range blobs {
 		size += blob.Size
-		openers = append(openers, func() (io.ReadCloser, error) { return openPlain(filepath.Join(dir, blob.Digest.Hex)) })
+		openers = append(openers, func() (io.ReadCloser, error) { return openDecompressed(filepath.Join(dir, blob.Digest.Hex)) })
 	}
 	advance, finish := progress(fmt.Sprintf("Pulling %s (%d MB)", i.ref, size/1e6), size)
 	defer finish()
@@ -159,8 +159,8 @@ func (i interruptible) Read(p []byte) (int, error) {
 	return i.r.Read(p)
 }
 
-// openPlain opens a file, and undoes gzip or zstd.
-func openPlain(path string) (io.ReadCloser, error) {
+// openDecompressed opens a file, and undoes gzip or zstd.
+func openDecompressed(path string) (io.ReadCloser, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

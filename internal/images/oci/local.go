@@ -20,7 +20,7 @@ import (
 // tagAnnotation names an image in a layout's index.
 const tagAnnotation = "org.opencontainers.image.ref.name"
 
-// Stamp changes when the layout or archive at r's Path does. It is "" if there is none.
+// Stamp returns a string that changes when the layout or archive at r's Path does, or "" if there is none.
 func (r Ref) Stamp() string {
 	info, err := os.Stat(r.Path())
 	if err == nil && info.IsDir() {
@@ -45,13 +45,13 @@ func (r Ref) openLocal() (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	// An archive has no manifest to take a digest of, short of compressing every layer.
+	// Use the configuration's digest: an archive has no manifest, and making one would compress every layer.
 	id, err := image.ConfigName()
 	return &Image{Digest: id.String(), ref: r, image: image}, err
 }
 
 func (r Ref) openArchive() (v1.Image, error) {
-	open := func() (io.ReadCloser, error) { return openPlain(r.Path()) }
+	open := func() (io.ReadCloser, error) { return openDecompressed(r.Path()) }
 	all, err := tarball.LoadManifest(open)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (r Ref) openArchive() (v1.Image, error) {
 	}
 	tag, err := name.NewTag(r.tag())
 	if err != nil || !slices.ContainsFunc(tags, func(t string) bool { return Ref(t).Canonical() == tag.Name() }) {
-		return nil, r.errWhich(tags)
+		return nil, r.errAmbiguous(tags)
 	}
 	return tarball.Image(open, &tag)
 }
@@ -111,12 +111,12 @@ func (r Ref) choose(index v1.ImageIndex, tag string) (v1.Descriptor, error) {
 	case len(tags) == 0:
 		return v1.Descriptor{}, errPlatform("other platforms")
 	case len(fitting) == 0 || slices.ContainsFunc(fitting, func(d v1.Descriptor) bool { return d.Digest != fitting[0].Digest }):
-		return v1.Descriptor{}, r.errWhich(tags)
+		return v1.Descriptor{}, r.errAmbiguous(tags)
 	}
 	return fitting[0], nil
 }
 
-func (r Ref) errWhich(tags []string) error {
+func (r Ref) errAmbiguous(tags []string) error {
 	err := errors.New("it holds several images")
 	if r.tag() != "" {
 		err = fmt.Errorf("it holds no image tagged %q", r.tag())

@@ -58,11 +58,11 @@ func wantFiles(t *testing.T, ref Ref, want string) {
 	expect.Equal(t, got, want)
 }
 
-func wantError(t *testing.T, ref Ref, cause, cure string) {
+func wantError(t *testing.T, ref Ref, cause, next string) {
 	t.Helper()
 	_, err := read(t, ref, t.TempDir())
 	expect.Error(t, err, cause)
-	expect.Contains(t, hint.Of(err), cure)
+	expect.Contains(t, hint.Of(err), next)
 }
 
 func newRegistry(t *testing.T) *ocitest.Registry {
@@ -158,7 +158,7 @@ func TestPlainHTTPStaysOnLoopback(t *testing.T) {
 	var sent recorder
 	allowed := []string{"http://127.0.0.1:5000", "http://localhost", "http://[::1]", "https://192.168.0.1"}
 	for _, url := range append([]string{"http://192.168.0.1", "http://registry.local", "http://localhost.example"}, allowed...) {
-		_, _ = encrypted{&sent}.RoundTrip(expect.Must(http.NewRequest(http.MethodGet, url, nil))) //nolint:bodyclose // there is no response
+		_, _ = httpsOnly{&sent}.RoundTrip(expect.Must(http.NewRequest(http.MethodGet, url, nil))) //nolint:bodyclose // there is no response
 	}
 	expect.Equal(t, sent.urls, allowed)
 }

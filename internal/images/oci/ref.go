@@ -16,8 +16,8 @@ import (
 // Ref names an image: in a registry, as Docker would, or as PATH[:TAG].
 type Ref string
 
-// Path returns the layout or archive that r is in, or "" for a registry. Only
-// the spelling decides, so that a stray file cannot stand in for an image.
+// Path returns the layout or archive that r is in, or "" for a registry. Only the spelling
+// decides, so that a stray file cannot pass for an image in a registry.
 func (r Ref) Path() string {
 	path, _, _ := strings.Cut(string(r), ":")
 	first, _, _ := strings.Cut(path, "/")
@@ -28,7 +28,7 @@ func (r Ref) Path() string {
 	return ""
 }
 
-// tag picks one of the images at Path.
+// tag returns the tag that selects one of the images at Path.
 func (r Ref) tag() string {
 	_, tag, _ := strings.Cut(string(r), ":")
 	return tag
@@ -59,7 +59,7 @@ func (r Ref) remote() (name.Reference, error) {
 	return ref, nil
 }
 
-// Canonical is the same for all spellings of one reference.
+// Canonical returns a form that is the same for all spellings of one reference.
 func (r Ref) Canonical() string {
 	if ref, err := r.remote(); err == nil {
 		return ref.Name()

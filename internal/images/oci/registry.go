@@ -34,15 +34,15 @@ func options(ctx context.Context) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sandbox"),
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
-		remote.WithTransport(encrypted{download.Impatient{Next: remote.DefaultTransport}}),
+		remote.WithTransport(httpsOnly{download.Impatient{Next: remote.DefaultTransport}}),
 	}
 }
 
-// encrypted allows plain HTTP only on loopback, as Docker does. The library would
-// also send a password that way to any private address.
-type encrypted struct{ next http.RoundTripper }
+// httpsOnly allows plain HTTP only on loopback, as Docker does. The library alone would also send
+// a password over plain HTTP to any private address.
+type httpsOnly struct{ next http.RoundTripper }
 
-func (e encrypted) RoundTrip(r *http.Request) (*http.Response, error) {
+func (e httpsOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	host := r.URL.Hostname()
 	if addr, _ := netip.ParseAddr(host); r.URL.Scheme != "https" && !addr.IsLoopback() && host != "localhost" {
 		return nil, fmt.Errorf("%s needs HTTPS", r.URL.Host)
@@ -50,7 +50,7 @@ func (e encrypted) RoundTrip(r *http.Request) (*http.Response, error) {
 	return e.next.RoundTrip(r)
 }
 
-// explain puts a registry's refusal in one line, with its cure.
+// explain turns a registry's refusal into one line, with a hint.
 func explain(err error, r Ref) error {
 	if err == nil || hint.Of(err) != "" {
 		return err
@@ -95,7 +95,7 @@ func (r Ref) openRemote(ctx context.Context) (*Image, error) {
 	return &Image{Digest: digest.String(), ref: r, image: image, manifest: manifest}, err
 }
 
-// fetch puts the blobs that dir lacks there, named by their hashes.
+// fetch downloads into dir the blobs that it lacks, named by their hashes.
 func (i *Image) fetch(ctx context.Context, blobs []v1.Descriptor, dir string, advance func(int64)) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (i *Image) fetch(ctx context.Context, blobs []v1.Descriptor, dir string, ad
 	return explain(group.Wait(), i.ref)
 }
 
-// fetchOne leaves it to the library to check the blob's size and hash.
+// fetchOne downloads one blob. The library checks its size and hash.
 func (i *Image) fetchOne(blob v1.Descriptor, file string, advance func(int64)) error {
 	layer, err := i.image.LayerByDigest(blob.Digest)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// EnsureDir adds the directory name with mode, unless there is one. A link to one will not do.
+// EnsureDir adds the directory name with mode, unless it exists. A link to a directory is replaced.
 func (t *Tree) EnsureDir(name string, mode int64) error {
 	t.mu.Lock()
 	n := t.find(name)
@@ -17,7 +17,7 @@ func (t *Tree) EnsureDir(name string, mode int64) error {
 	return t.Add(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode, ModTime: time.Now()}, nil)
 }
 
-// Edit replaces the text of a small file, which need not exist, with one that root owns.
+// Edit replaces the text of a small file, which need not exist. Root owns the result.
 func (t *Tree) Edit(name string, mode int64, change func(old string) string) error {
 	const small = 16 << 20
 	var old []byte
@@ -33,7 +33,7 @@ func (t *Tree) Edit(name string, mode int64, change func(old string) string) err
 	return t.WriteFile(name, []byte(change(string(old))), mode)
 }
 
-// Chown gives the files that pick picks to the user and the group with the number id.
+// Chown sets both the owner and the group of the files that pick selects to id.
 func (t *Tree) Chown(id int, pick func(name string, uid int) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

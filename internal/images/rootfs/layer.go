@@ -19,7 +19,7 @@ const (
 
 // ApplyLayer applies an OCI image's layer, with its deletions.
 func (t *Tree) ApplyLayer(r io.Reader) error {
-	// A deletion spares what its own layer adds, in whichever order they come.
+	// A whiteout does not delete what its own layer adds, whichever comes first.
 	added := map[string]bool{}
 	return t.eachEntry(r, func(header *tar.Header, content io.Reader) (err error) {
 		if header.Name, err = t.resolveParent(header.Name); err != nil {
@@ -38,14 +38,14 @@ func (t *Tree) ApplyLayer(r io.Reader) error {
 		for name := header.Name; !added[name]; name = path.Dir(name) {
 			added[name] = true
 		}
-		// These would be orders to the overlay that the guest lays over the image.
+		// The guest's overlayfs would act on these attributes.
 		maps.DeleteFunc(header.PAXRecords, func(key, _ string) bool { return strings.HasPrefix(key, overlayAttr) })
 		return t.Add(header, content)
 	})
 }
 
-// AddAll adds a tar as it is. That of an overlay's upper directory keeps its
-// whiteouts, and so makes a layer that can lie over the same image again.
+// AddAll adds a tar unchanged. A tar of an overlay's upper directory keeps its whiteouts, and so
+// makes a layer that can go over the same image again.
 func (t *Tree) AddAll(r io.Reader) error { return t.eachEntry(r, t.Add) }
 
 func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
@@ -70,7 +70,8 @@ func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) 
 	}
 }
 
-// trim copies what an image needs of h, which may be a megabyte and would stay in memory.
+// trim copies the fields of h that an image needs. The whole header may take a megabyte, and would
+// stay in memory.
 func (t *Tree) trim(h *tar.Header) (*tar.Header, error) {
 	const maxOfFile, maxOfTree = 60 << 10, 256 << 20
 	xattrs, size := map[string]string{}, 0
@@ -101,7 +102,7 @@ func (t *Tree) resolveParent(name string) (string, error) {
 	return path.Join(dir, path.Base(name)), err
 }
 
-// removeOld removes the entries of dir that pick picks, but for what is in added.
+// removeOld removes the entries of dir that pick selects, except those in added.
 func (t *Tree) removeOld(dir string, added map[string]bool, pick func(base string) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

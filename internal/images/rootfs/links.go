@@ -62,7 +62,7 @@ type placedDirent struct {
 	at int64
 }
 
-// directories reads those of an image that was just written.
+// directories reads the directories of an image that was just written.
 type directories struct {
 	image *os.File
 	super superblock
@@ -141,7 +141,7 @@ func (d directories) read(number uint64) (map[string]placedDirent, error) {
 	return entries, nil
 }
 
-// headerSize is that of the inode with its extended attributes.
+// headerSize returns the size of the inode with its extended attributes.
 func (i inode) headerSize() int64 {
 	size := int64(inodeSlot) << (i.Format & 1)
 	if i.XattrWords > 0 {
@@ -150,7 +150,7 @@ func (i inode) headerSize() int64 {
 	return size
 }
 
-// parseDirents reads a block of entries, which their names follow.
+// parseDirents parses a block that holds directory entries followed by their names.
 func parseDirents(block []byte, at int64, into map[string]placedDirent) error {
 	var first dirent
 	size, err := binary.Decode(block, binary.LittleEndian, &first)

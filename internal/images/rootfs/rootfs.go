@@ -19,7 +19,7 @@ import (
 	"time"
 )
 
-// What an archive can make a tree hold.
+// Limits on what an archive can add to a tree.
 const (
 	maxEntries = 1 << 20
 	maxBytes   = 32 << 30
@@ -27,7 +27,7 @@ const (
 	maxBase    = 255 // of one part of a name
 )
 
-// Tree is a filesystem in the making. Entries may be added concurrently.
+// Tree is a filesystem under construction. Entries may be added concurrently.
 type Tree struct {
 	scratch string
 	spool   *os.File // the contents of all files
@@ -189,7 +189,7 @@ func (t *Tree) remove(name string) {
 	}
 }
 
-// resolve follows the links in name as the guest's kernel would. What it ends at need not exist.
+// resolve follows the links in name as the guest's kernel would. The result need not exist.
 func (t *Tree) resolve(name string) (string, error) {
 	const maxLinks = 40
 	t.mu.Lock()

@@ -30,9 +30,9 @@ type Artifact struct {
 
 	Version int    `json:"version"`
 	Name    string `json:"name"`
-	// Digest covers all that follows but Created.
+	// Digest is a hash of the name and of the fields below, except Created.
 	Digest string `json:"digest"`
-	// Recipe and Source identify how it was made, and from what.
+	// Recipe and Source identify how the artifact was made, and from what.
 	Recipe      string    `json:"recipe"`
 	Source      string    `json:"source"`
 	Description string    `json:"description"`
@@ -44,8 +44,8 @@ type Artifact struct {
 type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
-	// Hash is the SHA-256 of the blocks that are not zero, each after its offset: a
-	// template is gigabytes of holes.
+	// Hash is the SHA-256 of the nonzero blocks, each preceded by its offset. Zeros are skipped
+	// because a template has gigabytes of holes.
 	Hash string `json:"hash"`
 }
 
@@ -83,8 +83,8 @@ func (a Artifact) Size() (total int64) {
 	return total
 }
 
-// Touched reports whether a file has been written to since a was made. It is
-// the check for damage that a start has time for.
+// Touched reports whether a file has been written to since a was made. Unlike Verify, it is quick
+// enough to run on every start.
 func (a Artifact) Touched() bool {
 	return slices.ContainsFunc(a.Files, func(f File) bool {
 		info, err := os.Stat(a.Path(f.Path))
@@ -131,9 +131,9 @@ func (a *Artifact) seal() error {
 	return durable.WriteJSON(a.Path(manifestName), a)
 }
 
-// Pin makes dir a copy of a that costs no space and outlives the cache, by hard
-// links. Where those cannot reach the cache, they lead to the one real copy in
-// the directory copies. The caller makes sure that it alone writes to dir.
+// Pin makes dir a copy of a by hard links, which takes no space and outlives the cache. If dir
+// cannot link to the cache, it links to one real copy in the directory copies. The caller makes
+// sure that nothing else writes to dir.
 func (a Artifact) Pin(dir, copies string) (Artifact, error) {
 	staging := dir + ".new"
 	defer os.RemoveAll(staging)
@@ -147,11 +147,11 @@ func (a Artifact) Pin(dir, copies string) (Artifact, error) {
 		return Artifact{}, err
 	}
 	pinned.Dir = dir
-	// A kill must not leave a sandbox with neither the old pin nor the new.
+	// Exchange atomically, so that a kill leaves either the old pin or the new.
 	if unix.Renameat2(unix.AT_FDCWD, staging, unix.AT_FDCWD, dir, unix.RENAME_EXCHANGE) == nil {
 		return pinned, nil
 	}
-	// There is no old one, or the filesystem cannot exchange.
+	// There is no old pin, or the filesystem cannot exchange.
 	return pinned, errors.Join(os.RemoveAll(dir), os.Rename(staging, dir))
 }
 
@@ -174,7 +174,7 @@ func (a Artifact) copyOnce(copies string) (Artifact, error) {
 	return publish(staging, dir)
 }
 
-// publish renames a finished artifact to dir, unless a sound one is there.
+// publish renames a finished artifact to dir, unless an intact one is already there.
 func publish(staging, dir string) (Artifact, error) {
 	if durable.Rename(staging, dir) == nil {
 		return Load(dir)

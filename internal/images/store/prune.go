@@ -22,7 +22,7 @@ type Removal struct {
 
 const whyExclusive = "Waiting for other commands to finish with the cache"
 
-// Remove deletes an artifact. Whoever has pinned it keeps it.
+// Remove deletes an artifact from the cache. Pinned copies remain.
 func (s Store) Remove(ctx context.Context, name string) (Removal, error) {
 	lock, err := s.lock(ctx, "lock", flock.Exclusive, whyExclusive)
 	if err != nil {
@@ -49,8 +49,8 @@ func (s Store) Drop(name string) {
 	}
 }
 
-// Prune deletes downloads, unfinished work, artifacts that are replaced or that
-// stale picks, and those of the copies made by Pin that nothing links to.
+// Prune deletes downloads, unfinished builds, artifacts that were replaced or that stale selects,
+// and the copies made by Pin that nothing links to.
 func (s Store) Prune(ctx context.Context, copies string, stale func(Artifact) bool) ([]Removal, error) {
 	lock, err := s.lock(ctx, "lock", flock.Exclusive, whyExclusive)
 	if err != nil {

@@ -22,17 +22,17 @@ import (
 // Store is a cache directory.
 type Store struct {
 	Dir string
-	// Waiting, if set, hears when another process makes this one wait.
+	// Waiting, if set, is called when another process makes this one wait.
 	Waiting func(why string) (finish func())
 }
 
 // Recipe says how to get an artifact.
 type Recipe struct {
 	Name string
-	// Revision changes whenever what an older recipe made will no longer do.
+	// Revision changes whenever the artifacts of an older recipe must be rebuilt.
 	Revision string
-	// Volatile artifacts are never pinned, and their users can do without them.
-	// So one is deleted as soon as it is replaced.
+	// Volatile marks an artifact that is never pinned and that its users can do without. It is deleted
+	// as soon as it is replaced.
 	Volatile bool
 	// Plan finds out what the artifact would be made of today.
 	Plan func(context.Context) (Plan, error)
@@ -94,8 +94,8 @@ func (s Store) Names() ([]string, error) {
 	return names, err
 }
 
-// Ensure returns r's artifact, and makes it first if it is missing or damaged.
-// Of the processes that ask at once, one does the work. The caller has a Hold.
+// Ensure returns r's artifact, and makes it first if it is missing or damaged. If several
+// processes ask at once, one does the work. The caller has a Hold.
 func (s Store) Ensure(ctx context.Context, r Recipe) (Artifact, error) {
 	if a, err := s.Current(r.Name); err == nil && a.Recipe == r.Revision {
 		return a, nil
@@ -103,7 +103,7 @@ func (s Store) Ensure(ctx context.Context, r Recipe) (Artifact, error) {
 	return s.make(ctx, r, false)
 }
 
-// Update is Ensure that also replaces an artifact whose sources have changed.
+// Update is like Ensure, but also replaces an artifact whose sources have changed.
 func (s Store) Update(ctx context.Context, r Recipe) (Artifact, error) { return s.make(ctx, r, true) }
 
 func (s Store) make(ctx context.Context, r Recipe, update bool) (Artifact, error) {

@@ -24,7 +24,7 @@ type machine struct {
 	*vm.Process
 	api *api
 	dir string
-	// listening is closed once the guest's agent does.
+	// listening is closed once the guest's init listens.
 	listening <-chan struct{}
 }
 
@@ -78,7 +78,7 @@ func (d Driver) programs() ([]string, error) {
 }
 
 func (m *machine) boot(ctx context.Context, spec vm.Spec) (err error) {
-	if m.listening, err = m.awaitKnock(); err != nil {
+	if m.listening, err = m.awaitGuestConnect(); err != nil {
 		return err
 	}
 	if _, err := m.api.PutMachineConfiguration(operations.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(

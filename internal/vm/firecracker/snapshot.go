@@ -45,7 +45,7 @@ type snapshotLoad struct {
 	} `json:"mem_backend"`
 }
 
-// restore needs to name no drive: the snapshot has their names in our directory.
+// restore loads a snapshot. It names no drive, since the snapshot refers to them by their names in Spec.Dir.
 func (m *machine) restore(ctx context.Context, dir string) error {
 	listening := make(chan struct{})
 	close(listening)

@@ -17,12 +17,12 @@ const (
 	guestCID    = 3
 
 	// A CONNECT that meets a boot or a restore may get no answer at all.
-	connectPatience = time.Second
+	connectTimeout = time.Second
 )
 
-// awaitKnock returns a channel that is closed when the guest first connects to
+// awaitGuestConnect returns a channel that is closed when the guest first connects to
 // the host, which spares a boot any polling. Afterwards nothing listens there.
-func (m *machine) awaitKnock() (<-chan struct{}, error) {
+func (m *machine) awaitGuestConnect() (<-chan struct{}, error) {
 	listener, err := unixsock.Listen(filepath.Join(m.dir, fmt.Sprintf("%s_%d", vsockSocket, wire.Port)))
 	if err != nil {
 		return nil, err
@@ -64,9 +64,9 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-// connect asks Firecracker for the agent's port, and reads not a byte past its answer.
+// connect asks Firecracker for init's port, and reads not a byte past its answer.
 func connect(conn net.Conn) bool {
-	_ = conn.SetDeadline(time.Now().Add(connectPatience))
+	_ = conn.SetDeadline(time.Now().Add(connectTimeout))
 	if _, err := fmt.Fprintf(conn, "CONNECT %d\n", wire.Port); err != nil {
 		return false
 	}

@@ -30,7 +30,7 @@ type request struct {
 	Arguments arguments `json:"arguments,omitzero"`
 }
 
-// arguments has those of every command that we use.
+// arguments has the arguments of every QMP command that this package uses.
 type arguments struct {
 	URI          string       `json:"uri,omitempty"`
 	Capabilities []capability `json:"capabilities,omitempty"`
@@ -151,8 +151,8 @@ func (m *monitor) migrate(ctx context.Context, command, file string) error {
 	return errors.New("qemu: " + reply.Return.Problem)
 }
 
-// cancelMigration returns once none is under way. Until then the guest cannot
-// be resumed, nor saved again.
+// cancelMigration returns once no migration is under way. Until then the guest can be neither
+// resumed nor saved again.
 func (m *monitor) cancelMigration(ctx context.Context) error {
 	for ; ; time.Sleep(time.Millisecond) {
 		reply, err := m.run(ctx, request{Execute: "migrate_cancel"}, request{Execute: "query-migrate"})

@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// port is the guest's serial port. It has no connections, so the host's is cut
-// when the guest closes it, as vsock would do.
+// port is the guest's serial port. A serial port has no connections, so the host's connection is
+// cut when the guest closes the port, as it would be with vsock.
 type port struct {
 	mu     sync.Mutex
 	isOpen bool

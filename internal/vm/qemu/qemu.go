@@ -1,6 +1,5 @@
-// Package qemu drives QEMU under emulation, for hosts without KVM. It runs the
-// same kernel, drives and agent as Firecracker does, but QEMU's emulator is not
-// a security boundary.
+// Package qemu drives QEMU under emulation, for hosts without KVM. It runs the same kernel, drives
+// and init as Firecracker does, but QEMU's emulator is not a security boundary.
 package qemu
 
 import (

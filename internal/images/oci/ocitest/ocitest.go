@@ -22,18 +22,18 @@ import (
 	"github.com/sandbox/sandbox/internal/expect"
 )
 
-// Entry is one of a layer.
+// Entry is a file of a layer.
 type Entry struct {
 	tar.Header
 	Text string
 }
 
-// File is an entry that root owns and anyone may read.
+// File returns an entry that root owns and anyone may read.
 func File(name, text string) Entry {
 	return Entry{tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644}, text}
 }
 
-// Layer is a compressed tar of entries.
+// Layer returns a compressed tar of entries.
 func Layer(entries []Entry, options ...tarball.LayerOption) v1.Layer {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
@@ -46,20 +46,20 @@ func Layer(entries []Entry, options ...tarball.LayerOption) v1.Layer {
 	return expect.Must(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }, options...))
 }
 
-// Image is one for this platform.
+// Image returns an image for this platform.
 func Image(env []string, layers ...v1.Layer) v1.Image {
 	config := &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: v1.Config{Env: env}, RootFS: v1.RootFS{Type: "layers"}}
 	return expect.Must(mutate.AppendLayers(expect.Must(mutate.ConfigFile(empty.Image, config)), layers...))
 }
 
-// Registry is one in memory.
+// Registry is an in-memory registry.
 type Registry struct {
 	Host string
 	// Intercept, if set, sees each request first, and reports whether it has answered.
 	Intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-// NewRegistry starts one that lasts as long as the test.
+// NewRegistry starts a registry that lasts as long as the test.
 func NewRegistry(t testing.TB) *Registry {
 	r, store := &Registry{}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -79,8 +79,8 @@ func (r *Registry) Put(tag string, image remote.Taggable) string {
 	return ref
 }
 
-// HideLogins keeps the test from the credentials of whoever runs it, and returns
-// the directory of the config.json that it sees instead.
+// HideLogins hides the credentials of whoever runs the test, and returns the directory of the
+// config.json that the test sees instead.
 func HideLogins(t *testing.T) string {
 	dir := t.TempDir()
 	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "REGISTRY_AUTH_FILE"} {
