@@ -77,13 +77,13 @@ func (f *flow) dialDirect(ctx context.Context) (net.Conn, error) {
 		}
 	}
 	for started, failed := 0, 0; failed < len(addrs); {
-		var impatient <-chan time.Time
+		var tryNext <-chan time.Time
 		if started < len(addrs) {
 			go try(addrs[started])
-			started, impatient = started+1, time.After(headStart)
+			started, tryNext = started+1, time.After(headStart)
 		}
 		select {
-		case <-impatient:
+		case <-tryNext:
 		case a := <-attempts:
 			if a.err == nil {
 				f.state.Lock()

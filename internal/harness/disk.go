@@ -46,8 +46,7 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 	}
 	version, err := p.version(ctx, library.Store)
 	if err != nil {
-		// Wrapping fs.ErrNotExist lets a sandbox keep the disk that it already has.
-		err = fmt.Errorf("%s is not installed as one program, and its package cannot be had (%w): %w", p.Command, fs.ErrNotExist, err)
+		err = unavailableError{fmt.Errorf("%s is not installed as one program, and %w", p.Command, err)}
 		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
 	}
 	if p.Variant != "" {
@@ -57,6 +56,11 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 		return p.unpack(ctx, library.Store, p.Package+"@"+version, tree)
 	}), nil
 }
+
+// unavailableError matches fs.ErrNotExist, so that a sandbox keeps the disk that it already has.
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() []error { return []error{e.error, fs.ErrNotExist} }
 
 // installed finds the host's copy of the harness, if that is a self-contained binary rather than a script.
 func (p Preset) installed() (string, fs.FileInfo) {
@@ -84,7 +88,7 @@ func (p Preset) installed() (string, fs.FileInfo) {
 // a sandbox still starts.
 func (p Preset) version(ctx context.Context, cache store.Store) (string, error) {
 	if p.Package == "" {
-		return "", errors.New("its preset names none")
+		return "", errors.New("its preset names no package to fetch")
 	}
 	if p.Version != "" {
 		return p.Version, nil
@@ -98,7 +102,7 @@ func (p Preset) version(ctx context.Context, cache store.Store) (string, error) 
 	defer cancel()
 	latest, err := npm(ctx, "view", "--fetch-retries=0", "--", p.Package, "version")
 	if latest = cmp.Or(latest, string(known)); latest == "" {
-		return "", cmp.Or(err, errors.New("npm names no version"))
+		return "", fmt.Errorf("its package cannot be fetched: %w", cmp.Or(err, errors.New("npm names no version")))
 	}
 	if os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		_ = durable.WriteFile(file, []byte(latest), 0o600) // on failure, the registry is asked again

@@ -16,7 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
-const patience = 30 * time.Second
+const queryTimeout = 30 * time.Second
 
 // OfHost returns the mirrors that the host's tools report. Asking them takes longer than a start,
 // so the answer is cached, in a file whose name begins with cache, until something that they read
@@ -26,7 +26,7 @@ func OfHost(ctx context.Context, cache string) (set Set) {
 	if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &set) == nil {
 		return set
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	ask := exec.CommandContext(ctx, "/bin/sh", "-c", Script)
 	ask.WaitDelay = time.Second

@@ -167,7 +167,7 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	client := http.Client{Transport: Impatient{http.DefaultTransport}}
+	client := http.Client{Transport: StallGuard{http.DefaultTransport}}
 	response, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err

@@ -10,11 +10,11 @@ import (
 
 const stallTimeout = 30 * time.Second
 
-// Impatient is a transport that fails a request once the server has sent nothing for stallTimeout.
-type Impatient struct{ Next http.RoundTripper }
+// StallGuard is a transport that fails a request once the server has sent nothing for stallTimeout.
+type StallGuard struct{ Next http.RoundTripper }
 
 // RoundTrip implements http.RoundTripper. Uploads have no timeout, since nothing arrives while they last.
-func (i Impatient) RoundTrip(r *http.Request) (*http.Response, error) {
+func (i StallGuard) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return i.Next.RoundTrip(r)
 	}

@@ -34,7 +34,7 @@ func options(ctx context.Context) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sandbox"),
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
-		remote.WithTransport(httpsOnly{download.Impatient{Next: remote.DefaultTransport}}),
+		remote.WithTransport(httpsOnly{download.StallGuard{Next: remote.DefaultTransport}}),
 	}
 }
 
