@@ -42,7 +42,7 @@ func newAgent(t *testing.T, home Home, shop browsertest.Shop, grant spec.Browser
 	hosts := []policy.Pattern{{Name: "shop.test"}}
 	token := spec.Secret{Name: "TOKEN", Value: "for headers", Hosts: hosts}
 	a.Shared = func() []spec.Secret { return []spec.Secret{token} }
-	a.broker.SetSecrets([]spec.Secret{spec.Secret(token)}, []spec.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
+	a.broker.SetSecrets([]spec.Secret{token}, []spec.Secret{{Name: "PASSWORD", Value: shop.Password, Hosts: hosts}})
 	browser, secret := a.Namespaces()
 	a.broker.Grant(tools.Grant{Namespace: browser, ToolRules: Limits(grant)}, tools.Grant{Namespace: secret, ToolRules: Limits(grant)})
 	t.Cleanup(a.broker.Close)
