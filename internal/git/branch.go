@@ -3,9 +3,7 @@ package git
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
@@ -33,10 +31,13 @@ func (r *Repo) CheckBranch() error {
 				"run `git switch %s` there, and merge what is ready; or %s", shared, choose)
 		}
 	}
-	if slices.ContainsFunc(r.branches(), func(other string) bool { return other != current }) {
-		return hint.With(fmt.Errorf("%s is on the branch %s, one of several that could be the shared one", r.Dir, current), "%s", choose)
+	refs, err := readRefs(r.gitPath(""))
+	for other := range refs {
+		if other != ref && strings.HasPrefix(other, headsPrefix) {
+			return hint.With(fmt.Errorf("%s is on the branch %s, one of several that could be the shared one", r.Dir, current), "%s", choose)
+		}
 	}
-	return nil
+	return err
 }
 
 // ShareBranch makes the branch that is checked out the shared one.
@@ -61,21 +62,4 @@ func (r *Repo) ShareBranch() error {
 
 func (r *Repo) chosenBranch() string {
 	return readConfig(r.gitPath("config")).Section("sandbox").Option("branch")
-}
-
-// branches may list a name twice.
-func (r *Repo) branches() (names []string) {
-	_ = fs.WalkDir(os.DirFS(r.gitPath(headsPrefix)), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !strings.HasSuffix(name, ".lock") {
-			names = append(names, name)
-		}
-		return nil
-	})
-	packed, _ := os.ReadFile(r.gitPath("packed-refs"))
-	for line := range strings.Lines(string(packed)) {
-		if _, name, ok := strings.Cut(strings.TrimSpace(line), " "+headsPrefix); ok {
-			names = append(names, name)
-		}
-	}
-	return names
 }

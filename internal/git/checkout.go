@@ -11,8 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sync/errgroup"
@@ -87,14 +85,7 @@ func (t *Txn) Checkout(commit ID) ([]Change, error) {
 	if err := files.flush(changes); err != nil {
 		return nil, err
 	}
-	for _, e := range t.index {
-		if _, changed := slices.BinarySearchFunc(changes, e.path, func(c Change, p string) int { return strings.Compare(c.Path, p) }); !changed {
-			entries = append(entries, e)
-		}
-	}
-	entries = slices.DeleteFunc(entries, indexEntry.IsZero)
-	slices.SortFunc(entries, func(a, b indexEntry) int { return strings.Compare(a.path, b.path) })
-	if err := t.advance(commit, entries); err != nil {
+	if err := t.advance(commit, t.index.with(entries)); err != nil {
 		return nil, err
 	}
 	return changes, os.Remove(t.repo.journalPath())

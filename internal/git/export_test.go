@@ -95,7 +95,7 @@ func FuzzRelink(f *testing.F) {
 	f.Add([]byte("tree " + strings.Repeat("1", 40) + "\nauthor A <a> 1 +0000\ncommitter A <a> 2 +0000\ngpgsig x\n parent y\n\nmessage\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		tree, parent := BlobID(data), BlobID(nil)
-		if gotTree, parents, _ := commitLinks(relink(data, tree, []ID{parent})); gotTree != tree || !slices.Equal(parents, []ID{parent}) {
+		if gotTree, parents, _ := commitLinks(relink(data, tree, []ID{parent}, messageOf(data))); gotTree != tree || !slices.Equal(parents, []ID{parent}) {
 			t.Fatalf("relinked to %s and %s", gotTree, parents)
 		}
 		for e := range rawEntries(data) {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	gitbinary "github.com/go-git/go-git/v5/utils/binary"
+
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"golang.org/x/sys/unix"
 )
@@ -37,56 +39,89 @@ func statOf(st *unix.Stat_t) fileStat {
 
 const (
 	indexFixed   = 62 // bytes of an entry before its name
+	flagAssumed  = 0x8000
 	flagExtended = 0x4000
-	flagSkip     = 0x4000 // among the extended flags
+	flagStage    = 0x3000
 	flagLength   = 0x0fff
+	flagSkip     = 0x4000 // among the extended flags
 )
 
+// parseIndex calls visit for each entry of an index of version 2, 3 or 4 whose IDs
+// have hashSize bytes. It returns what follows the entries, and false if data is
+// malformed. go-git's decoder would take several times as long as `git status`.
+func parseIndex(data []byte, hashSize int, visit func(e indexEntry, flags uint16)) (extensions []byte, ok bool) {
+	if len(data) < 12 || string(data[:7]) != "DIRC\x00\x00\x00" || data[7] < 2 || data[7] > 4 {
+		return nil, false
+	}
+	be, version, rest := binary.BigEndian, data[7], data[12:]
+	var path []byte
+	for range be.Uint32(data[8:]) {
+		start := indexFixed - idSize + hashSize
+		if len(rest) < start+2 {
+			return nil, false
+		}
+		e := indexEntry{stat: fileStat{be.Uint64(rest), be.Uint64(rest[8:]), be.Uint32(rest[16:]), be.Uint32(rest[20:]),
+			be.Uint32(rest[28:]), be.Uint32(rest[32:]), be.Uint32(rest[36:])}}
+		if e.Mode = filemode.FileMode(be.Uint32(rest[24:])); hashSize == idSize {
+			e.ID = ID(rest[40:])
+		}
+		flags := be.Uint16(rest[start-2:])
+		if flags&flagExtended != 0 {
+			e.skip, start = be.Uint16(rest[start:])&flagSkip != 0, start+2
+		}
+		shared := 0
+		if version == 4 { // each path begins with how many bytes of the previous path to drop
+			number := bytes.NewReader(rest[start:])
+			drop, err := gitbinary.ReadVariableWidthInt(number)
+			if err != nil || drop < 0 || drop > int64(len(path)) {
+				return nil, false
+			}
+			shared, start = len(path)-int(drop), len(rest)-number.Len()
+		}
+		length := bytes.IndexByte(rest[start:], 0)
+		next := start + length + 1
+		if version < 4 {
+			next = (next + 7) &^ 7
+		}
+		if length < 0 || next > len(rest) {
+			return nil, false
+		}
+		path = append(path[:shared], rest[start:start+length]...)
+		e.path, rest = string(path), rest[next:]
+		visit(e, flags)
+	}
+	return rest, true
+}
+
+// readIndex returns a vault's index, or nil if it cannot be read.
 func readIndex(path string) index {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
 	defer f.Close()
-	var st unix.Stat_t
 	data, err := mapFile(f)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = unix.Munmap(data) }()
+	var st unix.Stat_t
 	end := len(data) - idSize
-	if end < 12 || unix.Fstat(int(f.Fd()), &st) != nil || string(data[:7]) != "DIRC\x00\x00\x00" || data[7] > 3 {
+	if end < 12 || unix.Fstat(int(f.Fd()), &st) != nil {
 		return nil
 	}
 	if sum := ID(data[end:]); !sum.IsZero() && sum != sha1.Sum(data[:end]) { // git can be told to leave it zero
 		return nil
 	}
-	be, written := binary.BigEndian, statOf(&st).mtime
-	count, rest := int(be.Uint32(data[8:])), data[12:end]
-	entries := make(index, 0, min(count, len(rest)/indexFixed))
-	for range count {
-		if len(rest) < indexFixed+2 {
-			return nil
-		}
-		e := indexEntry{
-			Entry: Entry{filemode.FileMode(be.Uint32(rest[24:])), ID(rest[40:])},
-			stat: fileStat{be.Uint64(rest), be.Uint64(rest[8:]), be.Uint32(rest[16:]), be.Uint32(rest[20:]),
-				be.Uint32(rest[28:]), be.Uint32(rest[32:]), be.Uint32(rest[36:])},
-		}
-		start := indexFixed
-		if be.Uint16(rest[60:])&flagExtended != 0 {
-			e.skip, start = be.Uint16(rest[indexFixed:])&flagSkip != 0, start+2
-		}
-		length := bytes.IndexByte(rest[start:], 0)
-		next := (start + length + 8) &^ 7
-		if length < 0 || next > len(rest) {
-			return nil
-		}
+	written := statOf(&st).mtime
+	entries := make(index, 0, min(int(binary.BigEndian.Uint32(data[8:])), end/indexFixed))
+	if _, ok := parseIndex(data[:end], idSize, func(e indexEntry, _ uint16) {
 		if e.stat.mtime >= written {
 			e.stat = fileStat{} // the file may have changed again within the same tick
 		}
-		e.path, rest = string(rest[start:start+length]), rest[next:]
 		entries = append(entries, e)
+	}); !ok {
+		return nil
 	}
 	return entries
 }
@@ -122,6 +157,20 @@ func (x index) writeTo(file io.Writer) error {
 	sum.Write(data)
 	_, err := file.Write(sum.Sum(data))
 	return err
+}
+
+// with returns a copy of x in which the sorted edits replace the entries of the same
+// paths. An edit with the zero Entry removes its path.
+func (x index) with(edits index) index {
+	all := slices.Clone(edits)
+	for _, e := range x {
+		if rest := edits.from(e.path); len(rest) == 0 || rest[0].path != e.path {
+			all = append(all, e)
+		}
+	}
+	all = slices.DeleteFunc(all, indexEntry.IsZero)
+	slices.SortFunc(all, func(a, b indexEntry) int { return strings.Compare(a.path, b.path) })
+	return all
 }
 
 // from returns the entries from path onward.

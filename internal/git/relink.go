@@ -28,19 +28,19 @@ func commitLinks(data []byte) (tree ID, parents []ID, when int64) {
 	return tree, parents, 0
 }
 
-// relink returns a commit with another tree and other parents, and without its signature.
-func relink(data []byte, tree ID, parents []ID) []byte {
-	header, message, _ := bytes.Cut(data, []byte("\n\n"))
+// relink returns a commit with the author, committer and encoding of data, byte for
+// byte, and with the given tree, parents and message. It drops any signature.
+func relink(data []byte, tree ID, parents []ID, message []byte) []byte {
 	out := fmt.Appendf(nil, "tree %s\n", tree)
 	for _, parent := range parents {
 		out = fmt.Appendf(out, "parent %s\n", parent)
 	}
-	for line := range bytes.SplitSeq(header, []byte("\n")) {
-		if key, _, _ := strings.Cut(string(line), " "); key == "author" || key == "committer" || key == "encoding" {
-			out = fmt.Appendf(out, "%s\n", line)
-		}
-	}
-	return fmt.Appendf(out, "\n%s", message)
+	return fmt.Appendf(out, "%s\n%s", headers(data, "author", "committer", "encoding"), message)
+}
+
+func messageOf(commit []byte) []byte {
+	_, message, _ := bytes.Cut(commit, []byte("\n\n"))
+	return message
 }
 
 // PutRelinked adds a copy of a commit with another tree and other parents. Its
@@ -50,7 +50,7 @@ func (b *Batch) PutRelinked(commit, tree ID, parents []ID) (ID, error) {
 	if err != nil {
 		return ID{}, err
 	}
-	return b.put(object{plumbing.CommitObject, relink(data, tree, parents)})
+	return b.put(object{plumbing.CommitObject, relink(data, tree, parents, messageOf(data))})
 }
 
 // EntryAt returns the file at p in a tree, or the zero Entry.

@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -135,24 +133,7 @@ func (r *Repo) branchIn(head io.Reader) (string, error) {
 	return branch, nil
 }
 
-func (r *Repo) resolve(branch string) (ID, error) {
-	data, err := os.ReadFile(r.gitPath(branch))
-	if err == nil {
-		return ParseID(strings.TrimSpace(string(data)))
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		data, err = os.ReadFile(r.gitPath("packed-refs"))
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return ID{}, err
-	}
-	for line := range strings.Lines(string(data)) {
-		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == branch {
-			return ParseID(id)
-		}
-	}
-	return ID{}, nil
-}
+func (r *Repo) resolve(branch string) (ID, error) { return readRef(r.gitPath(""), branch) }
 
 func (r *Repo) settings() *config.Config {
 	tree, _ := WorkTreeAt(r.Dir)

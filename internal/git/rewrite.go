@@ -16,7 +16,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/safefs"
 )
 
 // FilesIn returns what lies below a folder at the top of a tree, as additions.
@@ -35,14 +34,13 @@ func (b *Batch) PutRewritten(original, tree ID, parents []ID, message string) (I
 	if err != nil {
 		return ID{}, err
 	}
-	out := fmt.Appendf(nil, "tree %s\n", tree)
-	for i, parent := range parents {
-		if !slices.Contains(parents[:i], parent) {
-			out = fmt.Appendf(out, "parent %s\n", parent)
+	var distinct []ID
+	for _, parent := range parents {
+		if !slices.Contains(distinct, parent) {
+			distinct = append(distinct, parent)
 		}
 	}
-	out = append(out, headers(data, "author", "committer", "encoding")...)
-	return b.put(object{plumbing.CommitObject, append(out, "\n"+message...)})
+	return b.put(object{plumbing.CommitObject, relink(data, tree, distinct, []byte(message))})
 }
 
 // headers returns the lines of a commit's or a tag's header that have one of the keys.
@@ -79,7 +77,7 @@ func (b *Batch) PlanRewrite(ctx context.Context, w Rewriter) (Rewrite, error) {
 		err := fmt.Errorf("%s has a linked work tree, %s, which would keep the old history", b.repo.Dir, linked[0].Name())
 		return Rewrite{}, hint.With(err, "remove it with `git worktree remove`, or `git worktree prune` if it is gone")
 	}
-	refs, err := b.repo.refs()
+	refs, err := readRefs(b.repo.gitPath(""))
 	if err != nil {
 		return Rewrite{}, err
 	}
@@ -138,32 +136,6 @@ func (b *Batch) rewriteTarget(ctx context.Context, w Rewriter, id ID) (ID, error
 
 func taggedBy(tag object) (ID, error) {
 	return ParseID(strings.TrimSpace(strings.TrimPrefix(string(headers(tag.data, "object")), "object")))
-}
-
-// refs returns every ref that names an object, rather than another ref.
-func (r *Repo) refs() (map[string]ID, error) {
-	refs := map[string]ID{}
-	packed, err := os.ReadFile(r.gitPath("packed-refs"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for line := range strings.Lines(string(packed)) {
-		hex, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if id, err := ParseID(hex); err == nil && strings.HasPrefix(name, "refs/") && safefs.ValidPath(name) {
-			refs[name] = id
-		}
-	}
-	err = fs.WalkDir(os.DirFS(r.gitPath("")), "refs", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasSuffix(name, ".lock") {
-			return err
-		}
-		data, err := os.ReadFile(r.gitPath(name))
-		if id, notID := ParseID(strings.TrimSpace(string(data))); notID == nil {
-			refs[name] = id
-		}
-		return err
-	})
-	return refs, err
 }
 
 // Rewrite carries out a plan, makes the given changes in the work tree, and then

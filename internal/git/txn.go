@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -76,10 +74,8 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 	if err := t.lockAsGit(ctx, "index"); err != nil {
 		return err
 	}
-	for _, state := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if exists(t.repo.gitPath(state)) {
-			return hint.With(fmt.Errorf("git is in the middle of a merge or rebase in %s", t.repo.Dir), "finish or abort it; `git status` there says how")
-		}
+	if (WorkTree{GitDir: t.repo.gitPath("")}).IsMerging() {
+		return hint.With(fmt.Errorf("git is in the middle of a merge or rebase in %s", t.repo.Dir), "finish or abort it; `git status` there says how")
 	}
 	if t.pause != nil {
 		t.branch, err = t.repo.branchIn(t.pause)
@@ -106,40 +102,14 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 	return t.resumeCheckout()
 }
 
-// ourLockMode is one that git never uses, so the lock that a kill leaves behind
-// is known for what it is.
-const ourLockMode = 0o500
-
 // lockAsGit takes git's lock on a file.
 func (t *Txn) lockAsGit(ctx context.Context, name string) error {
-	const patience = 10 * time.Second
 	path := t.repo.gitPath(name + ".lock")
-	for deadline := time.Now().Add(patience); ; {
-		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourLockMode)
-		switch {
-		case err == nil:
-			t.held = append(t.held, path)
-			return f.Close()
-		case errors.Is(err, fs.ErrNotExist): // git removes the folders that packed refs leave empty
-			err = os.MkdirAll(filepath.Dir(path), 0o777)
-		case !errors.Is(err, fs.ErrExist):
-		case hasMode(path, ourLockMode):
-			err = os.Remove(path)
-		case time.Now().After(deadline):
-			err = hint.With(fmt.Errorf("git holds %s", path), "let git finish; if none is running, remove that file")
-		default:
-			time.Sleep(10 * time.Millisecond)
-			err = context.Cause(ctx)
-		}
-		if err != nil {
-			return err
-		}
+	err := createLock(ctx, path, 10*time.Second)
+	if err == nil {
+		t.held = append(t.held, path)
 	}
-}
-
-func hasMode(path string, mode fs.FileMode) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode() == mode
+	return err
 }
 
 // Commit records every pending edit, if there is one, with the message that
@@ -187,19 +157,11 @@ func (t *Txn) Reset(commit ID) error {
 	if err != nil {
 		return err
 	}
-	var entries index
-	changed := map[string]bool{}
-	for _, c := range changes {
-		entries, changed[c.Path] = append(entries, indexEntry{path: c.Path, Entry: c.New}), true
+	entries := make(index, len(changes))
+	for i, c := range changes {
+		entries[i] = indexEntry{path: c.Path, Entry: c.New}
 	}
-	for _, e := range t.index {
-		if !changed[e.path] {
-			entries = append(entries, e)
-		}
-	}
-	entries = slices.DeleteFunc(entries, indexEntry.IsZero)
-	slices.SortFunc(entries, func(a, b indexEntry) int { return strings.Compare(a.path, b.path) })
-	return t.advance(commit, entries)
+	return t.advance(commit, t.index.with(entries))
 }
 
 // Entry returns what Head holds at path. It is valid after Commit.

@@ -2,9 +2,9 @@ package git
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -118,7 +118,7 @@ func (w WorkTree) OpenObjects() (*Repo, error) {
 		obj, err := d.read(id)
 		if err == nil && ends[id] {
 			tree, _, _ := commitLinks(obj.data)
-			obj.data = relink(obj.data, tree, nil)
+			obj.data = relink(obj.data, tree, nil, messageOf(obj.data))
 		}
 		return obj, err
 	}
@@ -135,32 +135,13 @@ func (w WorkTree) Head() string {
 // Refs returns the object that each ref names, in hex. It has "HEAD" too once
 // there is a commit, and no other symbolic ref.
 func (w WorkTree) Refs() (map[string]string, error) {
-	refs := map[string]string{}
-	// Loose ones first, since git packs a ref before it removes its file.
-	err := fs.WalkDir(os.DirFS(w.CommonDir), "refs", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && !strings.HasSuffix(name, ".lock") && entry.Name()[0] != '.' {
-			var data []byte
-			data, err = os.ReadFile(filepath.Join(w.CommonDir, name))
-			if id, bad := ParseID(strings.TrimSpace(string(data))); bad == nil {
-				refs[name] = id.String()
-			}
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
+	ids, err := readRefs(w.CommonDir)
 	if err != nil {
 		return nil, err
 	}
-	packed, err := os.ReadFile(filepath.Join(w.CommonDir, "packed-refs"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for line := range strings.Lines(string(packed)) {
-		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); len(id) == 2*idSize && refs[name] == "" {
-			refs[name] = id
-		}
+	refs := make(map[string]string, len(ids)+1)
+	for name, id := range ids {
+		refs[name] = id.String()
 	}
 	head := w.Head()
 	if branch, ok := strings.CutPrefix(head, "ref: "); ok {
@@ -186,17 +167,10 @@ func (w WorkTree) IsCheckedOut(branch string) bool {
 // own lock. The caller keeps others of us from the same branch.
 func (w WorkTree) MoveBranch(branch, old string, to ID) error {
 	path := filepath.Join(w.CommonDir, branch)
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := createLock(context.Background(), path+".lock", 0); err != nil {
 		return err
 	}
-	if hasMode(path+".lock", ourLockMode) {
-		_ = os.Remove(path + ".lock")
-	}
-	lock, err := os.OpenFile(path+".lock", os.O_RDONLY|os.O_CREATE|os.O_EXCL, ourLockMode)
-	if err != nil {
-		return err
-	}
-	defer removeTemp(lock)
+	defer os.Remove(path + ".lock")
 	refs, err := w.Refs()
 	if err != nil {
 		return err

@@ -69,10 +69,6 @@ func revListInput(tips, others []string) string {
 	return strings.Join(tips, "\n") + "\n^" + strings.Join(append(slices.Clip(others), git.EmptyTree), "\n^") + "\n"
 }
 
-func (c clone) isBusy() bool {
-	return c.hasAny("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
-}
-
 // repoPosition also returns the commits that are checked out and are not the host's.
 func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	c, ok := g.clone(q.Repo)
@@ -86,7 +82,7 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	// What cannot be read vouches for no commit, so none is taken for the host's by mistake.
 	host, _ := c.refState(protocol.HostRefsFile)
 	followed, _ := c.refState(protocol.FollowedRefsFile)
-	s = wire.Standing{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.isBusy()}
+	s = wire.Standing{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.IsMerging()}
 	if branch, ok := strings.CutPrefix(string(q.HostHead), "ref: "); ok && s.Head != q.HostHead && (refs[branch] != followed.Refs[branch] || c.IsCheckedOut(branch)) {
 		s.Target = refs[branch]
 	}

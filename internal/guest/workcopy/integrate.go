@@ -16,7 +16,7 @@ import (
 
 func (g server) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire.Integrated, err error) {
 	c, _ := g.clone(req.Repo)
-	if refs, err := c.Refs(); err != nil || refs["HEAD"] != req.From || c.isBusy() {
+	if refs, err := c.Refs(); err != nil || refs["HEAD"] != req.From || c.IsMerging() {
 		return reply, hint.With(cmp.Or(err, errors.New("git is at work in the sandbox")), "repeat the command")
 	}
 	if c.hasAny("MERGE_AUTOSTASH") { // a crash has left it, and this makes it an ordinary stash
@@ -91,7 +91,7 @@ func (c clone) mergeOrRebase(req wire.IntegrateRequest) error {
 	for c.hasAny("rebase-merge") && settle(latest) {
 		err = commit("rebase", "--continue")
 	}
-	if err == nil && !c.isBusy() && settle(func(string) string { return "--theirs" }) {
+	if err == nil && !c.IsMerging() && settle(func(string) string { return "--theirs" }) {
 		return errors.Join(c.git("reset", "-q"), c.git("stash", "drop", "-q"))
 	}
 	return err
