@@ -9,16 +9,19 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
 
 // saveLongAgo commits at a time that is always the same.
-func (r replica) saveLongAgo() replica {
+func (r replica) saveLongAgo() replica { return r.saveLongAgoAs("ann@example.com") }
+
+func (r replica) saveLongAgoAs(email string) replica {
 	r.t.Helper()
 	r.runGit("add", ".")
 	const when = "2020-01-01T00:00:00Z"
-	commit := exec.CommandContext(r.t.Context(), "git", "-C", r.Dir, "-c", "user.name=Ann", "-c", "user.email=ann@example.com", "commit", "--message", "Write", "--date", when)
-	commit.Env = append(os.Environ(), "GIT_COMMITTER_DATE="+when)
+	commit := exec.CommandContext(r.t.Context(), "git", "-C", r.Dir, "commit", "--message", "Write", "--date", when)
+	commit.Env = append(os.Environ(), "GIT_COMMITTER_DATE="+when, "GIT_AUTHOR_EMAIL="+email)
 	expect.OK(r.t, commit.Run())
 	return r
 }
@@ -119,4 +122,43 @@ func TestACloneKeepsItsEventAtTheTimeOfAForgottenOne(t *testing.T) {
 	a.push()
 	b := clone(t, r).write(hour, theirs+own).save("").write(hour, "- 2020-01-01T10:00:00Z fed the ocelot\n"+own)
 	agreeAfterForgetting(t, r, a, b, "2020-01-01T10-events", hour, own)
+}
+
+func TestNotesThatAreCreatedInOneSecondAreToldApart(t *testing.T) {
+	t.Parallel()
+	const ann, one, two = "ann@example.com", "agent@one" + git.MarkDomain, "agent@two" + git.MarkDomain
+	const forgotten, own = "feed the ocelot\n", "ring the banker\n"
+	for name, c := range map[string]struct{ author, content, otherAuthor string }{
+		"same author and size": {ann, forgotten, ann},
+		"same sandbox name":    {one, forgotten, one},
+		"two sandboxes":        {one, forgotten, two},
+		"a sandbox and a user": {one, forgotten, ann},
+		"a masked secret":      {one, forgotten + "[secret KEY]\n", two},
+		"same first version":   {one, own, two},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := memorytest.Directory(t)
+			a := start(t, r, nil)
+			a.push()
+			b := clone(t, r).write("todo.md", own).saveLongAgoAs(c.otherAuthor)
+			a.write("todo.md", c.content).saveLongAgoAs(c.author).write("todo.md", "brush the ocelot\n").push()
+			agreeAfterForgetting(t, r, a, b, "todo", "todo.md", own)
+		})
+	}
+}
+
+func TestANoteIsRecognisedAfterAnotherRuleChangedIt(t *testing.T) {
+	t.Parallel()
+	for _, first := range []string{"the same clone", "another clone"} {
+		t.Run(first, func(t *testing.T) {
+			t.Parallel()
+			r := memorytest.Directory(t)
+			a := start(t, r, nil).write("todo.md", "feed the ocelot\nand the gecko\n").saveLongAgo()
+			a.push()
+			b := clone(t, r)
+			map[string]replica{"the same clone": a, "another clone": b}[first].forgetText("gecko")
+			agreeAfterForgetting(t, r, a, b, "todo")
+		})
+	}
 }

@@ -86,3 +86,23 @@ func TestAGuestCannotMakeTheVaultForget(t *testing.T) {
 	expect.Equal(t, memorytest.Git(t, g.vault, "rev-parse", "HEAD"), before)
 	expect.Equal(t, g.Report().Refused, []string{rule.File()})
 }
+
+func TestANoteGoesFromAGuestThatKeptItsOriginalCommit(t *testing.T) {
+	for name, content := range map[string]string{"plain": "an okapi\n", "masked": "an okapi\n" + token + "\n"} {
+		t.Run(name, func(t *testing.T) {
+			g := newGuardedGuest(t)
+			commit(t, g.dir, files{"zoo.md": content})
+			snapshot := t.TempDir()
+			expect.OK(t, os.CopyFS(snapshot, os.DirFS(g.dir)))
+			g.inStep()
+			v := expect.Must(memory.Open(t.Context(), memory.Place{Dir: g.vault}))
+			defer v.Close()
+			expect.OK(t, v.Forget(t.Context(), expect.Must(v.FindNote(t.Context(), "zoo"))))
+			expect.OK(t, os.RemoveAll(g.dir))
+			expect.OK(t, os.CopyFS(g.dir, os.DirFS(snapshot)))
+			g.inStep()
+			memorytest.NoTrace(t, g.vault, "okapi")
+			memorytest.NoTrace(t, g.dir, "okapi")
+		})
+	}
+}

@@ -86,10 +86,8 @@ func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share
 	if !s.creates(c.Path) {
 		return p.inherited(s, c.Path), nil
 	}
-	if p.claims(s, c.Path) {
-		if isOther, err := p.isCoincidence(s, c.Path); err != nil || !isOther || s.isWork && p.Uncommitted {
-			return whole, err
-		}
+	if isNote, err := p.isOrigin(s, c.Path); err != nil || isNote {
+		return whole, err
 	}
 	if original, ok := git.ConflictOf(c.Path); ok {
 		for i, parent := range s.Parents {
@@ -97,8 +95,8 @@ func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share
 				return p.commits[parent].files[original], nil
 			}
 		}
-		if p.claims(s, original) {
-			return whole, nil
+		if isNote, err := p.isOrigin(s, original); err != nil || isNote {
+			return whole, err
 		}
 		if was := p.inherited(s, original); was != none {
 			return was, nil

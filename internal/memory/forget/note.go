@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
@@ -114,12 +113,8 @@ type arrival struct {
 }
 
 func (t *tracer) addArrival(s step, path string) error {
-	second, maker, err := t.origin(s, path)
-	t.Arrivals, t.Origins = append(t.Arrivals, t.arrival(s, path)), append(t.Origins, maker)
-	// A guest may hold its commit under another author, or with a secret that the vault masked.
-	if s.isAsWritten() && !strings.HasSuffix(s.Author.Email, git.MarkDomain) {
-		t.Origins = append(t.Origins, second)
-	}
+	origins, err := t.origins(s, path)
+	t.Arrivals, t.Origins = append(t.Arrivals, t.arrival(s, path)), append(t.Origins, origins...)
 	return err
 }
 

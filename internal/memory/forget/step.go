@@ -79,34 +79,10 @@ func (r Rule) exactArrival(s step, path string) string {
 	return r.digest("spared", fmt.Sprint(s.Author.When.Unix(), " ", s.depth, " ", path))
 }
 
-// origin names the second in which s brought a file to path, and who brought how many bytes then.
-func (r Rule) origin(s step, path string) (second, maker string, err error) {
-	var data []byte
-	if c, _ := s.diffs[0].at(path); c.New.IsFile() {
-		data, err = s.objects.Blob(c.New.ID)
-	}
-	when := fmt.Sprint(s.Author.When.Unix(), " ", s.Committer.When.Unix(), " ", path)
-	return r.digest("second", when), r.digest("maker", fmt.Sprint(when, " ", s.Author.Email, " ", len(data))), err
-}
-
-// isAsWritten reports whether no rule can have changed a file that s creates.
-func (s step) isAsWritten() bool {
-	return len(s.Parents) <= 1 && !strings.HasPrefix(s.Message, ErasedMessage)
-}
-
-// isCoincidence reports whether s brings another note to path, in the very second that r's note came.
-func (r Rule) isCoincidence(s step, path string) (bool, error) {
-	second, maker, err := r.origin(s, path)
-	return s.isAsWritten() && slices.Contains(r.Origins, second) && !slices.Contains(r.Origins, maker), err
-}
-
 func (r Rule) isLastPath(path string) bool { return r.Path == r.digest("path", path) }
 
 // claims reports whether r lists the creation of a file at path by s. The path alone
 // is not enough, since another clone may have its own note there.
 func (r Rule) claims(s step, path string) bool {
-	if s.isWork && r.Uncommitted && r.isLastPath(path) {
-		return true
-	}
 	return !s.hasRecord && slices.Contains(r.Arrivals, r.arrival(s, path)) && !slices.Contains(r.Spared, r.exactArrival(s, path))
 }
