@@ -162,3 +162,33 @@ func TestANoteIsRecognisedAfterAnotherRuleChangedIt(t *testing.T) {
 		})
 	}
 }
+
+func TestARollupLosesRewordedEventsAndKeepsOthersOfTheSameTime(t *testing.T) {
+	t.Parallel()
+	const note, other, month = "timeline/raw/2020-01-01T10-diary.md", "timeline/raw/2020-01-01T10-events.md", "timeline/monthly/2020-01.md"
+	const met, fed = "- 2020-01-01T10:00:00Z met the ocelot\n", "- 2020-01-01T10:00:00Z fed the ocelot\n"
+	const tea = "- 2020-01-01T10:00:00Z met the baker\n"
+	section := func(event string) string { return "\n## 2020-01-01T10-diary\n\nDiary\n\n" + event + "PIN zq71\n\n" }
+	for _, reworded := range []string{"never", "before the rollup", "in the rollup", "after the rollup"} {
+		t.Run(reworded, func(t *testing.T) {
+			t.Parallel()
+			r := memorytest.Directory(t)
+			a := start(t, r, map[string]string{note: "Diary\n\n" + met + "PIN zq71\n", other: tea})
+			a.push()
+			b, event := clone(t, r), met
+			switch reworded {
+			case "before the rollup":
+				b.write(note, "Diary\n\n"+fed+"PIN zq71\n").save("")
+				event = fed
+			case "in the rollup":
+				event = fed
+			}
+			expect.OK(t, os.RemoveAll(b.Dir+"/timeline/raw"))
+			if b.write(month, section(event)+tea).save("Roll up"); reworded == "after the rollup" {
+				b.write(month, section(fed)+tea)
+			}
+			agreeAfterForgetting(t, r, a, b, "2020-01-01T10-diary", month, "\n"+tea)
+			b.lacks("zq71")
+		})
+	}
+}

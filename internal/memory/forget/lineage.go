@@ -2,7 +2,6 @@ package forget
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
@@ -25,7 +24,7 @@ const (
 type lineage struct {
 	files    map[string]share
 	versions map[git.Entry]bool // every version of the note so far
-	reworded map[string]bool    // what its events were changed to, as entries
+	entries  map[string]bool    // Rule.Entries, and the digests of what the note's lines were reworded to
 }
 
 func union[K comparable](set, more map[K]bool) map[K]bool {
@@ -44,8 +43,11 @@ func (p *pass) follow(s step, l lineage) (lineage, error) {
 	if p.Path == "" {
 		return l, nil
 	}
+	if l.entries == nil {
+		l.entries = p.entries
+	}
 	for _, id := range s.Parents[min(1, len(s.Parents)):] {
-		l.versions, l.reworded = union(l.versions, p.commits[id].versions), union(l.reworded, p.commits[id].reworded)
+		l.versions, l.entries = union(l.versions, p.commits[id].versions), union(l.entries, p.commits[id].entries)
 	}
 	versions := l.versions
 	for _, c := range s.diffs[0] {
@@ -59,19 +61,16 @@ func (p *pass) follow(s step, l lineage) (lineage, error) {
 				delete(l.files, c.Path)
 			}
 		}
-		if is != whole || !c.New.IsFile() {
-			continue
-		}
-		l.versions = union(l.versions, map[git.Entry]bool{c.New: true})
-		if len(s.Parents) == 1 && c.Old.IsFile() && notes.InTimeline(c.Path) {
-			reworded, err := p.rewordings(c, l.reworded)
-			if err != nil {
-				return l, err
-			}
-			l.reworded = union(l.reworded, reworded)
+		if is == whole && c.New.IsFile() {
+			l.versions = union(l.versions, map[git.Entry]bool{c.New: true})
 		}
 	}
-	return l, nil
+	if len(s.Parents) != 1 { // a merge takes its lines from its parents
+		return l, nil
+	}
+	events, err := p.rewordedEvents(s, l.entries)
+	l.entries = union(l.entries, events)
+	return l, err
 }
 
 func (p *pass) shareOf(s step, c git.Change, versions map[git.Entry]bool) (share, error) {
@@ -201,37 +200,4 @@ func (p *pass) ownLines(path string, file git.Entry, versions map[git.Entry]bool
 		return nil, nil
 	}
 	return format.Encode(kept.String()), nil
-}
-
-// rewordings returns the events that c puts in the place of forgotten ones: for each
-// that it removes, the added one of the same time that has the most of its words.
-func (p *pass) rewordings(c git.Change, earlier map[string]bool) (map[string]bool, error) {
-	var events [2][]string
-	for i, id := range []git.ID{c.Old.ID, c.New.ID} {
-		data, err := p.batch.Blob(id)
-		if err != nil {
-			return nil, err
-		}
-		events[i] = slices.DeleteFunc(strings.Split(text.Read(data), "\n"), func(line string) bool { return !merge.IsEvent(line) })
-	}
-	before, after, found := events[0], events[1], map[string]bool{}
-	for _, old := range before {
-		if slices.Contains(after, old) || !p.entries[p.entry(old)] && !earlier[p.entry(old)] {
-			continue
-		}
-		words, best, most := strings.Fields(old), "", 0
-		for _, event := range after {
-			others := strings.Fields(event)
-			if others[1] != words[1] || slices.Contains(before, event) {
-				continue
-			}
-			if n := len(slices.DeleteFunc(others, func(w string) bool { return !slices.Contains(words, w) })); n > most {
-				best, most = event, n
-			}
-		}
-		if best != "" {
-			found[p.entry(best)] = true
-		}
-	}
-	return found, nil
 }

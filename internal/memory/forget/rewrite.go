@@ -73,7 +73,7 @@ func (w *Rewriter) Message(message string) string {
 // LinesOf returns the lines that the rules erase from one version of a file.
 func (w *Rewriter) LinesOf(path string, file git.Entry) (lines []Line, err error) {
 	for _, p := range w.passes {
-		result, err := p.file(path, file)
+		result, err := p.file(path, file, p.commits[p.work].entries)
 		if err != nil {
 			return nil, err
 		}
@@ -222,11 +222,11 @@ func (p *pass) edits(s step, before, after lineage) (edits map[string]git.Entry,
 			touched, p.found.Files[c.Path] = true, true
 			continue
 		}
-		was, err := p.file(c.Path, c.Old)
+		was, err := p.file(c.Path, c.Old, before.entries)
 		if err != nil {
 			return nil, false, err
 		}
-		is, err := p.file(c.Path, c.New)
+		is, err := p.file(c.Path, c.New, after.entries)
 		if err != nil {
 			return nil, false, err
 		}
@@ -250,7 +250,7 @@ func (p *pass) remains(path string, e git.Entry, l lineage) (_ git.Entry, err er
 		data, err = p.ownLines(path, e, l.versions)
 	case !isCopy && p.SectionLines > 0 && e.IsFile() && notes.InTimeline(path):
 		data, err = p.batch.Blob(e.ID)
-		data = p.laterEvents(data, p.entries, l.reworded)
+		data = p.laterEvents(data, l.entries)
 	}
 	if err != nil || data == nil {
 		return git.Entry{}, err
@@ -259,25 +259,32 @@ func (p *pass) remains(path string, e git.Entry, l lineage) (_ git.Entry, err er
 	return e, err
 }
 
-func (p *pass) file(path string, e git.Entry) (scrubbed, error) {
+// file scrubs one version of a file. entries is that of its commit's lineage.
+func (p *pass) file(path string, e git.Entry, entries map[string]bool) (scrubbed, error) {
 	key := blobKey{e.ID, notes.InTimeline(path)}
 	if !e.IsFile() || len(p.Texts) == 0 && (!key.inTimeline || len(p.entries) == 0) {
 		return scrubbed{id: e.ID}, nil
 	}
-	if result, ok := p.blobs[key]; ok {
+	isShared := len(entries) <= len(p.entries) // with rewordings, the result is for this commit only
+	if isShared {
+		entries = p.entries
+	}
+	if result, ok := p.blobs[key]; ok && isShared {
 		return result, nil
 	}
 	data, err := p.batch.Blob(e.ID)
 	if err != nil {
 		return scrubbed{}, err
 	}
-	left, erasedLines, isLeft := p.scrub(data, key.inTimeline, p.entries)
+	left, erasedLines, isLeft := p.scrub(data, key.inTimeline, entries)
 	result := scrubbed{e.ID, erasedLines}
 	if !isLeft {
 		result.id = git.ID{}
 	} else if len(erasedLines) > 0 {
 		result.id, err = p.batch.PutBlob(left)
 	}
-	p.blobs[key] = result
+	if isShared {
+		p.blobs[key] = result
+	}
 	return result, err
 }

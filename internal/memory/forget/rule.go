@@ -45,8 +45,8 @@ type Rule struct {
 	Origins []string `json:"origins,omitempty"`
 	// Spared holds the arrivals of other notes that Arrivals would also match.
 	Spared []string `json:"spared,omitempty"`
-	// Entries is the lines of a timeline note, which rollups copy to others, the
-	// times of its events, and the heading that a rollup gives it.
+	// Entries holds the lines of a timeline note, which rollups copy to other notes,
+	// and the heading that a rollup gives it.
 	Entries []string `json:"entries,omitempty"`
 	// SectionLines is the most lines that the note can fill under that heading.
 	SectionLines int `json:"section_lines,omitempty"`

@@ -24,9 +24,6 @@ func (r Rule) entry(line string) string {
 	return r.digest("entry", line)
 }
 
-// eventTime names an event by its time alone, which a rewording keeps.
-func (r Rule) eventTime(event string) string { return r.digest("time", strings.Fields(event)[1]) }
-
 // section returns the digest of the heading that a rollup puts above a note's text.
 func (r Rule) section(heading string) string { return r.digest("section", strings.TrimSpace(heading)) }
 
@@ -40,7 +37,7 @@ func (t *tracer) addEntries(objects git.Objects, path string, blob git.ID) error
 	for line := range strings.Lines(s[body:]) {
 		switch {
 		case merge.IsEvent(line):
-			t.entries[t.entry(line)], t.entries[t.eventTime(line)] = true, true
+			t.entries[t.entry(line)] = true
 		case len(strings.TrimSpace(line)) >= minEntryLength && !strings.HasPrefix(line, "  "): // continuation lines are erased with their item
 			t.undated[t.entry(line)] = true
 		}
@@ -82,7 +79,7 @@ func (r Rule) sectionEnd(lines []string, start int, entries map[string]bool) int
 	for ; end < len(lines) && end-start <= r.SectionLines; end++ {
 		line := lines[end]
 		afterGap := end-start > 2 && strings.TrimSpace(lines[end-2]+lines[end-1]) == ""
-		if merge.IsEvent(line) && !entries[r.eventTime(line)] || datedHeading().MatchString(line) || afterGap && strings.HasPrefix(line, "## ") {
+		if merge.IsEvent(line) && !entries[r.entry(line)] || datedHeading().MatchString(line) || afterGap && strings.HasPrefix(line, "## ") {
 			break
 		}
 	}
@@ -107,7 +104,7 @@ func isHeaderLine(line string) bool {
 // laterEvents returns a version of the forgotten timeline note with only the events
 // that the rule does not match, or nil. All writers append to one file per hour, so
 // these are a stale clone's own events.
-func (r Rule) laterEvents(data []byte, entries, reworded map[string]bool) []byte {
+func (r Rule) laterEvents(data []byte, entries map[string]bool) []byte {
 	s, format := text.Decode(data)
 	_, body := text.Frontmatter(s)
 	var header, events []string
@@ -118,7 +115,7 @@ func (r Rule) laterEvents(data []byte, entries, reworded map[string]bool) []byte
 	}
 	lines := slices.Collect(strings.Lines(s[body:]))
 	for start, end := 0, 0; start < len(lines); start = end {
-		if end = itemEnd(lines, start); merge.IsEvent(lines[start]) && !entries[r.entry(lines[start])] && !reworded[r.entry(lines[start])] {
+		if end = itemEnd(lines, start); merge.IsEvent(lines[start]) && !entries[r.entry(lines[start])] {
 			events = append(events, lines[start:end]...)
 		}
 	}
