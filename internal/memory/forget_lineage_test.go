@@ -192,3 +192,45 @@ func TestARollupLosesRewordedEventsAndKeepsOthersOfTheSameTime(t *testing.T) {
 		})
 	}
 }
+
+func TestALineThatWasRewordedInAMoveGoes(t *testing.T) {
+	t.Parallel()
+	const kept = "works at the ocelot sanctuary\nlives by the ocelot sanctuary\n"
+	const al, bo = "---\nid: al\n---\n", "---\nid: bo\n---\n"
+	for name, c := range map[string]struct {
+		note  string
+		moved []string // one commit each
+		want  string
+	}{
+		"reworded":       {kept + "feeds the ocelot at noon\n", []string{kept + "Feeds an ocelot at one.\nplays go\n"}, "plays go\n"},
+		"reworded later": {kept + "feeds the ocelot\n", []string{kept + "feeds the ocelot\nplays go\n", kept + "feeds the old ocelot\nplays go\n"}, "plays go\n"},
+		"reworded twice": {kept + "feeds the ocelot\n", []string{kept + "feeds the old ocelot\nplays go\n", kept + "walks an old ocelot with the dog\nplays go\n"}, "plays go\n"},
+		"most lines":     {al + "feeds the ocelot\n", []string{al + "feeds an ocelot\nplays go\n"}, al + "plays go\n"},
+		"with a new id":  {al + kept + "ocelot PIN zq71\n", []string{bo + kept + "- the ocelot's PIN: zq71\nplays go\n"}, bo + "plays go\n"},
+		"a similar note": {al + kept + "was born in Leeds\n", []string{bo + kept + "was born in York\n"}, bo + "was born in York\n"},
+		"a similar line": {kept + "feeds the ocelot\n", []string{kept + "feeds the ocelot\nfeeds the cat\n"}, "feeds the cat\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := memorytest.Directory(t)
+			a := start(t, r, map[string]string{"al.md": c.note})
+			a.push()
+			b := clone(t, r)
+			expect.OK(t, os.Remove(b.Dir+"/al.md"))
+			for _, content := range c.moved {
+				b.write("bo.md", content).save("")
+			}
+			agreeAfterForgetting(t, r, a, b, "al", "bo.md", c.want)
+		})
+	}
+}
+
+func TestANoteThatMovedAwayWithItsIDIsAnotherNote(t *testing.T) {
+	t.Parallel()
+	const moved = "---\nid: al\n---\nrows\nplays chess on Sundays\n"
+	a := start(t, memorytest.Directory(t), map[string]string{"al.md": "---\nid: al\n---\nrows\nswims\n"})
+	expect.OK(t, os.Remove(a.Dir+"/al.md"))
+	a.write("alan.md", moved).save("").write("al.md", "an ocelot\n").save("").forgetNote("al.md")
+	a.holds("alan.md", moved)
+	a.lacks("ocelot")
+}

@@ -2,6 +2,7 @@ package forget
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
@@ -50,6 +51,7 @@ func (p *pass) follow(s step, l lineage) (lineage, error) {
 		l.versions, l.entries = union(l.versions, p.commits[id].versions), union(l.entries, p.commits[id].entries)
 	}
 	versions := l.versions
+	var mixed []git.Change
 	for _, c := range s.diffs[0] {
 		is, err := p.shareOf(s, c, versions)
 		if err != nil {
@@ -63,10 +65,19 @@ func (p *pass) follow(s step, l lineage) (lineage, error) {
 		}
 		if is == whole && c.New.IsFile() {
 			l.versions = union(l.versions, map[git.Entry]bool{c.New: true})
+		} else if is == part {
+			mixed = append(mixed, c)
 		}
 	}
 	if len(s.Parents) != 1 { // a merge takes its lines from its parents
 		return l, nil
+	}
+	for _, c := range mixed {
+		lines, err := p.rewordedLines(s, c, l)
+		if err != nil {
+			return l, err
+		}
+		l.entries = union(l.entries, lines)
 	}
 	events, err := p.rewordedEvents(s, l.entries)
 	l.entries = union(l.entries, events)
@@ -126,15 +137,9 @@ func (p *pass) inherited(s step, path string) share {
 // shareOfNew returns the share of a new file that the rule does not list. The file descends
 // from the note if s moved the note there, or restored a version of the note at its last path.
 func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (share, error) {
-	var from string
-	for path := range p.commits[s.Parents[0]].files {
-		if old, changed := s.diffs[0].at(path); changed && old.New.IsZero() {
-			var err error
-			if from, err = s.movedFrom(s.diffs[0], c); err != nil {
-				return none, err
-			}
-			break
-		}
+	from, err := p.movedNote(s, c)
+	if err != nil {
+		return none, err
 	}
 	was := p.commits[s.Parents[0]].files[from]
 	if was == none && p.isLastPath(c.Path) {
@@ -151,35 +156,72 @@ func (p *pass) shareOfNew(s step, c git.Change, versions map[git.Entry]bool) (sh
 	if was != whole || notes.InTimeline(from) && notes.InTimeline(c.Path) {
 		return was, nil
 	}
-	if own, err := p.ownLines(c.Path, c.New, versions); err != nil || own == nil {
+	if own, err := p.ownLines(c.Path, c.New, lineage{versions: versions}); err != nil || own == nil {
 		return whole, err
 	}
 	return part, nil
 }
 
-// ownLines returns a file without the lines that any version of the note had, or nil
-// if no content is left. The frontmatter stays well formed.
-func (p *pass) ownLines(path string, file git.Entry, versions map[git.Entry]bool) ([]byte, error) {
-	if !file.IsFile() {
-		return nil, nil
+// movedNote returns the path from which s moved the file that c adds, or "". It looks only
+// if s deletes a file of the note.
+func (p *pass) movedNote(s step, c git.Change) (string, error) {
+	deleted := slices.DeleteFunc(p.changesToNote(s), func(old git.Change) bool { return !old.New.IsZero() })
+	if len(deleted) == 0 {
+		return "", nil
 	}
-	// A move rewrites the note's links to itself.
-	key := func(line string) string {
-		if line = strings.TrimSpace(text.Readable(line)); strings.Contains(line, notes.Name(path)) {
-			return merge.WithoutLinks(line)
+	if from, err := s.movedFrom(s.diffs[0], c); err != nil || from != "" {
+		return from, err
+	}
+	for _, old := range deleted {
+		if same, err := s.keepsID(old, c); err != nil || same {
+			return old.Path, err
 		}
-		return line
 	}
+	return "", nil
+}
+
+// changesToNote returns the changes of s to the note's files in its first parent.
+func (p *pass) changesToNote(s step) (changes []git.Change) {
+	for _, path := range slices.Sorted(maps.Keys(p.commits[s.Parents[0]].files)) {
+		if c, changed := s.diffs[0].at(path); changed {
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
+// forgottenLines returns a test for the lines of a file at path that a version of the
+// note had, or that are rewordings of those.
+func (p *pass) forgottenLines(path string, l lineage) (func(line string) bool, error) {
 	forgotten := map[string]bool{}
-	for version := range versions {
-		data, err := p.batch.Blob(version.ID)
+	for version := range l.versions {
+		content, err := readText(p.batch.Objects, version)
 		if err != nil {
 			return nil, err
 		}
-		for line := range strings.Lines(text.Read(data)) {
+		for line := range strings.Lines(content) {
 			line = strings.TrimSpace(line)
 			forgotten[line], forgotten[merge.WithoutLinks(line)] = true, true
 		}
+	}
+	return func(line string) bool {
+		key := strings.TrimSpace(text.Readable(line))
+		if strings.Contains(key, notes.Name(path)) { // a move rewrites the note's links to itself
+			key = merge.WithoutLinks(key)
+		}
+		return forgotten[key] || l.entries[p.entry(line)]
+	}, nil
+}
+
+// ownLines returns a file without its forgotten lines, or nil if no content is left. The
+// frontmatter stays well formed.
+func (p *pass) ownLines(path string, file git.Entry, l lineage) ([]byte, error) {
+	if !file.IsFile() {
+		return nil, nil
+	}
+	isForgotten, err := p.forgottenLines(path, l)
+	if err != nil {
+		return nil, err
 	}
 	data, err := p.batch.Blob(file.ID)
 	s, format := text.Decode(data)
@@ -191,7 +233,7 @@ func (p *pass) ownLines(path string, file git.Entry, versions map[git.Entry]bool
 	offset, hasOwn := 0, false
 	for line := range strings.Lines(s) {
 		isForm := strings.TrimSpace(line) == "" || offset < body && isHeaderLine(line)
-		isOwn := !isForm && !forgotten[key(line)]
+		isOwn := !isForm && !isForgotten(line)
 		if offset, hasOwn = offset+len(line), hasOwn || isOwn; isForm || isOwn {
 			kept.WriteString(line)
 		}

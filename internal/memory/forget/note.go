@@ -166,7 +166,8 @@ func (t *tracer) before(s step, d diff, after []string) (paths []string, err err
 	}
 	// A file that was deleted from the note's last path is the note. A file that was
 	// moved away from there is a different note.
-	if c, changed := d.at(t.path); !changed || !c.New.IsZero() {
+	deleted, changed := d.at(t.path)
+	if !changed || !deleted.New.IsZero() {
 		return paths, nil
 	}
 	for _, c := range d {
@@ -177,6 +178,9 @@ func (t *tracer) before(s step, d diff, after []string) (paths []string, err err
 			continue
 		}
 		if from, err := s.movedFrom(d, c); err != nil || from == t.path {
+			return paths, err
+		}
+		if same, err := s.keepsID(deleted, c); err != nil || same {
 			return paths, err
 		}
 	}

@@ -247,7 +247,7 @@ func (p *pass) remains(path string, e git.Entry, l lineage) (_ git.Entry, err er
 	var data []byte
 	switch _, isCopy := git.ConflictOf(path); {
 	case l.files[path] == part:
-		data, err = p.ownLines(path, e, l.versions)
+		data, err = p.ownLines(path, e, l)
 	case !isCopy && p.SectionLines > 0 && e.IsFile() && notes.InTimeline(path):
 		data, err = p.batch.Blob(e.ID)
 		data = p.laterEvents(data, l.entries)

@@ -8,6 +8,7 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory/notes"
 	"github.com/sandbox/sandbox/internal/merge"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // step is a commit with its changes against each parent, or against nothing if it has none.
@@ -67,6 +68,37 @@ func (s step) movedFrom(d diff, added git.Change) (string, error) {
 		return "", err
 	}
 	return removed[at].Path, nil
+}
+
+// keepsID reports whether an added file has the id of a deleted one, which shows a move
+// however much the text has changed.
+func (s step) keepsID(deleted, added git.Change) (bool, error) {
+	if _, isCopy := git.ConflictOf(added.Path); isCopy || notes.InTimeline(added.Path) {
+		return false, nil
+	}
+	before, err := readText(s.objects, deleted.Old)
+	if err != nil || idOf(before) == "" {
+		return false, err
+	}
+	after, err := readText(s.objects, added.New)
+	return idOf(after) == idOf(before), err
+}
+
+// idOf returns the id in a note's frontmatter, or "".
+func idOf(note string) string {
+	block, _ := text.Frontmatter(note)
+	_, rest, _ := strings.Cut("\n"+block, "\nid:")
+	id, _, _ := strings.Cut(rest, "\n")
+	return strings.Trim(id, " \t\r\"'")
+}
+
+// readText returns a file's text, or "" if the entry is not a file.
+func readText(objects git.Objects, file git.Entry) (string, error) {
+	if !file.IsFile() {
+		return "", nil
+	}
+	data, err := objects.Blob(file.ID)
+	return text.Read(data), err
 }
 
 // arrival identifies the creation of a file by its path and author time, which stay
