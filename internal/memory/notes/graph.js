@@ -1,5 +1,5 @@
 "use strict";
-// What a note says reaches the page only through textContent and fillText.
+// Text from notes reaches the page only through textContent and fillText.
 const notes = JSON.parse(document.getElementById("notes").textContent);
 const canvas = document.querySelector("canvas"), pen = canvas.getContext("2d");
 const search = document.querySelector("input"), panel = document.getElementById("panel");
@@ -9,7 +9,7 @@ const folders = [...new Set(notes.map(folderOf))];
 const colourOf = folder => `hsl(${(215 + 137.5 * folders.indexOf(folder)) % 360} 58% 54%)`;
 const edges = notes.flatMap(note => (note.links ?? []).map(i => [note, notes[i]]));
 notes.forEach((note, i) => {
-  const distance = 22 * Math.sqrt(i + 0.5), angle = i * 2.39996; // a sunflower: even, and the same each time
+  const distance = 22 * Math.sqrt(i + 0.5), angle = i * 2.39996; // a golden-angle spiral: evenly spread, and deterministic
   Object.assign(note, { x: distance * Math.cos(angle), y: distance * Math.sin(angle), dx: 0, dy: 0, out: [], in: [] });
   note.colour = colourOf(folderOf(note));
 });
@@ -21,7 +21,7 @@ const byDegree = [...notes].sort((a, b) => degree(b) - degree(a));
 let heat = 1, selected = null, lit = null, frame = 0;
 const view = { x: 0, y: 0, zoom: 1, byHand: false };
 
-// Links pull and neighbours push. Only nearby cells are compared, so a step is linear.
+// Linked notes attract and close ones repel. Only nearby cells are compared, so a step is linear.
 function settle() {
   const reach = 90, cells = new Map(), cellOf = (n, i, j) => (Math.floor(n.x / reach) + i) * 65536 + Math.floor(n.y / reach) + j;
   const nudge = (a, b, force) => {
@@ -83,7 +83,7 @@ function draw() {
   if (heat > 0.01) redraw();
 }
 
-// The best linked notes get their names first, wherever there is room left.
+// Label the most linked notes first, wherever there is room.
 function label(width, height, style) {
   Object.assign(pen, { globalAlpha: 1, font: "12px system-ui, sans-serif", textAlign: "center", lineWidth: 3, lineJoin: "round" });
   pen.fillStyle = style.color, pen.strokeStyle = style.backgroundColor;

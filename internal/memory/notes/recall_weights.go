@@ -1,7 +1,7 @@
 package notes
 
 // The score of a line is a sum with these weights. They were fitted on half of
-// LoCoMo and rounded; docs/memory-recall.md says how to measure a change.
+// LoCoMo and rounded; docs/performance.md says how to measure a change.
 const (
 	// Each of these is multiplied by how rare the terms are.
 	forTerms     = 0.35 // in the line and the lines around it
