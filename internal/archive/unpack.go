@@ -32,7 +32,7 @@ type Options struct {
 	RefuseGit bool
 	// Owner, if set, owns everything that is created.
 	Owner *Owner
-	// Skipped, if set, hears of what is left out.
+	// Skipped, if set, is called for each entry that is left out.
 	Skipped func(name, why string)
 }
 
@@ -43,15 +43,15 @@ type Owner struct{ UID, GID int }
 // destination if that is a directory, else in its place. Nothing is written
 // elsewhere or through a link, and a file is replaced only by a whole one.
 func Unpack(r io.Reader, name, destination string, opts Options) error {
-	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(unending{r}, bufferSize))}
+	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(strictReader{r}, bufferSize))}
 	top, err := u.tar.Next()
 	if err != nil {
-		return cutShort(err)
+		return describeEOF(err)
 	}
 	if top.Name != "." || top.Typeflag != tar.TypeDir && top.Typeflag != tar.TypeReg {
 		return fmt.Errorf("the archive begins with %.200q, not with the file or directory asked for", top.Name)
 	}
-	parent, name, err := place(name, destination, top.Typeflag == tar.TypeDir)
+	parent, name, err := resolveDestination(name, destination, top.Typeflag == tar.TypeDir)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 		return err
 	}
 	defer root.Close()
-	defer u.leaveTo("")
+	defer u.closeUntil("")
 	if err := u.create(root, name, top); err != nil {
 		return err
 	}
@@ -76,16 +76,16 @@ func Unpack(r io.Reader, name, destination string, opts Options) error {
 			err = u.add(header)
 		}
 		if err != nil {
-			return cutShort(err)
+			return describeEOF(err)
 		}
 	}
 }
 
-// unending leaves only tar's own trailer to end an archive, since package tar
-// also accepts a stream that stops between two entries.
-type unending struct{ io.Reader }
+// strictReader turns EOF into an error, so that only tar's trailer can end an archive. Package
+// tar alone also accepts a stream that stops between two entries.
+type strictReader struct{ io.Reader }
 
-func (u unending) Read(p []byte) (int, error) {
+func (u strictReader) Read(p []byte) (int, error) {
 	n, err := u.Reader.Read(p)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -93,15 +93,15 @@ func (u unending) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func cutShort(err error) error {
+func describeEOF(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the copy was cut short")
 	}
 	return err
 }
 
-// place returns the real directory that will hold the copy, and its name there.
-func place(name, destination string, isDir bool) (string, string, error) {
+// resolveDestination returns the real directory that will hold the copy, and its name there.
+func resolveDestination(name, destination string, isDir bool) (string, string, error) {
 	parent := destination
 	if info, err := os.Stat(destination); err != nil || !info.IsDir() {
 		if strings.HasSuffix(destination, "/") && !isDir {
@@ -116,8 +116,8 @@ func place(name, destination string, isDir bool) (string, string, error) {
 	return resolved, name, err
 }
 
-// realPath does without filepath.Abs, which would read "link/.." without
-// following the link.
+// realPath resolves dir without filepath.Abs, which would simplify "link/.." without following
+// the link.
 func realPath(dir string) (string, error) {
 	if !filepath.IsAbs(dir) {
 		current, err := os.Getwd()
@@ -148,10 +148,10 @@ type directory struct {
 
 func (u *unpacker) add(header *tar.Header) error {
 	if u.skipping != "" && strings.HasPrefix(header.Name, u.skipping) {
-		return u.charge(header)
+		return u.countBytes(header)
 	}
 	name := path.Base(header.Name)
-	if !safefs.IsLocal(header.Name) || name == "." || !u.leaveTo(path.Dir(header.Name)) {
+	if !safefs.IsLocal(header.Name) || name == "." || !u.closeUntil(path.Dir(header.Name)) {
 		return fmt.Errorf("the archive holds %.200q, which is outside what was asked for", header.Name)
 	}
 	if u.RefuseGit && safefs.IsDotGit(name) {
@@ -161,8 +161,9 @@ func (u *unpacker) add(header *tar.Header) error {
 	return u.create(u.open[len(u.open)-1].root, name, header)
 }
 
-// leaveTo finishes the open directories below dir, and reports whether dir is open.
-func (u *unpacker) leaveTo(dir string) bool {
+// closeUntil finishes and closes the open directories below dir, and reports whether dir is
+// open.
+func (u *unpacker) closeUntil(dir string) bool {
 	for ; len(u.open) > 0; u.open = u.open[:len(u.open)-1] {
 		d := u.open[len(u.open)-1]
 		if d.header.Name == dir {
@@ -178,7 +179,7 @@ func (u *unpacker) leaveTo(dir string) bool {
 	return false
 }
 
-func (u *unpacker) charge(header *tar.Header) error {
+func (u *unpacker) countBytes(header *tar.Header) error {
 	if u.Limit > 0 && header.Size > u.Limit-u.taken-entryCost {
 		return fmt.Errorf("the copy is larger than the limit of %d bytes", u.Limit)
 	}
@@ -190,14 +191,14 @@ func (u *unpacker) skip(header *tar.Header, why string) error {
 	if u.Skipped != nil {
 		u.Skipped(header.Name, why)
 	}
-	return u.charge(header)
+	return u.countBytes(header)
 }
 
 func (u *unpacker) create(parent *os.Root, name string, header *tar.Header) error {
 	if !slices.Contains([]byte{tar.TypeDir, tar.TypeReg, tar.TypeSymlink}, header.Typeflag) {
 		return u.skip(header, "it is not a file, a directory or a symbolic link")
 	}
-	if err := u.charge(header); err != nil {
+	if err := u.countBytes(header); err != nil {
 		return err
 	}
 	where := filepath.Join(parent.Name(), name)
@@ -216,7 +217,7 @@ func (u *unpacker) create(parent *os.Root, name string, header *tar.Header) erro
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("write %s: %w", where, pathErr.Err)
 	}
-	return cutShort(err)
+	return describeEOF(err)
 }
 
 func (u *unpacker) enter(parent *os.Root, name string, header *tar.Header, isNew bool) error {
@@ -224,7 +225,7 @@ func (u *unpacker) enter(parent *os.Root, name string, header *tar.Header, isNew
 		return fmt.Errorf("directories are nested deeper than the limit of %d", maxDepth)
 	}
 	if isNew {
-		if err := errors.Join(parent.Mkdir(name, 0o700), u.own(parent, name)); err != nil {
+		if err := errors.Join(parent.Mkdir(name, 0o700), u.chown(parent, name)); err != nil {
 			return err
 		}
 	}
@@ -244,7 +245,7 @@ func (u *unpacker) replace(parent *os.Root, name string, header *tar.Header) (er
 		err = u.write(parent, partial, header)
 	}
 	if err == nil {
-		err = u.own(parent, partial)
+		err = u.chown(parent, partial)
 	}
 	if err == nil {
 		err = parent.Rename(partial, name)
@@ -269,7 +270,7 @@ func (u *unpacker) write(parent *os.Root, name string, header *tar.Header) error
 	return nil
 }
 
-func (u *unpacker) own(parent *os.Root, name string) error {
+func (u *unpacker) chown(parent *os.Root, name string) error {
 	if u.Owner == nil {
 		return nil
 	}

@@ -1,5 +1,5 @@
-// Package files reads and writes single files of a guest, as an editor would.
-// It has both halves, and knows nothing of VMs.
+// Package files reads and writes single files in a guest, as an editor would. It knows nothing
+// of VMs. The guest's side is guest/fileserver.
 package files
 
 import (
@@ -52,13 +52,15 @@ func write(ctx context.Context, open wire.Opener, req wire.WriteRequest, data []
 		return false, TooLarge()
 	}
 	return wire.WriteFile.Converse(ctx, open, req, func(s *wire.Stream) (bool, error) {
-		_ = Send(s, data) // the reply says why not
+		_ = Send(s, data) // the reply reports any failure
 		return wire.WriteFile.Reply(s)
 	})
 }
 
+// TooLarge returns the error for data over wire.MaxFile.
 func TooLarge() error { return fmt.Errorf("that is over the limit of %d MiB", wire.MaxFile>>20) }
 
+// Send sends a file's content, and ends the stream.
 func Send(s *wire.Stream, data []byte) error {
 	if _, err := s.Writer().Write(data); err != nil {
 		return err
@@ -66,6 +68,7 @@ func Send(s *wire.Stream, data []byte) error {
 	return s.Send(wire.End, nil)
 }
 
+// Receive reads what Send sent, up to wire.MaxFile bytes.
 func Receive(s *wire.Stream) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(s.Reader(), wire.MaxFile+1))
 	if len(data) > wire.MaxFile {

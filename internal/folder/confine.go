@@ -11,10 +11,10 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Every path of a guest's passes through this file. os.Root opens its directory,
-// and from there the server names only one component, and follows no link.
+// Every path from a guest passes through this file. os.Root opens the path's directory. From
+// there the server resolves only the last component, and follows no link.
 
-// intent is whether an operation changes what it is given.
+// intent says whether an operation modifies its target.
 type intent bool
 
 const (
@@ -22,8 +22,8 @@ const (
 	writing intent = true
 )
 
-// checkWritable asks the kernel where f is, because a path can reach .git
-// through a link. A name, if given, is one in the directory f.
+// checkWritable fails if the guest may not modify f, or the entry name in the directory f. It
+// asks the kernel for f's real path, because a path can reach .git through a link.
 func (s *server) checkWritable(f *os.File, name string) error {
 	switch s.mount.Access {
 	case spec.WithGit:
@@ -59,8 +59,8 @@ func (s *server) parent(name string, why intent) (*os.File, string, error) {
 	return dir, path.Base(name), nil
 }
 
-// pin holds on to a file without opening it, which a device or a FIFO would notice.
-func pin(dir *os.File, name string) (*os.File, error) {
+// openPath opens a file with O_PATH, which has no effect on a device or a FIFO.
+func openPath(dir *os.File, name string) (*os.File, error) {
 	return openAt(int(dir.Fd()), name, unix.O_PATH|unix.O_NOFOLLOW, 0)
 }
 
@@ -72,7 +72,7 @@ func openAt(dir int, name string, flags int, mode uint32) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// find pins the file that a request means by its handle or its path.
+// find opens, with O_PATH, the file that a request names by its handle or its path.
 func (s *server) find(r wire.FileRequest, why intent) (f *os.File, attr wire.Attr, err error) {
 	if r.Handle != 0 {
 		if s.handles[r.Handle] == nil {
@@ -84,7 +84,7 @@ func (s *server) find(r wire.FileRequest, why intent) (f *os.File, attr wire.Att
 		var name string
 		if dir, name, err = s.parent(r.Path, reading); err == nil {
 			defer dir.Close()
-			f, err = pin(dir, name)
+			f, err = openPath(dir, name)
 		}
 	}
 	if err != nil {
@@ -107,9 +107,9 @@ func reopen(f *os.File, flags int) (*os.File, error) {
 	return openAt(unix.AT_FDCWD, safefs.ProcPath(f), flags, 0)
 }
 
-// harmless drops the bits that would let others on the host run a guest's
-// program as this user.
-func harmless(mode uint32) uint32 {
+// withoutSetID drops a file's setuid and setgid bits, which would let other users of the host
+// run a guest's program as this user.
+func withoutSetID(mode uint32) uint32 {
 	if mode&unix.S_IFMT == unix.S_IFDIR {
 		return mode & 0o7777
 	}

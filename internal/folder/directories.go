@@ -10,10 +10,11 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// listBatch is so many bytes of the kernel's entries as fit a frame with their attributes.
+// listBatch is how many bytes of directory entries are read at once. With their attributes,
+// they fit in one frame.
 const listBatch = 32 << 10
 
-// list keeps nothing between batches: the guest comes back with the offset.
+// list keeps no state between batches: the guest sends the next offset.
 func (s *server) list(f *os.File, offset int64, reply *wire.FileReply) error {
 	dir, err := reopen(f, unix.O_DIRECTORY)
 	if err != nil {
@@ -30,7 +31,7 @@ func (s *server) list(f *os.File, offset int64, reply *wire.FileReply) error {
 	}
 	_, _, names := unix.ParseDirent(batch[:n], -1, nil)
 	for _, name := range names {
-		// It may have gone since.
+		// Skip an entry that has been deleted since.
 		if attr, err := s.stat(dir, name); err == nil {
 			reply.Data = wire.AppendEntry(reply.Data, wire.Entry{Attr: attr, Name: name})
 		}
@@ -38,7 +39,7 @@ func (s *server) list(f *os.File, offset int64, reply *wire.FileReply) error {
 	if offset, err = unix.Seek(fd, 0, io.SeekCurrent); err != nil {
 		return err
 	}
-	// To look for more here saves the guest a trip.
+	// Checking for more entries here saves the guest a round trip.
 	if n, err = unix.Getdents(fd, batch); n > 0 {
 		reply.Value = uint64(offset)
 	}
@@ -51,7 +52,7 @@ func (s *server) make(r wire.FileRequest, reply *wire.FileReply) error {
 		return err
 	}
 	defer dir.Close()
-	kind, mode := r.Mode&unix.S_IFMT, harmless(r.Mode)
+	kind, mode := r.Mode&unix.S_IFMT, withoutSetID(r.Mode)
 	switch kind {
 	case unix.S_IFDIR:
 		err = unix.Mkdirat(int(dir.Fd()), name, mode)
@@ -65,23 +66,23 @@ func (s *server) make(r wire.FileRequest, reply *wire.FileReply) error {
 	if err != nil {
 		return err
 	}
-	f, err := pin(dir, name)
+	f, err := openPath(dir, name)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	reply.Attr, err = s.stat(f, "")
-	// The guest's umask counts, not ours.
+	// Apply the guest's umask, and not the host's.
 	if made := reply.Attr.Mode; err == nil && made&unix.S_IFMT == kind && made&0o777 != mode&0o777 && kind != unix.S_IFLNK {
-		_ = unix.Chmod(safefs.ProcPath(f), harmless(made|mode&0o777))
+		_ = unix.Chmod(safefs.ProcPath(f), withoutSetID(made|mode&0o777))
 		reply.Attr, err = s.stat(f, "")
 	}
 	return err
 }
 
-// between is for the operations with two paths. Both must be writable: a file
-// that is linked or moved out of .git could be changed under its new name.
-func (s *server) between(r wire.FileRequest, do func(fromDir *os.File, from string, toDir *os.File, to string) error) error {
+// withTwoPaths runs a link or a rename. Both paths must be writable, because a file that is
+// linked or moved out of .git could be changed under its new name.
+func (s *server) withTwoPaths(r wire.FileRequest, do func(fromDir *os.File, from string, toDir *os.File, to string) error) error {
 	fromDir, from, err := s.parent(r.Path, writing)
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (s *server) between(r wire.FileRequest, do func(fromDir *os.File, from stri
 }
 
 func (s *server) link(r wire.FileRequest, reply *wire.FileReply) error {
-	return s.between(r, func(fromDir *os.File, from string, toDir *os.File, to string) error {
+	return s.withTwoPaths(r, func(fromDir *os.File, from string, toDir *os.File, to string) error {
 		err := unix.Linkat(int(fromDir.Fd()), from, int(toDir.Fd()), to, 0)
 		if err == nil {
 			reply.Attr, err = s.stat(toDir, to)
@@ -109,7 +110,7 @@ func (s *server) rename(r wire.FileRequest) error {
 	if r.Flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0 {
 		return unix.EINVAL
 	}
-	return s.between(r, func(fromDir *os.File, from string, toDir *os.File, to string) error {
+	return s.withTwoPaths(r, func(fromDir *os.File, from string, toDir *os.File, to string) error {
 		return unix.Renameat2(int(fromDir.Fd()), from, int(toDir.Fd()), to, uint(r.Flags))
 	})
 }

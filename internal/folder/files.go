@@ -13,7 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// openFlags are those of a guest's that reach open(2).
+// openFlags are the guest's flags that are passed on to open(2).
 const openFlags = unix.O_ACCMODE | unix.O_APPEND | unix.O_SYNC
 
 // stat describes a name in the directory f or, without one, f itself.
@@ -30,7 +30,7 @@ func (s *server) stat(f *os.File, name string) (wire.Attr, error) {
 	}, err
 }
 
-// inspect is for the operations that change nothing.
+// inspect runs an operation that modifies nothing.
 func (s *server) inspect(r wire.FileRequest, reply *wire.FileReply, look func(*os.File) error) error {
 	f, attr, err := s.find(r, reading)
 	if err != nil {
@@ -81,7 +81,7 @@ func (s *server) setAttr(r wire.FileRequest, reply *wire.FileReply) error {
 		if kind == unix.S_IFLNK {
 			return unix.EOPNOTSUPP
 		}
-		err = unix.Chmod(safefs.ProcPath(f), harmless(kind|r.Mode&^unix.S_IFMT))
+		err = unix.Chmod(safefs.ProcPath(f), withoutSetID(kind|r.Mode&^unix.S_IFMT))
 	}
 	if err == nil && r.Flags&wire.SetSize != 0 {
 		// What was opened for writing stays writable, whatever its mode.
@@ -118,10 +118,10 @@ func (s *server) create(r wire.FileRequest) (*os.File, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	mode := harmless(r.Mode &^ unix.S_IFMT)
+	mode := withoutSetID(r.Mode &^ unix.S_IFMT)
 	f, err := openAt(int(dir.Fd()), name, int(r.Flags&openFlags)|unix.O_CREAT|unix.O_EXCL, mode)
 	if err == nil {
-		_ = unix.Fchmod(int(f.Fd()), mode) // the guest's umask counts, not ours
+		_ = unix.Fchmod(int(f.Fd()), mode) // apply the guest's umask, and not the host's
 	}
 	return f, err
 }

@@ -1,5 +1,5 @@
-// Package folder is the host's side of live folders: it answers a guest's
-// system calls, within one directory and whatever the guest may ask.
+// Package folder is the host's side of live folders. It carries out a guest's file operations,
+// and confines them to one directory whatever the guest asks.
 package folder
 
 import (
@@ -19,7 +19,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// ForGuest returns what the guest is told, which is nothing of the host.
+// ForGuest returns the description of m that the guest gets. It does not reveal the host's
+// path.
 func ForGuest(m spec.Mount) wire.Folder {
 	return wire.Folder{Path: m.Guest, Source: fmt.Sprintf("%.8x", sha256.Sum256([]byte(m.Host))), ReadOnly: m.Access == spec.ReadOnly}
 }
@@ -64,7 +65,7 @@ func findHost(given string, abs func(string) string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// isReserved covers what the guest needs before any folder is served.
+// isReserved reports whether the guest needs this path before any folder is mounted.
 func isReserved(guest string) bool {
 	return slices.Contains([]string{"/", "/bin", "/etc", "/lib", "/run", "/sbin", "/usr"}, guest) ||
 		slices.ContainsFunc([]string{"/dev", "/proc", "/run/sandbox", "/sys", wire.Memory}, func(dir string) bool { return spec.Overlap(dir, guest) })

@@ -28,8 +28,8 @@ type server struct {
 	buffer     []byte
 }
 
-// Share offers m to a guest, and answers it until ctx ends or the call fails. It
-// calls mounted when the guest says so.
+// Share offers m to a guest, and serves its requests until ctx ends or the call fails. It
+// calls mounted once the guest reports that the folder is mounted.
 func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Logger, mounted func()) error {
 	root, err := safefs.OpenRoot(m.Host)
 	if err != nil {
@@ -96,9 +96,9 @@ func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
 	case wire.OpSetAttr:
 		err = s.setAttr(r, &reply)
 	case wire.OpOpen:
-		err = s.hold(&reply, func() (*os.File, error) { return s.open(r) })
+		err = s.addHandle(&reply, func() (*os.File, error) { return s.open(r) })
 	case wire.OpCreate:
-		err = s.hold(&reply, func() (*os.File, error) { return s.create(r) })
+		err = s.addHandle(&reply, func() (*os.File, error) { return s.create(r) })
 	case wire.OpRead:
 		err = s.read(r, &reply)
 	case wire.OpWrite:
@@ -121,24 +121,24 @@ func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
 	}
 	errno, ok := errors.AsType[syscall.Errno](err)
 	if !ok {
-		errno = unix.EACCES // os.Root has refused a way out
+		errno = unix.EACCES // os.Root has refused a path that leaves the folder
 	}
 	return wire.FileReply{FileResult: wire.FileResult{Errno: uint32(errno)}}
 }
 
-// held counts the files that this process has open for its guest.
-var held atomic.Int64
+// openHandles counts the files that this process has open for its guest.
+var openHandles atomic.Int64
 
-// maxHeld leaves a supervisor the descriptors that it needs to stop.
-var maxHeld = sync.OnceValue(func() int64 {
+// maxHandles limits openHandles, so that the supervisor keeps enough descriptors to stop.
+var maxHandles = sync.OnceValue(func() int64 {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
 	return int64(min(limit.Cur/2, 16384))
 })
 
-// hold gives the guest a handle for the file that open returns.
-func (s *server) hold(reply *wire.FileReply, open func() (*os.File, error)) error {
-	if held.Load() >= maxHeld() {
+// addHandle gives the guest a handle for the file that open returns.
+func (s *server) addHandle(reply *wire.FileReply, open func() (*os.File, error)) error {
+	if openHandles.Load() >= maxHandles() {
 		return unix.ENFILE
 	}
 	f, err := open()
@@ -148,7 +148,7 @@ func (s *server) hold(reply *wire.FileReply, open func() (*os.File, error)) erro
 	if reply.Attr, err = s.stat(f, ""); err != nil {
 		return errors.Join(err, f.Close())
 	}
-	held.Add(1)
+	openHandles.Add(1)
 	s.lastHandle++
 	s.handles[s.lastHandle], reply.Value = f, s.lastHandle
 	return nil
@@ -160,6 +160,6 @@ func (s *server) release(handle uint64) error {
 		return unix.EBADF
 	}
 	delete(s.handles, handle)
-	held.Add(-1)
+	openHandles.Add(-1)
 	return f.Close()
 }

@@ -173,11 +173,11 @@ func TestNoPrivilegeIsPlanted(t *testing.T) {
 }
 
 func TestBounds(t *testing.T) {
-	for held.Load() > 0 { // the servers of earlier tests may still be closing their files
+	for openHandles.Load() > 0 { // the servers of earlier tests may still be closing their files
 		time.Sleep(time.Millisecond)
 	}
-	defer func(old func() int64) { maxHeld = old }(maxHeld)
-	maxHeld = func() int64 { return 2 }
+	defer func(old func() int64) { maxHandles = old }(maxHandles)
+	maxHandles = func() int64 { return 2 }
 	g := share(t, tree(t, expect.Files{"f": "text"}), spec.ReadWrite)
 	open := on("f", args{Op: wire.OpOpen})
 	first, second := g.want(0, open).Value, g.want(0, open).Value
@@ -192,7 +192,7 @@ func TestBounds(t *testing.T) {
 	g.want(unix.ENOSYS, on("f", args{Op: 99}))
 	expect.OK(t, g.stream.Send(wire.Data, []byte("short")))
 	expect.Error(t, <-g.ended, "malformed")
-	expect.Equal(t, held.Load(), 0)
+	expect.Equal(t, openHandles.Load(), 0)
 }
 
 func TestARevokedGuestChangesNothing(t *testing.T) {

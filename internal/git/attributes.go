@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Attributes is the lines of .gitattributes files. Of two that set an attribute
-// of one file, the later counts.
+// Attributes holds the lines of .gitattributes files. If two set the same attribute of a file,
+// the later one wins.
 type Attributes []attributeRule
 
 type attributeRule struct {
@@ -49,8 +49,8 @@ func (w WorkTree) Attributes(files Attributes) Attributes {
 	return rules
 }
 
-// With returns the rules followed by the lines of text, which apply below dir.
-// That is "" or ends in "/".
+// With returns the rules followed by the lines of text, which apply below dir. dir is "" or
+// ends in "/".
 func (rules Attributes) With(text, dir string) Attributes {
 	rules = slices.Clip(rules)
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {

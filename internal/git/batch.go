@@ -9,23 +9,23 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
-// Batch is new objects in quarantine. It reads them along with those of the
-// repository, but nobody else sees them until Keep. Reads and puts may be concurrent.
+// Batch holds new objects in quarantine. It reads them together with the repository's, but no
+// other reader sees them until Keep. Reads and puts may be concurrent.
 type Batch struct {
 	Objects
-	// Author and Committer, where not zero, stand for the user in PutCommit.
+	// Author and Committer, if not zero, replace the user's identity in PutCommit.
 	Author, Committer Identity
-	// Hold is how many bytes of the files that it receives may stay in memory until
-	// the repository is closed, so that a checkout need not inflate them again.
+	// Hold is how many bytes of received files may stay in memory until the repository is
+	// closed, so that a checkout need not inflate them again.
 	Hold int64
 
 	held  map[ID][]byte
 	repo  *Repo
-	purge string // the last before it began
+	purge string // the purge mark when the batch began
 	cache cache[ID]
-	// extents is what Receive has verified, so that of a run of bundles only
-	// the first pays for the whole tree.
-	extents map[ID]extent
+	// sizes caches what Receive has verified, so that only the first of several bundles has its
+	// whole tree checked.
+	sizes map[ID]checkoutSize
 
 	mu   sync.Mutex
 	pack *packWriter // nil while the batch is empty
@@ -33,7 +33,7 @@ type Batch struct {
 
 // NewBatch returns an empty batch, which the caller must Discard.
 func (r *Repo) NewBatch() *Batch {
-	b := &Batch{repo: r, purge: r.lastPurge(), extents: map[ID]extent{}}
+	b := &Batch{repo: r, purge: r.lastPurge(), sizes: map[ID]checkoutSize{}}
 	b.Objects = Objects{b.readObject}
 	return b
 }
@@ -46,7 +46,7 @@ func (b *Batch) PutBlob(data []byte) (ID, error) {
 	return b.put(object{plumbing.BlobObject, data})
 }
 
-// PutCommit adds a commit by the user, passing over zero parents.
+// PutCommit adds a commit by the user. It skips zero parents.
 func (b *Batch) PutCommit(tree ID, message string, parents ...ID) (ID, error) {
 	user, now := b.repo.user(), time.Now()
 	author, committer := Signature{cmp.Or(b.Author, user), now}, Signature{cmp.Or(b.Committer, user), now}
@@ -62,7 +62,7 @@ func (b *Batch) PutCopy(c Commit) (ID, error) {
 
 func (b *Batch) put(obj object) (ID, error) {
 	id := plumbing.ComputeHash(obj.kind, obj.data)
-	if p, _ := b.repo.disk.locate(id); p != nil {
+	if p, _ := b.repo.store.locate(id); p != nil {
 		return id, nil
 	}
 	return id, b.add(id, deflated(obj.kind, obj.data))
@@ -96,7 +96,7 @@ func (b *Batch) readObject(id ID) (object, error) {
 		return obj, nil
 	}
 	if _, ok := b.lookup(id); !ok {
-		return b.repo.disk.read(id)
+		return b.repo.store.read(id)
 	}
 	b.mu.Lock()
 	e, err := b.pack.entry(id)
@@ -133,7 +133,7 @@ func (b *Batch) Retain(tips ...ID) error {
 		if err != nil {
 			return err
 		}
-		// Whole, since the base of a delta may be among what is dropped.
+		// Store the whole object, because a delta's base may be among the dropped objects.
 		if err := kept.add(id, deflated(obj.kind, obj.data)); err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (b *Batch) Retain(tips ...ID) error {
 		stack = append(stack, named...)
 	}
 	b.pack, kept.pack, b.held, b.cache = kept.pack, b.pack, nil, cache[ID]{}
-	clear(b.extents)
+	clear(b.sizes)
 	return nil
 }
 
@@ -170,9 +170,9 @@ func (b *Batch) Keep() error {
 		return err
 	}
 	defer b.Discard()
-	_, err := b.pack.install(b.repo.disk)
+	_, err := b.pack.install(b.repo.store)
 	if held := b.held; err == nil && held != nil {
-		b.repo.disk.held.Store(&held)
+		b.repo.store.held.Store(&held)
 	}
 	return err
 }
@@ -192,5 +192,5 @@ func (b *Batch) Discard() {
 		b.pack.discard()
 	}
 	b.pack, b.held, b.cache, b.purge = nil, nil, cache[ID]{}, b.repo.lastPurge()
-	clear(b.extents)
+	clear(b.sizes)
 }

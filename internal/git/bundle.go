@@ -43,8 +43,8 @@ func (r *Repo) Bundle(ctx context.Context, ref string, tip, since ID) (*Bundle, 
 	}
 	defer w.discard()
 	w.borrows = true
-	p := packer{repo: r, out: w, theirs: map[ID]bool{}}
-	p.wants = func(id ID) bool { return !p.theirs[id] }
+	p := packer{repo: r, out: w, readerHas: map[ID]bool{}}
+	p.wants = func(id ID) bool { return !p.readerHas[id] }
 	if err := p.addHistory(ctx, history.Ahead); err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func (r *Repo) Scratch() (*os.File, error) {
 // previous version at the same path, which needs no search and is what keeps a
 // one-line change to a large folder small.
 type packer struct {
-	repo   *Repo
-	out    *packWriter
-	wants  func(ID) bool
-	theirs map[ID]bool // bases that the reader has; nil if the pack must stand alone
+	repo      *Repo
+	out       *packWriter
+	wants     func(ID) bool
+	readerHas map[ID]bool // delta bases that the reader has; nil if the pack must be self-contained
 }
 
 // addHistory adds what commits introduce. Parents must precede their children.
@@ -134,12 +134,13 @@ func (p *packer) addTree(ctx context.Context, id ID, before []ID) error {
 	return p.add(id, first(before))
 }
 
-// checkSize keeps a file that git committed out of a bundle that no reader would take.
+// checkSize refuses a file that git committed but that is too large for any reader of the
+// bundle.
 func (p *packer) checkSize(e treeEntry) error {
-	if p.theirs == nil {
+	if p.readerHas == nil {
 		return nil
 	}
-	size, err := p.repo.extentOf(e.ID)
+	size, err := p.repo.sizeOf(e.ID)
 	if limit := VaultLimits().Object; err == nil && size.bytes > limit {
 		err = hint.With(tooLarge(e.name+", which git committed,", limit), "take it out of the unpushed commits with git, then push again")
 	}
@@ -158,12 +159,13 @@ func (p *packer) add(id, previous ID) error {
 	if p.out.has(id) || !p.wants(id) {
 		return nil
 	}
-	if p.theirs != nil && !previous.IsZero() && !p.out.has(previous) {
-		// Were it sent later on, as after a revert, the two could be deltas of each other.
-		p.theirs[previous] = true
+	if p.readerHas != nil && !previous.IsZero() && !p.out.has(previous) {
+		// Never send the base later, as after a revert: the two could become deltas of each
+		// other.
+		p.readerHas[previous] = true
 	}
 	var stored packEntry
-	if pack, i := p.repo.disk.locate(id); pack != nil {
+	if pack, i := p.repo.store.locate(id); pack != nil {
 		var err error
 		if stored, err = pack.stored(i); err != nil {
 			return err
@@ -196,5 +198,5 @@ func (p *packer) add(id, previous ID) error {
 
 func (p *packer) canBuildOn(base ID) bool {
 	record, inside := p.out.written[base]
-	return inside && record.chain < maxChain || p.theirs[base]
+	return inside && record.chain < maxChain || p.readerHas[base]
 }

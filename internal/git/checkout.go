@@ -20,8 +20,8 @@ import (
 	"github.com/sandbox/sandbox/internal/safefs"
 )
 
-// journal is a checkout that has begun. Each of its steps can be repeated, so
-// the next transaction simply runs it again.
+// journal records a checkout that has begun. Each step of a checkout is safe to repeat, so the
+// next transaction runs it again.
 type journal struct {
 	Version int    `json:"version"`
 	From    string `json:"from"`
@@ -54,10 +54,9 @@ func (t *Txn) resumeCheckout() error {
 	return os.Remove(t.repo.journalPath()) // it had finished, or the user has moved on with git
 }
 
-// Checkout moves the branch and the work tree to a commit that the repository
-// holds, and returns what changed. It overwrites and deletes only what Head has:
-// anything else that is in the way becomes a conflict copy. It never follows a
-// symbolic link, and never makes one.
+// Checkout moves the branch and the work tree to a commit that the repository holds, and
+// returns what changed. It overwrites or deletes only files that match Head; any other file in
+// the way becomes a conflict copy. It never follows or creates a symbolic link.
 func (t *Txn) Checkout(commit ID) ([]Change, error) {
 	changes, err := t.repo.DiffCommits(t.Head, commit)
 	if err != nil {
@@ -81,7 +80,8 @@ func (t *Txn) Checkout(commit ID) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Once the branch has moved, a file that a crash takes back passes for an edit.
+	// Flush before the branch moves. After that, a file that a crash reverts would look like an
+	// edit.
 	if err := files.flush(changes); err != nil {
 		return nil, err
 	}
@@ -133,23 +133,23 @@ func (w workTree) apply(changes []Change) (index, error) {
 	return entries, group.Wait()
 }
 
-// mostSyncs is how many files and folders are flushed singly. For more it is
-// quicker to flush the filesystem, with all that others have written to it.
-const mostSyncs = 100
+// maxSyncs is the most files and folders that are flushed one by one. For more, flushing the
+// whole filesystem is faster, even with other processes' writes.
+const maxSyncs = 100
 
-// flush brings what apply has done to the disk.
+// flush makes the changes that apply wrote durable.
 func (w workTree) flush(changes []Change) error {
 	touched := map[string]bool{}
 	for _, c := range changes {
 		for p := c.Path; !touched[p]; p = path.Dir(p) {
 			touched[p] = true
 		}
-		if len(touched) > mostSyncs {
+		if len(touched) > maxSyncs {
 			return w.sync(".", unix.Syncfs)
 		}
 	}
 	var group errgroup.Group
-	group.SetLimit(16) // those that wait together share a commit of the journal
+	group.SetLimit(16) // concurrent calls share one commit of the filesystem's journal
 	for p := range touched {
 		group.Go(func() error { return w.sync(p, unix.Fsync) })
 	}
@@ -176,7 +176,7 @@ func (w workTree) makeDir(dir string) error {
 		return err
 	}
 	if _, err := w.root.Lstat(dir); err == nil {
-		if err := w.setAside(dir); err != nil {
+		if err := w.moveToConflictCopy(dir); err != nil {
 			return err
 		}
 	}
@@ -229,15 +229,15 @@ func (w workTree) write(dir *os.File, c Change) (fileStat, error) {
 	if _, err := create(temps, temp, data, c.New.Mode); err != nil {
 		return fileStat{}, err
 	}
-	// The look comes last, to leave an editor the least time to slip in. The
-	// start of a new file is what a kill during create leaves.
+	// Check the destination last, to leave an editor the least time to change it. A prefix of a
+	// new file is expected: a kill during create leaves one.
 	found, ok := w.content(c.Path)
 	expected := ok && (BlobID(found) == c.Old.ID || bytes.Equal(found, data) || c.Old.IsZero() && bytes.HasPrefix(data, found))
 	info, err := w.root.Lstat(c.Path)
 	switch {
 	case err != nil: // nothing is there
 	case !expected:
-		if err := w.setAside(c.Path); err != nil {
+		if err := w.moveToConflictCopy(c.Path); err != nil {
 			return fileStat{}, err
 		}
 	case c.Old.Mode == c.New.Mode: // a private note stays private
@@ -265,8 +265,9 @@ func create(dir *os.File, name string, data []byte, mode filemode.FileMode) (fil
 	return statOf(&st), err
 }
 
-// setAside renames whatever is at p to a conflict copy. An empty folder just goes.
-func (w workTree) setAside(p string) error {
+// moveToConflictCopy renames whatever is at p to a conflict copy. An empty folder is deleted
+// instead.
+func (w workTree) moveToConflictCopy(p string) error {
 	if safefs.IsRealDir(w.root, p) && w.root.Remove(p) == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Wanted is what a copy of a repository is to have, and what it has.
+// Wanted lists the objects that a copy of a repository needs, and those that it already has.
 type Wanted struct {
 	// Tips are commits, tags or trees, and Blobs are files.
 	Tips, Blobs []ID
@@ -25,11 +25,11 @@ type Wanted struct {
 	Held []ID
 }
 
-// Export returns files that hold the wanted objects and no others, by their names
-// in an objects directory. A pack that is wanted whole is named where it is. Parts
-// of others are copied to a new pack below the folder scratch.
+// Export returns files that hold exactly the wanted objects, keyed by their names in an
+// objects directory. A pack that is wanted whole is returned in place. Parts of other packs
+// are copied to a new pack below the folder scratch.
 //
-// An object that the repository lacks is passed over, as a partial clone needs.
+// Objects that the repository lacks are skipped, as a partial clone requires.
 func (r *Repo) Export(ctx context.Context, wanted Wanted, scratch string) (map[string]string, error) {
 	ids, err := r.reachable(ctx, wanted)
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *Repo) Export(ctx context.Context, wanted Wanted, scratch string) (map[s
 	}
 	var out *packWriter
 	isPromised := false
-	for _, p := range r.disk.list() {
+	for _, p := range r.store.list() {
 		var places []int
 		for i := 0; i < p.count && len(ids) > 0; i++ {
 			if _, ok := ids[p.id(i)]; ok {
@@ -69,21 +69,21 @@ func (r *Repo) Export(ctx context.Context, wanted Wanted, scratch string) (map[s
 		}
 	}
 	for id := range ids {
-		if path, name := r.disk.loosePath(id), id.String(); exists(path) {
+		if path, name := r.store.loosePath(id), id.String(); exists(path) {
 			files[name[:2]+"/"+name[2:]] = path
 		}
 	}
 	// git may have packed an object since the walk read it.
-	known := r.disk.list()
-	if err := r.disk.rescan(); err != nil {
+	known := r.store.list()
+	if err := r.store.rescan(); err != nil {
 		return nil, err
-	} else if !slices.Equal(known, r.disk.list()) {
+	} else if !slices.Equal(known, r.store.list()) {
 		return r.Export(ctx, wanted, scratch)
 	}
 	if out == nil {
 		return files, nil
 	}
-	d := &disk{dir: scratch}
+	d := &objectStore{dir: scratch}
 	defer d.close()
 	if err := os.MkdirAll(filepath.Join(scratch, "pack"), 0o700); err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (r *Repo) copyEntries(out *packWriter, p *pack, places []int) error {
 		e, err := p.stored(i)
 		if err == nil && e.kind.IsDelta() && !out.has(e.baseID) {
 			var obj object
-			obj, err = r.disk.read(p.id(i))
+			obj, err = r.store.read(p.id(i))
 			e = deflated(obj.kind, obj.data)
 		}
 		if err == nil {
@@ -116,8 +116,8 @@ func (r *Repo) copyEntries(out *packWriter, p *pack, places []int) error {
 	return nil
 }
 
-// reach is a walk of the objects that a copy lacks.
-type reach struct {
+// exportWalk is a walk of the objects that a copy lacks.
+type exportWalk struct {
 	*Repo
 	commits map[ID]*walkedCommit
 	queue   commitQueue
@@ -136,7 +136,7 @@ type walkedCommit struct {
 }
 
 func (r *Repo) reachable(ctx context.Context, wanted Wanted) (map[ID]bool, error) {
-	w := &reach{Repo: r, commits: map[ID]*walkedCommit{}, seen: map[ID]bool{}}
+	w := &exportWalk{Repo: r, commits: map[ID]*walkedCommit{}, seen: map[ID]bool{}}
 	var trees, heldTrees []ID
 	for i, id := range slices.Concat(wanted.Held, wanted.Tips) {
 		tree, err := w.start(id, i < len(wanted.Held))
@@ -146,7 +146,7 @@ func (r *Repo) reachable(ctx context.Context, wanted Wanted) (map[ID]bool, error
 		trees = append(trees, tree)
 	}
 	var order []*walkedCommit
-	// Dates only steer the walk: a wrong one can have a held commit sent again.
+	// Dates only order the walk. A wrong date can cause a held commit to be sent again.
 	for w.lacking > 0 && ctx.Err() == nil {
 		c := heap.Pop(&w.queue).(*walkedCommit)
 		if c.queued = false; !c.held {
@@ -187,7 +187,7 @@ func (r *Repo) reachable(ctx context.Context, wanted Wanted) (map[ID]bool, error
 }
 
 // start follows tags to a commit, which it queues, or to a tree, which it returns.
-func (w *reach) start(id ID, held bool) (tree ID, err error) {
+func (w *exportWalk) start(id ID, held bool) (tree ID, err error) {
 	for {
 		if _, done := w.seen[id]; done || w.commits[id] != nil || !w.Has(id) {
 			return ID{}, nil
@@ -209,7 +209,7 @@ func (w *reach) start(id ID, held bool) (tree ID, err error) {
 	}
 }
 
-func (w *reach) enqueue(id ID, held bool) error {
+func (w *exportWalk) enqueue(id ID, held bool) error {
 	c := w.commits[id]
 	switch {
 	case c == nil:
@@ -236,8 +236,8 @@ func (w *reach) enqueue(id ID, held bool) error {
 	return nil
 }
 
-// addTrees gives each CPU a stretch of history, since neighbours share their deltas.
-func (w *reach) addTrees(ctx context.Context, trees []ID, isWanted bool) error {
+// addTrees gives each CPU consecutive commits, because neighbouring trees share delta bases.
+func (w *exportWalk) addTrees(ctx context.Context, trees []ID, isWanted bool) error {
 	var group errgroup.Group
 	for share := range slices.Chunk(trees, max(len(trees)/runtime.GOMAXPROCS(0)+1, 64)) {
 		group.Go(func() error {
@@ -256,7 +256,7 @@ func (w *reach) addTrees(ctx context.Context, trees []ID, isWanted bool) error {
 }
 
 // claim reports whether id is new to the walk.
-func (w *reach) claim(id ID, isWanted bool) bool {
+func (w *exportWalk) claim(id ID, isWanted bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_, done := w.seen[id]
@@ -266,7 +266,7 @@ func (w *reach) claim(id ID, isWanted bool) bool {
 	return !done
 }
 
-func (w *reach) addTree(id ID, isWanted bool) error {
+func (w *exportWalk) addTree(id ID, isWanted bool) error {
 	data, err := w.readAs(plumbing.TreeObject, id)
 	if errors.Is(err, errMissing) {
 		return nil

@@ -14,9 +14,9 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// CheckWhole fails if the work tree has content of which history has only a
-// pointer, in a submodule or in Git LFS. A bundle would leave that behind. A clone
-// that has the pointer alone has nothing to lose, and passes.
+// CheckWhole fails if the work tree has content of which history holds only a pointer, in a
+// submodule or in Git LFS, because a bundle would omit that content. A clone that has only the
+// pointer has nothing to lose, and passes.
 func (r *Repo) CheckWhole(s Status) error {
 	sizes := r.sizesInLFS()
 	for _, e := range s.index {
@@ -34,7 +34,8 @@ func (r *Repo) CheckWhole(s Status) error {
 	return nil
 }
 
-// sizesInLFS returns the sizes of the files that Git LFS holds here, so that no other needs reading.
+// sizesInLFS returns the sizes of the files in the local LFS store, so that files of other
+// sizes need not be read.
 func (r *Repo) sizesInLFS() map[uint32]bool {
 	store := relativeTo(r.gitPath(""), cmp.Or(r.settings().Section("lfs").Option("storage"), "lfs"))
 	sizes := map[uint32]bool{}

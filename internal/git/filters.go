@@ -16,8 +16,8 @@ import (
 // without it would store the file in the clear.
 var ErrFiltered = errors.New("goes through the git filter")
 
-// Filters finds the filter attribute of files. It reads each list of attributes
-// once, when it first needs it, and is for one goroutine.
+// Filters finds the filter attribute of files. It reads each .gitattributes once, on first
+// use, and is not safe for concurrent use.
 type Filters struct {
 	repo  *Repo
 	byDir map[string]folderAttributes
@@ -43,7 +43,7 @@ func (f *Filters) Of(file string) string {
 	return ""
 }
 
-// in takes a folder that is "" or ends in "/".
+// in returns the rules for dir, which is "" or ends in "/".
 func (f *Filters) in(dir string) folderAttributes {
 	rules, known := f.byDir[dir]
 	if known {
@@ -86,8 +86,8 @@ func (f *Filters) CheckEdit(changes []Change) error {
 	return nil
 }
 
-// CheckCheckout fails with ErrFiltered if git would pass one of changes through a
-// program that is set up here. LFS is let through: git takes its pointers as they are.
+// CheckCheckout fails with ErrFiltered if git would pass one of changes through a filter that
+// is configured here. LFS is allowed, because git accepts its pointers as they are.
 func (f *Filters) CheckCheckout(changes []Change) error {
 	for _, c := range changes {
 		if name := f.Of(c.Path); name != "" && name != "lfs" && len(f.repo.settings().Section("filter").Subsection(name).Options) > 0 {

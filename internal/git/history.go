@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// Step is a commit without its texts, which are too much to keep of a whole history.
+// Step is a commit without its message and authors, which would take too much memory for a
+// whole history.
 type Step struct {
 	ID, Tree ID
 	Parents  []ID
@@ -26,7 +27,7 @@ type Comparison struct {
 
 // Compare relates a to b, reading no further back than where they meet.
 func (o Objects) Compare(a, b ID) (Comparison, error) {
-	ahead, candidates, err := o.paint(a, b)
+	ahead, candidates, err := o.walkToBases(a, b)
 	if err != nil {
 		return Comparison{}, err
 	}
@@ -52,13 +53,13 @@ func (o Objects) Contains(tip, commit ID) (bool, error) {
 	if commit.IsZero() || tip == commit {
 		return true, nil
 	}
-	_, common, err := o.paint(tip, commit)
+	_, common, err := o.walkToBases(tip, commit)
 	return slices.Contains(common, commit), err
 }
 
-// paint walks back from both commits, newest first, until all that is left lies
-// behind a common ancestor. Dates only steer the walk.
-func (o Objects) paint(a, b ID) (onlyA map[ID]Step, common []ID, err error) {
+// walkToBases walks back from both commits, newest first, until every remaining commit is an
+// ancestor of a common ancestor. Dates only order the walk.
+func (o Objects) walkToBases(a, b ID) (onlyA map[ID]Step, common []ID, err error) {
 	const fromA, fromB, behind = 1, 2, 4
 	marks, commits := map[ID]int{}, map[ID]Step{}
 	var queue []Step

@@ -26,8 +26,8 @@ func (rules Patterns) with(file, dir string) Patterns {
 	return rules.With(string(data), dir)
 }
 
-// With returns the rules followed by the lines of text, which apply below dir.
-// That is "" or ends in "/".
+// With returns the rules followed by the lines of text, which apply below dir. dir is "" or
+// ends in "/".
 func (rules Patterns) With(text, dir string) Patterns {
 	rules = slices.Clip(rules)
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {

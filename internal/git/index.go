@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// index is git's index, sorted by path. Here it is only a cache of which files
-// need no reading, so one that cannot be understood counts as empty.
+// index is git's index, sorted by path. For a vault it is only a cache of which files need no
+// reading, so an unreadable index counts as empty.
 type index []indexEntry
 
 type indexEntry struct {

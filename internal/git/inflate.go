@@ -11,9 +11,9 @@ type inflated struct {
 	data []byte
 }
 
-// inflateAll yields the count entries that must make up pack. Only inflating one
-// tells where the next starts, so that runs ahead on a goroutine of its own. An
-// entry larger than limit comes without content, and is the last.
+// inflateAll yields the count entries that must make up pack. An entry's end is known only
+// after inflating it, so a separate goroutine inflates ahead. An entry larger than limit is
+// yielded without content, and ends the sequence.
 func inflateAll(pack []byte, count int, limit int64) iter.Seq2[inflated, error] {
 	return func(yield func(inflated, error) bool) {
 		runs, stop := make(chan []inflated), make(chan struct{})
@@ -56,10 +56,10 @@ type inflater struct {
 	left          int
 }
 
-// nextRun returns enough entries to be worth handing over.
+// nextRun returns a batch of entries, large enough to amortise the channel send.
 func (u *inflater) nextRun() (run []inflated, err error) {
-	const mostBytes, mostEntries = 1 << 20, 512
-	for bytes := int64(0); u.left > 0 && bytes < mostBytes && len(run) < mostEntries; u.left-- {
+	const maxBytes, maxEntries = 1 << 20, 512
+	for bytes := int64(0); u.left > 0 && bytes < maxBytes && len(run) < maxEntries; u.left-- {
 		e, err := parseEntry(u.pack, u.offset)
 		if err != nil {
 			return run, err

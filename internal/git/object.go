@@ -1,12 +1,15 @@
-// Package git reads and writes an ordinary git repository while git itself,
-// an editor, or a kill -9 may act on it at any moment.
+// Package git reads and writes an ordinary git repository while git itself, an editor, or a
+// kill -9 may act on it at any moment.
 //
-// go-git supplies hashing, deltas, pack indexes and the config syntax.
-// Its storage is not used: that takes none of git's locks, never syncs,
-// cannot write a thin pack, and allocates whatever a pack declares.
+// go-git supplies hashing, deltas, pack indexes and the config syntax, but the storage is
+// hand-written. go-git's storage takes none of git's locks, rewrites the index and refs in
+// place, and never calls fsync, so it is safe neither beside a running git nor in a crash. It
+// also loses track of objects when git repacks, cannot write the thin packs that keep a push
+// small, has no bundles, and allocates whatever size a hostile pack declares.
 //
-// Objects enter only through a [Batch], which is a quarantine until it is kept.
-// The branch, the index and the work tree change only through a [Txn].
+// Objects enter only through a [Batch], which is a quarantine until it is kept. A vault's
+// branch, index and work tree change only through a [Txn]. A project is opened as a
+// [WorkTree], and only ever gains objects and branches.
 package git
 
 import (
@@ -39,7 +42,7 @@ func ParseID(s string) (ID, error) {
 	return ID(raw), nil
 }
 
-// Short returns id as people see it.
+// Short returns the abbreviated ID that messages show.
 func Short(id ID) string { return id.String()[:8] }
 
 // BlobID returns the ID of a file with the given content.
@@ -49,8 +52,9 @@ func BlobID(data []byte) ID {
 	return ID(h.Sum(nil))
 }
 
-// BlobHash returns what makes the ID of a file of size bytes. go-git's looks for
-// collisions and is several times slower, so it names only objects that are stored.
+// BlobHash returns a hash that yields the ID of a file of size bytes. go-git's hash detects
+// SHA-1 collisions and is several times slower, so it is used only for objects that are
+// stored.
 func BlobHash(size int64) hash.Hash {
 	h := sha1.New()
 	_, _ = fmt.Fprintf(h, "blob %d\x00", size)
@@ -176,7 +180,8 @@ type Commit struct {
 	Parents           []ID
 	Author, Committer Signature
 	Message           string
-	// HasOtherHeaders says that it was read with more, such as a signature, which a copy lacks.
+	// HasOtherHeaders reports that the commit has more headers, such as a signature, which a
+	// copy drops.
 	HasOtherHeaders bool
 }
 
@@ -239,9 +244,10 @@ func (c Commit) encode() []byte {
 // MarkDomain ends the email address of an author that stands for an agent in a sandbox.
 const MarkDomain = ".sandbox.invalid"
 
+// EmptyTree is the ID of the tree without entries, in hex.
 const EmptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
-// IDOrZero returns the zero ID for "", and for anything else that is no ID.
+// IDOrZero parses hex, and returns the zero ID if it is empty or malformed.
 func IDOrZero(hex string) ID {
 	id, _ := ParseID(hex)
 	return id

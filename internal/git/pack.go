@@ -84,7 +84,7 @@ func openZlib(r io.Reader) (io.ReadCloser, error) {
 
 // inflate returns the content of e, and cuts e.body to its true length.
 func (e *packEntry) inflate() ([]byte, error) {
-	const bestRatio = 1032 // of deflate: no allocation exceeds what the bytes present can fill
+	const bestRatio = 1032 // deflate's maximum, so a declared size cannot force a larger allocation
 	if e.size > int64(len(e.body))*bestRatio {
 		return nil, errBadEntry
 	}
@@ -119,8 +119,8 @@ func deflated(kind plumbing.ObjectType, data []byte) packEntry {
 	return packEntry{kind: kind, size: int64(len(data)), body: body.Bytes()}
 }
 
-// pack is a pack file and its index. Both are mapped, so opening one costs the
-// same at any size, and it stays readable when git repacks it away.
+// pack is a pack file and its index. Both are memory-mapped, so opening costs the same at any
+// size, and the pack stays readable after git deletes it in a repack.
 type pack struct {
 	path      string // without the extension
 	data, idx []byte

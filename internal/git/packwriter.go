@@ -29,17 +29,18 @@ type packWriter struct {
 	size    int64 // of the pack so far
 	written map[ID]written
 
-	// borrows leaves mapped bodies out of the file. Such a pack can only be spliced.
-	borrows bool
-	loans   []loan
-	lent    int64 // their bytes
+	// borrows makes the writer refer to memory-mapped bodies instead of copying them. Such a
+	// pack must be completed with splice.
+	borrows       bool
+	borrowed      []borrowedRange
+	borrowedBytes int64 // their bytes
 }
 
 type written struct {
 	offset int64
 	crc    uint32
 	chain  int
-	// What it takes to read the entry back:
+	// The fields needed to read the entry back:
 	kind                 plumbing.ObjectType
 	base                 ID
 	size, body, bodySize int64
@@ -89,7 +90,7 @@ func (w *packWriter) add(id ID, e packEntry) error {
 	w.written[id], w.size = record, record.body+record.bodySize
 	_, _ = w.buf.Write(header) // the next Write or Flush repeats any error
 	if w.borrows && e.isMapped {
-		w.loans, w.lent = append(w.loans, loan{w.start + record.body - w.lent, e.body}), w.lent+record.bodySize
+		w.borrowed, w.borrowedBytes = append(w.borrowed, borrowedRange{w.start + record.body - w.borrowedBytes, e.body}), w.borrowedBytes+record.bodySize
 		return nil
 	}
 	_, err := w.buf.Write(e.body)
@@ -132,7 +133,7 @@ func (w *packWriter) finish() (ID, error) {
 
 // install makes the pack a durable part of d and returns its path, without the
 // extension. The index comes last, because a pack without one is ignored.
-func (w *packWriter) install(d *disk) (string, error) {
+func (w *packWriter) install(d *objectStore) (string, error) {
 	sum, err := w.finish()
 	if err != nil {
 		return "", err

@@ -17,8 +17,9 @@ func (w WorkTree) IsPartial() bool {
 	})
 }
 
-// findPromised notes what is missing from the commits that the new ones build on.
-// Only that may be missing from them too, so a bundle cannot make up an object.
+// findPromised records the objects that a partial clone lacks in the commits that the new ones
+// build on. Only those may be missing from the new commits, so a bundle cannot refer to an
+// invented object.
 func (r *receiver) findPromised(ctx context.Context, tip ID) error {
 	type link struct {
 		id   ID

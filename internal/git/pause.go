@@ -12,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pauseGit waits for a moment at which no git is at work in r, and makes any that starts
-// wait until the returned file is closed. git fails if it finds index.lock taken, but it
-// opens HEAD first, and a lease holds that up. It holds up this process too.
+// pauseGit waits until no git is running in r, and blocks any that starts until the returned
+// file is closed. git fails if it finds index.lock taken, but it opens HEAD first, and a lease
+// on HEAD blocks that open. The lease blocks this process's opens too.
 //
 // It returns nil if the filesystem has no leases, or if git keeps the index locked.
 func (r *Repo) pauseGit(ctx context.Context) *os.File {
 	// A git that takes longer is most likely waiting for a pager or an editor.
-	const patience = 2 * time.Second
-	for deadline := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+	const timeout = 2 * time.Second
+	for deadline := time.Now().Add(timeout); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		head, err := os.Open(r.gitPath("HEAD"))
 		if err != nil {
 			return nil

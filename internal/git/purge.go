@@ -19,14 +19,15 @@ import (
 // ErrPurged reports a batch that may build on objects which are gone.
 var ErrPurged = errors.New("the history was rewritten meanwhile")
 
-// purgeMark changes with every purge.
+// purgeMark is a file whose content changes with every purge.
 const purgeMark = OwnDir + "/purged"
 
-// lastPurge returns the mark, and stops trusting the packs from before it.
+// lastPurge returns the content of purgeMark. If there has been a purge, it rescans the packs,
+// so that deleted ones are no longer used.
 func (r *Repo) lastPurge() string {
 	mark, err := os.ReadFile(filepath.Join(r.Dir, purgeMark))
 	if err == nil {
-		_ = r.disk.rescan() // a read finds out what is wrong
+		_ = r.store.rescan() // a later read reports any error
 	}
 	return string(mark)
 }
@@ -52,18 +53,18 @@ func (r *Repo) purge(ctx context.Context, roots []ID) error {
 			return err
 		}
 	}
-	pack, err := w.install(r.disk)
+	pack, err := w.install(r.store)
 	if err != nil {
 		return err
 	}
 	kept := []string{pack + ".pack", pack + ".idx", r.gitPath(stashLog)}
-	var doomed []string
-	for _, dir := range []string{r.disk.dir, r.gitPath("logs"), r.gitPath("rr-cache"), r.gitPath("lost-found"), filepath.Join(r.Dir, OwnDir)} {
+	var obsolete []string
+	for _, dir := range []string{r.store.dir, r.gitPath("logs"), r.gitPath("rr-cache"), r.gitPath("lost-found"), filepath.Join(r.Dir, OwnDir)} {
 		err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-			// Of our own files, only the state and the locks are more than a cache.
+			// In OwnDir, keep the state and the locks. Everything else is a cache.
 			isState := filepath.Dir(path) == filepath.Join(r.Dir, OwnDir) && (strings.HasSuffix(path, ".json") || strings.HasSuffix(path, "lock") || strings.HasSuffix(path, purgeMark))
 			if err == nil && !entry.IsDir() && !isState && !slices.Contains(kept, path) {
-				doomed = append(doomed, path)
+				obsolete = append(obsolete, path)
 			}
 			return err
 		})
@@ -78,12 +79,12 @@ func (r *Repo) purge(ctx context.Context, roots []ID) error {
 	for _, entry := range top {
 		name := entry.Name()
 		if strings.HasSuffix(name, "_HEAD") || strings.HasSuffix(name, "MSG") || strings.HasPrefix(name, "sharedindex.") || name == "AUTO_MERGE" || name == "packed-refs" {
-			doomed = append(doomed, r.gitPath(name))
+			obsolete = append(obsolete, r.gitPath(name))
 		}
 	}
-	r.disk.held.Store(nil)
-	// Objects go last, so that nothing is left that names one which is gone.
-	for _, path := range slices.Backward(doomed) {
+	r.store.held.Store(nil)
+	// Delete objects last, so that no remaining file refers to a deleted object.
+	for _, path := range slices.Backward(obsolete) {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -91,7 +92,7 @@ func (r *Repo) purge(ctx context.Context, roots []ID) error {
 	if err := durable.WriteFile(filepath.Join(r.Dir, purgeMark), []byte(rand.Text()), 0o644); err != nil {
 		return err
 	}
-	return r.disk.rescan()
+	return r.store.rescan()
 }
 
 // addRoot adds a commit or a tag with all of its history.

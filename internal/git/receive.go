@@ -28,13 +28,13 @@ type Limits struct {
 	Object   int64 // bytes of one file, folder listing or commit
 	Expanded int64 // bytes of all objects in a bundle, and of all files in a commit
 	Files    int   // files and folders in one commit
-	// Partial lets a commit keep files that a partial clone has yet to fetch.
+	// Partial lets a commit refer to files that a partial clone has not fetched.
 	Partial bool
-	// SmallCommits holds commits to the bounds below.
+	// SmallCommits enforces maxCommit, maxCommits and maxParents.
 	SmallCommits bool
 }
 
-// Git has no such bounds, so a vault's own history may be past them.
+// git has no such limits, so a vault's own history may exceed them.
 const (
 	maxCommit  = 1 << 20   // bytes of one commit
 	maxCommits = 128 << 20 // bytes of a bundle's commits, which a walk of its history must read
@@ -53,10 +53,10 @@ func tooLarge(what string, limit int64) error {
 	return fmt.Errorf("%s is %w of %s", what, ErrLimit, humanize.IBytes(uint64(limit)))
 }
 
-// Receive adds the objects of a bundle from anywhere to the batch, and returns
-// the commit that its first ref names. Nothing is allocated on the bundle's word
-// alone. After a nil error that commit's history is complete and safe to check
-// out, and the bundle added nothing else; after any other, discard the batch.
+// Receive adds the objects of an untrusted bundle to the batch, and returns the commit that
+// its first ref names. No memory is allocated for a size that the bundle only declares. On
+// success, that commit's history is complete and safe to check out, and the bundle has added
+// nothing else. On failure, discard the batch.
 func (b *Batch) Receive(ctx context.Context, bundle io.Reader, limits Limits) (ID, error) {
 	spool, err := b.repo.tempFile()
 	if err != nil {
@@ -87,7 +87,7 @@ func (b *Batch) Receive(ctx context.Context, bundle io.Reader, limits Limits) (I
 	return tip, r.verify(ctx, tip)
 }
 
-// parseBundle passes over the prerequisites, since verify finds what is missing.
+// parseBundle skips the prerequisites, because verify finds any missing object.
 func parseBundle(data []byte) (tip ID, pack []byte, err error) {
 	const longestHeader = 1 << 20
 	end := bytes.Index(data[:min(len(data), longestHeader)], []byte("\n\n"))
@@ -153,7 +153,7 @@ func (r *receiver) readPack(ctx context.Context, pack []byte) error {
 		if err != nil {
 			return err
 		}
-		if err := r.spend(ctx, uint64(e.size)); err != nil {
+		if err := r.countBytes(ctx, uint64(e.size)); err != nil {
 			return err
 		}
 		if err := r.accept(ctx, e.pending, e.data); err != nil {
@@ -166,8 +166,8 @@ func (r *receiver) readPack(ctx context.Context, pack []byte) error {
 	return nil
 }
 
-// spend accounts for an object before room is made for it.
-func (r *receiver) spend(ctx context.Context, size uint64) error {
+// countBytes charges an object against the limits before memory is allocated for it.
+func (r *receiver) countBytes(ctx context.Context, size uint64) error {
 	if size > uint64(r.limits.Object) {
 		return tooLarge("an object of "+humanize.IBytes(size), r.limits.Object)
 	}
@@ -221,7 +221,7 @@ func (r *receiver) store(ctx context.Context, e packEntry, data []byte) (ID, err
 			return ID{}, err
 		}
 		// A tiny delta can still cost the reading of a huge base.
-		if err := r.spend(ctx, max(size, uint64(len(base.data)))); err != nil {
+		if err := r.countBytes(ctx, max(size, uint64(len(base.data)))); err != nil {
 			return ID{}, err
 		}
 		if obj, err = base.patch(data); err != nil {

@@ -245,7 +245,7 @@ func TestBundlesPassBothWaysWithGit(t *testing.T) {
 	for _, dir := range []string{ours.Dir, theirs, back.Dir} {
 		memorytest.Sound(t, dir)
 	}
-	if n := len(ours.disk.list()); n > maxPacks {
+	if n := len(ours.store.list()); n > maxPacks {
 		t.Errorf("%d packs are left", n)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
-// commitLinks reads what a walk needs of a commit. Unlike Commit it takes the
+// commitLinks parses the fields of a commit that a walk needs. Unlike Commit, it accepts the
 // malformed names and dates that old histories have.
 func commitLinks(data []byte) (tree ID, parents []ID, when int64) {
 	for line := range bytes.Lines(data) {
@@ -74,6 +74,6 @@ func (o Objects) EntryAt(tree ID, p string) (Entry, error) {
 
 // BlobSize returns the size of a file, without reading it where that can be avoided.
 func (r *Repo) BlobSize(id ID) (int64, error) {
-	size, err := r.extentOf(id)
+	size, err := r.sizeOf(id)
 	return size.bytes, err
 }

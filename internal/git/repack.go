@@ -17,10 +17,10 @@ const maxPacks = 24
 // pack is rewritten only when those below it add up to half its size, so each
 // byte is copied a logarithmic number of times.
 func (r *Repo) repack(ctx context.Context) error {
-	if len(r.disk.list()) <= maxPacks {
+	if len(r.store.list()) <= maxPacks {
 		return nil
 	}
-	packs := slices.DeleteFunc(slices.Clone(r.disk.list()), (*pack).claimedByGit)
+	packs := slices.DeleteFunc(slices.Clone(r.store.list()), (*pack).hasGitMetadata)
 	if len(packs) <= maxPacks {
 		return nil
 	}
@@ -52,7 +52,8 @@ func (r *Repo) repack(ctx context.Context) error {
 	out := packer{repo: r, out: w, wants: func(id ID) bool {
 		return slices.ContainsFunc(packs, func(p *pack) bool { _, ok := p.find(id); return ok })
 	}}
-	// History only finds good deltas here, and git may have pruned parts of one that nothing uses.
+	// History is walked only to find good deltas, and git may have pruned parts of an
+	// unreferenced one.
 	if err := out.addHistory(ctx, parentsFirst(commits)); err != nil && !errors.Is(err, errMissing) {
 		return err
 	}
@@ -61,12 +62,12 @@ func (r *Repo) repack(ctx context.Context) error {
 			return err
 		}
 	}
-	joined, err := w.install(r.disk)
+	joined, err := w.install(r.store)
 	if err != nil {
 		return err
 	}
-	// This cache of git's would go on naming the old packs.
-	stale := []string{filepath.Join(r.disk.dir, "pack", "multi-pack-index")}
+	// git's multi-pack index would still name the old packs.
+	stale := []string{filepath.Join(r.store.dir, "pack", "multi-pack-index")}
 	for _, p := range packs {
 		if p.path != joined {
 			stale = append(stale, p.path+".idx", p.path+".rev", p.path+".pack")
@@ -77,9 +78,9 @@ func (r *Repo) repack(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.disk.rescan()
+	return r.store.rescan()
 }
 
-func (p *pack) claimedByGit() bool {
+func (p *pack) hasGitMetadata() bool {
 	return slices.ContainsFunc([]string{".keep", ".bitmap", ".mtimes", ".promisor"}, func(ext string) bool { return exists(p.path + ext) })
 }

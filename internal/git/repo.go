@@ -19,7 +19,7 @@ import (
 	"github.com/sandbox/sandbox/internal/safefs"
 )
 
-// OwnDir is where a work tree keeps what is ours rather than git's.
+// OwnDir is the directory for sandbox's own files in a repository.
 const OwnDir = ".git/sandbox"
 
 const tempDir = OwnDir + "/tmp"
@@ -30,16 +30,16 @@ func IsVault(dir string) bool { return exists(filepath.Join(dir, OwnDir, "vault.
 // MainBranch is the branch of a new repository.
 const MainBranch = "refs/heads/main"
 
-// Repo is a repository with a work tree. It is safe for concurrent use. Packs
-// stay mapped until Close, so open one for a task rather than for good.
+// Repo is a repository with a work tree. It is safe for concurrent use. Packs stay mapped
+// until Close, so open a Repo for one task and do not keep it.
 type Repo struct {
 	Objects
-	Dir  string // the work tree
-	disk *disk
-	temp string // the path of a temporary file begins with this
+	Dir   string // the work tree
+	store *objectStore
+	temp  string // the path of a temporary file begins with this
 }
 
-// Init makes dir a repository. It completes one that is there, or half there.
+// Init makes dir a repository. If a whole or partial one is there, Init adds what is missing.
 func Init(dir string) error {
 	if err := checkLayout(dir); err != nil {
 		return err
@@ -67,7 +67,7 @@ func Open(dir string) (*Repo, error) {
 	if err := checkLayout(dir); err != nil {
 		return nil, err
 	}
-	d := &disk{dir: filepath.Join(dir, ".git", "objects")}
+	d := &objectStore{dir: filepath.Join(dir, ".git", "objects")}
 	return &Repo{Objects{d.read}, dir, d, filepath.Join(dir, tempDir) + "/"}, d.rescan()
 }
 
@@ -75,7 +75,7 @@ func Open(dir string) (*Repo, error) {
 func checkLayout(dir string) error {
 	settings := readConfig(filepath.Join(dir, ".git", "config"))
 	info, err := os.Lstat(filepath.Join(dir, ".git"))
-	kind := exotic(settings)
+	kind := unsupported(settings)
 	switch {
 	case err == nil && !info.IsDir():
 		kind = "is a submodule or a linked work tree"
@@ -93,12 +93,12 @@ func checkLayout(dir string) error {
 }
 
 // Close releases the repository's packs.
-func (r *Repo) Close() { r.disk.close() }
+func (r *Repo) Close() { r.store.close() }
 
 // Has reports whether the repository holds id.
 func (r *Repo) Has(id ID) bool {
-	p, _ := r.disk.locate(id)
-	return p != nil || exists(r.disk.loosePath(id))
+	p, _ := r.store.locate(id)
+	return p != nil || exists(r.store.loosePath(id))
 }
 
 func (r *Repo) gitPath(name string) string { return filepath.Join(r.Dir, ".git", name) }
@@ -161,13 +161,14 @@ func readConfig(path string) *config.Config {
 // tempFile returns a new file, which sweepTemp leaves alone until it is closed.
 func (r *Repo) tempFile() (*os.File, error) {
 	path := r.temp + rand.Text()
-	if err := os.WriteFile(path, nil, 0o666); err != nil { // a lock alone would make it private
+	if err := os.WriteFile(path, nil, 0o666); err != nil { // flock.Wait would create it readable only by its owner
 		return nil, err
 	}
 	return flock.Wait(context.Background(), path, flock.Exclusive, nil)
 }
 
-// sweepTemp removes what killed processes left, which may hold what was forgotten since.
+// sweepTemp removes the temporary files of killed processes, which may hold content that has
+// since been forgotten.
 func (r *Repo) sweepTemp() error {
 	dir := filepath.Join(r.Dir, tempDir)
 	files, _ := os.ReadDir(dir)

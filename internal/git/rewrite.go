@@ -56,7 +56,7 @@ func headers(data []byte, keys ...string) (lines []byte) {
 	return lines
 }
 
-// Rewriter says what stands for each commit, and for the message of a tag or a stash.
+// Rewriter supplies the replacement for each commit, and for the message of a tag or a stash.
 type Rewriter interface {
 	Rewrite(ctx context.Context, commit ID) (ID, error)
 	Message(message string) string
@@ -71,7 +71,8 @@ type Rewrite struct {
 
 const stashLog = "logs/refs/stash"
 
-// PlanRewrite adds to the batch what w makes of every ref, and changes nothing.
+// PlanRewrite adds the rewritten history of every ref to the batch. It does not change the
+// repository.
 func (b *Batch) PlanRewrite(ctx context.Context, w Rewriter) (Rewrite, error) {
 	if linked, _ := os.ReadDir(b.repo.gitPath("worktrees")); len(linked) > 0 {
 		err := fmt.Errorf("%s has a linked work tree, %s, which would keep the old history", b.repo.Dir, linked[0].Name())
@@ -179,7 +180,7 @@ func (t *Txn) Rewrite(ctx context.Context, batch *Batch, plan Rewrite, changes [
 		}
 	}
 	t.Head = plan.refs[t.branch]
-	defer batch.Discard() // which lets it go on after the purge
+	defer batch.Discard() // this lets the batch be used again after the purge
 	return t.repo.purge(ctx, append(plan.roots, keep...))
 }
 

@@ -49,9 +49,9 @@ func (r *Repo) Status(ctx context.Context) (Status, error) {
 	return s.scan(ctx, head)
 }
 
-// Salvage stores what the work tree adds to parent as a commit on no branch. It
-// takes no lock, so it works whatever state git is in. A file that is missing may
-// be so only because of that state, and stays.
+// Salvage commits the work tree's additions and edits on top of parent, on no branch. It takes
+// no lock, so it works whatever state git is in. It records no deletions, because a file may
+// be missing only because of that state.
 func (r *Repo) Salvage(ctx context.Context, parent ID, message string) (commit ID, skipped []string, err error) {
 	batch := r.NewBatch()
 	defer batch.Discard()
@@ -110,7 +110,7 @@ type folder struct {
 	children []*folder
 }
 
-// collect appends in the order of the index, in which folders sit among files.
+// collect appends the entries below f in the index's order, which is by whole path.
 func (f *folder) collect(all *Status) {
 	all.Changes, all.Skipped = append(all.Changes, f.Changes...), append(all.Skipped, f.Skipped...)
 	files := f.index

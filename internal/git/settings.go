@@ -38,7 +38,7 @@ func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
 		to := all.Section(section.Name)
 		to.Options = append(to.Options, section.Options...)
 		for _, sub := range section.Subsections {
-			if section.IsName("includeIf") && w.meets(sub.Name) {
+			if section.IsName("includeIf") && w.matchesCondition(sub.Name) {
 				included = append(included, sub.OptionAll("path")...)
 			}
 			to := to.Subsection(sub.Name)
@@ -52,8 +52,9 @@ func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
 	}
 }
 
-// meets knows the condition by which people keep a second identity for work.
-func (w WorkTree) meets(condition string) bool {
+// matchesCondition evaluates the gitdir conditions of includeIf, which people use to keep a
+// second identity for work.
+func (w WorkTree) matchesCondition(condition string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
 		pattern = "**/" + pattern

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Bundle is the bytes of a git bundle. What it takes from the repository's packs is
-// read from them and not copied, so it must be closed before the repository is.
+// Bundle is the bytes of a git bundle. It reads from the repository's packs without copying
+// them, so it must be closed before the repository is.
 type Bundle struct {
 	*io.SectionReader
 	content *spliced
@@ -29,8 +29,9 @@ func (b *Bundle) Close() error {
 	return unix.Munmap(own)
 }
 
-// loan is bytes of a pack that belong at an offset of a packWriter's file.
-type loan struct {
+// borrowedRange is a part of an existing pack that belongs at an offset of a packWriter's
+// file.
+type borrowedRange struct {
 	at   int64
 	data []byte
 }
@@ -78,9 +79,9 @@ func (w *packWriter) splice() (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &spliced{own: own, parts: make([][]byte, 0, 2*len(w.loans)+2), ends: make([]int64, 0, 2*len(w.loans)+2)}
+	s := &spliced{own: own, parts: make([][]byte, 0, 2*len(w.borrowed)+2), ends: make([]int64, 0, 2*len(w.borrowed)+2)}
 	var at int64
-	for _, l := range append(w.loans, loan{at: int64(len(own))}) {
+	for _, l := range append(w.borrowed, borrowedRange{at: int64(len(own))}) {
 		s.append(own[at:l.at])
 		s.append(l.data)
 		at = l.at

@@ -17,8 +17,9 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// Txn is the sole right, among our processes and git's, to change the branch,
-// the index and the work tree. Editors take no locks, and are not overwritten.
+// Txn is the exclusive right, among sandbox's processes and git's, to change the branch, the
+// index and the work tree. Editors take no locks, so their changes are checked for and never
+// overwritten.
 type Txn struct {
 	Head ID
 
@@ -31,13 +32,13 @@ type Txn struct {
 	held    []string // git's lock files
 }
 
-// Update runs change in a transaction, after finishing what a killed one began.
+// Update runs change in a transaction, after completing any checkout that was interrupted.
 func (r *Repo) Update(ctx context.Context, change func(*Txn) error) error {
 	return r.update(ctx, false, change)
 }
 
-// UpdateUnasked is Update for a short change that nobody expects. It goes between
-// the user's git commands, so that none fails. change must not open HEAD.
+// UpdateUnasked is Update for a short background change. It runs between the user's git
+// commands, so that none of them fails on a lock. change must not open HEAD.
 func (r *Repo) UpdateUnasked(ctx context.Context, change func(*Txn) error) error {
 	return r.update(ctx, true, change)
 }
@@ -62,7 +63,7 @@ func (r *Repo) update(ctx context.Context, pausesGit bool, change func(*Txn) err
 		t.pause.Close()
 	}
 	if err == nil {
-		_ = r.repack(ctx) // the change stands, and the next one tries again
+		_ = r.repack(ctx) // the change has succeeded, and the next one retries the repack
 	}
 	return err
 }
@@ -96,7 +97,7 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 		return err
 	}
 	t.started, t.index = statOf(&st).mtime, readIndex(t.repo.gitPath("index"))
-	if err := t.repo.disk.rescan(); err != nil {
+	if err := t.repo.store.rescan(); err != nil {
 		return err
 	}
 	return t.resumeCheckout()
@@ -112,9 +113,9 @@ func (t *Txn) lockAsGit(ctx context.Context, name string) error {
 	return err
 }
 
-// Commit records every pending edit, if there is one, with the message that
-// describe gives. That can read the new files, and its error stops the commit.
-// So does a file that has a filter. Commit returns what was pending.
+// Commit commits every pending edit, if there are any, with the message that describe returns.
+// describe can read the new files, and its error stops the commit. A file that has a filter
+// also stops it. Commit returns what was pending.
 func (t *Txn) Commit(ctx context.Context, describe func(Objects, []Change) (string, error)) (Status, error) {
 	batch := t.repo.NewBatch()
 	defer batch.Discard()
@@ -185,8 +186,8 @@ func (b *Batch) CommitEdits(parent ID, edits map[string]Entry, message string) (
 	return b.PutCommit(tree, message, parent)
 }
 
-// advance writes the index first: git then sees a kill in between as staged
-// changes, where the other order would have it commit their undoing.
+// advance writes the index, then the branch. After a kill in between, git shows staged
+// changes. In the other order, git's next commit would revert them.
 func (t *Txn) advance(head ID, x index) error {
 	if !slices.Equal(x, t.index) {
 		if err := t.replace("index", x.writeTo, false); err != nil {
@@ -207,8 +208,8 @@ func (t *Txn) advance(head ID, x index) error {
 	return nil
 }
 
-// replace writes a file of git's by way of our own directory, since git would
-// take a temporary file beside a ref for another ref.
+// replace writes a file in .git through a temporary file in OwnDir, because git would mistake
+// a temporary file beside a ref for another ref.
 func (t *Txn) replace(name string, write func(io.Writer) error, sync bool) error {
 	f, err := t.repo.tempFile()
 	if err != nil {

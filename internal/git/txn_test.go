@@ -134,7 +134,7 @@ func TestARepackThatFailsDoesNotFailTheChange(t *testing.T) {
 		_, err := txn.Commit(ctx, func(Objects, []Change) (string, error) { return "last", nil })
 		return err
 	}))
-	expect.Equal(t, len(r.disk.list()), maxPacks+1)
+	expect.Equal(t, len(r.store.list()), maxPacks+1)
 }
 
 func TestCommitsAreByTheUserAsGitKnowsThem(t *testing.T) {

@@ -27,9 +27,9 @@ func kindOf(mode filemode.FileMode) plumbing.ObjectType {
 	}
 }
 
-// extent is what checking out an object would take. A few small trees that name
-// each other many times can stand for billions of files.
-type extent struct {
+// checkoutSize is the cost of checking out an object. A few small trees that name each other
+// many times can expand to billions of files.
+type checkoutSize struct {
 	kind         plumbing.ObjectType
 	bytes        int64
 	files, depth int
@@ -66,8 +66,8 @@ func (r *receiver) verify(ctx context.Context, tip ID) error {
 	return nil
 }
 
-func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, error) {
-	size, known := r.extents[id]
+func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (checkoutSize, error) {
+	size, known := r.sizes[id]
 	var err error
 	switch fresh, ok := r.fresh[id]; {
 	case known:
@@ -75,16 +75,16 @@ func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, 
 		err = fmt.Errorf("object %s %w", id, errMissing)
 	case depth > maxDepth:
 	case r.promised[id] != plumbing.InvalidObject:
-		size = extent{kind: r.promised[id]}
+		size = checkoutSize{kind: r.promised[id]}
 	case kind == plumbing.TreeObject:
 		size, err = r.measureTree(id, depth)
 	case ok:
-		size = extent{kind: fresh.kind, bytes: fresh.size}
+		size = checkoutSize{kind: fresh.kind, bytes: fresh.size}
 	default:
-		if record, inside := r.lookup(id); inside { // put there by its owner rather than received
-			size = extent{kind: record.kind, bytes: record.size}
+		if record, inside := r.lookup(id); inside { // added by the batch's owner, and not received
+			size = checkoutSize{kind: record.kind, bytes: record.size}
 		} else {
-			size, err = r.repo.extentOf(id)
+			size, err = r.repo.sizeOf(id)
 		}
 	}
 	switch {
@@ -95,27 +95,27 @@ func (r *receiver) measure(id ID, kind plumbing.ObjectType, depth int) (extent, 
 	case size.kind != kind:
 		return size, fmt.Errorf("object %s is a %s, not a %s", id, size.kind, kind)
 	case !known:
-		r.extents[id] = size
+		r.sizes[id] = size
 		delete(r.fresh, id)
 	}
 	return size, nil
 }
 
-// extentOf inflates an object only if its header does not tell its size.
-func (r *Repo) extentOf(id ID) (extent, error) {
-	if p, i := r.disk.locate(id); p != nil {
+// sizeOf inflates an object only if its header does not tell its size.
+func (r *Repo) sizeOf(id ID) (checkoutSize, error) {
+	if p, i := r.store.locate(id); p != nil {
 		if e, err := parseEntry(p.data, p.offset(i)); err == nil && !e.kind.IsDelta() {
-			return extent{kind: e.kind, bytes: e.size}, nil
+			return checkoutSize{kind: e.kind, bytes: e.size}, nil
 		}
 	}
-	if size, ok := looseExtent(r.disk.loosePath(id)); ok {
+	if size, ok := looseSize(r.store.loosePath(id)); ok {
 		return size, nil
 	}
 	obj, err := r.read(id)
-	return extent{kind: obj.kind, bytes: int64(len(obj.data))}, err
+	return checkoutSize{kind: obj.kind, bytes: int64(len(obj.data))}, err
 }
 
-func looseExtent(path string) (size extent, ok bool) {
+func looseSize(path string) (size checkoutSize, ok bool) {
 	f, err := os.Open(path)
 	if err != nil {
 		return size, false
@@ -133,14 +133,15 @@ func looseExtent(path string) (size extent, ok bool) {
 	return size, err == nil
 }
 
-// IsOversized reports whether the repository holds id, and no bundle may.
+// IsOversized reports whether the repository holds id, and the object is too large for a
+// bundle.
 func (r *Repo) IsOversized(id ID) bool {
-	size, err := r.extentOf(id)
+	size, err := r.sizeOf(id)
 	return err == nil && size.bytes > VaultLimits().Object
 }
 
-func (r *receiver) measureTree(id ID, depth int) (extent, error) {
-	total := extent{kind: plumbing.TreeObject}
+func (r *receiver) measureTree(id ID, depth int) (checkoutSize, error) {
+	total := checkoutSize{kind: plumbing.TreeObject}
 	entries, err := r.tree(id)
 	if err != nil {
 		return total, err
@@ -156,7 +157,7 @@ func (r *receiver) measureTree(id ID, depth int) (extent, error) {
 		if clash || i > 0 && compareEntries(entries[i-1], e) >= 0 {
 			return total, fmt.Errorf("tree %s repeats %q or is out of order", id, e.name)
 		}
-		var size extent
+		var size checkoutSize
 		if kind := kindOf(e.Mode); kind != plumbing.InvalidObject {
 			size, err = r.measure(e.ID, kind, depth+1)
 		} else if e.Mode != filemode.Submodule {

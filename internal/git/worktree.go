@@ -16,22 +16,22 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
-// WorkTree is a checkout of any layout: plain, linked, or a submodule. Unlike a
-// Repo it is someone else's, so objects and branches are all that is ever added.
+// WorkTree is a checkout of any layout: plain, linked, or a submodule. Unlike a vault it
+// belongs to the user, so this package only adds objects and branches to it.
 type WorkTree struct {
 	Top       string
 	GitDir    string // its own
-	CommonDir string // that of all the repository's work trees
+	CommonDir string // shared by all of the repository's work trees
 }
 
 // WorkTreeAt returns the work tree whose top is dir, if there is one.
 func WorkTreeAt(dir string) (WorkTree, bool) {
 	w := WorkTree{Top: dir, GitDir: filepath.Join(dir, ".git")}
-	w.GitDir = cmp.Or(pointer(w.GitDir, "gitdir:"), w.GitDir)
+	w.GitDir = cmp.Or(readPathFile(w.GitDir, "gitdir:"), w.GitDir)
 	if resolved, err := filepath.EvalSymlinks(w.GitDir); err == nil {
 		w.GitDir = resolved
 	}
-	w.CommonDir = cmp.Or(pointer(filepath.Join(w.GitDir, "commondir"), ""), w.GitDir)
+	w.CommonDir = cmp.Or(readPathFile(filepath.Join(w.GitDir, "commondir"), ""), w.GitDir)
 	return w, exists(filepath.Join(w.GitDir, "HEAD")) && exists(filepath.Join(w.CommonDir, "objects"))
 }
 
@@ -47,7 +47,7 @@ func WorkTreeAround(dir string) (WorkTree, bool) {
 // IsLinked reports whether w is a linked work tree that its repository knows of.
 // An unpacked archive can claim to be one.
 func (w WorkTree) IsLinked() bool {
-	known, _ := filepath.EvalSymlinks(pointer(filepath.Join(w.GitDir, "gitdir"), ""))
+	known, _ := filepath.EvalSymlinks(readPathFile(filepath.Join(w.GitDir, "gitdir"), ""))
 	return filepath.Dir(filepath.Dir(w.GitDir)) == w.CommonDir && known == filepath.Join(w.Top, ".git")
 }
 
@@ -56,8 +56,8 @@ func (w WorkTree) Relative(path string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(path, w.Top), "/")
 }
 
-// pointer returns the path that one of git's one-line files names, or "".
-func pointer(file, prefix string) string {
+// readPathFile returns the path that one of git's one-line files names, or "".
+func readPathFile(file, prefix string) string {
 	data, _ := os.ReadFile(file)
 	path, ok := strings.CutPrefix(string(data), prefix)
 	if path = strings.TrimSpace(path); !ok || path == "" {
@@ -73,11 +73,13 @@ func relativeTo(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// Exotic says why this package cannot read the history, as in "uses SHA-256
+// Unsupported says why this package cannot read the history, as in "uses SHA-256
 // object names", or returns "".
-func (w WorkTree) Exotic() string { return exotic(readConfig(filepath.Join(w.CommonDir, "config"))) }
+func (w WorkTree) Unsupported() string {
+	return unsupported(readConfig(filepath.Join(w.CommonDir, "config")))
+}
 
-func exotic(settings *config.Config) string {
+func unsupported(settings *config.Config) string {
 	switch extension := settings.Section("extensions").Option; {
 	case cmp.Or(extension("objectformat"), "sha1") != "sha1":
 		return "uses SHA-256 object names"
@@ -107,7 +109,7 @@ func (w WorkTree) ObjectDirs() []string {
 // As in git, the commits at which a shallow clone ends have no parents.
 func (w WorkTree) OpenObjects() (*Repo, error) {
 	dirs := w.ObjectDirs()
-	d := &disk{dir: dirs[0], borrowed: dirs[1:]}
+	d := &objectStore{dir: dirs[0], borrowed: dirs[1:]}
 	ends := map[ID]bool{}
 	list, _ := os.ReadFile(filepath.Join(w.CommonDir, "shallow"))
 	for name := range strings.FieldsSeq(string(list)) {
@@ -163,8 +165,8 @@ func (w WorkTree) IsCheckedOut(branch string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return WorkTree{GitDir: dir}.Head() == "ref: "+branch })
 }
 
-// MoveBranch sets a branch that is at old, which is "" for a new one, under git's
-// own lock. The caller keeps others of us from the same branch.
+// MoveBranch moves a branch from old, which is "" for a new branch, under git's own lock. The
+// caller must exclude other sandbox processes from the same branch.
 func (w WorkTree) MoveBranch(branch, old string, to ID) error {
 	path := filepath.Join(w.CommonDir, branch)
 	if err := createLock(context.Background(), path+".lock", 0); err != nil {
@@ -185,7 +187,8 @@ func (w WorkTree) MoveBranch(branch, old string, to ID) error {
 	return durable.WriteFile(path, []byte(to.String()+"\n"), 0o644)
 }
 
-// logMove adds to the branch's reflog, where git keeps what the branch has left behind.
+// logMove appends to the branch's reflog, through which git keeps the branch's earlier
+// commits.
 func (w WorkTree) logMove(branch, old string, to ID) error {
 	path := filepath.Join(w.CommonDir, "logs", branch)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {

@@ -1,5 +1,5 @@
-// Package projects tells projects apart by what they are rather than by where
-// they are. It gives each a key, and writes nothing into the project itself.
+// Package projects gives each project a key that does not depend on its path, so that it
+// survives a move. It writes nothing into the project itself.
 package projects
 
 import (
@@ -28,7 +28,7 @@ type record struct {
 	Version int    `json:"version"`
 	Key     string `json:"key"`
 	Path    string `json:"path"`
-	marks
+	fingerprint
 }
 
 // Registry holds the projects that one SANDBOX_HOME knows.
@@ -37,13 +37,13 @@ type Registry struct{ Home string }
 func (g Registry) dir() string            { return filepath.Join(g.Home, "projects", "known") }
 func (g Registry) file(key string) string { return filepath.Join(g.dir(), key+".json") }
 
-// shortcut is a link to the record of the project that was last seen at dir.
-// It only spares most commands from reading every record.
-func (g Registry) shortcut(dir string) string { return filepath.Join(g.dir(), "at-"+FirstKey(dir)) }
+// pathLink is a symbolic link to the record of the project last seen at dir. It only saves
+// most commands from reading every record.
+func (g Registry) pathLink(dir string) string { return filepath.Join(g.dir(), "at-"+FirstKey(dir)) }
 
-// FirstKey is the key of the first project that is seen at dir. Releases that
-// knew only paths named a project's trust the same, so what they have stored
-// for dir belongs to that project.
+// FirstKey is the key of the first project seen at dir. Earlier releases, which identified
+// projects by path, stored trust under the same name, so that project inherits what they
+// stored.
 func FirstKey(dir string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(filepath.Join(dir, settingsName))))
 }
@@ -52,13 +52,13 @@ func FirstKey(dir string) string {
 // in it. The key is 64 hex digits, and is durable when Key returns.
 //
 // A project keeps its key when it is renamed or moved, also to another
-// filesystem as far as its marks survive that, and when a fresh clone of the same
+// filesystem as far as its fingerprint survives that, and when a fresh clone of the same
 // origin takes its place. Any other project at its old path gets a new key. So
 // does a copy while the original is still there, and each linked work tree.
 func (g Registry) Key(dir string) (string, error) { return g.identify(dir, true) }
 
-// Find is Key for a command that stores nothing. For a project that has no key
-// yet, it returns FirstKey if no other project has that, and else "".
+// Find is Key for a command that stores nothing. For a project without a key, it returns
+// FirstKey if no other project has that key, and otherwise "".
 func (g Registry) Find(dir string) string {
 	key, _ := g.identify(dir, false) // a move that cannot be recorded is noticed again
 	return key
@@ -79,7 +79,7 @@ func (g Registry) Has(key string) bool {
 func read(file string) (record, error) { return durable.ReadJSON[record](file, recordVersion) }
 
 func (g Registry) identify(dir string, add bool) (string, error) {
-	now := record{Version: recordVersion, Path: dir, marks: marksOf(dir)}
+	now := record{Version: recordVersion, Path: dir, fingerprint: fingerprintOf(dir)}
 	r, isKnown, isCurrent := g.recognise(now)
 	if isCurrent || !isKnown && !add {
 		return r.Key, nil
@@ -101,27 +101,27 @@ func (g Registry) identify(dir string, add bool) (string, error) {
 	if err := durable.WriteJSON(g.file(r.Key), r); err != nil && !isKnown {
 		return r.Key, err
 	}
-	_ = os.Remove(g.shortcut(dir))
-	_ = os.Symlink(r.Key+".json", g.shortcut(dir))
+	_ = os.Remove(g.pathLink(dir))
+	_ = os.Symlink(r.Key+".json", g.pathLink(dir))
 	return r.Key, nil
 }
 
-// recognise returns the record that the project seen as now should have, and
-// says whether it has one, and whether that needs no change.
+// recognise returns the record that the observed project should have. isKnown reports that a
+// record exists, and isCurrent that it needs no update.
 func (g Registry) recognise(now record) (_ record, isKnown, isCurrent bool) {
-	old, err := read(g.shortcut(now.Path))
+	old, err := read(g.pathLink(now.Path))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		// Of a record that cannot be read, the path is all that is known.
-		if file, unlinked := os.Readlink(g.shortcut(now.Path)); unlinked == nil {
+		// The record is unreadable, so go by the path alone.
+		if file, unlinked := os.Readlink(g.pathLink(now.Path)); unlinked == nil {
 			now.Key = strings.TrimSuffix(file, ".json")
 			return now, true, errors.Is(err, durable.ErrNewer)
 		}
 	}
-	if err == nil && old.Path == now.Path && old.isStill(now.marks) {
-		return old.seenAs(now), true, old == old.seenAs(now)
+	if err == nil && old.Path == now.Path && old.isSameProject(now.fingerprint) {
+		return old.updatedTo(now), true, old == old.updatedTo(now)
 	}
 	if old, found := bestMatch(g.all(), now); found {
-		return old.seenAs(now), true, false
+		return old.updatedTo(now), true, false
 	}
 	if !g.Has(FirstKey(now.Path)) {
 		now.Key = FirstKey(now.Path)
@@ -129,12 +129,12 @@ func (g Registry) recognise(now record) (_ record, isKnown, isCurrent bool) {
 	return now, false, false
 }
 
-// seenAs keeps the marks of a repository that is absent, so that no other can
-// take its place by way of an empty folder.
-func (r record) seenAs(now record) record {
+// updatedTo returns now with r's key. If the repository has disappeared, it keeps the old
+// fingerprint, so that another repository cannot inherit the key by way of an empty folder.
+func (r record) updatedTo(now record) record {
 	if now.Key = r.Key; !now.IsRepo && r.IsRepo {
 		folder := now.Folder
-		now.marks = r.marks
+		now.fingerprint = r.fingerprint
 		now.Folder = folder
 	}
 	return now
@@ -153,16 +153,16 @@ func (g Registry) all() (records []record) {
 	return records
 }
 
-// bestMatch tries the surest evidence first. It never takes a project's key
-// while that project is still to be found.
+// bestMatch finds the record of the observed project, trying the strongest evidence first. It
+// never reassigns the key of a project that still exists elsewhere.
 func bestMatch(records []record, now record) (record, bool) {
 	for _, fits := range []func(old record) bool{
-		func(old record) bool { return old.Path == now.Path && old.isStill(now.marks) },
-		func(old record) bool { return old.isSameFolder(now.marks) && !old.isInPlace() },
+		func(old record) bool { return old.Path == now.Path && old.isSameProject(now.fingerprint) },
+		func(old record) bool { return old.isSameFolder(now.fingerprint) && !old.isInPlace() },
 		func(old record) bool {
-			return old.Path == now.Path && (old.isCopiedAs(now.marks) || old.isClonedAs(now.marks)) && !old.isRenamed()
+			return old.Path == now.Path && (old.isCopiedAs(now.fingerprint) || old.isClonedAs(now.fingerprint)) && !old.isRenamed()
 		},
-		func(old record) bool { return old.isCopiedAs(now.marks) && !old.isInPlace() && !old.isRenamed() },
+		func(old record) bool { return old.isCopiedAs(now.fingerprint) && !old.isInPlace() && !old.isRenamed() },
 	} {
 		if at := slices.IndexFunc(records, fits); at >= 0 {
 			return records[at], true
@@ -174,7 +174,7 @@ func bestMatch(records []record, now record) (record, bool) {
 // isInPlace reports whether the project is still where it was last seen.
 func (r record) isInPlace() bool {
 	_, err := os.Stat(r.Path)
-	return err == nil && r.isStill(marksOf(r.Path))
+	return err == nil && r.isSameProject(fingerprintOf(r.Path))
 }
 
 // isRenamed reports whether the project lies beside its old path, as after `mv app app.old`.

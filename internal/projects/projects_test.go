@@ -88,10 +88,10 @@ func TestAKeyBelongsToAProjectAndNotToItsPath(t *testing.T) {
 }
 
 func TestWithoutTimesOfBirthOnlyAnotherHistoryIsAnotherProject(t *testing.T) {
-	old := marks{IsRepo: true, Reflog: "one"}
-	expect.Equal(t, old.isStill(old), true)
-	expect.Equal(t, old.isStill(marks{IsRepo: true, Reflog: "two"}), false)
-	expect.Equal(t, marks{Written: "early"}.isStill(marks{Written: "late"}), true)
+	old := fingerprint{IsRepo: true, Reflog: "one"}
+	expect.Equal(t, old.isSameProject(old), true)
+	expect.Equal(t, old.isSameProject(fingerprint{IsRepo: true, Reflog: "two"}), false)
+	expect.Equal(t, fingerprint{Written: "early"}.isSameProject(fingerprint{Written: "late"}), true)
 }
 
 func TestCommandsAtOnceAgreeOnANewKey(t *testing.T) {

@@ -26,36 +26,36 @@ const (
 	MaxBytes = 20 << 30
 )
 
-// tally spares most commands from measuring every entry. It is only a cache.
-type tally struct {
-	// Counted is when every entry was last looked at.
+// usageCache saves most commands from measuring every entry.
+type usageCache struct {
+	// Counted is when the entries were last measured.
 	Counted time.Time `json:"counted"`
-	// Room is how much more may be added before they are looked at again.
+	// Room is how many bytes may be added before they are measured again.
 	Room int64 `json:"room"`
 }
 
 const recountAfter = time.Hour
 
-func (s Store) tallyFile() string { return filepath.Join(s.Dir, ".tally") }
+func (s Store) usageFile() string { return filepath.Join(s.Dir, ".tally") }
 
 // Tidy deletes the entries that have expired. Most calls only read one small file.
 func (s Store) Tidy() { s.account(0) }
 
 func (s Store) account(added int64) {
-	// It fails if there is no store, and so nothing to do.
-	f, err := flock.Try(s.tallyFile(), flock.Exclusive)
+	// This fails if the store does not exist, and then there is nothing to do.
+	f, err := flock.Try(s.usageFile(), flock.Exclusive)
 	if errors.Is(err, flock.ErrHeld) && added > 0 {
-		f, err = flock.Wait(context.Background(), s.tallyFile(), flock.Exclusive, nil)
+		f, err = flock.Wait(context.Background(), s.usageFile(), flock.Exclusive, nil)
 	}
 	if err != nil {
 		return
 	}
 	defer f.Close()
-	var t tally
+	var t usageCache
 	_ = json.NewDecoder(f).Decode(&t)
 	now := time.Now()
 	if t.Room -= added; t.Room < 0 || now.Sub(t.Counted).Abs() > recountAfter {
-		t = tally{now, s.expire(now, s.limit)}
+		t = usageCache{now, s.expire(now, s.limit)}
 	} else if added == 0 {
 		return
 	}
@@ -63,7 +63,7 @@ func (s Store) account(added int64) {
 	_, _ = f.WriteAt(data, 0) // the decoder ignores what is left of a longer one
 }
 
-// limit returns the bytes that entries may take, given those that they do.
+// limit returns the most bytes that entries may use, given that they use taken bytes.
 func (s Store) limit(taken int64) int64 {
 	var stat unix.Statfs_t
 	if unix.Statfs(s.Dir, &stat) != nil {
@@ -72,9 +72,9 @@ func (s Store) limit(taken int64) int64 {
 	return min(MaxBytes, (int64(stat.Bavail)*stat.Bsize+taken)/4)
 }
 
-// expire deletes what is too old, and from the oldest on what does not fit. It
-// returns the room that is left. The latest entry of each kind stays whatever
-// its size, or a large sandbox would be lost the moment it was removed.
+// expire deletes the entries that are too old, and the oldest ones that do not fit. It returns
+// the remaining room. The latest entry of each kind stays whatever its size; otherwise a large
+// sandbox would be lost as soon as it was removed.
 func (s Store) expire(now time.Time, limit func(taken int64) int64) (room int64) {
 	s.dropUnreadable(now)
 	entries, taken := s.all(), int64(0)
@@ -89,7 +89,7 @@ func (s Store) expire(now time.Time, limit func(taken int64) int64) (room int64)
 		isLatest := !seen[e.Kind]
 		switch seen[e.Kind] = true; {
 		case e.isExpired(now), sizes[i] > room && !isLatest:
-			_, _ = remove(e.Dir) // one that is in use goes next time
+			_, _ = remove(e.Dir) // an entry that is in use is deleted next time
 		case sizes[i] <= room:
 			room -= sizes[i]
 		}
@@ -99,8 +99,8 @@ func (s Store) expire(now time.Time, limit func(taken int64) int64) (room int64)
 
 func (e Entry) isExpired(now time.Time) bool { return now.Sub(e.Time) > MaxAge }
 
-// dropUnreadable deletes what kills and damage have left. It leaves the entries
-// of a later release to that release.
+// dropUnreadable deletes half-removed and damaged entries. It keeps those that a later release
+// wrote.
 func (s Store) dropUnreadable(now time.Time) {
 	for _, dir := range s.folders() {
 		if _, err := read(dir); err == nil || errors.Is(err, durable.ErrNewer) {
@@ -123,7 +123,7 @@ func (s Store) Clear() (freed int64, err error) {
 			err = errors.Join(err, failure)
 		}
 	}
-	_ = os.Remove(s.tallyFile())
+	_ = os.Remove(s.usageFile())
 	return freed, err
 }
 
@@ -150,7 +150,7 @@ func remove(dir string) (freed int64, err error) {
 
 const trashSuffix = ".trash"
 
-// deleteFolder renames first, so that what a kill leaves of an entry is never offered.
+// deleteFolder renames dir first, so that a partly deleted entry is never offered.
 func deleteFolder(dir string) error {
 	trash := strings.TrimSuffix(dir, trashSuffix) + trashSuffix
 	if dir != trash {
@@ -169,7 +169,8 @@ func (e Entry) Size() int64 {
 	return ownBytes(e.Dir) + e.Elsewhere
 }
 
-// ownBytes leaves out the files that have other names, such as a sandbox's image.
+// ownBytes returns the space used below dir, excluding files with other hard links, such as a
+// sandbox's image.
 func ownBytes(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

@@ -52,9 +52,10 @@ type Record struct {
 	Time       time.Time `json:"time"`
 	// Summary is one line for `undo --list`.
 	Summary string `json:"summary"`
-	// Elsewhere is the most that the entry keeps outside its folder, in bytes.
+	// Elsewhere is an upper bound on the bytes that the entry keeps outside its folder.
 	Elsewhere int64 `json:"elsewhere_bytes,omitempty"`
-	// ByUndo marks what an undo has displaced. It is undone only when it is asked for by its ID.
+	// ByUndo marks an entry that holds what an undo replaced. It is undone only when it is
+	// selected by its ID.
 	ByUndo bool `json:"by_undo,omitempty"`
 	// Undone marks an entry that is no longer offered. Its folder stays until
 	// it expires, since it may hold what the undo displaced.
@@ -64,11 +65,12 @@ type Record struct {
 // Entry is a stored operation.
 type Entry struct {
 	Record
-	// Dir is the entry's folder. Names that begin with "entry." are this package's.
+	// Dir is the entry's folder. File names that begin with "entry." are reserved for this
+	// package.
 	Dir string
 }
 
-// Name is that of the entry's folder.
+// Name returns the name of the entry's folder.
 func (e Entry) Name() string { return filepath.Base(e.Dir) }
 
 // ID is the short end of Name, which users type.
@@ -87,9 +89,9 @@ type Store struct{ Dir string }
 // Folder returns the folder of the entry with the given Name, which may be gone.
 func (s Store) Folder(name string) string { return filepath.Join(s.Dir, filepath.Base(name)) }
 
-// Begin durably adds an entry, and sets its Version and Time. The caller then
-// puts into the folder what it is about to replace. An entry is offered even if
-// its maker was killed, so whoever undoes it must cope with any part being absent.
+// Begin durably adds an entry, and sets its Version and Time. The caller then stores in the
+// folder what it is about to replace. An entry is offered even if its creator was killed, so
+// undoing it must tolerate any part being absent.
 func (s Store) Begin(r Record) (*Held, error) {
 	r.Version, r.Time = recordVersion, time.Now().UTC()
 	dir := filepath.Join(s.Dir, r.Time.Format("20060102-150405-")+string(r.Kind)+"-"+strings.ToLower(rand.Text()[:6]))
@@ -107,8 +109,8 @@ func (s Store) Begin(r Record) (*Held, error) {
 	return h, nil
 }
 
-// List returns the entries that have not expired, latest first, those that are
-// undone included. It passes over any that it cannot read.
+// List returns the unexpired entries, latest first, including those already undone. It skips
+// unreadable ones.
 func (s Store) List() []Entry {
 	now := time.Now()
 	return slices.DeleteFunc(s.all(), func(e Entry) bool { return e.isExpired(now) })
@@ -142,8 +144,8 @@ func read(dir string) (Entry, error) {
 	return Entry{r, dir}, err
 }
 
-// Hold waits until no other process has the entry. It fails with ErrGone if
-// that process has undone or deleted it.
+// Hold waits for the entry's lock. It fails with ErrGone if another process has undone or
+// deleted the entry.
 func (e Entry) Hold(ctx context.Context) (*Held, error) {
 	lock, err := flock.Wait(ctx, filepath.Join(e.Dir, lockName), flock.Exclusive, nil)
 	if err == nil {
@@ -170,7 +172,8 @@ func (h *Held) MarkUndone() error {
 // Delete removes the entry, as for an operation that replaced nothing after all.
 func (h *Held) Delete() error { return deleteFolder(h.Dir) }
 
-// Close lets other processes have the entry. If it is new, older ones make room for it.
+// Close releases the entry's lock. If the entry is new, older ones may be deleted to make room
+// for it.
 func (h *Held) Close() error {
 	if h.isNew {
 		Store{filepath.Dir(h.Dir)}.account(h.Size())

@@ -28,21 +28,23 @@ type Applied struct {
 	Files    []Outcome `json:"files"`
 	Branches []Branch  `json:"branches"`
 	Refused  []string  `json:"refused"`
-	// Reverted is as in Work.
+	// Reverted is the same as Work.Reverted.
 	Reverted []string `json:"reverted"`
-	// Stashed says that the guest has a stash, which stays there.
+	// Stashed reports that the guest has a stash, which stays in the guest.
 	Stashed bool `json:"stashed"`
-	// WorkTrees is as in Work.
+	// WorkTrees is the same as Work.WorkTrees.
 	WorkTrees []string `json:"work_trees,omitempty"`
-	// Backup is the folder with the files that were replaced or deleted, if git lacks one of them.
+	// Backup is the folder that holds the replaced and deleted files. It is set only if git
+	// cannot restore one of them.
 	Backup string `json:"backup,omitempty"`
 }
 
-// Outcome is what became of one change.
+// Outcome is the result of applying one change.
 type Outcome struct {
 	Path   string `json:"path"`
 	Result Kind   `json:"result"`
-	// Copy is where the guest's version is after a Conflict, unless it deleted the file.
+	// Copy is the path of the guest's version after a Conflict, or "" if the guest deleted the
+	// file.
 	Copy string `json:"copy,omitempty"`
 }
 
@@ -51,20 +53,20 @@ const (
 	Merged Kind = "merged"
 	// Conflict leaves the host's version in place.
 	Conflict Kind = "conflict"
-	// Busy is a file that was being written to or merged, and is still to be applied.
+	// Busy marks a file that was open for writing or unmerged. It has not been applied.
 	Busy Kind = "busy"
 )
 
-// Apply brings home the guest's changes at or below the paths. Without any it
-// takes them all, and makes branches of the guest's commits. What it has done
-// is returned even with an error.
+// Apply writes the guest's changes at or below the paths into the project. Without paths it
+// applies all changes, and makes branches of the guest's commits. The result is valid even if
+// there is an error.
 func (w *Workspace) Apply(ctx context.Context, paths []string) (Applied, error) {
-	return w.apply(ctx, about(paths), undo.Apply)
+	return w.apply(ctx, optionsFor(paths), undo.Apply)
 }
 
-func (w *Workspace) apply(ctx context.Context, q question, kind undo.Kind) (Applied, error) {
+func (w *Workspace) apply(ctx context.Context, q reviewOptions, kind undo.Kind) (Applied, error) {
 	done := Applied{Files: []Outcome{}, Branches: []Branch{}, Refused: []string{}, Reverted: []string{}}
-	q.records = true
+	q.flush = true
 	err := w.review(ctx, q, func(r *review) error {
 		a := applier{review: r, kind: kind}
 		err := a.run(ctx)
@@ -85,24 +87,25 @@ type applier struct {
 	kind     undo.Kind
 	staging  *filetree.Staging
 	outcomes []Outcome
-	// settled are the guest's versions of which the host now has all.
+	// settled are the guest's versions whose content the host has fully received.
 	settled []filetree.File
 	backup  string
 }
 
-// step is what is to become of one change.
+// step is the plan for one change.
 type step struct {
 	Change
 	result Kind
 	host   filetree.Stat
-	// after is to take the place of the host's file, and is staged under its own path.
+	// after is the version that replaces the host's file. It is staged at after.Path.
 	after filetree.File
 	// perm and mtime are those of the guest's file.
 	perm  fs.FileMode
 	mtime int64
 }
 
-// run touches nothing of the project until all has arrived, and all that it will replace is kept.
+// run does not modify the project until every file has arrived, and every file to be replaced
+// is backed up.
 func (a *applier) run(ctx context.Context) (err error) {
 	changes, tooLarge := a.choose()
 	if a.isOutput {
@@ -128,15 +131,15 @@ func (a *applier) run(ctx context.Context) (err error) {
 		}
 	}
 	steps = slices.DeleteFunc(steps, func(s step) bool { return s.result == "" })
-	// Deletions come first, since they may make way for a folder or a file.
+	// Deletions come first, because they may free a path for a folder or a file.
 	slices.SortStableFunc(steps, func(a, b step) int { return int(min(a.guest.Mode, 1)) - int(min(b.guest.Mode, 1)) })
-	kept, err := a.keepForUndo(steps)
+	kept, err := a.backUp(steps)
 	if err != nil {
 		return hint.With(fmt.Errorf("keep what is to be replaced: %w", err), "free some disk space, and repeat the command")
 	}
 	defer func() { err = errors.Join(err, kept.close()) }()
 	for _, s := range steps {
-		outcome, err := a.take(s)
+		outcome, err := a.applyStep(s)
 		if err != nil {
 			return err
 		}
@@ -151,25 +154,27 @@ func (a *applier) run(ctx context.Context) (err error) {
 	return tooLarge
 }
 
-// choose leaves out the largest changes if not all fit, and says so.
+// choose returns the changes to apply. If they exceed the transfer limit, it drops the largest
+// ones and also returns an error that says so.
 func (a *applier) choose() (changes []Change, err error) {
 	changes = slices.DeleteFunc(slices.Clone(a.differing), func(c Change) bool { return c.isStale() || a.isOutput && c.guest.IsZero() })
-	room, left := a.room(), filetree.Scope(nil)
+	room, left := a.maxTransfer(), filetree.Scope(nil)
 	for _, c := range slices.SortedFunc(slices.Values(changes), func(a, b Change) int { return int(a.guest.Size - b.guest.Size) }) {
-		if room -= min(c.guest.Size, a.room()+1); room < 0 {
+		if room -= min(c.guest.Size, a.maxTransfer()+1); room < 0 {
 			room, left = -1, append(left, c.Path)
 		}
 	}
 	if len(left) == 0 {
 		return changes, nil
 	}
-	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], spec.Size(a.room()))
+	err = fmt.Errorf("left out %.200s and any larger file, since one command brings at most %v", left[0], spec.Size(a.maxTransfer()))
 	left = filetree.NewScope(left)
 	return slices.DeleteFunc(changes, func(c Change) bool { return filetree.HasPath(left, c.Path) }),
 		hint.With(err, "repeat the command; take a file past that size with `sandbox cp`, or delete it in the sandbox")
 }
 
-// rememberRules makes sure that all that is ignored is known before a rule can go.
+// rememberRules records every ignored path before a change to .gitignore or .gitattributes can
+// remove the rule that keeps it out.
 func (a *applier) rememberRules(ctx context.Context, changes []Change) error {
 	if !slices.ContainsFunc(changes, func(c Change) bool {
 		name := path.Base(c.Path)
@@ -178,17 +183,18 @@ func (a *applier) rememberRules(ctx context.Context, changes []Change) error {
 		return nil
 	}
 	if a.only == nil || a.KeptOut == "" {
-		return a.unkept
+		return a.excludedErr
 	}
 	all, err := a.open(ctx, nil)
 	if err != nil {
 		return err
 	}
 	all.close()
-	return all.unkept
+	return all.excludedErr
 }
 
-// receive returns a step for each change. Those whose file has not arrived whole are Busy.
+// receive stages the guest's files, and returns a step for each change. A step is Busy if its
+// file did not arrive whole.
 func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error) {
 	steps, at := make([]step, len(changes)), map[string]*step{}
 	var wanted []filetree.File
@@ -207,7 +213,7 @@ func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error)
 		}
 		sum := git.BlobHash(f.Size)
 		err := a.staging.Create(f.File, func(w io.Writer) error { return content(io.MultiWriter(w, sum)) }, flush.File)
-		if errors.Is(err, errUnsettled) {
+		if errors.Is(err, errChangedDuringRead) {
 			return nil
 		}
 		s := at[f.Path]
@@ -222,7 +228,7 @@ func (a *applier) receive(ctx context.Context, changes []Change) ([]step, error)
 	return steps, flush.All()
 }
 
-// plan decides on a step, and stages its merge. It leaves no result for one that is refused.
+// plan decides a step's result, and stages its merge. A refused step gets an empty result.
 func (a *applier) plan(s *step, number int) (err error) {
 	if s.result == Busy {
 		s.isAgreed = false
@@ -234,14 +240,15 @@ func (a *applier) plan(s *step, number int) (err error) {
 			return err
 		}
 		if theirs.isText = isText(theirs.data); !a.Volatile {
-			a.originals.keep(s.guest.ID, theirs.data)
+			a.texts.keep(s.guest.ID, theirs.data)
 		}
 	}
 	if s.host, err = a.host.StatAndHash(s.Path); err != nil {
 		return err
 	}
-	// What arrived need not be what the survey found.
-	if s.isTrap(a.host) || losesToPointer(a.host, s.host, theirs.data) || a.isStoredForm(s.Change) {
+	// Check again, because the file that arrived may differ from the one that the survey
+	// reported.
+	if s.isUnsafe(a.host) || replacesFileWithPointer(a.host, s.host, theirs.data) || a.isStoredForm(s.Change) {
 		s.result, a.Refused = "", append(a.Refused, s.Path)
 		return nil
 	}
@@ -249,27 +256,28 @@ func (a *applier) plan(s *step, number int) (err error) {
 	if s.host.Entry == s.base.Entry || s.host.Entry == s.guest.Entry || a.isOldOutput(*s) {
 		return nil
 	}
-	v, clean := merged(a.originals.version(s.base), a.hostVersion(s.host), theirs)
+	v, clean := merge3(a.texts.version(s.base), a.hostVersion(s.host), theirs)
 	if s.result, s.after = Merged, v.File; !clean {
 		s.result, s.after, s.isAgreed = Conflict, s.host.File, false
 	}
 	if s.after.ID == s.host.ID || s.after.ID == s.guest.ID {
 		return nil
 	}
-	// The guest's version stays staged, in case an editor gets in first. No file of its is in this folder.
+	// The guest's version stays staged, in case an editor changes the host's file first. The
+	// merge cannot collide with a guest's file, since no guest path may start with StagingDir.
 	s.after.Path = hide.StagingDir + "/" + strconv.Itoa(number)
 	return a.staging.Create(s.after, func(w io.Writer) error { _, err := w.Write(v.data); return err }, a.staging.NewFlusher(1).File)
 }
 
-// isStoredForm reports whether a change is to what git stores of an encrypted file,
-// which must not take the place of the file itself.
+// isStoredForm reports whether a change holds the encrypted form that git stores, which must
+// not replace the host's plaintext file.
 func (s *session) isStoredForm(c Change) bool {
 	sent, _ := s.listed(c.Path)
 	r := s.repoOf(c.Path)
 	return sent.Encrypted || r.encrypts(c.Path) && c.guest.Size > 0 && r.has(c.guest.ID)
 }
 
-func (a *applier) take(s step) (Outcome, error) {
+func (a *applier) applyStep(s step) (Outcome, error) {
 	outcome := Outcome{Path: s.Path, Result: s.result}
 	var err error
 	switch {
@@ -290,7 +298,7 @@ func (a *applier) take(s step) (Outcome, error) {
 	}
 	if _, blocked := errors.AsType[safefs.NotDirError](err); blocked || errors.Is(err, filetree.ErrChanged) {
 		if outcome.Result, err = Conflict, nil; !s.guest.IsZero() {
-			outcome.Copy, err = a.setAside(s.guest)
+			outcome.Copy, err = a.writeConflictCopy(s.guest)
 		}
 	} else if errors.Is(err, filetree.ErrBusy) {
 		outcome.Result, err = Busy, nil
@@ -298,7 +306,8 @@ func (a *applier) take(s step) (Outcome, error) {
 	return outcome, err
 }
 
-// keptPerm returns the permissions that f takes from the file that it replaces, or 0 for the usual ones.
+// keptPerm returns the permissions that f inherits from the file that it replaces, or 0 for
+// the default.
 func keptPerm(old filetree.Stat, f filetree.File) fs.FileMode {
 	if !old.IsFile() {
 		return 0
@@ -317,9 +326,9 @@ func withMode(perm fs.FileMode, mode filemode.FileMode) fs.FileMode {
 	}
 }
 
-// setAside keeps the staged f beside the host's version, or beside the file that
-// is where f needs a folder.
-func (a *applier) setAside(f filetree.File) (string, error) {
+// writeConflictCopy puts the staged f beside the host's version. If a host file is where f
+// needs a folder, the copy goes beside that file.
+func (a *applier) writeConflictCopy(f filetree.File) (string, error) {
 	taken, rest, mark := f.Path, "", f.ID
 	if _, _, err := a.host.Parent(f.Path, false); err != nil {
 		if o, ok := errors.AsType[safefs.NotDirError](err); ok && !o.Missing {
@@ -340,8 +349,8 @@ func (a *applier) setAside(f filetree.File) (string, error) {
 	}
 }
 
-// record moves the baseline to the guest's versions, once the host's disk has
-// them. Where the host's file differs from that, the next sync sends it.
+// record flushes the host's folders, then moves the baseline to the guest's versions. Where
+// the host's file differs from those, the next sync sends it.
 func (a *applier) record() error {
 	var paths []string
 	for _, o := range a.outcomes {
@@ -351,17 +360,17 @@ func (a *applier) record() error {
 		return err
 	}
 	slices.SortFunc(a.settled, filetree.ByPath)
-	a.settle(a.settled, byGuest)
+	a.markShared(a.settled, byGuest)
 	isSettled := func(path string) bool { return filetree.Contains(a.settled, path) }
 	a.sending = slices.DeleteFunc(a.sending, func(f filetree.File) bool { return isSettled(f.Path) })
 	for _, f := range a.settled {
-		if r := a.repoOf(f.Path); r != nil && r.stands != a.baseOf(r) {
-			a.Stood[keyOf(f.Path)] = git.HexOrEmpty(r.stands)
+		if r := a.repoOf(f.Path); r != nil && r.guestBase != a.baseOf(r) {
+			a.AppliedOn[keyOf(f.Path)] = git.HexOrEmpty(r.guestBase)
 		}
 	}
 	if work := slices.DeleteFunc(slices.Clone(a.differing), Change.isStale); a.only == nil && len(work) == len(a.settled) {
 		for _, r := range a.sharedRepos() {
-			a.AppliedAt[r.Path] = git.HexOrEmpty(git.IDOrZero(r.standing.Commit))
+			a.AppliedAt[r.Path] = git.HexOrEmpty(git.IDOrZero(r.guestHead.Commit))
 		}
 	}
 	if err := a.save(a.baseline); err != nil {

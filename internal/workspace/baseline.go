@@ -23,80 +23,87 @@ const (
 	reportVersion   = 1
 )
 
-// baseline is one file, so that a snapshot of it is whole at any moment: a line
-// of JSON, then four sorted lists. Its maps are by a repository's path, unless
-// they say otherwise.
+// baseline is the state that the host and the guest last shared. It is stored as one file, so
+// that a snapshot of it is always consistent: a line of JSON, then four sorted lists. Its maps
+// are keyed by a repository's path unless a comment says otherwise.
 type baseline struct {
 	Version int `json:"version"`
-	// Histories has the fingerprint that each repository was last sent with.
+	// Histories has the fingerprint of each repository's history as it was last sent.
 	Histories map[string]string `json:"histories"`
 	Bases     map[string]base   `json:"bases"`
-	// Brought has the guest's commits that have been made a branch, by their ID.
-	Brought map[string]brought `json:"brought"`
-	// Taken is what format 1 has in the place of Brought.
-	Taken []string `json:"taken,omitempty"`
-	// Branched has the branch that was last made of what the guest has checked out.
-	Branched map[string]branched `json:"branched"`
-	// AppliedAt has the commit that the guest had checked out when all of its work was last applied.
+	// Imported has the guest's commits that have become a branch, keyed by the guest's commit
+	// ID.
+	Imported map[string]importedCommit `json:"brought"`
+	// LegacyImported is format 1's equivalent of Imported.
+	LegacyImported []string `json:"taken,omitempty"`
+	// LastBranch has the branch that was last made from the guest's HEAD.
+	LastBranch map[string]branchRecord `json:"branched"`
+	// AppliedAt has the guest's HEAD at the time when all of its work was last applied.
 	AppliedAt map[string]string `json:"applied_at,omitempty"`
-	// Stood has, by a file's path, the commit that the guest stood on when the
-	// file was applied, if that was not the base.
-	Stood map[pathKey]string `json:"stood,omitempty"`
-	// Unseen has the watched files that came with uncommitted edits in the first copy.
-	Unseen map[pathKey]bool `json:"unseen,omitempty"`
-	// Glanced has, by a file's path, what the guest has made of the host's uncommitted edits.
-	Glanced map[pathKey]glanced `json:"glanced,omitempty"`
-	// Clashes has, by a file's path, the two versions that were found not to merge.
-	Clashes map[pathKey]string `json:"clashes,omitempty"`
+	// AppliedOn has, by file path, the host commit that the guest was based on when the file
+	// was applied. It is set only if that commit was not the baseline's base.
+	AppliedOn map[pathKey]string `json:"stood,omitempty"`
+	// EditedBeforeCopy has the watched files that already had uncommitted edits in the first
+	// copy, so that the guest has never had their committed version.
+	EditedBeforeCopy map[pathKey]bool `json:"unseen,omitempty"`
+	// EditChecks caches, by file path, whether the guest still has the host's uncommitted
+	// edits.
+	EditChecks map[pathKey]editCheck `json:"glanced,omitempty"`
+	// Conflicts has, by file path, the versions that failed to merge, so that the merge is not
+	// tried again.
+	Conflicts map[pathKey]string `json:"clashes,omitempty"`
 
-	// files have the stamp of the host's file, if that is known to be the same.
+	// files are the shared versions. Each has the stamp of the host's file, if that file is
+	// known to match.
 	files []filetree.File
-	// sending is what a sync was about to put in the guest, which may have got there.
+	// sending has the files that a sync began to send. They may or may not have arrived.
 	sending []filetree.File
-	// applied names the files whose last version came from the guest. They stay
-	// there even if the host's rules would not have sent them.
+	// applied lists the files whose latest version came from the guest. They stay in the guest
+	// even if the hide rules would not have sent them.
 	applied []filetree.File
-	// trail has the earlier versions of files; see trail.go. Format 1 lacks it.
-	trail []filetree.File
+	// versionLog has the earlier versions of files; see versionlog.go. Format 1 lacks it.
+	versionLog []filetree.File
 }
 
-// pathKey survives JSON as the key of a map even if it is not UTF-8.
+// pathKey is a map key that survives JSON encoding even if it is not UTF-8.
 type pathKey struct{ wire.String }
 
 func keyOf(path string) pathKey { return pathKey{wire.String(path)} }
 
-// base is the host's commit that the baseline's files stand on.
+// base is the host commit that the baseline's files are based on.
 type base struct {
-	// Commit is "" before a repository's first.
+	// Commit is "" in a repository without commits.
 	Commit string `json:"commit"`
 	// First is the base that the guest began with.
 	First string `json:"first,omitempty"`
-	// Head is what the host's HEAD file then held.
+	// Head is the content of the host's HEAD file at that time.
 	Head wire.String `json:"head"`
-	// Witness is set while the guest stays behind. It is a path, and a look at
-	// that alone is likely to show that the guest still has work of its own.
-	Witness wire.String `json:"witness,omitempty"`
+	// Probe is set while the guest cannot follow the host. It is a path that is likely to show,
+	// without a full survey, that the guest still has work of its own.
+	Probe wire.String `json:"witness,omitempty"`
 }
 
-type brought struct {
-	// As is the commit in the host's repository, which differs if it was cleaned.
+type importedCommit struct {
+	// As is the commit's ID in the host's repository. Cleaning changes the ID.
 	As string `json:"as"`
-	// Base is the host's commit that it builds on, if that is known.
+	// Base is the host commit that this commit builds on, if known.
 	Base string `json:"base,omitempty"`
 }
 
-type branched struct {
+type branchRecord struct {
 	Name   string `json:"name"`
 	Commit string `json:"commit"`
-	// Committed is the parent of Commit if that holds uncommitted work, and else Commit itself.
+	// Committed is the parent of Commit if Commit holds uncommitted work, and otherwise Commit
+	// itself.
 	Committed string `json:"committed"`
-	// Changes is the digest of the changes that the branch holds, if it holds them all.
+	// Changes is the digest of the guest's changes. It is set only if the branch holds all of
+	// them.
 	Changes string `json:"changes,omitempty"`
 }
 
 func (w *Workspace) stateFile(name string) string { return filepath.Join(w.State, name) }
 
-// lock is held from reading a baseline to writing the next.
+// lock takes the lock that is held from reading a baseline until writing the next.
 func (w *Workspace) lock(ctx context.Context) (*os.File, error) {
 	lock, err := flock.Wait(ctx, w.Lock, flock.Exclusive, nil)
 	if err != nil {
@@ -118,22 +125,22 @@ func (w *Workspace) load() (*baseline, error) {
 	switch {
 	case err == nil:
 		lists = append(lists, nil)
-		b.files, b.sending, b.applied, b.trail = lists[0], lists[1], lists[2], lists[3]
+		b.files, b.sending, b.applied, b.versionLog = lists[0], lists[1], lists[2], lists[3]
 	case errors.Is(err, durable.ErrNewer):
 		return nil, err
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, hint.With(fmt.Errorf("%s is damaged: %w", path, err), "remove it; files that differ then count as changed on both sides")
 	}
-	b.Histories, b.Bases, b.Brought, b.Branched = made(b.Histories), made(b.Bases), made(b.Brought), made(b.Branched)
-	b.AppliedAt, b.Stood, b.Clashes = made(b.AppliedAt), made(b.Stood), made(b.Clashes)
-	for _, commit := range b.Taken {
-		b.Brought[commit] = brought{As: commit}
+	b.Histories, b.Bases, b.Imported, b.LastBranch = nonNil(b.Histories), nonNil(b.Bases), nonNil(b.Imported), nonNil(b.LastBranch)
+	b.AppliedAt, b.AppliedOn, b.Conflicts = nonNil(b.AppliedAt), nonNil(b.AppliedOn), nonNil(b.Conflicts)
+	for _, commit := range b.LegacyImported {
+		b.Imported[commit] = importedCommit{As: commit}
 	}
-	b.Taken, b.Unseen = nil, made(b.Unseen)
+	b.LegacyImported, b.EditedBeforeCopy = nil, nonNil(b.EditedBeforeCopy)
 	return b, nil
 }
 
-func made[K comparable, V any](m map[K]V) map[K]V {
+func nonNil[K comparable, V any](m map[K]V) map[K]V {
 	if m == nil {
 		return map[K]V{}
 	}
@@ -142,20 +149,23 @@ func made[K comparable, V any](m map[K]V) map[K]V {
 
 func (w *Workspace) save(b *baseline) error {
 	b.Version = baselineVersion
-	return filetree.SaveLists(w.stateFile(baselineName), b, b.files, b.sending, b.applied, b.trail)
+	return filetree.SaveLists(w.stateFile(baselineName), b, b.files, b.sending, b.applied, b.versionLog)
 }
 
-// Report is how the last sync went. Scripts depend on its JSON.
+// Report describes the last sync. Scripts depend on its JSON.
 type Report struct {
 	Files  int         `json:"files"`
 	Hidden []hide.Path `json:"hidden"`
-	// Held are the host's changes that wait, because the guest has changed those files too.
+	// Held are the host's changes that were not sent, because the guest has changed the same
+	// files.
 	Held []string `json:"held"`
-	// Open are those that wait because a process in the guest is writing to the file.
+	// Open are the changes that were not sent, because a process in the guest is writing to the
+	// file.
 	Open []string `json:"open,omitempty"`
-	// Lacking are files of which git in the guest has taken the host's uncommitted edits away.
+	// Lacking are the files from which git in the guest has removed the host's uncommitted
+	// edits.
 	Lacking []string `json:"lacking,omitempty"`
-	// Apart are the repositories whose files wait, all of them.
+	// Apart are the repositories of which no file is sent.
 	Apart []Apart `json:"apart,omitempty"`
 }
 
@@ -164,14 +174,14 @@ type storedReport struct {
 	Report
 }
 
-// LastReport is cheap, and needs no guest.
+// LastReport reads the stored Report. It does not call the guest.
 func (w *Workspace) LastReport() (Report, error) {
 	stored, err := durable.ReadJSON[storedReport](w.stateFile(reportName), reportVersion)
 	return stored.Report, err
 }
 
-// CopyState gives a copy of a guest's disk its baseline. The guest must not be
-// writing, and there need be no state to copy.
+// CopyState copies a baseline's directory, to go with a copy of the guest's disk. The guest
+// must not be writing. A missing source is not an error.
 func CopyState(from, to string) error {
 	err := fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -181,7 +191,7 @@ func CopyState(from, to string) error {
 		default:
 			err = os.Link(filepath.Join(from, name), filepath.Join(to, name))
 		}
-		if errors.Is(err, fs.ErrNotExist) { // or a sync has just dropped it
+		if errors.Is(err, fs.ErrNotExist) { // a concurrent sync may have deleted the file
 			return nil
 		}
 		return err

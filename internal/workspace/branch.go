@@ -15,7 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// Branch is where some of a guest's commits have arrived. Scripts depend on its JSON.
+// Branch is a host branch that holds a guest's commits. Scripts depend on its JSON.
 type Branch struct {
 	// Repo is "." or the folder of a submodule.
 	Repo   string `json:"repo"`
@@ -23,12 +23,15 @@ type Branch struct {
 	Commit string `json:"commit"`
 	// Uncommitted says that Commit holds the work that the guest had not committed.
 	Uncommitted bool `json:"uncommitted,omitempty"`
-	// Unheld are files of which the guest had committed the host's uncommitted edits. The branch lacks those.
+	// Unheld are the files in which the guest had committed the host's uncommitted edits. The
+	// branch omits those edits.
 	Unheld []string `json:"without_your_edits,omitempty"`
-	// TooLarge and Unencrypted are changes that the branch lacks. The host's git would have encrypted the second.
+	// TooLarge and Unencrypted are changes that the branch omits. Unencrypted ones are to files
+	// that the host's git would have encrypted.
 	TooLarge    []string `json:"too_large,omitempty"`
 	Unencrypted []string `json:"unencrypted,omitempty"`
-	// Instead is the branch that would have been used, had it not other commits or been checked out.
+	// Instead is the usual branch name, if that branch could not be used because it has other
+	// commits or is checked out.
 	Instead string `json:"instead_of,omitempty"`
 }
 
@@ -43,7 +46,7 @@ func (s *session) repoOfTip(tip wire.Tip) *hostRepo {
 	return repos[at]
 }
 
-// maxBranches is how many one command makes.
+// maxBranches is the most branches that one command makes.
 const maxBranches = 100
 
 // makeBranches makes a branch of each tip, and goes on after one that fails.
@@ -61,21 +64,21 @@ func (rv *review) makeBranches(ctx context.Context, tips []wire.Tip) (branches [
 	return branches, err
 }
 
-// makeBranch adds the commits to the repository by way of a quarantine. With
-// withUncommitted, which is for what is checked out, it adds one more of the rest of the work.
-// It makes no branch, and returns no name, if there is no work.
+// makeBranch imports the commits of tip through a quarantine, and points a branch at them.
+// withUncommitted, which is only for the guest's HEAD, adds a commit of the uncommitted work.
+// If there is no work, it makes no branch and returns an empty name.
 func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, withUncommitted bool) (branch Branch, err error) {
 	defer func() {
 		if err != nil && hint.Of(err) == "" {
 			err = hint.With(fmt.Errorf("the commits of %s cannot come home: %w", rv.Name, err), "put that right and repeat the command, or take them out with `git format-patch`")
 		}
 	}()
-	a, err := rv.newArrival(r)
+	a, err := rv.newImport(r)
 	if err != nil {
 		return branch, err
 	}
 	defer a.batch.Discard()
-	made := branched{Committed: tip.Commit}
+	made := branchRecord{Committed: tip.Commit}
 	if tip.Commit != "" {
 		cleaned, err := a.receive(ctx, git.IDOrZero(tip.Commit))
 		if made.Committed = cleaned.String(); err != nil {
@@ -84,52 +87,54 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 	}
 	id, tooLarge := git.IDOrZero(made.Committed), []string(nil)
 	if withUncommitted {
-		if id, tooLarge, err = rv.commitTheRest(ctx, a, id); err != nil {
+		if id, tooLarge, err = rv.commitUncommitted(ctx, a, id); err != nil {
 			return branch, err
 		}
 	}
-	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.unheld))}
-	branch.TooLarge, branch.Unencrypted = tooLarge, slices.Sorted(maps.Keys(a.unsealed))
-	if id == r.stands && tip.Branch == "" {
+	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.stripped))}
+	branch.TooLarge, branch.Unencrypted = tooLarge, slices.Sorted(maps.Keys(a.unencrypted))
+	if id == r.guestBase && tip.Branch == "" {
 		return branch, nil
 	}
 	if err := a.keep(id); err != nil {
 		return branch, err
 	}
-	var replaceable branched
+	var replaceable branchRecord
 	if tip.Branch == "" {
-		replaceable = rv.Branched[r.Path]
+		replaceable = rv.LastBranch[r.Path]
 	}
-	// To apply after a fetch leaves the branch with all that it has.
+	// An apply after a fetch keeps the fetched branch, including its commit of uncommitted
+	// work.
 	if !withUncommitted && replaceable.Committed == made.Committed && r.refs[protocol.BranchPrefix+replaceable.Name] == replaceable.Commit {
 		branch.Name, branch.Commit = replaceable.Name, replaceable.Commit
 		return branch, nil
 	}
-	// Work that the host has committed in another form is in the way of nothing.
-	for earlier, b := range rv.Brought {
-		if b.As == replaceable.Committed && rv.isAbsorbed(r, git.IDOrZero(earlier)) {
+	// If the host has committed the earlier work in another form, the branch may be
+	// overwritten.
+	for earlier, b := range rv.Imported {
+		if b.As == replaceable.Committed && rv.isMergedOnHost(r, git.IDOrZero(earlier)) {
 			replaceable.Committed = ""
 		}
 	}
 	if branch.Name, branch.Instead, err = r.setBranch(branchName(rv.Name, tip.Branch), id, replaceable); err != nil {
 		return branch, err
 	}
-	if from := r.stands; tip.Commit != git.HexOrEmpty(from) {
+	if from := r.guestBase; tip.Commit != git.HexOrEmpty(from) {
 		if tip.Branch != "" {
 			from = r.mergeBase(from, id)
 		}
-		rv.Brought[tip.Commit] = brought{As: made.Committed, Base: git.HexOrEmpty(from)}
+		rv.Imported[tip.Commit] = importedCommit{As: made.Committed, Base: git.HexOrEmpty(from)}
 	}
 	if made.Name, made.Commit = branch.Name, branch.Commit; tip.Branch == "" {
 		if withUncommitted && branch.isWhole() {
 			made.Changes = rv.changesDigest(r)
 		}
-		rv.Branched[r.Path] = made
+		rv.LastBranch[r.Path] = made
 	}
 	return branch, nil
 }
 
-// branchName makes a name that git takes of one that the guest chose.
+// branchName turns a name that the guest chose into one that git accepts.
 func branchName(sandbox, branch string) string {
 	words := strings.FieldsFunc(fmt.Sprintf("%s %.100s", sandbox, branch), func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_'
@@ -137,10 +142,11 @@ func branchName(sandbox, branch string) string {
 	return strings.Join(words, "-")
 }
 
-// setBranch returns the branch that it has set to id. It moves none that is checked
-// out, and moves one only forward, apart from what it last put there above
-// last.Committed. Else it takes the next number, and returns the usual name too.
-func (r *hostRepo) setBranch(name string, id git.ID, last branched) (set, instead string, err error) {
+// setBranch points a branch at id, and returns its name. It never moves a branch that is
+// checked out. It moves others only forward, except that it may drop the commit of uncommitted
+// work that it last added above last.Committed. If the usual branch cannot move, it uses the
+// next free number and also returns the usual name.
+func (r *hostRepo) setBranch(name string, id git.ID, last branchRecord) (set, instead string, err error) {
 	refs, err := r.Refs()
 	if err != nil {
 		return "", "", err

@@ -22,22 +22,23 @@ import (
 // Work is what a guest has done that the host does not have.
 type Work struct {
 	Changes []Change
-	// Tips are the ends of its commits.
+	// Tips are the heads of the guest's own commits.
 	Tips []wire.Tip
 	// Refused are changes that will never be applied, such as those to hidden paths.
 	Refused []string
-	// Stashed says that there is a stash, which does not come home either.
+	// Stashed reports that the guest has a stash, which is never brought to the host.
 	Stashed bool
-	// Reverted are files that git in the guest has deleted or taken back to an older
-	// version, in whole or in part. That is no work of the guest's, and is applied only by name.
+	// Reverted are files that git in the guest has deleted, or reset wholly or partly to an
+	// older version. That does not count as the guest's work, and is applied only if the user
+	// names the file.
 	Reverted []string
 	// WorkTrees are the guest's linked work trees that have uncommitted changes.
 	WorkTrees []string
-	// isFetched says that a branch of the host's has all of the changes.
+	// isFetched reports that a host branch holds all of the changes.
 	isFetched bool
 }
 
-// IsEmpty reports whether nothing would be lost with the guest.
+// IsEmpty reports whether removing the guest would lose nothing.
 func (w Work) IsEmpty() bool {
 	return (len(w.Changes) == 0 || w.isFetched) && len(w.Tips)+len(w.Refused)+len(w.WorkTrees) == 0 && !w.Stashed
 }
@@ -46,24 +47,26 @@ func (w Work) IsEmpty() bool {
 type Change struct {
 	Path string `json:"path"`
 	Kind Kind   `json:"kind"`
-	// Both says that the host has changed it too.
+	// Both reports that the host has changed the file too.
 	Both bool `json:"changed_on_host"`
 
-	// base is the version that the guest's was made from. Unless git in the guest
-	// has been at the file, that is the baseline's.
+	// base is the version that the guest's file was made from. It is the baseline's version
+	// unless git in the guest has rewritten the file.
 	base, guest filetree.File
-	// isAgreed says that the host's file already holds the change, and clashes that the two do not merge.
-	isAgreed, clashes bool
-	// isDoubtful says that nothing shows git to have taken the file back: the guest may mean to remove the host's lines.
-	isDoubtful bool
-	// isUnmerged says that the guest's file has the markers of a conflict that git has left.
+	// isAgreed reports that the host's file already has the change, and conflicts that the two
+	// do not merge.
+	isAgreed, conflicts bool
+	// mayBeIntended reports that the file looks reverted but git left no sign of it, so the
+	// guest may have removed the host's lines on purpose.
+	mayBeIntended bool
+	// isUnmerged reports that the guest's file has git's conflict markers.
 	isUnmerged bool
 }
 
-// isStale reports whether the guest has merely an older version.
+// isStale reports whether the guest's file is only an older version, with no edit.
 func (c Change) isStale() bool { return c.guest.Entry == c.base.Entry }
 
-// Kind says what became of a file.
+// Kind is the kind of a change, or the result of applying it.
 type Kind string
 
 // The kinds of change.
@@ -75,37 +78,40 @@ const (
 
 const maxDepth = 128
 
-// question is what a review asks of a guest.
-type question struct {
-	// only, if set, leaves out the other paths, and the commits.
+// reviewOptions select what a review covers.
+type reviewOptions struct {
+	// only, if set, limits the review to these paths and skips the commits.
 	only filetree.Scope
 	// named are files that count as changes even if they are reverted.
 	named filetree.Scope
-	// IsOutput takes the paths whole, even what git ignores.
+	// isOutput includes everything below the paths, even what git ignores.
 	isOutput bool
-	// records is set if the baseline will move, so that a crash of the guest must not take back what it has said.
-	records bool
-	// isSync lets the guest's commits count as the host's wherever the host has them.
-	isSync bool
-	// visit, if set, is shown each file that differs from the baseline, with the guest's text.
+	// flush makes the guest flush its disk before it replies. It is set if the baseline will
+	// record the reply, which a guest crash must then not undo.
+	flush bool
+	// isExplicit is set for `sandbox sync`. The guest's commits then count as the host's on
+	// whichever branch the host has them.
+	isExplicit bool
+	// visit, if set, is called with each file that differs from the baseline, and the guest's
+	// content.
 	visit func(Change, version)
 }
 
-// review is a guest's work, with what it takes to show or apply it.
+// review is a guest's work, with the state needed to show or apply it.
 type review struct {
 	*session
-	question
+	reviewOptions
 	Work
 	// differing has every file that differs from the baseline and is not refused.
 	differing []Change
-	// folders and missing are those of an output. A folder has its mode in place of a stamp.
+	// folders and missing are set only for an output. A folder's Stamp holds its mode.
 	folders []filetree.File
 	missing []string
 }
 
 // Unapplied returns the guest's work.
 func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
-	err = w.review(ctx, question{}, func(r *review) error {
+	err = w.review(ctx, reviewOptions{}, func(r *review) error {
 		work = r.Work
 		work.isFetched = r.isAllFetched()
 		return nil
@@ -113,18 +119,18 @@ func (w *Workspace) Unapplied(ctx context.Context) (work Work, err error) {
 	return work, err
 }
 
-// about is the question for the paths of a command line.
-func about(paths []string) question {
+// optionsFor returns the options for paths given on a command line.
+func optionsFor(paths []string) reviewOptions {
 	if slices.Contains(paths, ".") {
-		return question{named: filetree.NewScope(paths)}
+		return reviewOptions{named: filetree.NewScope(paths)}
 	}
-	return question{only: filetree.NewScope(paths), named: filetree.NewScope(paths)}
+	return reviewOptions{only: filetree.NewScope(paths), named: filetree.NewScope(paths)}
 }
 
-// review calls use with the guest's answer, under the lock.
-func (w *Workspace) review(ctx context.Context, q question, use func(*review) error) error {
+// review calls use with a review of the guest, while it holds the lock.
+func (w *Workspace) review(ctx context.Context, q reviewOptions, use func(*review) error) error {
 	return w.withSession(ctx, q.only, func(s *session) error {
-		r, err := s.ask(ctx, q)
+		r, err := s.runReview(ctx, q)
 		if err == nil && len(q.named) > 0 && !q.isOutput {
 			r.Tips, r.Stashed = nil, false
 			err = r.checkNamed()
@@ -136,7 +142,8 @@ func (w *Workspace) review(ctx context.Context, q question, use func(*review) er
 	})
 }
 
-// ErrNoPath reports a path that is likely a slip, to which "no changes" would be a misleading answer.
+// ErrNoPath reports a path that is probably mistyped, for which "no changes" would be
+// misleading.
 var ErrNoPath = errors.New("is neither in the project nor among the changes")
 
 func (r *review) checkNamed() error {
@@ -152,39 +159,39 @@ func (r *review) checkNamed() error {
 	return nil
 }
 
-// ask surveys the guest, and judges what it has.
-func (s *session) ask(ctx context.Context, q question) (*review, error) {
-	r := &review{session: s, question: q}
+// runReview surveys the guest, and classifies the files that differ from the baseline.
+func (s *session) runReview(ctx context.Context, q reviewOptions) (*review, error) {
+	r := &review{session: s, reviewOptions: q}
 	files, reply, err := r.survey(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for i, repo := range s.sharedRepos() {
-		if repo.standing = (wire.Standing{}); i < len(reply.Standings) {
-			repo.standing = reply.Standings[i]
+		if repo.guestHead = (wire.Standing{}); i < len(reply.Standings) {
+			repo.guestHead = reply.Standings[i]
 		}
 	}
 	for _, repo := range s.repos {
-		s.locate(repo, q.isSync)
+		s.findGuestBase(repo, q.isExplicit)
 		repo.hasOlderWork = repo.hasOlderWork || reply.Stashed
 	}
 	for _, tip := range reply.Tips {
 		if repo := s.repoOfTip(tip); repo != nil {
 			repo.hasOlderWork = true
-			if _, isHome := s.Brought[tip.Commit]; !isHome {
+			if _, isHome := s.Imported[tip.Commit]; !isHome {
 				r.Tips = append(r.Tips, tip)
 			}
 		}
 	}
 	r.Stashed, r.missing, r.WorkTrees = reply.Stashed, reply.Missing, reply.WorkTrees
-	return r, r.judge(ctx, files)
+	return r, r.classify(ctx, files)
 }
 
 // survey returns the guest's version of each file that differs from the baseline.
 func (r *review) survey(ctx context.Context) (files []filetree.File, reply wire.Surveyed, err error) {
-	// A file that is held or in doubt is asked about even if the guest ignores it.
+	// Ask about conflicting and unconfirmed files even if the guest ignores them.
 	asked := slices.Clone(r.files)
-	for path := range r.Clashes {
+	for path := range r.Conflicts {
 		asked = append(asked, filetree.File{Path: string(path.String)})
 	}
 	for _, path := range slices.Concat(filetree.Paths(r.sending), r.alsoAsk) {
@@ -195,12 +202,12 @@ func (r *review) survey(ctx context.Context) (files []filetree.File, reply wire.
 	isOutside := func(f filetree.File) bool { return r.only != nil && !r.only.Covers(f.Path) }
 	asked = slices.DeleteFunc(asked, isOutside)
 
-	request, _ := r.rules()
-	request.Only, request.Output, request.Flush = wire.Strings(r.only), r.isOutput, r.records && !r.Volatile
+	request, _ := r.surveyRequest()
+	request.Only, request.Output, request.Flush = wire.Strings(r.only), r.isOutput, r.flush && !r.Volatile
 	for _, repo := range r.sharedRepos() {
 		request.Repos = append(request.Repos, r.query(repo))
 	}
-	reply, err = converse(ctx, r.Workspace, wire.Survey, request, func(l *protocol.Conn) (err error) {
+	reply, err = callGuest(ctx, r.Workspace, wire.Survey, request, func(l *protocol.Conn) (err error) {
 		if err = l.SendList(asked); err == nil {
 			files, err = filetree.ReadList(l.In, len(asked)+filetree.MaxFiles)
 		}
@@ -218,8 +225,8 @@ func (r *review) survey(ctx context.Context) (files []filetree.File, reply wire.
 	return slices.DeleteFunc(files, isOutside), reply, err
 }
 
-// boundsAround adds the private folders that only a walk finds.
-func (p Project) boundsAround(found filetree.Listing) hide.Rules {
+// hideRulesFor returns the hide rules, including the private folders that only a walk finds.
+func (p Project) hideRulesFor(found filetree.Listing) hide.Rules {
 	p.Private = slices.Clone(p.Private)
 	for _, r := range found.Repos {
 		p.Private = append(p.Private, r.GitDir, r.CommonDir)
@@ -232,19 +239,19 @@ func (p Project) boundsAround(found filetree.Listing) hide.Rules {
 	return p.hideRules()
 }
 
-// errUnsettled is what reading a file gives if the guest was writing to it.
-var errUnsettled = errors.New("it changed while it was being read")
+// errChangedDuringRead reports a file that the guest wrote to while it was being read.
+var errChangedDuringRead = errors.New("it changed while it was being read")
 
-// room is the most that one call may bring.
-func (r *review) room() int64 {
+// maxTransfer is the most bytes that one call may bring from the guest.
+func (r *review) maxTransfer() int64 {
 	if r.isOutput {
 		return max(r.OutputRoom, filetree.MaxBytes)
 	}
 	return filetree.MaxBytes
 }
 
-// fetch calls take for each of the files as it is now, which need not be as the
-// survey found it. take must call content once, unless the file is gone.
+// fetch calls take with the current version of each file, which may be newer than the
+// survey's. take must call content exactly once, unless the file is gone.
 func (r *review) fetch(ctx context.Context, files []filetree.File, request wire.FetchRequest, take func(f filetree.Stat, content func(io.Writer) error) error) error {
 	if len(files) == 0 {
 		return nil
@@ -252,11 +259,11 @@ func (r *review) fetch(ctx context.Context, files []filetree.File, request wire.
 	if r.isOutput {
 		request.Output = wire.Strings(r.only)
 	}
-	_, err := converse(ctx, r.Workspace, wire.Fetch, request, func(l *protocol.Conn) error {
+	_, err := callGuest(ctx, r.Workspace, wire.Fetch, request, func(l *protocol.Conn) error {
 		if err := l.SendList(files); err != nil {
 			return err
 		}
-		room := r.room()
+		room := r.maxTransfer()
 		for _, asked := range files {
 			f, err := l.ReceiveHeader()
 			if err != nil {
@@ -266,12 +273,12 @@ func (r *review) fetch(ctx context.Context, files []filetree.File, request wire.
 				return filetree.ErrMalformed
 			}
 			if room -= f.Size; room < 0 {
-				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", spec.Size(r.room())), "name the paths that you want")
+				return hint.With(fmt.Errorf("the sandbox's changes take more than %v", spec.Size(r.maxTransfer())), "name the paths that you want")
 			}
 			err = take(f, func(w io.Writer) error {
 				good, err := l.ReceiveContent(w, f.Size)
 				if err == nil && !good {
-					return &fs.PathError{Op: "read", Path: f.Path, Err: errUnsettled}
+					return &fs.PathError{Op: "read", Path: f.Path, Err: errChangedDuringRead}
 				}
 				return err
 			})
@@ -284,7 +291,8 @@ func (r *review) fetch(ctx context.Context, files []filetree.File, request wire.
 	return err
 }
 
-// readVersion takes what fetch offers, and keeps the content if it has at most limit bytes.
+// readVersion consumes a file that fetch offers, and keeps its content if that has at most
+// limit bytes.
 func readVersion(f filetree.Stat, content func(io.Writer) error, limit int64) (version, error) {
 	if f.IsZero() {
 		return version{File: f.File}, nil

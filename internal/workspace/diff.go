@@ -15,16 +15,17 @@ type Patch struct {
 	Change
 	Insertions int `json:"insertions"`
 	Deletions  int `json:"deletions"`
-	// Binary also covers a text that is too large to compare, or whose original is gone.
+	// Binary is also set for a text that is too large to compare, or whose base version is
+	// lost.
 	Binary bool `json:"binary"`
-	// Text is what `git apply` takes. It is the guest's, and not safe to print.
+	// Text is input for `git apply`. It comes from the guest, and is not safe to print.
 	Text string `json:"-"`
 }
 
-// Diff calls show for each of the guest's changes at or below the paths, in
-// order. It compares with what each was made from, so the host's own edits do not show.
+// Diff calls show for each of the guest's changes at or below the paths, in order. Each file
+// is compared with the version that it was made from, so the host's own edits do not appear.
 func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) error) (work Work, err error) {
-	err = w.review(ctx, about(paths), func(r *review) error {
+	err = w.review(ctx, optionsFor(paths), func(r *review) error {
 		work = r.Work
 		_ = r.unlock() // a pager may keep show waiting for hours
 		var wanted []filetree.File
@@ -34,7 +35,7 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 			}
 		}
 		rest := r.Changes
-		// showUpTo shows those that need nothing from the guest.
+		// showUpTo shows the changes before path, which need no content from the guest.
 		showUpTo := func(path string) error {
 			for ; len(rest) > 0 && rest[0].Path != path; rest = rest[1:] {
 				if err := show(r.patch(rest[0], nil, rest[0].guest.IsZero())); err != nil {
@@ -48,7 +49,7 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 				return err
 			}
 			after, err := readVersion(f, content, filetree.MaxText)
-			if err != nil && !errors.Is(err, errUnsettled) {
+			if err != nil && !errors.Is(err, errChangedDuringRead) {
 				return err
 			}
 			c := rest[0]
@@ -64,7 +65,7 @@ func (w *Workspace) Diff(ctx context.Context, paths []string, show func(Patch) e
 }
 
 func (r *review) patch(c Change, after []byte, afterIsText bool) Patch {
-	base := r.originals.version(c.base)
+	base := r.texts.version(c.base)
 	before := base.data
 	p := Patch{Change: c, Binary: !base.isText && !base.IsZero() || !afterIsText}
 	patch := git.NewPatch(git.Change{Path: c.Path, Old: c.base.Entry, New: c.guest.Entry}, before, after, p.Binary)

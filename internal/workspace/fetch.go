@@ -21,39 +21,39 @@ import (
 type Fetched struct {
 	Sandbox  string   `json:"sandbox"`
 	Branches []Branch `json:"branches"`
-	// The rest is as in Work. No branch has them.
+	// The remaining fields are the same as in Work. No branch holds those changes.
 	Refused   []string `json:"refused"`
 	Reverted  []string `json:"reverted"`
 	Stashed   bool     `json:"stashed"`
 	WorkTrees []string `json:"work_trees,omitempty"`
 }
 
-// Fetch makes branches of the guest's work, with its uncommitted part as a last
-// commit, and touches no file. What it has done is returned even with an error.
+// Fetch makes branches of the guest's work, with the uncommitted part as a final commit. It
+// changes no file in the project. The result is valid even if there is an error.
 func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 	done := Fetched{Sandbox: w.Name, Branches: []Branch{}, Refused: []string{}, Reverted: []string{}}
-	err := w.review(ctx, question{}, func(rv *review) (err error) {
+	err := w.review(ctx, reviewOptions{}, func(rv *review) (err error) {
 		done.Refused, done.Reverted, done.Stashed = append(done.Refused, rv.Refused...), append(done.Reverted, rv.Reverted...), rv.Stashed
 		done.WorkTrees = rv.WorkTrees
-		if r := rv.repoOf(""); r == nil || r.exotic != "" {
+		if r := rv.repoOf(""); r == nil || r.unsupported != "" {
 			why := "is not a git repository"
 			if r != nil {
-				why = r.exotic
+				why = r.unsupported
 			}
 			return hint.With(fmt.Errorf("%s %s, so no branch can be made", w.Dir, why), "take the work with `sandbox apply -n %s`", w.Name)
 		}
 		for _, r := range rv.repos {
 			if _, hasBase := rv.Bases[r.Path]; !hasBase {
-				r.stands = r.commit
+				r.guestBase = r.commit
 			}
-			tip := wire.Tip{Repo: wire.String(r.Path), Commit: git.HexOrEmpty(git.IDOrZero(r.standing.Commit))}
-			if !r.standing.Present {
-				tip.Commit = git.HexOrEmpty(r.stands)
+			tip := wire.Tip{Repo: wire.String(r.Path), Commit: git.HexOrEmpty(git.IDOrZero(r.guestHead.Commit))}
+			if !r.guestHead.Present {
+				tip.Commit = git.HexOrEmpty(r.guestBase)
 			}
-			if r.exotic != "" {
+			if r.unsupported != "" {
 				continue
 			}
-			isMidway := r.standing.Busy || slices.ContainsFunc(rv.differingIn(r), func(c Change) bool { return c.isUnmerged })
+			isMidway := r.guestHead.Busy || slices.ContainsFunc(rv.differingIn(r), func(c Change) bool { return c.isUnmerged })
 			branch, failure := rv.makeBranch(ctx, r, tip, !isMidway)
 			if failure == nil && (branch.Name != "" || !branch.isWhole()) {
 				done.Branches = append(done.Branches, branch)
@@ -73,11 +73,12 @@ func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 	return done, err
 }
 
-// largestUncommitted bounds a file that is put into a commit here, unless LFS takes it.
-const largestUncommitted = 64 << 20
+// maxUncommitted is the largest uncommitted file that Fetch commits, unless LFS stores it.
+const maxUncommitted = 64 << 20
 
-// commitTheRest returns a commit on parent that completes the guest's work, or parent if that has it all.
-func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) (id git.ID, tooLarge []string, err error) {
+// commitUncommitted returns a commit on parent that holds the guest's uncommitted work, or
+// parent if there is none.
+func (rv *review) commitUncommitted(ctx context.Context, a *commitImport, parent git.ID) (id git.ID, tooLarge []string, err error) {
 	r := a.repo
 	paths, edits, err := rv.pathsOfWork(a, parent)
 	if err != nil {
@@ -85,7 +86,7 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 	}
 	var wanted []filetree.File
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
-		if f := paths[path]; f.Size > largestUncommitted && r.filterOf(path) != lfsFilter {
+		if f := paths[path]; f.Size > maxUncommitted && r.filterOf(path) != lfsFilter {
 			tooLarge = append(tooLarge, path)
 		} else {
 			wanted = append(wanted, f)
@@ -93,7 +94,7 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 	}
 	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) (err error) {
 		entry, before := f.Entry, a.entryAt(parent, f.Path)
-		if f.Size > largestUncommitted && r.filterOf(f.Path) == lfsFilter {
+		if f.Size > maxUncommitted && r.filterOf(f.Path) == lfsFilter {
 			pointer, err := r.storeInLFS(content, f.Size)
 			if err == nil {
 				entry.ID, err = a.batch.PutBlob(pointer)
@@ -101,15 +102,15 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 			edits[r.GitPath(f.Path)] = entry
 			return err
 		}
-		v, err := readVersion(f, content, largestUncommitted)
-		if err == nil && f.Size > largestUncommitted {
+		v, err := readVersion(f, content, maxUncommitted)
+		if err == nil && f.Size > maxUncommitted {
 			tooLarge = append(tooLarge, f.Path)
 		} else if err == nil {
 			edits[r.GitPath(f.Path)], err = a.store(rv.withoutHostEdits(v, a.versionOf(f.Path, before)), v, before)
 		}
 		return err
 	})
-	if errors.Is(err, errUnsettled) {
+	if errors.Is(err, errChangedDuringRead) {
 		err = hint.With(err, "fetch again once the sandbox has finished writing it")
 	}
 	if err != nil {
@@ -120,14 +121,14 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 		return parent, tooLarge, err
 	}
 	tree, err := a.batch.EditTree(last.Tree, edits)
-	if err == nil && len(rv.trail) > 0 {
+	if err == nil && len(rv.versionLog) > 0 {
 		tree, err = a.withCleanRenames(tree)
 	}
 	if err != nil || tree == last.Tree || tree.String() == git.EmptyTree && parent.IsZero() {
 		return parent, tooLarge, err
 	}
-	// The same work gives the same commit.
-	if earlier := rv.Branched[r.Path]; earlier.Committed == git.HexOrEmpty(parent) && r.has(git.IDOrZero(earlier.Commit)) {
+	// Reuse the earlier commit if the work has not changed.
+	if earlier := rv.LastBranch[r.Path]; earlier.Committed == git.HexOrEmpty(parent) && r.has(git.IDOrZero(earlier.Commit)) {
 		if c, err := a.batch.Commit(git.IDOrZero(earlier.Commit)); err == nil && c.Tree == tree {
 			return c.ID, tooLarge, nil
 		}
@@ -137,45 +138,47 @@ func (rv *review) commitTheRest(ctx context.Context, a *arrival, parent git.ID) 
 }
 
 // withCleanRenames is cleanRenames for the tree of the last commit.
-func (a *arrival) withCleanRenames(tree git.ID) (git.ID, error) {
-	base, err := a.batch.Commit(a.repo.stands)
+func (a *commitImport) withCleanRenames(tree git.ID) (git.ID, error) {
+	base, err := a.batch.Commit(a.repo.guestBase)
 	if err != nil {
 		return tree, err
 	}
 	changes, err := a.batch.Diff(base.Tree, tree)
-	unheld, edits := maps.Clone(a.unheld), map[string]git.Entry{}
+	stripped, edits := maps.Clone(a.stripped), map[string]git.Entry{}
 	if err == nil {
 		err = a.cleanRenames(changes, base.ID, edits)
 	}
-	if a.unheld = unheld; err != nil || len(edits) == 0 { // no commit held those
+	if a.stripped = stripped; err != nil || len(edits) == 0 { // report only the paths that the guest's own commits held
 		return tree, err
 	}
 	a.isRewritten = true
 	return a.batch.EditTree(tree, edits)
 }
 
-// pathsOfWork returns the guest's files that the last commit may need, and the
-// edits to parent that need nothing from the guest.
-func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]filetree.File, edits map[string]git.Entry, err error) {
+// pathsOfWork returns the guest's files that the commit of uncommitted work may need, and the
+// edits to parent that need no content from the guest.
+func (rv *review) pathsOfWork(a *commitImport, parent git.ID) (paths map[string]filetree.File, edits map[string]git.Entry, err error) {
 	r := a.repo
 	paths, edits = map[string]filetree.File{}, map[string]git.Entry{}
-	// Work that was applied is the guest's as long as the host has not committed it.
-	for _, path := range slices.Compact(filetree.Paths(rv.trail)) {
-		if slices.ContainsFunc(lastStretch(rv.trailOf(path)), func(step filetree.File) bool { return step.Stamp == byGuest }) && rv.repoOf(path) == r {
+	// Applied work still belongs to the guest until the host commits it.
+	for _, path := range slices.Compact(filetree.Paths(rv.versionLog)) {
+		if slices.ContainsFunc(sinceBase(rv.logOf(path)), func(step filetree.File) bool { return step.Stamp == byGuest }) && rv.repoOf(path) == r {
 			paths[path] = filetree.Find(rv.files, path)
 		}
 	}
-	// What the guest has committed and then changed back is no change to the baseline.
-	if r.standing.Present {
-		committed, err := a.batch.DiffCommits(r.stands, parent)
+	// A file that the guest committed and then changed back matches the baseline, so the survey
+	// omits it.
+	if r.guestHead.Present {
+		committed, err := a.batch.DiffCommits(r.guestBase, parent)
 		if err != nil {
 			return nil, nil, err
 		}
-		bounds, absent := rv.boundsAround(rv.found), rv.absentFrom(r)
+		rules, absent := rv.hideRulesFor(rv.found), rv.absentFrom(r)
 		for _, c := range committed {
 			path := r.Path + c.Path
-			// A file that is still there after its deletion is one that git no longer tracks.
-			if !c.New.IsZero() && !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !bounds.Forbids(path) && !absent.Covers(path) && !filetree.HasPath(rv.Refused, path) {
+			// Skip deletions: a file that still exists after one is a file that git no longer
+			// tracks.
+			if !c.New.IsZero() && !isGitlink(c.Old) && !isGitlink(c.New) && rv.repoOf(path) == r && !rules.Forbids(path) && !absent.Covers(path) && !filetree.HasPath(rv.Refused, path) {
 				paths[path] = filetree.Find(rv.files, path)
 			}
 		}
@@ -183,7 +186,7 @@ func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]filet
 	for _, c := range rv.differingIn(r) {
 		if paths[c.Path] = c.guest; c.isStale() {
 			delete(paths, c.Path)
-			edits[r.GitPath(c.Path)] = r.entryAt(r.stands, c.Path)
+			edits[r.GitPath(c.Path)] = r.entryAt(r.guestBase, c.Path)
 		}
 	}
 	last, err := a.batch.Commit(parent)
@@ -192,12 +195,12 @@ func (rv *review) pathsOfWork(a *arrival, parent git.ID) (paths map[string]filet
 	}
 	maps.DeleteFunc(paths, func(path string, f filetree.File) bool {
 		committed, _ := a.batch.EntryAt(last.Tree, r.GitPath(path))
-		return f.Entry == committed && len(rv.trailOf(path)) == 0
+		return f.Entry == committed && len(rv.logOf(path)) == 0
 	})
 	return paths, edits, nil
 }
 
-// changesDigest changes with any of the guest's changes in r.
+// changesDigest returns a digest of the guest's changes in r.
 func (rv *review) changesDigest(r *hostRepo) string {
 	sum := sha256.New()
 	for _, c := range rv.Changes {
@@ -212,7 +215,7 @@ func (rv *review) changesDigest(r *hostRepo) string {
 func (rv *review) isAllFetched() bool {
 	isSafe := map[*hostRepo]bool{}
 	for _, r := range rv.repos {
-		b := rv.Branched[r.Path]
+		b := rv.LastBranch[r.Path]
 		isSafe[r] = b.Changes == rv.changesDigest(r) && r.contains(cmp.Or(git.IDOrZero(r.refs[protocol.BranchPrefix+b.Name]), r.commit), git.IDOrZero(b.Commit))
 	}
 	return !slices.ContainsFunc(rv.Changes, func(c Change) bool { return !isSafe[rv.repoOf(c.Path)] })

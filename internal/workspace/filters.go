@@ -18,11 +18,10 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// A file with one of git's filters has two forms: the working one, and the one
-// that git stores. We never run a filter, since the host runs no command that a
-// project names. A guest gets the working form only if that is known to be no
-// more secret than the stored one. Any other file is sealed: the guest gets the
-// stored form.
+// A file with a git filter has two forms: the working form, and the form that git stores. The
+// host never runs a filter, because it runs no command that a project names. A guest gets the
+// working form only if that is known to be no more secret than the stored form. Any other
+// filter is assumed to encrypt, and the guest gets the stored form.
 
 const lfsFilter = "lfs"
 
@@ -31,7 +30,7 @@ func isPlainFilter(name string) bool {
 	return name == lfsFilter || slices.ContainsFunc([]string{"nbstrip", "notebook", "jupy", "keyword"}, func(word string) bool { return strings.Contains(name, word) })
 }
 
-// activeFilters leaves out those that git has no command for, and so passes over.
+// activeFilters returns the filters in use that have a command. git ignores the others.
 func (r *hostRepo) activeFilters() []string {
 	return slices.DeleteFunc(r.rules().Values("filter"), func(name string) bool {
 		driver := r.settings().Section("filter").Subsection(name)
@@ -56,32 +55,33 @@ func (r *hostRepo) encrypts(path string) bool {
 	return name != "" && !isPlainFilter(name)
 }
 
-// seal lists the stored form of each sealed file. One that git has not stored stays out.
-func (s *session) seal() error {
-	wasSealed := func(f filetree.File) bool { return f.Stamp == flagSealed }
+// substituteEncrypted replaces each encrypted file in the listing with its stored form. An
+// encrypted file that git has not stored is dropped from the listing.
+func (s *session) substituteEncrypted() error {
+	wasEncrypted := func(f filetree.File) bool { return f.Stamp == flagEncrypted }
 	encrypts := func(r *hostRepo) bool {
 		return slices.ContainsFunc(r.filters(), func(name string) bool { return !isPlainFilter(name) })
 	}
-	if !slices.ContainsFunc(s.repos, encrypts) && !slices.ContainsFunc(s.keptOut, wasSealed) {
+	if !slices.ContainsFunc(s.repos, encrypts) && !slices.ContainsFunc(s.excluded, wasEncrypted) {
 		return nil
 	}
-	include, sealed := hide.NewRules(nil, s.Include).IncludePatterns, map[string]*filetree.ListedFile{}
+	include, encrypted := hide.NewRules(nil, s.Include).IncludePatterns, map[string]*filetree.ListedFile{}
 	for i, f := range s.found.Files {
-		if f.IsFile() && (s.repoOf(f.Path).encrypts(f.Path) || wasSealed(filetree.Find(s.keptOut, f.Path))) && !include.Match(f.Path, false) {
-			sealed[f.Path] = &s.found.Files[i]
+		if f.IsFile() && (s.repoOf(f.Path).encrypts(f.Path) || wasEncrypted(filetree.Find(s.excluded, f.Path))) && !include.Match(f.Path, false) {
+			encrypted[f.Path] = &s.found.Files[i]
 		}
 	}
 	for _, r := range s.repos {
 		err := r.Tracked(func(e git.Staged) {
 			path, inside := r.ProjectPath(e.Path)
-			f := sealed[path]
+			f := encrypted[path]
 			if !inside || f == nil || !r.has(e.ID) {
 				return
 			}
 			if !r.encrypts(path) {
-				// Its rule has gone, and the user may have committed it in the clear.
+				// The filter rule is gone, and the user may have committed the plaintext.
 				if now, _ := s.host.StatAndHash(path); now.ID == e.ID {
-					delete(sealed, path)
+					delete(encrypted, path)
 					return
 				}
 			}
@@ -93,15 +93,16 @@ func (s *session) seal() error {
 			return err
 		}
 	}
-	for path := range sealed {
+	for path := range encrypted {
 		s.found.Hidden = append(s.found.Hidden, hide.Path{Path: path, Reason: hide.Encrypted})
 	}
-	s.found.Files = slices.DeleteFunc(slices.Clone(s.found.Files), func(f filetree.ListedFile) bool { return sealed[f.Path] != nil && !f.Encrypted })
+	s.found.Files = slices.DeleteFunc(slices.Clone(s.found.Files), func(f filetree.ListedFile) bool { return encrypted[f.Path] != nil && !f.Encrypted })
 	return nil
 }
 
-// formsOf returns the filtered files among the guest's that git would call unchanged.
-func (s *session) formsOf(r *hostRepo, inGuest func(path string) filetree.File) (forms []protocol.FilteredFile, stale wire.Strings, err error) {
+// filteredFiles returns the guest's filtered files that git would report as unchanged. stale
+// names those whose stat data in the index is out of date.
+func (s *session) filteredFiles(r *hostRepo, inGuest func(path string) filetree.File) (forms []protocol.FilteredFile, stale wire.Strings, err error) {
 	err = r.Tracked(func(e git.Staged) {
 		path := r.Path + e.Path
 		f, _ := s.listed(path)
@@ -120,10 +121,10 @@ func (s *session) formsOf(r *hostRepo, inGuest func(path string) filetree.File) 
 	return forms, stale, err
 }
 
-// lfsPointer begins what git has in place of a file that LFS stores.
+// lfsPointer is the start of the pointer that git stores in place of an LFS file.
 const lfsPointer = "version https://git-lfs.github.com/spec/"
 
-// pointerTo reads a file, and returns its name in LFS and the pointer that stands for it.
+// pointerTo reads a file, and returns its LFS object name and its pointer.
 func pointerTo(content func(io.Writer) error, size int64) (name string, pointer []byte, err error) {
 	sum := sha256.New()
 	err = content(sum)

@@ -10,11 +10,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 )
 
-// guestConfig returns the git configuration of a guest's repository. It takes
-// only the keys that it names, since any other may hold a credential or a command.
+// guestConfig returns the git configuration for a guest's repository. It copies only the keys
+// listed here, because any other may hold a credential or a command.
 func guestConfig(host *config.Config) []byte {
 	guest := config.New()
-	// The index comes from another filesystem, and holds good if only times and sizes count.
+	// The index comes from another filesystem, so it stays valid only if git compares just
+	// times and sizes.
 	guest.Section("core").SetOption("repositoryformatversion", "0").SetOption("filemode", "true").SetOption("bare", "false").
 		SetOption("checkStat", "minimal").SetOption("trustctime", "false")
 	for _, key := range []string{"autocrlf", "eol"} {

@@ -25,17 +25,17 @@ import (
 
 var errNoHistory = errors.New("its history cannot be read")
 
-// history is a repository on its way to a guest. Whatever its layout here, it
-// becomes a plain .git there, made only of what is named in this file.
+// history is a repository's history as it is sent to a guest. Whatever its layout on the host,
+// it becomes a plain .git there, holding only the files that this source file names.
 type history struct {
 	repo *hostRepo
 	protocol.RefState
 	fingerprint string
-	// extra is a commit to send besides those of the refs.
+	// extra is a commit to send in addition to those that the refs reach.
 	extra git.ID
 }
 
-// historyOf leaves out the stash, and what other tools keep among the refs.
+// historyOf selects the refs to send. It omits the stash, and the refs of other tools.
 func (s *session) historyOf(r *hostRepo) *history {
 	h := &history{repo: r, RefState: protocol.RefState{Head: string(r.head), Refs: map[string]string{}}}
 	for name, id := range r.refs {
@@ -83,12 +83,12 @@ func (s *session) holdsSecret(f filetree.File) bool {
 
 func (h *history) inGuest(name string) string { return h.repo.Path + ".git/" + name }
 
-// TooLarge reports a history that stays out.
+// errTooLarge reports a history that is too large to send.
 var errTooLarge = fmt.Errorf("it takes more than %v or %d files", spec.Size(filetree.MaxBytes), filetree.MaxFiles)
 
-// export returns the files of the objects that the guest lacks, by their names in .git.
-// Only what the refs reach goes, and at first what the index does: an object that
-// was stashed, staged or amended away may be a secret.
+// export returns the files that hold the objects which the guest lacks, keyed by their names
+// in .git. It includes only objects that the refs reach and, in the first copy, those that the
+// index names. An object that was stashed, unstaged or amended away may be a secret.
 func (h *history) export(ctx context.Context, has protocol.Inventory, isDeeper bool, scratch string) (map[string]string, error) {
 	wanted := git.Wanted{Tips: append(h.Tips(), h.extra)}
 	for _, hex := range has.Held {
@@ -125,8 +125,8 @@ func (h *history) export(ctx context.Context, has protocol.Inventory, isDeeper b
 	return files, err
 }
 
-// send sends what the guest lacks. It reports false if git moved an object
-// meanwhile, and then names no commit that may need it.
+// send sends the history that the guest lacks. If git moves an object meanwhile, send reports
+// false and sends no refs, since they may need that object.
 func (h *history) send(ctx context.Context, l *protocol.Conn, has protocol.Inventory, scratch string) (whole bool, err error) {
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 		return false, err
@@ -181,7 +181,7 @@ func (h *history) header(name string, size, mtime int64) filetree.Stat {
 	return filetree.Stat{File: filetree.File{Path: h.inGuest(name), Entry: git.Entry{Mode: filemode.Regular}, Size: size}, Mtime: mtime}
 }
 
-// sendFile reports whether there is such a file. git changes none in place.
+// sendFile reports false if source does not exist. git never edits these files in place.
 func (h *history) sendFile(l *protocol.Conn, name, source string) (bool, error) {
 	f, err := os.Open(source)
 	if errors.Is(err, fs.ErrNotExist) {

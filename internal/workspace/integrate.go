@@ -15,14 +15,14 @@ import (
 // Integrated is the outcome of Integrate.
 type Integrated struct {
 	Synced
-	// Joined are the guest's names for the commits that git has merged or rebased on.
+	// Joined are the guest's names for the host commits that git has merged or rebased onto.
 	Joined []string
 	// Conflicts are the files that git has left unmerged in the guest.
 	Conflicts []string
 }
 
-// Integrate is Sync on request: it also brings the host's commits into a guest that
-// has work of its own, and restores the files that git there has taken back.
+// Integrate is Sync for `sandbox sync`. It also brings the host's commits into a guest that
+// has work of its own, and restores the files that git in the guest has reverted.
 func (w *Workspace) Integrate(ctx context.Context) (done Integrated, err error) {
 	lock, err := w.lock(ctx)
 	if err != nil {
@@ -40,32 +40,34 @@ func (w *Workspace) Integrate(ctx context.Context) (done Integrated, err error) 
 			return done, nil
 		}
 		tried[done.Apart[at].Repo] = true
-		if err := w.join(ctx, done.Apart[at], &done); err != nil {
+		if err := w.integrateRepo(ctx, done.Apart[at], &done); err != nil {
 			return done, err
 		}
 	}
 }
 
-// join has the guest's git merge the host's commit, or rebase on it if the host has rewritten its history.
-func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) error {
+// integrateRepo has git in the guest merge the host's commit, or rebase onto it if the host
+// has rewritten its history.
+func (w *Workspace) integrateRepo(ctx context.Context, apart Apart, done *Integrated) error {
 	s, err := w.open(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer s.close()
 	r := s.repoOf(apart.Repo + "/")
-	rv, err := s.ask(ctx, question{isSync: true})
-	if err != nil || r == nil || !r.standing.Present {
+	rv, err := s.runReview(ctx, reviewOptions{isExplicit: true})
+	if err != nil || r == nil || !r.guestHead.Present {
 		return err
 	}
 	onto, name := r.commit, apart.Host
-	// Another branch of the host's is not poured into the guest's, unless it has grown from that.
-	if branch := branchOf(r.standing.Head); !r.isOnSameBranch() && !r.contains(onto, r.stands) {
-		if onto, name = git.IDOrZero(r.refs["refs/heads/"+branch]), "host/"+branch; r.contains(r.stands, onto) {
+	// Do not merge a different host branch into the guest's, unless it descends from the
+	// guest's base.
+	if branch := branchOf(r.guestHead.Head); !r.isOnSameBranch() && !r.contains(onto, r.guestBase) {
+		if onto, name = git.IDOrZero(r.refs["refs/heads/"+branch]), "host/"+branch; r.contains(r.guestBase, onto) {
 			return nil
 		}
 	}
-	tip := git.IDOrZero(r.standing.Commit)
+	tip := git.IDOrZero(r.guestHead.Commit)
 	if onto.IsZero() {
 		return nil
 	}
@@ -75,10 +77,10 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 		return err
 	}
 	request := wire.IntegrateRequest{Repo: wire.String(r.Path), From: git.HexOrEmpty(tip), Cleaned: git.HexOrEmpty(cleaned), Onto: onto.String(), Name: wire.String(name), Shared: shared}
-	since := r.stands
+	since := r.guestBase
 	// Commits that the host has taken in another form, as by a squash, are not merged again.
-	for earlier, b := range s.Brought {
-		if as := git.IDOrZero(b.As); onto == r.commit && r.contains(as, since) && r.contains(cleaned, as) && s.isAbsorbed(r, git.IDOrZero(earlier)) {
+	for earlier, b := range s.Imported {
+		if as := git.IDOrZero(b.As); onto == r.commit && r.contains(as, since) && r.contains(cleaned, as) && s.isMergedOnHost(r, git.IDOrZero(earlier)) {
 			since = as
 		}
 	}
@@ -96,13 +98,13 @@ func (w *Workspace) join(ctx context.Context, apart Apart, done *Integrated) err
 	return nil
 }
 
-// committedByHost returns the files that a commit has just as both sides last had them.
+// committedByHost returns the files whose version in commit equals the baseline's.
 func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.Strings) {
 	isRewound := map[string]bool{}
 	for _, c := range rv.differing {
 		isRewound[c.Path] = c.base.Entry != filetree.Find(rv.files, c.Path).Entry
 	}
-	for _, path := range slices.Compact(filetree.Paths(rv.trail)) {
+	for _, path := range slices.Compact(filetree.Paths(rv.versionLog)) {
 		if rv.repoOf(path) == r && !isRewound[path] && rv.fileAt(r, commit, path).Entry == filetree.Find(rv.files, path).Entry {
 			names = append(names, r.GitPath(path))
 		}
@@ -110,34 +112,34 @@ func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.String
 	return names
 }
 
-// clearHostEdits takes the host's uncommitted edits out of the guest's files and commits,
-// where they would conflict with what the host has since made of them. It leaves
-// the files that kept names, and returns what is to take the place of tip.
+// clearHostEdits removes the host's uncommitted edits from the guest's files and commits,
+// where they would conflict with the host's later commits. It skips the files in kept, and
+// returns the commit that replaces tip.
 func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID, kept []string) (git.ID, error) {
 	p := s.newPush()
-	p.anywhere = true
-	for _, path := range slices.Compact(filetree.Paths(s.trail)) {
+	p.ignoresBase = true
+	for _, path := range slices.Compact(filetree.Paths(s.versionLog)) {
 		if s.repoOf(path) != r || r.filterOf(path) != "" || filetree.HasPath(kept, r.GitPath(path)) {
 			continue
 		}
-		committed, shared := s.fileAt(r, r.stands, path), filetree.Find(s.files, path)
+		committed, shared := s.fileAt(r, r.guestBase, path), filetree.Find(s.files, path)
 		if committed.IsZero() && r.entryAt(onto, path).IsZero() {
 			continue
 		}
-		if v := s.withoutHostEdits(s.originals.version(shared), s.originals.version(committed)); v.Entry != shared.Entry {
-			s.originals.keepText(v)
+		if v := s.withoutHostEdits(s.texts.version(shared), s.texts.version(committed)); v.Entry != shared.Entry {
+			s.texts.keepText(v)
 			p.edits = append(p.edits, edit{base: shared, host: filetree.ListedFile{Stat: filetree.Stat{File: v.File}}})
 		}
 	}
 	cleaned := tip
-	if tip != r.stands && len(s.trail)+len(s.Brought) > 0 {
-		arrival, err := s.newArrival(r)
+	if tip != r.guestBase && len(s.versionLog)+len(s.Imported) > 0 {
+		imported, err := s.newImport(r)
 		if err != nil {
 			return tip, err
 		}
-		defer arrival.batch.Discard()
-		if cleaned, err = arrival.receive(ctx, tip); err == nil {
-			err = arrival.keep(cleaned)
+		defer imported.batch.Discard()
+		if cleaned, err = imported.receive(ctx, tip); err == nil {
+			err = imported.keep(cleaned)
 		}
 		if cleaned != tip {
 			p.histories[r] = s.historyOf(r)
@@ -151,8 +153,8 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 		return cleaned, nil
 	}
 	err := p.run(ctx)
-	if err == nil && len(p.clashing) > 0 {
-		err = p.mergeIn(ctx)
+	if err == nil && len(p.conflicting) > 0 {
+		err = p.sendMerges(ctx)
 	}
 	if err != nil {
 		return tip, err

@@ -11,15 +11,15 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// list looks at all of the project unless only is set.
-func (p Project) list(ctx context.Context, only filetree.Scope, keptOut []filetree.File) (filetree.Listing, error) {
-	if err := p.checkPlace(); err != nil && only == nil {
+// list lists the whole project, or just the paths in only.
+func (p Project) list(ctx context.Context, only filetree.Scope, excluded []filetree.File) (filetree.Listing, error) {
+	if err := p.checkNotHome(); err != nil && only == nil {
 		return filetree.Listing{}, err
 	}
-	rules, outer := p.rules()
+	rules, outer := p.surveyRequest()
 	w, top := &filetree.Walker{Dir: p.Dir, Rules: p.hideRules(), Only: only}, filetree.NewTopDir(rules)
-	for _, f := range keptOut {
-		if f.Stamp != flagSealed {
+	for _, f := range excluded {
+		if f.Stamp != flagEncrypted {
 			w.OnceIgnored = append(w.OnceIgnored, f.Path)
 		}
 	}
@@ -38,13 +38,14 @@ func (p Project) list(ctx context.Context, only filetree.Scope, keptOut []filetr
 	return w.Walk(ctx, top)
 }
 
-// rules returns what a guest must be told to list its files as the host would,
-// and the work tree of which the project is a part, if it is.
-func (p Project) rules() (wire.SurveyRequest, git.WorkTree) {
+// surveyRequest returns the rules that a guest needs to list its files as the host does. If
+// the project is inside a larger work tree, it returns that too.
+func (p Project) surveyRequest() (wire.SurveyRequest, git.WorkTree) {
 	rules := wire.SurveyRequest{Hide: p.Hide, Include: p.Include}
 	outer, ok := git.WorkTreeAround(p.Dir)
-	// A repository of dotfiles says nothing of the projects in a home directory.
-	if !ok || outer.Top == p.Dir || (Project{Dir: outer.Top}).checkPlace() != nil {
+	// Ignore a repository at the home directory: it holds dotfiles, and is unrelated to the
+	// projects below it.
+	if !ok || outer.Top == p.Dir || (Project{Dir: outer.Top}).checkNotHome() != nil {
 		return rules, outer
 	}
 	prefix, _ := within(outer.Top, p.Dir)

@@ -24,17 +24,17 @@ import (
 // guest's permissions and times. A file that was never sent is replaced, unless
 // it has changed since w.Started.
 func (w *Workspace) Output(ctx context.Context, paths []string) (Applied, error) {
-	return w.apply(ctx, question{only: filetree.NewScope(paths), named: filetree.NewScope(paths), isOutput: true}, undo.Out)
+	return w.apply(ctx, reviewOptions{only: filetree.NewScope(paths), named: filetree.NewScope(paths), isOutput: true}, undo.Out)
 }
 
-// refusesOutput holds a file of an output to the rules of Apply. A path that is
-// named is wanted even if it is hidden.
+// refusesOutput applies the rules of Apply to a file of an output, except that a path which
+// the user named is accepted even if it is hidden.
 func (r *review) refusesOutput(c Change, b hide.Rules) bool {
 	named := r.named[slices.IndexFunc(r.named, func(p string) bool { return filetree.Scope{p}.Covers(c.Path) })]
 	if b.Forbids(named) {
 		b.HidePatterns = nil
 	}
-	if b.Forbids(c.Path) || c.isTrap(r.host) {
+	if b.Forbids(c.Path) || c.isUnsafe(r.host) {
 		return true
 	}
 	there, _ := r.host.Stat(c.Path)
@@ -48,16 +48,17 @@ func (r *review) refusesOutput(c Change, b hide.Rules) bool {
 
 // isOldOutput reports whether the host's file is one that an output may replace unmerged.
 func (a *applier) isOldOutput(s step) bool {
-	// The kernel's clock for files is coarse, and so is never ahead.
+	// File times come from a coarse clock, so they are never ahead of the real time.
 	return a.isOutput && s.base.IsZero() && !filetree.Contains(a.files, s.Path) && time.Unix(0, s.host.Ctime).Before(a.Started)
 }
 
-// finishOutput makes the folders that no file has, and names what was not there to take.
+// finishOutput creates the output's empty folders, and returns an error for each named path
+// that is missing or refused.
 func (a *applier) finishOutput() (err error) {
-	bounds := a.boundsAround(a.found)
+	rules := a.hideRulesFor(a.found)
 	for _, f := range a.folders {
-		// A folder is held to the rules for a file in it.
-		if inside := f.Path + "/file"; bounds.Forbids(f.Path) || (Change{Path: inside}).isTrap(a.host) || strings.EqualFold(path.Base(f.Path), config.FileName) {
+		// Check a folder by the rules for a file inside it.
+		if inside := f.Path + "/file"; rules.Forbids(f.Path) || (Change{Path: inside}).isUnsafe(a.host) || strings.EqualFold(path.Base(f.Path), config.FileName) {
 			continue
 		}
 		if dir, name, blocked := a.host.Parent(f.Path, true); blocked == nil {
@@ -66,12 +67,12 @@ func (a *applier) finishOutput() (err error) {
 			}
 		}
 	}
-	bounds.HidePatterns = nil
+	rules.HidePatterns = nil
 	for _, p := range a.named {
 		switch {
 		case slices.Contains(a.missing, p):
 			err = errors.Join(err, fmt.Errorf("the sandbox has no %s", path.Join(wire.Workspace, p)))
-		case slices.Contains(a.Refused, p), bounds.Forbids(p):
+		case slices.Contains(a.Refused, p), rules.Forbids(p):
 			err = errors.Join(err, hint.With(fmt.Errorf("a sandbox may not write to %s", p), "name a folder that holds only output"))
 		}
 	}

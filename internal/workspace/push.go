@@ -18,36 +18,36 @@ import (
 // push is the host's side of calls of wire.Push:
 //
 //	host:  the paths of the edits
-//	guest: what it has at those; a repoAnswer for each repository
-//	host:  each file to replace or delete, with its content; an empty path; an order for each repository
+//	guest: what it has at those; a RepoStatus for each repository
+//	host:  each file to replace or delete, with its content; an empty path; a RepoUpdate for each repository
 //	guest: the paths that it could not replace after all
 type push struct {
 	*session
 	edits     []edit
 	histories map[*hostRepo]*history
-	// anywhere sends the edits whatever commit the guest stands on.
-	anywhere bool
+	// ignoresBase sends the edits whichever commit the guest is based on.
+	ignoresBase bool
 
 	// held has why each edit was not sent.
 	held map[string]error
-	// clashing are the held edits that may merge, each with the guest's version as over.
-	clashing []edit
-	// torn has what changed on the host while it was being sent.
-	torn map[string]bool
-	// unmoved has the repositories whose move failed, and stood those that have a new base.
-	unmoved, stood map[*hostRepo]bool
-	warnings       []string
-	discarded      []string
-	sent           int
-	hasSettled     bool
+	// conflicting are the held edits that may merge. Each has the guest's version in over.
+	conflicting []edit
+	// raced has the paths that changed on the host while they were being sent.
+	raced map[string]bool
+	// unmoved has the repositories whose move failed, and advanced those that got a new base.
+	unmoved, advanced map[*hostRepo]bool
+	warnings          []string
+	discarded         []string
+	sent              int
+	hasSettled        bool
 }
 
 var errBothChanged = errors.New("both sides have changed it")
 
 func (s *session) newPush() *push {
 	return &push{
-		session: s, histories: map[*hostRepo]*history{}, held: map[string]error{}, torn: map[string]bool{},
-		unmoved: map[*hostRepo]bool{}, stood: map[*hostRepo]bool{},
+		session: s, histories: map[*hostRepo]*history{}, held: map[string]error{}, raced: map[string]bool{},
+		unmoved: map[*hostRepo]bool{}, advanced: map[*hostRepo]bool{},
 	}
 }
 
@@ -59,8 +59,8 @@ func (p *push) run(ctx context.Context) error {
 		paths, isEdited[p.repoOf(e.base.Path)] = append(paths, filetree.File{Path: e.base.Path}), true
 	}
 	for r, h := range p.histories {
-		if r.exotic != "" {
-			p.leaveOutHistory(h, "it "+r.exotic)
+		if r.unsupported != "" {
+			p.leaveOutHistory(h, "it "+r.unsupported)
 		}
 	}
 	repos := slices.DeleteFunc(p.sharedRepos(), func(r *hostRepo) bool { return !isEdited[r] && p.histories[r] == nil && r.move == nil })
@@ -69,7 +69,7 @@ func (p *push) run(ctx context.Context) error {
 		q.History = p.histories[r] != nil
 		request.Repos = append(request.Repos, q)
 	}
-	reply, err := converse(ctx, p.Workspace, wire.Push, request, func(l *protocol.Conn) error {
+	reply, err := callGuest(ctx, p.Workspace, wire.Push, request, func(l *protocol.Conn) error {
 		if err := l.SendList(paths); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (p *push) run(ctx context.Context) error {
 			p.unmoved[r] = r.move != nil
 		}
 		if r.move != nil && !p.unmoved[r] {
-			r.stands = r.commit
+			r.guestBase = r.commit
 		}
 		r.move = nil
 	}
@@ -105,38 +105,40 @@ func (p *push) leaveOutHistory(h *history, why string) {
 	p.Histories[h.repo.Path] = h.fingerprint
 }
 
-// checkStanding holds back the files of a repository in which the guest has moved since it was last asked.
-func (p *push) checkStanding(r *hostRepo, now wire.Standing) {
-	r.standing = now
+// recheckHead blocks a repository if the guest's HEAD has moved since the survey.
+func (p *push) recheckHead(r *hostRepo, now wire.Standing) {
+	r.guestHead = now
 	switch {
-	case p.anywhere, r.apart != "", !now.Present:
+	case p.ignoresBase, r.blocked != "", !now.Present:
 		return
 	case now.Busy:
-		r.course = course{apart: Midway}
+		r.syncPlan = syncPlan{blocked: Midway}
 	case r.move != nil && now.Commit != r.move.From:
-		r.course = course{apart: OwnWork}
+		r.syncPlan = syncPlan{blocked: OwnWork}
 	case r.move == nil:
-		if p.locate(r, false); r.stands != r.commit {
-			r.apart = Moved
+		if p.findGuestBase(r, false); r.guestBase != r.commit {
+			r.blocked = Moved
 		}
 	}
 }
 
 func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, repos []*hostRepo, answers []protocol.RepoStatus) error {
 	for i, r := range repos {
-		p.checkStanding(r, answers[i].Standing)
+		p.recheckHead(r, answers[i].Standing)
 	}
-	p.enclose()
+	p.blockNested()
 	isFirst := len(p.files) == 0
-	wanted, doubts := p.decide(has)
-	// From here on a kill leaves these in doubt, until the guest is asked again.
+	wanted, unconfirmedFiles := p.selectEdits(has)
+	// Save the sending list first. After a kill, these files stay unconfirmed until the guest
+	// is asked again.
 	if len(wanted) > 0 {
 		if err := p.save(p.baseline); err != nil {
 			return err
 		}
 	}
 	for _, e := range wanted {
-		// A later change gets the guest's present time, or make would miss it.
+		// After the first copy, files get the guest's current time, so that make sees the
+		// change.
 		if !isFirst {
 			e.host.Mtime = 0
 		}
@@ -144,19 +146,19 @@ func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, 
 			return err
 		}
 	}
-	orders := make([]protocol.RepoUpdate, len(repos))
+	updates := make([]protocol.RepoUpdate, len(repos))
 	for i, r := range repos {
 		err := p.sendHistory(ctx, l, r, answers[i].Inventory)
 		if err == nil {
-			orders[i], err = p.orderFor(r, wanted, isFirst)
+			updates[i], err = p.updateFor(r, wanted, isFirst)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	err := l.SendHeader(filetree.Stat{})
-	if err == nil && len(orders) > 0 {
-		err = protocol.SendJSON(l, orders)
+	if err == nil && len(updates) > 0 {
+		err = protocol.SendJSON(l, updates)
 	}
 	if err := errors.Join(err, l.Out.Flush()); err != nil {
 		return err
@@ -173,10 +175,10 @@ func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, 
 		}
 	}
 	arrived := slices.DeleteFunc(p.sending, func(f filetree.File) bool {
-		return p.held[f.Path] != nil || p.torn[f.Path] || filetree.Contains(doubts, f.Path)
+		return p.held[f.Path] != nil || p.raced[f.Path] || filetree.Contains(unconfirmedFiles, f.Path)
 	})
-	p.settle(arrived, byHost)
-	p.sending, p.sent, p.hasSettled = doubts, p.sent+len(arrived), p.hasSettled || len(wanted) > 0
+	p.markShared(arrived, byHost)
+	p.sending, p.sent, p.hasSettled = unconfirmedFiles, p.sent+len(arrived), p.hasSettled || len(wanted) > 0
 	return nil
 }
 
@@ -194,22 +196,22 @@ func (p *push) sendHistory(ctx context.Context, l *protocol.Conn, r *hostRepo, h
 		p.Histories[r.Path] = h.fingerprint
 		return nil
 	default:
-		p.torn[h.inGuest("")] = true
+		p.raced[h.inGuest("")] = true
 	}
 	p.unmoved[r], r.move = r.move != nil, nil
 	return nil
 }
 
-// decide returns the edits that would overwrite nothing of the guest's, and the
-// files of a killed sync that are still in doubt.
-func (p *push) decide(has []filetree.File) (wanted []edit, doubts []filetree.File) {
+// selectEdits returns the edits that overwrite none of the guest's work, and the files of an
+// interrupted sync that are still unconfirmed.
+func (p *push) selectEdits(has []filetree.File) (wanted []edit, unconfirmedFiles []filetree.File) {
 	var arrived, settled, sending []filetree.File
 	for i, e := range p.edits {
-		if doubtful := filetree.Find(p.sending, e.base.Path); filetree.Contains(p.sending, e.base.Path) && has[i].Entry == doubtful.Entry {
-			arrived, p.edits[i].base = append(arrived, doubtful), doubtful
+		if unconfirmed := filetree.Find(p.sending, e.base.Path); filetree.Contains(p.sending, e.base.Path) && has[i].Entry == unconfirmed.Entry {
+			arrived, p.edits[i].base = append(arrived, unconfirmed), unconfirmed
 		}
 	}
-	p.confirm(arrived)
+	p.confirmSent(arrived)
 	hidden, decided := filetree.HiddenScope(p.found.Hidden), map[string]bool{}
 	for i, e := range p.edits {
 		path, r := e.base.Path, p.repoOf(e.base.Path)
@@ -218,39 +220,40 @@ func (p *push) decide(has []filetree.File) (wanted []edit, doubts []filetree.Fil
 			put, over = e.put.Entry, e.over
 		}
 		switch {
-		case r != nil && r.apart != "" && !p.anywhere && (!e.host.IsZero() || !hidden.Covers(path)):
+		case r != nil && r.blocked != "" && !p.ignoresBase && (!e.host.IsZero() || !hidden.Covers(path)):
 			continue
 		case has[i].Entry == put:
 			// A guest's change that the host happens to have too stays the guest's until it is
-			// applied or committed, or else discarding it on the host would destroy it.
+			// applied or committed. Otherwise, discarding it on the host would destroy it.
 			if put == over || e.put != nil || put.IsZero() || p.Version == 0 || r != nil && r.entryAt(r.commit, path) == put {
 				settled = append(settled, e.host.File)
 			}
 		case has[i].Entry == over:
 			wanted, sending = append(wanted, e), append(sending, e.host.File)
-			if trail := p.trailOf(path); p.isFromGuest(path) && !p.anywhere && e.host.Entry == trail[len(trail)-1].Entry {
+			if log := p.logOf(path); p.isFromGuest(path) && !p.ignoresBase && e.host.Entry == log[len(log)-1].Entry {
 				p.discarded = append(p.discarded, path)
 			}
 		default:
 			if e.host.Entry != e.base.Entry || e.put != nil {
 				p.held[path] = errBothChanged
 			}
-			if e.over = has[i].Entry; e.put == nil && (filetree.Contains(p.sending, path) || p.Clashes[keyOf(path)] != e.clash()) {
-				p.clashing = append(p.clashing, e)
+			if e.over = has[i].Entry; e.put == nil && (filetree.Contains(p.sending, path) || p.Conflicts[keyOf(path)] != e.conflictKey()) {
+				p.conflicting = append(p.conflicting, e)
 			}
 			continue
 		}
 		decided[path] = true
 	}
-	p.settle(settled, byHost)
+	p.markShared(settled, byHost)
 	p.hasSettled = p.hasSettled || len(arrived)+len(settled) > 0
-	doubts = slices.DeleteFunc(p.sending, func(f filetree.File) bool { return decided[f.Path] })
-	p.sending = slices.Concat(sending, doubts)
+	unconfirmedFiles = slices.DeleteFunc(p.sending, func(f filetree.File) bool { return decided[f.Path] })
+	p.sending = slices.Concat(sending, unconfirmedFiles)
 	slices.SortFunc(p.sending, filetree.ByPath)
-	return wanted, doubts
+	return wanted, unconfirmedFiles
 }
 
-// sendFile makes sure that what arrives is the version that was examined.
+// sendFile sends the version that was examined. If the file has changed since, it is marked as
+// raced and the guest drops it.
 func (p *push) sendFile(l *protocol.Conn, e edit) error {
 	f := e.host.Stat
 	if e.put != nil {
@@ -261,7 +264,7 @@ func (p *push) sendFile(l *protocol.Conn, e edit) error {
 	}
 	r, err := p.contentOf(e, f.File)
 	if filetree.IsRace(err) {
-		p.torn[f.Path] = true
+		p.raced[f.Path] = true
 		return nil
 	} else if err != nil {
 		return err
@@ -276,7 +279,7 @@ func (p *push) sendFile(l *protocol.Conn, e edit) error {
 		return whole
 	})
 	if !whole {
-		p.torn[f.Path] = true
+		p.raced[f.Path] = true
 	}
 	return err
 }
@@ -285,10 +288,10 @@ func (p *push) contentOf(e edit, f filetree.File) (io.ReadCloser, error) {
 	if e.open != nil {
 		return e.open()
 	}
-	if !e.host.Encrypted && !p.anywhere && f.ID == e.host.ID {
+	if !e.host.Encrypted && !p.ignoresBase && f.ID == e.host.ID {
 		return p.host.Open(f)
 	}
-	if data, ok := p.originals.content(f.ID); ok {
+	if data, ok := p.texts.content(f.ID); ok {
 		return io.NopCloser(bytes.NewReader(data)), nil
 	}
 	return nil, fs.ErrNotExist

@@ -14,16 +14,16 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// hostRepo is a repository of the project's, as it is now. Its methods that read
-// history give the zero answer for what cannot be read, as past the end of a
-// shallow clone: the callers then assume the least.
+// hostRepo is the current state of one of the project's repositories. Methods that read
+// history return the zero value for what cannot be read, as past the end of a shallow clone,
+// and callers then make the most cautious assumption.
 type hostRepo struct {
 	filetree.Repo
-	// exotic says why its history cannot be read, or is "".
-	exotic string
-	head   wire.String // what its HEAD file holds
-	commit git.ID
-	refs   map[string]string
+	// unsupported says why the history cannot be read, or is "".
+	unsupported string
+	head        wire.String // what its HEAD file holds
+	commit      git.ID
+	refs        map[string]string
 
 	settings func() *config.Config
 	rules    func() git.Attributes
@@ -35,16 +35,18 @@ type hostRepo struct {
 	trees map[git.ID][]filetree.File
 	older map[filetree.File]bool // see olderVersions
 
-	// standing is the guest's answer, and stands the host's commit that its work builds on.
-	standing wire.Standing
-	stands   git.ID
-	// hasOlderWork says that the guest has commits or a stash, which may hold edits of the host's.
+	// guestHead is what the guest reported of its HEAD. guestBase is the host commit that the
+	// guest's work builds on.
+	guestHead wire.Standing
+	guestBase git.ID
+	// hasOlderWork reports that the guest has commits or a stash, which may hold the host's
+	// edits.
 	hasOlderWork bool
-	course
+	syncPlan
 }
 
 func openRepo(found filetree.Repo) (*hostRepo, error) {
-	r := &hostRepo{Repo: found, exotic: found.Exotic(), head: wire.String(found.Head()), trees: map[git.ID][]filetree.File{}}
+	r := &hostRepo{Repo: found, unsupported: found.Unsupported(), head: wire.String(found.Head()), trees: map[git.ID][]filetree.File{}}
 	r.settings = sync.OnceValue(r.Settings)
 	r.rules = sync.OnceValue(func() git.Attributes { return r.Attributes(r.AttributeRules) })
 	r.filters = sync.OnceValue(r.activeFilters)
@@ -57,7 +59,7 @@ func openRepo(found filetree.Repo) (*hostRepo, error) {
 // store returns nil if the history cannot be read.
 func (r *hostRepo) store() *git.Repo {
 	r.opening.Do(func() {
-		if objects, err := r.OpenObjects(); err == nil && r.exotic == "" {
+		if objects, err := r.OpenObjects(); err == nil && r.unsupported == "" {
 			r.objects = objects
 		}
 	})
@@ -72,7 +74,8 @@ func (r *hostRepo) close() {
 
 func (r *hostRepo) has(id git.ID) bool { return !id.IsZero() && r.store() != nil && r.store().Has(id) }
 
-// contains reports whether commit is part of the history of tip. The zero commit is part of all.
+// contains reports whether commit is in the history of tip. Every history contains the zero
+// commit.
 func (r *hostRepo) contains(tip, commit git.ID) bool {
 	if tip == commit || commit.IsZero() {
 		return true
@@ -139,7 +142,7 @@ func (r *hostRepo) entryAt(commit git.ID, path string) (e git.Entry) {
 	return e
 }
 
-// expectLookups prepares for so many calls of entryAt.
+// expectLookups reads a commit's whole tree if that is cheaper than count calls of entryAt.
 func (r *hostRepo) expectLookups(commit git.ID, count int) {
 	if count > 500 {
 		r.filesOf(commit)
@@ -172,7 +175,7 @@ func (r *hostRepo) lineEnds(path string) (text string, writesCRLF bool) {
 
 var lf, crlf = []byte("\n"), []byte("\r\n")
 
-// toWorking gives what git stores the line ends that it would check out.
+// toWorking converts a stored file to the line endings that git would check out.
 func (r *hostRepo) toWorking(path string, stored []byte) []byte {
 	text, writesCRLF := r.lineEnds(path)
 	if !writesCRLF || text == "auto" && (!isText(stored) || bytes.IndexByte(stored, '\r') >= 0) {
@@ -181,7 +184,8 @@ func (r *hostRepo) toWorking(path string, stored []byte) []byte {
 	return bytes.ReplaceAll(bytes.ReplaceAll(stored, crlf, lf), lf, crlf)
 }
 
-// toStored gives a file the line ends that git would store in the place of before.
+// toStored converts a working file to the line endings that git would store. before is the
+// previously stored content.
 func (r *hostRepo) toStored(path string, working, before []byte) []byte {
 	if text, _ := r.lineEnds(path); text == "" || text == "auto" && (!isText(working) || bytes.Contains(before, crlf)) {
 		return working

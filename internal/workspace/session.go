@@ -10,33 +10,34 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// session is the baseline and the project, as one operation finds them under the lock.
+// session holds the baseline and the project's listing for one operation, under the lock.
 type session struct {
 	*Workspace
 	*baseline
-	// opened has the files and the trail as they were loaded.
-	opened    *baseline
-	host      *filetree.Tree
-	found     filetree.Listing
-	repos     []*hostRepo // outermost first
-	originals *originals
-	// OnceIgnored is what the project remembers, and unkept is why that could not be brought up to date.
-	keptOut []filetree.File
-	unkept  error
+	// opened has the files and the version log as they were loaded.
+	opened *baseline
+	host   *filetree.Tree
+	found  filetree.Listing
+	repos  []*hostRepo // outermost first
+	texts  *textCache
+	// excluded is the project's record of ignored and encrypted paths. excludedErr is why that
+	// record could not be updated.
+	excluded    []filetree.File
+	excludedErr error
 	// alsoAsk are paths that a survey reports even if the guest ignores them.
 	alsoAsk []string
-	// unlock lets others go on, after which the baseline must not be saved.
+	// unlock releases the lock early. The baseline must not be saved after that.
 	unlock func() error
 }
 
-// open looks at all of the project unless only is set. The caller has the lock.
+// open lists the whole project, or just the paths in only. The caller holds the lock.
 func (w *Workspace) open(ctx context.Context, only filetree.Scope) (*session, error) {
 	s := &session{Workspace: w}
 	var both errgroup.Group
 	both.Go(func() (err error) { s.baseline, err = w.load(); return err })
 	both.Go(func() (err error) {
-		s.keptOut = w.loadKeptOut()
-		s.found, err = w.list(ctx, only, s.keptOut)
+		s.excluded = w.loadExcluded()
+		s.found, err = w.list(ctx, only, s.excluded)
 		return err
 	})
 	err := both.Wait()
@@ -46,7 +47,7 @@ func (w *Workspace) open(ctx context.Context, only filetree.Scope) (*session, er
 	if err != nil {
 		return nil, err
 	}
-	s.opened = &baseline{files: s.files, trail: slices.Clone(s.trail)}
+	s.opened = &baseline{files: s.files, versionLog: slices.Clone(s.versionLog)}
 	for _, found := range s.found.Repos {
 		r, err := openRepo(found)
 		if err != nil {
@@ -55,18 +56,18 @@ func (w *Workspace) open(ctx context.Context, only filetree.Scope) (*session, er
 		}
 		s.repos = append(s.repos, r)
 	}
-	s.originals = &originals{dir: w.stateFile("originals"), repos: s.repos}
-	if err := s.seal(); err != nil {
+	s.texts = &textCache{dir: w.stateFile("originals"), repos: s.repos}
+	if err := s.substituteEncrypted(); err != nil {
 		s.close()
 		return nil, err
 	}
 	if only == nil {
-		s.unkept = w.rememberKeptOut(s.keptOut, s.found)
+		s.excludedErr = w.saveExcluded(s.excluded, s.found)
 	}
 	return s, nil
 }
 
-// withSession holds the lock meanwhile.
+// withSession calls use with a new session, while it holds the lock.
 func (w *Workspace) withSession(ctx context.Context, only filetree.Scope, use func(*session) error) error {
 	lock, err := w.lock(ctx)
 	if err != nil {

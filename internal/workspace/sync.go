@@ -23,30 +23,33 @@ import (
 // Synced is the outcome of Sync.
 type Synced struct {
 	Report
-	// Before is the last sync's report, so that only news need be told.
+	// Before is the previous sync's report, so that callers can print only what is new.
 	Before Report
 	// Warnings say what could not be sent, although a command can go ahead.
 	Warnings []string
 	// Sent counts the files that were replaced or deleted.
 	Sent int
-	// Discarded are applied files that the host has taken back, and that the guest has now lost too.
+	// Discarded are applied files that the user has reverted on the host, so that this sync has
+	// removed the change from the guest too.
 	Discarded []string
 }
 
-// edit is a path at which the host's file is not the baseline's, or may not be.
+// edit is a path at which the host's file differs, or may differ, from the baseline.
 type edit struct {
 	base filetree.File
 	host filetree.ListedFile
-	// secret is set if reading it has shown that it must stay out.
+	// secret is set if the file's content shows that it must stay out of the guest.
 	secret hide.Reason
-	// put, if set, is sent in place of the host's file, and only over the version over.
+	// put, if set, is sent instead of the host's file, and only if the guest has the version
+	// over.
 	put  *filetree.File
 	over git.Entry
-	// open, if set, reads what is sent. Else that is in the project, or among the originals.
+	// open, if set, supplies the content to send. Otherwise it comes from the project or the
+	// text cache.
 	open func() (io.ReadCloser, error)
 }
 
-// Sync sends the guest what has changed on the host, where both stand on the same
+// Sync sends the host's changes to the guest, in each repository where both are on the same
 // commit or the guest can follow. If nothing has changed, it does not call the guest.
 func (w *Workspace) Sync(ctx context.Context) (s Synced, err error) {
 	lock, err := w.lock(ctx)
@@ -58,23 +61,23 @@ func (w *Workspace) Sync(ctx context.Context) (s Synced, err error) {
 	return s, w.sync(ctx, &s, false)
 }
 
-// sync is for a caller who has the lock. isSync is for `sandbox sync`.
-func (w *Workspace) sync(ctx context.Context, out *Synced, isSync bool) error {
-	// A file that was written to while it was sent gets another chance or two.
-	var torn []string
+// sync requires the lock. isExplicit is set for `sandbox sync`.
+func (w *Workspace) sync(ctx context.Context, out *Synced, isExplicit bool) error {
+	// Try again if a file was written to while it was being sent.
+	var raced []string
 	for range 3 {
 		s, err := w.open(ctx, nil)
 		if err != nil {
 			return err
 		}
-		torn, err = s.syncOnce(ctx, out, isSync)
+		raced, err = s.syncOnce(ctx, out, isExplicit)
 		if s.close(); err != nil {
 			return err
-		} else if len(torn) == 0 {
+		} else if len(raced) == 0 {
 			break
 		}
 	}
-	for _, path := range torn {
+	for _, path := range raced {
 		out.Warnings = append(out.Warnings, path+" keeps changing, so the sandbox does not have its latest version")
 	}
 	if last, _ := w.LastReport(); !reflect.DeepEqual(out.Report, last) {
@@ -83,12 +86,12 @@ func (w *Workspace) sync(ctx context.Context, out *Synced, isSync bool) error {
 	return nil
 }
 
-func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn []string, err error) {
-	if s.unkept != nil {
-		out.Warnings = append(out.Warnings, fmt.Sprintf("what git ignores now is not remembered: %v", s.unkept))
+func (s *session) syncOnce(ctx context.Context, out *Synced, isExplicit bool) (raced []string, err error) {
+	if s.excludedErr != nil {
+		out.Warnings = append(out.Warnings, fmt.Sprintf("what git ignores now is not remembered: %v", s.excludedErr))
 	}
 	before := s.digest()
-	if err := s.plot(ctx, isSync); err != nil {
+	if err := s.planSync(ctx, isExplicit); err != nil {
 		return nil, err
 	}
 	out.Report = Report{Files: len(s.found.Files), Hidden: append([]hide.Path{}, s.found.Hidden...), Held: []string{}}
@@ -98,7 +101,7 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn 
 		return nil, err
 	}
 	for _, r := range s.repos {
-		if h := s.historyOf(r); r.Prefix == "" && h.fingerprint != s.Histories[r.Path] && (r.apart != Enclosed || s.Histories[r.Path] != "") {
+		if h := s.historyOf(r); r.Prefix == "" && h.fingerprint != s.Histories[r.Path] && (r.blocked != Enclosed || s.Histories[r.Path] != "") {
 			p.histories[r] = h
 		}
 	}
@@ -108,51 +111,51 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isSync bool) (torn 
 			return nil, err
 		}
 	}
-	p.takeStands()
-	if len(p.clashing) > 0 {
-		if err := p.mergeIn(ctx); err != nil {
+	p.advanceBases()
+	if len(p.conflicting) > 0 {
+		if err := p.sendMerges(ctx); err != nil {
 			return nil, err
 		}
-		p.takeStands()
+		p.advanceBases()
 	}
 	p.describe(out)
-	// A first copy has given git no time.
+	// After a first copy, git in the guest cannot have reverted anything yet.
 	if s.Version != 0 {
-		if out.Lacking, err = s.findLacking(ctx); err != nil {
+		if out.Lacking, err = s.findLostEdits(ctx); err != nil {
 			return nil, err
 		}
 		out.Lacking = slices.DeleteFunc(out.Lacking, func(path string) bool { return p.held[path] != nil })
 	}
 	switch {
-	case len(p.torn) > 0, s.Version != baselineVersion, isNews && p.hasSettled, s.digest() != before:
+	case len(p.raced) > 0, s.Version != baselineVersion, isNews && p.hasSettled, s.digest() != before:
 		if err := s.save(s.baseline); err != nil {
 			return nil, err
 		}
-		s.originals.prune(s.baseline)
+		s.texts.prune(s.baseline)
 	case restamped:
-		_ = s.save(s.baseline) // which only spares the next sync some reading
+		_ = s.save(s.baseline) // the new stamps only save the next sync some reading
 	}
-	return slices.Sorted(maps.Keys(p.torn)), nil
+	return slices.Sorted(maps.Keys(p.raced)), nil
 }
 
-// digest changes with all of a baseline but its files.
+// digest summarises everything in the baseline except its files, to detect a change.
 func (b *baseline) digest() string {
-	return fmt.Sprint(b.Histories, b.Bases, b.Clashes, b.Glanced, len(b.sending), len(b.trail))
+	return fmt.Sprint(b.Histories, b.Bases, b.Conflicts, b.EditChecks, len(b.sending), len(b.versionLog))
 }
 
-// findEdits reports whether it has recorded new stamps of files that are unchanged.
+// findEdits fills p.edits. It reports whether it has updated the stamps of unchanged files.
 func (p *push) findEdits(ctx context.Context, report *Report) (bool, error) {
 	hidden := filetree.HiddenScope(p.found.Hidden)
-	// Hiding a file takes it back even from a guest that stays behind.
-	suspects := slices.DeleteFunc(p.suspects(), func(e edit) bool {
+	// A newly hidden file is deleted even from a blocked repository.
+	candidates := slices.DeleteFunc(p.candidates(), func(e edit) bool {
 		r := p.repoOf(e.base.Path)
-		return r != nil && r.apart != "" && (!e.host.IsZero() || !hidden.Covers(e.base.Path))
+		return r != nil && r.blocked != "" && (!e.host.IsZero() || !hidden.Covers(e.base.Path))
 	})
-	if err := p.examine(ctx, suspects); err != nil {
+	if err := p.examine(ctx, candidates); err != nil {
 		return false, err
 	}
 	var restamped []filetree.File
-	for _, e := range suspects {
+	for _, e := range candidates {
 		if e.secret != "" {
 			report.Files, report.Hidden = report.Files-1, append(report.Hidden, hide.Path{Path: e.host.Path, Reason: e.secret})
 		}
@@ -165,18 +168,18 @@ func (p *push) findEdits(ctx context.Context, report *Report) (bool, error) {
 		}
 	}
 	slices.SortFunc(report.Hidden, func(a, b hide.Path) int { return strings.Compare(a.Path, b.Path) })
-	p.settle(restamped, byHost)
+	p.markShared(restamped, byHost)
 	return len(restamped) > 0, nil
 }
 
-// takeStands gives the host's commit as their base to the repositories that have reached it.
-func (p *push) takeStands() {
+// advanceBases makes the host's commit the base of each repository that has reached it.
+func (p *push) advanceBases() {
 	for _, r := range p.repos {
 		b, hasBase := p.Bases[r.Path]
-		isBehind := !hasBase || b.Commit != git.HexOrEmpty(r.commit) || b.Head != r.head || b.Witness != ""
-		if r.exotic == "" && r.apart == "" && !p.unmoved[r] && (isBehind || p.stood[r]) {
-			p.stand(r, r.commit)
-			p.stood[r] = true
+		isBehind := !hasBase || b.Commit != git.HexOrEmpty(r.commit) || b.Head != r.head || b.Probe != ""
+		if r.unsupported == "" && r.blocked == "" && !p.unmoved[r] && (isBehind || p.advanced[r]) {
+			p.setBase(r, r.commit)
+			p.advanced[r] = true
 		}
 	}
 }
@@ -186,29 +189,29 @@ func (p *push) describe(out *Synced) {
 	out.Discarded = append(out.Discarded, slices.DeleteFunc(p.discarded, func(path string) bool { return p.held[path] != nil })...)
 	out.Sent, out.Warnings = out.Sent+p.sent, append(out.Warnings, p.warnings...)
 	for _, r := range p.repos {
-		if r.apart != "" && r.apart != Enclosed {
+		if r.blocked != "" && r.blocked != Enclosed {
 			out.Apart = append(out.Apart, r.describeApart())
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.held)) {
 		_, isListed := p.listed(path)
-		// A file that is merely no longer shared stays as the guest has changed it.
+		// A file that is only no longer listed keeps the guest's changes, and is not reported.
 		if there, _ := p.host.Stat(path); p.held[path] == filetree.ErrBusy { //nolint:errorlint // it is never wrapped
 			out.Open = append(out.Open, path)
 		} else if isListed || there.IsZero() {
 			out.Held = append(out.Held, path)
 		}
 	}
-	maps.DeleteFunc(p.Clashes, func(key pathKey, _ string) bool {
+	maps.DeleteFunc(p.Conflicts, func(key pathKey, _ string) bool {
 		r := p.repoOf(string(key.String))
-		return p.held[string(key.String)] == nil && (r == nil || r.apart == "")
+		return p.held[string(key.String)] == nil && (r == nil || r.blocked == "")
 	})
 }
 
-// suspects returns, in order, all but the files that are known to be unchanged.
-// What is no longer listed counts as deleted, so hiding a file takes it back.
-func (s *session) suspects() (edits []edit) {
-	bounds := s.hideRules()
+// candidates returns, in order, every path that is not known to be unchanged. A file that is
+// no longer listed counts as deleted, so hiding a file removes it from the guest.
+func (s *session) candidates() (edits []edit) {
+	rules := s.hideRules()
 	for files, bases, sending := s.found.Files, s.files, s.sending; len(files)+len(bases)+len(sending) > 0; {
 		path := ""
 		if len(files) > 0 {
@@ -231,7 +234,7 @@ func (s *session) suspects() (edits []edit) {
 			sending = sending[1:]
 		case e.host.Stamp != 0 && e.host.Stamp == e.base.Stamp:
 			continue
-		case e.host.IsZero() && filetree.Contains(s.applied, path) && !bounds.Forbids(path):
+		case e.host.IsZero() && filetree.Contains(s.applied, path) && !rules.Forbids(path):
 			if there, _ := s.host.Stat(path); !there.IsZero() {
 				continue
 			}
@@ -241,7 +244,7 @@ func (s *session) suspects() (edits []edit) {
 	return edits
 }
 
-// examine reads the host's side of the edits.
+// examine hashes the host's file of each edit, and checks it for secrets.
 func (s *session) examine(ctx context.Context, edits []edit) error {
 	var group errgroup.Group
 	for share := range slices.Chunk(edits, len(edits)/runtime.GOMAXPROCS(0)+1) {
@@ -252,7 +255,7 @@ func (s *session) examine(ctx context.Context, edits []edit) error {
 			}
 			defer t.Close()
 			for i := 0; i < len(share) && err == nil && ctx.Err() == nil; i++ {
-				err = share[i].examine(t, s.originals)
+				err = share[i].examine(t, s.texts)
 			}
 			return errors.Join(err, context.Cause(ctx))
 		})
@@ -260,7 +263,7 @@ func (s *session) examine(ctx context.Context, edits []edit) error {
 	return group.Wait()
 }
 
-func (e *edit) examine(t *filetree.Tree, o *originals) (err error) {
+func (e *edit) examine(t *filetree.Tree, o *textCache) (err error) {
 	var data []byte
 	switch {
 	case e.host.IsZero(), e.host.Encrypted:
@@ -278,7 +281,7 @@ func (e *edit) examine(t *filetree.Tree, o *originals) (err error) {
 	case errors.Is(err, fs.ErrPermission):
 		e.secret = hide.Unreadable
 	case filetree.IsRace(err):
-		e.host.File, e.secret = e.base, "" // until the next sync
+		e.host.File, e.secret = e.base, "" // treat it as unchanged until the next sync
 		return nil
 	case err != nil:
 		return err

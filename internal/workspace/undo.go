@@ -18,13 +18,15 @@ import (
 
 // Undone is the outcome of Undo. Scripts depend on its JSON.
 type Undone struct {
-	// Restored are the files that are as they were, with any later edits.
+	// Restored are the files in which the apply was reversed. Later edits are kept.
 	Restored []string `json:"restored"`
-	// Edited are those that stay as they are, since a later edit is in the way.
+	// Edited are the files that were left alone, because a later edit conflicts with the
+	// reversal.
 	Edited []string `json:"edited"`
-	// Pending says that the guest has the changes again.
+	// Pending reports that the changes are unapplied work in the guest again.
 	Pending bool `json:"pending"`
-	// Replaced is the folder with the earlier versions, and Displaced that with the applied ones.
+	// Replaced is the folder with the versions from before the apply, and Displaced is the
+	// folder with the applied versions.
 	Replaced  string `json:"earlier_dir"`
 	Displaced string `json:"applied_dir"`
 }
@@ -56,7 +58,7 @@ func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err erro
 		u.steps = append(u.steps, undoStep{lists[0][i], lists[1][i], lists[2][i], lists[3][i]})
 	}
 	err = w.withSession(ctx, filetree.NewScope(filetree.Paths(lists[0])), func(s *session) error {
-		// The guest comes first, so that the work is never only in the entry.
+		// Restore the guest first, so that the undo entry is never the only copy of the work.
 		if u.session = s; w.Guest != nil {
 			if err := u.makePending(ctx); err != nil {
 				return err
@@ -67,7 +69,7 @@ func (w *Workspace) Undo(ctx context.Context, dir string) (done Undone, err erro
 	return done, err
 }
 
-// kept returns a version that the entry has by its ID, with its text if it has one.
+// kept reads a version from the undo entry by its ID, with its content if that is text.
 func (u undoer) kept(f filetree.File) version {
 	if f.IsZero() || f.Size > filetree.MaxText {
 		return version{File: f}
@@ -76,66 +78,67 @@ func (u undoer) kept(f filetree.File) version {
 	return version{f, data, err == nil && isText(data) && git.BlobID(data) == f.ID}
 }
 
-// makePending gives the guest its versions back, and takes the baseline to where it was.
+// makePending sends the guest's versions back to it, and rewinds the baseline to before the
+// apply.
 func (u undoer) makePending(ctx context.Context) error {
 	steps := slices.DeleteFunc(slices.Clone(u.steps), func(s undoStep) bool { return s.guest.Entry == s.base.Entry || u.isMergedByHand(s) })
 	slices.SortFunc(steps, func(a, b undoStep) int { return filetree.ByPath(a.base, b.base) })
 	if err := u.sendBack(ctx, steps); err != nil {
 		return err
 	}
-	var bases, marks, trails []filetree.File
+	var bases, marks, logs []filetree.File
 	for _, s := range steps {
-		trail, mark := u.trailWithout(s), filetree.File{Path: s.base.Path}
-		if len(trail) > 0 && trail[len(trail)-1].Stamp == byGuest {
+		log, mark := u.logWithout(s), filetree.File{Path: s.base.Path}
+		if len(log) > 0 && log[len(log)-1].Stamp == byGuest {
 			mark = s.base
 		}
-		bases, marks, trails = append(bases, s.base), append(marks, mark), append(trails, trail...)
-		delete(u.Stood, keyOf(s.base.Path))
+		bases, marks, logs = append(bases, s.base), append(marks, mark), append(logs, log...)
+		delete(u.AppliedOn, keyOf(s.base.Path))
 	}
 	clear(u.AppliedAt)
 	u.files, u.applied = filetree.Amend(u.files, bases), filetree.Amend(u.applied, marks)
 	isUndone := func(f filetree.File) bool { return filetree.Contains(bases, f.Path) }
-	u.sending, u.trail = slices.DeleteFunc(u.sending, isUndone), append(slices.DeleteFunc(u.trail, isUndone), trails...)
-	slices.SortStableFunc(u.trail, filetree.ByPath)
+	u.sending, u.versionLog = slices.DeleteFunc(u.sending, isUndone), append(slices.DeleteFunc(u.versionLog, isUndone), logs...)
+	slices.SortStableFunc(u.versionLog, filetree.ByPath)
 	return u.save(u.baseline)
 }
 
-// isMergedByHand reports whether a step left the host's file alone, as a conflict does,
-// and the user has since put the guest's change into it. That is not for undo to take back.
+// isMergedByHand reports whether a step left the host's file alone, as a conflict does, and
+// the user has since merged the guest's change by hand. Undo leaves such a file alone.
 func (u undoer) isMergedByHand(s undoStep) bool {
-	shared := u.originals.version(filetree.Find(u.files, s.base.Path))
+	shared := u.texts.version(filetree.Find(u.files, s.base.Path))
 	return s.before.Entry == s.after.Entry && shared.Entry != s.guest.Entry &&
-		shared.without(u.originals.version(s.base), u.kept(s.guest)).Entry != shared.Entry
+		shared.without(u.texts.version(s.base), u.kept(s.guest)).Entry != shared.Entry
 }
 
-// trailWithout returns a trail that leads to the base of a step as if that had never been
-// applied. It keeps the host's edits since, which the guest's commits may hold.
-func (u undoer) trailWithout(s undoStep) []filetree.File {
+// logWithout returns the version log that a file would have if the step had never been
+// applied. It keeps the host's later edits, which the guest's commits may hold.
+func (u undoer) logWithout(s undoStep) []filetree.File {
 	if len(u.Bases) == 0 {
 		return nil
 	}
 	shared := filetree.Find(u.files, s.base.Path)
 	shared.Stamp = byHost
-	trail := append(slices.Clone(u.trailOf(s.base.Path)), shared)
-	base, applied := u.originals.version(s.base), u.kept(s.guest)
-	before := slices.Clone(trail)
-	for i := 1; i < len(trail); i++ {
-		v := u.originals.version(before[i])
-		if before[i-1].Stamp == byCommit || !v.holds(base, applied) {
+	log := append(slices.Clone(u.logOf(s.base.Path)), shared)
+	base, applied := u.texts.version(s.base), u.kept(s.guest)
+	before := slices.Clone(log)
+	for i := 1; i < len(log); i++ {
+		v := u.texts.version(before[i])
+		if before[i-1].Stamp == byCommit || !v.includes(base, applied) {
 			continue
 		}
-		if before[i-1].Stamp == byGuest && !u.originals.version(before[i-1]).holds(base, applied) {
-			trail[i-1].Stamp = byHost
+		if before[i-1].Stamp == byGuest && !u.texts.version(before[i-1]).includes(base, applied) {
+			log[i-1].Stamp = byHost
 		}
 		v = v.without(base, applied)
-		u.originals.keepText(v)
-		trail[i].Entry, trail[i].Size = v.Entry, v.Size
+		u.texts.keepText(v)
+		log[i].Entry, log[i].Size = v.Entry, v.Size
 	}
 	var steps []filetree.File
-	for i, step := range trail {
+	for i, step := range log {
 		next := s.base
-		if i+1 < len(trail) {
-			next = trail[i+1]
+		if i+1 < len(log) {
+			next = log[i+1]
 		}
 		if step.Entry != next.Entry || step.Stamp == byCommit {
 			steps = append(steps, step)
@@ -144,7 +147,7 @@ func (u undoer) trailWithout(s undoStep) []filetree.File {
 	return steps
 }
 
-// sendBack restores the applied versions that a sync or git has since taken from the guest.
+// sendBack restores the applied versions that a sync or git has since removed from the guest.
 func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 	if len(steps) == 0 {
 		return nil
@@ -155,21 +158,21 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 	}
 	type found struct{ base, guest version }
 	now := map[string]found{}
-	visit := func(c Change, v version) { now[c.Path] = found{u.originals.version(c.base), v} }
-	if _, err := u.ask(ctx, question{only: filetree.NewScope(u.alsoAsk), records: true, visit: visit}); err != nil {
+	visit := func(c Change, v version) { now[c.Path] = found{u.texts.version(c.base), v} }
+	if _, err := u.runReview(ctx, reviewOptions{only: filetree.NewScope(u.alsoAsk), flush: true, visit: visit}); err != nil {
 		return err
 	}
 	p := u.newPush()
-	p.anywhere = true
+	p.ignoresBase = true
 	for _, s := range steps {
 		path := s.base.Path
 		shared := filetree.Find(u.files, path)
 		f, differs := now[path]
 		if !differs {
-			f.base = u.originals.version(shared)
+			f.base = u.texts.version(shared)
 			f.guest = f.base
 		}
-		v, clean := merged(f.base, f.guest, u.kept(s.guest))
+		v, clean := merge3(f.base, f.guest, u.kept(s.guest))
 		if clean && v.Entry == f.guest.Entry {
 			continue
 		}
@@ -184,7 +187,7 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 		if v.ID == s.guest.ID {
 			e.open = func() (io.ReadCloser, error) { return os.Open(filepath.Join(u.dir, versionsName, s.guest.ID.String())) }
 		} else {
-			u.originals.keepText(v)
+			u.texts.keepText(v)
 		}
 		p.edits = append(p.edits, e)
 	}
@@ -196,7 +199,7 @@ func (u undoer) sendBack(ctx context.Context, steps []undoStep) error {
 		return err
 	}
 	for _, e := range p.edits {
-		if path := e.base.Path; p.held[path] != nil || p.torn[path] {
+		if path := e.base.Path; p.held[path] != nil || p.raced[path] {
 			return hint.With(fmt.Errorf("%s cannot be put back into %s", path, u.Name), "end what is using it there, and repeat the command")
 		}
 	}
@@ -244,7 +247,7 @@ func (u undoer) restore(ctx context.Context, done *Undone) error {
 	if err := errors.Join(flush.All(), u.host.Backup(displaced, done.Displaced)); err != nil {
 		return err
 	}
-	// Deletions come first, since they may make way for a folder or a file.
+	// Deletions come first, because they may free a path for a folder or a file.
 	for _, deletions := range []bool{true, false} {
 		for i, f := range back {
 			switch {
@@ -271,15 +274,15 @@ func (u undoer) restore(ctx context.Context, done *Undone) error {
 	return u.host.FlushDirs(done.Restored)
 }
 
-// stageEarlier stages the file as it would be without a step, with its permissions in
-// place of a stamp. It reports false if later edits leave no such file.
+// stageEarlier stages the file as it would be without a step, and returns it with its
+// permissions in Stamp. It reports false if later edits conflict with the reversal.
 func (u undoer) stageEarlier(staging *filetree.Staging, from *filetree.Tree, s undoStep, there filetree.Stat, flush filetree.Flusher) (f filetree.File, ok bool, err error) {
 	before := version{File: s.before}
 	if from != nil && there.Entry != s.after.Entry && !before.IsZero() && before.Size <= filetree.MaxText {
 		data, err := from.Read(before.File)
 		before.data, before.isText = data, err == nil && isText(data) && git.BlobID(data) == before.ID
 	}
-	v, clean := merged(u.kept(s.after), u.hostVersion(there), before)
+	v, clean := merge3(u.kept(s.after), u.hostVersion(there), before)
 	if f = v.File; !clean {
 		return f, false, nil
 	}

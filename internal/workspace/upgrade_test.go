@@ -45,10 +45,10 @@ func TestTheFixtureOfFormat2Opens(t *testing.T) {
 	expect.OK(t, os.CopyFS(dir, os.DirFS("../../test/formats/testdata/workspace-2")))
 	b := expect.Must(p.load())
 	expect.Equal(t, filetree.Paths(b.files), []string{".gitignore", "a", "new"})
-	expect.Equal(t, filetree.Paths(b.trail), []string{"a", "a", "new"})
+	expect.Equal(t, filetree.Paths(b.versionLog), []string{"a", "a", "new"})
 	expect.Equal(t, len(b.Bases[""].Commit), 40)
-	expect.Equal(t, len(b.Brought), 1)
-	expect.Equal(t, filetree.Paths(p.loadKeptOut()), []string{"local.db"})
+	expect.Equal(t, len(b.Imported), 1)
+	expect.Equal(t, filetree.Paths(p.loadExcluded()), []string{"local.db"})
 	p.Guest = nil
 	p.undoes("a|new", "")
 	p.host.wants("ls; cat a", "a|local.db|first|mine")

@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// version is a file with its content, if that is at hand.
+// version is a file with its content, if that is available.
 type version struct {
 	filetree.File
 	data []byte
@@ -26,9 +26,9 @@ func versionOf(f filetree.File, data []byte) version {
 
 func isGitlink(e git.Entry) bool { return e.Mode == filemode.Submodule }
 
-// merged joins the changes that ours and theirs have made to base, as git would.
-// Modes and contents count apart.
-func merged(base, ours, theirs version) (v version, clean bool) {
+// merge3 merges the changes that ours and theirs have made to base, as git would. The mode and
+// the content are merged separately.
+func merge3(base, ours, theirs version) (v version, clean bool) {
 	switch {
 	case ours.Entry == base.Entry, ours.Entry == theirs.Entry:
 		return theirs, true
@@ -55,21 +55,22 @@ func merged(base, ours, theirs version) (v version, clean bool) {
 	return v, true
 }
 
-// without returns v less as much as it has of the change from one version to another.
+// without reverts in v as much as v has of the change between from and to.
 func (v version) without(from, to version) version {
-	if less, clean := merged(to, v, from); clean || !v.isText || !from.isText || !to.isText || !v.IsFile() {
+	if less, clean := merge3(to, v, from); clean || !v.isText || !from.isText || !to.isText || !v.IsFile() {
 		return less
 	}
 	return versionOf(v.File, merge.Without(from.data, to.data, v.data))
 }
 
-// holds reports whether v already has all of the change from one version to another.
-func (v version) holds(from, to version) bool {
-	with, clean := merged(from, v, to)
+// includes reports whether v already has the whole change between from and to.
+func (v version) includes(from, to version) bool {
+	with, clean := merge3(from, v, to)
 	return clean && with.Entry == v.Entry
 }
 
-// differsOnlyInSpace reports whether a formatter could have made one text of the other.
+// differsOnlyInSpace reports whether two texts differ only in white space, as after a
+// formatter.
 func (v version) differsOnlyInSpace(other version) bool {
 	return v.isText && other.isText && v.Mode == other.Mode &&
 		bytes.Equal(bytes.Join(bytes.Fields(v.data), nil), bytes.Join(bytes.Fields(other.data), nil))
@@ -85,8 +86,8 @@ func (s *session) checkedOut(r *hostRepo, path string, e git.Entry) filetree.Fil
 	if _, writesCRLF := r.lineEnds(path); !writesCRLF || !f.IsFile() || f.Size > filetree.MaxText {
 		return f
 	}
-	v := versionOf(f, r.toWorking(path, s.originals.version(f).data))
-	s.originals.keep(v.ID, v.data)
+	v := versionOf(f, r.toWorking(path, s.texts.version(f).data))
+	s.texts.keep(v.ID, v.data)
 	return v.File
 }
 

@@ -1,15 +1,15 @@
-// Package workspace keeps a copy of a project in a guest, and brings the guest's
-// work home. It knows nothing of VMs.
+// Package workspace keeps a copy of a project in a guest, and brings the guest's work back to
+// the host. It knows nothing of VMs.
 //
-// All rests on the baseline: the version of each file that both sides last had,
-// and the host's commit that those versions stand on. A side whose file differs
-// from the baseline has changed that file. Sync sends the host's changes and
-// Apply takes the guest's; neither overwrites the other side's. git in a guest
-// can put older versions back, so the baseline also keeps a trail of them, by
-// which judge.go tells what the guest has authored.
+// The host stores a baseline: the version of each file that both sides last shared, and the
+// host commit that those versions are based on. A side whose file differs from the baseline
+// has changed that file. Sync sends the host's changes and Apply takes the guest's; neither
+// overwrites the other side's. git in the guest can restore older versions, so the baseline
+// also logs them (versionlog.go), and classify.go uses that log to tell the guest's own work
+// from a revert.
 //
-// The host keeps the baseline and makes every decision. The guest's half, in the
-// files named guest*.go, only says what it has and does as it is told.
+// This package runs on the host, makes every decision, and distrusts every reply. The guest's
+// side, guest/workcopy, only reports its files and follows instructions.
 package workspace
 
 import (
@@ -29,45 +29,47 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// Project is what to copy.
+// Project describes the directory to copy.
 type Project struct {
 	Dir string // absolute, without links
 	// Hide and Include are lines as in .gitignore.
 	Hide, Include []string
 	// Private are folders that are neither copied nor written to, such as the vault.
 	Private []string
-	// KeptOut is the file that remembers what was kept out, for all of the
-	// project's sandboxes. Nothing is remembered if it is "".
+	// KeptOut is the file that records which paths were ignored or encrypted. All of the
+	// project's sandboxes share it. If it is "", nothing is recorded.
 	KeptOut string
 }
 
 // Workspace is one guest's copy of a project.
 type Workspace struct {
 	Project
-	// State is the directory of the baseline, which must go wherever the guest's
-	// disk goes. Its files are replaced rather than changed, so copies may be links.
+	// State is the baseline's directory, which must be copied and restored with the guest's
+	// disk. Its files are replaced and never edited, so a copy may use hard links.
 	State string
-	// Lock is the file that whoever replaces State must lock, and so lies outside it.
+	// Lock is the file to lock before replacing State. It lies outside State.
 	Lock string
-	// BeginUndo makes the entry in which Apply or Output keeps what it replaces.
+	// BeginUndo creates the undo entry in which Apply or Output saves the files that it
+	// replaces.
 	BeginUndo func(kind undo.Kind, summary string) (*undo.Held, error)
 	Guest     wire.Opener
-	// Name is the sandbox's, which its branches are named after.
+	// Name is the sandbox's name, from which branch names are made.
 	Name string
 	// Volatile says that the guest's disk will not outlive its VM.
 	Volatile bool
-	// Started is when the guest was made, and OutputRoom the most that it can hold. Only Output needs them.
+	// Started is when the guest was created, and OutputRoom is the most bytes that the guest
+	// can hold. Only Output uses them.
 	Started    time.Time
 	OutputRoom int64
 }
 
-// Check refuses a project that is too much to copy, without reading any file.
+// Check fails if the project is too large to copy. It reads no file's content.
 func (p Project) Check(ctx context.Context) error {
-	_, err := p.list(ctx, nil, p.loadKeptOut())
+	_, err := p.list(ctx, nil, p.loadExcluded())
 	return err
 }
 
-func (p Project) checkPlace() error {
+func (p Project) checkNotHome() error {
 	home, err := os.UserHomeDir()
 	if err == nil {
 		home, err = filepath.EvalSymlinks(home)
@@ -79,7 +81,7 @@ func (p Project) checkPlace() error {
 	return nil
 }
 
-// Counterpart returns where a guest has the host's directory dir.
+// Counterpart returns the guest's path for the host's directory dir.
 func (p Project) Counterpart(dir string) (string, bool) {
 	name, inside := within(p.Dir, dir)
 	if !inside || name != "" && p.hideRules().Forbids(name) {
@@ -88,7 +90,8 @@ func (p Project) Counterpart(dir string) (string, bool) {
 	return filepath.Join(wire.Workspace, name), true
 }
 
-// within returns path as it is named from dir, which is "" for dir itself.
+// within returns path relative to dir, or "" for dir itself. It reports false if path is
+// outside dir.
 func within(dir, path string) (string, bool) {
 	if path == dir {
 		return "", true
@@ -96,9 +99,9 @@ func within(dir, path string) (string, bool) {
 	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// converse is Converse that also waits for talk, which here uses the caller's
-// files. It ends soon after ctx, since the connection is closed under it.
-func converse[Request, Reply any](ctx context.Context, w *Workspace, service wire.Service[Request, Reply], request Request, talk func(*protocol.Conn) error) (Reply, error) {
+// callGuest is Converse, but does not return while talk is running, because talk uses the
+// caller's files. Cancelling ctx closes the connection, which ends talk promptly.
+func callGuest[Request, Reply any](ctx context.Context, w *Workspace, service wire.Service[Request, Reply], request Request, talk func(*protocol.Conn) error) (Reply, error) {
 	var talking sync.Mutex
 	over := false
 	defer func() {

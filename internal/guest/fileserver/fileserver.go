@@ -1,3 +1,4 @@
+// Package fileserver is the guest's side of package files. It runs as the guest's user.
 package fileserver
 
 import (
@@ -23,7 +24,7 @@ import (
 // Answer is the main function of wire.FilesRole.
 func Answer() int { return server{wire.Workspace, os.Getenv("HOME")}.services().AnswerStdin() }
 
-// server is the guest's half.
+// server answers the host's calls. Relative paths start at dir, and "~" is home.
 type server struct{ dir, home string }
 
 func (g server) services() wire.Mux {
@@ -37,7 +38,7 @@ func (g server) services() wire.Mux {
 		return f.FileInfo, files.Send(s, f.Data)
 	})
 	wire.WriteFile.Handle(services, func(s *wire.Stream, req wire.WriteRequest) (bool, error) {
-		// All of it comes first, so a caller that hangs up changes nothing.
+		// Receive all the data first, so that a caller that disconnects changes nothing.
 		data, err := files.Receive(s)
 		if err != nil {
 			return false, err
@@ -49,7 +50,7 @@ func (g server) services() wire.Mux {
 	return services
 }
 
-// absolute does not clean the path, since ".." after a link is for the kernel to read.
+// absolute does not clean the path, because only the kernel can resolve ".." after a link.
 func (g server) absolute(path string) string {
 	switch {
 	case filepath.IsAbs(path):
@@ -66,7 +67,7 @@ var (
 	errChanged = errors.New("it has changed since it was read")
 )
 
-// describeError names the file that was asked for, rather than a temporary one.
+// describeError names the requested file in err, rather than a temporary one.
 func describeError(path string, err error) error {
 	if err == nil {
 		return nil
@@ -163,7 +164,8 @@ func store(path string, data, was []byte) (isNew bool, _ error) {
 	return false, overwrite(path, data, info.Size())
 }
 
-// overwrite writes what makes a file longer first, so that a full disk leaves it as it was.
+// overwrite writes in place. It extends the file first, so that a full disk leaves the old
+// content intact.
 func overwrite(path string, data []byte, size int64) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
@@ -178,8 +180,8 @@ func overwrite(path string, data []byte, size int64) error {
 	return errors.Join(err, f.Truncate(int64(len(data))), f.Close())
 }
 
-// replaceByRename replaces a file by a rename, so that a full disk cannot leave half of it.
-// It fails where the new file could not pass for the old.
+// replaceByRename replaces a file atomically, so that a full disk cannot leave half of it. It
+// fails if the new file could not keep the old one's hard links, owner or mode.
 func replaceByRename(path string, data []byte, old fs.FileInfo) error {
 	stat := old.Sys().(*syscall.Stat_t)
 	if stat.Nlink > 1 {

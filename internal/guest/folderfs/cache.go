@@ -6,21 +6,22 @@ import (
 	"time"
 )
 
-// cacheTime is how long the kernel may go on believing what the host has said.
+// cacheTime is how long the kernel may cache an answer from the host.
 const cacheTime = time.Second
 
-// cache remembers what the kernel may still believe. It is all taken back when
-// a command starts, or `edit; sandbox exec -- make` could miss the edit.
+// cache tracks the answers that the kernel may have cached. All are invalidated when a command
+// starts; otherwise `edit; sandbox exec -- make` could miss the edit.
 type cache struct {
 	// changes counts the events after which earlier answers may be wrong.
 	changes atomic.Uint64
 
-	mu       sync.Mutex
-	promises []promise // oldest first
+	mu      sync.Mutex
+	answers []cachedAnswer // oldest first
 }
 
-// promise is a node's attributes or, with a name, that the node has no such child.
-type promise struct {
+// cachedAnswer is a node's attributes or, if name is set, the fact that the node has no such
+// child.
+type cachedAnswer struct {
 	node *node
 	name string
 	made time.Time
@@ -30,24 +31,25 @@ func (c *cache) note(n *node, missing string) {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// The kernel's time begins only when it has the answer.
-	for len(c.promises) > 0 && now.Sub(c.promises[0].made) > 2*cacheTime {
-		c.promises = c.promises[1:]
+	// Keep answers for twice cacheTime, because the kernel's timer starts only when it receives
+	// one.
+	for len(c.answers) > 0 && now.Sub(c.answers[0].made) > 2*cacheTime {
+		c.answers = c.answers[1:]
 	}
-	c.promises = append(c.promises, promise{n, missing, now})
+	c.answers = append(c.answers, cachedAnswer{n, missing, now})
 }
 
-func (c *cache) takeAll() (promises []promise) {
+func (c *cache) takeAll() (answers []cachedAnswer) {
 	c.changes.Add(1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	promises, c.promises = c.promises, nil
-	return promises
+	answers, c.answers = c.answers, nil
+	return answers
 }
 
-// revoke leaves names that exist alone, since dropping one would cut off the
-// processes that work there. If it is stale, its attributes will say so.
-func (p promise) revoke() {
+// invalidate does not drop a name that exists, because that would cut off the processes
+// working below it. If the name is stale, its attributes show that.
+func (p cachedAnswer) invalidate() {
 	if p.name == "" {
 		p.node.forgetAttr()
 	} else if p.node.GetChild(p.name) == nil {

@@ -58,7 +58,7 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	return n.child(ctx, name, reply.Attr, out), 0
 }
 
-// change asks for something to be done to a name in n.
+// change sends a request that modifies a name in n.
 func (n *node) change(name string, args wire.FileArgs, data string) (wire.FileReply, syscall.Errno) {
 	at, errno := n.childPath(name)
 	if errno != 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// file is an open file. In a new session it opens itself again, by its name.
+// file is an open file. After a reconnection it is reopened by its name.
 type file struct {
 	node  *node
 	flags uint32
@@ -130,7 +130,8 @@ func (f *file) Write(_ context.Context, data []byte, offset int64) (uint32, sysc
 	return uint32(reply.Value), errno
 }
 
-// Flush has nothing to do, since no write is held back. ENOSYS ends the asking.
+// Flush has nothing to do, because no write is buffered. ENOSYS stops the kernel from calling
+// it again.
 func (f *file) Flush(context.Context) syscall.Errno { return syscall.ENOSYS }
 
 func (f *file) Fsync(context.Context, uint32) syscall.Errno {
@@ -146,7 +147,7 @@ func (f *file) Release(context.Context) syscall.Errno {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
-	// A session that has ended took its handles with it.
+	// If the session has ended, the host has already closed its handles.
 	_, _ = f.session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpClose, Handle: f.handle}}, nil)
 	return 0
 }

@@ -1,9 +1,9 @@
-// Package folderfs is the guest's side of live folders: FUSE filesystems whose
-// every operation is a request to the host.
+// Package folderfs is the guest's side of live folders: FUSE filesystems whose every operation
+// is a request to the host.
 //
-// It has a process of its own, beside init. That process is in no command's
-// cgroup, so it runs on while they are frozen, and if it dies the kernel fails
-// its callers rather than keep them waiting.
+// It runs in its own process, beside init. That process is in no command's cgroup, so it keeps
+// running while commands are frozen. If it dies, the kernel fails its callers instead of
+// blocking them.
 package folderfs
 
 import (
@@ -44,7 +44,7 @@ type filesystem struct {
 	owner fuse.Owner
 	host  *host
 	cache cache
-	// mount does its work the first time.
+	// mount mounts on its first call, and returns the same result afterwards.
 	mount func() error
 }
 
@@ -57,14 +57,14 @@ func (t *table) share(s *wire.Stream, folder wire.Folder) (wire.None, error) {
 		t.mounts[folder] = f
 	}
 	t.mu.Unlock()
-	// Mounting already takes answers from the host.
+	// Attach first, because mounting sends requests to the host.
 	session := f.host.attach(s)
 	if err := f.mount(); err != nil {
 		f.host.close()
 		detachDead(folder.Path)
 		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
 	}
-	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // a loss shows below
+	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // the select below notices a lost session
 	select {
 	case <-session.lost:
 		return wire.None{}, wire.ErrLost
@@ -82,14 +82,14 @@ func (t *table) keep(_ *wire.Stream, folders []wire.Folder) (wire.None, error) {
 		}
 		delete(t.mounts, folder)
 		f.host.close()
-		_ = f.mount() // in case that is under way
+		_ = f.mount() // wait for a mount that is under way
 		detachDead(folder.Path)
 	}
 	return wire.None{}, nil
 }
 
-// detachDead unmounts a filesystem that has no host or no server, and leaves any
-// other alone. A process that is still inside gets errors, and holds nothing up.
+// detachDead unmounts dir if its filesystem has lost its host or its server, and otherwise
+// does nothing. A process that is still inside gets errors, and does not block the unmount.
 func detachDead(dir string) {
 	// Unlike stat, statfs is never cached.
 	if errors.Is(unix.Statfs(dir, new(unix.Statfs_t)), unix.ENOTCONN) {
@@ -99,13 +99,13 @@ func detachDead(dir string) {
 
 func (t *table) refresh(*wire.Stream, wire.None) (wire.None, error) {
 	t.mu.Lock()
-	var stale []promise
+	var stale []cachedAnswer
 	for _, f := range t.mounts {
 		stale = append(stale, f.cache.takeAll()...)
 	}
 	t.mu.Unlock()
 	for _, p := range stale {
-		p.revoke()
+		p.invalidate()
 	}
 	return wire.None{}, nil
 }

@@ -11,10 +11,10 @@ import (
 
 const (
 	maxInFlight = 64
-	// hostPatience is how long requests wait for the next session. A guest's
-	// time stands still while it is saved.
-	hostPatience = time.Minute
-	// errLost is no errno of the kernel's: the request is to be sent again.
+	// reconnectTimeout is how long requests wait for the next session. The guest's clock does
+	// not advance while it is suspended.
+	reconnectTimeout = time.Minute
+	// errLost is not a kernel errno. It means that the request must be sent again.
 	errLost syscall.Errno = 1 << 16
 )
 
@@ -43,7 +43,7 @@ func (h *host) isClosed() bool {
 	}
 }
 
-// attach makes s the way to the host.
+// attach makes s the current connection to the host.
 func (h *host) attach(s *wire.Stream) *session {
 	next := &session{
 		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, maxInFlight),
@@ -59,8 +59,8 @@ func (h *host) attach(s *wire.Stream) *session {
 	return next
 }
 
-// do runs try again on each new session for as long as it loses them. That
-// repeats no change: init lets requests finish before the guest is saved.
+// do calls try, and calls it again on the next session whenever a session is lost. No change
+// is applied twice, because init lets requests finish before the guest is saved.
 func (h *host) do(try func(*session) (wire.FileReply, syscall.Errno)) (wire.FileReply, syscall.Errno) {
 	for !h.isClosed() {
 		h.mu.Lock()
@@ -91,7 +91,7 @@ type session struct {
 	waiting chan *call
 
 	lost, replaced chan struct{}
-	abandoned      chan struct{} // hostPatience after lost
+	abandoned      chan struct{} // reconnectTimeout after lost
 }
 
 type call struct {
@@ -138,5 +138,5 @@ func (s *session) receive() {
 	}
 	s.stream.Abandon()
 	close(s.lost)
-	time.AfterFunc(hostPatience, func() { close(s.abandoned) })
+	time.AfterFunc(reconnectTimeout, func() { close(s.abandoned) })
 }

@@ -38,7 +38,7 @@ func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, sy
 func (l *listing) load() syscall.Errno {
 	l.changes = l.dir.fs.cache.changes.Load()
 	entries := []wire.Entry{{Name: "."}, {Name: ".."}}
-	for i, dir := range []*fs.Inode{&l.dir.Inode, l.dir.above()} {
+	for i, dir := range []*fs.Inode{&l.dir.Inode, l.dir.parentInode()} {
 		entries[i].Mode, entries[i].ID.Inode = syscall.S_IFDIR, dir.StableAttr().Ino
 	}
 	for offset := int64(0); ; {
@@ -58,7 +58,7 @@ func (l *listing) load() syscall.Errno {
 	}
 }
 
-func (n *node) above() *fs.Inode {
+func (n *node) parentInode() *fs.Inode {
 	if _, parent := n.Parent(); parent != nil {
 		return parent
 	}
@@ -79,8 +79,8 @@ func (l *listing) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) {
 	return &fuse.DirEntry{Name: e.Name, Mode: e.Mode, Ino: e.ID.Inode, Off: uint64(l.next)}, 0
 }
 
-// Lookup is asked about the entry that was just read. It declines if that may
-// have changed, since the kernel would take an old size for the present one.
+// Lookup is called for the entry that was just read. It fails if the entry may have changed
+// since, because the kernel would treat an old size as current.
 func (l *listing) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
 	if l.changes == l.dir.fs.cache.changes.Load() && time.Since(l.read) < cacheTime {
 		for _, e := range slices.Backward(l.entries[:min(l.next, len(l.entries))]) {

@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// node is a file or a directory. The host knows it by its path, so a new host
-// needs to be told nothing.
+// node is a file or a directory. Requests name it by its path, so a new supervisor needs no
+// state about it.
 type node struct {
 	fs.Inode
 	fs *filesystem
@@ -48,7 +48,8 @@ func (n *node) path() (string, syscall.Errno) {
 	return name, 0
 }
 
-// request returns one that reaches this very node or fails.
+// request returns a request that applies to exactly this node, and fails if another file has
+// taken its path.
 func (n *node) request(args wire.FileArgs) (wire.FileRequest, syscall.Errno) {
 	if !n.IsRoot() {
 		args.ID = wire.FileID{Inode: n.StableAttr().Ino, Birth: n.StableAttr().Gen}
@@ -57,8 +58,8 @@ func (n *node) request(args wire.FileArgs) (wire.FileRequest, syscall.Errno) {
 	return wire.FileRequest{FileArgs: args, Path: name}, errno
 }
 
-// askOn answers ESTALE if the host has moved or removed the node, upon which
-// the kernel looks its path up afresh.
+// askOn returns ESTALE if the host has moved or removed the node, which makes the kernel look
+// the path up again.
 func (n *node) askOn(s *session, args wire.FileArgs) (reply wire.FileReply, errno syscall.Errno) {
 	r, errno := n.request(args)
 	if errno == 0 {
@@ -74,7 +75,8 @@ func (n *node) ask(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
 	return n.fs.host.do(func(s *session) (wire.FileReply, syscall.Errno) { return n.askOn(s, args) })
 }
 
-// askOpen falls back on a handle, which is the only way to a file that has no name.
+// askOpen is ask that falls back on an open handle, the only way to reach a file that has been
+// unlinked.
 func (n *node) askOpen(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
 	reply, errno := n.ask(args)
 	n.mu.Lock()
@@ -99,7 +101,8 @@ func (n *node) report(a wire.Attr, out *fuse.Attr) {
 	}
 }
 
-// forgetAttr makes the kernel ask again. A negative offset spares the contents.
+// forgetAttr invalidates the kernel's cached attributes. The negative offset keeps the cached
+// contents.
 func (n *node) forgetAttr() { _ = n.NotifyContent(-1, 0) }
 
 func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// MkdirAll gives each directory that it makes to the owner of the one above, so
-// that a mount on ~/.cache/go leaves no ~/.cache of root's.
+// MkdirAll creates dir and its parents, and gives each new directory to the owner of its
+// parent. So a mount on ~/.cache/go does not leave ~/.cache owned by root.
 func MkdirAll(dir string) error {
 	switch info, err := os.Stat(dir); {
 	case err == nil && !info.IsDir():

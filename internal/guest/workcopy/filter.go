@@ -18,16 +18,16 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// filterScript is a script since git may run when no process of ours does.
+// filterScript is a shell script, because git may run when no sandbox process does.
 //
 //go:embed filter.sh
 var filterScript []byte
 
-// watchFilter is the filter through which git tells when it overwrites a file.
+// watchFilter is the smudge filter that records when git overwrites a file.
 const watchFilter = "sandbox-watch"
 
-// setUpFilters gives git a stand-in for each of the host's filters, and has it
-// report the watched files.
+// setUpFilters installs a stand-in for each of the host's filters, and the watchFilter for the
+// watched files.
 func (c clone) setUpFilters(o protocol.RepoUpdate) error {
 	if err := c.watch(o.Watch); err != nil || len(o.Watch)+len(o.Filters) == 0 {
 		return err
@@ -66,7 +66,7 @@ func (c clone) setUpFilters(o protocol.RepoUpdate) error {
 	return c.saveFilteredFiles(o.Filtered)
 }
 
-// watch rewrites our lines of info/attributes, and keeps the others.
+// watch replaces the watchFilter lines of info/attributes, and keeps the other lines.
 func (c clone) watch(paths []string) error {
 	const ours = " filter=" + watchFilter + "\n"
 	old, _ := os.ReadFile(c.file("info/attributes"))
@@ -89,7 +89,7 @@ func (c clone) watch(paths []string) error {
 	return errors.Join(os.MkdirAll(c.file("info"), 0o777), replaceFile(c.file("info/attributes"), []byte(text.String())))
 }
 
-// saveFilteredFiles keeps a copy of each working form, from which git can check it out again.
+// saveFilteredFiles keeps a copy of each working form, so that git can check it out again.
 func (c clone) saveFilteredFiles(forms []protocol.FilteredFile) error {
 	t, err := filetree.Open(c.Top)
 	if err != nil {
@@ -111,7 +111,7 @@ func (c clone) saveFilteredFiles(forms []protocol.FilteredFile) error {
 	return nil
 }
 
-// copyVersion does nothing unless the file has that ID.
+// copyVersion copies the file at path to the file to, if its blob ID is id.
 func copyVersion(t *filetree.Tree, path string, id git.ID, to string) error {
 	f, err := t.Stat(path)
 	if err != nil || !f.IsFile() {

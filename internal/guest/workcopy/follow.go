@@ -42,8 +42,8 @@ func (g server) inventory(repo wire.String) (s protocol.Inventory) {
 	return s
 }
 
-// updateRepo does to a repository what the host asks, once the files have arrived.
-// Each step may be repeated.
+// updateRepo carries out the host's RepoUpdate once the files have arrived. Each step is safe
+// to repeat.
 func (g server) updateRepo(q wire.RepoQuery, o protocol.RepoUpdate) error {
 	if q.History {
 		for _, needed := range []string{"objects", "refs/heads"} {
@@ -64,19 +64,20 @@ func (g server) updateRepo(q wire.RepoQuery, o protocol.RepoUpdate) error {
 		err = c.forgetStat(o.Restat)
 	}
 	if errors.Is(err, exec.ErrNotFound) {
-		return nil // nor does anything here read the history
+		return nil // without git, nothing in the guest reads the history
 	}
 	return err
 }
 
-// follow makes the move, if there is one, and gives the other refs the host's
-// values, as far as the guest has not moved them.
+// follow moves HEAD if m is set, and gives the host's values to the other refs, except those
+// that the guest has moved.
 func (c clone) follow(m *protocol.Move) error {
 	host, err := c.refState(protocol.HostRefsFile)
 	if err != nil {
 		return err
 	}
-	// Without this one, all that differs from the host's counts as the guest's own.
+	// If this file is unreadable, every ref that differs from the host's counts as the guest's
+	// own.
 	followed, err := c.refState(protocol.FollowedRefsFile)
 	if errors.Is(err, durable.ErrNewer) {
 		return err
@@ -96,7 +97,7 @@ func (c clone) follow(m *protocol.Move) error {
 	return errors.Join(err, replaceFile(c.file(protocol.FollowedRefsFile), followed.Encode()))
 }
 
-// replaceFile leaves the flush to the end of the push.
+// replaceFile replaces a file by a rename. The push flushes it at its end.
 func replaceFile(path string, data []byte) error {
 	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
 		return err
@@ -104,7 +105,8 @@ func replaceFile(path string, data []byte) error {
 	return os.Rename(path+".new", path)
 }
 
-// moveHead leaves the files alone, since they have been sent.
+// moveHead moves HEAD and the index. It leaves the files alone, because the host has sent
+// them.
 func (c clone) moveHead(m *protocol.Move, followed *protocol.RefState) error {
 	if m == nil {
 		return nil
@@ -135,16 +137,18 @@ func (c clone) moveHead(m *protocol.Move, followed *protocol.RefState) error {
 	return c.git("symbolic-ref", "HEAD", branch)
 }
 
-// StagedRef has in its reflog each index that a move could not keep.
+// StagedRef is the ref whose reflog saves each index that a move had to overwrite.
 const StagedRef = "refs/sandbox/staged"
 
-// moveIndex keeps what the guest has staged. hostDigest is that of the index that the host sent.
+// moveIndex moves the index to another commit, and keeps what the guest has staged. hostDigest
+// is the digest of the index that the host sent.
 func (c clone) moveIndex(from, to, hostDigest string) error {
 	if digest, _ := protocol.IndexDigest(c.WorkTree); digest != hostDigest {
 		if c.git("read-tree", "-m", "-i", from, to) == nil {
 			return nil
 		}
-		// It has staged a file that the move changes. Its file stays, and the staged version may be another.
+		// The guest has staged a file that the move changes. The working file stays, but the
+		// staged version may differ from it, so save the index.
 		if tree, err := c.output("", "write-tree"); err == nil {
 			commit, err := c.output("", "-c", "user.name=sandbox", "-c", "user.email=sandbox", "commit-tree", "-m", "Staged before following the host", strings.TrimSpace(tree))
 			if err == nil {
@@ -158,7 +162,7 @@ func (c clone) moveIndex(from, to, hostDigest string) error {
 	return c.git("read-tree", "--reset", "-i", to)
 }
 
-// followRefs sees to all but the branches that are checked out.
+// followRefs updates every ref except the branches that are checked out.
 func (c clone) followRefs(host protocol.RefState, followed *protocol.RefState) error {
 	refs, err := c.Refs()
 	if err != nil {
@@ -182,7 +186,8 @@ func (c clone) followRefs(host protocol.RefState, followed *protocol.RefState) e
 		}
 		after[name] = host.Refs[name]
 	}
-	// Apart, since a branch may take the name of a folder of others.
+	// Delete in a separate transaction, because a new branch may take the name of a deleted
+	// folder of branches.
 	for _, commands := range []string{deletions.String(), updates.String()} {
 		if commands != "" {
 			if err := c.run(commands, nil, "update-ref", "--stdin"); err != nil {
@@ -195,15 +200,15 @@ func (c clone) followRefs(host protocol.RefState, followed *protocol.RefState) e
 	return nil
 }
 
-// markAbsent keeps git from taking for deleted what was never sent: hidden files,
-// those outside a sparse checkout, and the folders of submodules that are not checked out.
+// markAbsent stops git from reporting as deleted what was never sent: hidden files, files
+// outside a sparse checkout, and the folders of submodules that are not checked out.
 func (c clone) markAbsent(host protocol.RefState, followed *protocol.RefState) error {
 	if _, err := os.Lstat(filepath.Join(c.Top, ".gitmodules")); errors.Is(err, fs.ErrNotExist) && len(host.Absent)+len(followed.Absent) == 0 {
 		return nil
 	}
 	absent, wasAbsent := filetree.NewScope(host.Absent), filetree.NewScope(followed.Absent)
 	var skip, unskip strings.Builder
-	// git lists the files of a sparse index, where that has only their folder.
+	// Ask git, because a sparse index lists only the folder and not its files.
 	listed, err := c.output("", "ls-files", "-z", "-t", "--stage")
 	for entry := range strings.SplitSeq(strings.TrimSuffix(listed, "\x00"), "\x00") {
 		about, path, _ := strings.Cut(entry, "\t")

@@ -19,8 +19,8 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// clone is a repository in a guest. Unlike the host, a guest may run git, and
-// does so once there is more to do than copy.
+// clone is a repository in a guest. Unlike the host, a guest may run git, and does so for
+// anything beyond copying files.
 type clone struct{ git.WorkTree }
 
 func (g server) clone(repo wire.String) (clone, bool) {
@@ -52,7 +52,7 @@ func (c clone) hasAny(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { _, err := os.Stat(c.file(name)); return err == nil })
 }
 
-// refState returns one without refs along with an error.
+// refState reads a stored RefState. After an error, the result is empty but usable.
 func (c clone) refState(name string) (protocol.RefState, error) {
 	p, err := durable.ReadJSON[protocol.RefState](c.file(name), protocol.RefStateVersion)
 	if err != nil {
@@ -64,12 +64,14 @@ func (c clone) refState(name string) (protocol.RefState, error) {
 	return p, err
 }
 
-// revListInput is the input for which `git rev-list` lists what the tips have and the others lack.
+// revListInput returns the input that makes `git rev-list` list what tips have and others
+// lack.
 func revListInput(tips, others []string) string {
 	return strings.Join(tips, "\n") + "\n^" + strings.Join(append(slices.Clip(others), git.EmptyTree), "\n^") + "\n"
 }
 
-// repoPosition also returns the commits that are checked out and are not the host's.
+// repoPosition describes the repository's HEAD. It also returns the commits in HEAD's history
+// that are not the host's.
 func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	c, ok := g.clone(q.Repo)
 	if _, err := exec.LookPath("git"); err != nil || !ok || !c.hasAny(protocol.HostRefsFile) {
@@ -79,7 +81,7 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	if err != nil {
 		return s, nil
 	}
-	// What cannot be read vouches for no commit, so none is taken for the host's by mistake.
+	// An unreadable file yields no refs, so no commit is mistaken for the host's.
 	host, _ := c.refState(protocol.HostRefsFile)
 	followed, _ := c.refState(protocol.FollowedRefsFile)
 	s = wire.Standing{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.IsMerging()}
@@ -118,15 +120,15 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	return s, own
 }
 
-// flagVersions marks the changed files that the guest's own commits account for.
-// own are those that are checked out.
+// flagVersions sets FlagCommitted or FlagApplied on the changed files that come from the
+// guest's own commits. own lists those commits in HEAD's history.
 func (c clone) flagVersions(changed []filetree.File, q wire.RepoQuery, s wire.Standing, own []string) {
 	objects, err := c.OpenObjects()
 	if err != nil {
 		return
 	}
 	defer objects.Close()
-	// visit shows the changed files that a commit has changed too.
+	// visit calls show for each changed file that the commit also changes.
 	visit := func(id string, show func(f *filetree.File, change git.Change)) {
 		if commit, err := objects.Commit(git.IDOrZero(id)); err == nil && len(commit.Parents) == 1 {
 			changes, _ := objects.DiffCommits(commit.Parents[0], commit.ID)
@@ -188,7 +190,7 @@ func newTips(r filetree.Repo) (tips []wire.Tip, err error) {
 		}
 		commit, err := c.output(revListInput([]string{refs[name]}, known), "rev-list", "-1", "--ignore-missing", "--stdin")
 		if err != nil {
-			commit = refs[name] // fetching it says what is wrong, and the files come home all the same
+			commit = refs[name] // the fetch reports the error, and the files can still be applied
 		}
 		if commit = strings.TrimSpace(commit); commit != "" {
 			tips, known = append(tips, wire.Tip{Repo: wire.String(r.Path), Branch: short, Commit: commit}), append(known, commit)
@@ -211,10 +213,10 @@ func changedWorkTrees(r filetree.Repo) (dirs []string) {
 	return dirs
 }
 
-// hasStash finds only the guest's own, since the host's is not sent. During a
-// merge or a rebase, git keeps the uncommitted work in a stash that has no ref.
+// hasStash reports whether the guest has a stash, which must be its own because the host's is
+// not sent. During a merge or a rebase, git keeps uncommitted work in a stash that has no ref.
 func hasStash(r filetree.Repo) bool {
-	refs, _ := r.Refs() // newTips says what is wrong
+	refs, _ := r.Refs() // newTips reports any error
 	return refs["refs/stash"] != "" || clone{r.WorkTree}.hasAny("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 }
 

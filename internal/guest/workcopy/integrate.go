@@ -19,7 +19,7 @@ func (g server) integrate(_ *wire.Stream, req wire.IntegrateRequest) (reply wire
 	if refs, err := c.Refs(); err != nil || refs["HEAD"] != req.From || c.IsMerging() {
 		return reply, hint.With(cmp.Or(err, errors.New("git is at work in the sandbox")), "repeat the command")
 	}
-	if c.hasAny("MERGE_AUTOSTASH") { // a crash has left it, and this makes it an ordinary stash
+	if c.hasAny("MERGE_AUTOSTASH") { // left by a crash; --quit turns it into an ordinary stash
 		if err := c.git("merge", "--quit"); err != nil {
 			return reply, err
 		}
@@ -49,7 +49,8 @@ func (c clone) unmerged() (paths []string, err error) {
 	return slices.Compact(paths), err
 }
 
-// mergeOrRebase merges or rebases, and settles the conflicts in the shared files.
+// mergeOrRebase brings in the host's commit, and resolves any conflicts in the files of
+// req.Shared.
 func (c clone) mergeOrRebase(req wire.IntegrateRequest) error {
 	settings := []string{"-c", "commit.gpgSign=false", "-c", "merge.ff=true", "-c", "core.editor=true"}
 	for _, key := range []string{"name", "email"} {
@@ -58,7 +59,8 @@ func (c clone) mergeOrRebase(req wire.IntegrateRequest) error {
 		}
 	}
 	commit := func(args ...string) error { return c.git(slices.Concat(settings, args)...) }
-	// settle takes one version of each shared file, and reports whether that was the last conflict.
+	// settle resolves each shared file to one side, and reports whether that resolved every
+	// conflict.
 	settle := func(side func(path string) string) bool {
 		paths, _ := c.unmerged()
 		for _, path := range paths {
@@ -97,8 +99,8 @@ func (c clone) mergeOrRebase(req wire.IntegrateRequest) error {
 	return err
 }
 
-// prepareMerge fails if git would replace a file that a process is writing to. It stages
-// the untracked files that the host's commits add too, so that git merges those.
+// prepareMerge fails if git would replace a file that a process is writing to. It also stages
+// the untracked files that the host's commits add, so that git merges them.
 func (c clone) prepareMerge(req wire.IntegrateRequest) error {
 	t, err := filetree.Open(c.Top)
 	if err != nil {

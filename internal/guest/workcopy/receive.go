@@ -26,7 +26,7 @@ type receiver struct {
 	repos   []wire.RepoQuery
 	tree    *filetree.Tree
 	staging *filetree.Staging
-	// seen is what the host was told, for the paths where that is something.
+	// seen has the existing files as they were reported to the host.
 	seen    map[string]filetree.Stat
 	arrived []filetree.File
 }
@@ -41,22 +41,22 @@ func (g server) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed
 		return reply, err
 	}
 	defer r.staging.Close()
-	// The host must not record what a crash could take back, nor may a crash leave
-	// half a file in place: either would pass for the guest's own change.
+	// The host must not record a file that a crash could revert, and a crash must not leave
+	// half a file in place. Either would look like the guest's own change.
 	flush := func() error {
 		if req.Volatile {
 			return nil
 		}
 		return g.flush()
 	}
-	orders := make([]protocol.RepoUpdate, len(req.Repos))
-	takeOrders := func() error {
-		if len(orders) == 0 {
+	updates := make([]protocol.RepoUpdate, len(req.Repos))
+	receiveUpdates := func() error {
+		if len(updates) == 0 {
 			return nil
 		}
-		return protocol.ReceiveJSON(r.Conn, &orders)
+		return protocol.ReceiveJSON(r.Conn, &updates)
 	}
-	for _, step := range []func() error{r.reportState, r.stageAll, takeOrders, flush} {
+	for _, step := range []func() error{r.reportState, r.stageAll, receiveUpdates, flush} {
 		if err := step(); err != nil {
 			return reply, err
 		}
@@ -67,10 +67,10 @@ func (g server) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed
 	}
 	r.arrived = slices.DeleteFunc(r.arrived, func(f filetree.File) bool { return protocol.InGitDir(f.Path) })
 	g.saveHashes(r.arrived, os.O_APPEND)
-	reply.Problems = make([]string, len(orders))
+	reply.Problems = make([]string, len(updates))
 	for i, q := range req.Repos {
 		r.forgetCheckouts(q.Repo, failed)
-		if err := g.updateRepo(q, orders[i]); err != nil {
+		if err := g.updateRepo(q, updates[i]); err != nil {
 			reply.Problems[i] = fmt.Sprintf("%.300s", err)
 		}
 	}
@@ -80,7 +80,7 @@ func (g server) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed
 	return reply, r.SendList(failed)
 }
 
-// forgetCheckouts drops what git wrote to the paths that have now been replaced.
+// forgetCheckouts deletes the watchFilter's records for the paths that this push has replaced.
 func (r *receiver) forgetCheckouts(repo wire.String, failed []filetree.File) {
 	c, _ := r.clone(repo)
 	if kept, _ := os.ReadDir(c.file(path.Dir(protocol.CheckoutRecord("")))); len(kept) == 0 {
@@ -116,7 +116,7 @@ func (r *receiver) reportState() error {
 }
 
 func (r *receiver) reportFiles(files []filetree.File) error {
-	empty := "/" // a folder that is not there, as none is before the first copy
+	empty := "/" // the last folder found missing; before the first copy, all are
 	for i, f := range files {
 		if strings.HasPrefix(f.Path, empty) {
 			continue
@@ -182,11 +182,11 @@ func backdate(fd int, mtime int64, now time.Time) (uint64, error) {
 	return filetree.NewStat("", &st, now).Stamp, err
 }
 
-// commit returns the files that it could not put in place, as when that has
-// changed since the host was told of it.
+// commit renames the staged files into place. It returns those that it could not, for example
+// because the destination changed after it was reported to the host.
 func (r *receiver) commit() (failed []filetree.File, err error) {
 	slices.SortFunc(r.arrived, filetree.ByPath)
-	// Deletions come first, since they may make way for a folder or a file.
+	// Deletions come first, because they may free a path for a folder or a file.
 	for _, deletions := range []bool{true, false} {
 		moved := "/"
 		for _, f := range r.arrived {

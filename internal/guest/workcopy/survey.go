@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// largeFile is the size past which a survey does not read a new file. Such a
-// file is seldom wanted, and has nothing to be compared with.
+// largeFile is the size above which a survey does not hash a new file. Such a file is seldom
+// wanted, and there is no version to compare it with.
 const largeFile = 64 << 20
 
 func (g server) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Surveyed, err error) {
@@ -38,15 +38,15 @@ func (g server) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Surve
 	}
 	changed := filetree.Diff(bases, files, filetree.HiddenScope(found.Hidden))
 	for _, q := range req.Repos {
-		standing, own := g.repoPosition(q)
-		if reply.Standings = append(reply.Standings, standing); standing.Present && len(changed) > 0 && (len(own) > 0 || q.Applied != "") {
+		position, own := g.repoPosition(q)
+		if reply.Standings = append(reply.Standings, position); position.Present && len(changed) > 0 && (len(own) > 0 || q.Applied != "") {
 			c, _ := g.clone(q.Repo)
-			c.flagVersions(changed, q, standing, own)
+			c.flagVersions(changed, q, position, own)
 		}
 	}
 	for _, r := range found.Repos {
 		if len(changed) > 0 {
-			_ = r.Tracked(func(e git.Staged) { // a wrecked index must not keep the files from coming home
+			_ = r.Tracked(func(e git.Staged) { // a damaged index must not stop the files from being applied
 				if i, ok := slices.BinarySearchFunc(changed, filetree.File{Path: r.Path + e.Path}, filetree.ByPath); ok && e.Unmerged {
 					changed[i].Stamp |= protocol.FlagUnmerged
 				} else if ok && e.ID == changed[i].ID {
@@ -79,7 +79,7 @@ func (g server) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Surve
 	return reply, l.Out.Flush()
 }
 
-// hashFiles reads only the files that have changed since they were last read or written.
+// hashFiles fills in blob IDs. It reads only the files whose stamp is not in the cache.
 func (g server) hashFiles(found []filetree.ListedFile, w *filetree.Walker) ([]filetree.File, error) {
 	t, err := filetree.Open(g.dir)
 	if err != nil {
@@ -115,7 +115,7 @@ func (g server) hashFiles(found []filetree.ListedFile, w *filetree.Walker) ([]fi
 	return files, nil
 }
 
-// loadHashes returns the cache by stamp. A crash can only have cut it short.
+// loadHashes returns the cache, keyed by stamp. A crash can only have truncated it.
 func (g server) loadHashes() map[uint64]filetree.File {
 	cached := map[uint64]filetree.File{}
 	in, err := os.Open(g.cache)
@@ -132,7 +132,8 @@ func (g server) loadHashes() map[uint64]filetree.File {
 	}
 }
 
-// saveHashes may fail, as on a full disk, at the cost of some reading.
+// saveHashes writes to the cache. It ignores errors such as a full disk, which only make a
+// later survey read more.
 func (g server) saveHashes(files []filetree.File, how int) {
 	_ = os.MkdirAll(filepath.Dir(g.cache), 0o755)
 	f, err := os.OpenFile(g.cache, os.O_WRONLY|os.O_CREATE|how, 0o644)

@@ -1,3 +1,6 @@
+// Package workcopy is the guest's side of package workspace. It reports the files of
+// /workspace, writes what the host sends, and runs git there. The host makes every
+// decision.
 package workcopy
 
 import (
@@ -13,25 +16,25 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// hashCache is where a guest remembers the IDs of its files.
+// hashCache is the file in which a guest caches the blob IDs of its files.
 const hashCache = "/var/cache/sandbox/workspace"
 
 // Answer is the main function of the process in a guest that answers one call.
 func Answer() int {
-	// It is soon gone, and collecting is slow under emulation.
+	// The process is short-lived, and garbage collection is slow under emulation.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(96 << 20)
 	return Services(wire.Workspace, hashCache, unix.Syncfs).AnswerStdin()
 }
 
-// server is the guest's half.
+// server answers the host's calls about the copy in dir.
 type server struct {
 	dir, cache string
 	syncfs     func(fd int) error
 }
 
-// flush comes before an answer that the host will record. If a crash took back
-// what the baseline has, the older file would pass for the guest's own change.
+// flush must precede any reply that the host records in its baseline. Otherwise a crash could
+// restore an older file, which would look like the guest's own change.
 func (g server) flush() error {
 	dir, err := os.Open(g.dir)
 	if err != nil {
@@ -68,7 +71,7 @@ func OfferGlance(services wire.Mux, dir string) {
 		}
 		defer t.Close()
 		for i, f := range files {
-			// What cannot be read is left to a survey.
+			// A survey reports any file that cannot be read here.
 			seen, _ := t.Stat(f.Path)
 			if seen.Path = f.Path; !seen.IsZero() && seen.Size <= wire.GlanceSize {
 				_ = t.Hash(&seen)
@@ -118,7 +121,7 @@ func sendFile(l *protocol.Conn, t *filetree.Tree, path string) error {
 	if err != nil || f.IsZero() {
 		return err
 	}
-	// A log that only grows is good as far as it went.
+	// A file that has only grown, such as a log, is valid up to the size that was announced.
 	return l.SendContent(r, f.Size, func() bool {
 		now, err := t.Stat(path)
 		return err == nil && (now.Signature == f.Signature || now.Size > f.Size)

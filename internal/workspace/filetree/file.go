@@ -1,3 +1,5 @@
+// Package filetree lists, reads and replaces the files of a workspace, and encodes lists
+// of them. The host and the guest both use it, so it trusts no input.
 package filetree
 
 import (
@@ -13,8 +15,8 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 )
 
-// Amend returns a sorted list with the edits made, of which there is at most one
-// for a path. The zero Entry removes a file.
+// Amend returns a sorted list with the edits applied, at most one for each path. An edit with
+// the zero Entry removes its path.
 func Amend(files, edits []File) []File {
 	if len(edits) == 0 {
 		return files
@@ -32,8 +34,8 @@ func Amend(files, edits []File) []File {
 	return append(all, files...)
 }
 
-// Diff returns the version in files of each path at which two sorted lists
-// differ. What could not be seen is not taken for deleted.
+// Diff returns the record in files of each path at which two sorted lists differ. A path in
+// unseen is not reported as deleted.
 func Diff(bases, files []File, unseen Scope) (changed []File) {
 	for len(files)+len(bases) > 0 {
 		switch {
@@ -57,27 +59,32 @@ func Diff(bases, files []File, unseen Scope) (changed []File) {
 	return changed
 }
 
-// File is one version of what is at a path. As in git, its mode tells only a
-// link from a file from an executable, and the zero Entry is nothing.
+// File is one version of a path. As in git, its mode distinguishes only links, files and
+// executables. The zero Entry means that nothing is there.
 type File struct {
 	Path string
 	git.Entry
 	Size int64
-	// Stamp changes whenever the file does, and is 0 where that cannot be relied on.
+	// Stamp changes whenever the file does, and is 0 if the file's times are too recent to rely
+	// on. Some lists store flags in it instead.
 	Stamp uint64
 }
 
 const (
+	// MaxPath is the longest path, or link target, in bytes.
 	MaxPath = 4096
-	// maxList bounds the bytes of a list, of which the number of files alone would allow 800 MB.
+	// maxList bounds a list's size in bytes. The limit on the number of files alone would allow
+	// 800 MB.
 	maxList = 64 << 20
 
 	// A record is the length of the path, the mode, size, stamp and ID, then the path.
 	recordHeaderSize = 2 + 4 + 8 + 8 + len(git.ID{})
 )
 
+// ErrMalformed reports a list or a record that cannot be decoded.
 var ErrMalformed = errors.New("a list of files is malformed")
 
+// AppendRecord appends the encoding of f to data.
 func AppendRecord(data []byte, f File) []byte {
 	le := binary.LittleEndian
 	data = le.AppendUint32(le.AppendUint16(data, uint16(len(f.Path))), uint32(f.Mode))
@@ -85,6 +92,7 @@ func AppendRecord(data []byte, f File) []byte {
 	return append(append(data, f.ID[:]...), f.Path...)
 }
 
+// ReadRecord decodes what AppendRecord wrote.
 func ReadRecord(r *bufio.Reader) (File, error) {
 	le := binary.LittleEndian
 	head, err := r.Peek(recordHeaderSize)
@@ -105,7 +113,7 @@ func ReadRecord(r *bufio.Reader) (File, error) {
 	return f, err
 }
 
-// WriteList leaves any error for the flush.
+// WriteList encodes files. Any error is reported when w is flushed.
 func WriteList(w *bufio.Writer, files []File) {
 	_ = binary.Write(w, binary.LittleEndian, uint32(len(files)))
 	for _, f := range files {
@@ -113,7 +121,7 @@ func WriteList(w *bufio.Writer, files []File) {
 	}
 }
 
-// ReadList takes at most so many files.
+// ReadList decodes what WriteList wrote, and fails if that has more than most files.
 func ReadList(r *bufio.Reader, most int) ([]File, error) {
 	var count uint32
 	if err := binary.Read(r, binary.LittleEndian, &count); err != nil {
@@ -135,8 +143,10 @@ func ReadList(r *bufio.Reader, most int) ([]File, error) {
 	return files, nil
 }
 
+// ByPath orders files by path, as all sorted lists are.
 func ByPath(a, b File) int { return strings.Compare(a.Path, b.Path) }
 
+// Paths returns the path of each file.
 func Paths(files []File) []string {
 	paths := make([]string, len(files))
 	for i, f := range files {
@@ -145,13 +155,13 @@ func Paths(files []File) []string {
 	return paths
 }
 
-// Contains reports whether a sorted list has a record for path, even one of nothing.
+// Contains reports whether a sorted list has a record for path, even one with the zero Entry.
 func Contains(files []File, path string) bool {
 	_, ok := slices.BinarySearchFunc(files, File{Path: path}, ByPath)
 	return ok
 }
 
-// Find looks in a sorted list, and returns only the path if it is not there.
+// Find returns the record for path in a sorted list, or a File with only that path.
 func Find(files []File, path string) File {
 	if i, ok := slices.BinarySearchFunc(files, File{Path: path}, ByPath); ok {
 		return files[i]

@@ -11,10 +11,11 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
-// MaxListed leaves room for the files that only one side still has, and for git's.
+// MaxListed bounds the length of a list. It exceeds MaxFiles to allow for files that only one
+// side has, and for git's own.
 const MaxListed = 5 * MaxFiles
 
-// Header is the least that the first line of a file of lists holds.
+// Header is the part of the first line that every file of lists has.
 type Header struct {
 	Version int `json:"version"`
 }
@@ -34,7 +35,7 @@ func SaveLists[Head any](path string, head *Head, lists ...[]File) error {
 	return durable.WriteFile(path, data.Bytes(), 0o600)
 }
 
-// LoadLists reads what SaveLists wrote, if its version is at most newest.
+// LoadLists reads what SaveLists wrote, and fails if its version is above newest.
 func LoadLists[Head any](path string, head *Head, newest int) (lists [][]File, err error) {
 	f, err := os.Open(path)
 	if err != nil {

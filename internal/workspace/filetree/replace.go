@@ -13,8 +13,8 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
-// Backup durably puts files that are about to be replaced into dir, by their
-// paths. It links them, which changes their version, or copies them to another filesystem.
+// Backup durably stores files that are about to be replaced below dir, by their paths. It
+// hard-links them and updates their Signature, or copies them if it cannot.
 func (t *Tree) Backup(files []*Stat, dir string) error {
 	if len(files) == 0 {
 		return nil
@@ -33,7 +33,7 @@ func (t *Tree) Backup(files []*Stat, dir string) error {
 		paths = append(paths, f.Path)
 		fromDir, name, err := t.Parent(f.Path, false)
 		if err != nil {
-			continue // it has just gone, and so is not replaced
+			continue // the file is gone, so it will not be replaced
 		}
 		toDir, _, err := to.Parent(f.Path, true)
 		if err != nil {
@@ -60,15 +60,15 @@ func (t *Tree) Backup(files []*Stat, dir string) error {
 }
 
 var (
-	// ErrChanged reports that a path no longer holds what was seen there.
+	// ErrChanged reports that a path has changed since it was examined.
 	ErrChanged = errors.New("it has just changed")
-	// ErrBusy reports a file that a process has open for writing. What that
-	// wrote after the file was replaced would be lost.
+	// ErrBusy reports a file that a process has open for writing. Replacing the file would lose
+	// that process's later writes.
 	ErrBusy = errors.New("a process is writing to it")
 )
 
-// Replace renames the entry from, of another tree, over what was seen at its
-// destination. Where that was nothing, from may be a whole folder.
+// Replace renames the path from, in source, to seen.Path, provided that the destination still
+// matches seen. If nothing was there, from may be a whole folder.
 func (t *Tree) Replace(seen Stat, source *Tree, from string) error {
 	fromDir, fromName, err := source.Parent(from, false)
 	if err != nil {
@@ -101,8 +101,8 @@ func (t *Tree) Replace(seen Stat, source *Tree, from string) error {
 	return nil
 }
 
-// Remove moves what was seen to the top of bin, over what it last put there. As
-// git does, it deletes the folders that this leaves empty.
+// Remove deletes a file that still matches seen, by renaming it into bin over the previously
+// removed file. Like git, it also deletes the folders that become empty.
 func (t *Tree) Remove(seen Stat, bin *Tree) error {
 	const binned = hide.StagingDir + "-removed"
 	dir, name, err := t.Parent(seen.Path, false)
@@ -124,8 +124,8 @@ func (t *Tree) Remove(seen Stat, bin *Tree) error {
 	return nil
 }
 
-// moveIfUnchanged calls move if the file is as it was seen and nobody is writing to it.
-// It calls moveBack if somebody has opened it for that meanwhile.
+// moveIfUnchanged calls move if the file still matches seen and no process is writing to it.
+// It calls moveBack if a process has opened the file for writing meanwhile.
 func (t *Tree) moveIfUnchanged(seen Stat, move, moveBack func() error) error {
 	lease, err := t.lease(seen)
 	if err != nil {
@@ -148,8 +148,8 @@ func (t *Tree) moveIfUnchanged(seen Stat, move, moveBack func() error) error {
 
 const noLease = RawFile(-1)
 
-// lease fails with ErrBusy if the file has a writer, and makes a new one wait until
-// the descriptor is closed. Where the filesystem has no leases, nothing can be told.
+// lease fails with ErrBusy if the file has a writer, and blocks new writers until the result
+// is closed. On a filesystem without leases it detects nothing.
 func (t *Tree) lease(f Stat) (RawFile, error) {
 	if !f.IsFile() {
 		return noLease, nil
@@ -176,6 +176,7 @@ func (t *Tree) lease(f Stat) (RawFile, error) {
 	return noLease, nil
 }
 
+// IsBeingWritten reports whether a process has f open for writing.
 func (t *Tree) IsBeingWritten(f Stat) bool {
 	lease, err := t.lease(f)
 	_ = lease.Close()

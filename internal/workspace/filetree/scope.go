@@ -7,10 +7,10 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
-// Scope is some paths, each with all that is below it. They are sorted, and have no final "/".
+// Scope is a sorted set of paths, each including everything below it. No path ends in "/".
 type Scope []string
 
-// NewScope returns nil for no paths.
+// NewScope returns the Scope of paths, or nil if there are none.
 func NewScope(paths []string) (s Scope) {
 	for _, p := range paths {
 		s = append(s, strings.TrimSuffix(p, "/"))
@@ -19,6 +19,7 @@ func NewScope(paths []string) (s Scope) {
 	return slices.Compact(s)
 }
 
+// HiddenScope returns the Scope of the hidden paths.
 func HiddenScope(hidden []hide.Path) Scope {
 	paths := make([]string, len(hidden))
 	for i, h := range hidden {
@@ -40,6 +41,7 @@ func (s Scope) Covers(p string) bool {
 // HasBelow reports whether one of the paths lies below dir.
 func (s Scope) HasBelow(dir string) bool { return len(below(s, dir)) > 0 }
 
+// HasPath reports whether a sorted list contains path.
 func HasPath(sorted []string, path string) bool {
 	_, ok := slices.BinarySearch(sorted, path)
 	return ok

@@ -18,17 +18,18 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
-// Staging is that folder. Whoever has it is the only one of us to write to the tree.
+// Staging is the hide.StagingDir of a tree. While it is open, no other sandbox process writes
+// to that tree.
 type Staging struct {
 	*Tree
 	target *Tree
 }
 
-// OpenStaging waits its turn, and clears away what a kill has left. Several sandboxes
-// may have one project, so the lock is on that.
+// OpenStaging locks the tree, and empties what an interrupted command left in its staging
+// folder. The lock is on the tree's directory, because several sandboxes may share a project.
 func OpenStaging(ctx context.Context, into *Tree) (*Staging, error) {
 	top := into.Root()
-	// Where directories cannot be locked, as on NFS, the checks before each rename must do.
+	// Where directories cannot be locked, as on NFS, rely on the checks before each rename.
 	if err := flock.WaitFile(ctx, into.dirs[0].file, flock.Exclusive); err != nil && ctx.Err() != nil {
 		return nil, err
 	}
@@ -39,6 +40,7 @@ func OpenStaging(ctx context.Context, into *Tree) (*Staging, error) {
 	return &Staging{t, into}, err
 }
 
+// Close deletes the staging folder, and unlocks the tree.
 func (s *Staging) Close() {
 	s.Tree.Close()
 	_ = s.target.Root().RemoveAll(hide.StagingDir)
@@ -75,8 +77,8 @@ func (t *Tree) Create(f File, fill func(io.Writer) error, finish func(fd int) er
 	return errors.Join(err, os.NewSyscallError("close", unix.Close(fd)))
 }
 
-// Install puts the staged f in the place of what was seen. It gives a file the
-// permissions and the time, unless they are 0.
+// Install replaces seen with the staged f. It sets a regular file's permissions and time,
+// unless they are 0.
 func (s *Staging) Install(seen Stat, f File, perm fs.FileMode, mtime int64) error {
 	if perm != 0 && f.IsFile() {
 		if err := s.Root().Chmod(f.Path, perm); err != nil {
@@ -91,12 +93,14 @@ func (s *Staging) Install(seen Stat, f File, perm fs.FileMode, mtime int64) erro
 	return s.target.Replace(seen, s.Tree, f.Path)
 }
 
-// Flusher makes new files durable: each by itself if they are few, or else all at once.
+// Flusher makes new files durable. Callers call File for each file and then All, of which only
+// one does the work.
 type Flusher struct {
 	File func(fd int) error
 	All  func() error
 }
 
+// NewFlusher returns a Flusher that uses fsync for a few files, and one syncfs for many.
 func (t *Tree) NewFlusher(files int) Flusher {
 	const few = 32
 	if files <= few {
@@ -105,7 +109,7 @@ func (t *Tree) NewFlusher(files int) Flusher {
 	return Flusher{func(int) error { return nil }, func() error { return os.NewSyscallError("syncfs", unix.Syncfs(t.dirs[0].FD())) }}
 }
 
-// FlushDirs makes durable which files are at the paths.
+// FlushDirs flushes every folder above the paths, which makes renames and deletions durable.
 func (t *Tree) FlushDirs(paths []string) error {
 	folders := map[string]bool{}
 	for _, p := range paths {
@@ -115,7 +119,7 @@ func (t *Tree) FlushDirs(paths []string) error {
 	}
 	flush := t.NewFlusher(len(folders))
 	for dir := range folders {
-		// It may have gone with its last file, or be a conflict.
+		// The folder may have been deleted with its last file, or a file may be in its place.
 		if f, _, err := t.Parent(strings.TrimPrefix(dir+"/.", "./"), false); err == nil {
 			if err := flush.File(f.FD()); err != nil {
 				return &fs.PathError{Op: "flush", Path: dir, Err: err}

@@ -21,9 +21,9 @@ import (
 // MaxText is the largest file that is compared or merged by line.
 const MaxText = 4 << 20
 
-// FindSecret judges a file by its start, which data is if it is not nil.
+// FindSecret returns why a file's content is secret, or "". data, if not nil, is that content.
 func (t *Tree) FindSecret(f File, data []byte) (why hide.Reason, err error) {
-	// Past this size a file is data, and its start says what kind.
+	// Only the start is searched: a larger file is data, and its start shows what kind.
 	const searched = 1 << 20
 	if f.Size = min(f.Size, searched); data == nil {
 		if data, err = t.Read(f); err != nil {
@@ -33,23 +33,26 @@ func (t *Tree) FindSecret(f File, data []byte) (why hide.Reason, err error) {
 	return hide.ByContent(f.Path, data[:f.Size]), nil
 }
 
-// Tree reaches the files below a directory without following any link. os.Root
-// alone follows those that stay inside, and one of them may lead to .git.
-// It is quickest for paths in order, and not for concurrent use.
+// Tree accesses the files below a directory without following any link; see package safefs for
+// why os.Root is not enough. It is fastest for paths in sorted order, and is not safe for
+// concurrent use.
 type Tree struct {
 	dirs []Dir // from the top down to the one last used
-	// through, which is only for a guest, has paths to which links are followed after all.
+	// FollowLinksTo is set only in a guest. Links on the way to these paths are followed.
 	FollowLinksTo Scope
 }
 
+// Dir is an open directory of a Tree.
 type Dir struct {
 	path string // "" or ending in "/"
 	root *os.Root
 	file *os.File
 }
 
+// FD returns the directory's file descriptor.
 func (f Dir) FD() int { return int(f.file.Fd()) }
 
+// Open opens the tree below dir.
 func Open(dir string) (*Tree, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -68,6 +71,7 @@ func (t *Tree) push(path string, root *os.Root) error {
 	return nil
 }
 
+// Root returns the tree's top directory.
 func (t *Tree) Root() *os.Root { return t.dirs[0].root }
 
 func (t *Tree) closeBelow(depth int) {
@@ -77,6 +81,7 @@ func (t *Tree) closeBelow(depth int) {
 	t.dirs = t.dirs[:depth]
 }
 
+// Close closes every directory that the tree has open.
 func (t *Tree) Close() { t.closeBelow(0) }
 
 // Parent returns the folder that holds p, and p's name in it. With create it
@@ -116,21 +121,22 @@ func (t *Tree) Parent(p string, create bool) (Dir, string, error) {
 	}
 }
 
-// Stat is all but the ID of what is at a path.
+// Stat is a File with its metadata. The ID is zero until Tree.Hash fills it in.
 type Stat struct {
 	File
 	Perm         fs.FileMode
 	Mtime, Ctime int64
 	links        uint64
-	// Signature is the stamp, whether or not it can be relied on for long.
+	// Signature is a hash of the metadata. It equals Stamp, but is set even for a recently
+	// written file.
 	Signature uint64
 }
 
-// timeGranularity is how long after a write another may leave the same times behind,
-// on the coarsest filesystem.
+// timeGranularity is the resolution of file times on the coarsest filesystem. Two writes
+// within it may leave the same times.
 const timeGranularity = 2 * time.Second
 
-// NewStat gives anything but a file or a link the zero Entry.
+// NewStat converts st. Anything but a regular file or a link gets the zero Entry.
 func NewStat(p string, st *unix.Stat_t, now time.Time) Stat {
 	s := Stat{File: File{Path: p, Size: st.Size}, Perm: fs.FileMode(st.Mode).Perm(), Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), links: uint64(st.Nlink)} //nolint:unconvert // it has 32 bits on arm64
 	switch kind := st.Mode & unix.S_IFMT; {
@@ -153,6 +159,7 @@ func NewStat(p string, st *unix.Stat_t, now time.Time) Stat {
 	return s
 }
 
+// Stat describes p. If p or a parent is missing, the result has the zero Entry.
 func (t *Tree) Stat(p string) (Stat, error) {
 	var st unix.Stat_t
 	f, name, err := t.Parent(p, false)
@@ -184,6 +191,7 @@ func (t *Tree) Open(f File) (io.ReadCloser, error) {
 	return RawFile(fd), nil
 }
 
+// Read returns the first f.Size bytes of a file.
 func (t *Tree) Read(f File) ([]byte, error) {
 	r, err := t.Open(f)
 	if err != nil {
@@ -195,7 +203,7 @@ func (t *Tree) Read(f File) ([]byte, error) {
 	return data, err
 }
 
-// Hash fills in the ID. Of a file that has grown it takes the start.
+// Hash fills in s.ID. If the file has grown, it hashes the first s.Size bytes.
 func (t *Tree) Hash(s *Stat) error {
 	r, err := t.Open(s.File)
 	if err != nil {
@@ -208,7 +216,8 @@ func (t *Tree) Hash(s *Stat) error {
 	return err
 }
 
-// StatAndHash is stat and identify. A file that changes meanwhile gets an ID of no version.
+// StatAndHash is Stat followed by Hash. A file that changes meanwhile gets an ID that matches
+// no version.
 func (t *Tree) StatAndHash(p string) (Stat, error) {
 	s, err := t.Stat(p)
 	if err == nil && !s.IsZero() {
@@ -219,15 +228,15 @@ func (t *Tree) StatAndHash(p string) (Stat, error) {
 	return s, err
 }
 
-// IsRace reports whether err comes of a file that changed while it was read.
+// IsRace reports whether err was caused by a file changing while it was read.
 func IsRace(err error) bool {
 	_, blocked := errors.AsType[safefs.NotDirError](err)
 	return blocked || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, fs.ErrNotExist) ||
 		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EISDIR)
 }
 
-// RawFile is an os.File without the system calls that join one to the poller,
-// which under emulation cost more than a small file does.
+// RawFile is a file descriptor. Unlike os.File it is not registered with Go's poller, which
+// under emulation costs more than reading a small file.
 type RawFile int
 
 func (d RawFile) Read(p []byte) (int, error) {
@@ -249,4 +258,5 @@ func (d RawFile) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// Close closes the descriptor.
 func (d RawFile) Close() error { return unix.Close(int(d)) }

@@ -26,8 +26,8 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
-// isGitDirectory reports whether a folder with these sorted names is git's own,
-// as a bare repository is.
+// isGitDirectory reports whether a folder with these sorted names is a git directory, such as
+// a bare repository.
 func isGitDirectory(names []string) bool {
 	return HasPath(names, "HEAD") && (HasPath(names, "objects") && HasPath(names, "refs") || HasPath(names, "commondir"))
 }
@@ -37,21 +37,24 @@ type Listing struct {
 	Files  []ListedFile // sorted
 	Hidden []hide.Path
 	Repos  []Repo // outermost first
-	// Ignored is the files, and with a final "/" the folders, that git's rules have kept out.
+	// Ignored has the files, and with a final "/" the folders, that git's rules excluded.
 	Ignored []string
-	// Folders is those of an output.
+	// Folders is filled only for an output.
 	Folders []File
 }
 
+// ListedFile is a file that belongs in the other side's copy.
 type ListedFile struct {
 	Stat
-	// Exempt means that it is tracked or included, and so goes even if it holds a key.
+	// Exempt means that the file is tracked or included, so it is sent even if it holds a
+	// secret.
 	Exempt bool
-	// Encrypted means that the Entry is not the file's, but the encrypted form that git stores.
+	// Encrypted means that Entry describes the encrypted form that git stores, and not the
+	// working file.
 	Encrypted bool
 }
 
-// Repo is a work tree at or below the top, or the one that the project is a part of.
+// Repo is a work tree inside the project, or the larger work tree that contains the project.
 type Repo struct {
 	Path string // "" or ending in "/"
 	// Prefix is where the project lies in a larger work tree, ending in "/".
@@ -63,7 +66,7 @@ type Repo struct {
 	Skipped []string
 }
 
-// GitPath returns a path of the project as git names it.
+// GitPath converts a path relative to the project into one relative to the work tree.
 func (r *Repo) GitPath(path string) string { return r.Prefix + strings.TrimPrefix(path, r.Path) }
 
 // ProjectPath is the reverse of GitPath. It reports false for what is outside the project.
@@ -82,17 +85,21 @@ func (r *Repo) ReadIndex() (paths []string, err error) {
 	return paths, err
 }
 
-// Walker makes a listing, on either side. It reads no file but git's own.
+// Walker makes a Listing, on either side. It reads only git's own files, such as the index and
+// .gitignore.
 type Walker struct {
 	Dir string
 	hide.Rules
-	// Known is listed even if it is ignored, like what git tracks. It is sorted.
+	// Known is a sorted list of paths that are listed even if they are ignored, like tracked
+	// files.
 	Known []string
-	// IsGuest lets through what looks secret, such as a new .env.example.
+	// IsGuest also lists files whose names look secret, such as a new .env.example.
 	IsGuest bool
-	// OnceIgnored is what was ignored before, and counts as ignored. It is sorted.
+	// OnceIgnored is a sorted list of paths that were ignored earlier, and still count as
+	// ignored.
 	OnceIgnored []string
-	// only, if set, is all that is looked at. IsOutput takes that even if it is ignored.
+	// Only, if set, limits the walk to these paths. IsOutput lists them even if they are
+	// ignored.
 	Only     Scope
 	IsOutput bool
 
@@ -112,15 +119,18 @@ type walkDir struct {
 	inRepo string // the same, from the top of its work tree
 	ignore git.Patterns
 	Repo   *Repo // nil outside any
-	// What is below it, named as from the top of its work tree and as from ours.
+	// The paths below this folder: tracked is relative to the work tree, and known to the
+	// project.
 	Tracked, known []string
-	// What its files are unless a rule says otherwise.
+	// The defaults for this folder's files, which a rule can override.
 	ignored, hidden, included bool
 
 	files    []ListedFile
 	children []*walkDir
 }
 
+// NewTopDir returns the folder at which a walk starts, with the ignore rules of an enclosing
+// work tree.
 func NewTopDir(rules wire.SurveyRequest) *walkDir {
 	top := &walkDir{inRepo: string(rules.Prefix)}
 	for _, outer := range rules.Outer {
@@ -129,9 +139,10 @@ func NewTopDir(rules wire.SurveyRequest) *walkDir {
 	return top
 }
 
+// Walk lists the files below top.
 func (w *Walker) Walk(ctx context.Context, top *walkDir) (Listing, error) {
 	var st unix.Stat_t
-	_ = unix.Stat(w.Dir, &st) // reading it says what is wrong
+	_ = unix.Stat(w.Dir, &st) // reading the directory reports any error
 	w.now, w.device, top.known = time.Now(), st.Dev, w.Known
 	w.group, ctx = errgroup.WithContext(ctx)
 	w.group.SetLimit(2 * runtime.GOMAXPROCS(0))
@@ -147,7 +158,7 @@ func (w *Walker) Walk(ctx context.Context, top *walkDir) (Listing, error) {
 	return w.Listing, nil
 }
 
-// collect appends in the order of whole paths, in which folders sit among files.
+// collect appends the files below p, sorted by whole path.
 func (p *walkDir) collect(all []ListedFile) []ListedFile {
 	slices.SortFunc(p.children, func(a, b *walkDir) int { return strings.Compare(a.path, b.path) })
 	files := p.files
@@ -201,7 +212,7 @@ func (w *Walker) read(p *walkDir) error {
 			return nil
 		}
 		if tree, ok := git.WorkTreeAt(dir.Name()); ok && w.IsGuest && !w.IsOutput && p.path != "" && tree.IsLinked() && len(p.known) == 0 {
-			return nil // the guest has made it, and its commits come as a branch
+			return nil // a work tree that the guest added; its commits arrive as a branch
 		}
 		if err := w.enterRepo(p, dir.Name()); err != nil {
 			return err
@@ -236,17 +247,17 @@ func (w *Walker) read(p *walkDir) error {
 			continue
 		}
 		if isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR; isDir && w.IsGuest && !w.IsOutput && st.Dev != w.device {
-			w.noteHidden(path+"/", hide.Unreadable) // what a mount covers is not deleted, nor is what it holds new
+			w.noteHidden(path+"/", hide.Unreadable) // a mount: neither the files that it covers nor its own count as changes
 		} else if isDir {
 			w.addFolder(p, path, names[0], st.Mode)
-		} else if f := (ListedFile{Stat: NewStat(path, &st, w.now)}); !f.IsZero() && (w.Only == nil || w.Only.Covers(path)) && w.admit(p, &f, names[0]) {
+		} else if f := (ListedFile{Stat: NewStat(path, &st, w.now)}); !f.IsZero() && (w.Only == nil || w.Only.Covers(path)) && w.includeFile(p, &f, names[0]) {
 			p.files, bytes = append(p.files, f), bytes+f.Size
 		}
 	}
 	return w.addToTotals(len(p.files), bytes)
 }
 
-// followsLink reports whether path is on the way to an output, such as bazel-bin is.
+// followsLink reports whether path leads to an output, and so may be a link, like bazel-bin.
 func (w *Walker) followsLink(path string) bool { return w.IsOutput && w.Only.HasBelow(path) }
 
 // ReadRules reads a file such as .gitignore. It follows no link, like git.
@@ -258,17 +269,18 @@ func ReadRules(name string) string {
 	return string(lines)
 }
 
-// enterRepo starts afresh in a submodule, or any other work tree within.
+// enterRepo resets the ignore rules and tracked files on entering a submodule or other nested
+// work tree.
 func (w *Walker) enterRepo(p *walkDir, dir string) (err error) {
 	tree, ok := git.WorkTreeAt(dir)
-	// An ignored one is visited only for the files that are named in it.
+	// An ignored work tree is visited only for the files that include names.
 	if !ok || p.hidden || p.ignored && !w.IsGuest {
 		return nil
 	}
 	p.inRepo, p.ignored, p.ignore = "", false, git.Patterns{}.With(tree.Excludes(), "")
 	p.Repo = &Repo{Path: p.path, WorkTree: tree}
 	if p.Tracked, err = p.Repo.ReadIndex(); w.IsGuest {
-		err = nil // a wrecked index must not keep the files from coming home
+		err = nil // a damaged index must not stop the files from being applied
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -325,9 +337,9 @@ func (w *Walker) addFolder(p *walkDir, path, name string, mode uint32) {
 	}
 }
 
-// admit decides on a file. One that looks secret needs a rule that names it,
-// and not just its folder.
-func (w *Walker) admit(p *walkDir, f *ListedFile, name string) bool {
+// includeFile reports whether to list a file. A file whose name looks secret needs an include
+// rule for the file itself; one for its folder is not enough.
+func (w *Walker) includeFile(p *walkDir, f *ListedFile, name string) bool {
 	inRepo := p.nameInRepo(f.Path, name)
 	switch {
 	case w.IsOutput, w.IncludePatterns.Match(f.Path, false):
@@ -337,7 +349,7 @@ func (w *Walker) admit(p *walkDir, f *ListedFile, name string) bool {
 		w.noteHidden(f.Path, hide.Pattern)
 		return false
 	case !w.IsGuest && p.Repo != nil && HasPath(p.Repo.Skipped, inRepo):
-		return true // people keep local secrets in such a file, so its content is judged
+		return true // people keep local secrets in such a file, so its content is checked
 	case HasPath(p.Tracked, inRepo), HasPath(p.known, f.Path):
 	case !w.IsGuest && hide.ByName(f.Path) != "":
 		w.noteHidden(f.Path, hide.ByName(f.Path))
@@ -372,8 +384,8 @@ func (w *Walker) noteHidden(path string, why hide.Reason) {
 	w.Hidden = append(w.Hidden, hide.Path{Path: path, Reason: why})
 }
 
-// addToTotals ends the walk as soon as it is past a limit. The limit on bytes is for
-// what is sent: a large file in a guest must not keep the others from coming home.
+// addToTotals fails once the walk exceeds a limit. The byte limit applies only on the host, so
+// that one large file in a guest does not stop the others from being applied.
 func (w *Walker) addToTotals(files int, bytes int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

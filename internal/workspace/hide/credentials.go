@@ -12,11 +12,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// These rules judge only the files that git does not track. They are our own,
-// since each command pays for a library's start-up, and those that exist compile
-// hundreds of expressions. Here one is compiled once a file has its keyword.
+// These rules apply only to files that git does not track. They are hand-written, because the
+// available libraries compile hundreds of regular expressions at start-up, which every command
+// would pay for. Here an expression is compiled only once a file contains its keyword.
 
-// ByFolder knows the folders of which every file is likely to be secret.
+// ByFolder returns why every file in a folder of this name is likely to be secret, or "".
 func ByFolder(name string) Reason {
 	switch name = strings.ToLower(name); name {
 	case ".aws", ".azure", ".gcloud", ".gnupg", ".kube", ".oci", ".password-store", ".secrets", ".ssh", ".terraform.d":
@@ -28,8 +28,8 @@ func ByFolder(name string) Reason {
 	return ""
 }
 
-// ByName knows the secrets that cannot be told by their content. It takes no
-// account of case, and knows the copies that editors and people leave.
+// ByName returns why the file at p is secret whatever its content, or "". It ignores case, and
+// recognises backup and editor copies such as .npmrc~.
 func ByName(p string) Reason {
 	dir, name := path.Split(strings.ToLower(p))
 	for name = strings.Trim(name, "#~"); ; name = strings.TrimSuffix(name, path.Ext(name)) {
@@ -103,7 +103,7 @@ func isConfigExt(ext string) bool {
 type contentRule struct {
 	why      Reason
 	keywords []string
-	// next, if set, has the bytes of which one must follow a keyword closely.
+	// separators, if set, are the bytes of which one must come soon after a keyword.
 	separators string
 	pattern    func() *regexp.Regexp
 }
@@ -112,7 +112,8 @@ func rule(why Reason, keywords, expression string) contentRule {
 	return contentRule{why, strings.Split(keywords, ","), "", sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
 }
 
-// tokenRules match in any file, and only a whole value: not a program that merely knows how one begins.
+// tokenRules apply to any file. They match only a whole token, so code that merely mentions a
+// token's prefix passes.
 var tokenRules = sync.OnceValue(func() []contentRule {
 	return []contentRule{
 		// PEM, OpenSSH and PGP keys, also as a string in JSON.
@@ -135,9 +136,9 @@ var tokenRules = sync.OnceValue(func() []contentRule {
 	}
 })
 
-// A value that is given to a name such as "token" counts in a file of settings, and in
-// code only if it is quoted and long. There a password counts even if it is a word.
-// These match lower case.
+// These rules match a value that is assigned to a name such as "token", in lower-cased text.
+// In code, the value must be quoted and long. In a configuration file any value counts, and a
+// password counts even if it is a plain word.
 var (
 	settingRule  = assignmentRule(secretNames, `["']?(?P<value>[!#-&(-+\--:=-~]{6,})([\s"'<,;]|$)`)
 	literalRule  = assignmentRule(secretNames, `["'](?P<value>[\w.+/=!@#^&-]{16,})["']`)
@@ -152,7 +153,7 @@ func assignmentRule(names, value string) contentRule {
 	return r
 }
 
-// ByContent says why a file holds a secret, or returns "".
+// ByContent returns why data, the content of the file at p, is secret, or "".
 func ByContent(p string, data []byte) Reason {
 	if isKeyInDER(data) {
 		return PrivateKey
@@ -173,7 +174,8 @@ func ByContent(p string, data []byte) Reason {
 	return ""
 }
 
-// isKeyInDER knows PKCS #1, PKCS #8 and SEC 1 by their start: a sequence, a version, and what follows that.
+// isKeyInDER recognises PKCS #1, PKCS #8 and SEC 1 keys by their start: a sequence, a version,
+// and the next tag.
 func isKeyInDER(data []byte) bool {
 	if len(data) < 32 || data[0] != 0x30 {
 		return false
@@ -185,7 +187,8 @@ func isKeyInDER(data []byte) bool {
 	return slices.ContainsFunc([]string{"\x02\x01\x00\x30", "\x02\x01\x00\x02", "\x02\x01\x01\x04"}, func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
 }
 
-// foundIn looks only near a keyword, since an expression is a hundred times slower than a search.
+// foundIn runs the expression only near a keyword, because an expression is a hundred times
+// slower than a substring search.
 func (r contentRule) foundIn(data []byte) bool {
 	const before, closely, after = 32, 24, 512
 	for _, keyword := range r.keywords {
@@ -228,7 +231,8 @@ func isWords(value string) bool {
 		func(word string) bool { return len(word) > 1 && strings.Trim(word, letters) != "" })
 }
 
-// isPlaceholder reports whether a value only stands for a secret.
+// isPlaceholder reports whether a value is a stand-in for a secret, such as "${TOKEN}" or
+// "changeme".
 func isPlaceholder(value string) bool {
 	value = strings.ToLower(value)
 	hasLetter := strings.ContainsAny(value, "abcdefghijklmnopqrstuvwxyz")

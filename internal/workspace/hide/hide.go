@@ -1,3 +1,5 @@
+// Package hide decides which of a project's files stay out of a guest: those that the
+// user's patterns match, private folders, and files that look like credentials.
 package hide
 
 import (
@@ -9,8 +11,8 @@ import (
 	"github.com/sandbox/sandbox/internal/safefs"
 )
 
-// Path is a file, or with a final "/" a folder, that stays out of the guest
-// although git may not ignore it.
+// Path is a file, or with a final "/" a folder, that stays out of the guest even if git does
+// not ignore it.
 type Path struct {
 	Path   string `json:"path"`
 	Reason Reason `json:"reason"`
@@ -32,10 +34,11 @@ const (
 	Vault        Reason = "memory vault"
 )
 
-// Rules are the rules besides git's.
+// Rules are a project's hide and include patterns, and its private folders. They apply in
+// addition to git's ignore rules.
 type Rules struct {
 	HidePatterns, IncludePatterns git.Patterns
-	PrivateDirs                   []string // as named from the top
+	PrivateDirs                   []string // relative to the project
 }
 
 // NewRules parses hide and include, which are lines as in .gitignore.
@@ -45,12 +48,13 @@ func NewRules(hide, include []string) Rules {
 
 func patterns(lines []string) git.Patterns { return git.Patterns{}.With(strings.Join(lines, "\n"), "") }
 
-// IsPrivate takes no account of case, since the filesystem may not.
+// IsPrivate reports whether p is a private folder or StagingDir. It ignores case, because the
+// filesystem may.
 func (b Rules) IsPrivate(p string) bool {
 	return strings.EqualFold(p, StagingDir) || slices.ContainsFunc(b.PrivateDirs, func(dir string) bool { return strings.EqualFold(dir, p) })
 }
 
-// Forbids reports whether p is out of a guest's reach whatever is there.
+// Forbids reports whether a guest may neither receive nor write p, whatever the file holds.
 func (b Rules) Forbids(p string) bool {
 	if !safefs.ValidPath(p) {
 		return true
@@ -70,6 +74,6 @@ func (b Rules) Forbids(p string) bool {
 	return hidden
 }
 
-// StagingDir is the folder in which files arrive, on either side, so that each
-// takes its place whole or not at all.
+// StagingDir is the folder in which files arrive, on either side, so that each one is put in
+// place by a single rename.
 const StagingDir = ".sandbox-incoming"

@@ -1,3 +1,5 @@
+// Package protocol defines what the host and the guest exchange in the workspace calls of
+// package wire, and the files that the host puts into a guest's .git.
 package protocol
 
 import (
@@ -12,19 +14,21 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// Conn is the Data frames of a call, both ways. The sides take turns, and flush
-// at the end of each.
+// Conn carries lists, files and JSON over the Data frames of one call. The two sides take
+// turns, and flush at the end of each turn.
 type Conn struct {
 	In  *bufio.Reader
 	Out *bufio.Writer
-	// MaxJSON is the longest text that ReceiveJSON takes.
+	// MaxJSON is the largest message that ReceiveJSON accepts, in bytes.
 	MaxJSON uint32
 }
 
+// NewConn returns a Conn over s, with no limit on JSON.
 func NewConn(s *wire.Stream) *Conn {
 	return &Conn{bufio.NewReaderSize(s.Reader(), 64<<10), bufio.NewWriterSize(s.Writer(), wire.MaxPayload), math.MaxUint32}
 }
 
+// SendList sends a list of files, and flushes.
 func (l *Conn) SendList(files []filetree.File) error {
 	filetree.WriteList(l.Out, files)
 	return l.Out.Flush()
@@ -37,6 +41,7 @@ func (l *Conn) SendHeader(f filetree.Stat) error {
 	return err
 }
 
+// ReceiveHeader reads what SendHeader sent.
 func (l *Conn) ReceiveHeader() (f filetree.Stat, err error) {
 	var rest [8 + 2]byte
 	if f.File, err = filetree.ReadRecord(l.In); err == nil {
@@ -46,7 +51,7 @@ func (l *Conn) ReceiveHeader() (f filetree.Stat, err error) {
 	return f, err
 }
 
-// SendJSON sends what may be too long for one frame. It leaves the flush to the caller.
+// SendJSON sends a value that may be too large for one frame. The caller flushes.
 func SendJSON[T any](l *Conn, value T) error {
 	data, err := json.Marshal(value)
 	if err == nil {
@@ -55,6 +60,7 @@ func SendJSON[T any](l *Conn, value T) error {
 	return err
 }
 
+// ReceiveJSON reads what SendJSON sent.
 func ReceiveJSON[T any](l *Conn, value *T) error {
 	var size uint32
 	if err := binary.Read(l.In, binary.LittleEndian, &size); err != nil {
@@ -70,8 +76,8 @@ func ReceiveJSON[T any](l *Conn, value *T) error {
 	return json.Unmarshal(data, value)
 }
 
-// SendContent sends size bytes whatever r holds by now, and then whether they
-// are good: whether r had them all, and then what isGood says.
+// SendContent sends exactly size bytes, padded if r has fewer, and then a byte that says
+// whether they are valid. They are valid if r had them all and isGood returns true.
 func (l *Conn) SendContent(r io.Reader, size int64, isGood func() bool) error {
 	n, err := io.Copy(l.Out, io.LimitReader(r, size))
 	verdict := byte(0)
@@ -86,7 +92,7 @@ func (l *Conn) SendContent(r io.Reader, size int64, isGood func() bool) error {
 	return l.Out.WriteByte(verdict)
 }
 
-// ReceiveContent copies what SendContent sent to w, and reports whether it is good.
+// ReceiveContent copies what SendContent sent to w, and reports whether it is valid.
 func (l *Conn) ReceiveContent(w io.Writer, size int64) (bool, error) {
 	for size > 0 {
 		chunk, err := l.In.Peek(int(min(size, int64(l.In.Size()))))

@@ -12,9 +12,11 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
+// BranchPrefix begins the full name of every branch.
 const BranchPrefix = "refs/heads/"
 
-// IsSandboxBranch reports whether a guest's ref is one that setBranch may have made.
+// IsSandboxBranch reports whether a ref in the guest may be a branch that a fetch made on the
+// host.
 func IsSandboxBranch(ref string) bool {
 	name := strings.TrimPrefix(strings.TrimPrefix(ref, BranchPrefix), HostRemote)
 	return strings.HasPrefix(name, "sandbox/") || strings.HasPrefix(name, "sandbox-")
@@ -25,33 +27,40 @@ func CheckoutRecord(path string) string {
 	return "sandbox/checkouts/" + git.BlobID([]byte(path)).String()
 }
 
+// InGitDir reports whether path lies in a repository's .git. It tells the two kinds of
+// transferred file apart, and is not a security check.
 func InGitDir(path string) bool {
 	return strings.HasPrefix(path, ".git/") || strings.Contains(path, "/.git/")
 }
 
-// Our files in a guest's .git. Each holds a position.
+// The files in a guest's .git that hold a RefState.
 const (
 	HostRefsFile     = "sandbox/host.json"     // the host's
-	FollowedRefsFile = "sandbox/followed.json" // as much of that as the guest has taken over
+	FollowedRefsFile = "sandbox/followed.json" // the part of the host's refs that the guest has adopted
 )
 
-// HostRemote has the host's branches in a guest, even those that the guest has moved.
+// HostRemote is the prefix under which a guest has the host's branches, even those that the
+// guest has moved.
 const HostRemote = "refs/remotes/host/"
 
+// RefStateVersion is the version of the stored RefState.
 const RefStateVersion = 1
 
-// RefState is where a repository stands.
+// RefState is a repository's HEAD and refs.
 type RefState struct {
 	Version int               `json:"version"`
 	Head    string            `json:"head"`
 	Refs    map[string]string `json:"refs"`
-	// Absent are the paths that are hidden or outside a sparse checkout, which git is not to take for deleted.
+	// Absent are the paths that are hidden or outside a sparse checkout, which git must not
+	// report as deleted.
 	Absent []string `json:"absent,omitempty"`
-	// Index is the digest of the index as long as that is the host's.
+	// Index is the IndexDigest of the index that the host sent, until the guest's HEAD first
+	// moves.
 	Index string `json:"index,omitempty"`
 }
 
-// IndexDigest changes with what is staged, and not when git merely refreshes the index.
+// IndexDigest returns a digest of the staged content. It does not change when git only
+// refreshes the index.
 func IndexDigest(w git.WorkTree) (string, error) {
 	sum := sha256.New()
 	err := w.Tracked(func(e git.Staged) {
@@ -60,6 +69,7 @@ func IndexDigest(w git.WorkTree) (string, error) {
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
 
+// Encode returns the stored form of p.
 func (p RefState) Encode() []byte {
 	p.Version = RefStateVersion
 	data, _ := json.Marshal(p) // it is only strings

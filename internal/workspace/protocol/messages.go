@@ -5,14 +5,14 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Move checks out another commit in a guest, and changes no file.
+// Move tells a guest to move HEAD to another commit, without changing any file.
 type Move struct {
 	Head wire.String `json:"head"` // what HEAD is to hold
 	From string      `json:"from"`
 	To   string      `json:"to"`
 }
 
-// FilteredFile is a file that a guest has in its working form, with the IDs of both.
+// FilteredFile is a file with a git filter, with the blob IDs of its working and stored forms.
 type FilteredFile struct {
 	Path    wire.String `json:"path"` // as git names it
 	Working string      `json:"working"`
@@ -25,14 +25,15 @@ const MaxBases = 32
 // MaxNamed bounds the paths in a reply.
 const MaxNamed = 50
 
-// FlagBusy, in place of a stamp, says that a file stays because a process is writing to it.
+// FlagBusy is the Stamp of a file that the guest did not replace, because a process is writing
+// to it.
 const FlagBusy = 1
 
-// What a survey says of a changed file, in place of its stamp.
+// The flags that a survey puts into the Stamp of a changed file.
 const (
 	// FlagCommitted marks a version that the guest's own commits have made since the last apply.
 	FlagCommitted = 1 << iota
-	// FlagApplied marks a version that its commits had made before that.
+	// FlagApplied marks a version that the guest's commits had made before the last apply.
 	FlagApplied
 	// FlagUnmerged marks a conflict that git has left.
 	FlagUnmerged
@@ -43,12 +44,13 @@ const (
 // Inventory is how much of the host's history a guest has.
 type Inventory struct {
 	Exists bool `json:"exists"`
-	// Held are the tips that it was last sent, and still has.
+	// Held are the tips that the guest was last sent, and still has.
 	Held []string `json:"held"`
-	// Shallow is the digest of its list of the commits at which that history ends.
+	// Shallow is the ShallowDigest of the guest's .git/shallow.
 	Shallow string `json:"shallow"`
 }
 
+// ShallowDigest returns a digest of the content of .git/shallow, or "" for a full clone.
 func ShallowDigest(list []byte) string {
 	if len(list) == 0 {
 		return ""
@@ -59,24 +61,27 @@ func ShallowDigest(list []byte) string {
 // HistoryDepth is how many commits are searched for an older version of a file.
 const HistoryDepth = 1000
 
-// RepoUpdate is what a guest is to do to a repository once a push's files have arrived.
-// Its paths are as git names them.
+// RepoUpdate tells a guest how to update a repository once a push's files have arrived. Its
+// paths are relative to the work tree.
 type RepoUpdate struct {
 	Move *Move `json:"move"`
-	// Watch are tracked files with uncommitted edits of the host's. git is to tell when it overwrites one.
+	// Watch are the tracked files that have uncommitted host edits. The guest records when git
+	// overwrites one.
 	Watch wire.Strings `json:"watch"`
-	// Filters are to get a stand-in, which knows the Forms.
+	// Filters are the names of the filters that need a stand-in, which converts the Filtered
+	// files.
 	Filters  []string       `json:"filters"`
 	Filtered []FilteredFile `json:"forms"`
 	// Restat are filtered files of which the index may have the wrong size.
 	Restat wire.Strings `json:"restat"`
 }
 
-// MaxWatched bounds the processes that git starts for a reset. Past it, only
-// a file's content tells whether git has taken it back.
+// MaxWatched bounds the watched files, because git starts a process for each one that it
+// resets. For the others, only the content shows whether git has reverted them.
 const MaxWatched = 200
 
-// RepoStatus is what a guest says of a repository before the files are chosen.
+// RepoStatus is what a guest reports about a repository before the host chooses the files to
+// push.
 type RepoStatus struct {
 	Standing  wire.Standing `json:"standing"`
 	Inventory Inventory     `json:"stock"`

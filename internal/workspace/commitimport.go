@@ -18,32 +18,32 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-// arrival is a guest's commits in a quarantine, on their way into a repository.
-// They are cleaned there: a commit holds only what the guest has authored, in the
-// form that the host's git would have stored. One that needs no cleaning keeps its ID.
-type arrival struct {
+// commitImport holds a guest's commits in quarantine before they enter a host repository.
+// There they are cleaned, so that each holds only what the guest wrote, in the form that the
+// host's git would store. A commit that needs no cleaning keeps its ID.
+type commitImport struct {
 	*session
 	repo  *hostRepo
 	batch *git.Batch
-	// cleaned has what became of each commit that has been seen to.
+	// cleaned maps each processed commit to its cleaned version.
 	cleaned     map[git.ID]git.ID
 	isRewritten bool
-	// unheld are the paths at which commits held the host's uncommitted edits,
-	// and unsealed those at which they would have put a secret into history.
-	unheld, unsealed map[string]bool
+	// stripped has the paths from which the host's uncommitted edits were removed. unencrypted
+	// has the paths whose change was dropped because it would put a secret into history.
+	stripped, unencrypted map[string]bool
 }
 
-func (s *session) newArrival(r *hostRepo) (*arrival, error) {
+func (s *session) newImport(r *hostRepo) (*commitImport, error) {
 	if r.store() == nil {
 		return nil, errNoHistory
 	}
-	return &arrival{
+	return &commitImport{
 		session: s, repo: r, batch: r.store().NewBatch(), cleaned: map[git.ID]git.ID{},
-		unheld: map[string]bool{}, unsealed: map[string]bool{},
+		stripped: map[string]bool{}, unencrypted: map[string]bool{},
 	}, nil
 }
 
-// commitLimits bound what a guest can send at once.
+// commitLimits bounds what a guest can send in one bundle.
 func commitLimits(tree git.WorkTree) git.Limits {
 	limits := git.VaultLimits()
 	limits.Bundle, limits.Objects, limits.Object, limits.Expanded = 1<<30, 1_000_000, 128<<20, 64<<30
@@ -51,17 +51,17 @@ func commitLimits(tree git.WorkTree) git.Limits {
 	return limits
 }
 
-// receive returns the cleaned tip.
-func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
+// receive fetches the history of tip from the guest, cleans it, and returns the cleaned tip.
+func (a *commitImport) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 	r := a.repo
 	if r.has(tip) {
 		return tip, nil
 	}
 	held := slices.Collect(maps.Values(r.refs))
-	if r.has(r.stands) {
-		held = append(held, r.stands.String())
+	if r.has(r.guestBase) {
+		held = append(held, r.guestBase.String())
 	}
-	_, err := converse(ctx, a.Workspace, wire.FetchCommits, wire.Tip{Repo: wire.String(r.Path), Commit: tip.String()}, func(l *protocol.Conn) error {
+	_, err := callGuest(ctx, a.Workspace, wire.FetchCommits, wire.Tip{Repo: wire.String(r.Path), Commit: tip.String()}, func(l *protocol.Conn) error {
 		if err := errors.Join(protocol.SendJSON(l, held), l.Out.Flush()); err != nil {
 			return err
 		}
@@ -71,10 +71,11 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 		}
 		return err
 	})
-	if err != nil || len(a.trail)+len(r.filters()) == 0 && len(a.Brought) == 0 {
+	if err != nil || len(a.versionLog)+len(r.filters()) == 0 && len(a.Imported) == 0 {
 		return tip, err
 	}
-	// Parents come first, and a guest's history may be too long for recursion.
+	// Clean parents before children. The stack is explicit, because a guest's history may be
+	// too long for recursion.
 	for stack := []git.ID{tip}; len(stack) > 0 && ctx.Err() == nil; {
 		id := stack[len(stack)-1]
 		if _, done := a.cleaned[id]; done || r.has(id) {
@@ -96,8 +97,8 @@ func (a *arrival) receive(ctx context.Context, tip git.ID) (git.ID, error) {
 	return a.cleaned[tip], context.Cause(ctx)
 }
 
-func (a *arrival) clean(c git.Commit) (git.ID, error) {
-	if earlier := git.IDOrZero(a.Brought[c.ID.String()].As); a.repo.has(earlier) {
+func (a *commitImport) clean(c git.Commit) (git.ID, error) {
+	if earlier := git.IDOrZero(a.Imported[c.ID.String()].As); a.repo.has(earlier) {
 		a.isRewritten = true
 		return earlier, nil
 	}
@@ -105,7 +106,7 @@ func (a *arrival) clean(c git.Commit) (git.ID, error) {
 	for i, parent := range c.Parents {
 		parents[i] = a.cleaned[parent]
 	}
-	if len(a.trail)+len(a.repo.filters()) > 0 {
+	if len(a.versionLog)+len(a.repo.filters()) > 0 {
 		changes, err := a.batch.DiffCommits(cmp.Or(parents...), c.ID)
 		for _, change := range changes {
 			if err == nil {
@@ -132,34 +133,35 @@ func (a *arrival) clean(c git.Commit) (git.ID, error) {
 	return a.batch.PutRelinked(c.ID, tree, parents)
 }
 
-// cleanChange takes a file that differs from the cleaned parent's. original is that parent as the guest has it.
-func (a *arrival) cleanChange(c git.Change, original git.ID, parents []git.ID) (git.Entry, error) {
+// cleanChange cleans one file that differs from the cleaned first parent. original is that
+// parent before cleaning.
+func (a *commitImport) cleanChange(c git.Change, original git.ID, parents []git.ID) (git.Entry, error) {
 	path := a.repo.Path + c.Path
-	if len(parents) == 1 && original != parents[0] && len(a.trailOf(path)) == 0 && a.repo.filterOf(path) == "" {
-		// What was cleaned from a file that the guest has renamed stays out.
+	if len(parents) == 1 && original != parents[0] && len(a.logOf(path)) == 0 && a.repo.filterOf(path) == "" {
+		// If an earlier commit renamed this file and was cleaned, keep the removed lines out.
 		before := a.versionOf(path, a.entryAt(original, path))
-		if v, clean := merged(before, a.versionOf(path, c.New), a.versionOf(path, c.Old)); clean && before.Entry != c.Old {
+		if v, clean := merge3(before, a.versionOf(path, c.New), a.versionOf(path, c.Old)); clean && before.Entry != c.Old {
 			return a.store(v, a.versionOf(path, c.New), c.Old)
 		}
 	}
 	return a.cleanEntry(path, c.New, parents...)
 }
 
-func (a *arrival) entryAt(commit git.ID, path string) (e git.Entry) {
+func (a *commitImport) entryAt(commit git.ID, path string) (e git.Entry) {
 	if c, err := a.batch.Commit(commit); err == nil && !commit.IsZero() {
 		e, _ = a.batch.EntryAt(c.Tree, a.repo.GitPath(path))
 	}
 	return e
 }
 
-// versionOf returns an entry of the batch as a checkout would give it.
-func (a *arrival) versionOf(path string, e git.Entry) version {
+// versionOf returns an entry of the batch with the content that a checkout would write.
+func (a *commitImport) versionOf(path string, e git.Entry) version {
 	v := version{File: filetree.File{Path: path, Entry: e}}
 	if e.IsZero() || isGitlink(e) {
 		return v
 	}
 	data, err := a.batch.Blob(e.ID)
-	if err != nil { // a partial clone has yet to fetch it
+	if err != nil { // a partial clone may not have fetched the blob
 		return v
 	}
 	if v.IsFile() {
@@ -170,9 +172,9 @@ func (a *arrival) versionOf(path string, e git.Entry) version {
 	return v
 }
 
-// cleanRenames adds to edits what it takes to clean the files that the guest has
-// renamed, and that had edits of the host's under their old names.
-func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[string]git.Entry) error {
+// cleanRenames finds files that the guest renamed and that had host edits under the old name,
+// and adds their cleaned versions to edits.
+func (a *commitImport) cleanRenames(changes []git.Change, base git.ID, edits map[string]git.Entry) error {
 	var added []git.Change
 	for _, c := range changes {
 		if _, isEdited := edits[c.Path]; c.Old.IsZero() && c.New.IsFile() && !isEdited {
@@ -181,7 +183,7 @@ func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[stri
 	}
 	for _, c := range changes {
 		path, _ := a.repo.ProjectPath(c.Path)
-		if !c.Old.IsFile() || !c.New.IsZero() || len(added) == 0 || len(a.trailOf(path)) == 0 || a.repo.filterOf(path) != "" {
+		if !c.Old.IsFile() || !c.New.IsZero() || len(added) == 0 || len(a.logOf(path)) == 0 || a.repo.filterOf(path) != "" {
 			continue
 		}
 		at := slices.IndexFunc(added, func(to git.Change) bool { return to.New.ID == filetree.Find(a.files, path).ID })
@@ -204,10 +206,10 @@ func (a *arrival) cleanRenames(changes []git.Change, base git.ID, edits map[stri
 	return nil
 }
 
-// cleanEntry returns what a commit is to have in place of a file that it has changed.
-func (a *arrival) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.Entry, error) {
+// cleanEntry returns the cleaned entry for a file that a commit has changed.
+func (a *commitImport) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.Entry, error) {
 	filter := a.repo.filterOf(path)
-	if isGitlink(e) || len(a.trailOf(path)) == 0 && filter == "" || a.repoOf(path) != a.repo {
+	if isGitlink(e) || len(a.logOf(path)) == 0 && filter == "" || a.repoOf(path) != a.repo {
 		return e, nil
 	}
 	v, before := a.versionOf(path, e), make([]version, len(parents))
@@ -220,7 +222,7 @@ func (a *arrival) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.E
 	}
 	entry, err := a.store(own, v, a.entryAt(cmp.Or(parents...), path))
 	if own.Entry != v.Entry && entry != e {
-		a.unheld[path] = true
+		a.stripped[path] = true
 	}
 	return entry, err
 }
@@ -228,9 +230,9 @@ func (a *arrival) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.E
 // gitCryptHeader begins each file that git-crypt has encrypted.
 const gitCryptHeader = "\x00GITCRYPT\x00"
 
-// store adds the stored form of v to the batch. If the content of v is not at hand,
-// it takes whole, which is v with the host's edits. before is the parent's entry.
-func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, err error) {
+// store adds the form of v that git stores to the batch. If v's content is unavailable, it
+// stores whole, which is v with the host's edits. before is the parent commit's entry.
+func (a *commitImport) store(v, whole version, before git.Entry) (entry git.Entry, err error) {
 	r, path := a.repo, whole.Path
 	switch {
 	case v.IsZero(), r.has(v.ID):
@@ -246,7 +248,7 @@ func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, er
 	case r.encrypts(path):
 		isStoredForm := bytes.HasPrefix(data, []byte(gitCryptHeader)) || sent.Encrypted && filter != "git-crypt"
 		if !isStoredForm {
-			a.unsealed[path] = true
+			a.unencrypted[path] = true
 			return before, nil
 		}
 	case filter == lfsFilter && !bytes.HasPrefix(data, []byte(lfsPointer)):
@@ -262,8 +264,8 @@ func (a *arrival) store(v, whole version, before git.Entry) (entry git.Entry, er
 	return entry, err
 }
 
-// keep adds tip and its history to the repository, and nothing that was cleaned away.
-func (a *arrival) keep(tip git.ID) error {
+// keep adds tip and its history to the repository, without the objects that cleaning removed.
+func (a *commitImport) keep(tip git.ID) error {
 	if a.isRewritten {
 		if err := a.batch.Retain(tip); err != nil {
 			return err

@@ -16,7 +16,7 @@ import (
 // evidence is what is known of a file that differs from the baseline.
 type evidence struct {
 	guest version
-	// checkout is what git in the guest last wrote to the path, if it has since the host did.
+	// checkout is what git in the guest last wrote to the path, if it wrote after the host did.
 	checkout version
 	host     filetree.Stat
 	flags    uint64
@@ -24,19 +24,19 @@ type evidence struct {
 	isMoved bool
 }
 
-// judge sorts the files that differ from the baseline: what the guest has authored,
-// what it may not change, and what is only an older version.
-func (r *review) judge(ctx context.Context, files []filetree.File) error {
-	bounds := r.boundsAround(r.found)
+// classify sorts the files that differ from the baseline into the guest's own work, refused
+// changes, and older versions.
+func (r *review) classify(ctx context.Context, files []filetree.File) error {
+	rules := r.hideRulesFor(r.found)
 	var cases []evidence
 	var wanted, arrived []filetree.File
 	added := map[git.ID]bool{}
 	for _, repo := range r.repos {
-		repo.expectLookups(repo.stands, len(files))
+		repo.expectLookups(repo.guestBase, len(files))
 	}
 	for _, f := range files {
 		// git may have undone the user's rename.
-		if repo := r.repoOf(f.Path); f.Size > 0 && !filetree.Contains(r.files, f.Path) && repo != nil && repo.entryAt(repo.stands, f.Path).ID != f.ID {
+		if repo := r.repoOf(f.Path); f.Size > 0 && !filetree.Contains(r.files, f.Path) && repo != nil && repo.entryAt(repo.guestBase, f.Path).ID != f.ID {
 			added[f.ID] = true
 		}
 	}
@@ -45,13 +45,13 @@ func (r *review) judge(ctx context.Context, files []filetree.File) error {
 		e.guest.Stamp = 0
 		c := Change{Path: f.Path, base: filetree.Find(r.files, f.Path), guest: f}
 		e.isMoved = f.IsZero() && added[c.base.ID]
-		switch doubtful := filetree.Find(r.sending, f.Path); {
+		switch unconfirmed := filetree.Find(r.sending, f.Path); {
 		case f.Entry == c.base.Entry:
 			continue
-		case filetree.Contains(r.sending, f.Path) && f.Entry == doubtful.Entry:
-			arrived = append(arrived, doubtful) // a killed sync put it there
+		case filetree.Contains(r.sending, f.Path) && f.Entry == unconfirmed.Entry:
+			arrived = append(arrived, unconfirmed) // an interrupted sync delivered it
 			continue
-		case r.isOutput && r.refusesOutput(c, bounds), !r.isOutput && (bounds.Forbids(f.Path) || c.isTrap(r.host)):
+		case r.isOutput && r.refusesOutput(c, rules), !r.isOutput && (rules.Forbids(f.Path) || c.isUnsafe(r.host)):
 			r.Refused = append(r.Refused, f.Path)
 			continue
 		}
@@ -60,23 +60,23 @@ func (r *review) judge(ctx context.Context, files []filetree.File) error {
 			return err
 		}
 		if cases = append(cases, e); r.needsText(e) {
-			if repo := r.repoOf(f.Path); repo != nil && repo.standing.Present && len(r.trailOf(f.Path)) > 0 {
+			if repo := r.repoOf(f.Path); repo != nil && repo.guestHead.Present && len(r.logOf(f.Path)) > 0 {
 				wanted = append(wanted, filetree.File{Path: repo.Path + ".git/" + protocol.CheckoutRecord(repo.GitPath(f.Path))})
 			}
 			wanted = append(wanted, f)
 		}
 	}
-	r.confirm(arrived)
-	// decideUpTo decides those that need nothing more from the guest.
+	r.confirmSent(arrived)
+	// decideUpTo classifies the files before path, which need no content from the guest.
 	decideUpTo := func(path string) {
 		for ; len(cases) > 0 && cases[0].guest.Path != path; cases = cases[1:] {
-			r.decide(cases[0])
+			r.classifyFile(cases[0])
 		}
 	}
 	var checkout version
 	err := r.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) error {
 		v, err := readVersion(f, content, filetree.MaxText)
-		if err != nil && !errors.Is(err, errUnsettled) {
+		if err != nil && !errors.Is(err, errChangedDuringRead) {
 			return err
 		}
 		if protocol.InGitDir(f.Path) {
@@ -87,7 +87,7 @@ func (r *review) judge(ctx context.Context, files []filetree.File) error {
 		if cases[0].checkout, checkout = checkout, (version{}); err == nil && (v.IsZero() || v.Size <= filetree.MaxText) {
 			cases[0].guest = v
 		}
-		r.decide(cases[0])
+		r.classifyFile(cases[0])
 		cases = cases[1:]
 		return nil
 	})
@@ -97,10 +97,10 @@ func (r *review) judge(ctx context.Context, files []filetree.File) error {
 	return err
 }
 
-// confirm records that files which a killed sync was sending have arrived.
-func (b *baseline) confirm(arrived []filetree.File) {
+// confirmSent records that files which an interrupted sync was sending did arrive.
+func (b *baseline) confirmSent(arrived []filetree.File) {
 	if len(arrived) > 0 {
-		b.settle(arrived, byHost)
+		b.markShared(arrived, byHost)
 		b.sending = slices.DeleteFunc(b.sending, func(f filetree.File) bool { return filetree.Contains(arrived, f.Path) })
 	}
 }
@@ -115,7 +115,7 @@ func (s *session) hostFile(path string) (filetree.Stat, error) {
 
 func (s *session) hostVersion(f filetree.Stat) version {
 	if listed, _ := s.listed(f.Path); listed.Encrypted || f.IsZero() || f.Size > filetree.MaxText {
-		return s.originals.version(f.File)
+		return s.texts.version(f.File)
 	}
 	data, err := s.host.Read(f.File)
 	return version{f.File, data, err == nil && isText(data) && git.BlobID(data) == f.ID}
@@ -126,28 +126,28 @@ func (r *review) needsText(e evidence) bool {
 	shared, repo := filetree.Find(r.files, path), r.repoOf(path)
 	return e.guest.IsFile() && e.guest.Size <= filetree.MaxText && (r.visit != nil || e.flags&protocol.FlagUnmerged != 0 ||
 		filetree.Contains(r.sending, path) ||
-		slices.ContainsFunc(r.trailOf(path), filetree.File.IsFile) ||
-		e.host.IsFile() && e.host.Entry != e.guest.Entry && !shared.IsZero() && (e.host.Entry != shared.Entry || repo != nil && repo.stands != r.baseOf(repo)))
+		slices.ContainsFunc(r.logOf(path), filetree.File.IsFile) ||
+		e.host.IsFile() && e.host.Entry != e.guest.Entry && !shared.IsZero() && (e.host.Entry != shared.Entry || repo != nil && repo.guestBase != r.baseOf(repo)))
 }
 
-func (r *review) decide(e evidence) {
+func (r *review) classifyFile(e evidence) {
 	path := e.guest.Path
 	shared := filetree.Find(r.files, path)
-	if doubtful := filetree.Find(r.sending, path); filetree.Contains(r.sending, path) && e.guest.holds(r.originals.version(shared), r.originals.version(doubtful)) {
-		r.confirm([]filetree.File{doubtful}) // a killed sync put it there, and the guest has gone on from it
-		shared = doubtful
+	if unconfirmed := filetree.Find(r.sending, path); filetree.Contains(r.sending, path) && e.guest.includes(r.texts.version(shared), r.texts.version(unconfirmed)) {
+		r.confirmSent([]filetree.File{unconfirmed}) // an interrupted sync delivered it, and the guest has edited it since
+		shared = unconfirmed
 	}
 	if e.guest.Entry == shared.Entry {
 		return
 	}
 	c := Change{Path: path, Kind: Modified, base: r.ancestor(e, shared), guest: e.guest.File}
-	c.isDoubtful = c.base.Entry != shared.Entry && r.mayBeMeant(e)
-	// No copy can be stale of a version that the guest has never had.
-	isMeant := c.isDoubtful && r.Unseen[keyOf(path)] && len(lastStretch(r.trailOf(path))) == 1
-	if isMeant || (c.isStale() || c.isDoubtful) && filetree.HasPath(r.named, path) {
-		c.base, c.isDoubtful = shared, false
+	c.mayBeIntended = c.base.Entry != shared.Entry && r.hasNoSignOfGit(e)
+	// The guest cannot hold a stale copy of a version that it has never had.
+	isIntended := c.mayBeIntended && r.EditedBeforeCopy[keyOf(path)] && len(sinceBase(r.logOf(path))) == 1
+	if isIntended || (c.isStale() || c.mayBeIntended) && filetree.HasPath(r.named, path) {
+		c.base, c.mayBeIntended = shared, false
 	}
-	if c.isDoubtful && !c.isStale() {
+	if c.mayBeIntended && !c.isStale() {
 		r.Reverted = append(r.Reverted, path)
 	}
 	c.isUnmerged = e.flags&protocol.FlagUnmerged != 0 && bytes.Contains(append([]byte("\n"), e.guest.data...), []byte("\n<<<<<<< "))
@@ -159,8 +159,8 @@ func (r *review) decide(e evidence) {
 	}
 	c.isAgreed = e.host.Entry == c.guest.Entry
 	if c.Both = e.host.Entry != c.base.Entry; c.Both && !c.isAgreed && !c.isStale() {
-		v, clean := merged(r.originals.version(c.base), r.hostVersion(e.host), e.guest)
-		c.isAgreed, c.clashes = clean && v.Entry == e.host.Entry, !clean
+		v, clean := merge3(r.texts.version(c.base), r.hostVersion(e.host), e.guest)
+		c.isAgreed, c.conflicts = clean && v.Entry == e.host.Entry, !clean
 	}
 	switch r.differing = append(r.differing, c); {
 	case c.isStale():
@@ -175,66 +175,67 @@ func (r *review) decide(e evidence) {
 	}
 }
 
-// ancestor returns the version that the guest's file was made from. That is the
-// baseline's, unless git in the guest, or a stale copy, has taken it back in time.
+// ancestor returns the version that the guest's file was made from. That is the baseline's
+// version, unless git in the guest or a stale copy has restored an older one.
 func (r *review) ancestor(e evidence, shared filetree.File) filetree.File {
 	path := e.guest.Path
 	repo := r.repoOf(path)
-	if repo == nil || r.Histories[repo.Path] == "" || repo.exotic != "" {
-		return shared // the guest has no history to go back in
+	if repo == nil || r.Histories[repo.Path] == "" || repo.unsupported != "" {
+		return shared // without history, git cannot restore an older version
 	}
-	committed, trail := r.fileAt(repo, repo.stands, path), r.trailOf(path)
-	stood := r.baseOf(repo)
-	if id, ok := r.Stood[keyOf(path)]; ok {
-		stood = git.IDOrZero(id)
+	committed, log := r.fileAt(repo, repo.guestBase, path), r.logOf(path)
+	appliedOn := r.baseOf(repo)
+	if id, ok := r.AppliedOn[keyOf(path)]; ok {
+		appliedOn = git.IDOrZero(id)
 	}
-	isNewRepo := repo.stands.IsZero() && !e.guest.IsZero() // as after `git init`
-	if repo.stands != stood && !isNewRepo && committed.Entry != shared.Entry && repo.entryAt(stood, path) != repo.entryAt(repo.stands, path) && !wasApplied(trail, committed) {
-		return committed // the guest stands on another commit
+	isNewRepo := repo.guestBase.IsZero() && !e.guest.IsZero() // as after `git init`
+	if repo.guestBase != appliedOn && !isNewRepo && committed.Entry != shared.Entry && repo.entryAt(appliedOn, path) != repo.entryAt(repo.guestBase, path) && !wasApplied(log, committed) {
+		return committed // the guest is based on another commit
 	}
-	now := r.originals.version(shared)
-	wasReset := e.flags&protocol.FlagApplied != 0 && slices.ContainsFunc(lastStretch(trail), func(step filetree.File) bool { return step.Stamp == byGuest })
-	// The guest's own commit may take back its own work.
-	isRedone := e.flags&protocol.FlagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, r.originals.version(committed)).Entry == now.Entry
+	now := r.texts.version(shared)
+	wasReset := e.flags&protocol.FlagApplied != 0 && slices.ContainsFunc(sinceBase(log), func(step filetree.File) bool { return step.Stamp == byGuest })
+	// The guest may have committed a deliberate revert of its own work.
+	isRedone := e.flags&protocol.FlagCommitted != 0 && r.isFromGuest(path) && r.withoutHostEdits(now, r.texts.version(committed)).Entry == now.Entry
 	switch {
 	case e.isMoved:
 		return shared
-	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.originals.version(committed), now):
+	case wasReset, e.guest.Entry == committed.Entry && !isRedone && !e.isFormatted(r.texts.version(committed), now):
 		return e.guest.File
 	case e.flags&protocol.FlagCommitted == 0 && e.guest.Size > 0 && e.guest.ID != shared.ID && repo.has(e.guest.ID):
-		// A fix may happen to restore an old version. It is no stale copy if the guest never had that, and a checkout would stage it.
+		// A real fix may happen to equal an old version. It counts as a revert only if the guest
+		// once had that version, or has it staged, as after a checkout.
 		if wasSent, isOlder := r.olderVersions(repo)[filetree.File{Path: path, Entry: e.guest.Entry}]; isOlder && (wasSent || e.flags&protocol.FlagStaged != 0) {
 			return e.guest.File
 		}
 	}
 	v := now
 	if committed.Entry != shared.Entry {
-		v = r.lessLackingEdits(e, v)
+		v = r.withoutMissingEdits(e, v)
 	}
 	// A stash or a commit can bring back an edit that the host has since discarded.
-	for _, edit := range r.editsBehind(now) {
+	for _, edit := range r.hostEdits(now) {
 		from, to := edit.from, edit.to
-		if with, clean := merged(from, v, to); clean && edit.who == byHost && !to.IsZero() && to.Entry != committed.Entry && e.guest.holds(from, to) {
+		if with, clean := merge3(from, v, to); clean && edit.who == byHost && !to.IsZero() && to.Entry != committed.Entry && e.guest.includes(from, to) {
 			v = with
 		}
 	}
 	if v.Entry == shared.Entry {
 		return shared
 	}
-	r.originals.keepText(v)
+	r.texts.keepText(v)
 	v.Stamp = 0
 	return v.File
 }
 
-// mayBeMeant reports whether there is no sign that git has written the guest's file.
-func (r *review) mayBeMeant(e evidence) bool {
+// hasNoSignOfGit reports whether nothing shows that git wrote the guest's file.
+func (r *review) hasNoSignOfGit(e evidence) bool {
 	repo := r.repoOf(e.guest.Path)
-	return e.guest.IsFile() && e.checkout.IsZero() && e.flags&protocol.FlagApplied == 0 && repo.stands == r.baseOf(repo) && repo.filterOf(e.guest.Path) == "" &&
-		(e.flags&protocol.FlagStaged == 0 || len(r.trailOf(e.guest.Path)) > 0)
+	return e.guest.IsFile() && e.checkout.IsZero() && e.flags&protocol.FlagApplied == 0 && repo.guestBase == r.baseOf(repo) && repo.filterOf(e.guest.Path) == "" &&
+		(e.flags&protocol.FlagStaged == 0 || len(r.logOf(e.guest.Path)) > 0)
 }
 
-// isFormatted reports whether a formatter, rather than git, may have restored what
-// the user had only spaced differently.
+// isFormatted reports whether the user's edit changed only white space, so that a formatter
+// rather than git may have undone it.
 func (e evidence) isFormatted(older, now version) bool {
 	return e.checkout.IsZero() && older.differsOnlyInSpace(now)
 }
@@ -247,16 +248,17 @@ func (e evidence) lacks(older, now version) bool {
 	checkout := e.checkout
 	checkout.Mode = e.guest.Mode
 	return e.guest.Entry == older.Entry || older.isText && older.ID != now.ID && slices.ContainsFunc([]version{e.guest, checkout}, func(v version) bool {
-		return v.isText && (v.ID == older.ID || v.holds(now, older))
+		return v.isText && (v.ID == older.ID || v.includes(now, older))
 	})
 }
 
-// lessLackingEdits returns the baseline's version without those of the host's
-// uncommitted edits that the guest's file shows no trace of.
-func (r *review) lessLackingEdits(e evidence, v version) version {
-	// Several edits to one line can be missed only together, so each run is tried, longest first.
-	for edits := r.editsBehind(v); len(edits) > 0; {
-		runs := v.lessEach(edits)
+// withoutMissingEdits returns v, the baseline's version, without the host's uncommitted edits
+// that the guest's file lacks.
+func (r *review) withoutMissingEdits(e evidence, v version) version {
+	// Several edits to one line can only be detected together, so try each run of edits,
+	// longest first.
+	for edits := r.hostEdits(v); len(edits) > 0; {
+		runs := v.withoutEach(edits)
 		length := len(edits)
 		for length > 0 && !e.lacks(runs[length], v) {
 			length--
@@ -269,25 +271,26 @@ func (r *review) lessLackingEdits(e evidence, v version) version {
 	return v
 }
 
-// wasApplied reports whether a trail has f as a version that came from the guest.
-func wasApplied(trail []filetree.File, f filetree.File) bool {
-	for i := 1; i < len(trail); i++ {
-		if trail[i-1].Stamp == byGuest && trail[i].Entry == f.Entry {
+// wasApplied reports whether a version log records f as coming from the guest.
+func wasApplied(log []filetree.File, f filetree.File) bool {
+	for i := 1; i < len(log); i++ {
+		if log[i-1].Stamp == byGuest && log[i].Entry == f.Entry {
 			return true
 		}
 	}
 	return false
 }
 
-// olderVersions returns the files that the newest commits up to the guest's base
-// have replaced, and whether each was still there when the guest got its first copy.
+// olderVersions returns the file versions that the last HistoryDepth commits up to the guest's
+// base have replaced. The value is true if the version was replaced after the guest's first
+// copy.
 func (s *session) olderVersions(r *hostRepo) map[filetree.File]bool {
 	if r.older != nil {
 		return r.older
 	}
 	r.older = map[filetree.File]bool{}
 	first, isSinceFirst := git.IDOrZero(s.Bases[r.Path].First), true
-	for id, depth := r.stands, 0; r.has(id) && depth < protocol.HistoryDepth; depth++ {
+	for id, depth := r.guestBase, 0; r.has(id) && depth < protocol.HistoryDepth; depth++ {
 		c, err := r.store().Commit(id)
 		if err != nil || len(c.Parents) == 0 {
 			break

@@ -8,7 +8,7 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
-func (p *push) orderFor(r *hostRepo, sent []edit, isFirst bool) (o protocol.RepoUpdate, err error) {
+func (p *push) updateFor(r *hostRepo, sent []edit, isFirst bool) (o protocol.RepoUpdate, err error) {
 	o.Move, o.Filters = r.move, r.filters()
 	inGuest := func(path string) filetree.File {
 		if filetree.Contains(p.sending, path) {
@@ -17,10 +17,10 @@ func (p *push) orderFor(r *hostRepo, sent []edit, isFirst bool) (o protocol.Repo
 		return filetree.Find(p.files, path)
 	}
 	commit := r.commit
-	if r.apart != "" {
+	if r.blocked != "" {
 		commit = p.baseOf(r)
 	}
-	paths := slices.Concat(filetree.Paths(p.trail), filetree.Paths(p.sending))
+	paths := slices.Concat(filetree.Paths(p.versionLog), filetree.Paths(p.sending))
 	slices.Sort(paths)
 	r.expectLookups(commit, len(paths))
 	for _, path := range slices.Compact(paths) {
@@ -34,7 +34,7 @@ func (p *push) orderFor(r *hostRepo, sent []edit, isFirst bool) (o protocol.Repo
 	hasFiltered := false
 	for _, e := range sent {
 		if path := e.base.Path; !e.host.IsZero() && p.repoOf(path) == r && (e.host.Encrypted || r.filterOf(path) != "") {
-			// The first copy has the times and sizes that the index has.
+			// In the first copy, times and sizes match the index.
 			if hasFiltered = true; e.host.Encrypted || !isFirst {
 				o.Restat = append(o.Restat, r.GitPath(path))
 			}
@@ -42,7 +42,7 @@ func (p *push) orderFor(r *hostRepo, sent []edit, isFirst bool) (o protocol.Repo
 	}
 	if len(o.Filters) > 0 && (hasFiltered || p.histories[r] != nil) {
 		var stale wire.Strings
-		o.Filtered, stale, err = p.formsOf(r, inGuest)
+		o.Filtered, stale, err = p.filteredFiles(r, inGuest)
 		o.Restat = append(o.Restat, stale...)
 	}
 	return o, err

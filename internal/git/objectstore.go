@@ -19,8 +19,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
 
-// disk is the objects directory. It is safe for concurrent use.
-type disk struct {
+// objectStore is the objects directory. It is safe for concurrent use.
+type objectStore struct {
 	dir      string
 	borrowed []string // its alternates, which are only read
 	cache    cache[packPlace]
@@ -28,7 +28,7 @@ type disk struct {
 
 	mu      sync.RWMutex
 	packs   []*pack
-	retired []*pack // deleted, but a reader may still be inside
+	retired []*pack // deleted, but a reader may still be using them
 }
 
 type packPlace struct {
@@ -37,7 +37,7 @@ type packPlace struct {
 }
 
 // rescan catches up with packs that were added or removed.
-func (d *disk) rescan() error {
+func (d *objectStore) rescan() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var files []string
@@ -75,13 +75,13 @@ func (d *disk) rescan() error {
 }
 
 // list returns the packs, largest first.
-func (d *disk) list() []*pack {
+func (d *objectStore) list() []*pack {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return d.packs
 }
 
-func (d *disk) close() {
+func (d *objectStore) close() {
 	for _, p := range append(d.retired, d.packs...) {
 		p.close()
 	}
@@ -89,7 +89,7 @@ func (d *disk) close() {
 }
 
 // locate returns the pack that holds id and the position in its index, or nil.
-func (d *disk) locate(id ID) (*pack, int) {
+func (d *objectStore) locate(id ID) (*pack, int) {
 	for _, p := range d.list() {
 		if i, ok := p.find(id); ok {
 			return p, i
@@ -98,7 +98,7 @@ func (d *disk) locate(id ID) (*pack, int) {
 	return nil, 0
 }
 
-func (d *disk) loosePath(id ID) string {
+func (d *objectStore) loosePath(id ID) string {
 	name := id.String()
 	name = "/" + name[:2] + "/" + name[2:]
 	for _, dir := range d.borrowed {
@@ -111,13 +111,13 @@ func (d *disk) loosePath(id ID) string {
 
 var errMissing = errors.New("is missing")
 
-func (d *disk) read(id ID) (object, error) {
+func (d *objectStore) read(id ID) (object, error) {
 	if held := d.held.Load(); held != nil {
 		if data, ok := (*held)[id]; ok {
 			return object{plumbing.BlobObject, data}, nil
 		}
 	}
-	// A repack can move an object between any two of these looks.
+	// A repack can move an object between any two of these lookups.
 	for range 3 {
 		if p, i := d.locate(id); p != nil {
 			obj, err := d.unpack(p, p.offset(i), 0)
@@ -136,7 +136,7 @@ func (d *disk) read(id ID) (object, error) {
 	return object{}, fmt.Errorf("object %s %w", id, errMissing)
 }
 
-func (d *disk) unpack(p *pack, offset int64, depth int) (object, error) {
+func (d *objectStore) unpack(p *pack, offset int64, depth int) (object, error) {
 	const deepest = 4095 // that git writes
 	if obj, ok := d.cache.get(packPlace{p, offset}); ok {
 		return obj, nil
@@ -193,8 +193,8 @@ func readLoose(path string) (object, error) {
 	return object{kind, data}, nil
 }
 
-// cache spares following a chain of deltas again for each of its links. Walks
-// move steadily through history, so starting afresh when full costs little.
+// cache saves resolving a chain of deltas again for each object in it. Walks move steadily
+// through history, so emptying the cache when it is full costs little.
 type cache[K comparable] struct {
 	mu      sync.Mutex
 	objects map[K]object

@@ -10,15 +10,16 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// isTrap reports whether a change would do harm by merely being there.
-func (c Change) isTrap(host *filetree.Tree) bool {
+// isUnsafe reports whether writing the change would do harm even if the user never runs
+// anything from it.
+func (c Change) isUnsafe(host *filetree.Tree) bool {
 	parts := strings.Split(c.Path, "/")
 	isSettings := func(name string) bool { return strings.EqualFold(name, config.FileName) }
 	switch {
-	case len(parts) > maxDepth+1, slices.ContainsFunc(parts[:len(parts)-1], isSettings), steersGit(host, parts):
+	case len(parts) > maxDepth+1, slices.ContainsFunc(parts[:len(parts)-1], isSettings), configuresGit(host, parts):
 		return true
 	case isSettings(c.Path):
-		return !c.guest.IsFile() // the next sync would send what the settings hid
+		return !c.guest.IsFile() // without the settings, the next sync would send hidden files
 	case isSettings(path.Base(c.Path)):
 		// Its folder would be a project of its own, in which nothing is hidden.
 		return !c.guest.IsZero() && (c.base.IsZero() || !c.guest.IsFile())
@@ -29,9 +30,9 @@ func (c Change) isTrap(host *filetree.Tree) bool {
 	}
 }
 
-// steersGit reports whether a path can name a command for git to run. HEAD is
-// enough to go by, since a guest could add the rest of a repository.
-func steersGit(host *filetree.Tree, parts []string) bool {
+// configuresGit reports whether a path is a file that can name a command for git to run. A
+// HEAD file beside it is enough evidence, because a guest could add the rest of a repository.
+func configuresGit(host *filetree.Tree, parts []string) bool {
 	for i, name := range parts {
 		switch strings.ToLower(name) {
 		case "config", "config.worktree", "commondir", "hooks":
@@ -43,9 +44,9 @@ func steersGit(host *filetree.Tree, parts []string) bool {
 	return false
 }
 
-// losesToPointer reports whether theirs only stands for a file that the host has.
-// A guest's git checks out the pointer of any version that the host has not sent.
-func losesToPointer(t *filetree.Tree, host filetree.Stat, theirs []byte) bool {
+// replacesFileWithPointer reports whether theirs is an LFS pointer while the host has the real
+// file. git in a guest checks out the pointer for any version that the host has not sent.
+func replacesFileWithPointer(t *filetree.Tree, host filetree.Stat, theirs []byte) bool {
 	if !host.IsFile() || !bytes.HasPrefix(theirs, []byte(lfsPointer)) {
 		return false
 	}

@@ -16,30 +16,30 @@ import (
 	"github.com/sandbox/sandbox/internal/git"
 )
 
-// marks are what can be seen of a project without changing it or reading its
-// history. A mark that is "" is unknown, and matches nothing.
-type marks struct {
-	// Folder and GitDir name directories of the filesystem, and survive a rename.
+// fingerprint is what can be observed of a project without changing it or reading its history.
+// A field that is "" is unknown, and matches nothing.
+type fingerprint struct {
+	// Folder and GitDir identify directories by inode and birth time, and survive a rename.
 	Folder string `json:"folder,omitempty"`
 	GitDir string `json:"git_dir,omitempty"`
 	IsRepo bool   `json:"is_repo,omitempty"`
 	// Within is the project's path from the top of its work tree.
 	Within string `json:"within,omitempty"`
-	// Reflog is a digest of the oldest entry in HEAD's reflog, which survives any
-	// copy. Written is when a file that seldom changes was written, which survives
-	// mv and cp -a. Neither survives a clone.
+	// Reflog is a digest of the oldest entry in HEAD's reflog, which survives any copy. Written
+	// is the size and modification time of a file that seldom changes, which survive mv and cp
+	// -a. Neither survives a clone.
 	Reflog  string `json:"reflog,omitempty"`
 	Written string `json:"written,omitempty"`
 	// Origin is a digest of the URL of the remote origin.
 	Origin string `json:"origin,omitempty"`
 }
 
-func marksOf(dir string) marks {
+func fingerprintOf(dir string) fingerprint {
 	w, isRepo := git.WorkTreeAround(dir)
 	if !isRepo {
-		return marks{Folder: folderID(dir), Written: writtenAt(filepath.Join(dir, settingsName))}
+		return fingerprint{Folder: folderID(dir), Written: writtenAt(filepath.Join(dir, settingsName))}
 	}
-	m := marks{Folder: folderID(dir), GitDir: folderID(w.GitDir), IsRepo: true, Within: w.Relative(dir), Origin: origin(w)}
+	m := fingerprint{Folder: folderID(dir), GitDir: folderID(w.GitDir), IsRepo: true, Within: w.Relative(dir), Origin: origin(w)}
 	m.Written = writtenAt(filepath.Join(w.GitDir, "description"))
 	if w.GitDir != w.CommonDir {
 		m.Written = writtenAt(filepath.Join(w.GitDir, "commondir"))
@@ -55,32 +55,34 @@ func marksOf(dir string) marks {
 
 func same(a, b string) bool { return a != "" && a == b }
 
-// isSameFolder reports whether now is the very directory of m, with no other repository in it.
-func (m marks) isSameFolder(now marks) bool {
+// isSameFolder reports whether now is the same directory as m, and does not hold a different
+// repository.
+func (m fingerprint) isSameFolder(now fingerprint) bool {
 	bothHoldOne := m.IsRepo && now.IsRepo && m.Within == "" && now.Within == ""
 	return same(m.Folder, now.Folder) && (!bothHoldOne || same(m.GitDir, now.GitDir) || m.isCopiedAs(now))
 }
 
-// isStill reports whether now, seen at the path of m, is m itself.
-func (m marks) isStill(now marks) bool {
+// isSameProject reports whether now, observed at m's path, is still the project m.
+func (m fingerprint) isSameProject(now fingerprint) bool {
 	if m.Folder == "" && now.Folder == "" {
-		// On such a filesystem only another history shows another project.
+		// The filesystem has no birth times, so only a different history shows a different
+		// project.
 		return m.Reflog == "" || now.Reflog == "" || m.isCopiedAs(now)
 	}
 	// A checkout can delete a project below the top, and make its folder anew.
 	return m.isSameFolder(now) || same(m.GitDir, now.GitDir) && m.Within == now.Within
 }
 
-func (m marks) isCopiedAs(now marks) bool {
+func (m fingerprint) isCopiedAs(now fingerprint) bool {
 	return m.Within == now.Within && (same(m.Reflog, now.Reflog) || same(m.Written, now.Written))
 }
 
-func (m marks) isClonedAs(now marks) bool {
+func (m fingerprint) isClonedAs(now fingerprint) bool {
 	return m.Within == now.Within && same(m.Origin, now.Origin)
 }
 
-// folderID needs the time of birth, since the inode of a deleted folder is soon
-// used again. It leaves out the device, whose number can change at a reboot.
+// folderID identifies a directory by its inode and birth time, because a deleted folder's
+// inode is soon reused. It omits the device, whose number can change at a reboot.
 func folderID(dir string) string {
 	var stat unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_INO|unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 || stat.Btime.Sec == 0 {
@@ -89,7 +91,8 @@ func folderID(dir string) string {
 	return fmt.Sprintf("%d@%d.%09d", stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
 }
 
-// writtenAt passes over whole seconds, which an archive may give to all its files.
+// writtenAt returns "" for a time in whole seconds, which an archive may give to all of its
+// files.
 func writtenAt(file string) string {
 	info, err := os.Stat(file)
 	if err != nil || info.ModTime().Nanosecond() == 0 {

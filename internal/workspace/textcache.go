@@ -12,19 +12,19 @@ import (
 
 func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 }
 
-// originals has the text of the baseline's files, for diffs and merges. Most are
-// in the project's history, and only the others are kept. None is flushed: one
-// that is lost turns a merge into a conflict, and no worse.
-type originals struct {
+// textCache provides the content of the baseline's files, for diffs and merges. It stores only
+// texts that are not in the project's history. It flushes nothing, because losing a text only
+// turns a merge into a conflict.
+type textCache struct {
 	dir   string
 	repos []*hostRepo
 }
 
-func (o *originals) inHistory(id git.ID) bool {
+func (o *textCache) inHistory(id git.ID) bool {
 	return slices.ContainsFunc(o.repos, func(r *hostRepo) bool { return r.has(id) })
 }
 
-func (o *originals) keep(id git.ID, data []byte) {
+func (o *textCache) keep(id git.ID, data []byte) {
 	if !isText(data) || o.inHistory(id) {
 		return
 	}
@@ -34,20 +34,20 @@ func (o *originals) keep(id git.ID, data []byte) {
 	}
 }
 
-func (o *originals) kept(id git.ID) ([]byte, bool) {
+func (o *textCache) kept(id git.ID) ([]byte, bool) {
 	data, err := os.ReadFile(filepath.Join(o.dir, id.String()))
 	return data, err == nil && git.BlobID(data) == id
 }
 
-// keepText keeps a version that has been made here, as by a merge.
-func (o *originals) keepText(v version) {
+// keepText stores a version that was computed on the host, such as a merge.
+func (o *textCache) keepText(v version) {
 	if v.isText {
 		o.keep(v.ID, v.data)
 	}
 }
 
-// content returns what has that ID, whether it is text or not.
-func (o *originals) content(id git.ID) ([]byte, bool) {
+// content returns the blob with that ID, whether or not it is text.
+func (o *textCache) content(id git.ID) ([]byte, bool) {
 	for _, r := range o.repos {
 		if r.has(id) {
 			data, err := r.store().Blob(id)
@@ -57,8 +57,8 @@ func (o *originals) content(id git.ID) ([]byte, bool) {
 	return o.kept(id)
 }
 
-// version returns f with its text, if it has one that is known.
-func (o *originals) version(f filetree.File) version {
+// version returns f with its text, if that is available.
+func (o *textCache) version(f filetree.File) version {
 	if f.IsZero() || f.Size > filetree.MaxText {
 		return version{File: f}
 	}
@@ -66,14 +66,14 @@ func (o *originals) version(f filetree.File) version {
 	return version{f, data, ok && isText(data)}
 }
 
-// prune drops what b no longer has.
-func (o *originals) prune(b *baseline) {
+// prune deletes the texts that b does not refer to.
+func (o *textCache) prune(b *baseline) {
 	entries, _ := os.ReadDir(o.dir)
 	unused := make(map[git.ID]bool, len(entries))
 	for _, entry := range entries {
 		unused[git.IDOrZero(entry.Name())] = true
 	}
-	for _, list := range [][]filetree.File{b.files, b.sending, b.trail} {
+	for _, list := range [][]filetree.File{b.files, b.sending, b.versionLog} {
 		for _, f := range list {
 			delete(unused, f.ID)
 		}

@@ -11,42 +11,42 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
-// What an apply puts into its undo entry.
+// The files of an apply's undo entry.
 const (
-	// stepsName has four lists, with a record in each for every step: see undoStep.
+	// stepsName holds four lists, each with one record for every step; see undoStep.
 	stepsName    = "steps"
 	stepsVersion = 1
 	// replacedName is the folder with the host's files as they were, by their paths.
 	replacedName = "files"
 	// versionsName is the folder with the guest's files and the merges, by their IDs.
 	versionsName = "versions"
-	// displacedName is the folder with the files that the undo has replaced, by their paths.
+	// displacedName is the folder with the files that the undo itself replaced, by their paths.
 	displacedName = "undone"
 )
 
 // undoStep is what an apply did at one path.
 type undoStep struct {
-	// before and after are the host's files. before has its permissions in place of a stamp.
+	// before and after are the host's files. before.Stamp holds the permissions.
 	before, after filetree.File
 	// base and guest are the baseline's versions before and after.
 	base, guest filetree.File
 }
 
-// keeper fills an undo entry. The nil keeper has nothing to keep.
-type keeper struct {
+// undoWriter fills an undo entry. A nil undoWriter does nothing.
+type undoWriter struct {
 	entry *undo.Held
 	steps []undoStep
-	// at has the place in steps of each path.
+	// at maps each path to its index in steps.
 	at      map[string]int
 	isStale bool
 }
 
-// keepForUndo stores all that the steps will replace. The guest's versions are
-// kept too, since a sync replaces them if the host discards what it has applied.
-func (a *applier) keepForUndo(all []step) (*keeper, error) {
+// backUp stores every file that the steps will replace. It stores the guest's versions too,
+// because a sync overwrites those if the user discards the applied changes.
+func (a *applier) backUp(all []step) (*undoWriter, error) {
 	var steps []*step
 	for i, s := range all {
-		if s.result != Busy && (!s.isAgreed || !a.Volatile && !s.host.IsZero() && !a.originals.inHistory(s.host.ID)) {
+		if s.result != Busy && (!s.isAgreed || !a.Volatile && !s.host.IsZero() && !a.texts.inHistory(s.host.ID)) {
 			steps = append(steps, &all[i])
 		}
 	}
@@ -61,14 +61,14 @@ func (a *applier) keepForUndo(all []step) (*keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{entry: entry, at: map[string]int{}}
+	k := &undoWriter{entry: entry, at: map[string]int{}}
 	if err := k.fill(a, steps); err != nil {
 		return nil, errors.Join(err, entry.Delete(), entry.Close())
 	}
 	return k, nil
 }
 
-func (k *keeper) fill(a *applier, steps []*step) error {
+func (k *undoWriter) fill(a *applier, steps []*step) error {
 	var replaced []*filetree.Stat
 	versions := filepath.Join(k.entry.Dir, versionsName)
 	if err := os.Mkdir(versions, 0o700); err != nil {
@@ -79,11 +79,11 @@ func (k *keeper) fill(a *applier, steps []*step) error {
 		step.before.Stamp, step.after.Path, step.base.Stamp = uint64(s.host.Perm), s.Path, 0
 		k.at[s.Path], k.steps = len(k.steps), append(k.steps, step)
 		if !s.host.IsZero() && (s.host.ID != s.after.ID || s.host.IsFile() != s.after.IsFile()) {
-			if replaced = append(replaced, &s.host); !a.originals.inHistory(s.host.ID) && (!filetree.Contains(a.applied, s.Path) || s.host.ID != step.base.ID) {
+			if replaced = append(replaced, &s.host); !a.texts.inHistory(s.host.ID) && (!filetree.Contains(a.applied, s.Path) || s.host.ID != step.base.ID) {
 				a.backup = filepath.Join(k.entry.Dir, replacedName)
 			}
 		}
-		// A merge can be taken out of a file that has been edited since.
+		// Keep the applied version, so that undo can revert it in a file that was edited since.
 		isMergeable := s.host.IsFile() && s.after.ID != s.host.ID && s.after.Size <= filetree.MaxText
 		if isMergeable && (a.Volatile || s.after.ID != s.guest.ID) {
 			if err := a.keepVersion(s.after, versions); err != nil {
@@ -102,11 +102,11 @@ func (k *keeper) fill(a *applier, steps []*step) error {
 	return k.save()
 }
 
-// keepVersion copies a staged file, by a reflink where there are any. It is not
-// flushed, since until the next sync the guest has it too.
+// keepVersion copies a staged file, by a reflink if the filesystem has them. The copy is not
+// flushed, because the guest also has the file until the next sync.
 func (a *applier) keepVersion(f filetree.File, dir string) error {
 	to := filepath.Join(dir, f.ID.String())
-	if f.IsZero() || os.Link(filepath.Join(a.originals.dir, f.ID.String()), to) == nil {
+	if f.IsZero() || os.Link(filepath.Join(a.texts.dir, f.ID.String()), to) == nil {
 		return nil
 	}
 	r, err := a.staging.Open(f)
@@ -127,8 +127,8 @@ func (a *applier) keepVersion(f filetree.File, dir string) error {
 	return errors.Join(err, out.Close())
 }
 
-// note records where a step has turned out otherwise than was planned.
-func (k *keeper) note(s step, o Outcome) {
+// note updates a step whose outcome differs from its plan.
+func (k *undoWriter) note(s step, o Outcome) {
 	if k == nil {
 		return
 	}
@@ -145,7 +145,7 @@ func (k *keeper) note(s step, o Outcome) {
 	}
 }
 
-func (k *keeper) save() error {
+func (k *undoWriter) save() error {
 	var lists [4][]filetree.File
 	for _, s := range k.steps {
 		for i, f := range [...]filetree.File{s.before, s.after, s.base, s.guest} {
@@ -158,7 +158,7 @@ func (k *keeper) save() error {
 	return filetree.SaveLists(filepath.Join(k.entry.Dir, stepsName), &filetree.Header{Version: stepsVersion}, lists[:]...)
 }
 
-func (k *keeper) close() (err error) {
+func (k *undoWriter) close() (err error) {
 	if k == nil {
 		return nil
 	}
