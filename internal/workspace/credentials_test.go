@@ -6,6 +6,9 @@ import (
 	"path"
 	"strings"
 	"testing"
+
+	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 func TestCredentialsStayOut(t *testing.T) {
@@ -91,4 +94,28 @@ func TestAFileOnceKeptOutStaysOut(t *testing.T) {
 		p.sync()
 		p.guest.holds("a local/a new.db x.db")
 	}
+}
+
+func TestAnArchiveWithACredentialStaysOut(t *testing.T) {
+	p := newRepoPair(t, "touch a")
+	p.host.sh("mkdir ../keys; echo x >../keys/.env; tar czf backup.tgz -C .. keys; tar cf backup.tar -C .. keys; tar czf plain.tgz a; touch -d yesterday *")
+	hides := func(want string) {
+		t.Helper()
+		expect.Equal(t, fmt.Sprint(p.sync().Hidden), want)
+	}
+	hides("[{backup.tar credentials} {backup.tgz credentials}]")
+	p.guest.holds("a plain.tgz")
+
+	// The verdict is cached by the file's stamp, so the next check does not read the archive.
+	cache := p.stateFile(credentialsName)
+	known := expect.Must(filetree.LoadLists(cache, &filetree.Header{}, credentialsVersion))[0]
+	expect.Equal(t, filetree.Paths(known), []string{"backup.tar", "backup.tgz"})
+	p.host.sh("cp plain.tgz unread.tgz; touch -d yesterday unread.tgz")
+	check(t, filetree.SaveLists(cache, &filetree.Header{Version: credentialsVersion}, append(known, filetree.File{Path: "unread.tgz", Stamp: p.look("unread.tgz").Stamp})))
+	hides("[{backup.tar credentials} {backup.tgz credentials} {unread.tgz credentials}]")
+
+	p.Include = []string{"backup.tar"}
+	p.host.sh("rm unread.tgz; cp plain.tgz backup.tgz; cp backup.tar plain.tgz")
+	hides("[{plain.tgz credentials}]")
+	p.guest.holds("a backup.tar backup.tgz")
 }

@@ -42,6 +42,10 @@ func (r *review) refusesOutput(c Change, b hide.Rules) bool {
 		return false
 	}
 	why, err := r.host.FindSecret(there.File, nil)
+	// An ignored archive is likely to be the previous output, and may be replaced whatever it holds.
+	if _, isListed := r.listed(c.Path); isListed && err == nil && why == "" {
+		why, err = r.host.FindSecretMember(there.File, nil)
+	}
 	isSecretFolder := func(name string) bool { return hide.ByFolder(name) != "" }
 	return err != nil || why != "" || hide.ByName(c.Path) != "" || slices.ContainsFunc(strings.Split(c.Path[len(named):], "/"), isSecretFolder)
 }

@@ -2,17 +2,12 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/git"
@@ -242,54 +237,4 @@ func (s *session) candidates() (edits []edit) {
 		edits = append(edits, e)
 	}
 	return edits
-}
-
-// examine hashes the host's file of each edit, and checks it for secrets.
-func (s *session) examine(ctx context.Context, edits []edit) error {
-	var group errgroup.Group
-	for share := range slices.Chunk(edits, len(edits)/runtime.GOMAXPROCS(0)+1) {
-		group.Go(func() error {
-			t, err := filetree.Open(s.Dir)
-			if err != nil {
-				return err
-			}
-			defer t.Close()
-			for i := 0; i < len(share) && err == nil && ctx.Err() == nil; i++ {
-				err = share[i].examine(t, s.texts)
-			}
-			return errors.Join(err, context.Cause(ctx))
-		})
-	}
-	return group.Wait()
-}
-
-func (e *edit) examine(t *filetree.Tree, o *textCache) (err error) {
-	var data []byte
-	switch {
-	case e.host.IsZero(), e.host.Encrypted:
-		return nil
-	case e.host.Size > filetree.MaxText:
-		err = t.Hash(&e.host.Stat)
-	default:
-		data, err = t.Read(e.host.File)
-		e.host.ID = git.BlobID(data)
-	}
-	if err == nil && !e.host.Exempt {
-		e.secret, err = t.FindSecret(e.host.File, data)
-	}
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		e.secret = hide.Unreadable
-	case filetree.IsRace(err):
-		e.host.File, e.secret = e.base, "" // treat it as unchanged until the next sync
-		return nil
-	case err != nil:
-		return err
-	case e.secret == "" && data != nil && e.host.ID != e.base.ID:
-		o.keep(e.host.ID, data)
-	}
-	if e.secret != "" {
-		e.host.File = filetree.File{Path: e.host.Path}
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package filetree
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -31,6 +32,24 @@ func (t *Tree) FindSecret(f File, data []byte) (why hide.Reason, err error) {
 		}
 	}
 	return hide.ByContent(f.Path, data[:f.Size]), nil
+}
+
+// FindSecretMember is FindSecret for the members of f, if f is an archive.
+func (t *Tree) FindSecretMember(f File, data []byte) (hide.Reason, error) {
+	var content io.ReaderAt = bytes.NewReader(data)
+	if data == nil && f.IsFile() {
+		r, err := t.Open(f)
+		if err != nil {
+			return "", err
+		}
+		file := os.NewFile(uintptr(r.(RawFile)), f.Path)
+		defer file.Close()
+		content = file
+	}
+	if hide.InArchive(content, f.Size) {
+		return hide.Credentials, nil
+	}
+	return "", nil
 }
 
 // Tree accesses the files below a directory without following any link; see package safefs for
