@@ -23,8 +23,8 @@ type Branch struct {
 	Commit string `json:"commit"`
 	// Uncommitted says that Commit holds the work that the guest had not committed.
 	Uncommitted bool `json:"uncommitted,omitempty"`
-	// Unheld are the files in which the guest had committed the host's uncommitted edits. The
-	// branch omits those edits.
+	// Unheld are the files in which the guest had committed the host's uncommitted edits, and
+	// the user's untracked files that it has edited. The branch omits the user's part.
 	Unheld []string `json:"without_your_edits,omitempty"`
 	// TooLarge and Unencrypted are changes that the branch omits. Unencrypted ones are to files
 	// that the host's git would have encrypted.
@@ -33,9 +33,12 @@ type Branch struct {
 	// Instead is the usual branch name, if that branch could not be used because it has other
 	// commits or is checked out.
 	Instead string `json:"instead_of,omitempty"`
+
+	// isPartial reports that the branch lacks part of an untracked file that the guest has edited.
+	isPartial bool
 }
 
-func (b Branch) isWhole() bool { return len(b.TooLarge)+len(b.Unencrypted) == 0 }
+func (b Branch) isWhole() bool { return len(b.TooLarge)+len(b.Unencrypted) == 0 && !b.isPartial }
 
 func (s *session) repoOfTip(tip wire.Tip) *hostRepo {
 	repos := s.sharedRepos()
@@ -92,7 +95,7 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 		}
 	}
 	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.stripped))}
-	branch.TooLarge, branch.Unencrypted = tooLarge, slices.Sorted(maps.Keys(a.unencrypted))
+	branch.TooLarge, branch.Unencrypted, branch.isPartial = tooLarge, slices.Sorted(maps.Keys(a.unencrypted)), a.isPartial
 	if id == r.guestBase && tip.Branch == "" {
 		return branch, nil
 	}

@@ -31,6 +31,10 @@ type commitImport struct {
 	// stripped has the paths from which the host's uncommitted edits were removed. unencrypted
 	// has the paths whose change was dropped because it would put a secret into history.
 	stripped, unencrypted map[string]bool
+	// isPartial reports that only the guest's part of an untracked file was kept; see untracked.go.
+	isPartial bool
+	// onto, if set, is the host commit that the guest is about to merge. Its files count as tracked.
+	onto git.ID
 }
 
 func (s *session) newImport(r *hostRepo) (*commitImport, error) {
@@ -216,7 +220,7 @@ func (a *commitImport) cleanEntry(path string, e git.Entry, parents ...git.ID) (
 	for i, parent := range parents {
 		before[i] = a.versionOf(path, a.entryAt(parent, path))
 	}
-	own := a.withoutHostEdits(v, before...)
+	own := a.guestsPart(v, before...)
 	if own.Entry == v.Entry && (filter == "" || v.data == nil) {
 		return e, nil
 	}

@@ -95,6 +95,10 @@ func (rv *review) commitUncommitted(ctx context.Context, a *commitImport, parent
 	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) (err error) {
 		entry, before := f.Entry, a.entryAt(parent, f.Path)
 		if f.Size > maxUncommitted && r.filterOf(f.Path) == lfsFilter {
+			if _, isUntracked := rv.untrackedVersion(f.Path); isUntracked && before.IsZero() {
+				a.markPartial(f.Path)
+				return content(io.Discard)
+			}
 			pointer, err := r.storeInLFS(content, f.Size)
 			if err == nil {
 				entry.ID, err = a.batch.PutBlob(pointer)
@@ -106,7 +110,7 @@ func (rv *review) commitUncommitted(ctx context.Context, a *commitImport, parent
 		if err == nil && f.Size > maxUncommitted {
 			tooLarge = append(tooLarge, f.Path)
 		} else if err == nil {
-			edits[r.GitPath(f.Path)], err = a.store(rv.withoutHostEdits(v, a.versionOf(f.Path, before)), v, before)
+			edits[r.GitPath(f.Path)], err = a.store(a.guestsPart(v, a.versionOf(f.Path, before)), v, before)
 		}
 		return err
 	})

@@ -131,3 +131,48 @@ func TestAnEditThatTakesBackAnotherStaysOutOfTheBranch(t *testing.T) {
 	check(t, err)
 	p.host.wants("git show sandbox/box:a | sed -n '1p; 10p; $p'", "1|10|guest")
 }
+
+func TestABranchHoldsOnlyTheGuestsLinesOfAnUntrackedFile(t *testing.T) {
+	for _, commit := range []string{"true", "git add -A; git commit -qm work"} {
+		p := newRepoPair(t, "touch a")
+		p.host.sh(`printf 'mine 1\n}\nmine 2' | tee notes >shorter; printf 'mine\0' >binary`)
+		p.sync()
+		p.guest.sh(`printf '\nguest 1\n}\n' | tee -a notes >>binary; sed -i 1d shorter; ` + commit)
+		p.guest.sh("sed -i '1i guest 2' notes; " + commit)
+		for range 2 {
+			expect.Equal(t, p.fetches("sandbox/box").Branches[0].Unheld, []string{"binary", "notes", "shorter"})
+		}
+		p.host.wants("git ls-tree --name-only sandbox/box; git show sandbox/box:notes", "a|notes|guest 2|guest 1|}")
+		p.host.wants("git cat-file --batch-all-objects --batch | grep -ac ^mine || true", "0")
+
+		// The whole change stays pending, and arrives by apply.
+		expect.Equal(t, expect.Must(p.Unapplied(t.Context())).IsEmpty(), false)
+		p.applies("modified binary|modified notes|modified shorter")
+		p.agree()
+		p.isClean()
+		p.host.sh("git add -A; git commit -qm all")
+		p.follows("")
+		p.guest.wants("git status --short", "")
+	}
+}
+
+func TestAnEditOfAnUntrackedFileIsNamedEvenWithoutABranch(t *testing.T) {
+	p := newRepoPair(t, "touch a")
+	p.host.sh("seq 3 >notes")
+	p.sync()
+	p.guest.sh("sed -i 2d notes")
+	expect.Equal(t, p.fetches("").Branches[0].Unheld, []string{"notes"})
+	p.applies("modified notes")
+}
+
+func TestAnUntrackedFileStaysOutOfTheBranchAfterASync(t *testing.T) {
+	p := newRepoPair(t, "touch a")
+	p.host.sh("echo mine >notes")
+	p.sync()
+	p.guest.sh("echo guest >>notes; git add -A; git commit -qm work")
+	p.host.sh("echo later >a; git commit -qam later")
+	p.integrates("")
+	p.guest.wants("cat notes; echo more >>notes; git commit -qam more", "mine|guest")
+	p.fetches("sandbox/box")
+	p.host.wants("git show sandbox/box:notes; git log -p sandbox/box | grep -c mine || true", "guest|more|0")
+}

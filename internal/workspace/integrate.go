@@ -138,6 +138,7 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 			return tip, err
 		}
 		defer imported.batch.Discard()
+		imported.onto = onto
 		if cleaned, err = imported.receive(ctx, tip); err == nil {
 			err = imported.keep(cleaned)
 		}

@@ -264,8 +264,7 @@ func (g *game) fetch() {
 	all := lineSet{}
 	for _, b := range done.Branches {
 		maps.Copy(all, linesIn(g.host.try("git grep -h _ "+b.Commit)))
-		// A file of the user's that git does not track comes whole, if the guest has edited it.
-		patch := g.host.try("git log -p --no-merges --no-renames --format= " + b.Commit + " --not " + strings.Join(strings.Fields(known), " ") + " -- a b c d/e")
+		patch := g.host.try("git log -p --no-merges --no-renames --format= " + b.Commit + " --not " + strings.Join(strings.Fields(known), " "))
 		// A rebase in the guest can bring back a commit that the user has dropped, and the last commit then drops it again.
 		lines := slices.DeleteFunc(regexp.MustCompile(`(?m)^[-+]h\d+_$`).FindAllString(patch, -1), func(line string) bool {
 			return line[0] == '-' && !linesIn(fmt.Sprint(before))[line[1:]]

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/merge"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 	"github.com/sandbox/sandbox/internal/workspace/hide"
@@ -280,7 +281,12 @@ func (s *session) isMergedOnHost(r *hostRepo, tip git.ID) bool {
 	changes, err := r.changes(git.IDOrZero(b.Base), git.IDOrZero(b.As))
 	return err == nil && len(changes) > 0 && !slices.ContainsFunc(changes, func(c git.Change) bool {
 		at := func(e git.Entry) version { return s.texts.version(s.checkedOut(r, c.Path, e)) }
-		return !at(r.entryAt(r.commit, c.Path)).includes(at(c.Old), at(c.New))
+		host, added := at(r.entryAt(r.commit, c.Path)), at(c.New)
+		// The imported commit has only the guest's lines of an untracked file.
+		if _, isUntracked := s.untrackedVersion(c.Path); isUntracked && c.Old.IsZero() && host.isText && added.isText {
+			return len(merge.Subtract(added.data, host.data)) > 0
+		}
+		return !host.includes(at(c.Old), added)
 	})
 }
 
