@@ -113,8 +113,8 @@ type Walker struct {
 	count, bytes int64
 }
 
-// walkDir is a folder on the way down.
-type walkDir struct {
+// WalkDir is a folder that a Walker visits, with the rules that apply in it.
+type WalkDir struct {
 	path   string // "" or ending in "/"
 	inRepo string // the same, from the top of its work tree
 	ignore git.Patterns
@@ -126,13 +126,13 @@ type walkDir struct {
 	ignored, hidden, included bool
 
 	files    []ListedFile
-	children []*walkDir
+	children []*WalkDir
 }
 
 // NewTopDir returns the folder at which a walk starts, with the ignore rules of an enclosing
 // work tree.
-func NewTopDir(rules wire.SurveyRequest) *walkDir {
-	top := &walkDir{inRepo: string(rules.Prefix)}
+func NewTopDir(rules wire.SurveyRequest) *WalkDir {
+	top := &WalkDir{inRepo: string(rules.Prefix)}
 	for _, outer := range rules.Outer {
 		top.ignore = top.ignore.With(string(outer[1]), string(outer[0]))
 	}
@@ -140,7 +140,7 @@ func NewTopDir(rules wire.SurveyRequest) *walkDir {
 }
 
 // Walk lists the files below top.
-func (w *Walker) Walk(ctx context.Context, top *walkDir) (Listing, error) {
+func (w *Walker) Walk(ctx context.Context, top *WalkDir) (Listing, error) {
 	var st unix.Stat_t
 	_ = unix.Stat(w.Dir, &st) // reading the directory reports any error
 	w.now, w.device, top.known = time.Now(), st.Dev, w.Known
@@ -159,8 +159,8 @@ func (w *Walker) Walk(ctx context.Context, top *walkDir) (Listing, error) {
 }
 
 // collect appends the files below p, sorted by whole path.
-func (p *walkDir) collect(all []ListedFile) []ListedFile {
-	slices.SortFunc(p.children, func(a, b *walkDir) int { return strings.Compare(a.path, b.path) })
+func (p *WalkDir) collect(all []ListedFile) []ListedFile {
+	slices.SortFunc(p.children, func(a, b *WalkDir) int { return strings.Compare(a.path, b.path) })
 	files := p.files
 	for _, child := range p.children {
 		before := sort.Search(len(files), func(i int) bool { return files[i].Path > child.path })
@@ -169,7 +169,7 @@ func (p *walkDir) collect(all []ListedFile) []ListedFile {
 	return append(all, files...)
 }
 
-func (w *Walker) descend(ctx context.Context, p *walkDir) error {
+func (w *Walker) descend(ctx context.Context, p *WalkDir) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -191,7 +191,7 @@ func (w *Walker) descend(ctx context.Context, p *walkDir) error {
 }
 
 // read fills in p for its own entries.
-func (w *Walker) read(p *walkDir) error {
+func (w *Walker) read(p *WalkDir) error {
 	flags := os.O_RDONLY | unix.O_DIRECTORY | unix.O_NONBLOCK
 	if !w.followsLink(strings.TrimSuffix(p.path, "/")) {
 		flags |= unix.O_NOFOLLOW
@@ -271,7 +271,7 @@ func ReadRules(name string) string {
 
 // enterRepo resets the ignore rules and tracked files on entering a submodule or other nested
 // work tree.
-func (w *Walker) enterRepo(p *walkDir, dir string) (err error) {
+func (w *Walker) enterRepo(p *WalkDir, dir string) (err error) {
 	tree, ok := git.WorkTreeAt(dir)
 	// An ignored work tree is visited only for the files that include names.
 	if !ok || p.hidden || p.ignored && !w.IsGuest {
@@ -288,16 +288,16 @@ func (w *Walker) enterRepo(p *walkDir, dir string) (err error) {
 	return err
 }
 
-func (p *walkDir) nameInRepo(path, name string) string {
+func (p *WalkDir) nameInRepo(path, name string) string {
 	if p.inRepo == p.path {
 		return path
 	}
 	return p.inRepo + name
 }
 
-func (w *Walker) addFolder(p *walkDir, path, name string, mode uint32) {
+func (w *Walker) addFolder(p *WalkDir, path, name string, mode uint32) {
 	inRepo := p.nameInRepo(path, name)
-	child := &walkDir{
+	child := &WalkDir{
 		path: path + "/", inRepo: inRepo + "/", ignore: p.ignore, Repo: p.Repo,
 		Tracked: below(p.Tracked, inRepo), known: below(p.known, path),
 	}
@@ -339,7 +339,7 @@ func (w *Walker) addFolder(p *walkDir, path, name string, mode uint32) {
 
 // includeFile reports whether to list a file. A file whose name looks secret needs an include
 // rule for the file itself; one for its folder is not enough.
-func (w *Walker) includeFile(p *walkDir, f *ListedFile, name string) bool {
+func (w *Walker) includeFile(p *WalkDir, f *ListedFile, name string) bool {
 	inRepo := p.nameInRepo(f.Path, name)
 	switch {
 	case w.IsOutput, w.IncludePatterns.Match(f.Path, false):
