@@ -6,11 +6,15 @@ import (
 	"os"
 
 	"github.com/sandbox/sandbox/internal/cli"
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/guest/fileserver"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/supervisor"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 )
@@ -21,8 +25,8 @@ func main() {
 		guest.Main()
 	case len(os.Args) == 3 && os.Args[1] == wire.ServiceRole:
 		os.Exit(guest.Service(os.Args[2]))
-	case os.Args[0] == sandbox.SupervisorName && len(os.Args) == 2:
-		os.Exit(sandbox.Supervise(os.Args[1]))
+	case os.Args[0] == control.SupervisorName && len(os.Args) == 2:
+		os.Exit(supervisor.Main(state.Dir(os.Args[1]), config.ProcessEnv(), sandbox.ResumeLocked))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(memoryclone.Main())
 	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:

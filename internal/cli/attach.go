@@ -9,14 +9,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 const (
-	exitTimeout = 124
-
 	// termGrace is how long a command may take over SIGTERM or SIGHUP.
 	termGrace = 10 * time.Second
 	// killGrace is how long a guest may take to report a kill.
@@ -25,39 +24,41 @@ const (
 	maxInterrupts = 3
 )
 
-// attach runs a command in a guest as if it were our child: with our streams,
-// our signals and our terminal. Its status comes back as an exitError.
-func (a *app) attach(ctx context.Context, m *sandbox.Manager, open wire.Opener, command wire.Command) error {
-	began := time.Now()
-	exit, err := a.runAttached(ctx, open, command)
-	if err == nil {
-		for _, warning := range m.Aftermath(ctx, open, began, exit) {
-			a.ui.Warnf("%s", warning)
-		}
+// attach runs a process as if it were our child: with our streams, our signals and our terminal.
+func (a *app) attach(ctx context.Context, p *sandbox.Process) (wire.Exit, error) {
+	var stdout, stderr capture
+	streams := wire.Streams{Stdin: a.ui.In, Stdout: a.ui.Out, Stderr: a.ui.Err}
+	if a.json.isOn {
+		streams.Stdout, streams.Stderr = &stdout, &stderr
 	}
-	sig, signalled := errors.AsType[signalError](err)
-	switch {
-	case signalled:
-		return exitError(exitSignal + int(sig))
-	case errors.Is(err, syscall.EPIPE):
-		return exitError(exitSignal + int(syscall.SIGPIPE))
-	case exit.TimedOut || errors.Is(err, context.DeadlineExceeded):
-		a.ui.Error(fmt.Errorf("timed out after %v", command.Timeout))
-		return exitError(exitTimeout)
-	case errors.Is(err, wire.ErrLost):
-		return hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs`")
-	case err != nil:
-		return err
-	case exit.Problem != "":
-		a.ui.Error(errors.New(exit.Problem))
+	exit, err := a.runAttached(ctx, p, streams)
+	if errors.Is(err, wire.ErrLost) {
+		err = hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs`")
 	}
-	if exit.Status != 0 {
-		return exitError(exit.Status)
+	if err != nil {
+		return exit, err
 	}
-	return nil
+	for _, warning := range p.Warnings(ctx, exit) {
+		a.ui.Warnf("%s", warning)
+	}
+	if exit.TimedOut {
+		a.fail(errcode.Timeout.Wrap(fmt.Errorf("timed out after %v", p.Command.Timeout)))
+	} else if exit.Problem != "" {
+		a.fail(errors.New(exit.Problem))
+	}
+	asJSON(a, describeCommand(p.Command, exit, &stdout, &stderr))
+	return exit, nil
 }
 
-func (a *app) runAttached(ctx context.Context, open wire.Opener, command wire.Command) (exit wire.Exit, err error) {
+// statusOf makes the outcome of attach that of our own process.
+func statusOf(exit wire.Exit, err error) error {
+	if err == nil && exit.Status != 0 {
+		return exitError(exit.Status)
+	}
+	return err
+}
+
+func (a *app) runAttached(ctx context.Context, p *sandbox.Process, streams wire.Streams) (exit wire.Exit, err error) {
 	received := make(chan os.Signal, 8)
 	notify(received, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	// With these, a closed pipe or a background job's terminal gives an error
@@ -67,31 +68,23 @@ func (a *app) runAttached(ctx context.Context, open wire.Opener, command wire.Co
 		return exit, err
 	}
 	// From here on, signals are for the command.
-	outer := ctx
 	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer giveUp(nil)
-	defer context.AfterFunc(outer, func() {
-		if isFrozen(outer) {
-			giveUp(context.Cause(outer))
-		}
-	})()
-	if command.Timeout > 0 {
-		// The guest enforces the timeout, but cannot be relied on to.
-		defer time.AfterFunc(command.Timeout+termGrace, func() { giveUp(context.DeadlineExceeded) }).Stop()
-	}
 
 	signals := make(chan syscall.Signal, 8)
-	streams := wire.Streams{Stdin: a.ui.In, Stdout: a.ui.Out, Stderr: a.ui.Err, Signals: signals}
-	if command.Terminal != nil {
+	streams.Signals = signals
+	if p.Command.Terminal != nil {
 		var restore func(tidy bool)
 		if restore, err = a.makeRaw(); err != nil {
 			return exit, err
 		}
-		defer func() { restore(err != nil || exit.Status == exitSignal+uint8(syscall.SIGKILL)) }()
+		defer func() {
+			restore(err != nil || exit.TimedOut || exit.Status == sandbox.ExitSignal+uint8(syscall.SIGKILL))
+		}()
 		streams.Resizes = a.resizes(ctx)
 	}
-	go forwardSignals(ctx, received, signals, command.Terminal != nil, giveUp)
-	return wire.Run(ctx, open, command, streams)
+	go forwardSignals(ctx, received, signals, p.Command.Terminal != nil, giveUp)
+	return p.Run(ctx, streams)
 }
 
 // forwardSignals passes signals on, and sees to it that those meant to end the

@@ -18,8 +18,8 @@ import (
 // it starts no VM, uses no network and trusts nothing. An argument or a flag
 // that says nothing of its completion gets none, not even files.
 
-// tabPatience is how long a supervisor that hangs may hold up a prompt.
-const tabPatience = time.Second
+// tabTimeout is how long a supervisor that hangs may hold up a prompt.
+const tabTimeout = time.Second
 
 // candidate is a word that a Tab may offer.
 type candidate struct{ word, description string }
@@ -30,7 +30,7 @@ type lister func(context.Context) []candidate
 // anyOf completes every argument, or a flag's value, from list.
 func anyOf(list lister) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), tabPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), tabTimeout)
 		defer cancel()
 		return offer(list(ctx), args, prefix)
 	}

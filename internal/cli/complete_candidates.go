@@ -4,10 +4,11 @@ import (
 	"context"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/harness"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -27,7 +28,11 @@ func (a *app) sandboxCandidates(ctx context.Context) (found []candidate) {
 }
 
 func (a *app) snapshotCandidates(context.Context) (found []candidate) {
-	snapshots, _ := a.snapshots(nil)
+	box, err := a.find(nil)
+	if err != nil {
+		return nil
+	}
+	snapshots, _ := box.Snapshots()
 	for _, s := range snapshots {
 		found = append(found, candidate{s.Tag, ui.Ago(s.Created)})
 	}
@@ -35,8 +40,12 @@ func (a *app) snapshotCandidates(context.Context) (found []candidate) {
 }
 
 func (a *app) mountCandidates(ctx context.Context) (found []candidate) {
-	mounts, _ := a.mounts(ctx, nil)
-	for _, m := range mounts {
+	s, err := a.find(nil)
+	if err != nil {
+		return nil
+	}
+	status, _ := s.Status(ctx)
+	for _, m := range status.Mounts {
 		found = append(found, candidate{m.Guest, m.Host})
 	}
 	return found
@@ -65,18 +74,25 @@ func (a *app) containerCandidates(context.Context) (found []candidate) {
 
 // baseCandidates are what `image pull` takes.
 func (a *app) baseCandidates(ctx context.Context) (found []candidate) {
-	for _, profile := range sandbox.Profiles {
+	for _, profile := range spec.Lookup("profile").Choices {
 		found = append(found, candidate{profile, "a profile"})
 	}
 	return append(found, a.containerCandidates(ctx)...)
 }
 
-func secretCandidates(context.Context) (found []candidate) {
-	store, err := secretStore()
+func (a *app) agentCandidates(context.Context) (found []candidate) {
+	for _, name := range harness.Names(a.env) {
+		found = append(found, candidate{name, ""})
+	}
+	return found
+}
+
+func (a *app) secretCandidates(context.Context) (found []candidate) {
+	m, err := a.manager()
 	if err != nil {
 		return nil
 	}
-	list, _ := store.List()
+	list, _ := m.Secrets()
 	for _, s := range list {
 		found = append(found, candidate{s.Name, strings.Join(s.Hosts, ", ")})
 	}
@@ -84,7 +100,6 @@ func secretCandidates(context.Context) (found []candidate) {
 }
 
 func (m *memoryCmd) noteCandidates(context.Context) (found []candidate) {
-	m.trust = false // --trust is for when the line is run
 	place, err := m.place()
 	if err != nil || !memory.IsVault(place.Dir) {
 		return nil

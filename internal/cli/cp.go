@@ -1,10 +1,6 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +10,6 @@ import (
 )
 
 func newCpCmd(a *app) *cobra.Command {
-	var opts upOptions
 	cmd := &cobra.Command{
 		Use:     "cp SOURCE DESTINATION",
 		Short:   "Copy files into or out of a sandbox",
@@ -34,32 +29,24 @@ behind any .git directory, since git would run what it finds there.`,
 				return hint.With(usagef("exactly one side must be in a sandbox"),
 					"write it as NAME:PATH or :PATH, and a local name with a colon as ./a:b")
 			}
-			if _, err := os.Stat(from.path); !from.inGuest && errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("there is no %s to copy", from.path)
-			}
-			m, target, err := a.target(strings.Fields(from.name + to.name))
+			s, err := a.find(strings.Fields(from.name + to.name))
 			if err != nil {
 				return err
 			}
-			up, err := opts.resolve(a)
-			if err != nil {
-				return err
+			copyFiles := s.CopyOut
+			if to.inGuest {
+				copyFiles = s.CopyIn
 			}
-			open, err := m.Connect(cmd.Context(), &target, up)
-			switch {
-			case err != nil:
-				return err
-			case to.inGuest:
-				return sandbox.CopyIn(cmd.Context(), open, from.path, to.path)
-			default:
-				return m.CopyOut(cmd.Context(), open, target.Name, from.path, to.path)
+			if err = copyFiles(cmd.Context(), from.path, to.path); err == nil {
+				asJSON(a, sandboxInfo{s.Name()})
 			}
+			return err
 		},
+		ValidArgsFunction: a.completePlace,
 	}
 	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = a.completePlace
-	trustFlag(cmd, &opts.trust)
-	return cmd
+	a.trustFlag(cmd)
+	return a.jsonFlag(cmd)
 }
 
 // place is one side of a copy.

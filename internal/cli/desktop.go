@@ -17,7 +17,6 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func newDesktopCmd(a *app) *cobra.Command {
@@ -36,26 +35,6 @@ with "sandbox exec" appear on the desktop.`
 	return cmd
 }
 
-// desktopCommand gives cmd the flags of all that need a running sandbox, and
-// returns the function that gets one.
-func (a *app) desktopCommand(cmd *cobra.Command) func(context.Context) (*sandbox.Manager, string, wire.Opener, error) {
-	var opts upOptions
-	a.nameFlag(cmd, 0)
-	trustFlag(cmd, &opts.trust)
-	return func(ctx context.Context) (*sandbox.Manager, string, wire.Opener, error) {
-		m, target, err := a.target(nil)
-		if err != nil {
-			return nil, "", nil, err
-		}
-		up, err := opts.resolve(a)
-		if err != nil {
-			return nil, "", nil, err
-		}
-		open, err := m.ConnectDesktop(ctx, &target, up)
-		return m, target.Name, open, err
-	}
-}
-
 func newDesktopOpenCmd(a *app) *cobra.Command {
 	var onlyPrint, viewOnly bool
 	cmd := &cobra.Command{
@@ -67,34 +46,34 @@ The link works on this machine, until the sandbox stops or is suspended.`,
 		Example: "  sandbox desktop open\n  sandbox desktop open --view-only --print",
 		Args:    between(0, 0),
 	}
-	connect := a.desktopCommand(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m, name, _, err := connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		links, err := m.View(cmd.Context(), name)
-		if err != nil {
-			return err
-		}
-		link := links.Control
-		if viewOnly {
-			link = links.ViewOnly
-		}
-		if onlyPrint {
-			a.ui.Resultf("%s", link)
-		} else {
-			a.showInBrowser(link)
-		}
-		return nil
-	}
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the link instead")
 	cmd.Flags().BoolVar(&viewOnly, "view-only", false, "use a link that can only watch")
-	return cmd
+	a.trustFlag(cmd)
+	return a.onSandbox(cmd, func(ctx context.Context, s *sandbox.Sandbox, _ []string) error {
+		links, err := s.View(ctx)
+		if viewOnly {
+			links.Control = links.ViewOnly
+		}
+		if err == nil {
+			a.showLink(links.Control, onlyPrint)
+		}
+		return err
+	})
 }
 
-// showInBrowser gives the link too, since there is no telling whether a window has opened.
-func (a *app) showInBrowser(link string) {
+// showLink prints a link even after opening it, since there is no telling whether a window has appeared.
+func (a *app) showLink(link string, onlyPrint bool) {
+	if !onlyPrint {
+		a.openInBrowser(link)
+	}
+	if a.json.isOn {
+		a.ui.Notef("%s", link)
+	} else {
+		a.ui.Resultf("%s", link)
+	}
+}
+
+func (a *app) openInBrowser(link string) {
 	first, _, _ := strings.Cut(os.Getenv("BROWSER"), ":")
 	args := strings.Fields(strings.ReplaceAll(first, "%s", ""))
 	if len(args) == 0 {
@@ -107,7 +86,6 @@ func (a *app) showInBrowser(link string) {
 	} else {
 		a.ui.Notef("If your browser has not opened, use this link:")
 	}
-	a.ui.Resultf("%s", link)
 }
 
 func newScreenshotCmd(a *app) *cobra.Command {
@@ -118,21 +96,21 @@ func newScreenshotCmd(a *app) *cobra.Command {
 		Example: "  sandbox desktop screenshot screen.png\n  sandbox desktop screenshot - | base64",
 		Args:    between(1, 1),
 	}
-	connect := a.desktopCommand(cmd)
+	a.trustFlag(cmd)
 	cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"png"}, cobra.ShellCompDirectiveFilterFileExt)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return a.onSandbox(cmd, func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
 		file := args[0]
 		switch extension := strings.ToLower(filepath.Ext(file)); {
 		case file == "-" && ui.IsTerminal(a.ui.Out):
-			return hint.With(usageError{errors.New("a terminal cannot show a PNG")}, "name a file, or redirect the output")
+			return hint.With(usageError(errors.New("a terminal cannot show a PNG")), "name a file, or redirect the output")
 		case extension != "" && extension != ".png":
 			return hint.With(usagef("a screenshot is a PNG, and %q is no name for one", file), "end the name in .png")
 		}
-		_, _, open, err := connect(cmd.Context())
+		open, err := s.ConnectDesktop(ctx)
 		if err != nil {
 			return err
 		}
-		screen, err := desktop.Screenshot(cmd.Context(), open)
+		screen, err := desktop.Screenshot(ctx, open)
 		if err != nil {
 			return err
 		}
@@ -146,6 +124,5 @@ func newScreenshotCmd(a *app) *cobra.Command {
 			err = hint.With(fmt.Errorf("save the screenshot: %w", err), "name a file in a folder that you can write to")
 		}
 		return err
-	}
-	return cmd
+	})
 }

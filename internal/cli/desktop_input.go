@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,24 +11,27 @@ import (
 
 	"github.com/sandbox/sandbox/internal/desktop"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // gestureCommand makes cmd make the gesture that read finds in its arguments.
 func (a *app) gestureCommand(cmd *cobra.Command, read func(args []string) (wire.Gesture, error)) *cobra.Command {
-	connect := a.desktopCommand(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	a.trustFlag(cmd)
+	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
 		gesture, err := read(args)
 		if err != nil {
-			return usageError{err}
+			return usageError(err)
 		}
-		_, _, open, err := connect(cmd.Context())
-		if err != nil {
-			return err
+		open, err := s.ConnectDesktop(ctx)
+		if err == nil {
+			err = desktop.Do(ctx, open, gesture)
 		}
-		return desktop.Do(cmd.Context(), open, gesture)
-	}
-	return cmd
+		if err == nil {
+			asJSON(a, sandboxInfo{s.Name()})
+		}
+		return err
+	})
 }
 
 // parsePoint reads X and Y. Without them it returns nil: wherever the pointer is.

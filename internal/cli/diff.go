@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,38 +14,11 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-// reviewOptions are the flags that diff, apply, fetch and sync share.
-type reviewOptions struct {
-	up     upOptions
-	asJSON bool
-}
-
-// addTo takes the number of names as nameFlag does. A command with none takes paths.
-func (o *reviewOptions) addTo(a *app, cmd *cobra.Command, names int) {
+// reviewCommand adds what diff, apply, fetch and sync share.
+func (a *app) reviewCommand(cmd *cobra.Command) *cobra.Command {
 	cmd.GroupID = groupDaily
-	if a.nameFlag(cmd, names); names == 0 {
-		cmd.ValidArgsFunction = completeFiles
-	}
-	jsonFlag(cmd, &o.asJSON)
-	trustFlag(cmd, &o.up.trust)
-}
-
-// open returns the workspace that is meant, and args as paths in it.
-func (o *reviewOptions) open(a *app, cmd *cobra.Command, args []string) (*workspace.Workspace, []string, error) {
-	m, target, err := a.target(nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	up, err := o.up.resolve(a)
-	if err != nil {
-		return nil, nil, err
-	}
-	w, err := m.Workspace(cmd.Context(), target.Name, up)
-	if err != nil {
-		return nil, nil, err
-	}
-	paths, err := inProject(w.Dir, args)
-	return w, paths, err
+	a.trustFlag(cmd)
+	return a.jsonFlag(cmd)
 }
 
 // explainPath catches a sandbox's name in the place of a path.
@@ -66,50 +39,42 @@ type diffInfo struct {
 }
 
 func newDiffCmd(a *app) *cobra.Command {
-	var opts reviewOptions
 	var stat, exitCode bool
 	cmd := &cobra.Command{
 		Use:   "diff [PATH...]",
 		Short: "Show what a sandbox has changed in the project",
 		Long: `Show what a sandbox has changed in its copy of the project, committed or not,
 as a patch. Your own edits are not part of it.`,
-		Example: "  sandbox diff\n  sandbox diff --stat -n try-a\n  sandbox exec -- make fmt && sandbox diff --exit-code",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			w, paths, err := opts.open(a, cmd, args)
-			if err != nil {
-				return err
-			}
-			patches, changed := []workspace.Patch{}, false
-			work, err := w.Diff(cmd.Context(), paths, func(p workspace.Patch) error {
-				if changed = true; !stat && !opts.asJSON {
-					return a.printPatch(p.Text)
-				}
-				p.Text = ""
-				patches = append(patches, p)
-				return nil
-			})
-			if err != nil {
-				return a.explainPath(cmd, args, err)
-			}
-			a.warnOfLeftOut(w.Name, work)
-			if len(work.Tips) > 0 {
-				a.ui.Notef("%[1]s has new commits, which `sandbox fetch %[1]s` makes a branch.", w.Name)
-			}
-			if opts.asJSON {
-				err = ui.JSON(a.ui, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), listOf(work.Reverted), work.Stashed})
-			} else {
-				a.printStat(patches)
-			}
-			if err == nil && exitCode && changed {
-				return exitError(exitFailure)
-			}
-			return err
-		},
+		Example:           "  sandbox diff\n  sandbox diff --stat -n try-a\n  sandbox exec -- make fmt && sandbox diff --exit-code",
+		ValidArgsFunction: completeFiles,
 	}
-	opts.addTo(a, cmd, 0)
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, and count the lines")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if a file has changed")
-	return cmd
+	return a.onSandbox(a.reviewCommand(cmd), func(ctx context.Context, s *sandbox.Sandbox, paths []string) error {
+		patches, changed := []workspace.Patch{}, false
+		work, err := s.Diff(ctx, paths, func(p workspace.Patch) error {
+			if changed = true; !stat && !a.json.isOn {
+				return a.printPatch(p.Text)
+			}
+			p.Text = ""
+			patches = append(patches, p)
+			return nil
+		})
+		if err != nil {
+			return a.explainPath(cmd, paths, err)
+		}
+		a.warnOfLeftOut(s.Name(), work)
+		if len(work.Tips) > 0 {
+			a.ui.Notef("%[1]s has new commits, which `sandbox fetch %[1]s` makes a branch.", s.Name())
+		}
+		if !asJSON(a, diffInfo{patches, len(work.Tips) > 0, listOf(work.Refused), listOf(work.Reverted), work.Stashed}) {
+			a.printStat(patches)
+		}
+		if exitCode && changed {
+			return exitError(exitFailure)
+		}
+		return nil
+	})
 }
 
 // printPatch is exact for a program, and safe for a terminal.
@@ -158,7 +123,6 @@ func (a *app) warnOfLeftOut(name string, work workspace.Work) {
 }
 
 func newApplyCmd(a *app) *cobra.Command {
-	var opts reviewOptions
 	cmd := &cobra.Command{
 		Use:   "apply [PATH...]",
 		Short: "Bring a sandbox's changes into the project",
@@ -171,28 +135,24 @@ sandbox's is put beside it, and the exit status is 1. A file that the sandbox
 has only taken back, as with "git stash", is applied only if a PATH names it.
 
 "sandbox undo" reverses an apply.`,
-		Example: "  sandbox apply\n  sandbox apply src/parser.go docs",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			w, paths, err := opts.open(a, cmd, args)
-			if err != nil {
-				return err
-			}
-			done, err := w.Apply(cmd.Context(), paths)
-			if errors.Is(err, workspace.ErrNoPath) {
-				return a.explainPath(cmd, args, err)
-			}
-			if opts.asJSON {
-				err = cmp.Or(err, ui.JSON(a.ui, done))
-			} else if rows := appliedRows(done); len(rows) > 0 {
-				a.ui.Table(nil, rows)
-			} else if err == nil {
-				a.ui.Notef("%s has nothing to apply.", w.Name)
-			}
-			return a.judgeApplied(w.Name, done, err)
-		},
+		Example:           "  sandbox apply\n  sandbox apply src/parser.go docs",
+		ValidArgsFunction: completeFiles,
 	}
-	opts.addTo(a, cmd, 0)
-	return cmd
+	return a.onSandbox(a.reviewCommand(cmd), func(ctx context.Context, s *sandbox.Sandbox, paths []string) error {
+		done, err := s.Apply(ctx, paths)
+		if done == nil {
+			return a.explainPath(cmd, paths, err)
+		}
+		switch rows := appliedRows(*done); {
+		case asJSON(a, done):
+		case len(rows) > 0:
+			a.ui.Table(nil, rows)
+		case err == nil:
+			a.ui.Notef("%s has nothing to apply.", s.Name())
+		}
+		a.noteApplied(s.Name(), *done)
+		return err
+	})
 }
 
 func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
@@ -209,28 +169,11 @@ func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 	return append(rows, branchRows(done.Branches)...)
 }
 
-// judgeApplied fails unless all that was asked for is in place.
-func (a *app) judgeApplied(name string, done workspace.Applied, err error) error {
+// noteApplied says what an apply has left out or replaced.
+func (a *app) noteApplied(name string, done workspace.Applied) {
 	a.warnOfLeftOut(name, workspace.Work{Refused: done.Refused, Reverted: done.Reverted, Stashed: done.Stashed, WorkTrees: done.WorkTrees})
-	if incomplete := a.noteBranches(done.Branches); incomplete != nil {
-		a.ui.Warnf("%v", incomplete)
-	}
+	a.noteBranches(done.Branches)
 	if done.Backup != "" {
 		a.ui.Notef("That replaced files which git does not have; `sandbox undo` brings them back.")
-	}
-	paths := map[workspace.Kind][]string{}
-	for _, f := range done.Files {
-		paths[f.Result] = append(paths[f.Result], f.Path)
-	}
-	switch conflicts, busy := paths[workspace.Conflict], paths[workspace.Busy]; {
-	case err != nil:
-		return err
-	case len(busy) > 0:
-		return hint.With(fmt.Errorf("a process is still writing to %s, or git in the sandbox has left a conflict there", sandbox.Some(busy)), "apply again once that is over")
-	case len(conflicts) > 0:
-		err := fmt.Errorf("both sides changed %s", sandbox.Some(conflicts))
-		return hint.With(err, "yours is untouched; where there is a .conflict- copy, take what you want from it, then delete it")
-	default:
-		return nil
 	}
 }

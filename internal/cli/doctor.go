@@ -1,16 +1,17 @@
 package cli
 
 import (
+	"context"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/doctor"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
 func newDoctorCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check KVM, disk space and images, and say what to do",
@@ -18,25 +19,17 @@ func newDoctorCmd(a *app) *cobra.Command {
 		GroupID: groupSetup,
 		Example: "  sandbox doctor",
 		Args:    between(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			m, err := a.manager()
-			if err != nil {
-				return err
-			}
-			findings := doctor.Examine(cmd.Context(), m.Home, m.Store)
-			if asJSON {
-				err = ui.JSON(a.ui, findings)
-			} else {
-				a.ui.Table(nil, findingRows(findings))
-			}
-			if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Failure }) {
-				return exitError(exitFailure)
-			}
-			return err
-		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) error {
+		findings := doctor.Examine(ctx, m.Env, string(m.Home), m.Cache)
+		if !asJSON(a, findings) {
+			a.ui.Table(nil, findingRows(findings))
+		}
+		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Failure }) {
+			return exitError(exitFailure)
+		}
+		return nil
+	})
 }
 
 func findingRows(findings []doctor.Finding) (rows [][]ui.Cell) {

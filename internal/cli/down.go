@@ -5,70 +5,48 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 func newDownCmd(a *app) *cobra.Command {
 	var all bool
-	var leave sandbox.Leave
+	var opts sandbox.StopOptions
 	cmd := &cobra.Command{
 		Use:     "down [NAME...]",
 		Short:   "Stop sandboxes; their disks stay",
 		GroupID: groupDaily,
 		Example: "  sandbox down\n  sandbox down --all",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if all && (len(args) > 0 || a.name != "") {
-				return usagef("--all cannot be combined with a name")
-			}
-			m, targets, err := a.targets(args)
-			if err != nil {
-				return err
-			}
-			if all {
-				targets = nil
-				for _, name := range m.Names() {
-					targets = append(targets, sandbox.Target{Name: name})
-				}
-			}
-			return a.each(cmd.Context(), targets, false, func(name string) error {
-				wasUp, err := m.Down(cmd.Context(), name, leave)
-				switch {
-				case err != nil && !errors.Is(err, sandbox.ErrNotPushed):
-				case wasUp:
-					a.ui.Notef("%s is down.", name)
-				case !all:
-					a.ui.Notef("%s is already down.", name)
-				}
-				return err
-			})
-		},
 	}
 	a.nameFlag(cmd, -1)
 	cmd.Flags().BoolVar(&all, "all", false, "stop every sandbox")
-	noPushFlag(cmd, &leave.NoPush)
-	return cmd
-}
-
-// each acts on all the targets at once, whether or not some fail. A missing
-// sandbox is a failure only if it was asked for by name.
-func (a *app) each(ctx context.Context, targets []sandbox.Target, missingOK bool, act func(name string) error) error {
-	var group errgroup.Group
-	group.SetLimit(8)
-	for _, t := range targets {
-		group.Go(func() error {
-			switch err := act(t.Name); {
-			case errors.Is(err, sandbox.ErrNotFound) && (missingOK || !t.Named):
-				a.ui.Notef("There is no sandbox named %s.", t.Name)
-			case err != nil && len(targets) > 1 && ctx.Err() == nil:
-				a.ui.Error(err)
-				return exitError(exitFailure)
-			default:
+	noPushFlag(cmd, &opts.NoPush)
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) (err error) {
+		sandboxes := m.All()
+		if all && (len(args) > 0 || a.name != "") {
+			return usagef("--all cannot be combined with a name")
+		} else if !all {
+			if sandboxes, err = a.findAll(args); err != nil {
 				return err
 			}
-			return nil
+		}
+		results := make([]downInfo, len(sandboxes))
+		defer func() { asJSON(a, results) }()
+		return a.each(ctx, sandboxes, all, func(i int, s *sandbox.Sandbox) error {
+			wasUp, err := s.Down(ctx, opts)
+			switch results[i] = (downInfo{s.Name(), wasUp}); {
+			case err != nil && !errors.Is(err, sandbox.ErrNotPushed):
+			case wasUp:
+				a.ui.Notef("%s is down.", s.Name())
+			case !all:
+				a.ui.Notef("%s is already down.", s.Name())
+			}
+			return err
 		})
-	}
-	return group.Wait()
+	})
+}
+
+type downInfo struct {
+	Sandbox string `json:"sandbox"`
+	WasUp   bool   `json:"was_up"`
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"os"
 	"strings"
@@ -10,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -32,7 +31,7 @@ func newShellCmd(a *app) *cobra.Command {
 	}
 	a.nameFlag(cmd, 1)
 	opts.addTo(cmd)
-	trustFlag(cmd, &opts.up.trust)
+	a.trustFlag(cmd)
 	return cmd
 }
 
@@ -53,61 +52,11 @@ func newExecCmd(a *app) *cobra.Command {
 	}
 	a.nameFlag(cmd, 1)
 	opts.addTo(cmd)
-	trustFlag(cmd, &opts.up.trust)
+	a.trustFlag(cmd)
 	cmd.Flags().BoolVarP(&opts.detach, "detach", "d", false, "return once it has started; its output goes to \"sandbox logs\"")
 	cmd.SetFlagErrorFunc(suggestDash)
 	cmd.ValidArgsFunction = completeCommand(cmd.ValidArgsFunction)
-	return cmd
-}
-
-func newRunCmd(a *app) *cobra.Command {
-	var opts execOptions
-	var results resultOptions
-	cmd := &cobra.Command{
-		Use:     "run [flags] -- COMMAND [ARG...]",
-		Short:   "Run a command in a throwaway sandbox",
-		Long:    "Run a command in a new sandbox, which is deleted when the command ends." + exitStatusHelp,
-		Example: "  sandbox run -- uname -a\n  sandbox run --ram 4G --timeout 5m -- python3 - < script.py",
-		Args:    commandAfterDash(0),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			command, err := opts.command(a, args)
-			if err != nil {
-				return err
-			}
-			up, err := opts.up.resolve(a)
-			if err != nil {
-				return err
-			}
-			m, err := a.manager()
-			if err != nil {
-				return err
-			}
-			project, err := config.FindProject(currentDir())
-			if err != nil {
-				return err
-			}
-			if err := results.resolve(project); err != nil {
-				return err
-			}
-			defer a.reportTimes()
-			up.KeepsWork = results.apply
-			box, err := m.Throwaway(cmd.Context(), project, up)
-			if err != nil {
-				return err
-			}
-			ctx, stop := m.GiveUpIfFrozen(cmd.Context(), box.Name(), command.Timeout)
-			defer stop()
-			err = a.timeOutIfFrozen(ctx, a.runInProject(ctx, m, box, up, command, results))
-			return a.closeThrowaway(ctx, box, up, results, err)
-		},
-		ValidArgsFunction: completeCommand(cobra.NoFileCompletions),
-	}
-	opts.addTo(cmd)
-	opts.up.addTo(a, cmd)
-	noPushFlag(cmd, &opts.up.leave.NoPush)
-	results.addTo(cmd)
-	cmd.SetFlagErrorFunc(suggestDash)
-	return cmd
+	return a.jsonFlag(cmd)
 }
 
 func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) error {
@@ -115,40 +64,20 @@ func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) er
 	if err != nil {
 		return err
 	}
-	up, err := opts.up.resolve(a)
+	s, err := a.find(name)
 	if err != nil {
 		return err
 	}
-	m, target, err := a.target(name)
+	// A shell is how the user frees a full disk.
+	p, err := s.Command(cmd.Context(), command, sandbox.CommandOptions{InWorkDir: true, AllowStale: len(args) == 0})
 	if err != nil {
 		return err
 	}
-	ctx, stop := m.GiveUpIfFrozen(cmd.Context(), target.Name, command.Timeout)
-	defer stop()
-	open, err := m.Connect(ctx, &target, up)
-	if err == nil {
-		_, err = a.enterProject(ctx, m, target.Name, up, &command)
-	}
-	if err == nil {
-		err = a.attach(ctx, m, open, command)
-	}
-	return a.timeOutIfFrozen(ctx, err)
-}
-
-func isFrozen(ctx context.Context) bool { return errors.Is(context.Cause(ctx), wire.ErrFrozen) }
-
-// timeOutIfFrozen returns err, unless the sandbox froze for as long as --timeout.
-func (a *app) timeOutIfFrozen(ctx context.Context, err error) error {
-	if err != nil && isFrozen(ctx) {
-		a.ui.Error(context.Cause(ctx))
-		return exitError(exitTimeout)
-	}
-	return err
+	return statusOf(a.attach(cmd.Context(), p))
 }
 
 // execOptions are the flags of every command that runs something in a guest.
 type execOptions struct {
-	up                 upOptions
 	env                []string
 	dir, user          string
 	tty, noTTY, detach bool
@@ -172,9 +101,11 @@ func (o execOptions) command(a *app, args []string) (wire.Command, error) {
 	switch {
 	case o.tty && (o.noTTY || o.detach):
 		return c, usagef("-t cannot be combined with -T or -d")
+	case o.tty && a.json.isOn:
+		return c, usagef("-t cannot be combined with --json")
 	case o.timeout < 0:
 		return c, usagef("--timeout cannot be negative")
-	case o.tty || !o.noTTY && !o.detach && isForeground(a.ui.In) && isForeground(a.ui.Out):
+	case o.tty || !o.noTTY && !o.detach && !a.json.isOn && isForeground(a.ui.In) && isForeground(a.ui.Out):
 		c.Terminal = &wire.Terminal{Type: os.Getenv("TERM"), Size: a.windowSize()}
 	}
 	for _, entry := range o.env {
@@ -208,7 +139,7 @@ func commandAfterDash(names int) cobra.PositionalArgs {
 
 func suggestDash(cmd *cobra.Command, err error) error {
 	if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown && cmd.Flags().NArg() > 0 {
-		return hint.With(usageError{err}, "the command and its flags must follow --, as in `%s -- ls -l`", cmd.CommandPath())
+		return hint.With(usageError(err), "the command and its flags must follow --, as in `%s -- ls -l`", cmd.CommandPath())
 	}
-	return usageError{err}
+	return usageError(err)
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 // Exit statuses, which scripts depend on.
@@ -18,7 +20,6 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 	exitSandbox = 125 // sandbox itself failed, in a command that passes on another's status
-	exitSignal  = 128 // plus the signal's number
 )
 
 // passesStatus is the annotation of commands that exit with the status of the
@@ -39,9 +40,10 @@ func (a *app) exitStatus(ctx context.Context, cmd *cobra.Command, err error) int
 		return int(status)
 	}
 	if sig, ok := errors.AsType[signalError](context.Cause(ctx)); ok {
-		return exitSignal + int(sig)
+		a.json.note(errcode.Interrupted.Wrap(sig))
+		return sandbox.ExitSignal + int(sig)
 	}
-	_, usage := errors.AsType[usageError](err)
+	usage := errcode.Of(err) == errcode.Usage
 	switch {
 	case hint.Of(err) != "":
 	case usage:
@@ -49,8 +51,10 @@ func (a *app) exitStatus(ctx context.Context, cmd *cobra.Command, err error) int
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		err = hint.With(err, "free some disk space (`sandbox prune` drops what can be pulled again, and what is kept for undo), then repeat the command")
 	}
-	a.ui.Error(err)
+	a.fail(err)
 	switch {
+	case cmd.Annotations[passesStatus] != "" && errcode.Of(err) == errcode.Timeout:
+		return sandbox.ExitTimeout
 	case cmd.Annotations[passesStatus] != "":
 		return exitSandbox
 	case usage:

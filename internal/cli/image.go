@@ -1,18 +1,16 @@
 package cli
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -24,7 +22,7 @@ func newImageCmd(a *app) *cobra.Command {
 }
 
 func newImagePullCmd(a *app) *cobra.Command {
-	var flags sandbox.Settings
+	var flags upFlags
 	var update bool
 	cmd := &cobra.Command{
 		Use:   "pull [PROFILE|REF]",
@@ -36,32 +34,39 @@ their next start.
 
 REF is as for --image. If "sandbox image push" made it, and the cache has no
 kernel yet, its kernel becomes that of all your sandboxes.`,
-		Example: "  sandbox image pull\n  sandbox image pull desktop\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && slices.Contains(sandbox.Profiles, args[0]) {
-				flags.Profile = args[0]
-			} else if len(args) > 0 {
-				flags.Image = absoluteRef(args[0])
-			}
-			if err := flags.Check(); err != nil {
-				return usageError{err}
-			}
-			m, err := a.manager()
-			if err != nil {
-				return err
-			}
-			pulled, err := m.Pull(cmd.Context(), flags, update)
-			for _, artifact := range pulled {
-				a.ui.Notef("Ready: %s", artifact.Description)
-			}
-			return err
-		},
+		Example:           "  sandbox image pull\n  sandbox image pull desktop\n  sandbox image pull --update\n  sandbox image pull ubuntu:24.04",
+		Args:              between(0, 1),
+		ValidArgsFunction: onlyFirst(orImageFile(anyOf(a.baseCandidates))),
 	}
-	cmd.ValidArgsFunction = onlyFirst(orImageFile(anyOf(a.baseCandidates)))
 	cmd.Flags().BoolVar(&update, "update", false, "also replace what is damaged or has a newer version")
-	choiceFlag(cmd, &flags.Driver, "driver", "the VMM", sandbox.Drivers)
-	return cmd
+	flags.addSettings(a, cmd, named("driver"))
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
+		if flags.Settings = map[string][]string{"image": args}; len(args) > 0 && slices.Contains(spec.Lookup("profile").Choices, args[0]) {
+			flags.Settings = map[string][]string{"profile": args}
+		}
+		opts, err := flags.parse(a)
+		if err != nil {
+			return err
+		}
+		return a.reportReady(m.Pull(ctx, opts.Flags, update))
+	})
+}
+
+func (a *app) reportReady(artifacts []store.Artifact, err error) error {
+	if err != nil {
+		return err
+	}
+	var infos []imageInfo
+	for _, artifact := range artifacts {
+		infos = append(infos, describeImage(artifact.Name, artifact))
+		a.ui.Notef("Ready: %s", artifact.Description)
+	}
+	asJSON(a, infos)
+	return nil
+}
+
+func describeImage(name string, a store.Artifact) imageInfo {
+	return imageInfo{name, a.Digest, a.Description, a.Size(), a.Created}
 }
 
 // imageInfo is an artifact as scripts see it.
@@ -78,20 +83,19 @@ func (a *app) images() ([]imageInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, err := m.Store.Names()
+	names, err := m.Cache.Names()
 	infos := make([]imageInfo, len(names))
 	for i, name := range names {
-		artifact, err := m.Store.Current(name)
+		artifact, err := m.Cache.Current(name)
 		if err != nil {
 			artifact.Description = "unreadable: see `sandbox doctor`"
 		}
-		infos[i] = imageInfo{name, artifact.Digest, artifact.Description, artifact.Size(), artifact.Created}
+		infos[i] = describeImage(name, artifact)
 	}
 	return infos, err
 }
 
 func newImageLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Short:   "List what is in the cache",
@@ -102,8 +106,8 @@ func newImageLsCmd(a *app) *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case asJSON:
-				return ui.JSON(a.ui, infos)
+			case asJSON(a, infos):
+				return nil
 			case len(infos) == 0:
 				a.ui.Notef("Nothing pulled yet. `sandbox image pull` gets it ahead of time.")
 				return nil
@@ -116,42 +120,33 @@ func newImageLsCmd(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.jsonFlag(cmd)
 }
 
 func newImageRmCmd(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "rm NAME|REF...",
-		Short:   "Remove images from the cache; their sandboxes go on working",
-		Example: "  sandbox image rm qemu",
-		Args:    between(1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := a.manager()
+	cmd := &cobra.Command{
+		Use:               "rm NAME|REF...",
+		Short:             "Remove images from the cache; their sandboxes go on working",
+		Example:           "  sandbox image rm qemu",
+		Args:              between(1, -1),
+		ValidArgsFunction: anyOf(a.artifactCandidates),
+	}
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, names []string) error {
+		var removals []store.Removal
+		for _, name := range names {
+			removal, err := m.RemoveImage(ctx, name)
 			if err != nil {
 				return err
 			}
-			for _, name := range args {
-				removal, err := m.Store.Remove(cmd.Context(), name)
-				if errors.Is(err, fs.ErrNotExist) {
-					removal, err = m.Store.Remove(cmd.Context(), images.Spec{Base: absoluteRef(name)}.Name())
-				}
-				if errors.Is(err, fs.ErrNotExist) {
-					return hint.With(fmt.Errorf("the cache has no image named %q", name), "see `sandbox image ls`")
-				}
-				if err != nil {
-					return err
-				}
-				a.reportRemoval(removal)
-			}
-			return nil
-		},
-		ValidArgsFunction: anyOf(a.artifactCandidates),
-	}
+			removals = append(removals, removal)
+			asJSON(a, removals)
+			a.ui.Notef("%s", describeRemoval(removal))
+		}
+		return nil
+	})
 }
 
 func newPruneCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "prune",
 		Short:   "Free the space of downloads, old images and leftovers",
@@ -159,28 +154,22 @@ func newPruneCmd(a *app) *cobra.Command {
 		GroupID: groupManage,
 		Example: "  sandbox prune",
 		Args:    between(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			m, err := a.manager()
-			if err != nil {
-				return err
-			}
-			removals, err := m.Prune(cmd.Context())
-			if asJSON && err == nil {
-				return ui.JSON(a.ui, removals)
-			}
-			for _, removal := range removals {
-				a.reportRemoval(removal)
-			}
-			if len(removals) == 0 && err == nil {
-				a.ui.Notef("Nothing to prune.")
-			}
-			return err
-		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) error {
+		removals, err := m.Prune(ctx)
+		if err == nil && asJSON(a, removals) {
+			return nil
+		}
+		for _, removal := range removals {
+			a.ui.Notef("%s", describeRemoval(removal))
+		}
+		if len(removals) == 0 && err == nil {
+			a.ui.Notef("Nothing to prune.")
+		}
+		return err
+	})
 }
 
-func (a *app) reportRemoval(r store.Removal) {
-	a.ui.Notef("Removed %s, which freed %s.", r.What, ui.Bytes(r.Freed))
+func describeRemoval(r store.Removal) string {
+	return fmt.Sprintf("Removed %s, which freed %s.", r.What, ui.Bytes(r.Freed))
 }

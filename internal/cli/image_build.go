@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/sandbox"
 )
@@ -18,12 +19,8 @@ get all else that its sandboxes need to start offline. The first "up" does this
 too. A sandbox that exists takes the new image at "sandbox reset".`,
 		Example: "  sandbox image build\n  sandbox image build --update && sandbox reset",
 		Args:    between(0, 0),
-	}, func(cmd *cobra.Command, _ []string, m *sandbox.Manager, project string, opts sandbox.UpOptions) error {
-		built, err := m.Build(cmd.Context(), project, opts, update)
-		for _, artifact := range built {
-			a.ui.Notef("Ready: %s", artifact.Description)
-		}
-		return err
+	}, func(ctx context.Context, m *sandbox.Manager, opts sandbox.UpOptions, _ []string) error {
+		return a.reportReady(m.Build(ctx, opts, update))
 	})
 	cmd.Flags().BoolVar(&update, "update", false, "build again if the base or a package has a newer version")
 	return cmd
@@ -38,13 +35,9 @@ print its reference by digest. It is built first if need be. Others then use it
 with "sandbox image pull REF" and --image REF, and build nothing.`,
 		Example: "  sandbox image push registry.example.com/team/app-sandbox:v1",
 		Args:    between(1, 1),
-	}, func(cmd *cobra.Command, args []string, m *sandbox.Manager, project string, opts sandbox.UpOptions) error {
-		to := oci.Ref(args[0])
-		if err := to.CheckRemote(); err != nil {
-			return usageError{err}
-		}
-		pushed, err := m.Push(cmd.Context(), project, opts, to)
-		if err == nil {
+	}, func(ctx context.Context, m *sandbox.Manager, opts sandbox.UpOptions, args []string) error {
+		pushed, err := m.Push(ctx, opts, oci.Ref(args[0]))
+		if err == nil && !asJSON(a, map[string]oci.Ref{"reference": pushed}) {
 			a.ui.Resultf("%s", pushed)
 		}
 		return err
@@ -52,25 +45,16 @@ with "sandbox image pull REF" and --image REF, and build nothing.`,
 }
 
 // projectImageCommand completes a command that acts on the image which a new sandbox would get here.
-func (a *app) projectImageCommand(cmd *cobra.Command, act func(*cobra.Command, []string, *sandbox.Manager, string, sandbox.UpOptions) error) *cobra.Command {
-	var opts upOptions
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		up, err := opts.resolve(a)
-		if err != nil {
-			return err
-		}
-		m, err := a.manager()
-		if err != nil {
-			return err
-		}
-		project, err := config.FindProject(currentDir())
-		if err != nil {
-			return err
-		}
-		return act(cmd, args, m, project, up)
-	}
+func (a *app) projectImageCommand(cmd *cobra.Command, act func(context.Context, *sandbox.Manager, sandbox.UpOptions, []string) error) *cobra.Command {
+	var flags upFlags
+	flags.addSettings(a, cmd, named("profile", "image", "driver"))
+	a.trustFlag(cmd)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	opts.addImageTo(a, cmd)
-	choiceFlag(cmd, &opts.flags.Driver, "driver", "the VMM", sandbox.Drivers)
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
+		opts, err := flags.parse(a)
+		if err != nil {
+			return err
+		}
+		return act(ctx, m, opts, args)
+	})
 }

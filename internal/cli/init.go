@@ -2,12 +2,10 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-
-	"github.com/sandbox/sandbox/internal/config"
 )
 
 func newInitCmd(a *app) *cobra.Command {
-	return &cobra.Command{
+	return a.jsonFlag(&cobra.Command{
 		Use:     "init",
 		Short:   "Make this directory a project, with a sandbox.toml",
 		GroupID: groupSetup,
@@ -18,7 +16,7 @@ A git work tree is a project without one. A file that is there stays as it is.`,
 		Example: "  sandbox init",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			path, created, err := config.ProcessEnv().Init(currentDir())
+			path, created, err := a.env.Init(a.env.WorkDir)
 			switch {
 			case err != nil:
 				return err
@@ -27,7 +25,11 @@ A git work tree is a project without one. A file that is there stays as it is.`,
 			default:
 				a.ui.Notef("%s is already there.", path)
 			}
+			asJSON(a, struct {
+				Path    string `json:"path"`
+				Created bool   `json:"created"`
+			}{path, created})
 			return nil
 		},
-	}
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/mcp"
 	"github.com/sandbox/sandbox/internal/sandbox"
@@ -51,17 +52,18 @@ restore snapshots. It cannot change the sandbox's settings or read a secret.`,
 				if err := os.Chdir(dir); err != nil {
 					return hint.With(err, "if the project has moved, run `sandbox mcp --config` there")
 				}
+				a.env = config.ProcessEnv()
 			}
-			m, target, err := a.target(nil)
+			s, err := a.find(nil)
 			switch {
 			case err != nil:
 				return err
 			case printConfig:
-				return a.printMCPConfig(m, target, args)
+				return a.printMCPConfig(s, args)
 			case ui.IsTerminal(a.ui.In):
 				return hint.With(usagef("this command is for an MCP client to start"), "`sandbox mcp --config` prints its settings")
 			}
-			return mcp.Serve(cmd.Context(), mcp.Options{Manager: m, Target: target, Version: version(), UI: a.ui})
+			return mcp.Serve(cmd.Context(), mcp.Options{Env: a.env, Name: a.name, Version: version(), UI: a.ui})
 		},
 	}
 	a.nameFlag(cmd, 0)
@@ -73,8 +75,8 @@ restore snapshots. It cannot change the sandbox's settings or read a secret.`,
 }
 
 // printMCPConfig prints the settings of the clients named, or else of all.
-func (a *app) printMCPConfig(m *sandbox.Manager, target sandbox.Target, names []string) error {
-	launch, err := mcpLaunch(m, target)
+func (a *app) printMCPConfig(s *sandbox.Sandbox, names []string) error {
+	launch, err := a.mcpLaunch(s)
 	if err != nil {
 		return err
 	}
@@ -99,20 +101,18 @@ func (a *app) printMCPConfig(m *sandbox.Manager, target sandbox.Target, names []
 
 // mcpLaunch spells everything out, since a client starts its servers in a folder
 // of its own choice, and with few variables.
-func mcpLaunch(m *sandbox.Manager, target sandbox.Target) (mcp.Launch, error) {
+func (a *app) mcpLaunch(s *sandbox.Sandbox) (mcp.Launch, error) {
 	self, err := ownPath()
 	if err != nil {
 		return mcp.Launch{}, err
 	}
-	l := mcp.Launch{Command: self, Args: []string{"mcp"}, Env: ownEnvironment(m)}
-	if target.Named {
+	l := mcp.Launch{Command: self, Args: []string{"mcp"}, Env: a.ownEnvironment()}
+	if s.IsNamed() {
 		// A mistake shows better here than in a client's log.
-		if _, err := m.Snapshots(target.Name); err != nil {
-			return l, err
-		}
-		l.Args = append(l.Args, "-n", target.Name)
-	} else {
-		l.Args = append(l.Args, "-C", cmp.Or(target.Project, currentDir()))
+		l.Args = append(l.Args, "-n", s.Name())
+		return l, s.CheckExists()
 	}
-	return l, nil
+	project, err := a.caller().Project()
+	l.Args = append(l.Args, "-C", cmp.Or(project, a.env.WorkDir))
+	return l, err
 }

@@ -1,25 +1,21 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
-	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // memoryCmd is what the commands under `sandbox memory` share.
 type memoryCmd struct {
 	*app
-	dir           string
-	trust, asJSON bool
+	dir string
 }
 
 func newMemoryCmd(a *app) *cobra.Command {
@@ -35,23 +31,11 @@ func newMemoryCmd(a *app) *cobra.Command {
   sandbox memory push`
 	cmd.PersistentFlags().StringVar(&m.dir, "dir", "", "the vault's `folder` (default: $SANDBOX_MEMORY, the vault you are in, or the project's)")
 	completeFlags(cmd, completeFolders, "dir")
-	trustFlag(cmd, &m.trust)
+	a.trustFlag(cmd)
 	return cmd
 }
 
-func (m *memoryCmd) place() (memory.Place, error) {
-	place, err := memory.Locate(config.ProcessEnv(), cmp.Or(m.dir, os.Getenv("SANDBOX_MEMORY")), func(project string) (config.File, error) {
-		if inGuest() {
-			return config.File{}, nil // the project's copy names the host's vault and remote
-		}
-		return m.settings(project, m.trust)
-	})
-	// The memory works without a home, and then there are no secrets.
-	if home, err := config.ProcessEnv().Home(); err == nil {
-		place = sandbox.Guarded(place, home, m.ui.Warnf)
-	}
-	return place, err
-}
+func (m *memoryCmd) place() (memory.Place, error) { return m.caller().LocateVault(m.dir) }
 
 // withVault opens the vault for the length of call.
 func withVault[T any](ctx context.Context, m *memoryCmd, call func(*memory.Vault) (T, error)) (result T, err error) {
@@ -70,7 +54,7 @@ func withVault[T any](ctx context.Context, m *memoryCmd, call func(*memory.Vault
 // reporting completes cmd as one that makes a call on the vault and prints its
 // result, as JSON or through render.
 func reporting[T any](m *memoryCmd, cmd *cobra.Command, call func(context.Context, *memory.Vault, []string) (T, error), render func(T)) *cobra.Command {
-	jsonFlag(cmd, &m.asJSON)
+	m.jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := withVault(cmd.Context(), m, func(v *memory.Vault) (T, error) { return call(cmd.Context(), v, args) })
 		return report(m, result, err, render)
@@ -81,16 +65,15 @@ func reporting[T any](m *memoryCmd, cmd *cobra.Command, call func(context.Contex
 // report prints a result unless there is an error. An exitError is no failure of
 // the command but part of its answer, so the result is printed all the same.
 func report[T any](m *memoryCmd, result T, err error, render func(T)) error {
-	if errors.Is(err, memory.ErrNoRemote) && inGuest() {
+	if errors.Is(err, memory.ErrNoRemote) && m.caller().InGuest() {
 		return hint.With(err, hostPushes)
 	}
 	if _, answer := errors.AsType[exitError](err); err != nil && !answer {
 		return err
 	}
-	if m.asJSON {
-		return cmp.Or(ui.JSON(m.ui, result), err)
+	if !asJSON(m.app, result) {
+		render(result)
 	}
-	render(result)
 	return err
 }
 
@@ -124,6 +107,7 @@ this again is safe, and is how to change the remembered remote.`,
 			default:
 				m.ui.Notef("Made a vault in %s. Its README.md tells an agent how to use it.", place.Dir)
 			}
+			asJSON(m.app, vaultInfo{place.Dir, result.Remote, !result.Existed, result.Adopted})
 			m.warnSkipped(result.Skipped)
 			if result.Remote != "" {
 				m.ui.Notef("Its remote is %s.", result.Remote)
@@ -143,5 +127,13 @@ this again is safe, and is how to change the remembered remote.`,
 	cmd.Flags().StringVar(&remote, "remote", "", "the `URL` to push to: s3://bucket/prefix or a directory")
 	completeFlags(cmd, completeFolders, "remote")
 	flags.add(cmd)
-	return cmd
+	return m.jsonFlag(cmd)
+}
+
+// vaultInfo is the JSON of `memory init`.
+type vaultInfo struct {
+	Dir     string `json:"dir"`
+	Remote  string `json:"remote"`
+	Created bool   `json:"created"`
+	Adopted int    `json:"adopted"`
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/notes"
-	"github.com/sandbox/sandbox/internal/memory/remote"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/ui"
@@ -25,18 +23,6 @@ type forgetRun struct {
 	note        string
 	texts       []string
 	yes, dryRun bool
-}
-
-// forgotten is the result of `forget`. Scripts depend on its JSON.
-type forgotten struct {
-	memory.Forgetting
-	// Erased is false after a dry run, and if nothing matched.
-	Erased bool `json:"erased"`
-	// Remote and Sandboxes are what is known to be free of it, besides the vault.
-	Remote    string   `json:"remote"`
-	Sandboxes []string `json:"sandboxes"`
-	// Unreached is where it may still be, in sentences.
-	Unreached []string `json:"unreached"`
 }
 
 func (m *memoryCmd) forgetCmd() *cobra.Command {
@@ -52,18 +38,15 @@ Nothing brings it back. To delete a note and keep its history, remove its file.`
 		Example: "  sandbox memory forget alice\n  sandbox memory forget --match \"12 Rose Lane\" --dry-run\n  sandbox memory forget --match - --yes <texts.txt",
 		Args:    between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch run.note = strings.Join(args, ""); {
-			case (run.note == "") == (len(run.texts) == 0):
+			if run.note = strings.Join(args, ""); (run.note == "") == (len(run.texts) == 0) {
 				return hint.With(usagef("forget takes either a note or --match"), "give one, as in `sandbox memory forget --match TEXT`")
-			case inGuest():
-				return hint.With(errors.New("only the host can erase history"), "delete the text and commit, then ask the user to run `sandbox memory forget`")
 			}
 			if err := run.readTexts(cmd.Context()); err != nil {
 				return err
 			}
-			result, err := withVault(cmd.Context(), m, func(v *memory.Vault) (*forgotten, error) { return run.forget(cmd.Context(), v) })
-			if result != nil && m.asJSON {
-				err = cmp.Or(err, ui.JSON(m.ui, result))
+			result, err := withVault(cmd.Context(), m, func(v *memory.Vault) (*sandbox.Forgotten, error) { return run.forget(cmd.Context(), v) })
+			if result != nil {
+				asJSON(m.app, result)
 			}
 			return err
 		},
@@ -73,7 +56,7 @@ Nothing brings it back. To delete a note and keep its history, remove its file.`
 	completeFlags(cmd, cobra.NoFileCompletions, "match")
 	cmd.Flags().BoolVarP(&run.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&run.dryRun, "dry-run", false, "list what would go, and change nothing")
-	jsonFlag(cmd, &m.asJSON)
+	m.jsonFlag(cmd)
 	return cmd
 }
 
@@ -94,70 +77,34 @@ func (r *forgetRun) readTexts(ctx context.Context) error {
 	return nil
 }
 
-// forget returns a result with an error too, once it has shown what would go.
-func (r *forgetRun) forget(ctx context.Context, v *memory.Vault) (*forgotten, error) {
-	mayErase := !r.dryRun && (r.yes || isForeground(r.ui.In) && ui.IsTerminal(r.ui.Err))
-	if mayErase {
-		r.gather(ctx, v)
+func (r *forgetRun) forget(ctx context.Context, v *memory.Vault) (*sandbox.Forgotten, error) {
+	opts := sandbox.ForgetOptions{Note: r.note, Texts: r.texts, Found: r.renderFound}
+	opts.Attend = func(title string) (memory.SyncOptions, func()) { return r.attended(ctx, title, memory.SyncOptions{}) }
+	if !r.dryRun && (r.yes || r.canAsk()) {
+		opts.Confirm = func() bool { return r.yes || r.confirm(ctx, "Erase it for good?") }
 	}
-	found, err := r.find(ctx, v)
-	if err != nil {
-		return nil, err
-	}
-	result := &forgotten{Forgetting: found, Sandboxes: []string{}, Unreached: []string{}}
-	r.renderFound(found)
+	result, err := r.caller().Forget(ctx, v, opts)
 	switch {
-	case r.dryRun:
-		return result, nil
-	case found.IsEmpty():
-		// An earlier one may have been killed, or offline, before it got further than the vault.
-		if before, err := v.HasForgotten(); err != nil || !before || !mayErase {
-			return result, err
-		}
-		return result, r.spread(ctx, v, result)
-	case !mayErase:
+	case result == nil:
+		return nil, err
+	case opts.Confirm == nil && !r.dryRun && !result.IsEmpty():
 		return result, hint.With(errors.New("nothing was erased, since there is no terminal to ask at"), "add --yes")
-	case !r.yes:
-		if word, _ := r.readWord(ctx, "Erase it for good? [y/N] "); word != "y" && word != "yes" {
-			return result, errors.New("nothing was erased")
-		}
+	case result.Erased:
+		r.ui.Notef("Erased it from %s and its history.", v.Dir)
 	}
-	finish := r.ui.Spin("Erasing")
-	err = v.Forget(ctx, found)
-	if finish(); err != nil {
-		return result, err
+	if len(result.Sandboxes) > 0 {
+		r.ui.Notef("It is gone from the memory of %s.", strings.Join(result.Sandboxes, ", "))
 	}
-	result.Erased = true
-	r.ui.Notef("Erased it from %s and its history.", v.Dir)
-	return result, r.spread(ctx, v, result)
-}
-
-// gather brings in what sandboxes and the remote have, so that the list is whole.
-// Whatever it misses is erased all the same, once it arrives.
-func (r *forgetRun) gather(ctx context.Context, v *memory.Vault) {
-	_, _ = r.exchange(ctx, v) // spread reports a sandbox that does not answer
-	options, finish := r.attended(ctx, "Pulling", memory.SyncOptions{})
-	_, err := v.Pull(ctx, options)
-	if finish(); err != nil && !errors.Is(err, memory.ErrNoRemote) {
-		r.ui.Warnf("the list may lack what only the remote has: %v", err)
+	if result.Remote != "" {
+		r.ui.Notef("It is gone from %s.", result.Remote)
 	}
-}
-
-func (r *forgetRun) exchange(ctx context.Context, v *memory.Vault) (sandbox.MemoryUsers, error) {
-	manager, err := r.manager()
-	if err != nil {
-		return sandbox.MemoryUsers{}, err
+	if len(result.Unreached) > 0 {
+		r.ui.Notef("It may still be in:")
 	}
-	defer r.ui.Spin("Reaching the sandboxes")()
-	return manager.ExchangeMemory(ctx, v.Dir)
-}
-
-func (r *forgetRun) find(ctx context.Context, v *memory.Vault) (memory.Forgetting, error) {
-	defer r.ui.Spin("Reading the history")()
-	if r.note != "" {
-		return v.FindNote(ctx, r.note)
+	for _, place := range result.Unreached {
+		r.ui.Notef("  - %s", place)
 	}
-	return v.FindTexts(ctx, r.texts)
+	return result, err
 }
 
 func (r *forgetRun) renderFound(found memory.Forgetting) {
@@ -171,7 +118,7 @@ func (r *forgetRun) renderFound(found memory.Forgetting) {
 		r.ui.Notef("The notes and their history hold none of it.")
 		return
 	}
-	if !r.asJSON {
+	if !r.json.isOn {
 		for _, file := range found.Files {
 			what := "every version of it, in the history"
 			if file.Present {
@@ -198,56 +145,4 @@ func (r *forgetRun) renderFound(found memory.Forgetting) {
 	if len(found.Links) > 0 {
 		r.ui.Notef("Links to it stay, in %s such as %s:%d; --match erases those.", ui.Count(len(found.Links), "line"), found.Links[0].Path, found.Links[0].Line)
 	}
-}
-
-// spread takes the erasure to the sandboxes and the remote, and says where it cannot go.
-func (r *forgetRun) spread(ctx context.Context, v *memory.Vault, result *forgotten) error {
-	unreached := func(format string, args ...any) {
-		result.Unreached = append(result.Unreached, fmt.Sprintf(format, args...))
-	}
-	users, guestErr := r.exchange(ctx, v)
-	if result.Sandboxes = append(result.Sandboxes, users.Reached...); len(users.Reached) > 0 {
-		r.ui.Notef("It is gone from the memory of %s.", strings.Join(users.Reached, ", "))
-	}
-	options, finish := r.attended(ctx, "Pushing", memory.SyncOptions{})
-	pushed, pushErr := v.Push(ctx, options)
-	switch finish(); {
-	case errors.Is(pushErr, memory.ErrNoRemote):
-		pushErr = nil
-	case pushErr == nil:
-		result.Remote = pushed.Remote
-		r.ui.Notef("It is gone from %s.", pushed.Remote)
-		unreached("other clones of the remote, until they next push or pull")
-	default:
-		unreached("the remote, until the next push")
-	}
-	if pushed.Versioned {
-		unreached("the old versions that the bucket keeps under %s: delete them", pushed.Remote)
-	}
-	if pushed.Format == remote.GitRemoteS3 {
-		unreached("clones that use git-remote-s3 itself, which can push it back: clone them anew")
-	}
-	others, err := v.OtherRemotes()
-	if len(others) > 0 {
-		unreached("%s, until you run `sandbox memory push URL` for each", strings.Join(others, ", "))
-	}
-	if len(users.Stopped) > 0 {
-		unreached("%s, until the next start", strings.Join(users.Stopped, ", "))
-	}
-	if len(users.Snapshots) > 0 {
-		unreached("the snapshots %s, until you remove them", strings.Join(users.Snapshots, ", "))
-	}
-	unreached("bucket versions, backups, free space on disks, and sandboxes that `undo` can bring back")
-	unreached("whatever an agent has read or copied")
-	r.ui.Notef("It may still be in:")
-	for _, place := range result.Unreached {
-		r.ui.Notef("  - %s", place)
-	}
-	if pushErr != nil {
-		return hint.With(fmt.Errorf("the remote still has it: %w", pushErr), "run `sandbox memory push` once that is put right")
-	}
-	if guestErr != nil {
-		return hint.With(fmt.Errorf("a sandbox still has it: %w", guestErr), "put that right and repeat the command, or remove the sandbox")
-	}
-	return err
 }

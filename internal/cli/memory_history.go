@@ -64,7 +64,7 @@ func (m *memoryCmd) renderStatus(s memory.Status) {
 	}
 	add("vault", ui.Plain, "%s (%s)", s.Dir, ui.Count(s.Files, "file"))
 	switch {
-	case s.Remote == "" && inGuest():
+	case s.Remote == "" && m.caller().InGuest():
 		add("remote", ui.Plain, hostPushes)
 	case s.Remote == "":
 		add("remote", ui.Caution, "none; `sandbox memory push URL` sets one")

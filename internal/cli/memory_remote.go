@@ -89,7 +89,7 @@ func (m *memoryCmd) pullCmd() *cobra.Command {
 	}
 	cmd.ValidArgsFunction = onlyFirst(completeFolders)
 	identityFlag(cmd, &options.Identity)
-	jsonFlag(cmd, &m.asJSON)
+	m.jsonFlag(cmd)
 	return cmd
 }
 
@@ -127,7 +127,7 @@ func (m *memoryCmd) attended(ctx context.Context, title string, options memory.S
 			m.ui.Notef("Trying again (%d): %v.", n, cause)
 		}
 	}
-	if isForeground(m.ui.In) && ui.IsTerminal(m.ui.Err) {
+	if m.canAsk() {
 		options.Passphrase = func(file string) ([]byte, error) {
 			stop()
 			defer func() { stop = m.ui.Spin(title) }()

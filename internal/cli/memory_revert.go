@@ -3,14 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/ui"
 )
@@ -63,10 +62,10 @@ another. With --by, show all that a writer changed and that still stands.`,
 			patches, err = v.Diff(ctx, args...)
 		}
 		for i := range patches {
-			if m.asJSON || ui.IsTerminal(m.ui.Out) {
+			if m.json.isOn || ui.IsTerminal(m.ui.Out) {
 				patches[i].Text = text.Readable(patches[i].Text)
 			}
-			if !m.asJSON {
+			if !m.json.isOn {
 				err = cmp.Or(err, m.printPatch(patches[i].Text))
 			}
 		}
@@ -76,13 +75,6 @@ another. With --by, show all that a writer changed and that still stands.`,
 			m.ui.Notef("No changes.")
 		}
 	})
-}
-
-// revertResult is the JSON of `memory revert`.
-type revertResult struct {
-	memory.Reverted
-	// Pushed is the remote that has the revert, or "".
-	Pushed string `json:"pushed"`
 }
 
 func (m *memoryCmd) revertCmd() *cobra.Command {
@@ -109,38 +101,17 @@ History keeps what was undone, and reverting the revert brings it back.`,
 	m.byFlag(cmd, &options.By, "undo the commits of")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "list what would change, and change nothing")
 	cmd.Flags().BoolVar(&noPush, "no-push", false, "neither pull before nor push after")
-	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, _ []string) (_ revertResult, err error) {
-		if options.Commits, err = v.Pin(ctx, options.Commits); err != nil {
-			return revertResult{}, err
+	return reporting(m, cmd, func(ctx context.Context, v *memory.Vault, _ []string) (sandbox.Reverted, error) {
+		if noPush {
+			return sandbox.Revert(ctx, v, options, nil)
 		}
-		if options.DryRun || noPush {
-			reverted, err := v.Revert(ctx, options)
-			return revertResult{Reverted: reverted}, err
-		}
-		return m.revertEverywhere(ctx, v, options)
-	}, func(r revertResult) { m.renderReverted(r, options.DryRun) })
+		syncing, finish := m.attended(ctx, "Reverting", memory.SyncOptions{})
+		defer finish()
+		return sandbox.Revert(ctx, v, options, &syncing)
+	}, func(r sandbox.Reverted) { m.renderReverted(r, options.DryRun) })
 }
 
-// revertEverywhere reverts even if the remote cannot be reached, and then fails.
-func (m *memoryCmd) revertEverywhere(ctx context.Context, v *memory.Vault, options memory.RevertOptions) (result revertResult, err error) {
-	syncing, finish := m.attended(ctx, "Reverting", memory.SyncOptions{})
-	defer finish()
-	_, unsynced := v.Pull(ctx, syncing)
-	if result.Reverted, err = v.Revert(ctx, options); err != nil || errors.Is(unsynced, memory.ErrNoRemote) {
-		return result, err
-	}
-	if unsynced == nil {
-		var pushed memory.Synced
-		pushed, unsynced = v.Push(ctx, syncing)
-		result.Pushed = pushed.Remote
-	}
-	if unsynced != nil {
-		return result, hint.With(fmt.Errorf("it is undone here, but not pushed: %w", unsynced), "run `sandbox memory push` when the remote works; --no-push accepts the wait")
-	}
-	return result, nil
-}
-
-func (m *memoryCmd) renderReverted(r revertResult, dryRun bool) {
+func (m *memoryCmd) renderReverted(r sandbox.Reverted, dryRun bool) {
 	rows := make([][]ui.Cell, len(r.Changes))
 	for i, c := range r.Changes {
 		rows[i] = []ui.Cell{{Text: c.Kind, Tone: ui.Quiet}, {Text: c.Path}}

@@ -1,26 +1,14 @@
 package cli
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/sandbox"
-	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )
-
-// checkMemoryFlag catches the meaning that other tools give to --memory.
-func checkMemoryFlag(dir string) error {
-	if _, err := spec.ParseSize(dir); err != nil || memory.IsVault(dir) {
-		return nil
-	}
-	return hint.With(usageError{errors.New("--memory is the folder of the agent's notes, not a size")}, "for RAM, use --ram %s", dir)
-}
 
 func noPushFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "no-push", false, "save the memory here, and leave it for a later push")

@@ -24,43 +24,29 @@ func newNetCmd(a *app) *cobra.Command {
 }
 
 func newNetLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls [NAME]",
 		Short:   "List the rules, of which the last that matches wins",
 		Example: "  sandbox net ls --json",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			status, err := a.networkStatus(cmd.Context(), args)
-			if err != nil {
-				return err
-			}
-			p := status.Policy
-			if asJSON {
-				p.Rules = listOf(p.Rules)
-				return ui.JSON(a.ui, p)
-			}
-			rows := [][]ui.Cell{ruleRow(p.Mode != policy.Open, "*", "--net "+string(p.Mode))}
-			for _, rule := range p.Rules {
-				if p.Mode != policy.None {
-					rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), rule.Source))
-				}
-			}
-			a.ui.Table([]string{"RULE", "HOST", "FROM"}, rows)
+	}
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		status, err := s.Network(ctx)
+		if err != nil {
+			return err
+		}
+		p := status.Policy
+		if p.Rules = listOf(p.Rules); asJSON(a, p) {
 			return nil
-		},
-	}
-	a.nameFlag(cmd, 1)
-	jsonFlag(cmd, &asJSON)
-	return cmd
-}
-
-func (a *app) networkStatus(ctx context.Context, name []string) (sandbox.NetworkStatus, error) {
-	m, target, err := a.target(name)
-	if err != nil {
-		return sandbox.NetworkStatus{}, err
-	}
-	return m.NetworkStatus(ctx, target.Name)
+		}
+		rows := [][]ui.Cell{ruleRow(p.Mode != policy.Open, "*", "--net "+string(p.Mode))}
+		for _, rule := range p.Rules {
+			if p.Mode != policy.None {
+				rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), rule.Source))
+			}
+		}
+		a.ui.Table([]string{"RULE", "HOST", "FROM"}, rows)
+		return nil
+	})
 }
 
 func ruleRow(deny bool, host, source string) []ui.Cell {
@@ -71,31 +57,24 @@ func ruleRow(deny bool, host, source string) []ui.Cell {
 }
 
 func newNetLogCmd(a *app) *cobra.Command {
-	var follow, asJSON bool
+	var follow bool
 	cmd := &cobra.Command{
 		Use:     "log [NAME]",
 		Short:   "List connections as they end, with verdicts and bytes",
 		Example: "  sandbox net log -f\n  sandbox net log --json | jq -r 'select(.verdict == \"denied\").host'",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			lines := json.NewEncoder(a.ui.Out)
-			return m.NetLog(cmd.Context(), target.Name, follow, func(e gateway.Entry) {
-				if asJSON {
-					_ = lines.Encode(e)
-				} else {
-					a.ui.Event(e.Time, fmt.Sprintf("%-7s  %s", e.Verdict, e.Protocol), e.Target()+"  "+outcome(e))
-				}
-			})
-		},
 	}
-	a.nameFlag(cmd, 1)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one object a line")
-	return cmd
+	cmd.Flags().BoolVar(&a.json.isOn, "json", false, "print JSON, one object a line")
+	return a.onNamed(cmd, func(ctx context.Context, s *sandbox.Sandbox) error {
+		lines := json.NewEncoder(a.ui.Out)
+		return s.NetLog(ctx, follow, func(e gateway.Entry) {
+			if a.json.isOn {
+				_ = lines.Encode(e)
+			} else {
+				a.ui.Event(e.Time, fmt.Sprintf("%-7s  %s", e.Verdict, e.Protocol), e.Target()+"  "+outcome(e))
+			}
+		})
+	})
 }
 
 func outcome(e gateway.Entry) (text string) {
@@ -110,28 +89,4 @@ func outcome(e gateway.Entry) (text string) {
 		text += ", with " + strings.Join(e.Secrets, ", ")
 	}
 	return text
-}
-
-func networkRows(s sandbox.Status) (rows [][]ui.Cell) {
-	row := func(label, value, source string) {
-		rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: value + " (" + source + ")"}})
-	}
-	n, from := s.Settings.Network, s.Settings.Sources
-	if agent := s.Settings.Agent; agent != "" {
-		row("agent", agent, from.Agent)
-	}
-	row("net", string(n.Mode), from.Network)
-	for _, rule := range n.Rules {
-		row(ruleRow(rule.Deny, "", "")[0].Text, rule.Host.String(), rule.Source)
-	}
-	for _, port := range n.Ports {
-		row("port", port.Value.String(), port.Source)
-	}
-	for _, secret := range n.Secrets {
-		row("secret", secret.Value, secret.Source)
-	}
-	if n.Role != nil {
-		row("aws role", strings.TrimSpace(n.Role.ARN+" "+n.Role.S3Prefix), from.Role)
-	}
-	return rows
 }

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"context"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/sandbox"
-	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -30,34 +29,20 @@ They are on the loopback unless an ADDRESS is given. A HOST of 0 is any free
 port.`,
 		Example: "  sandbox port add 3000\n  sandbox port add 8080:80 0.0.0.0:2222:22\n  curl $(sandbox port add 0:3000)",
 		Args:    between(1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			added, err := parsePorts(args)
-			if err != nil {
-				return err
-			}
-			m, target, err := a.target(nil)
-			if err != nil {
-				return err
-			}
-			state, err := m.ChangeNetwork(cmd.Context(), target.Name, sandbox.Network{Ports: added})
-			if err != nil {
-				return err
-			}
-			if state != sandbox.Running {
-				a.ui.Notef("%s is stopped; its ports open when it starts.", target.Name)
-				return nil
-			}
-			status, err := m.NetworkStatus(cmd.Context(), target.Name)
-			for _, port := range added {
-				if at := slices.IndexFunc(status.Ports, func(p ports.Published) bool { return p.Asked == port.Value }); at >= 0 {
-					a.ui.Resultf("%s", hostOf(status.Ports[at]))
-				}
-			}
-			return err
-		},
 	}
-	a.nameFlag(cmd, 0)
-	return cmd
+	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
+		open, err := s.AddPorts(ctx, args)
+		if err == nil && len(open) == 0 {
+			a.ui.Notef("%s is stopped; its ports open when it starts.", s.Name())
+		}
+		if err != nil || asJSON(a, listOf(open)) {
+			return err
+		}
+		for _, p := range open {
+			a.ui.Resultf("%s", hostOf(p))
+		}
+		return nil
+	})
 }
 
 func hostOf(p ports.Published) string { return netip.AddrPortFrom(p.Address, p.Host).String() }
@@ -68,73 +53,48 @@ func newPortRmCmd(a *app) *cobra.Command {
 		Short:   "Close ports, given as for add or by either number",
 		Example: "  sandbox port rm 3000",
 		Args:    between(1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			named, err := parsePorts(args)
-			if err != nil {
-				return err
-			}
-			m, target, err := a.target(nil)
-			if err != nil {
-				return err
-			}
-			status, err := m.NetworkStatus(cmd.Context(), target.Name)
-			if err != nil {
-				return err
-			}
-			var change sandbox.Network
-			var closed []string
-			for i, text := range args {
-				before := len(change.Ports)
-				for _, p := range status.Ports {
-					if p.Asked == named[i].Value || text == strconv.Itoa(int(p.Host)) || text == strconv.Itoa(int(p.Guest)) {
-						change.Ports = append(change.Ports, sandbox.Choice[spec.Port]{Value: p.Asked, Off: true})
-						closed = append(closed, hostOf(p))
-					}
-				}
-				if len(change.Ports) == before {
-					a.ui.Notef("%s has no port %s open.", target.Name, text)
-				}
-			}
-			if _, err := m.ChangeNetwork(cmd.Context(), target.Name, change); err != nil {
-				return err
-			}
-			if len(closed) > 0 {
-				a.ui.Notef("Closed %s.", strings.Join(closed, ", "))
-			}
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 0)
-	return cmd
+	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
+		closed, unknown, err := s.RemovePorts(ctx, args)
+		if err != nil {
+			return err
+		}
+		for _, text := range unknown {
+			a.ui.Notef("%s has no port %s open.", s.Name(), text)
+		}
+		var hosts []string
+		for _, p := range closed {
+			hosts = append(hosts, hostOf(p))
+		}
+		if asJSON(a, listOf(closed)); len(hosts) > 0 {
+			a.ui.Notef("Closed %s.", strings.Join(hosts, ", "))
+		}
+		return nil
+	})
 }
 
 func newPortLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls [NAME]",
 		Short:   "List the ports",
 		Example: "  sandbox port ls --json | jq '.[0].host_port'",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			status, err := a.networkStatus(cmd.Context(), args)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return ui.JSON(a.ui, listOf(status.Ports))
-			case len(status.Ports) == 0:
-				a.ui.Notef("No ports. `sandbox port add 3000` opens one.")
-				return nil
-			}
-			var rows [][]ui.Cell
-			for _, p := range status.Ports {
-				rows = append(rows, ui.Row(hostOf(p), strconv.Itoa(int(p.Guest))))
-			}
-			a.ui.Table([]string{"HOST", "GUEST"}, rows)
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 1)
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		status, err := s.Network(ctx)
+		switch {
+		case err != nil:
+			return err
+		case asJSON(a, listOf(status.Ports)):
+			return nil
+		case len(status.Ports) == 0:
+			a.ui.Notef("No ports. `sandbox port add 3000` opens one.")
+			return nil
+		}
+		var rows [][]ui.Cell
+		for _, p := range status.Ports {
+			rows = append(rows, ui.Row(hostOf(p), strconv.Itoa(int(p.Guest))))
+		}
+		a.ui.Table([]string{"HOST", "GUEST"}, rows)
+		return nil
+	})
 }

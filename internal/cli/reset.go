@@ -1,9 +1,15 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/sandbox"
+)
 
 func newResetCmd(a *app) *cobra.Command {
-	var opts upOptions
+	var flags upFlags
 	cmd := &cobra.Command{
 		Use:     "reset [NAME]",
 		Short:   "Give a sandbox a fresh system; /home, /workspace and /memory stay",
@@ -13,25 +19,24 @@ all its files are discarded but those in /home, /workspace and /memory. Its
 snapshots stay, each with the image that it had. It takes most flags of up.
 "sandbox undo" brings the old system back.`,
 		Example: "  sandbox reset\n  sandbox image pull --update && sandbox reset\n  sandbox reset big --image ubuntu:24.04",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			up, err := opts.resolve(a)
-			if err != nil {
-				return err
-			}
-			defer a.reportTimes()
-			image, err := m.Reset(cmd.Context(), target.Name, up)
-			if err == nil {
-				a.ui.Notef("%s is up on %s. Its files outside /home, /workspace and /memory are gone; `sandbox undo %[1]s` brings them back.", target.Name, image)
-			}
-			return err
-		},
 	}
-	a.nameFlag(cmd, 1)
-	opts.addTo(a, cmd)
-	return cmd
+	flags.addTo(a, cmd)
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		opts, err := flags.parse(a)
+		if err != nil {
+			return err
+		}
+		defer a.reportTimes()
+		image, err := s.Reset(ctx, opts)
+		if err == nil {
+			asJSON(a, resetInfo{s.Name(), image})
+			a.ui.Notef("%s is up on %s. Its files outside /home, /workspace and /memory are gone; `sandbox undo %[1]s` brings them back.", s.Name(), image)
+		}
+		return err
+	})
+}
+
+type resetInfo struct {
+	Sandbox string `json:"sandbox"`
+	Image   string `json:"image"`
 }

@@ -3,20 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
-	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 func newRmCmd(a *app) *cobra.Command {
-	var force bool
-	var leave sandbox.Leave
+	var opts sandbox.RemoveOptions
 	cmd := &cobra.Command{
 		Use:   "rm [NAME...]",
 		Short: "Remove sandboxes and everything in them",
@@ -25,59 +21,45 @@ not applied, or if that cannot be told. "sandbox undo" brings a sandbox back,
 unless -f was given.`,
 		GroupID: groupManage,
 		Example: "  sandbox rm big\n  sandbox rm -f build-1 build-2",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, targets, err := a.targets(args)
-			if err != nil {
-				return err
-			}
-			if t := targets[0]; !t.Named && t.Project == "" {
-				return hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", t.Name)
-			}
-			return a.each(cmd.Context(), targets, force, func(name string) error {
-				confirm := func(work workspace.Work, unknown error) error {
-					return a.confirmRemoval(cmd.Context(), name, work, unknown)
-				}
-				removed, err := m.Remove(cmd.Context(), name, sandbox.RemoveOptions{Leave: leave, Force: force, Confirm: confirm})
-				switch {
-				case err != nil && !errors.Is(err, sandbox.ErrNotPushed):
-				case removed.IsKept:
-					a.ui.Notef("Removed %s and its disk (%s). `sandbox undo %[1]s` brings it back, and `sandbox prune` frees the space.", name, ui.Bytes(removed.Bytes))
-				default:
-					a.ui.Notef("Removed %s and its disk (%s).", name, ui.Bytes(removed.Bytes))
-				}
-				return err
-			})
-		},
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.remove(cmd.Context(), args, opts) },
 	}
 	a.nameFlag(cmd, -1)
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete it unasked and for good, and accept a name that does not exist")
-	noPushFlag(cmd, &leave.NoPush)
-	noSaveFlag(cmd, &leave.NoSave)
-	return cmd
+	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "delete it unasked and for good, and accept a name that does not exist")
+	noPushFlag(cmd, &opts.NoPush)
+	noSaveFlag(cmd, &opts.NoSave)
+	return a.jsonFlag(cmd)
 }
 
-// asking keeps the questions about several sandboxes apart.
-var asking sync.Mutex
-
-// confirmRemoval fails unless the user gives up the sandbox's work, or what it may have.
-func (a *app) confirmRemoval(ctx context.Context, name string, work workspace.Work, unknown error) (err error) {
-	switch {
-	case unknown != nil:
-		err = hint.With(fmt.Errorf("%s may have work that was not applied: %w", name, unknown), "`sandbox rm -f %s` removes it all the same", name)
-	case len(work.Changes)+len(work.Tips) == 0:
-		err = fmt.Errorf("%s has work that apply does not take: %s", name, describeWork(work))
-		err = hint.With(err, "%s, or drop it with `sandbox rm -f %s`", rescue(name), name)
-	default:
-		err = fmt.Errorf("%s has work that was not applied: %s", name, describeWork(work))
-		err = hint.With(err, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s` or `sandbox fetch %[1]s`, or drop it with `sandbox rm -f %[1]s`", name)
-	}
-	if !isForeground(a.ui.In) || !ui.IsTerminal(a.ui.Err) {
+func (a *app) remove(ctx context.Context, names []string, opts sandbox.RemoveOptions) error {
+	sandboxes, err := a.findAll(names)
+	if err != nil {
 		return err
 	}
-	asking.Lock()
-	defer asking.Unlock()
-	if word, _ := a.readWord(ctx, ui.Clean(err.Error())+"\nRemove it all the same? [y/N] "); word == "y" || word == "yes" {
-		return nil
+	if a.canAsk() {
+		var asking sync.Mutex // about one sandbox at a time
+		opts.Confirm = func(reason error) bool {
+			asking.Lock()
+			defer asking.Unlock()
+			return a.confirm(ctx, ui.Clean(reason.Error())+"\nRemove it all the same?")
+		}
 	}
-	return hint.With(fmt.Errorf("%s stays", name), "%s", hint.Of(err))
+	results := make([]removeInfo, len(sandboxes))
+	defer func() { asJSON(a, results) }()
+	return a.each(ctx, sandboxes, opts.Force, func(i int, s *sandbox.Sandbox) error {
+		removed, err := s.Remove(ctx, opts)
+		switch results[i] = (removeInfo{s.Name(), err == nil || errors.Is(err, sandbox.ErrNotPushed), removed}); {
+		case !results[i].IsRemoved:
+		case removed.IsKept:
+			a.ui.Notef("Removed %s and its disk (%s). `sandbox undo %[1]s` brings it back, and `sandbox prune` frees the space.", s.Name(), ui.Bytes(removed.Bytes))
+		default:
+			a.ui.Notef("Removed %s and its disk (%s).", s.Name(), ui.Bytes(removed.Bytes))
+		}
+		return err
+	})
+}
+
+type removeInfo struct {
+	Sandbox   string `json:"sandbox"`
+	IsRemoved bool   `json:"removed"`
+	sandbox.Removed
 }

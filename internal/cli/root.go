@@ -3,26 +3,34 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
 // app is what every command shares.
 type app struct {
-	ui    *ui.UI
-	name  string           // of -n
-	watch *stopwatch.Watch // set by --verbose
+	ui                  *ui.UI
+	env                 config.Env
+	json                jsonOutput
+	trust, isCompleting bool
+	name                string           // of -n
+	watch               *stopwatch.Watch // set by --verbose
 }
 
 // Main runs the command that args name and returns the exit status.
 func Main(args []string) int {
-	a := &app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr)}
+	a := &app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr), env: config.ProcessEnv()}
+	a.isCompleting = len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
 	ctx, stop := cancelOnSignal(context.Background())
 	defer stop()
 	root := newRoot(a)
@@ -31,7 +39,12 @@ func Main(args []string) int {
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	return a.exitStatus(ctx, cmd, err)
+	a.json.isOn = a.json.isOn || errcode.Of(err) == errcode.Usage && asksForJSON(args)
+	status := a.exitStatus(ctx, cmd, err)
+	if err := a.json.print(a.ui); err != nil {
+		return cmp.Or(status, a.exitStatus(ctx, cmd, err))
+	}
+	return status
 }
 
 // Commands returns the tree of commands, for the manual to describe.
@@ -56,10 +69,10 @@ func newRoot(a *app) *cobra.Command {
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.SetHelpCommand(newHelpCmd())
 	cobra.EnableCommandSorting = false
-	root.PersistentPreRunE = refuseInGuest
+	root.PersistentPreRunE = a.refuseInGuest
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetUsageFunc(wrapFlags(root.UsageFunc()))
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError(err) })
 	root.AddGroup(
 		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},
 		&cobra.Group{ID: groupState, Title: "Saving and copying sandboxes:"},

@@ -1,128 +1,96 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-// resultOptions say what to keep of a throwaway.
-type resultOptions struct {
-	apply bool
-	out   []string
-}
-
-func (o *resultOptions) addTo(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.apply, "apply", false, "if the command succeeds, bring its changes into the project")
-	cmd.Flags().StringArrayVar(&o.out, "out", nil, "copy `PATH` back, even if git ignores it or the command fails")
-	completeFlags(cmd, completeFiles, "out")
-}
-
-// resolve finds mistakes before the command has run for nothing.
-func (o *resultOptions) resolve(project string) (err error) {
-	if o.apply && project == "" {
-		return hint.With(usagef("--apply needs a project"), "run `sandbox init` here, or name what you want with --out")
+func newRunCmd(a *app) *cobra.Command {
+	var exec execOptions
+	var flags upFlags
+	var opts sandbox.RunOptions
+	cmd := &cobra.Command{
+		Use:               "run [flags] -- COMMAND [ARG...]",
+		Short:             "Run a command in a throwaway sandbox",
+		Long:              "Run a command in a new sandbox, which is deleted when the command ends." + exitStatusHelp,
+		Example:           "  sandbox run -- uname -a\n  sandbox run --ram 4G --timeout 5m -- python3 - < script.py",
+		Args:              commandAfterDash(0),
+		ValidArgsFunction: completeCommand(cobra.NoFileCompletions),
 	}
-	if o.out, err = inProject(cmp.Or(project, currentDir()), o.out); slices.Contains(o.out, ".") {
-		return hint.With(usagef("--out cannot be the whole project"), "use --apply, which keeps your own changes")
+	exec.addTo(cmd)
+	flags.addTo(a, cmd)
+	noPushFlag(cmd, &opts.NoPush)
+	cmd.Flags().BoolVar(&opts.Apply, "apply", false, "if the command succeeds, bring its changes into the project")
+	cmd.Flags().StringArrayVar(&opts.Out, "out", nil, "copy `PATH` back, even if git ignores it or the command fails")
+	completeFlags(cmd, completeFiles, "out")
+	cmd.SetFlagErrorFunc(suggestDash)
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
+		command, err := exec.command(a, args)
+		if err != nil {
+			return err
+		}
+		if opts.Up, err = flags.parse(a); err != nil {
+			return err
+		}
+		defer a.reportTimes()
+		return a.run(ctx, m, command, opts)
+	})
+}
+
+func (a *app) run(ctx context.Context, m *sandbox.Manager, command wire.Command, opts sandbox.RunOptions) error {
+	t, err := m.Throwaway(ctx, opts)
+	if err != nil {
+		return err
+	}
+	result, err := t.Run(ctx, command, a.attach)
+	a.reportRun(t.Name(), result, opts)
+
+	// What was done before a Ctrl-C is saved too, though another stops the waiting.
+	saving, stop := cancelOnSignal(context.WithoutCancel(ctx))
+	defer stop()
+	closed, unsaved := t.Close(saving)
+	if unsaved != nil {
+		a.fail(unsaved)
+	}
+	if closed.Kept != "" && closed.IsInterrupted {
+		a.ui.Notef("Interrupted, so the work is kept in the sandbox %s: take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`.", closed.Kept)
+	}
+	// The command's own failure comes first.
+	if err = statusOf(result.Exit, err); err == nil && (unsaved != nil || len(result.Failures) > 0) {
+		return exitError(exitSandbox)
 	}
 	return err
 }
 
-// runInProject runs the command in a throwaway, and saves what was asked for.
-func (a *app) runInProject(ctx context.Context, m *sandbox.Manager, box *sandbox.Throwaway, up sandbox.UpOptions, command wire.Command, keep resultOptions) error {
-	w, err := a.enterProject(ctx, m, box.Name(), up, &command)
-	if err != nil {
-		return err
-	}
-	status := a.attach(ctx, m, box.Open, command)
-	a.watch.Lap("run the command")
-	if _, ended := errors.AsType[exitError](status); status != nil && !ended {
-		return status
-	}
-	if ctx.Err() != nil {
-		if !keep.apply && (w != nil || len(keep.out) > 0) {
-			a.ui.Notef("Interrupted, so nothing is brought back.")
+// reportRun writes to stderr, since a run's stdout is the command's.
+func (a *app) reportRun(name string, result sandbox.RunResult, opts sandbox.RunOptions) {
+	// To replace the last output is what was asked for.
+	result.Output.Backup = ""
+	result.Output.Files = slices.DeleteFunc(result.Output.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Added || f.Result == workspace.Modified })
+	for _, done := range []workspace.Applied{result.Output, result.Applied} {
+		for _, row := range appliedRows(done) {
+			a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text)
 		}
-		return status
-	}
-	ctx, cancel := withPatience(ctx, command)
-	defer cancel()
-	failed := false
-	report := func(err error) {
-		if err != nil {
-			a.ui.Error(err)
-			failed = true
+		if len(done.Reverted) > 0 {
+			a.ui.Warnf("left out the command's removal of your work from %s, which may be git's doing", sandbox.Some(done.Reverted))
+			done.Reverted = nil
 		}
+		a.noteApplied(name, done)
 	}
-	if len(keep.out) > 0 {
-		done, err := box.Output(ctx, currentDir(), keep.out, up)
-		done.Backup = "" // to replace the last output is what was asked for
-		done.Files = slices.DeleteFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Added || f.Result == workspace.Modified })
-		report(a.reportApplied(box.Name(), done, err))
+	for _, failure := range result.Failures {
+		a.fail(failure)
 	}
-	if w != nil && keep.apply && status == nil {
-		report(a.applyOrKeep(ctx, m, w))
-	} else if w != nil && (!keep.apply || !wasInterrupted(ctx, status)) {
-		a.noteDiscarded(ctx, w, keep)
-	}
-	a.watch.Lap("look for changes")
-	if failed {
-		return cmp.Or[error](status, exitError(exitSandbox))
-	}
-	return status
-}
-
-// reportApplied is for a run, whose stdout is the command's.
-func (a *app) reportApplied(name string, done workspace.Applied, err error) error {
-	for _, row := range appliedRows(done) {
-		a.ui.Notef("%-8s  %s", row[0].Text, row[1].Text)
-	}
-	if len(done.Reverted) > 0 {
-		a.ui.Warnf("left out the command's removal of your work from %s, which may be git's doing", sandbox.Some(done.Reverted))
-		done.Reverted = nil
-	}
-	return a.judgeApplied(name, done, err)
-}
-
-func (a *app) noteDiscarded(ctx context.Context, w *workspace.Workspace, keep resultOptions) {
-	work, err := w.Unapplied(ctx)
-	isOut := func(name string) bool {
-		return slices.ContainsFunc(keep.out, func(out string) bool { return strings.HasPrefix(name+"/", out+"/") })
-	}
-	work.Changes = slices.DeleteFunc(work.Changes, func(c workspace.Change) bool { return isOut(c.Path) })
-	work.Refused = slices.DeleteFunc(work.Refused, isOut)
 	switch {
-	case err != nil:
-		a.ui.Warnf("any changes to the project are discarded, and cannot be listed: %v", err)
-	case work.IsEmpty():
-	case keep.apply:
-		a.ui.Notef("Discarded %s, since the command failed.", describeWork(work))
+	case result.Discarded.IsEmpty():
+	case opts.Apply:
+		a.ui.Notef("Discarded %s, since the command failed.", sandbox.DescribeWork(result.Discarded))
 	default:
-		a.ui.Notef("Discarded %s; --apply would keep them.", describeWork(work))
+		a.ui.Notef("Discarded %s; --apply would keep them.", sandbox.DescribeWork(result.Discarded))
 	}
-}
-
-// applyOrKeep does not let work go with a throwaway only because it could not be applied.
-func (a *app) applyOrKeep(ctx context.Context, m *sandbox.Manager, w *workspace.Workspace) error {
-	done, err := w.Apply(ctx, nil)
-	isWhole := err == nil && !slices.ContainsFunc(done.Files, func(f workspace.Outcome) bool { return f.Result == workspace.Busy })
-	left := workspace.Work{Refused: done.Refused, Stashed: done.Stashed, WorkTrees: done.WorkTrees}
-	if err = a.reportApplied(w.Name, done, err); isWhole && left.IsEmpty() {
-		return err
-	}
-	if err == nil {
-		err = fmt.Errorf("--apply does not take %s", describeWork(left))
-	}
-	return keepThrowaway(m, w.Name, err, isWhole)
 }

@@ -3,14 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
@@ -21,11 +19,6 @@ func newSecretCmd(a *app) *cobra.Command {
 	cmd.GroupID = groupAccess
 	cmd.Example = "  gh auth token | sandbox secret set GITHUB_TOKEN --host api.github.com\n  sandbox up --secret GITHUB_TOKEN"
 	return cmd
-}
-
-func secretStore() (secrets.Store, error) {
-	home, err := config.ProcessEnv().Home()
-	return secrets.Store{Home: home}, err
 }
 
 func newSecretSetCmd(a *app) *cobra.Command {
@@ -48,32 +41,30 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 			}
 			return between(1, 1)(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			secret.Name = args[0]
-			if err := checkSecretFlags(cmd, &secret); err != nil {
-				return usageError{err}
-			}
-			return a.setSecret(cmd.Context(), secret)
-		},
-		ValidArgsFunction: oneOf(secretCandidates),
+		ValidArgsFunction: oneOf(a.secretCandidates),
 	}
 	cmd.Flags().StringSliceVar(&secret.Hosts, "host", nil, "a `HOST[:PORT]` that may be sent the value; repeatable")
 	cmd.Flags().StringVar(&secret.Variable, "from-env", "", "store no value, and read this `VARIABLE` when it is needed")
 	cmd.Flags().StringVar(&secret.Command, "from-command", "", "store no value, and run this shell `COMMAND` when it is needed")
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
+		secret.Name = args[0]
+		if err := checkSecretFlags(cmd, &secret); err != nil {
+			return usageError(err)
+		}
+		stored, renewed, err := m.SetSecret(ctx, secret, a.readSecret)
+		if stored.Name != "" {
+			a.ui.Notef("Set %s for %s.", stored.Name, strings.Join(stored.Hosts, ", "))
+			a.reportRenewed(stored.Name, renewed)
+		}
+		return err
+	})
 }
 
-// checkSecretFlags fills in the source, and puts the hosts in their usual form.
-func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) (err error) {
-	if err := spec.CheckSecretName(secret.Name); err != nil {
-		return err
-	}
+// checkSecretFlags fills in the source.
+func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) error {
 	// An empty variable in a script must not come to mean the hosts of before.
 	if cmd.Flags().Changed("host") && len(secret.Hosts) == 0 {
 		return errors.New("--host is empty")
-	}
-	if secret.Hosts, err = secretHosts(secret.Hosts); err != nil {
-		return err
 	}
 	switch env, command := cmd.Flags().Changed("from-env"), cmd.Flags().Changed("from-command"); {
 	case env && command:
@@ -93,93 +84,38 @@ func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) (err error) {
 	return nil
 }
 
-func secretHosts(texts []string) (hosts []string, _ error) {
-	for _, text := range texts {
-		pattern, err := policy.ParsePattern(text)
-		if err != nil {
-			return nil, err
-		}
-		if pattern.Name == "" {
-			return nil, hint.With(usagef("a secret goes to a name, and %s is an address", text),
-				"give the name on the server's certificate, or host.sandbox.internal:PORT for a port of this machine")
-		}
-		if err := pattern.CheckAllowable(); err != nil {
-			return nil, err
-		}
-		if host := pattern.String(); !slices.Contains(hosts, host) {
-			hosts = append(hosts, host)
-		}
-	}
-	return hosts, nil
-}
-
-func (a *app) setSecret(ctx context.Context, secret secrets.Entry) error {
-	store, err := secretStore()
-	if err != nil {
-		return err
-	}
-	// Set would find these too, but only after the user has typed the value.
-	switch _, err := store.Get(secret.Name); {
-	case err == nil:
-	case !errors.Is(err, secrets.ErrNotFound):
-		return err
-	case len(secret.Hosts) == 0:
-		return usageError{secrets.NeedsHost(secret.Name)}
-	}
-	var value string
-	if secret.Source == secrets.Stored {
-		if value, err = a.readHidden(ctx, "Value of "+secret.Name, secrets.MaxInput); err != nil {
-			return err
-		}
-	}
-	if secret, err = store.Set(ctx, secret, value); err != nil {
-		return err
-	}
-	a.ui.Notef("Set %s for %s.", secret.Name, strings.Join(secret.Hosts, ", "))
-	return a.renewSecret(ctx, secret.Name)
-}
-
-// renewSecret passes a change on to the sandboxes that are using the secret.
-func (a *app) renewSecret(ctx context.Context, name string) error {
-	m, err := a.manager()
-	if err != nil {
-		return err
-	}
-	renewed, err := m.RenewSecret(ctx, name)
+// reportRenewed names the running sandboxes that a change of a secret has reached.
+func (a *app) reportRenewed(secret string, renewed []string) {
+	asJSON(a, struct {
+		Name    string   `json:"name"`
+		Renewed []string `json:"renewed"`
+	}{secret, listOf(renewed)})
 	if len(renewed) > 0 {
 		a.ui.Notef("That now holds in %s.", strings.Join(renewed, ", "))
 	}
-	return err
 }
 
 func newSecretLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Short:   "List secrets, without their values",
 		Example: "  sandbox secret ls --json",
 		Args:    between(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			store, err := secretStore()
-			if err != nil {
-				return err
-			}
-			list, err := store.List()
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return ui.JSON(a.ui, list)
-			case len(list) == 0:
-				a.ui.Notef("No secrets. `sandbox secret set NAME --host HOST` stores one.")
-			default:
-				a.ui.Table([]string{"NAME", "HOSTS", "UPDATED", "SOURCE"}, secretRows(list))
-			}
-			return nil
-		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(_ context.Context, m *sandbox.Manager, _ []string) error {
+		list, err := m.Secrets()
+		switch {
+		case err != nil:
+			return err
+		case asJSON(a, list):
+			return nil
+		case len(list) == 0:
+			a.ui.Notef("No secrets. `sandbox secret set NAME --host HOST` stores one.")
+		default:
+			a.ui.Table([]string{"NAME", "HOSTS", "UPDATED", "SOURCE"}, secretRows(list))
+		}
+		return nil
+	})
 }
 
 func secretRows(list []secrets.Entry) (rows [][]ui.Cell) {
@@ -191,28 +127,19 @@ func secretRows(list []secrets.Entry) (rows [][]ui.Cell) {
 }
 
 func newSecretRmCmd(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "rm NAME",
-		Short:   "Forget a secret",
-		Example: "  sandbox secret rm GITHUB_TOKEN",
-		Args:    between(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			store, err := secretStore()
-			if err != nil {
-				return err
-			}
-			if err := spec.CheckSecretName(args[0]); err != nil {
-				return usageError{err}
-			}
-			switch err := store.Remove(args[0]); {
-			case errors.Is(err, secrets.ErrNotFound):
-				return hint.With(err, "`sandbox secret ls` lists them all")
-			case err != nil:
-				return err
-			}
-			a.ui.Notef("Removed %s.", args[0])
-			return a.renewSecret(cmd.Context(), args[0])
-		},
-		ValidArgsFunction: oneOf(secretCandidates),
+	cmd := &cobra.Command{
+		Use:               "rm NAME",
+		Short:             "Forget a secret",
+		Example:           "  sandbox secret rm GITHUB_TOKEN",
+		Args:              between(1, 1),
+		ValidArgsFunction: oneOf(a.secretCandidates),
 	}
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
+		isRemoved, renewed, err := m.RemoveSecret(ctx, args[0])
+		if isRemoved {
+			a.ui.Notef("Removed %s.", args[0])
+			a.reportRenewed(args[0], renewed)
+		}
+		return err
+	})
 }

@@ -4,8 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 // ownPath returns how another program's settings should name this one.
@@ -25,16 +23,19 @@ func ownPath() (string, error) {
 
 // ownEnvironment returns the variables for those settings, since an editor or an
 // MCP client has not those of the user's shell. None can hold a credential.
-func ownEnvironment(m *sandbox.Manager) map[string]string {
-	env := map[string]string{"SANDBOX_HOME": m.Home, "SANDBOX_CACHE": m.Store.Dir}
+func (a *app) ownEnvironment() map[string]string {
+	env := map[string]string{}
+	// The caller has found a sandbox, so these are known.
+	env["SANDBOX_HOME"], _ = a.env.Home()
+	env["SANDBOX_CACHE"], _ = a.env.Cache()
 	for _, name := range []string{"SANDBOX_DRIVER", "SANDBOX_FIRECRACKER", "SANDBOX_KEYRING", "SANDBOX_BOOT_TIMEOUT", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "AWS_PROFILE"} {
-		if value := os.Getenv(name); value != "" {
+		if value := a.env.Get(name); value != "" {
 			env[name] = value
 		}
 	}
 	for _, name := range []string{"SANDBOX_CONFIG", "SANDBOX_MEMORY"} {
-		if path := os.Getenv(name); path != "" {
-			env[name], _ = filepath.Abs(path)
+		if path := a.env.Get(name); path != "" {
+			env[name] = a.env.Abs(path)
 		}
 	}
 	return env

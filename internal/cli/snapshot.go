@@ -1,7 +1,8 @@
 package cli
 
 import (
-	"slices"
+	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -18,29 +19,23 @@ func newSuspendCmd(a *app) *cobra.Command {
 the sandbox resumes it. Commands that are attached to it now are ended; those
 that run in the background carry on.`,
 		Example: "  sandbox suspend",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			switch was, err := m.Suspend(cmd.Context(), target.Name); {
-			case err != nil:
-				return err
-			case was == sandbox.Running:
-				a.ui.Notef("%s is suspended.", target.Name)
-			default:
-				a.ui.Notef("%s is already %s.", target.Name, was)
-			}
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 1)
-	return cmd
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		was, err := s.Suspend(ctx)
+		switch {
+		case err != nil:
+			return err
+		case was.IsDown():
+			a.ui.Notef("%s is already %s.", s.Name(), was)
+		default:
+			a.ui.Notef("%s is suspended.", s.Name())
+		}
+		asJSON(a, downInfo{s.Name(), !was.IsDown()})
+		return nil
+	})
 }
 
 func newForkCmd(a *app) *cobra.Command {
-	var opts upOptions
 	cmd := &cobra.Command{
 		Use:     "fork SOURCE NEW...",
 		Short:   "Make running copies of a sandbox",
@@ -50,61 +45,44 @@ The copies share the memory that they do not change, and outlive the source.`,
 		Example: "  sandbox fork api try-a try-b",
 		Args:    between(2, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, _, err := a.targets(args)
-			if err != nil {
-				return err
-			}
-			if len(slices.Compact(slices.Sorted(slices.Values(args)))) < len(args) {
-				return usagef("the names must all differ")
-			}
-			up, err := opts.resolve(a)
+			s, err := a.find(args[:1])
 			if err == nil {
-				err = m.Fork(cmd.Context(), args[0], args[1:], up)
+				err = s.Fork(cmd.Context(), args[1:])
 			}
 			if err != nil {
 				return err
 			}
+			var forks []sandboxInfo
 			for _, name := range args[1:] {
-				a.ui.Notef("%s is up (forked from %s).", name, args[0])
+				forks = append(forks, sandboxInfo{name})
+				a.ui.Notef("%s is up (forked from %s).", name, s.Name())
 			}
+			asJSON(a, forks)
 			return nil
 		},
 		ValidArgsFunction: oneOf(a.sandboxCandidates),
 	}
-	trustFlag(cmd, &opts.trust)
-	return cmd
+	a.trustFlag(cmd)
+	return a.jsonFlag(cmd)
 }
 
 func newSnapshotCmd(a *app) *cobra.Command {
-	var opts upOptions
+	var opts sandbox.StopOptions
 	save := a.tagCommand("save", "Checkpoint a sandbox's disk and processes; its commands run on",
-		func(cmd *cobra.Command, m *sandbox.Manager, name, tag string) error {
-			err := m.SaveSnapshot(cmd.Context(), name, tag)
-			if err == nil {
-				a.ui.Notef("Saved %s as %s.", name, tag)
-			}
-			return err
+		func(ctx context.Context, s *sandbox.Sandbox, tag string) (string, error) {
+			return fmt.Sprintf("Saved %s as %s.", s.Name(), tag), s.SaveSnapshot(ctx, tag)
 		})
 	save.ValidArgsFunction = cobra.NoFileCompletions
 	restore := a.tagCommand("restore", "Go back to a snapshot, and discard all that has happened since",
-		func(cmd *cobra.Command, m *sandbox.Manager, name, tag string) error {
-			up, err := opts.resolve(a)
-			if err == nil {
-				err = m.RestoreSnapshot(cmd.Context(), name, tag, up)
-			}
-			if err == nil {
-				a.ui.Notef("%s is back at %s; its later files and processes are gone. `sandbox undo %[1]s` brings the files back.", name, tag)
-			}
-			return err
+		func(ctx context.Context, s *sandbox.Sandbox, tag string) (string, error) {
+			const done = "%s is back at %s; its later files and processes are gone. `sandbox undo %[1]s` brings the files back."
+			return fmt.Sprintf(done, s.Name(), tag), s.RestoreSnapshot(ctx, tag, opts)
 		})
-	trustFlag(restore, &opts.trust)
-	noSaveFlag(restore, &opts.leave.NoSave)
-	remove := a.tagCommand("rm", "Delete a snapshot", func(cmd *cobra.Command, m *sandbox.Manager, name, tag string) error {
-		removal, err := m.RemoveSnapshot(cmd.Context(), name, tag)
-		if err == nil {
-			a.reportRemoval(removal)
-		}
-		return err
+	a.trustFlag(restore)
+	noSaveFlag(restore, &opts.NoSave)
+	remove := a.tagCommand("rm", "Delete a snapshot", func(ctx context.Context, s *sandbox.Sandbox, tag string) (string, error) {
+		removal, err := s.RemoveSnapshot(ctx, tag)
+		return describeRemoval(removal), err
 	})
 	cmd := group("snapshot", "Checkpoint a sandbox, and go back", save, restore, newSnapshotLsCmd(a), remove)
 	cmd.GroupID = groupState
@@ -112,65 +90,53 @@ func newSnapshotCmd(a *app) *cobra.Command {
 	return cmd
 }
 
-// tagCommand returns a command that acts on one snapshot.
-func (a *app) tagCommand(verb, short string, act func(cmd *cobra.Command, m *sandbox.Manager, name, tag string) error) *cobra.Command {
+// tagCommand returns a command that acts on one snapshot. act returns what to say if it succeeds.
+func (a *app) tagCommand(verb, short string, act func(ctx context.Context, s *sandbox.Sandbox, tag string) (string, error)) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     verb + " TAG",
-		Short:   short,
-		Example: "  sandbox snapshot " + verb + " before-upgrade",
-		Args:    between(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := sandbox.CheckTag(args[0]); err != nil {
-				return usageError{err}
-			}
-			m, target, err := a.target(nil)
-			if err != nil {
-				return err
-			}
-			return act(cmd, m, target.Name, args[0])
-		},
+		Use:               verb + " TAG",
+		Short:             short,
+		Example:           "  sandbox snapshot " + verb + " before-upgrade",
+		Args:              between(1, 1),
+		ValidArgsFunction: oneOf(a.snapshotCandidates),
 	}
-	a.nameFlag(cmd, 0)
-	cmd.ValidArgsFunction = oneOf(a.snapshotCandidates)
-	return cmd
+	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
+		done, err := act(ctx, s, args[0])
+		if err == nil {
+			asJSON(a, tagInfo{s.Name(), args[0]})
+			a.ui.Notef("%s", done)
+		}
+		return err
+	})
 }
 
-func (a *app) snapshots(name []string) ([]sandbox.Snapshot, error) {
-	m, target, err := a.target(name)
-	if err != nil {
-		return nil, err
-	}
-	return m.Snapshots(target.Name)
+type tagInfo struct {
+	Sandbox string `json:"sandbox"`
+	Tag     string `json:"tag"`
 }
 
 func newSnapshotLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls [NAME]",
 		Short:   "List a sandbox's snapshots",
 		Example: "  sandbox snapshot ls api",
-		Args:    between(0, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			snapshots, err := a.snapshots(args)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return ui.JSON(a.ui, snapshots)
-			case len(snapshots) == 0:
-				a.ui.Notef("No snapshots yet. `sandbox snapshot save TAG` makes one.")
-				return nil
-			}
-			holds := map[bool]string{true: "disk and processes", false: "disk"}
-			var rows [][]ui.Cell
-			for _, s := range snapshots {
-				rows = append(rows, ui.Row(s.Tag, ui.Ago(s.Created), ui.Bytes(s.DiskUsed), holds[s.Processes]))
-			}
-			a.ui.Table([]string{"TAG", "CREATED", "SIZE", "HOLDS"}, rows)
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 1)
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		snapshots, err := s.Snapshots()
+		switch {
+		case err != nil:
+			return err
+		case asJSON(a, snapshots):
+			return nil
+		case len(snapshots) == 0:
+			a.ui.Notef("No snapshots yet. `sandbox snapshot save TAG` makes one.")
+			return nil
+		}
+		holds := map[bool]string{true: "disk and processes", false: "disk"}
+		var rows [][]ui.Cell
+		for _, s := range snapshots {
+			rows = append(rows, ui.Row(s.Tag, ui.Ago(s.Created), ui.Bytes(s.DiskUsed), holds[s.Processes]))
+		}
+		a.ui.Table([]string{"TAG", "CREATED", "SIZE", "HOLDS"}, rows)
+		return nil
+	})
 }

@@ -19,7 +19,6 @@ import (
 )
 
 func newSSHCmd(a *app) *cobra.Command {
-	var opts upOptions
 	var printConfig, stdio bool
 	var user string
 	cmd := &cobra.Command{
@@ -47,26 +46,22 @@ is needed.`,
 			if stdio && len(name) > 0 {
 				name[0] = strings.TrimSuffix(name[0], sshd.Domain)
 			}
-			m, target, err := a.target(name)
-			if err != nil {
-				return err
-			}
-			up, err := opts.resolve(a)
+			s, err := a.find(name)
 			switch {
 			case err != nil:
 				return err
 			case stdio:
-				return a.serveSSH(cmd.Context(), m, target, up)
+				return a.serveSSH(cmd.Context(), s)
 			}
-			proxy, err := proxyCommand(m)
+			proxy, err := a.proxyCommand()
 			switch {
 			case err != nil:
 				return err
 			case printConfig:
-				_, err := a.ui.Out.WriteString(sshd.Config(target.Name, sshd.Options(user, proxy)) + "\n")
+				_, err := a.ui.Out.WriteString(sshd.Config(s.Name(), sshd.Options(user, proxy)) + "\n")
 				return err
 			default:
-				return becomeSSH(cmd.Context(), m, target, up, sshd.Options(user, proxy), rest)
+				return becomeSSH(cmd.Context(), s, sshd.Options(user, proxy), rest)
 			}
 		},
 	}
@@ -74,9 +69,9 @@ is needed.`,
 	cmd.Flags().StringVarP(&user, "user", "u", wire.User, "log in as `USER`")
 	cmd.Flags().BoolVar(&printConfig, "config", false, "print the block for ~/.ssh/config")
 	cmd.Flags().BoolVar(&stdio, "stdio", false, "be the server on stdin and stdout, as a ProxyCommand")
-	trustFlag(cmd, &opts.trust)
+	a.trustFlag(cmd)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return hint.With(usageError{err}, "flags for ssh must follow --, as in `%s -- -L 3000:localhost:3000`", cmd.CommandPath())
+		return hint.With(usageError(err), "flags for ssh must follow --, as in `%s -- -L 3000:localhost:3000`", cmd.CommandPath())
 	})
 	return cmd
 }
@@ -88,44 +83,40 @@ func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
 	return args, nil
 }
 
-func proxyCommand(m *sandbox.Manager) ([]string, error) {
+func (a *app) proxyCommand() ([]string, error) {
 	self, err := ownPath()
-	command, env := []string{"env"}, ownEnvironment(m)
+	command, env := []string{"env"}, a.ownEnvironment()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		command = append(command, name+"="+env[name])
 	}
 	return append(command, self, "ssh", "--stdio"), err
 }
 
-func (a *app) serveSSH(ctx context.Context, m *sandbox.Manager, target sandbox.Target, up sandbox.UpOptions) error {
-	open, err := m.Connect(ctx, &target, up)
+func (a *app) serveSSH(ctx context.Context, s *sandbox.Sandbox) error {
+	open, err := s.Enter(ctx)
 	if err == nil {
-		// As for a shell, this is how the user would put it right.
-		if _, err := m.Sync(ctx, target.Name, up); err != nil {
-			a.ui.Warnf("%s is out of date: %v", wire.Workspace, err)
-		}
 		err = sshd.Serve(ctx, a.ui.In, a.ui.Out, open)
 	}
 	if errors.Is(err, wire.ErrLost) {
-		return hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs %s`", target.Name)
+		return hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs %s`", s.Name())
 	}
 	return err
 }
 
 // becomeSSH starts the sandbox itself, since the proxy creates none and has no
 // terminal to show progress on.
-func becomeSSH(ctx context.Context, m *sandbox.Manager, target sandbox.Target, up sandbox.UpOptions, options, args []string) error {
+func becomeSSH(ctx context.Context, s *sandbox.Sandbox, options, args []string) error {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
 		return hint.With(errors.New("there is no ssh on the PATH"), "install OpenSSH's client, or use `sandbox shell`")
 	}
-	if _, err := m.Connect(ctx, &target, up); err != nil {
+	if _, err := s.Connect(ctx); err != nil {
 		return err
 	}
 	argv := []string{"ssh"}
 	for _, option := range options {
 		argv = append(argv, "-o", option)
 	}
-	argv = append(argv, target.Name+sshd.Domain)
+	argv = append(argv, s.Name()+sshd.Domain)
 	return syscall.Exec(program, append(argv, args...), os.Environ())
 }

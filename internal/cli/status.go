@@ -2,126 +2,118 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func newLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Short:   "List sandboxes, and what they take of the host",
 		GroupID: groupManage,
 		Example: "  sandbox ls\n  sandbox ls --json | jq -r '.[].name'",
 		Args:    between(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			m, err := a.manager()
-			if err != nil {
-				return err
-			}
-			all := m.List(cmd.Context())
-			if asJSON {
-				infos := []statusInfo{}
-				for _, s := range all {
-					infos = append(infos, describeStatus(s))
-				}
-				return ui.JSON(a.ui, infos)
-			}
-			if len(all) == 0 {
-				a.ui.Notef("No sandboxes yet. `sandbox up` creates one.")
-				return nil
-			}
-			var rows [][]ui.Cell
-			for _, s := range all {
-				row := ui.Row(s.Name, "", s.VMM, strconv.Itoa(s.Settings.CPUs), ramUsed(s), ui.Bytes(s.DiskUsed), cmp.Or(s.Project, "-"))
-				row[1] = stateCell(s.State)
-				rows = append(rows, row)
-			}
-			a.ui.Table([]string{"NAME", "STATE", "VMM", "CPUS", "RAM", "DISK", "PROJECT"}, rows)
-			return nil
-		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) error {
+		all := m.List(ctx)
+		infos := []statusInfo{}
+		for _, s := range all {
+			infos = append(infos, describeStatus(s))
+		}
+		if asJSON(a, infos) {
+			return nil
+		}
+		if len(all) == 0 {
+			a.ui.Notef("No sandboxes yet. `sandbox up` creates one.")
+			return nil
+		}
+		var rows [][]ui.Cell
+		for _, s := range all {
+			row := ui.Row(s.Name, "", s.VMM, strconv.Itoa(s.Settings.CPUs), ramUsed(s), ui.Bytes(s.DiskUsed), cmp.Or(s.Project, "-"))
+			row[1] = stateCell(s.State)
+			rows = append(rows, row)
+		}
+		a.ui.Table([]string{"NAME", "STATE", "VMM", "CPUS", "RAM", "DISK", "PROJECT"}, rows)
+		return nil
+	})
 }
 
 func newStatusCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status [NAME]",
 		Short:   "Describe a sandbox, and where its settings came from",
 		GroupID: groupManage,
 		Example: "  sandbox status\n  sandbox status big --json | jq -r .state",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			s, err := m.Status(cmd.Context(), target.Name)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return ui.JSON(a.ui, describeStatus(s))
-			}
-			a.ui.Table(nil, statusRows(s))
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 1)
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		status, err := s.Status(ctx)
+		if err != nil {
+			return err
+		}
+		info := describeStatus(status)
+		if status.State == control.Running {
+			all, _ := s.Processes(ctx) // the rest is worth showing without them
+			info.Detached = slices.DeleteFunc(all, func(p wire.Process) bool { return !p.Detached })
+		}
+		if !asJSON(a, info) {
+			a.ui.Table(nil, statusRows(info))
+		}
+		return nil
+	})
 }
 
-func statusRows(s sandbox.Status) [][]ui.Cell {
-	row := func(label, value string) []ui.Cell { return []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: value}} }
-	setting := func(label, value, source string) []ui.Cell { return row(label, value+" ("+source+")") }
-	state := []ui.Cell{{Text: "state", Tone: ui.Quiet}, stateCell(s.State)}
-	if !s.Started.IsZero() {
-		state[1].Text += ", started " + ui.Ago(s.Started)
+func statusRows(s statusInfo) (rows [][]ui.Cell) {
+	add := func(label, value string) {
+		rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: value}})
 	}
-	set, from := s.Settings, s.Settings.Sources
-	system := setting("profile", set.Profile, from.Profile)
-	if set.Image != "" {
-		system = setting("base", set.Image, from.Image)
+	add("name", s.Name)
+	add("state", "")
+	if rows[1][1] = stateCell(s.State); !s.Started.IsZero() {
+		rows[1][1].Text += ", started " + ui.Ago(s.Started)
 	}
-	idle := "never suspends"
-	if set.Idle > 0 {
-		idle = "suspends after " + (time.Duration(set.Idle) * time.Second).String()
+	add("project", cmp.Or(s.Project, "-"))
+	add("created", ui.Ago(s.Created))
+	add("image", s.Image)
+	add("vmm", s.VMM)
+	add("using", fmt.Sprintf("%s of RAM, %s of disk", ui.Bytes(s.RAMUsed), ui.Bytes(s.DiskUsed)))
+	for _, e := range s.Settings.Entries() {
+		add(e.Label, e.Value+" ("+e.Source+")")
 	}
-	return slices.Concat([][]ui.Cell{
-		row("name", s.Name),
-		state,
-		row("project", cmp.Or(s.Project, "-")),
-		row("created", ui.Ago(s.Created)),
-		row("image", s.Image),
-		row("vmm", s.VMM),
-		row("using", fmt.Sprintf("%s of RAM, %s of disk", ui.Bytes(s.RAMUsed), ui.Bytes(s.DiskUsed))),
-		system,
-		setting("init", set.Init, from.Init),
-		setting("cpus", strconv.Itoa(set.CPUs), from.CPUs),
-		setting("ram", set.RAM.String(), from.RAM),
-		setting("disk", set.Disk.String(), from.Disk),
-		setting("driver", set.Driver, from.Driver),
-		setting("idle", idle, from.Idle),
-	}, readOnlyRows(s.ReadOnly), mountRows(s.Mounts), networkRows(s), toolStatusRows(s), browserStatusRows(s.Browser), workspaceRows(s), memoryRows(s.Memory))
+	for _, disk := range s.ReadOnly {
+		add("ro-disk", disk.String())
+	}
+	for _, tool := range s.Status.Tools {
+		add("tool", tool.Name+" ("+tool.Source+")")
+	}
+	if g := s.Status.Browser; g != nil {
+		add("tool", "browser ("+g.Source+")")
+	}
+	for _, p := range s.Detached {
+		now := "running"
+		if p.ExitStatus != nil {
+			now = fmt.Sprint("exit status ", *p.ExitStatus)
+		}
+		add("detached", fmt.Sprintf("%d: %s (%s)", p.ID, shorten(p.Command, 60), now))
+	}
+	return slices.Concat(rows, mountRows(s.Mounts), workspaceRows(s.Status), memoryRows(s.Memory))
 }
 
-func stateCell(state sandbox.State) ui.Cell {
+func stateCell(state control.State) ui.Cell {
 	switch state {
-	case sandbox.Running:
+	case control.Running:
 		return ui.Cell{Text: string(state), Tone: ui.Good}
-	case sandbox.Suspended:
+	case control.Suspended:
 		return ui.Cell{Text: string(state), Tone: ui.Caution}
-	case sandbox.Stopped:
+	case control.Stopped:
 		return ui.Cell{Text: string(state), Tone: ui.Quiet}
 	default:
 		return ui.Cell{Text: string(state), Tone: ui.Bad}
@@ -129,7 +121,7 @@ func stateCell(state sandbox.State) ui.Cell {
 }
 
 func ramUsed(s sandbox.Status) string {
-	if s.State != sandbox.Running && s.State != sandbox.Frozen {
+	if s.State != control.Running && s.State != control.Frozen {
 		return "-"
 	}
 	return ui.Bytes(s.RAMUsed)
@@ -142,26 +134,21 @@ func newLogsCmd(a *app) *cobra.Command {
 		Short:   "Print a sandbox's console and the output of detached commands",
 		GroupID: groupManage,
 		Example: "  sandbox logs -f",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			return m.Log(cmd.Context(), target.Name, follow, func(line string) { a.ui.Resultf("%s", line) })
-		},
 	}
-	a.nameFlag(cmd, 1)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
-	return cmd
+	return a.onNamed(cmd, func(ctx context.Context, s *sandbox.Sandbox) error {
+		return s.Log(ctx, follow, func(line string) { a.ui.Resultf("%s", line) })
+	})
 }
 
 type statusInfo struct {
 	sandbox.Status
 	grantsInfo
+	// Detached are the guest's detached commands. `ls` leaves them out.
+	Detached []wire.Process `json:"detached,omitempty"`
 }
 
 func describeStatus(s sandbox.Status) statusInfo {
 	s.ReadOnly, s.Mounts = listOf(s.ReadOnly), listOf(s.Mounts)
-	return statusInfo{s, describeGrants(s.Tools, s.Browser)}
+	return statusInfo{Status: s, grantsInfo: describeGrants(s.Tools, s.Browser)}
 }

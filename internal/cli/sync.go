@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
@@ -17,7 +20,6 @@ type syncInfo struct {
 }
 
 func newSyncCmd(a *app) *cobra.Command {
-	var opts reviewOptions
 	cmd := &cobra.Command{
 		Use:   "sync [NAME]",
 		Short: "Bring your commits and edits into a sandbox's work",
@@ -28,33 +30,19 @@ git in the sandbox merges your commits into its work, or rebases that if you
 have rewritten history. A conflict is left there as git leaves it, and the exit
 status is 1.`,
 		Example: "  git pull && sandbox sync\n  sandbox sync try-a",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			up, err := opts.up.resolve(a)
-			if err != nil {
-				return err
-			}
-			done, err := m.Integrate(cmd.Context(), target.Name, up)
-			switch {
-			case opts.asJSON && (err == nil || done.Held != nil):
-				info := syncInfo{done.Sent, listOf(done.Joined), listOf(done.Conflicts), listOf(append(done.Held, done.Open...)), listOf(done.Apart)}
-				if failure := ui.JSON(a.ui, info); failure != nil {
-					return failure
-				}
-			case len(done.Joined) > 0 && len(done.Conflicts) == 0:
-				a.ui.Notef("Brought %s into the work of %s.", done.Joined[0], target.Name)
-			case err == nil && done.Sent > 0:
-				a.ui.Notef("Sent %s to %s.", ui.Count(done.Sent, "file"), target.Name)
-			case err == nil:
-				a.ui.Notef("%s is up to date.", target.Name)
-			}
-			return err
-		},
 	}
-	opts.addTo(a, cmd, 1)
-	return cmd
+	return a.onNamed(a.reviewCommand(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		done, err := s.Sync(ctx)
+		info := syncInfo{done.Sent, listOf(done.Joined), listOf(done.Conflicts), listOf(append(done.Held, done.Open...)), listOf(done.Apart)}
+		switch {
+		case (err == nil || done.Held != nil) && asJSON(a, info):
+		case len(done.Joined) > 0 && len(done.Conflicts) == 0:
+			a.ui.Notef("Brought %s into the work of %s.", done.Joined[0], s.Name())
+		case err == nil && done.Sent > 0:
+			a.ui.Notef("Sent %s to %s.", ui.Count(done.Sent, "file"), s.Name())
+		case err == nil:
+			a.ui.Notef("%s is up to date.", s.Name())
+		}
+		return err
+	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -26,44 +27,32 @@ and never sees its keys.`
 }
 
 func newToolsLsCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "ls [NAME]",
 		Short:   "List the declared tools, and the calls that wait for you",
 		Example: "  sandbox tools ls\n  sandbox tools ls --json | jq -r '.waiting[].id'",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			status, err := m.ToolStatus(cmd.Context(), target.Name)
-			rows := append(toolRows(status.Tools), browserToolRows(status.Browser)...)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return ui.JSON(a.ui, struct {
-					grantsInfo
-					Waiting []tools.Question `json:"waiting"`
-				}{describeGrants(status.Tools, status.Browser), listOf(status.Waiting)})
-			case len(rows) == 0:
-				a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
-			default:
-				a.ui.Table([]string{"TOOL", "KIND", "ACTIONS", "ASKS", "FROM", "RUNS"}, rows)
-			}
-			if len(status.Waiting) > 0 && len(rows) > 0 {
-				a.ui.Resultf("")
-			}
-			if len(status.Waiting) > 0 {
-				a.ui.Table([]string{"WAITING", "EXPIRES", "CALL"}, questionRows(status.Waiting))
-			}
-			return nil
-		},
 	}
-	a.nameFlag(cmd, 1)
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+		status, err := s.Tools(ctx)
+		rows := append(toolRows(status.Tools), browserToolRows(status.Browser)...)
+		switch {
+		case err != nil:
+			return err
+		case asJSON(a, toolsInfo{describeGrants(status.Tools, status.Browser), listOf(status.Waiting)}):
+			return nil
+		case len(rows) == 0:
+			a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
+		default:
+			a.ui.Table([]string{"TOOL", "KIND", "ACTIONS", "ASKS", "FROM", "RUNS"}, rows)
+		}
+		if len(status.Waiting) > 0 && len(rows) > 0 {
+			a.ui.Resultf("")
+		}
+		if len(status.Waiting) > 0 {
+			a.ui.Table([]string{"WAITING", "EXPIRES", "CALL"}, questionRows(status.Waiting))
+		}
+		return nil
+	})
 }
 
 func toolRows(specs []spec.Tool) (rows [][]ui.Cell) {
@@ -94,40 +83,26 @@ func shorten(text string, most int) string {
 	return fmt.Sprintf("%.*s...", most-3, text)
 }
 
-func toolStatusRows(s sandbox.Status) (rows [][]ui.Cell) {
-	for _, declared := range s.Tools {
-		rows = append(rows, []ui.Cell{{Text: "tool", Tone: ui.Quiet}, {Text: declared.Name + " (" + declared.Source + ")"}})
-	}
-	return rows
-}
-
 func newToolsLogCmd(a *app) *cobra.Command {
-	var follow, asJSON bool
+	var follow bool
 	cmd := &cobra.Command{
 		Use:     "log [NAME]",
 		Short:   "List every call, with its arguments and its verdicts",
 		Example: "  sandbox tools log -f\n  sandbox tools log --json | jq 'select(.verdict == \"started\")'",
-		Args:    between(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, target, err := a.target(args)
-			if err != nil {
-				return err
-			}
-			lines := json.NewEncoder(a.ui.Out)
-			lines.SetEscapeHTML(false)
-			return m.ToolLog(cmd.Context(), target.Name, follow, func(e tools.Event) {
-				if asJSON {
-					_ = lines.Encode(e)
-				} else {
-					a.ui.Event(e.Time, fmt.Sprintf("%s  %-9s", e.ID, e.Verdict), eventText(e))
-				}
-			})
-		},
 	}
-	a.nameFlag(cmd, 1)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one object a line")
-	return cmd
+	cmd.Flags().BoolVar(&a.json.isOn, "json", false, "print JSON, one object a line")
+	return a.onNamed(cmd, func(ctx context.Context, s *sandbox.Sandbox) error {
+		lines := json.NewEncoder(a.ui.Out)
+		lines.SetEscapeHTML(false)
+		return s.ToolLog(ctx, follow, func(e tools.Event) {
+			if a.json.isOn {
+				_ = lines.Encode(e)
+			} else {
+				a.ui.Event(e.Time, fmt.Sprintf("%s  %-9s", e.ID, e.Verdict), eventText(e))
+			}
+		})
+	})
 }
 
 func eventText(e tools.Event) string {

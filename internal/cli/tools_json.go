@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/tools"
 )
 
 // grantsInfo is what a sandbox may call, under the keys of sandbox.toml. Scripts
@@ -12,6 +13,12 @@ import (
 type grantsInfo struct {
 	Tools   []toolInfo   `json:"tools"`
 	Browser *browserInfo `json:"browser,omitempty"`
+}
+
+// toolsInfo is the JSON of `tools ls`.
+type toolsInfo struct {
+	grantsInfo
+	Waiting []tools.Question `json:"waiting"`
 }
 
 type toolInfo struct {

@@ -11,7 +11,7 @@ import (
 )
 
 func newTrustCmd(a *app) *cobra.Command {
-	return &cobra.Command{
+	return a.jsonFlag(&cobra.Command{
 		Use:     "trust",
 		Short:   "Agree to the settings in the project's sandbox.toml",
 		GroupID: groupSetup,
@@ -22,11 +22,11 @@ takes effect only once you trust it, and again after it changes.`,
 		Example: "  sandbox trust",
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			project, err := config.FindProject(currentDir())
+			project, err := a.caller().Project()
 			if err != nil {
 				return err
 			}
-			file, changes, err := config.ProcessEnv().Trust(project)
+			file, changes, err := a.env.Trust(project)
 			switch {
 			case err != nil:
 				return err
@@ -37,31 +37,20 @@ takes effect only once you trust it, and again after it changes.`,
 			default:
 				a.ui.Notef("Trusted in %s:", cmp.Or(file.Path, project))
 			}
-			for _, change := range changes {
-				a.ui.Resultf("%s", change)
+			if !asJSON(a, listOf(changes)) {
+				for _, change := range changes {
+					a.ui.Resultf("%s", change)
+				}
 			}
 			if len(changes) > 0 {
 				a.ui.Notef("A sandbox that is running gets that with the next `sandbox up`.")
 			}
 			return nil
 		},
-	}
+	})
 }
 
-// trustFlag adds --trust to a command that calls settings, and to its subcommands.
-func trustFlag(cmd *cobra.Command, value *bool) {
-	cmd.PersistentFlags().BoolVar(value, "trust", false, "first agree to the settings in sandbox.toml, as \"sandbox trust\" does")
-}
-
-// settings returns the sandbox.toml of project, which may be "". With trust,
-// it agrees to what is new there instead of failing.
-func (a *app) settings(project string, trust bool) (config.File, error) {
-	if !trust {
-		return config.ProcessEnv().Load(project)
-	}
-	file, changes, err := config.ProcessEnv().Trust(project)
-	for _, change := range changes {
-		a.ui.Notef("Trusted: %s", change)
-	}
-	return file, err
+// trustFlag adds --trust to a command that reads sandbox.toml, and to its subcommands.
+func (a *app) trustFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().BoolVar(&a.trust, "trust", false, "first agree to the settings in sandbox.toml, as \"sandbox trust\" does")
 }

@@ -3,21 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/undo"
 )
 
 type undoOptions struct {
-	list, all, asJSON bool
-	id                string
-	up                upOptions
+	list, all bool
+	id        string
+	stop      sandbox.StopOptions
 }
 
 func newUndoCmd(a *app) *cobra.Command {
@@ -40,10 +38,9 @@ destroys later work. What those commands replace is kept for 7 days, in at most
 	cmd.Flags().BoolVar(&opts.all, "all", false, "with --list, show that of every project")
 	cmd.Flags().StringVar(&opts.id, "id", "", "undo the entry with this `ID` instead of the latest")
 	completeFlags(cmd, anyOf(a.undoIDCandidates), "id")
-	jsonFlag(cmd, &opts.asJSON)
-	trustFlag(cmd, &opts.up.trust)
-	noSaveFlag(cmd, &opts.up.leave.NoSave)
-	return cmd
+	a.trustFlag(cmd)
+	noSaveFlag(cmd, &opts.stop.NoSave)
+	return a.jsonFlag(cmd)
 }
 
 // undoInfo describes an entry. Scripts depend on its JSON.
@@ -72,47 +69,37 @@ func (a *app) undo(ctx context.Context, args []string, opts undoOptions) error {
 	case opts.id != "" && (opts.list || isNamed):
 		return usagef("--id cannot be combined with --list or a name")
 	}
-	m, target, err := a.target(args)
+	m, err := a.manager()
 	if err != nil {
 		return err
 	}
-	if opts.all {
-		return a.listUndoable(m.AllUndoable(), opts)
-	}
-	if opts.list {
-		return a.listUndoable(m.Undoable(target), opts)
-	}
-	up, err := opts.up.resolve(a)
-	if err != nil {
-		return err
-	}
+	s, err := a.find(args)
 	var entry undo.Entry
-	if opts.id != "" {
+	switch {
+	case err != nil:
+	case opts.all:
+		a.listUndoable(m.Undoable(), opts)
+	case opts.list:
+		a.listUndoable(s.Undoable(), opts)
+	case opts.id != "":
 		entry, err = m.UndoableByID(opts.id)
-	} else {
-		entry, err = m.LatestUndoable(target)
+	default:
+		entry, err = s.LatestUndoable()
 	}
-	if err != nil {
+	if err != nil || opts.list {
 		return err
 	}
 	info := describeUndo(entry)
-	done, err := m.Undo(ctx, entry, up)
-	if err != nil {
-		return err
-	}
-	if opts.asJSON {
-		err = ui.JSON(a.ui, struct {
-			sandbox.Undone
-			Entry undoInfo `json:"undone"`
-		}{done, info})
-	} else {
+	done, err := m.Undo(ctx, entry, opts.stop)
+	if done.Sandbox != "" && !asJSON(a, undoneInfo{done, info}) {
 		a.reportUndone(entry, done)
 	}
-	if err == nil && done.Files != nil && len(done.Files.Edited) > 0 {
-		err = fmt.Errorf("you have changed %s since, so that stays as it is", sandbox.Some(done.Files.Edited))
-		return hint.With(err, "any file that the %s replaced is in %s", entry.Kind, done.Files.Replaced)
-	}
 	return err
+}
+
+type undoneInfo struct {
+	sandbox.Undone
+	Entry undoInfo `json:"undone"`
 }
 
 func (a *app) reportUndone(e undo.Entry, done sandbox.Undone) {
@@ -135,17 +122,17 @@ func (a *app) reportUndone(e undo.Entry, done sandbox.Undone) {
 	}
 }
 
-func (a *app) listUndoable(entries []undo.Entry, opts undoOptions) error {
+func (a *app) listUndoable(entries []undo.Entry, opts undoOptions) {
 	infos := []undoInfo{}
 	for _, e := range entries {
 		infos = append(infos, describeUndo(e))
 	}
-	if opts.asJSON {
-		return ui.JSON(a.ui, infos)
+	if asJSON(a, infos) {
+		return
 	}
 	if len(infos) == 0 {
 		a.ui.Notef("There is nothing to undo.")
-		return nil
+		return
 	}
 	header, rows := []string{"ID", "WHEN", "KIND", "SANDBOX", "SIZE", "KEPT"}, [][]ui.Cell{}
 	if opts.all {
@@ -156,7 +143,6 @@ func (a *app) listUndoable(entries []undo.Entry, opts undoOptions) error {
 		rows = append(rows, row[:len(header)])
 	}
 	a.ui.Table(header, rows)
-	return nil
 }
 
 func (a *app) undoable() []undo.Entry {
@@ -164,7 +150,7 @@ func (a *app) undoable() []undo.Entry {
 	if err != nil {
 		return nil
 	}
-	return m.AllUndoable()
+	return m.Undoable()
 }
 
 func (a *app) undoNameCandidates(context.Context) (found []candidate) {

@@ -7,16 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/suggest"
 )
 
-// usageError is a mistake in how a command was typed.
-type usageError struct{ error }
+// usageError marks a mistake in how a command was typed.
+func usageError(err error) error { return errcode.Usage.Wrap(err) }
 
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func usagef(format string, args ...any) error { return usageError(fmt.Errorf(format, args...)) }
 
 // between accepts from least to most arguments; a negative most means any number.
 func between(least, most int) cobra.PositionalArgs {
@@ -69,11 +68,6 @@ func unknownCommand(parent *cobra.Command, name string) error {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), nearest)
 	}
 	return hint.With(err, "see `%s --help`", parent.CommandPath())
-}
-
-// jsonFlag adds --json, which everything that lists or reports has.
-func jsonFlag(cmd *cobra.Command, value *bool) {
-	cmd.Flags().BoolVar(value, "json", false, "print JSON")
 }
 
 // wrapFlags makes usage fit 80 columns. Doing that with a usage template would

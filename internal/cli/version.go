@@ -5,8 +5,6 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
-
-	"github.com/sandbox/sandbox/internal/ui"
 )
 
 type versionInfo struct {
@@ -16,7 +14,6 @@ type versionInfo struct {
 }
 
 func newVersionCmd(a *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
@@ -25,15 +22,14 @@ func newVersionCmd(a *app) *cobra.Command {
 		Args:    between(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			v := versionInfo{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if asJSON {
-				return ui.JSON(a.ui, v)
+			if asJSON(a, v) {
+				return nil
 			}
 			a.ui.Resultf("sandbox %s (%s, %s)", v.Version, v.Go, v.Platform)
 			return nil
 		},
 	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
+	return a.jsonFlag(cmd)
 }
 
 func version() string {

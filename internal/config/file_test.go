@@ -40,7 +40,7 @@ func TestLoadReadsFilesAsEditorsSaveThem(t *testing.T) {
 		"plain": plain, "BOM": "\ufeff" + plain, "CRLF": strings.ReplaceAll(plain, "\n", "\r\n"), "UTF-16": wide,
 	} {
 		f, err := config.ProcessEnv().Load(projectWith(t, text))
-		if err != nil || f.Profile != "desktop" || f.CPUs != 4 || f.RAM.Size != 2*spec.GiB {
+		if err != nil || f.Settings.Profile != "desktop" || f.Settings.CPUs != 4 || f.Settings.RAM != 2*spec.GiB {
 			t.Errorf("%s: got %+v, %v", name, f, err)
 		}
 	}
@@ -58,9 +58,9 @@ func TestLoadNamesTheLine(t *testing.T) {
 		{"\nram = 2G", `:2: `, `"2G"`},
 		{"cpus = 'two'", `:1: cpus must be a whole number`, "cpus = 2"},
 		{"memory = '2G'", `:1: memory must be a table`, `ram = "2G"`},
-		{"\n\ncpus = 0", `:3: cpus is 0`, "1 or more"},
+		{"\n\ncpus = 0", `:3: "0" is not a count`, "1 or more"},
 		{"cpus = 1\ncpus = 2", `:2: `, "one a line"},
-		{"\nprofile = 'gui'", `:2: unknown profile "gui"`, "desktop"},
+		{"\nprofile = 'gui'", `:2: there is no profile "gui"`, "desktop"},
 	} {
 		_, err := config.ProcessEnv().Load(projectWith(t, c.text))
 		if err == nil || !strings.Contains(err.Error(), c.cause) || !strings.Contains(hint.Of(err), c.next) {

@@ -30,7 +30,7 @@ func TestInitWritesATrustedFileWhoseExamplesWork(t *testing.T) {
 
 	text, _ := os.ReadFile(path)
 	writeSettings(t, dir, regexp.MustCompile(`(?m)^# (\w+ +=)`).ReplaceAllString(string(text), "$1"))
-	if f, _, err := config.ProcessEnv().Trust(dir); err != nil || f.CPUs == 0 || len(f.Workspace.Include) == 0 {
+	if f, _, err := config.ProcessEnv().Trust(dir); err != nil || f.Settings.CPUs == 0 || len(f.Workspace.Include) == 0 {
 		t.Errorf("the examples give %+v, %v", f, err)
 	}
 }

@@ -1,94 +1,109 @@
 package config
 
 import (
-	"encoding"
+	"errors"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/suggest"
 )
 
-// setting is one key of a File, or one of its tables.
-type setting struct {
-	key         string // dotted
-	value       reflect.Value
-	table, free bool
+// key is one key of a settings file, or one of its tables.
+type key struct {
+	name    string // dotted
+	isTable bool
+	files   spec.Files
+	// harmless keys need no trust.
+	harmless bool
+	// A key is either an input of a row of spec.Table, or a field of File.
+	setting *spec.Setting
+	input   spec.Input
+	field   reflect.Value
 }
 
-func (f File) settings() []setting { return fields("", reflect.ValueOf(f)) }
+// keys lists all that a file may have, with the keys of each tool that f declares.
+func (f File) keys() []key {
+	all := fieldKeys(key{files: spec.ProjectFile}, reflect.ValueOf(f))
+	for i, setting := range spec.Table {
+		for _, input := range setting.Inputs() {
+			if table, _, inTable := strings.Cut(input.Key, "."); inTable {
+				all = append(all, key{name: table, isTable: true})
+			}
+			if input.Key != "" {
+				all = append(all, key{name: input.Key, files: setting.Files, harmless: setting.Harmless, setting: &spec.Table[i], input: input})
+			}
+		}
+	}
+	return all
+}
 
-func fields(prefix string, table reflect.Value) []setting {
-	var all []setting
+func fieldKeys(parent key, table reflect.Value) (all []key) {
 	for field, value := range table.Fields() {
 		name := field.Tag.Get("toml")
 		if name == "-" {
 			continue
 		}
 		if field.Anonymous {
-			all = append(all, fields(prefix, value)...)
+			all = append(all, fieldKeys(parent, value)...)
 			continue
 		}
-		if named, ok := reflect.TypeAssert[map[string]Tool](value); ok {
-			all = append(all, setting{key: prefix + name, value: value, table: true})
-			for _, key := range slices.Sorted(maps.Keys(named)) {
-				tool := setting{key: prefix + name + "." + key, value: reflect.ValueOf(named[key]), table: true}
-				all = append(append(all, tool), fields(tool.key+".", tool.value)...)
-			}
-			continue
+		k := key{name: strings.TrimPrefix(parent.name+"."+name, "."), files: parent.files, harmless: field.Tag.Get("trust") == "free", field: value}
+		if field.Tag.Get("files") == "both" {
+			k.files = spec.BothFiles
 		}
-		isText := reflect.PointerTo(field.Type).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
-		s := setting{prefix + name, value, value.Kind() == reflect.Struct && !isText, field.Tag.Get("trust") == "free"}
-		all = append(all, s)
-		if s.table {
-			all = append(all, fields(s.key+".", value)...)
+		tools, isTools := reflect.TypeAssert[map[string]Tool](value)
+		k.isTable = isTools || value.Kind() == reflect.Struct
+		if all = append(all, k); value.Kind() == reflect.Struct {
+			all = append(all, fieldKeys(k, value)...)
+		}
+		for _, name := range slices.Sorted(maps.Keys(tools)) {
+			tool := key{name: k.name + "." + name, isTable: true, files: k.files}
+			all = append(append(all, tool), fieldKeys(tool, reflect.ValueOf(tools[name]))...)
 		}
 	}
 	return all
 }
 
-// knownKeys includes those of the tool that a key is about.
-func knownKeys(about string) []setting {
-	if parts := strings.Split(about, "."); len(parts) > 1 && strings.EqualFold(parts[0], "tools") {
-		return File{Tools: map[string]Tool{parts[1]: {}}}.settings()
+// findKey ignores case, as the decoder does.
+func findKey(keys []key, name string) (key, bool) {
+	if at := slices.IndexFunc(keys, func(k key) bool { return strings.EqualFold(k.name, name) }); at >= 0 {
+		return keys[at], true
 	}
-	return File{}.settings()
+	return key{}, false
 }
 
 // nearestKey returns the known key most like typed. A key that is right but
 // sits in the wrong table counts as one edit away.
-func nearestKey(typed string) string {
-	last := func(key string) string { return key[strings.LastIndex(key, ".")+1:] }
-	best, least := "", math.MaxInt
-	for _, s := range knownKeys(typed) {
-		d := min(levenshtein.ComputeDistance(typed, s.key), levenshtein.ComputeDistance(last(typed), last(s.key))+1)
-		if d < least {
-			best, least = s.key, d
-		}
+func nearestKey(keys []key, typed string) string {
+	last := func(name string) string { return name[strings.LastIndex(name, ".")+1:] }
+	var names, lasts []string
+	for _, k := range keys {
+		names, lasts = append(names, k.name), append(lasts, last(k.name))
 	}
-	return best
+	whole, edits := suggest.Nearest(typed, names)
+	if part, fewer := suggest.Nearest(last(typed), lasts); fewer+1 < edits {
+		return names[slices.Index(lasts, part)]
+	}
+	return whole
 }
 
-// kindOf says what a key takes, or returns "" for an unknown key.
-func kindOf(key string) string {
-	for _, s := range knownKeys(key) {
-		switch {
-		case !strings.EqualFold(s.key, key):
-		case s.table:
-			return "a table, which starts with the line [" + s.key + "]"
-		case s.value.Kind() == reflect.Slice:
-			return `a list, as in ["one", "two"]`
-		case s.value.Kind() == reflect.Map:
-			return `a table, as in { NAME = "value" }`
-		case s.value.Kind() == reflect.Bool:
-			return "true or false"
-		case s.value.CanInt():
-			return "a whole number, without quotes"
-		default:
-			return "text in quotes"
-		}
+// wrongType says what k takes.
+func (k key) wrongType() error {
+	kind := "text in quotes"
+	switch {
+	case k.isTable:
+		kind = "a table, which starts with the line [" + k.name + "]"
+	case k.input.Form == spec.List || k.field.Kind() == reflect.Slice:
+		kind = `a list, as in ["one", "two"]`
+	case k.field.Kind() == reflect.Map:
+		kind = `a table, as in { NAME = "value" }`
+	case k.field.Kind() == reflect.Bool:
+		kind = "true or false"
+	case k.input.Form == spec.Number:
+		kind = "a whole number, without quotes"
 	}
-	return ""
+	return errors.New(k.name + " must be " + kind)
 }

@@ -114,27 +114,27 @@ func readProjectFile(project, path string, room spec.Size) (projectFile, error) 
 }
 
 // placeProgram makes the paths of t's command absolute, and those of a project's files lead to their copies.
-func (f File) placeProgram(declared *spec.Tool, t Tool) (err error) {
-	if declared.Dir = filepath.Dir(f.Path); !f.isUsers() {
-		if declared.Copy, err = f.copyContent(declared.Name, t.content); err != nil {
+func (f File) placeProgram(tool *spec.Tool, t Tool) (err error) {
+	if tool.Dir = filepath.Dir(f.Path); !f.isUsers() {
+		if tool.Copy, err = f.copyContent(tool.Name, t.content); err != nil {
 			return err
 		}
-		declared.Dir = declared.Copy
+		tool.Dir = tool.Copy
 	}
 	if strings.HasPrefix(t.Dir, "${") {
-		declared.Dir = t.Dir
+		tool.Dir = t.Dir
 	} else if t.Dir != "" {
-		declared.Dir = f.Resolve(t.Dir)
+		tool.Dir = f.Resolve(t.Dir)
 	}
-	declared.Command = slices.Clone(t.Command)
+	tool.Command = slices.Clone(t.Command)
 	for i, word := range t.Command {
 		path, ok := f.local(word)
 		switch {
 		case !isPath(t.Command, i):
 		case ok && slices.ContainsFunc(t.content, func(p projectFile) bool { return p.path == path }):
-			declared.Command[i] = filepath.Join(declared.Copy, path)
+			tool.Command[i] = filepath.Join(tool.Copy, path)
 		case i == 0 || strings.HasPrefix(word, "~/") || strings.HasPrefix(word, "../"):
-			declared.Command[i] = f.Resolve(word)
+			tool.Command[i] = f.Resolve(word)
 		}
 	}
 	return nil

@@ -50,14 +50,6 @@ type ToolRules struct {
 	Secrets    []string `toml:"secrets"`
 }
 
-// keyError is a mistake in one key of a table.
-type keyError struct {
-	key string
-	error
-}
-
-func (e keyError) Unwrap() error { return e.error }
-
 func badKey(key, next, format string, args ...any) error {
 	return keyError{key, hint.With(fmt.Errorf(format, args...), "%s", next)}
 }
@@ -222,17 +214,17 @@ func (t Tool) headers() map[string]string {
 func (f File) ToolSpecs() (specs []spec.Tool, err error) {
 	for _, name := range slices.Sorted(maps.Keys(f.Tools)) {
 		t := f.Tools[name]
-		declared := spec.Tool{
+		tool := spec.Tool{
 			Name: name, Description: t.Description, Source: filepath.Base(f.Path),
 			URL: t.URL, MCP: t.MCP, Stdin: t.Stdin, Env: t.Env, Headers: t.headers(),
 		}
-		if declared.Rules, err = t.Parse(); err == nil && t.URL == "" {
-			err = f.placeProgram(&declared, t)
+		if tool.Rules, err = t.Parse(); err == nil && t.URL == "" {
+			err = f.placeProgram(&tool, t)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the tool %s: %w", name, err)
 		}
-		specs = append(specs, declared)
+		specs = append(specs, tool)
 	}
 	return specs, nil
 }

@@ -26,10 +26,10 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 		FileName:   "[tools.x]\ncommand = ['python3', 'bin/x.py', 'lib', 'later', '${SANDBOX_PROJECT}/data']\nfiles = ['lib']\n",
 		"bin/x.py": "old", "lib/a.py": "a", "data": "1",
 	}.Write(t, t.TempDir())
-	declared := trustedSpecs(t, project)[0]
-	expect.Equal(t, declared.Command, []string{"python3", declared.Copy + "/bin/x.py", "lib", "later", "${SANDBOX_PROJECT}/data"})
-	expect.Equal(t, declared.Dir, declared.Copy)
-	for _, dir := range []string{declared.Copy, declared.Copy + "/lib"} {
+	tool := trustedSpecs(t, project)[0]
+	expect.Equal(t, tool.Command, []string{"python3", tool.Copy + "/bin/x.py", "lib", "later", "${SANDBOX_PROJECT}/data"})
+	expect.Equal(t, tool.Dir, tool.Copy)
+	for _, dir := range []string{tool.Copy, tool.Copy + "/lib"} {
 		expect.Equal(t, expect.Must(os.Stat(dir)).Mode().Perm(), 0o500)
 	}
 
@@ -45,14 +45,14 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 	expect.Contains(t, hint.Detail(err), `~ tools.x.content."bin/x.py": this file has changed`)
 
 	// What was checked is what is copied, however much later that is.
-	removeCopy(declared.Copy)
-	expect.Equal(t, expect.Must(filepath.Glob(declared.Copy)), nil)
-	expect.Equal(t, expect.Must(loaded.ToolSpecs())[0], declared)
-	expect.Equal(t, expect.Must(os.ReadFile(declared.Command[1])), []byte("old"))
+	removeCopy(tool.Copy)
+	expect.Equal(t, expect.Must(filepath.Glob(tool.Copy)), nil)
+	expect.Equal(t, expect.Must(loaded.ToolSpecs())[0], tool)
+	expect.Equal(t, expect.Must(os.ReadFile(tool.Command[1])), []byte("old"))
 
 	now := trustedSpecs(t, project)[0]
 	expect.Equal(t, expect.Must(os.ReadFile(now.Command[1])), []byte("new"))
-	for _, dir := range []string{declared.Copy, now.Copy} {
+	for _, dir := range []string{tool.Copy, now.Copy} {
 		expect.OK(t, os.Chtimes(dir, time.Time{}, time.Now().Add(-48*time.Hour)))
 	}
 	ProcessEnv().DropCopies(func() []string { return []string{now.Copy} })
@@ -62,8 +62,8 @@ func TestTrustCoversTheFilesThatAToolRuns(t *testing.T) {
 func TestALinkIntoTheProjectIsCopiedToo(t *testing.T) {
 	t.Setenv("SANDBOX_HOME", t.TempDir())
 	dir := expect.Files{"app/" + FileName: "tools.x.command = ['../bin/x']", "app/x": "text", "bin/x": "-> ../app/x"}.Write(t, t.TempDir())
-	declared := trustedSpecs(t, dir+"/app")[0]
-	expect.Equal(t, declared.Command, []string{declared.Copy + "/x"})
+	tool := trustedSpecs(t, dir+"/app")[0]
+	expect.Equal(t, tool.Command, []string{tool.Copy + "/x"})
 }
 
 func TestAToolsKeysBecomeItsSpec(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/projects"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // ErrUntrusted reports settings that the user has not agreed to. A cloned
@@ -27,7 +28,11 @@ var ErrUntrusted = errcode.Untrusted.New("has settings that you have not trusted
 
 // Change is a difference between the trusted settings and those in the file.
 // The values are JSON, and "" where the key is not set.
-type Change struct{ Key, Old, New string }
+type Change struct {
+	Key string `json:"key"`
+	Old string `json:"old"`
+	New string `json:"new"`
+}
 
 // digests are a file's old and new one, which would tell a reader nothing.
 var digests = regexp.MustCompile(`^("sha256:[0-9a-f]{64}"){2}$`)
@@ -129,18 +134,24 @@ func (e Env) untrusted(project string, f File) ([]Change, error) {
 // guarded returns the settings of f that need trust.
 func (f File) guarded() (map[string]string, error) {
 	values := map[string]string{}
-	for _, s := range f.settings() {
-		if s.table || s.free || s.value.IsZero() {
-			continue
+	var err error
+	for _, k := range f.keys() {
+		texts := slices.Clone(f.given[k.name])
+		for i, text := range texts {
+			texts[i] = k.input.Normal(text)
 		}
-		// The user must be able to read a command, with its > and &&, to agree to it.
-		var value strings.Builder
-		encoder := json.NewEncoder(&value)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(s.value.Interface()); err != nil {
+		switch {
+		case k.isTable || k.harmless:
+		case k.setting == nil && !k.field.IsZero():
+			values[k.name], err = readableJSON(k.field.Interface())
+		case texts != nil && k.input.Form == spec.List:
+			values[k.name], err = readableJSON(texts)
+		case texts != nil:
+			values[k.name], err = readableJSON(texts[0])
+		}
+		if err != nil {
 			return nil, err
 		}
-		values[s.key] = strings.TrimSpace(value.String())
 	}
 	for name, t := range f.Tools {
 		for _, p := range t.content {
@@ -148,6 +159,15 @@ func (f File) guarded() (map[string]string, error) {
 		}
 	}
 	return values, nil
+}
+
+// readableJSON leaves > and && as they are, since the user must be able to read a command to agree to it.
+func readableJSON[T any](v T) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return strings.TrimSpace(text.String()), err
 }
 
 // trusted reads what the user has agreed to for the project, wherever that was

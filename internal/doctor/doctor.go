@@ -13,13 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
-	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/vm/firecracker"
@@ -50,15 +51,15 @@ const (
 )
 
 // Examine runs every check.
-func Examine(ctx context.Context, home string, cache store.Store) []Finding {
+func Examine(ctx context.Context, env config.Env, home string, cache store.Store) []Finding {
 	var settings []Finding
-	driver, source, err := sandbox.AskedDriver()
+	asked, err := env.Resolve(spec.Settings{}, config.File{})
 	if err != nil {
 		settings = []Finding{failed("settings", err)}
 	}
 	findings := []Finding{
-		kvm(driver), vmm(ctx, driver, source), landlock(),
-		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(),
+		kvm(asked.Driver), vmm(ctx, env, asked.Driver, asked.Sources["driver"]), landlock(),
+		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(env),
 		secretsKey(ctx, home),
 	}
 	return slices.Concat(settings, findings, artifacts(cache))
@@ -72,18 +73,18 @@ func kvm(driver string) Finding {
 	switch err := vm.CheckKVM(); {
 	case err == nil:
 		return Finding{"kvm", OK, vm.KVMDevice + " is usable", ""}
-	case driver == sandbox.Firecracker, driver != sandbox.QEMU && errors.Is(err, vm.ErrKVMDenied):
+	case driver == spec.Firecracker, driver != spec.QEMU && errors.Is(err, vm.ErrKVMDenied):
 		return failed("kvm", err)
 	default:
 		return Finding{"kvm", Warning, err.Error() + "; QEMU will emulate, which is not a security boundary", hint.Of(err)}
 	}
 }
 
-func vmm(ctx context.Context, driver, source string) Finding {
-	if driver == sandbox.QEMU {
+func vmm(ctx context.Context, env config.Env, driver, source string) Finding {
+	if driver == spec.QEMU {
 		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "take that out to run on Firecracker"}
 	}
-	program, err := firecracker.Installed(ctx, os.Getenv("SANDBOX_FIRECRACKER"))
+	program, err := firecracker.Installed(ctx, env.Get("SANDBOX_FIRECRACKER"))
 	if err != nil {
 		return failed("vmm", err)
 	}
@@ -121,8 +122,8 @@ func space(check, dir, variable string) Finding {
 	return f
 }
 
-func mirror() Finding {
-	address, err := debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))
+func mirror(env config.Env) Finding {
+	address, err := debian.Mirror(os.DirFS("/"), env.Get("SANDBOX_DEBIAN_MIRROR"))
 	if err != nil {
 		return failed("mirror", err)
 	}

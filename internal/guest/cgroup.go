@@ -19,8 +19,8 @@ const (
 
 	// reservedRAM is what commands must leave to the kernel and to this process.
 	reservedRAM = 64 << 20
-	// killPatience bounds the wait for killed processes, which can be stuck in the kernel.
-	killPatience = 10 * time.Second
+	// killTimeout bounds the wait for killed processes, which can be stuck in the kernel.
+	killTimeout = 10 * time.Second
 )
 
 // cgroup is the directory of a control group.
@@ -62,7 +62,7 @@ func newCgroups(home cgroup) (*cgroups, error) {
 	)
 }
 
-// workload returns the groups of all that is not the agent's own: its commands
+// workload returns the groups of all that is not init's own: its commands
 // and, under systemd, every other unit.
 func (c *cgroups) workload() []cgroup {
 	groups := []cgroup{c.all}
@@ -87,8 +87,8 @@ func (c *cgroups) setFrozen(value string) error {
 }
 
 // waitIdle reports whether nothing but systemd is left of the workload within the given time.
-func (c *cgroups) waitIdle(patience time.Duration) bool {
-	deadline := time.Now().Add(patience)
+func (c *cgroups) waitIdle(timeout time.Duration) bool {
+	deadline := time.Now().Add(timeout)
 	return !slices.ContainsFunc(c.workload(), func(g cgroup) bool { return g != initScope && !g.waitEmpty(time.Until(deadline)) })
 }
 
@@ -133,7 +133,7 @@ func (c *cgroups) release(g cgroup) {
 // is later born into a group that was once killed.
 func (g cgroup) destroy() {
 	g.kill()
-	g.waitEmpty(killPatience)
+	g.waitEmpty(killTimeout)
 	_ = unix.Rmdir(string(g))
 }
 
@@ -144,17 +144,17 @@ func (g cgroup) set(file, value string) error {
 }
 
 // waitEmpty reports whether g has no process left within the given time.
-func (g cgroup) waitEmpty(patience time.Duration) bool { return g.waitFor("populated 0", patience) }
+func (g cgroup) waitEmpty(timeout time.Duration) bool { return g.waitFor("populated 0", timeout) }
 
 // waitFor reports whether cgroup.events has a line within the given time.
-func (g cgroup) waitFor(line string, patience time.Duration) bool {
+func (g cgroup) waitFor(line string, timeout time.Duration) bool {
 	fd, err := unix.Open(string(g)+"/cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
 	defer unix.Close(fd)
 	events := make([]byte, 64)
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		if _, err := unix.Pread(fd, events, 0); err == nil && bytes.Contains(events, []byte(line)) {
 			return true
 		}

@@ -17,10 +17,10 @@ import (
 )
 
 // changes does what GNU tar would, which a container image need not have.
-func (a *agent) changes(s *wire.Stream, _ wire.None) (wire.None, error) {
+func (g *initState) changes(s *wire.Stream, _ wire.None) (wire.None, error) {
 	// What a script has left running would change files while they are read.
 	_ = unix.Kill(-1, unix.SIGKILL)
-	a.groups.all.waitEmpty(killPatience)
+	g.groups.all.waitEmpty(killTimeout)
 	buffered := bufio.NewWriterSize(s.Writer(), 128<<10)
 	layer := layerWriter{tar.NewWriter(buffered), map[uint64]string{}}
 	if err := filepath.WalkDir(wire.ScratchDir, layer.add); err != nil {

@@ -17,7 +17,7 @@ type children struct {
 	oomScore *os.File
 }
 
-// shield keeps the OOM killer from an agent that is not PID 1, but not from its children.
+// shield keeps the OOM killer from init when it runs as a service, but not from its children.
 func (c *children) shield() (err error) {
 	if c.oomScore, err = os.OpenFile("/proc/self/oom_score_adj", os.O_WRONLY, 0); err == nil {
 		_, err = c.oomScore.WriteString("-1000")

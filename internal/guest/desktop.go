@@ -23,10 +23,10 @@ const (
 	vncSocket     = "/run/desktop/vnc.sock"
 )
 
-// displayPatience lets systemd restart an X server that has ended.
-const displayPatience = 20 * time.Second
+// displayTimeout lets systemd restart an X server that has ended.
+const displayTimeout = 20 * time.Second
 
-// desktop is the agent's part in a desktop.
+// desktop is init's part in a desktop.
 type desktop struct {
 	// settled is closed once the desktop is drawn, or has failed with startErr. Without systemd it is nil.
 	settled  chan struct{}
@@ -68,7 +68,7 @@ func (d *desktop) dial(ctx context.Context, socket string) (*net.UnixConn, error
 	case <-d.settled:
 	case <-ctx.Done():
 	}
-	for deadline := time.Now().Add(displayPatience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(displayTimeout); ; time.Sleep(100 * time.Millisecond) {
 		conn, err := dialSocket(socket)
 		if err == nil {
 			return conn, nil

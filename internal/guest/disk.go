@@ -24,9 +24,8 @@ type disk struct {
 	frozen  bool
 	trimmed int64 // the waste at the last trim
 
-	isKeptFlushed bool
-	isVolatile    atomic.Bool
-	urgent        chan struct{} // see flushSoon
+	writeback  atomic.Pointer[writeback] // nil until keepFlushed
+	isVolatile atomic.Bool
 }
 
 // open begins to look after the disk that is mounted at dir.
@@ -41,29 +40,29 @@ func (d *disk) open(dir string) (err error) {
 
 // flush freezes the processes with the disk, so that in a restored copy none
 // runs before Setup has given it its own random numbers and the time.
-func (a *agent) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err error) {
+func (g *initState) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err error) {
 	switch mode {
 	case wire.Freeze:
-		if !a.halted.Swap(true) {
-			a.starting.Lock()
+		if !g.halted.Swap(true) {
+			g.starting.Lock()
 		}
-		err = a.groups.setFrozen("1")
-		a.folders.settle(a.groups.workload())
-		err = errors.Join(err, a.disk.freeze())
+		err = g.groups.setFrozen("1")
+		g.folders.settle(g.groups.workload())
+		err = errors.Join(err, g.disk.freeze())
 	case wire.Thaw:
-		err = a.thaw()
+		err = g.thaw()
 	default:
 		unix.Sync()
 	}
 	return wire.None{}, err
 }
 
-func (a *agent) thaw() error {
-	if !a.halted.Swap(false) {
-		return a.disk.thaw() // which a shutdown freezes alone
+func (g *initState) thaw() error {
+	if !g.halted.Swap(false) {
+		return g.disk.thaw() // which a shutdown freezes alone
 	}
-	defer a.starting.Unlock()
-	return errors.Join(a.disk.thaw(), a.groups.setFrozen("0"))
+	defer g.starting.Unlock()
+	return errors.Join(g.disk.thaw(), g.groups.setFrozen("0"))
 }
 
 // freeze leaves ext4 as clean as unmounting, which a root cannot be.

@@ -15,42 +15,48 @@ import (
 // processes that it left behind. They live on, and write to the console.
 const lateOutput = 200 * time.Millisecond
 
-func (a *agent) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
-	p, err := a.start(cmd)
+func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
+	p, err := g.start(cmd)
 	if failed, ok := errors.AsType[startError](err); ok {
 		return wire.Exit{Status: failed.status, Problem: failed.problem}, nil
 	}
 	if err != nil {
 		return wire.Exit{}, err
 	}
+	j := g.processes.add(cmd)
+	if cmd.Detach {
+		_ = p.in.Close()
+		go g.supervise(p, j, cmd.Timeout, func(_ wire.Kind, frame wire.Frame, n int) error {
+			_, _ = os.Stdout.Write(frame.Payload()[:n]) // the console, which `sandbox logs` shows
+			return nil
+		})
+		return wire.Exit{ID: j.ID}, nil
+	}
+	go func() {
+		readCaller(s, j, p.stdio)
+		j.signal(syscall.SIGKILL)
+	}()
+	g.supervise(p, j, cmd.Timeout, s.SendFrame)
+	return j.exit, nil
+}
+
+// sendFunc passes on the first n bytes of a frame of output.
+type sendFunc func(kind wire.Kind, frame wire.Frame, n int) error
+
+// supervise returns once p has ended, and its output and exit status are in j.
+func (g *initState) supervise(p *process, j *job, timeout time.Duration, send sendFunc) {
 	outputs := map[wire.Kind]*os.File{wire.Data: p.out}
 	if !p.isTerminal {
 		outputs[wire.Stderr] = p.err
 	}
-	if cmd.Detach {
-		_ = p.in.Close()
-		for _, f := range outputs {
-			go spill(f)
-		}
-		go func() {
-			a.wait(p, cmd.Timeout, nil)
-			a.disk.flushSoon()
-		}()
-		return wire.Exit{}, nil
+	keepAndSend := func(kind wire.Kind, frame wire.Frame, n int) error {
+		_, _ = j.output.Write(frame.Payload()[:n])
+		return send(kind, frame, n)
 	}
-
-	signals, done := make(chan syscall.Signal), make(chan struct{})
-	defer close(done)
-	go func() {
-		p.obey(s, signals, done)
-		// By now the caller has its reply, which a flush would have held up.
-		<-done
-		a.disk.flushSoon()
-	}()
 	var pumps sync.WaitGroup
 	for kind, f := range outputs {
 		pumps.Go(func() {
-			switch open := pump(s, kind, f); {
+			switch open := pump(keepAndSend, kind, f); {
 			case p.isTerminal:
 				// Closing it now would hang up on a command that may not have ended.
 			case open:
@@ -60,18 +66,20 @@ func (a *agent) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 			}
 		})
 	}
-	exit := a.wait(p, cmd.Timeout, signals)
+	exit := g.wait(p, timeout, j.signals)
 	for _, f := range outputs {
 		_ = f.SetReadDeadline(time.Now().Add(lateOutput))
 	}
+	// Whoever learns the exit status can count on what the command has written.
+	g.disk.awaitFlush()
 	pumps.Wait()
 	_ = p.in.Close()
-	return exit, nil
+	g.processes.finish(j, exit)
 }
 
 // wait delivers signals until the command ends. A command that was told to end,
 // or ran out of time, takes everything that it started with it.
-func (a *agent) wait(p *process, timeout time.Duration, signals <-chan syscall.Signal) wire.Exit {
+func (g *initState) wait(p *process, timeout time.Duration, signals <-chan syscall.Signal) wire.Exit {
 	var exit wire.Exit
 	var expired <-chan time.Time
 	if timeout > 0 {
@@ -79,7 +87,7 @@ func (a *agent) wait(p *process, timeout time.Duration, signals <-chan syscall.S
 	}
 	var hungUp <-chan struct{}
 	if p.isTerminal {
-		hungUp = a.hungUp
+		hungUp = g.hungUp
 	}
 	for cancelled := false; ; {
 		select {
@@ -99,7 +107,7 @@ func (a *agent) wait(p *process, timeout time.Duration, signals <-chan syscall.S
 			if cancelled {
 				p.group.destroy()
 			} else {
-				a.groups.release(p.group)
+				g.groups.release(p.group)
 			}
 			exit.Status = uint8(status.ExitStatus())
 			if status.Signaled() {
@@ -110,37 +118,30 @@ func (a *agent) wait(p *process, timeout time.Duration, signals <-chan syscall.S
 	}
 }
 
-// obey reads what the caller sends. It never waits for the command, so it
-// always notices a signal, or that the caller has gone.
-func (p *process) obey(s *wire.Stream, signals chan<- syscall.Signal, done <-chan struct{}) {
-	raise := func(sig syscall.Signal) {
-		select {
-		case signals <- sig:
-		case <-done:
-		}
-	}
-	in := &inputQueue{to: p.stdio, stream: s}
+// readCaller acts on what a caller sends, until it has gone. It never waits for the
+// command's input, so it always notices a signal. Without stdio it takes only signals.
+func readCaller(s *wire.Stream, j *job, to *stdio) {
+	in := &inputQueue{to: to, stream: s}
 	for {
 		kind, payload, err := s.Receive()
-		if err != nil {
+		switch {
+		case err != nil:
 			s.Abandon()
-			raise(syscall.SIGKILL)
 			return
-		}
-		switch kind {
-		case wire.Data:
-			in.add(payload, false)
-		case wire.End:
-			in.add(nil, true)
-		case wire.Resize:
-			var size wire.WindowSize
-			if json.Unmarshal(payload, &size) == nil {
-				p.resize(size)
-			}
-		case wire.Signal:
+		case kind == wire.Signal:
 			var sig syscall.Signal
 			if json.Unmarshal(payload, &sig) == nil {
-				raise(sig)
+				j.signal(sig)
+			}
+		case to == nil:
+		case kind == wire.Data:
+			in.add(payload, false)
+		case kind == wire.End:
+			in.add(nil, true)
+		case kind == wire.Resize:
+			var size wire.WindowSize
+			if json.Unmarshal(payload, &size) == nil {
+				to.resize(size)
 			}
 		}
 	}

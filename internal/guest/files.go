@@ -14,8 +14,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-func (a *agent) put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
-	defer a.disk.flushSoon()
+func (g *initState) put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
+	defer g.disk.awaitFlush()
 	var opts archive.Options
 	if who, err := lookUp(wire.User); err == nil {
 		opts.Owner = &archive.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid)}
@@ -40,13 +40,13 @@ func get(s *wire.Stream, source wire.String) (wire.None, error) {
 }
 
 // offerFiles has a process answer each call, with no rights but the user's.
-func (a *agent) offerFiles(services wire.Mux, self func() ([]string, error)) {
+func (g *initState) offerFiles(services wire.Mux, self func() ([]string, error)) {
 	wire.RelayFiles(services, func(context.Context) (net.Conn, error) {
-		a.folders.refresh()
+		g.folders.refresh()
 		who, err := lookUp(wire.User)
 		if err != nil {
 			return nil, err
 		}
-		return startHelper(a.children, self, wire.FilesRole, environment(who, wire.Command{}), &syscall.SysProcAttr{Credential: &who.credential})
+		return startHelper(g.children, self, wire.FilesRole, environment(who, wire.Command{}), &syscall.SysProcAttr{Credential: &who.credential})
 	})
 }

@@ -22,8 +22,8 @@ import (
 
 const (
 	folderSocket = "/run/sandbox/folders.sock"
-	// folderPatience bounds init's waits for what goes on in a live folder.
-	folderPatience = 10 * time.Second
+	// folderTimeout bounds init's waits for what goes on in a live folder.
+	folderTimeout = 10 * time.Second
 )
 
 // folders is init's part in live folders: it starts their server, and passes
@@ -34,10 +34,10 @@ type folders struct {
 	self atomic.Pointer[[]string]
 }
 
-func (a *agent) offerFolders(services wire.Mux, self func() ([]string, error)) {
+func (g *initState) offerFolders(services wire.Mux, self func() ([]string, error)) {
 	wire.ShareFolder.Relay(services, func(ctx context.Context) (net.Conn, error) {
-		a.folders.starting.Lock()
-		defer a.folders.starting.Unlock()
+		g.folders.starting.Lock()
+		defer g.folders.starting.Unlock()
 		if conn, err := dialFolders(ctx); err == nil {
 			return conn, nil
 		}
@@ -46,10 +46,10 @@ func (a *agent) offerFolders(services wire.Mux, self func() ([]string, error)) {
 			return nil, err
 		}
 		// No command is then between its look at self and its exec.
-		a.starting.Lock()
-		a.folders.self.Store(&command)
-		a.starting.Unlock()
-		if err := startFolders(a.children, command); err != nil {
+		g.starting.Lock()
+		g.folders.self.Store(&command)
+		g.starting.Unlock()
+		if err := startFolders(g.children, command); err != nil {
 			return nil, err
 		}
 		return dialFolders(ctx)
@@ -100,7 +100,7 @@ func ServeFolders() int {
 // refresh lets a command that is about to start see what the host has just changed.
 func (f *folders) refresh() {
 	if f.self.Load() != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), folderPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), folderTimeout)
 		defer cancel()
 		_, _ = wire.RefreshFolders.Call(ctx, dialFolders, wire.None{}) // if not, it will within a second
 	}
@@ -113,6 +113,6 @@ func (f *folders) settle(groups []cgroup) {
 		return
 	}
 	for _, g := range groups {
-		g.waitFor("frozen 1", folderPatience)
+		g.waitFor("frozen 1", folderTimeout)
 	}
 }

@@ -36,17 +36,18 @@ func Main() {
 	os.Exit(1)
 }
 
-// agent is the state that outlives any one session with the host.
-type agent struct {
-	children *children
-	groups   *cgroups
-	disk     disk
-	folders  folders
-	network  network
-	harness  harness
-	desktop  desktop
-	resident resident
-	systemd  *systemd // nil while this process is PID 1
+// initState is the state that outlives any one session with the host.
+type initState struct {
+	children  *children
+	groups    *cgroups
+	processes processTable
+	disk      disk
+	folders   folders
+	network   network
+	harness   harness
+	desktop   desktop
+	resident  resident
+	systemd   *systemd // nil while this process is PID 1
 	// self returns the command that runs this binary.
 	self    func() ([]string, error)
 	hasRoot bool
@@ -64,7 +65,7 @@ type agent struct {
 
 // Listen readies the guest's devices and returns the source of the host's connections.
 func Listen() (func() (io.ReadWriteCloser, error), error) {
-	if err := errors.Join(mountAll(kernelMounts), furnishDev(), loadModules()); err != nil {
+	if err := errors.Join(mountAll(kernelMounts), populateDev(), loadModules()); err != nil {
 		return nil, err
 	}
 	return listen(os.Getenv(wire.LinkVariable))
@@ -82,45 +83,46 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a, err := newAgent(cgroupRoot, self)
+	g, err := newInitState(cgroupRoot, self)
 	if err != nil {
 		return err
 	}
-	return a.serve(accept)
+	return g.serve(accept)
 }
 
-// newAgent returns one that keeps its commands below the cgroup home.
-func newAgent(home cgroup, self func() ([]string, error)) (*agent, error) {
+// newInitState returns a state that keeps its commands below the cgroup home.
+func newInitState(home cgroup, self func() ([]string, error)) (*initState, error) {
 	groups, err := newCgroups(home)
-	a := &agent{children: reapChildren(), groups: groups, self: self, hungUp: make(chan struct{})}
-	a.disk.urgent = make(chan struct{}, 1)
-	a.hangUp = sync.OnceFunc(func() { close(a.hungUp) })
-	a.network.changed, a.harness.changed = a.shareEnvironment, a.shareEnvironment
-	return a, err
+	g := &initState{children: reapChildren(), groups: groups, self: self, hungUp: make(chan struct{})}
+	g.hangUp = sync.OnceFunc(func() { close(g.hungUp) })
+	g.network.changed, g.harness.changed = g.shareEnvironment, g.shareEnvironment
+	return g, err
 }
 
-func (a *agent) serve(accept acceptFunc) error {
+func (g *initState) serve(accept acceptFunc) error {
 	services := wire.Mux{}
-	wire.Setup.Handle(services, a.setup)
+	wire.Setup.Handle(services, g.setup)
 	wire.Clock.Handle(services, stepClock)
-	wire.Flush.Handle(services, a.flush)
-	wire.Load.Handle(services, a.load)
-	wire.Shutdown.Handle(services, a.shutdown)
-	wire.Exec.Handle(services, a.exec)
-	wire.Resident.Handle(services, a.joinResident)
-	wire.Put.Handle(services, a.put)
+	wire.Flush.Handle(services, g.flush)
+	wire.Load.Handle(services, g.load)
+	wire.Shutdown.Handle(services, g.shutdown)
+	wire.Exec.Handle(services, g.exec)
+	wire.Processes.Handle(services, g.processes.list)
+	wire.Attach.Handle(services, g.processes.attach)
+	wire.Resident.Handle(services, g.joinResident)
+	wire.Put.Handle(services, g.put)
 	wire.Get.Handle(services, get)
-	wire.Furnish.Handle(services, a.harness.furnish)
-	a.network.offer(services)
-	wire.Changes.Handle(services, a.changes)
-	offerMemory(services, a.children, a.self)
-	offerWorkspace(services, a.children, a.self)
-	offerSSH(services, a.self)
-	offerTools(services, a.self)
-	a.offerFolders(services, a.self)
-	wire.Booted.Handle(services, a.awaitBoot)
-	a.desktop.offer(services)
-	a.offerFiles(services, a.self)
+	wire.SetUpHarness.Handle(services, g.harness.setUp)
+	g.network.offer(services)
+	wire.Changes.Handle(services, g.changes)
+	offerMemory(services, g.children, g.self)
+	offerWorkspace(services, g.children, g.self)
+	offerSSH(services, g.self)
+	offerTools(services, g.self)
+	g.offerFolders(services, g.self)
+	wire.Booted.Handle(services, g.awaitBoot)
+	g.desktop.offer(services)
+	g.offerFiles(services, g.self)
 	return wire.Serve(accept, services)
 }
 

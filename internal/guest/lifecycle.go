@@ -16,19 +16,19 @@ import (
 // shutdownGrace is how long processes get to end by themselves.
 const shutdownGrace = 5 * time.Second
 
-func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) {
+func (g *initState) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) {
 	err := errors.Join(setClock(time.Unix(0, req.Now)), reseed(req.Entropy), unix.Sethostname([]byte(req.Hostname)))
-	if err == nil && !a.hasRoot {
-		a.hasRoot, err = true, a.findRoot(req)
+	if err == nil && !g.hasRoot {
+		g.hasRoot, err = true, g.findRoot(req)
 	}
 	if err == nil {
-		err = a.thaw()
+		err = g.thaw()
 	}
 	if err == nil {
-		err = a.mountReadOnly(req.Layers, req.ReadOnly)
+		err = g.mountReadOnly(req.Layers, req.ReadOnly)
 	}
 	if err == nil && !req.Scratch {
-		a.disk.keepFlushed(req.Volatile)
+		g.disk.keepFlushed(req.Volatile)
 		// A full disk must not keep out the user who comes to clean it up.
 		if err := writeIdentity(req.Hostname, req.MachineID); err != nil {
 			log.Print(err)
@@ -37,14 +37,14 @@ func (a *agent) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, error) 
 	return wire.None{}, err
 }
 
-func (a *agent) findRoot(req wire.SetupRequest) error {
-	if a.systemd != nil {
-		return a.takeOver(req)
+func (g *initState) findRoot(req wire.SetupRequest) error {
+	if g.systemd != nil {
+		return g.takeOver(req)
 	}
-	if err := a.mountRoot(req); err != nil || !req.Systemd {
+	if err := g.mountRoot(req); err != nil || !req.Systemd {
 		return err
 	}
-	return a.handOver(req)
+	return g.handOver(req)
 }
 
 func setClock(now time.Time) error {
@@ -105,20 +105,20 @@ func rewrite(name string, change func(old string) string) error {
 	return errors.Join(err, f.Close())
 }
 
-func (a *agent) load(*wire.Stream, wire.None) (time.Duration, error) {
-	return cpuTime(a.groups.workload()), nil
+func (g *initState) load(*wire.Stream, wire.None) (time.Duration, error) {
+	return cpuTime(g.groups.workload()), nil
 }
 
-func (a *agent) shutdown(*wire.Stream, wire.None) (wire.None, error) {
-	if a.systemd != nil {
-		a.stopServices()
+func (g *initState) shutdown(*wire.Stream, wire.None) (wire.None, error) {
+	if g.systemd != nil {
+		g.stopServices()
 	}
 	_ = unix.Kill(-1, unix.SIGTERM)
 	_ = unix.Kill(-1, unix.SIGCONT) // or a stopped job would not hear it
-	a.hangUp()
-	if !a.groups.waitIdle(shutdownGrace) {
+	g.hangUp()
+	if !g.groups.waitIdle(shutdownGrace) {
 		_ = unix.Kill(-1, unix.SIGKILL)
-		a.groups.waitIdle(killPatience)
+		g.groups.waitIdle(killTimeout)
 	}
-	return wire.None{}, a.disk.freeze()
+	return wire.None{}, g.disk.freeze()
 }

@@ -25,7 +25,7 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 		command, err := self()
 		if err == nil {
 			// A full disk or a wrecked system must not keep the notes from being saved.
-			if err := furnishForMemory(command); err != nil {
+			if err := installMemoryCommand(command); err != nil {
 				log.Print(err)
 			}
 		}
@@ -43,8 +43,8 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 	wire.Deliver.Relay(services, helper)
 }
 
-// furnishForMemory lets any user run `sandbox memory` and git on the clone.
-func furnishForMemory(command []string) error {
+// installMemoryCommand lets any user run `sandbox memory` and git on the clone.
+func installMemoryCommand(command []string) error {
 	const safe = "[safe]\n\tdirectory = " + wire.Memory + "\n"
 	script := "#!/bin/sh\nexport " + wire.GuestVariable + "=1 SANDBOX_MEMORY=\"${SANDBOX_MEMORY:-" + wire.Memory + "}\"\nexec " + strings.Join(command, " ") + " \"$@\"\n"
 	return errors.Join(

@@ -34,8 +34,8 @@ type startError struct {
 
 func (e startError) Error() string { return e.problem }
 
-func (a *agent) start(cmd wire.Command) (*process, error) {
-	a.folders.refresh()
+func (g *initState) start(cmd wire.Command) (*process, error) {
+	g.folders.refresh()
 	who, err := lookUp(cmp.Or(cmd.User, wire.User))
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or start in another")
 	}
-	cmd.Env = slices.Concat(a.network.environment(), a.harness.environment(), cmd.Env)
+	cmd.Env = slices.Concat(g.network.environment(), g.harness.environment(), cmd.Env)
 	env := environment(who, cmd)
 	program, args := who.shell, []string{"-" + path.Base(who.shell)}
 	if len(cmd.Args) > 0 {
@@ -64,9 +64,9 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 		return nil, err
 	}
 	defer p.closeChildEnds()
-	if p.group, err = a.groups.take(); err == nil {
-		if err = a.spawn(p, program, args, &syscall.ProcAttr{Dir: dir, Env: env}, who); err != nil {
-			a.groups.release(p.group)
+	if p.group, err = g.groups.take(); err == nil {
+		if err = g.spawn(p, program, args, &syscall.ProcAttr{Dir: dir, Env: env}, who); err != nil {
+			g.groups.release(p.group)
 		}
 	}
 	if err != nil {
@@ -76,7 +76,7 @@ func (a *agent) start(cmd wire.Command) (*process, error) {
 	return p, nil
 }
 
-func (a *agent) spawn(p *process, program string, args []string, attr *syscall.ProcAttr, who account) error {
+func (g *initState) spawn(p *process, program string, args []string, attr *syscall.ProcAttr, who account) error {
 	group, err := unix.Open(string(p.group), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("open cgroup", err)
@@ -87,13 +87,13 @@ func (a *agent) spawn(p *process, program string, args []string, attr *syscall.P
 		Credential: &who.credential, Setsid: true, Setctty: p.isTerminal,
 		UseCgroupFD: true, CgroupFD: group,
 	}
-	a.starting.Lock()
-	defer a.starting.Unlock()
-	program, args = a.folders.viaLauncher(program, args, attr)
-	p.pid, p.ended, err = a.children.start(program, args, attr)
+	g.starting.Lock()
+	defer g.starting.Unlock()
+	program, args = g.folders.viaLauncher(program, args, attr)
+	p.pid, p.ended, err = g.children.start(program, args, attr)
 	if errors.Is(err, syscall.ENOEXEC) {
 		// As in a shell, a script needs no #! line.
-		p.pid, p.ended, err = a.children.start("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr)
+		p.pid, p.ended, err = g.children.start("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr)
 	}
 	return err
 }

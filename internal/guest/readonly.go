@@ -11,8 +11,8 @@ import (
 
 // mountReadOnly mounts the drives that follow the root's layers, unless an
 // earlier Setup has. It is the VMM that keeps them from being changed.
-func (a *agent) mountReadOnly(layers int, places []string) error {
-	if a.hasReadOnly || len(places) == 0 || places[0] == "" {
+func (g *initState) mountReadOnly(layers int, places []string) error {
+	if g.hasReadOnly || len(places) == 0 || places[0] == "" {
 		return nil
 	}
 	drives, err := probeDrives(1 + layers + len(places))
@@ -27,6 +27,6 @@ func (a *agent) mountReadOnly(layers int, places []string) error {
 			return hint.With(fmt.Errorf("put a read-only disk at %s: %w", place, err), "give --ro-disk another place, or start with --ro-disk none")
 		}
 	}
-	a.hasReadOnly = true
+	g.hasReadOnly = true
 	return nil
 }

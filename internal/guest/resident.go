@@ -19,22 +19,22 @@ type resident struct {
 	process *process
 }
 
-func (a *agent) joinResident(s *wire.Stream, cmd wire.Command) (_ wire.None, err error) {
-	a.resident.mu.Lock()
-	defer a.resident.mu.Unlock()
-	if a.resident.process == nil {
-		if a.resident.process, err = a.startUnrepeatable(cmd); err != nil {
+func (g *initState) joinResident(s *wire.Stream, cmd wire.Command) (_ wire.None, err error) {
+	g.resident.mu.Lock()
+	defer g.resident.mu.Unlock()
+	if g.resident.process == nil {
+		if g.resident.process, err = g.startUnrepeatable(cmd); err != nil {
 			return wire.None{}, err
 		}
-		go spill(a.resident.process.err)
+		go spill(g.resident.process.err)
 	}
-	p := a.resident.process
+	p := g.resident.process
 	_ = p.out.SetReadDeadline(time.Time{})
 	go func() {
 		_, _ = io.Copy(p.in, s.Reader())
 		_ = p.out.SetReadDeadline(time.Now())
 	}()
-	pump(s, wire.Data, p.out)
+	pump(s.SendFrame, wire.Data, p.out)
 	return wire.None{}, nil
 }
 
@@ -44,13 +44,13 @@ func (a *agent) joinResident(s *wire.Stream, cmd wire.Command) (_ wire.None, err
 // BoringSSL, which is Chromium's, counts on MADV_WIPEONFORK to learn that it has
 // been copied, and a restore does not set that off. Where the kernel refuses the
 // advice, it mixes the kernel's numbers into each of its own instead.
-func (a *agent) startUnrepeatable(cmd wire.Command) (p *process, err error) {
+func (g *initState) startUnrepeatable(cmd wire.Command) (p *process, err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // for good, so that the filter ends with this goroutine
 		if err = refuseWipeOnFork(); err == nil {
-			p, err = a.start(cmd)
+			p, err = g.start(cmd)
 		}
 	}()
 	<-done

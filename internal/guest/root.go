@@ -58,7 +58,7 @@ func mountAll(mounts []mount) error {
 }
 
 // mountRoot lays the writable disk over the layers and makes that the root.
-func (a *agent) mountRoot(req wire.SetupRequest) error {
+func (g *initState) mountRoot(req wire.SetupRequest) error {
 	drives, err := probeDrives(1 + req.Layers)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (a *agent) mountRoot(req wire.SetupRequest) error {
 	if req.Scratch && !req.ScratchOnDisk {
 		err = mountAll([]mount{{"scratch", diskDir, "tmpfs", 0, "size=80%"}})
 	} else {
-		err = a.mountDisk(drives[0])
+		err = g.mountDisk(drives[0])
 	}
 	if err != nil {
 		return err
@@ -102,13 +102,13 @@ func (a *agent) mountRoot(req wire.SetupRequest) error {
 	return switchRoot()
 }
 
-func (a *agent) mountDisk(drive string) error {
+func (g *initState) mountDisk(drive string) error {
 	// The disk is sparse: its inode tables already read as zeros.
 	m := mount{drive, diskDir, "ext4", unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"}
 	if err := mountAll([]mount{m}); err != nil {
 		return err
 	}
-	return a.disk.open(diskDir)
+	return g.disk.open(diskDir)
 }
 
 func mountKeptDirs() error {
@@ -171,8 +171,8 @@ func switchRoot() error {
 	return errors.Join(unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/"))
 }
 
-// furnishDev does the little that programs expect of udev.
-func furnishDev() error {
+// populateDev does the little that programs expect of udev.
+func populateDev() error {
 	return errors.Join(
 		os.Symlink("/proc/self/fd", "/dev/fd"),
 		os.Symlink("fd/0", "/dev/stdin"),

@@ -18,7 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-const tunnelPatience = 30 * time.Second
+const tunnelTimeout = 30 * time.Second
 
 // offerSSH adds what the host's SSH server needs beside Exec.
 func offerSSH(services wire.Mux, self func() ([]string, error)) {
@@ -86,7 +86,7 @@ func endpointOf(addr net.Addr) wire.Endpoint {
 
 func dialTunnel(s *wire.Stream, to wire.Endpoint) (wire.None, error) {
 	network, address := socketOf(to)
-	conn, err := net.DialTimeout(network, address, tunnelPatience)
+	conn, err := net.DialTimeout(network, address, tunnelTimeout)
 	if err != nil {
 		return wire.None{}, err
 	}

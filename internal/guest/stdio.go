@@ -121,7 +121,7 @@ var outputFrames = sync.Pool{New: func() any {
 // pump sends what is written to f until its last writer closes it, or until a
 // read deadline has passed and what was waiting by then is sent too. It reports
 // whether there are still writers.
-func pump(s *wire.Stream, kind wire.Kind, f *os.File) (open bool) {
+func pump(send sendFunc, kind wire.Kind, f *os.File) (open bool) {
 	pooled := outputFrames.Get().(*wire.Frame)
 	defer outputFrames.Put(pooled)
 	frame, grown := *pooled, false
@@ -130,7 +130,7 @@ func pump(s *wire.Stream, kind wire.Kind, f *os.File) (open bool) {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
-		if err != nil || s.SendFrame(kind, frame, n) != nil {
+		if err != nil || send(kind, frame, n) != nil {
 			return false
 		}
 		if n >= 32<<10 && !grown {
@@ -142,7 +142,7 @@ func pump(s *wire.Stream, kind wire.Kind, f *os.File) (open bool) {
 	for n, left := 1, pipeSize; n > 0 && left > 0; left -= n {
 		n = 0
 		control(f, func(fd int) { n, _ = syscall.Read(fd, frame.Payload()) })
-		if n > 0 && s.SendFrame(kind, frame, n) != nil {
+		if n > 0 && send(kind, frame, n) != nil {
 			return false
 		}
 	}

@@ -46,13 +46,13 @@ var maskedUnits = []string{
 
 // handOver makes systemd PID 1, with this binary as a service of it. The host
 // loses its session, and calls Setup again. It returns only if it fails.
-func (a *agent) handOver(req wire.SetupRequest) error {
+func (g *initState) handOver(req wire.SetupRequest) error {
 	programs := wire.SystemdPaths
 	at := slices.IndexFunc(programs, func(name string) bool { return unix.Access(name, unix.X_OK) == nil })
 	if at < 0 {
 		return wire.ErrNoSystemd
 	}
-	self, err := a.self()
+	self, err := g.self()
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (a *agent) handOver(req wire.SetupRequest) error {
 	files := map[string]string{
 		serviceName: serviceUnit + "ExecStart=" + command + "\n",
 		// It is reached once sysinit.target has stopped, and so every service that comes after that.
-		haltTarget: "[Unit]\nDescription=No service but the sandbox's agent\nDefaultDependencies=no\nAllowIsolate=yes\nAfter=sysinit.target\n",
+		haltTarget: "[Unit]\nDescription=No service but the sandbox's init\nDefaultDependencies=no\nAllowIsolate=yes\nAfter=sysinit.target\n",
 		"systemd-poweroff.service.d/sandbox.conf": reboot,
 		"systemd-halt.service.d/sandbox.conf":     reboot,
 	}
@@ -79,7 +79,7 @@ func (a *agent) handOver(req wire.SetupRequest) error {
 	for name, target := range links {
 		err = errors.Join(err, os.MkdirAll(path.Dir(unitDir+name), 0o755), os.Symlink(target, unitDir+name))
 	}
-	if err := errors.Join(err, os.Remove(string(a.groups.all))); err != nil {
+	if err := errors.Join(err, os.Remove(string(g.groups.all))); err != nil {
 		return err
 	}
 	return os.NewSyscallError("exec systemd", syscall.Exec(programs[at], programs[at:at+1], nil))
@@ -88,7 +88,7 @@ func (a *agent) handOver(req wire.SetupRequest) error {
 // Service is the main function of wire.ServiceRole.
 func Service(link string) int {
 	log.SetFlags(0)
-	log.SetPrefix("agent: ")
+	log.SetPrefix("init: ")
 	log.Print(runService(link))
 	return 1
 }
@@ -102,65 +102,65 @@ func runService(link string) error {
 	if err := errors.Join(os.Mkdir(string(home)+"/agent", 0o755), (home+"/agent").set("cgroup.procs", "0")); err != nil {
 		return err
 	}
-	a, err := newAgent(home, sync.OnceValues(exposedSelf))
+	g, err := newInitState(home, sync.OnceValues(exposedSelf))
 	if err != nil {
 		return err
 	}
-	if err := a.children.shield(); err != nil {
+	if err := g.children.shield(); err != nil {
 		return err
 	}
-	a.systemd, a.desktop.settled = &systemd{}, make(chan struct{})
+	g.systemd, g.desktop.settled = &systemd{}, make(chan struct{})
 	accept, err := listen(link)
 	if err != nil {
 		return err
 	}
-	return a.serve(accept)
+	return g.serve(accept)
 }
 
 // takeOver is the service's counterpart of mountRoot.
-func (a *agent) takeOver(req wire.SetupRequest) error {
-	go a.desktop.watchStart()
-	return errors.Join(a.disk.open(handedDisk), dropOldSystems(handedDisk, req.Mounts), unix.Unmount(handedDisk, unix.MNT_DETACH))
+func (g *initState) takeOver(req wire.SetupRequest) error {
+	go g.desktop.watchStart()
+	return errors.Join(g.disk.open(handedDisk), dropOldSystems(handedDisk, req.Mounts), unix.Unmount(handedDisk, unix.MNT_DETACH))
 }
 
-// systemd is what an agent that is a service keeps.
+// systemd is what init keeps when it runs as a service of systemd.
 type systemd struct {
 	booted  atomic.Bool
 	sharing sync.Mutex
 }
 
-func (a *agent) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
-	if a.systemd == nil || a.systemd.booted.Load() {
+func (g *initState) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
+	if g.systemd == nil || g.systemd.booted.Load() {
 		return wire.None{}, nil
 	}
 	ctx := whileHeard(s)
 	// It fails if any unit has, which need not keep the others from use.
-	_ = a.systemctl(ctx, "is-system-running", "--wait")
+	_ = g.systemctl(ctx, "is-system-running", "--wait")
 	select {
-	case <-a.desktop.settled:
-		a.systemd.booted.Store(ctx.Err() == nil)
-		return wire.None{}, a.desktop.startErr
+	case <-g.desktop.settled:
+		g.systemd.booted.Store(ctx.Err() == nil)
+		return wire.None{}, g.desktop.startErr
 	case <-ctx.Done():
 		return wire.None{}, ctx.Err()
 	}
 }
 
 // stopServices leaves systemd with nothing that it would restart.
-func (a *agent) stopServices() {
+func (g *initState) stopServices() {
 	ctx, cancel := context.WithTimeout(context.Background(), serviceGrace)
 	defer cancel()
-	if err := a.systemctl(ctx, "isolate", haltTarget); err != nil {
+	if err := g.systemctl(ctx, "isolate", haltTarget); err != nil {
 		log.Print(err)
 	}
 	_ = initScope.set("cgroup.freeze", "1")
 }
 
-func (a *agent) systemctl(ctx context.Context, args ...string) error {
+func (g *initState) systemctl(ctx context.Context, args ...string) error {
 	program, err := findProgram("systemctl", []string{"PATH=/usr/bin:/bin"}, "/")
 	if err != nil {
 		return err
 	}
-	pid, ended, err := a.children.start(program, slices.Concat([]string{program, "--quiet"}, args), &syscall.ProcAttr{Dir: "/", Files: []uintptr{0, 1, 2}})
+	pid, ended, err := g.children.start(program, slices.Concat([]string{program, "--quiet"}, args), &syscall.ProcAttr{Dir: "/", Files: []uintptr{0, 1, 2}})
 	if err != nil {
 		return err
 	}
@@ -177,15 +177,15 @@ func (a *agent) systemctl(ctx context.Context, args ...string) error {
 }
 
 // shareEnvironment writes environmentFile, which both sh and EnvironmentFile= can read.
-func (a *agent) shareEnvironment() {
-	if a.systemd == nil {
+func (g *initState) shareEnvironment() {
+	if g.systemd == nil {
 		return
 	}
-	a.systemd.sharing.Lock()
-	defer a.systemd.sharing.Unlock()
+	g.systemd.sharing.Lock()
+	defer g.systemd.sharing.Unlock()
 	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
 	var text strings.Builder
-	for _, entry := range slices.Concat(a.network.environment(), a.harness.environment()) {
+	for _, entry := range slices.Concat(g.network.environment(), g.harness.environment()) {
 		key, value, _ := strings.Cut(entry, "=")
 		fmt.Fprintf(&text, "%s=\"%s\"\n", key, quoted.Replace(value))
 	}

@@ -17,56 +17,95 @@ import (
 // both, in that order.
 const flushDelay = time.Second
 
+// maxFlushWait bounds how long a command's end waits for the disk, which other commands may keep busy.
+const maxFlushWait = 2 * time.Second
+
 // writeback flushes a disk soon after it changes, and sleeps while it does not.
 type writeback struct {
-	disk    *disk
-	changed chan struct{}
-	// watch is a fanotify group, or nil if the kernel has none.
+	disk *disk
+	// watch is a fanotify group, or nil if the kernel has none. It has an unread
+	// event exactly while the disk has a change that no flush has begun to write.
 	watch *os.File
+	// flushing is held during a flush, and to change the watch's mark.
+	flushing sync.Mutex
 }
 
 // keepFlushed starts the writeback of d, once. A template has it running, so
 // whether a sandbox is volatile is learned later.
 func (d *disk) keepFlushed(volatile bool) {
-	if d.isVolatile.Store(volatile); d.dir == nil || d.isKeptFlushed {
+	if d.isVolatile.Store(volatile); d.dir == nil || d.writeback.Load() != nil {
 		return
 	}
-	d.isKeptFlushed = true
-	w := writeback{disk: d, changed: make(chan struct{}, 1)}
+	w := &writeback{disk: d}
 	if fd, err := unix.FanotifyInit(unix.FAN_REPORT_FID|unix.FAN_NONBLOCK|unix.FAN_CLOEXEC, unix.O_RDONLY); err == nil {
-		w.watch = os.NewFile(uintptr(fd), "fanotify")
+		// The watch is set before any command can start.
+		if w.watch = os.NewFile(uintptr(fd), "fanotify"); w.mark(unix.FAN_MARK_ADD) != nil {
+			_, w.watch = w.watch.Close(), nil
+		}
 	}
-	// The watch is set before any command can start.
-	w.awaitChange()
-	go w.run()
+	d.writeback.Store(w)
+	go func() {
+		for {
+			w.awaitChange()
+			time.Sleep(flushDelay)
+			w.flush()
+		}
+	}()
 }
 
-// flushSoon writes out what has changed without waiting for flushDelay. It returns at once.
-func (d *disk) flushSoon() {
+// awaitFlush returns once what has changed is on the disk, or after maxFlushWait.
+// It costs next to nothing if nothing has changed.
+func (d *disk) awaitFlush() {
+	w := d.writeback.Load()
+	if w == nil || d.isVolatile.Load() {
+		return
+	}
+	if w.flushing.TryLock() {
+		hasChanged := w.hasChanged()
+		if w.flushing.Unlock(); !hasChanged {
+			return
+		}
+	}
+	flushed := make(chan struct{})
+	go func() {
+		defer close(flushed)
+		w.flush()
+	}()
 	select {
-	case d.urgent <- struct{}{}:
-	default:
+	case <-flushed:
+	case <-time.After(maxFlushWait):
 	}
 }
 
-func (w writeback) run() {
-	for {
-		select {
-		case <-w.disk.urgent:
-			continue // nothing has changed
-		case <-w.changed:
-		}
-		select {
-		case <-w.disk.urgent:
-		case <-time.After(flushDelay):
-		}
-		// What changes during this flush needs another.
-		w.awaitChange()
-		if !w.disk.isVolatile.Load() {
-			w.disk.sync()
-			hastenKernel()
-		}
+func (w *writeback) flush() {
+	w.flushing.Lock()
+	defer w.flushing.Unlock()
+	if !w.hasChanged() {
+		return
 	}
+	// The watch is set again first, since what changes during this flush needs another.
+	control(w.watch, func(fd int) {
+		for events, err := make([]byte, 4096), error(nil); err == nil; {
+			_, err = unix.Read(fd, events)
+		}
+	})
+	_ = w.mark(unix.FAN_MARK_ADD)
+	if !w.disk.isVolatile.Load() {
+		w.disk.sync()
+		hastenKernel()
+	}
+}
+
+// hasChanged is always true without a watch.
+func (w *writeback) hasChanged() bool {
+	hasEvent := true
+	control(w.watch, func(fd int) { hasEvent = isReadable(uintptr(fd)) })
+	return hasEvent
+}
+
+func isReadable(fd uintptr) bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return n > 0 || err != nil
 }
 
 // hastenKernel bounds what is written through a mapping, which only the kernel sees.
@@ -78,40 +117,26 @@ var hastenKernel = sync.OnceFunc(func() {
 	}
 })
 
-// awaitChange returns at once, and signals w.changed at the next change. The watch
-// lasts for that one event, so a busy writer pays for one event a second.
-// Without a watch, the disk always counts as changed.
-func (w writeback) awaitChange() {
-	if w.mark(unix.FAN_MARK_ADD) != nil {
-		w.changed <- struct{}{}
-		return
+// awaitChange returns once the disk has changed. It then takes the mark away until
+// the flush, so that a busy writer pays for one event a second.
+func (w *writeback) awaitChange() {
+	if raw, err := w.watch.SyscallConn(); err == nil {
+		_ = raw.Read(isReadable)
 	}
-	go func() {
-		events := make([]byte, 4096)
-		_, _ = w.watch.Read(events)
+	w.flushing.Lock()
+	defer w.flushing.Unlock()
+	if w.hasChanged() {
 		_ = w.mark(unix.FAN_MARK_REMOVE)
-		w.withWatch(func(fd int) {
-			for err := error(nil); err == nil; {
-				_, err = unix.Read(fd, events)
-			}
-		})
-		w.changed <- struct{}{}
-	}()
+	}
 }
 
-func (w writeback) mark(how uint) error {
+func (w *writeback) mark(how uint) error {
 	const changes = unix.FAN_MODIFY | unix.FAN_CLOSE_WRITE | unix.FAN_ATTRIB | unix.FAN_CREATE | unix.FAN_DELETE | unix.FAN_MOVE | unix.FAN_ONDIR
 	err := errors.ErrUnsupported
-	w.withWatch(func(fd int) {
+	control(w.watch, func(fd int) {
 		err = unix.FanotifyMark(fd, how|unix.FAN_MARK_FILESYSTEM, changes, int(w.disk.dir.Fd()), "")
 	})
 	return err
-}
-
-func (w writeback) withWatch(use func(fd int)) {
-	if raw, err := w.watch.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
-	}
 }
 
 // sync has nobody to report to: a disk that fails does so for its writers too.

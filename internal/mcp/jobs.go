@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 const (
@@ -78,9 +77,9 @@ func (js *jobs) list() reply {
 	return reply{text: text.String()}
 }
 
-func (s *server) startJob(ctx context.Context, open wire.Opener, in runInput) (reply, error) {
+func (s *server) startJob(ctx context.Context, p *process) (reply, error) {
 	life, hangUp := context.WithCancel(s.life)
-	j := &job{process: newProcess(open, in), hangUp: hangUp}
+	j := &job{process: p, hangUp: hangUp}
 	if err := s.jobs.add(j); err != nil {
 		hangUp()
 		return reply{}, err
@@ -93,14 +92,14 @@ func (s *server) startJob(ctx context.Context, open wire.Opener, in runInput) (r
 		hangUp() // the client will never learn its number
 	}
 	if j.hasEnded() {
-		return s.tell(ctx, j.process, j.label())
+		return j.tell(ctx, j.label())
 	}
 	return say("[%sstarted]", j.label()), nil
 }
 
 // wait returns once j has ended or has printed text, if that is not "".
-func (j *job) wait(ctx context.Context, patience time.Duration, text string) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (j *job) wait(ctx context.Context, timeout time.Duration, text string) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for text == "" || !j.output.contains(text) {
 		select {
@@ -133,7 +132,7 @@ func (s *server) jobOutput(ctx context.Context, in jobOutputInput) (reply, error
 		return reply{}, err
 	}
 	j.wait(ctx, time.Duration(in.Wait)*time.Second, in.Until)
-	return s.tell(ctx, j.process, j.label())
+	return j.tell(ctx, j.label())
 }
 
 type jobStopInput struct {
@@ -155,7 +154,7 @@ func (s *server) jobStop(ctx context.Context, in jobStopInput) (reply, error) {
 	}
 	j.hangUp()
 	<-j.done
-	r, err := s.tell(ctx, j.process, j.label())
+	r, err := j.tell(ctx, j.label())
 	if errors.Is(err, context.Canceled) {
 		return say("%s[%sgiven up, since the sandbox does not answer]", r.text, j.label()), nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
@@ -29,9 +30,9 @@ const instructions = `These tools work in a sandbox: a Linux virtual machine, ap
 
 // Options say what to serve.
 type Options struct {
-	// Manager's Report is replaced, so that the client hears its warnings too.
-	Manager *sandbox.Manager
-	Target  sandbox.Target
+	Env config.Env
+	// Name is that of the sandbox, or "" for the default one.
+	Name    string
 	Version string
 	// UI has the protocol on In and Out, and the user's log on Err.
 	UI *ui.UI
@@ -44,12 +45,11 @@ type server struct {
 	working sync.WaitGroup
 	calls   atomic.Int32
 
-	manager *sandbox.Manager
-	report  *reporter
-	paths   hostPaths
-	box     box
-	jobs    jobs
-	seen    seenNotes
+	report *reporter
+	paths  hostPaths
+	box    box
+	jobs   jobs
+	seen   seenNotes
 	// editing makes edits that are called together apply one after the other.
 	editing sync.Mutex
 	// saving does the same for snapshots, which are counted first.
@@ -61,22 +61,37 @@ type server struct {
 // that needs it, and stays up.
 func Serve(ctx context.Context, opts Options) error {
 	ctx, cancel := context.WithCancel(ctx)
-	s := newServer(ctx, opts)
+	s, err := newServer(ctx, opts)
+	if err != nil {
+		cancel()
+		return err
+	}
 	defer s.working.Wait()
 	defer cancel()
-	err := s.sdk.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(opts.UI.In), Writer: opts.UI.Out})
+	err = s.sdk.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(opts.UI.In), Writer: opts.UI.Out})
 	if err == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return hint.With(fmt.Errorf("talk to the client: %w", err), "this command is for an MCP client to start; `sandbox mcp --config` shows how")
 }
 
-func newServer(life context.Context, opts Options) *server {
-	s := &server{life: life, manager: opts.Manager, report: &reporter{log: opts.UI}, box: box{target: opts.Target, patience: startPatience}}
-	s.manager.Report = s.report
-	s.paths.know(opts.Target.Project, "<project>")
-	s.paths.know(s.manager.Home, hiddenPath)
-	s.paths.know(s.manager.Store.Dir, hiddenPath)
+func newServer(life context.Context, opts Options) (*server, error) {
+	s := &server{life: life, report: &reporter{log: opts.UI}, box: box{timeout: startTimeout}}
+	// It trusts nothing new: the client may have had a hand in sandbox.toml since the server began.
+	m, err := sandbox.Caller{Env: opts.Env, Report: s.report}.Manager()
+	if err == nil && opts.Name == "" {
+		s.box.sandbox, err = m.Default()
+	} else if err == nil {
+		s.box.sandbox, err = m.Find(opts.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	project, _ := m.Project()
+	for _, dir := range []string{opts.Env.Get("HOME"), string(m.Home), m.Cache.Dir} {
+		s.paths.know(dir, hiddenPath)
+	}
+	s.paths.know(project, "<project>")
 	s.sdk = sdk.NewServer(&sdk.Implementation{Name: "sandbox", Version: opts.Version}, &sdk.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
@@ -87,5 +102,5 @@ func newServer(life context.Context, opts Options) *server {
 	s.offerDesktop()
 	s.offerSnapshots()
 	s.offerMemory()
-	return s
+	return s, nil
 }

@@ -11,8 +11,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/flock"
-	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -30,13 +30,14 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func connect(t *testing.T, home string, patience time.Duration) session {
+func connect(t *testing.T, home string, timeout time.Duration) session {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	check(t, err)
 	life, end := context.WithCancel(t.Context())
-	target := sandbox.Target{Name: "box", Named: true}
-	s := newServer(life, Options{Manager: &sandbox.Manager{Home: home}, Target: target, UI: ui.New(log, log, log)})
-	s.box.patience = patience
+	env := config.Env{Vars: []string{"SANDBOX_HOME=" + home, "SANDBOX_CACHE=" + t.TempDir()}, WorkDir: "/"}
+	s, err := newServer(life, Options{Env: env, Name: "box", UI: ui.New(log, log, log)})
+	check(t, err)
+	s.box.timeout = timeout
 	ours, theirs := sdk.NewInMemoryTransports()
 	_, err = s.sdk.Connect(life, theirs, nil)
 	check(t, err)

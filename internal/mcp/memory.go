@@ -32,8 +32,8 @@ func withVault[In any](s *server, do func(context.Context, *memory.Vault, In) (r
 		if _, err := s.connect(ctx); err != nil {
 			return reply{}, err
 		}
-		name := s.box.name()
-		place, err := s.manager.Vault(name)
+		name := s.box.current().Name()
+		place, err := s.box.current().Vault()
 		if err != nil {
 			return reply{}, err
 		}

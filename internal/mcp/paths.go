@@ -3,7 +3,6 @@ package mcp
 import (
 	"cmp"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,9 +25,6 @@ func (h *hostPaths) know(dir, label string) {
 	defer h.mu.Unlock()
 	if h.labels == nil {
 		h.labels = map[string]string{}
-		if home, err := os.UserHomeDir(); err == nil && home != "/" {
-			h.labels[home] = hiddenPath
-		}
 	}
 	if len(dir) > 1 {
 		h.labels[dir] = label

@@ -3,8 +3,8 @@ package mcp
 import "testing"
 
 func TestHidesHostPaths(t *testing.T) {
-	t.Setenv("HOME", "/home/Ann Lee")
 	var h hostPaths
+	h.know("/home/Ann Lee", hiddenPath)
 	h.know("/home/Ann Lee/my app", "<project>")
 	h.know("/home/Ann Lee/my app/memory", "<vault>")
 	h.know("", "<nothing>")

@@ -11,7 +11,7 @@ import (
 // maxWarnings is the most that one reply carries.
 const maxWarnings = 20
 
-// reporter is the sandbox.Reporter of a server. It writes to the user's log, and
+// reporter is the boot.Reporter of a server. It writes to the user's log, and
 // keeps warnings for the next reply, since a start belongs to no one call.
 type reporter struct {
 	log *ui.UI
@@ -29,6 +29,8 @@ func (r *reporter) Warnf(format string, args ...any) {
 		r.warnings = append(r.warnings, warning)
 	}
 }
+
+func (r *reporter) Notef(format string, args ...any) { r.log.Notef(format, args...) }
 
 func (r *reporter) Task(title string, _ int64) (advance func(int64), finish func()) {
 	r.log.Notef("%s", title)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/files"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -21,7 +22,7 @@ const (
 	defaultTimeout, maxWait, maxJobTimeout = 120, 600, 7 * 24 * 60 * 60
 	// maxCommand leaves room below what Linux takes as one argument.
 	maxCommand = 120_000
-	// grace is how long a guest may take to act on a signal or a timeout.
+	// grace is how long a guest may take to act on a signal.
 	grace = 5 * time.Second
 )
 
@@ -61,23 +62,30 @@ func (s *server) run(ctx context.Context, in runInput) (reply, error) {
 	if err := in.check(); err != nil {
 		return reply{}, err
 	}
-	open, err := s.enter(ctx)
+	if _, err := s.connect(ctx); err != nil {
+		return reply{}, err
+	}
+	if !in.Background {
+		in.Timeout = cmp.Or(in.Timeout, defaultTimeout)
+	}
+	// As for a shell, a command is how the agent frees a full disk.
+	command := wire.Command{Dir: wire.String(in.Cwd), Timeout: time.Duration(in.Timeout) * time.Second}
+	guest, err := s.box.current().Command(ctx, command, sandbox.CommandOptions{AllowStale: true})
 	if err != nil {
 		return reply{}, err
 	}
+	p := newProcess(guest, in)
 	if in.Background {
-		return s.startJob(ctx, open, in)
+		return s.startJob(ctx, p)
 	}
-	in.Timeout = cmp.Or(in.Timeout, defaultTimeout)
-	p := newProcess(open, in)
 	p.run(ctx)
-	return s.tell(ctx, p, "")
+	return p.tell(ctx, "")
 }
 
 // process is one command, from before its start until after its end.
 type process struct {
 	runInput
-	open    wire.Opener
+	guest   *sandbox.Process
 	output  output
 	signals chan syscall.Signal
 
@@ -85,37 +93,26 @@ type process struct {
 	exit wire.Exit
 	err  error
 
-	// telling keeps two replies from sharing out the news.
+	// telling keeps two replies from dividing the new output between them.
 	telling sync.Mutex
-	told    time.Time
 }
 
-func newProcess(open wire.Opener, in runInput) *process {
-	return &process{runInput: in, open: open, signals: make(chan syscall.Signal, 2), done: make(chan struct{}), told: time.Now()}
+func newProcess(guest *sandbox.Process, in runInput) *process {
+	return &process{runInput: in, guest: guest, signals: make(chan syscall.Signal, 2), done: make(chan struct{})}
 }
 
 // run returns when the command has ended. If ctx ends first, the guest kills it.
 func (p *process) run(ctx context.Context) {
 	defer close(p.done)
-	timeout := time.Duration(p.Timeout) * time.Second
-	if timeout > 0 {
-		// The guest enforces the timeout, but cannot be relied on to.
-		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, timeout+2*grace)
-		defer cancel()
-	}
 	for _, shell := range []string{"bash", "sh"} {
 		// One pipe keeps the two streams in their order.
-		command := wire.Command{Args: []string{shell, "-c", "exec 2>&1; " + p.Command}, Dir: wire.String(p.Cwd), Timeout: timeout}
+		p.guest.Command.Args = []string{shell, "-c", "exec 2>&1; " + p.Command}
 		streams := wire.Streams{Stdin: strings.NewReader(p.Stdin), Stdout: &p.output, Stderr: &p.output, Signals: p.signals}
-		if p.exit, p.err = wire.Run(ctx, p.open, command, streams); p.exit.Problem == "" {
+		if p.exit, p.err = p.guest.Run(ctx, streams); p.exit.Problem == "" {
 			break
 		}
 	}
-	switch {
-	case errors.Is(p.err, context.DeadlineExceeded):
-		p.exit.TimedOut, p.err = true, nil
-	case p.exit.Problem != "":
+	if p.exit.Problem != "" {
 		p.err = errors.New(p.exit.Problem)
 	}
 }
@@ -142,23 +139,22 @@ func (p *process) ending() string {
 }
 
 // tell returns the output that is new, and then the state of p after label.
-func (s *server) tell(ctx context.Context, p *process, label string) (reply, error) {
+func (p *process) tell(ctx context.Context, label string) (reply, error) {
 	if ctx.Err() != nil {
-		return reply{}, context.Cause(ctx) // the news must not go to a call that nobody reads
+		return reply{}, context.Cause(ctx) // the new output must not go to a call that nobody reads
 	}
 	p.telling.Lock()
 	defer p.telling.Unlock()
-	hasEnded, since := p.hasEnded(), p.told // before the output is taken, so that none comes later
-	p.told = time.Now()
-	r := reply{text: show(ctx, p.open, p.output.take())}
+	hasEnded := p.hasEnded() // before the output is taken, so that none comes later
+	r := reply{text: show(ctx, p.guest.Guest, p.output.take())}
 	if !hasEnded {
-		r.text, r.warnings = r.text+"["+label+"still running]", s.manager.Aftermath(ctx, p.open, since, wire.Exit{})
+		r.text, r.warnings = r.text+"["+label+"still running]", p.guest.Warnings(ctx, wire.Exit{})
 		return r, nil
 	}
 	if p.err != nil {
 		return r, fromGuest(p.err)
 	}
-	r.text, r.warnings = r.text+"["+label+p.ending()+"]", s.manager.Aftermath(ctx, p.open, since, p.exit)
+	r.text, r.warnings = r.text+"["+label+p.ending()+"]", p.guest.Warnings(ctx, p.exit)
 	r.failed = p.exit.TimedOut || p.exit.Status != 0
 	return r, nil
 }
@@ -168,7 +164,7 @@ func show(ctx context.Context, open wire.Opener, t transcript) string {
 	if !t.isLong() {
 		return t.show("")
 	}
-	ctx, cancel := context.WithTimeout(ctx, guestPatience)
+	ctx, cancel := context.WithTimeout(ctx, guestTimeout)
 	defer cancel()
 	path := "/tmp/output-" + strings.ToLower(rand.Text()[:8]) + ".txt"
 	switch _, err := files.Write(ctx, open, path, t.head); {

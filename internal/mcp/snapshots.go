@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/ui"
 )
 
@@ -27,7 +28,7 @@ type snapshotInput struct {
 }
 
 func (s *server) saveSnapshot(ctx context.Context, in snapshotInput) (reply, error) {
-	if err := sandbox.CheckTag(in.Tag); err != nil {
+	if err := state.CheckTag(in.Tag); err != nil {
 		return reply{}, err
 	}
 	if _, err := s.enter(ctx); err != nil {
@@ -35,31 +36,31 @@ func (s *server) saveSnapshot(ctx context.Context, in snapshotInput) (reply, err
 	}
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	name := s.box.name()
-	if all, _ := s.manager.Snapshots(name); len(all) >= maxSnapshots {
+	box := s.box.current()
+	if all, _ := box.Snapshots(); len(all) >= maxSnapshots {
 		err := fmt.Errorf("the sandbox has %d snapshots, and this tool stops at %d", len(all), maxSnapshots)
-		return reply{}, hint.With(err, "delete some with `sandbox snapshot rm -n %s TAG`", name)
+		return reply{}, hint.With(err, "delete some with `sandbox snapshot rm -n %s TAG`", box.Name())
 	}
-	if err := s.manager.SaveSnapshot(ctx, name, in.Tag); err != nil {
+	if err := box.SaveSnapshot(ctx, in.Tag); err != nil {
 		return reply{}, err
 	}
 	return say("Saved the snapshot %s.", in.Tag), nil
 }
 
 func (s *server) restoreSnapshot(_ context.Context, in snapshotInput) (reply, error) {
-	name := s.box.name()
-	if all, _ := s.manager.Snapshots(name); !slices.ContainsFunc(all, func(have sandbox.Snapshot) bool { return have.Tag == in.Tag }) {
+	box := s.box.current()
+	if all, _ := box.Snapshots(); !slices.ContainsFunc(all, func(have state.Snapshot) bool { return have.Tag == in.Tag }) {
 		return reply{}, hint.With(fmt.Errorf("there is no snapshot %q", in.Tag), "snapshot_list shows those that there are")
 	}
 	// A client that tires of waiting must not leave it unknown which state the sandbox has.
-	if err := s.manager.RestoreSnapshot(s.life, name, in.Tag, upOptions()); err != nil {
+	if err := box.RestoreSnapshot(s.life, in.Tag, sandbox.StopOptions{}); err != nil {
 		return reply{}, err
 	}
 	return say("The sandbox is back at %s; its later files and processes are gone.", in.Tag), nil
 }
 
 func (s *server) listSnapshots(context.Context, struct{}) (reply, error) {
-	all, err := s.manager.Snapshots(s.box.name())
+	all, err := s.box.current().Snapshots()
 	if err != nil && !errors.Is(err, sandbox.ErrNotFound) {
 		return reply{}, err
 	}

@@ -4,128 +4,142 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"net/url"
 
+	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/browser"
+	"github.com/sandbox/sandbox/internal/browser/chromium"
 	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/errcode"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
-	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// BrowserGrant returns the project's, which may be nil, or else the user's. It is nil if there is to be no browser.
-func BrowserGrant(projects *spec.Browser) (*spec.Browser, error) {
-	users, err := config.ProcessEnv().LoadUser()
-	if g := cmp.Or(projects, users.BrowserGrant()); err == nil && g != nil && g.Policy.Mode != policy.None {
+// Browsers returns the store of browser identities and leases.
+func (m *Manager) Browsers() browser.Home { return browser.Home(m.Home) }
+
+// RemoveIdentity forgets a browser identity.
+func (m *Manager) RemoveIdentity(ctx context.Context, name string) error {
+	if err := spec.CheckIdentity(name); err != nil {
+		return errcode.Usage.Wrap(err)
+	}
+	return m.Browsers().Remove(ctx, name)
+}
+
+// browserGrant returns the project's, or else the user's. It is nil if there is to be no browser.
+func (m *Manager) browserGrant(project config.File) (*spec.Browser, error) {
+	users, err := m.Env.LoadUser()
+	if g := cmp.Or(project.BrowserGrant(), users.BrowserGrant()); err == nil && g != nil && g.Policy.Mode != policy.None {
 		return g, nil
 	}
 	return nil, err
 }
 
-// prepareBrowser makes what a lease of r's starts from, so that the user sees
-// that work and the agent does not wait for it. A lease would try again.
-func (m *Manager) prepareBrowser(ctx context.Context, r record, cold bool) error {
-	if r.Browser == nil {
-		return nil
+// LoginOptions describes a sign-in by hand.
+type LoginOptions struct {
+	Identity string
+	// URL, if set, is opened first.
+	URL string
+	// Mode and Allow add to what the project's browsers may reach. So does the URL's host.
+	Mode  policy.Mode
+	Allow []string
+	// Show is given the link to the desktop once Chromium is on it. It returns at
+	// once, and may call done to end the sign-in as closing Chromium does.
+	Show func(link string, done func())
+}
+
+// Login shows the user a throwaway desktop with a Chromium, and saves what they sign in
+// to as an identity. The desktop has no secret, tool or agent. If ctx ends, nothing is saved.
+func (m *Manager) Login(ctx context.Context, opts LoginOptions) (saved chromium.State, err error) {
+	if err := spec.CheckIdentity(opts.Identity); err != nil {
+		return saved, errcode.Usage.Wrap(err)
 	}
-	err := m.withBrowserKit(ctx, r, func(k browserKit) (err error) {
-		if !cold {
-			_, err = k.template(ctx)
-		}
-		return err
-	})
-	if err != nil && ctx.Err() == nil {
-		m.Report.Warnf("the browser is not ready: %v", err)
-	}
-	m.Watch.Lap("find the browser's template")
-	return context.Cause(ctx)
-}
-
-// guestBrowsers is a supervisor's part in its guest's leases.
-type guestBrowsers struct {
-	leases          browser.Leases
-	browser, secret *tools.Namespace
-}
-
-// attachBrowsers has the leases' VMs be children of this process, so that they end with it.
-func (s *supervisor) attachBrowsers(l launch) {
-	home := s.dir.home()
-	m := &Manager{Home: home, Store: store.Store{Dir: l.Cache}, Report: logReporter{s}}
-	b := &s.tools.browsers
-	b.leases.Home, b.leases.Sandbox, b.leases.Log = browser.Home(home), l.Record.Name, s.log
-	b.leases.Shared = s.network.secrets
-	b.leases.Start = func(ctx context.Context, slot *browser.Slot) (started browser.Machine, err error) {
-		err = m.withBrowserKit(ctx, l.Record, func(k browserKit) error {
-			vm, err := k.start(ctx, slot.Dir(), l.Cold)
-			if err == nil {
-				// The authority only signs refusals here, and the browser does not trust it.
-				own := &s.network.gateway
-				started = connectBrowser(vm, &gateway.Gateway{
-					Host: own.Host, Authority: own.Authority, Log: own.Log, Lease: slot.ID, Cure: browser.Cure, Busy: func(int) {},
-				})
-			}
-			return err
-		})
-		return started, err
-	}
-	b.browser, b.secret = b.leases.Namespaces()
-}
-
-// grants puts g in force. Without one, the broker closes the namespace, and so the leases.
-func (b *guestBrowsers) grants(g *spec.Browser) []tools.Grant {
-	if g == nil {
-		// That alone would save their identities.
-		b.leases.Grant(spec.Browser{Policy: policy.Policy{Mode: policy.None}})
-		return nil
-	}
-	b.leases.Grant(*g)
-	return []tools.Grant{{Namespace: b.browser, ToolRules: browser.Limits(*g)}, {Namespace: b.secret, ToolRules: browser.Limits(*g)}}
-}
-
-// warnUnsaved tells the user what a log that is about to be removed would.
-func (m *Manager) warnUnsaved(reply stopReply) {
-	for _, why := range reply.Unsaved {
-		m.Report.Warnf("%s", why)
-	}
-}
-
-// SignIn is a throwaway desktop with a Chromium, for the user to sign in with.
-type SignIn struct {
-	// Conn is Chromium's DevTools pipe.
-	net.Conn
-	// Link shows the desktop.
-	Link      string
-	throwaway *Throwaway
-}
-
-// SignIn starts one that may reach what p allows, and has no secret, tool or agent.
-func (m *Manager) SignIn(ctx context.Context, p policy.Policy) (*SignIn, error) {
-	t, err := m.Throwaway(ctx, "", UpOptions{
-		Flags: Settings{Profile: images.Desktop}, signIn: &Network{Mode: p.Mode, Rules: p.Rules},
-		Load: func(string) (config.File, error) { return config.File{}, nil },
-	})
+	network, err := m.loginNetwork(opts)
 	if err != nil {
-		return nil, err
+		return saved, err
 	}
-	links, err := m.View(ctx, t.supervisor.record.Name)
+	slot, err := m.Browsers().Take(ctx, browser.Lease{Identity: opts.Identity, Write: true})
+	if err != nil {
+		return saved, err
+	}
+	defer slot.Free()
+	before, err := slot.Load(ctx)
+	if err != nil {
+		return saved, err
+	}
+	t, err := m.startThrowaway(ctx, "", RunOptions{Up: UpOptions{Flags: spec.Settings{Profile: spec.Desktop}, signIn: &network}})
+	if err != nil {
+		return saved, err
+	}
+	defer func() {
+		_, endErr := t.end()
+		err = errors.Join(err, endErr)
+	}()
+	links, err := t.sandbox.View(ctx)
 	if err == nil {
-		err = setBrowserPolicy(ctx, t.Open)
+		err = boot.SetChromiumPolicy(ctx, t.sandbox.dial)
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.Close())
+		return saved, err
 	}
-	ours, theirs := net.Pipe()
+	pipe, theirs := net.Pipe()
 	go func() {
 		defer theirs.Close()
-		_, _ = wire.Run(ctx, t.Open, chromiumCommand(false), wire.Streams{Stdin: theirs, Stdout: theirs, Stderr: io.Discard})
+		_, _ = wire.Run(ctx, t.sandbox.dial, boot.ChromiumCommand(false), wire.Streams{Stdin: theirs, Stdout: theirs, Stderr: io.Discard})
 	}()
-	return &SignIn{ours, links.Control, t}, nil
+	started := m.Report.Spin("Starting Chromium")
+	b, err := browser.Attend(ctx, pipe, before, opts.URL)
+	if started(); err != nil {
+		return saved, err
+	}
+	defer b.Close()
+
+	signingIn, done := context.WithCancel(ctx)
+	defer done()
+	opts.Show(links.Control, done)
+	_ = b.WaitUntilClosed(signingIn) // State says so if the browser has ended
+	if ctx.Err() != nil {
+		return saved, context.Cause(ctx)
+	}
+	if saved, err = b.State(ctx); err == nil {
+		err = slot.Save(ctx, saved)
+	}
+	if err != nil {
+		return saved, hint.With(fmt.Errorf("%s was not saved: %w", opts.Identity, err), "%s", cmp.Or(hint.Of(err), "repeat the command, and press Enter when you have signed in"))
+	}
+	return saved, nil
 }
 
-// End returns once nothing of it is left.
-func (s *SignIn) End() error { return s.throwaway.Close() }
+func (m *Manager) loginNetwork(opts LoginOptions) (n spec.Network, _ error) {
+	if opts.URL != "" {
+		u, err := url.Parse(opts.URL)
+		if err := cmp.Or(chromium.CheckURL(opts.URL), err); err != nil {
+			return n, errcode.Usage.Wrap(err)
+		}
+		opts.Allow = append(opts.Allow, u.Host)
+	}
+	added, err := spec.ParseRules(opts.Allow, false)
+	if err = cmp.Or(err, spec.Settings{Network: spec.Network{Mode: opts.Mode}}.Check()); err != nil {
+		return n, errcode.Usage.Wrap(err)
+	}
+	project, err := m.Project()
+	if err != nil {
+		return n, err
+	}
+	file, err := m.settingsFile(project)
+	if err != nil {
+		return n, err
+	}
+	grant, err := m.browserGrant(file)
+	granted := cmp.Or(grant, &spec.Browser{}).Policy
+	n = spec.Network{Mode: cmp.Or(opts.Mode, granted.Mode, policy.Allowlist), Rules: policy.Merge(granted.Rules, added)}
+	if err == nil && n.Mode != policy.Open && len(n.Rules) == 0 {
+		err = hint.With(usagef("the browser could reach nothing"), "give the URL to sign in at, or add --net open")
+	}
+	return n, err
+}

@@ -2,88 +2,76 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/state"
 )
 
-// Fork makes running copies of a sandbox as it is now, without its snapshots.
-// They owe the source nothing afterwards.
-func (m *Manager) Fork(ctx context.Context, source string, names []string, opts UpOptions) error {
-	opts.asIs = true
-	err := m.fork(ctx, source, names, opts)
-	for _, name := range names {
+// Fork makes running copies of the sandbox as it is now, without its snapshots.
+// They need nothing of it afterwards.
+func (s *Sandbox) Fork(ctx context.Context, names []string) error {
+	var forks []*Sandbox
+	for i, name := range names {
+		dir, err := s.m.Home.Dir(name)
+		if err != nil {
+			return err
+		}
+		if dir == s.dir || slices.Contains(names[:i], name) {
+			return usagef("the names must all differ")
+		}
+		forks = append(forks, s.m.at(dir))
+	}
+	err := s.withRecord(ctx, func(r state.Record, _ state.Lock) error {
+		for _, fork := range forks {
+			if err := fork.checkFree(); err != nil {
+				return err
+			}
+		}
+		defer s.m.Report.Spin("Forking " + r.Name)()
+		defer s.dir.Draft().Delete()
+		if err := s.saveDraft(ctx); err != nil {
+			return err
+		}
+		var starts errgroup.Group
+		starts.SetLimit(4)
+		for _, fork := range forks {
+			starts.Go(func() error { return fork.startFromDraft(ctx, s.dir, r.CopyNamed(fork.Name())) })
+		}
+		return starts.Wait()
+	})
+	for _, fork := range forks {
 		if err == nil {
-			err = m.awaitBoot(ctx, name, opts)
+			err = fork.awaitBoot(ctx, UpOptions{asIs: true})
 		}
 	}
 	return err
 }
 
-func (m *Manager) fork(ctx context.Context, source string, names []string, opts UpOptions) error {
-	lock, err := m.lockExisting(ctx, source)
-	if err != nil {
-		return err
-	}
-	defer lock.release()
-	for _, name := range names {
-		if err := m.checkFree(name); err != nil {
-			return err
-		}
-	}
-	d := m.dir(source)
-	r, err := d.read()
-	if err != nil {
-		return err
-	}
-	defer m.Report.Spin("Forking " + source)()
-	defer os.RemoveAll(string(d.draft()))
-	if err := d.capture(ctx); err != nil {
-		return fmt.Errorf("save %s: %w", source, err)
-	}
-	var forks errgroup.Group
-	forks.SetLimit(4)
-	for _, name := range names {
-		forks.Go(func() error { return m.forkOne(ctx, d, r.copyNamed(name), opts) })
-	}
-	return forks.Wait()
-}
-
-func (m *Manager) checkFree(name string) error {
-	if m.exists(name) {
-		return hint.With(fmt.Errorf("there is already a sandbox named %q", name), "choose another name, or first run `sandbox rm %s`", name)
+func (s *Sandbox) checkFree() error {
+	if s.dir.Exists() {
+		err := errcode.Exists.Wrap(fmt.Errorf("there is already a sandbox named %q", s.Name()))
+		return hint.With(err, "choose another name, or first run `sandbox rm %s`", s.Name())
 	}
 	return nil
 }
 
-func (m *Manager) forkOne(ctx context.Context, source dir, r record, opts UpOptions) error {
-	lock, err := m.lock(ctx, r.Name)
+func (s *Sandbox) startFromDraft(ctx context.Context, source state.Dir, r state.Record) error {
+	lock, err := s.lock(ctx)
 	if err != nil {
 		return err
 	}
-	defer lock.release()
-	if err := m.checkFree(r.Name); err != nil {
+	defer lock.Release()
+	if err := s.checkFree(); err != nil {
 		return err
 	}
-	err = m.stage(r, func(staging dir, r record) (record, error) {
-		entries, err := os.ReadDir(string(source))
-		for _, entry := range entries {
-			if pinned, loadErr := store.Load(source.file(entry.Name())); loadErr == nil {
-				_, pinErr := pinned.Pin(staging.file(filepath.Base(pinned.Dir)), m.copies())
-				err = errors.Join(err, pinErr)
-			}
-		}
-		_ = os.Link(source.authority(), staging.authority()) // or it gets a new one
-		return r, errors.Join(err, staging.live().copy(source.draft()))
-	})
+	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) { return r, staging.FillFromDraft(source) })
 	if err == nil {
-		_, err = m.up(ctx, Target{Name: r.Name, Named: true}, opts, lock)
+		_, err = s.up(ctx, UpOptions{asIs: true}, lock)
 	}
 	return err
 }

@@ -6,69 +6,89 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memorysync"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// How long a command waits for the remote.
+// How long a command waits for a vault's remote.
 const (
-	briefTimeout = 10 * time.Second // where it can do without
+	pullTimeout  = 10 * time.Second // where it can do without
 	cloneTimeout = 2 * time.Minute
 	pushTimeout  = 5 * time.Minute
 )
 
-// Leave says what to do without when a sandbox stops or goes.
-type Leave struct {
-	// NoSave gives up the notes that the vault does not have yet.
-	NoSave bool
-	// NoPush leaves the vault's commits for a later push.
-	NoPush bool
+// ErrNotPushed reports a command that did all else, and left the notes in the vault.
+var ErrNotPushed = errcode.NotPushed.New("the memory is saved here, but not pushed")
+
+// LocateVault returns the place of the vault in dir or, if that is "", of the one that the caller's
+// directory implies. There need not be a vault there. It needs no home, and so works in a guest too.
+func (c Caller) LocateVault(dir string) (memory.Place, error) {
+	place, err := memory.Locate(c.Env, cmp.Or(dir, c.Env.Get("SANDBOX_MEMORY")), func(project string) (config.File, error) {
+		if c.InGuest() {
+			return config.File{}, nil // the project's copy names the host's vault and remote
+		}
+		return c.settingsFile(project)
+	})
+	if home, err := c.Env.Home(); err == nil {
+		place = control.GuardVault(place, state.Home(home), c.Report.Warnf)
+	}
+	return place, err
 }
 
-// ErrNotPushed reports a command that did all else, and left the notes in the vault.
-var ErrNotPushed = errors.New("the memory is saved here, but not pushed")
+// InGuest reports whether this is the `sandbox` command that a guest has for its memory.
+func (c Caller) InGuest() bool { return c.Env.Get(wire.GuestVariable) != "" }
 
-func (r record) hasMemory() bool { return r.Memory.Dir != "" }
+// Vault returns the place of the sandbox's memory. It has no Dir if there is none.
+func (s *Sandbox) Vault() (memory.Place, error) {
+	r, err := s.read()
+	return s.m.guarded(r.Memory), err
+}
+
+func (m *Manager) guarded(place memory.Place) memory.Place {
+	return control.GuardVault(place, m.Home, m.Report.Warnf)
+}
 
 // findMemory returns the vault for r, brought up to date, or the zero Place.
-func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (memory.Place, error) {
+func (m *Manager) findMemory(ctx context.Context, r state.Record, opts UpOptions) (memory.Place, error) {
 	if r.SignIn {
 		return memory.Place{}, nil
 	}
-	dir := cmp.Or(opts.Memory, r.Memory.Dir, os.Getenv("SANDBOX_MEMORY"))
-	users, err := memory.UsersPlace(config.ProcessEnv())
+	dir := cmp.Or(opts.Memory, r.Memory.Dir, m.Env.Get("SANDBOX_MEMORY"))
+	users, err := memory.UsersPlace(m.Env)
 	if err != nil {
 		return memory.Place{}, err
 	}
-	project := r.Project
-	if !m.projectIsThere(r) { // it has none, or has outlived it
-		if project, dir = "/", cmp.Or(dir, users.Dir); dir == "" {
+	inProject := config.Env{Vars: m.Env.Vars, WorkDir: r.Project}
+	if !m.Home.ProjectIsThere(r) { // it has none, or has outlived it
+		if inProject.WorkDir, dir = "/", cmp.Or(dir, users.Dir); dir == "" {
 			return memory.Place{}, nil
 		}
 	}
 	if dir != "" {
-		dir, _ = filepath.Abs(dir)
+		dir = m.Env.Abs(dir)
 	}
-	place, err := memory.Locate(config.Env{Vars: os.Environ(), WorkDir: project}, dir, opts.Load)
+	place, err := memory.Locate(inProject, dir, m.settingsFile)
 	switch {
 	case errors.Is(err, memory.ErrLinked):
 		m.Report.Warnf("%v, so it is not taken for the memory; name it with --memory", err)
 		return memory.Place{}, nil
 	case err != nil:
 		return place, err
-	case r.hasMemory() && place.Dir != r.Memory.Dir && memory.IsVault(r.Memory.Dir):
+	case r.HasMemory() && place.Dir != r.Memory.Dir && memory.IsVault(r.Memory.Dir):
 		// Its clone would carry the one's notes into the other.
 		err := fmt.Errorf("%s has the memory in %s, and keeps it for life", r.Name, r.Memory.Dir)
 		return place, hint.With(err, "make another with `sandbox up NAME --memory %s`", place.Dir)
 	case memory.IsVault(place.Dir) || place.Remote != "":
-		if err := checkBranch(ctx, r, place); err != nil {
+		if err := checkVaultBranch(ctx, r, place); err != nil {
 			return place, err
 		}
 		defer m.Watch.Lap("pull the memory")
@@ -82,9 +102,9 @@ func (m *Manager) findMemory(ctx context.Context, r record, opts UpOptions) (mem
 	}
 }
 
-// checkBranch keeps a throwaway from starting while the vault is on a side branch.
+// checkVaultBranch keeps a throwaway from starting while the vault is on a side branch.
 // Its notes could not be saved, and it leaves no disk to save them from later.
-func checkBranch(ctx context.Context, r record, place memory.Place) error {
+func checkVaultBranch(ctx context.Context, r state.Record, place memory.Place) error {
 	if !r.Throwaway || !memory.IsVault(place.Dir) {
 		return nil
 	}
@@ -98,7 +118,7 @@ func checkBranch(ctx context.Context, r record, place memory.Place) error {
 
 // pullMemory fails only if it leaves no vault.
 func (m *Manager) pullMemory(ctx context.Context, place memory.Place) error {
-	limit := briefTimeout
+	limit := pullTimeout
 	if !memory.IsVault(place.Dir) {
 		limit = cloneTimeout
 	}
@@ -125,78 +145,10 @@ func (m *Manager) pullMemory(ctx context.Context, place memory.Place) error {
 	return nil
 }
 
-// memoryChange says how place differs from the memory of the running sandbox r.
-func (r record) memoryChange(place memory.Place) []string {
-	switch {
-	case place == r.Memory:
-		return nil
-	case place.Dir == r.Memory.Dir:
-		return []string{"other settings for its memory's remote"}
-	default:
-		return []string{fmt.Sprintf("%s, not the one in %s", cmp.Or(r.Memory.Dir, "no memory"), place.Dir)}
-	}
-}
-
-// checkMemory warns if a guest that has just started could not be given its memory.
-func (m *Manager) checkMemory(ctx context.Context, r record) {
-	if !r.hasMemory() {
-		return
-	}
-	if report, _ := memoryService.Call(ctx, m.dir(r.Name).dial, wire.None{}); report.Problem != "" {
-		m.Report.Warnf("%s in %s is out of step: %s", wire.Memory, r.Name, report.Problem)
-	}
-}
-
-// stopAndSave is stop that fails unless the vault then has all the guest's notes.
-// A sandbox that was suspended or has crashed is started to get at them.
-func (m *Manager) stopAndSave(ctx context.Context, name string, req stopRequest, lock nameLock) error {
-	d := m.dir(name)
-	r, _ := d.read() // one that cannot be read must still stop
-	if !r.hasMemory() || req.NoSave {
-		return m.stop(ctx, name, req)
-	}
-	state, _ := d.probe(ctx)
-	if state == Unresponsive {
-		if err := m.stop(ctx, name, req); err != nil {
-			return err
-		}
-	}
-	if state != Running {
-		if err := d.waitGone(ctx); err != nil || exists(d.live().memorySaved()) {
-			return err
-		}
-		if err := m.revive(ctx, r, lock); err != nil {
-			return unsavedError(r, err)
-		}
-	}
-	reply, err := m.halt(ctx, name, req)
-	if err != nil {
-		return err
-	}
-	return m.judgeSave(r, reply)
-}
-
-// revive runs a sandbox as it last ran.
-func (m *Manager) revive(ctx context.Context, r record, lock nameLock) error {
-	defer m.Report.Spin("Starting " + r.Name + " to see what it holds")()
-	d := m.dir(r.Name)
-	if exists(d.live().ram()) {
-		if resumed, err := m.resume(ctx, d, lock, nil); resumed || err != nil {
-			return err
-		}
-	}
-	s, err := m.prepare(ctx, r, d, UpOptions{})
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	_, err = m.start(ctx, s, lock)
-	return err
-}
-
-func (m *Manager) judgeSave(r record, reply stopReply) error {
+// checkSaved fails unless a stop has put all the guest's notes in the vault.
+func (m *Manager) checkSaved(r state.Record, reply control.StopReply) error {
 	if reply.Memory == nil {
-		return unsavedError(r, errors.New(cmp.Or(reply.Unclean, "it was already stopping")))
+		return errUnsaved(r, errors.New(cmp.Or(reply.Unclean, "it was already stopping")))
 	}
 	if refused := reply.Memory.Refused; len(refused) > 0 {
 		m.Report.Warnf("the memory takes no link, submodule, dot-directory, filtered or huge file from %s, and left out %s", r.Name, strings.Join(refused, ", "))
@@ -208,13 +160,13 @@ func (m *Manager) judgeSave(r record, reply stopReply) error {
 		m.Report.Warnf("%s", reply.Memory.Unchecked)
 	}
 	if reply.Memory.Problem != "" {
-		return unsavedError(r, errors.New(reply.Memory.Problem))
+		return errUnsaved(r, errors.New(reply.Memory.Problem))
 	}
 	return nil
 }
 
-func unsavedError(r record, cause error) error {
-	err := fmt.Errorf("the memory of %s could not be saved: %w", r.Name, cause)
+func errUnsaved(r state.Record, cause error) error {
+	err := errcode.MemoryUnsaved.Wrap(fmt.Errorf("the memory of %s could not be saved: %w", r.Name, cause))
 	if r.Throwaway {
 		return hint.With(err, "`sandbox memory log` shows the commits that arrived before that")
 	}
@@ -222,8 +174,8 @@ func unsavedError(r record, cause error) error {
 }
 
 // pushMemory runs here rather than in the supervisor, whose keys may have expired.
-func (m *Manager) pushMemory(ctx context.Context, place memory.Place, leave Leave) error {
-	if place.Dir == "" || leave.NoPush || !memory.IsVault(place.Dir) {
+func (m *Manager) pushMemory(ctx context.Context, place memory.Place, opts StopOptions) error {
+	if place.Dir == "" || opts.NoPush || !memory.IsVault(place.Dir) {
 		return nil
 	}
 	defer m.Report.Spin("Pushing the memory")()
@@ -248,21 +200,21 @@ type MemoryStatus struct {
 	memorysync.Report
 }
 
-func (d dir) memoryStatus(ctx context.Context, r record, state State) *MemoryStatus {
-	if !r.hasMemory() {
+func (s *Sandbox) memoryStatus(ctx context.Context, r state.Record, now control.State) *MemoryStatus {
+	if !r.HasMemory() {
 		return nil
 	}
-	s := &MemoryStatus{Dir: r.Memory.Dir, Unsaved: state != Running && !exists(d.live().memorySaved())}
-	if state == Running {
-		s.Report, _ = memoryService.Call(ctx, d.dial, wire.None{})
+	status := &MemoryStatus{Dir: r.Memory.Dir, Unsaved: now != control.Running && !s.dir.Live().IsMemorySaved()}
+	if now == control.Running {
+		status.Report, _ = control.Memory.Call(ctx, s.dial, wire.None{})
 	}
 	v, err := memory.Open(ctx, r.Memory)
 	if err == nil {
 		defer v.Close()
-		s.Remote, s.Unpushed, err = v.Unpushed()
+		status.Remote, status.Unpushed, err = v.Unpushed()
 	}
 	if err != nil {
-		s.Problem = err.Error()
+		status.Problem = err.Error()
 	}
-	return s
+	return status
 }

@@ -3,114 +3,102 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/folder"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// MountStatus describes a live folder. Scripts depend on its JSON.
-type MountStatus struct {
-	spec.Mount
-	// Problem says why a running sandbox does not have it.
-	Problem string `json:"problem,omitempty"`
-}
-
-func (s MountStatus) err() error { return fmt.Errorf("cannot mount %s: %s", s.Guest, s.Problem) }
-
-// ParseMounts reads mounts, and refuses any that would give a guest the secrets
-// and disks in the home, or the programs in the cache.
-func (m *Manager) ParseMounts(specs []string) ([]spec.Mount, error) {
-	var mounts []spec.Mount
-	for _, declared := range specs {
-		mount, err := folder.Parse(declared, config.ProcessEnv().Abs)
+// parseMounts refuses any mount that would give a guest the secrets and disks in the home, or the programs in the cache.
+func (m *Manager) parseMounts(texts []string) (mounts []spec.Mount, _ error) {
+	for _, text := range texts {
+		mount, err := folder.Parse(text, m.Env.Abs)
 		if err != nil {
-			return nil, err
+			return nil, errcode.Usage.Wrap(err)
 		}
-		for _, private := range []string{m.Home, m.Store.Dir} {
-			if spec.Overlap(mount.Host, resolved(private)) {
-				err := fmt.Errorf("%s overlaps %s, which no sandbox may see", mount.Host, private)
-				return nil, hint.With(err, "mount only the folders that it needs")
+		for _, private := range []string{string(m.Home), m.Cache.Dir} {
+			if spec.Overlap(mount.Host, followLinks(private)) {
+				return nil, hint.With(usagef("%s overlaps %s, which no sandbox may see", mount.Host, private), "mount only the folders that it needs")
 			}
 		}
 		mounts = append(mounts, mount)
 	}
-	return spec.MergeMounts(nil, mounts)
+	mounts, err := spec.MergeMounts(nil, mounts)
+	return mounts, errcode.Usage.Wrap(err)
 }
 
-// resolved is filepath.EvalSymlinks for a path whose end may not exist yet.
-func resolved(path string) string {
-	if actual, err := filepath.EvalSymlinks(path); err == nil {
-		return actual
+// Mount gives the sandbox live folders, each written HOST:GUEST[:ACCESS]: now if it runs, and else when it starts.
+func (s *Sandbox) Mount(ctx context.Context, texts []string) (mounts []spec.Mount, now control.State, err error) {
+	if mounts, err = s.m.parseMounts(texts); err != nil {
+		return nil, "", err
 	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+	err = s.withRecord(ctx, func(r state.Record, _ state.Lock) error {
+		_, err := s.addMounts(ctx, r, mounts)
+		now = s.probe(ctx)
+		return err
+	})
+	return mounts, now, err
 }
 
-// Mount gives a sandbox live folders, now if it runs and else when it starts.
-func (m *Manager) Mount(ctx context.Context, name string, mounts []spec.Mount) (State, error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer lock.release()
-	_, err = m.dir(name).addMounts(ctx, mounts)
-	state, _ := m.dir(name).probe(ctx)
-	return state, err
-}
-
-// Unmount takes away the live folders at these paths of the guest, and returns them.
-func (m *Manager) Unmount(ctx context.Context, name string, paths []string) (removed []spec.Mount, err error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	defer lock.release()
-	d := m.dir(name)
-	old, err := d.read()
-	if err != nil {
-		return nil, err
-	}
-	now := old
-	now.Mounts = nil
-	for _, mount := range old.Mounts {
-		if slices.Contains(paths, mount.Guest) {
-			removed = append(removed, mount)
-		} else {
-			now.Mounts = append(now.Mounts, mount)
+// Unmount takes away the live folders at these paths of the guest, and returns those that there were.
+func (s *Sandbox) Unmount(ctx context.Context, paths []string) (removed []spec.Mount, _ error) {
+	for _, p := range paths {
+		if !path.IsAbs(p) || strings.Contains(p, ":") {
+			return nil, hint.With(usagef("%q is not a path in the sandbox", p), "give one from the GUEST column of `sandbox mount ls`")
 		}
 	}
-	if _, err := d.setMounts(ctx, now.Mounts); err != nil {
-		return nil, err
-	}
-	return removed, d.update(old, now)
+	err := s.withRecord(ctx, func(old state.Record, _ state.Lock) error {
+		now := old
+		now.Mounts = nil
+		for _, mount := range old.Mounts {
+			if slices.ContainsFunc(paths, func(p string) bool { return path.Clean(p) == mount.Guest }) {
+				removed = append(removed, mount)
+			} else {
+				now.Mounts = append(now.Mounts, mount)
+			}
+		}
+		if _, err := s.setMounts(ctx, now.Mounts); err != nil {
+			return err
+		}
+		return s.dir.Update(old, now)
+	})
+	return removed, err
+}
+
+func errNotMounted(m control.MountStatus) error {
+	return fmt.Errorf("cannot mount %s: %s", m.Guest, m.Problem)
 }
 
 // mountForUp adds the mounts of opts to a sandbox that is up, and fails unless
 // it has them all. The caller has the name lock.
-func (m *Manager) mountForUp(ctx context.Context, name string, opts UpOptions) error {
-	status, err := m.dir(name).addMounts(ctx, opts.Mounts)
-	for _, s := range status {
-		if s.Problem == "" {
+func (s *Sandbox) mountForUp(ctx context.Context, opts UpOptions) error {
+	r, err := s.dir.Read()
+	if err != nil {
+		return err
+	}
+	status, err := s.addMounts(ctx, r, opts.Mounts)
+	for _, m := range status {
+		if m.Problem == "" {
 			continue
 		}
 		if !opts.asIs {
-			return hint.With(s.err(), "put that right, or give it up with `sandbox mount rm -n %s %s`", name, s.Guest)
+			return hint.With(errNotMounted(m), "put that right, or give it up with `sandbox mount rm -n %s %s`", s.Name(), m.Guest)
 		}
-		m.Report.Warnf("%v", s.err())
+		s.warnf("%v", errNotMounted(m))
 	}
 	return err
 }
 
 // addMounts remembers the new mounts only if they all work.
-func (d dir) addMounts(ctx context.Context, added []spec.Mount) ([]MountStatus, error) {
-	old, err := d.read()
-	if err != nil {
-		return nil, err
-	}
+func (s *Sandbox) addMounts(ctx context.Context, old state.Record, added []spec.Mount) (_ []control.MountStatus, err error) {
 	for _, mount := range added {
 		// Sending the project would write through the folder, to the host.
 		if old.Project != "" && spec.Overlap(mount.Guest, wire.Workspace) {
@@ -123,43 +111,43 @@ func (d dir) addMounts(ctx context.Context, added []spec.Mount) ([]MountStatus, 
 		return nil, err
 	}
 	if len(added) > 0 {
-		if err := now.checkExposure(); err != nil {
+		if err := checkExposure(now); err != nil {
 			return nil, err
 		}
 	}
-	status, err := d.setMounts(ctx, now.Mounts)
+	status, err := s.setMounts(ctx, now.Mounts)
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range status {
-		if s.Problem != "" && slices.Contains(added, s.Mount) {
-			_, _ = d.setMounts(ctx, old.Mounts)
-			return nil, hint.With(s.err(), "put that right, or choose another place")
+	for _, m := range status {
+		if m.Problem != "" && slices.Contains(added, m.Mount) {
+			_, _ = s.setMounts(ctx, old.Mounts)
+			return nil, hint.With(errNotMounted(m), "put that right, or choose another place")
 		}
 	}
-	return status, d.update(old, now)
+	return status, s.dir.Update(old, now)
 }
 
 // setMounts has nothing to tell a sandbox that does not run.
-func (d dir) setMounts(ctx context.Context, mounts []spec.Mount) ([]MountStatus, error) {
-	if state, _ := d.probe(ctx); state == Stopped || state == Suspended {
+func (s *Sandbox) setMounts(ctx context.Context, mounts []spec.Mount) ([]control.MountStatus, error) {
+	if s.probe(ctx).IsDown() {
 		return nil, nil
 	}
-	return setMountsService.Call(ctx, d.dial, mounts)
+	return control.SetMounts.Call(ctx, s.dial, mounts)
 }
 
 // mountStatus prefers what is in force to what is remembered.
-func (d dir) mountStatus(ctx context.Context, r record, state State) []MountStatus {
-	if state == Running {
-		ctx, cancel := context.WithTimeout(ctx, probePatience)
+func (s *Sandbox) mountStatus(ctx context.Context, r state.Record, now control.State) []control.MountStatus {
+	if now == control.Running {
+		ctx, cancel := context.WithTimeout(ctx, control.ProbeTimeout)
 		defer cancel()
-		if status, err := mountsService.Call(ctx, d.dial, wire.None{}); err == nil {
+		if status, err := control.Mounts.Call(ctx, s.dial, wire.None{}); err == nil {
 			return status
 		}
 	}
-	status := []MountStatus{}
+	status := []control.MountStatus{}
 	for _, mount := range r.Mounts {
-		status = append(status, MountStatus{Mount: mount})
+		status = append(status, control.MountStatus{Mount: mount})
 	}
 	return status
 }

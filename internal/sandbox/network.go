@@ -1,222 +1,210 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strconv"
 
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/gateway"
-	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
-	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// grant is network settings, with the values that a supervisor lacks for them.
-// They are fetched by the command, which may have a terminal to unlock them
-// with, and reach the supervisor through its socket, never through a file.
-type grant struct {
-	Network Network       `json:"network"`
-	Secrets []spec.Secret `json:"secrets"`
-	Mirrors mirrors.Set   `json:"mirrors"` // the host's
-	// Harness, if set, is passed on to the guest.
-	Harness *wire.Furnishing `json:"harness,omitempty"`
-	// Tools is nil if they stay as they are.
-	Tools *toolGrant `json:"tools,omitempty"`
-}
-
-func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
-	return mirrors.OfHost(ctx, m.Store.Scratch("mirrors"))
-}
-
-// grantFor gathers what a supervisor needs for r, which was old.
-func (m *Manager) grantFor(ctx context.Context, old, r record) (*grant, error) {
-	return m.grantOver(ctx, old, r, NetworkStatus{})
-}
-
-// grantOver leaves out the secrets that a supervisor holds.
-func (m *Manager) grantOver(ctx context.Context, old, r record, held NetworkStatus) (_ *grant, err error) {
-	had, g := old.Settings.Network, &grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx)}
-	for _, name := range values(g.Network.Secrets) {
-		if slices.Contains(held.Secrets, name) {
-			continue
-		}
-		secret, err := m.fetchSecret(ctx, name)
-		if err != nil && m.exists(r.Name) {
-			err = hint.With(err, "%s; or do without it: `sandbox up %s --no-secret %s`", cmp.Or(hint.Of(err), "repeat the command"), r.Name, name)
-		}
-		if err != nil {
-			return g, err
-		}
-		g.Secrets = append(g.Secrets, secret)
+// Network describes the sandbox's network, and never starts it.
+func (s *Sandbox) Network(ctx context.Context) (control.NetworkStatus, error) {
+	if s.probe(ctx) == control.Running {
+		return control.Network.Call(ctx, s.dial, wire.None{})
 	}
-	g.Tools = m.grantTools(ctx, r, held.ToolSecrets)
-	if g.Harness, err = r.furnishing(); err != nil {
-		return g, err
-	}
-	role := g.Network.role()
-	if role == (spec.Role{}) {
-		return g, nil
-	}
-	// A supervisor would find a fault in the AWS settings only after it had used up the saved RAM.
-	issuer, err := secrets.NewIssuer(ctx, role, r.Name)
-	// A role that has worked is not tried again, so that the sandbox starts offline too.
-	if err != nil || role == had.role() {
-		return g, err
-	}
-	return g, issuer.Prime(ctx)
-}
-
-// describeSecret leaves out the value.
-func (m *Manager) describeSecret(name string) (spec.Secret, error) {
-	secret := spec.Secret{Name: name}
-	stored, err := secrets.Store{Home: m.Home}.Get(name)
-	for _, text := range stored.Hosts {
-		host, err := policy.ParsePattern(text)
-		if err != nil {
-			return secret, fmt.Errorf("the secret %s: %w", name, err)
-		}
-		secret.Hosts = append(secret.Hosts, host)
-	}
-	return secret, err
-}
-
-func (m *Manager) fetchSecret(ctx context.Context, name string) (spec.Secret, error) {
-	secret, err := m.describeSecret(name)
-	if err == nil {
-		secret.Value, err = secrets.Store{Home: m.Home}.Value(ctx, name)
-	}
-	return secret, err
-}
-
-// regrant puts now's network in force in a running sandbox. It does so even if
-// the record has not changed: a command that was killed may have left the two apart.
-func (m *Manager) regrant(ctx context.Context, old, now record) error {
-	d := m.dir(now.Name)
-	status, err := networkService.Call(ctx, d.dial, wire.None{})
+	r, err := s.read()
 	if err != nil {
-		return err
+		return control.NetworkStatus{}, err
 	}
-	g, err := m.grantOver(ctx, old, now, status)
-	if err != nil {
-		return err
+	var secrets []spec.Secret
+	for _, name := range r.GuestSecrets() {
+		secret, _ := s.m.describeSecret(name) // one that is missing allows nothing
+		secrets = append(secrets, secret)
 	}
-	return d.grant(ctx, *g)
-}
-
-// grant cannot be interrupted, or it would be in force and not be recorded.
-func (d dir) grant(ctx context.Context, g grant) error {
-	_, err := grantService.Call(context.WithoutCancel(ctx), d.dial, g)
-	return err
-}
-
-// RenewSecret gives the running sandboxes that use a secret its present value,
-// or takes it from them if it has none. It returns their names.
-func (m *Manager) RenewSecret(ctx context.Context, name string) (renewed []string, err error) {
-	var users []string
-	for _, sandbox := range m.Names() {
-		if r, _ := m.dir(sandbox).read(); slices.Contains(append(r.toolSecrets(), values(r.Settings.Network.Secrets)...), name) && m.dir(sandbox).isRunning() {
-			users = append(users, sandbox)
-		}
-	}
-	if len(users) == 0 {
-		return nil, nil
-	}
-	secret, err := m.fetchSecret(ctx, name)
-	if err != nil {
-		secret = spec.Secret{Name: name}
-	}
-	if errors.Is(err, secrets.ErrNotFound) {
-		err = nil
-	}
-	for _, sandbox := range users {
-		// One that is starting has the old value, and the lock until it can be told.
-		lock, failure := m.lock(ctx, sandbox)
-		if failure == nil {
-			switch state, _ := m.dir(sandbox).probe(ctx); state {
-			case Running:
-				if _, failure = renewService.Call(ctx, m.dir(sandbox).dial, secret); failure == nil {
-					renewed = append(renewed, sandbox)
-				}
-			case Unresponsive:
-				failure = fmt.Errorf("%s keeps the old value: %w", sandbox, errUnresponsive(sandbox))
-			}
-			lock.release()
-		}
-		err = errors.Join(err, failure)
-	}
-	return renewed, err
-}
-
-// NetworkStatus is what is in force, or will be at the next start.
-type NetworkStatus struct {
-	Policy policy.Policy     `json:"policy"`
-	Ports  []ports.Published `json:"ports"`
-	// Secrets names those whose values the supervisor holds.
-	Secrets []string `json:"secrets"`
-	// ToolSecrets names those that it holds for tools.
-	ToolSecrets []string `json:"tool_secrets,omitempty"`
-}
-
-// NetworkStatus describes a sandbox's network, and never starts it.
-func (m *Manager) NetworkStatus(ctx context.Context, name string) (NetworkStatus, error) {
-	if !m.exists(name) {
-		return NetworkStatus{}, m.notFound(name)
-	}
-	d := m.dir(name)
-	if state, _ := d.probe(ctx); state == Running {
-		return networkService.Call(ctx, d.dial, wire.None{})
-	}
-	r, err := d.read()
-	if err != nil {
-		return NetworkStatus{}, err
-	}
-	reported, _ := images.Mirrors(d.image()) // as at a start, a damaged list allows nothing
-	g := grant{Network: r.Settings.Network, Mirrors: m.hostMirrors(ctx).Over(reported)}
-	for _, name := range values(g.Network.Secrets) {
-		secret, _ := m.describeSecret(name) // one that is missing allows nothing
-		g.Secrets = append(g.Secrets, secret)
-	}
-	status := NetworkStatus{Policy: g.policy()}
-	for _, port := range values(g.Network.Ports) {
+	imageMirrors, _ := images.Mirrors(s.dir.Image()) // as at a start, a damaged list allows nothing
+	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, s.m.hostMirrors(ctx).Over(imageMirrors), secrets)}
+	for _, port := range spec.Values(r.Settings.Network.Ports) {
 		status.Ports = append(status.Ports, ports.At(port, port.Host.Port()))
 	}
 	return status, nil
 }
 
-// policy lets the user's rules overrule those that mirrors and secrets bring.
-func (g grant) policy() policy.Policy {
-	rules := g.Mirrors.Rules()
-	for _, secret := range g.Secrets {
-		rules = append(rules, secret.Rules()...)
-	}
-	return policy.Policy{Mode: cmp.Or(g.Network.Mode, policy.Allowlist), Rules: policy.Merge(rules, g.Network.Rules)}
-}
-
-// Denials returns what the sandbox behind open has been denied since a time.
-func Denials(ctx context.Context, open wire.Opener, since time.Time) []gateway.Entry {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probePatience)
-	defer cancel()
-	entries, _ := denialsService.Call(ctx, open, since) // they are in its log too
-	return entries
-}
-
-func (d dir) netLog() string { return d.file("net.log") }
-
-// NetLog is Log for a sandbox's connections.
-func (m *Manager) NetLog(ctx context.Context, name string, follow bool, entry func(gateway.Entry)) error {
-	return m.readLog(ctx, name, m.dir(name).netLog(), follow, func(line string) {
-		// A kill or a full disk may have cut one short.
+// NetLog is Log for the sandbox's connections.
+func (s *Sandbox) NetLog(ctx context.Context, follow bool, entry func(gateway.Entry)) error {
+	return s.dir.ReadLog(ctx, s.dir.NetLog(), follow, func(line string) {
+		// A kill or a full disk may have cut a line short.
 		if e := (gateway.Entry{}); json.Unmarshal([]byte(line), &e) == nil {
 			entry(e)
 		}
 	})
+}
+
+// AddRules allows or denies hosts, at once and from now on. It returns the policy that results.
+func (s *Sandbox) AddRules(ctx context.Context, hosts []string, deny bool) (policy.Policy, error) {
+	rules, err := spec.ParseRules(hosts, deny)
+	if err != nil {
+		return policy.Policy{}, errcode.Usage.Wrap(err)
+	}
+	if _, err := s.changeNetwork(ctx, spec.Network{Rules: rules}); err != nil {
+		return policy.Policy{}, err
+	}
+	status, err := s.Network(ctx)
+	return status.Policy, err
+}
+
+// RemovedRule says what RemoveRules did for one host. Scripts depend on its JSON.
+type RemovedRule struct {
+	Host    policy.Pattern `json:"host"`
+	Removed bool           `json:"removed"`
+	// Uncovered is the source of a rule for the same host that holds again, or "".
+	Uncovered string `json:"uncovered,omitempty"`
+}
+
+// RemoveRules takes back the rules that flags or AddRules made for hosts. It reads the
+// settings files again, since such a rule may have hidden one of theirs.
+func (s *Sandbox) RemoveRules(ctx context.Context, hosts []string) (results []RemovedRule, _ error) {
+	named, err := spec.ParseRules(hosts, true)
+	if err != nil {
+		return nil, errcode.Usage.Wrap(err)
+	}
+	before, err := s.Network(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var removed []policy.Pattern
+	for _, rule := range named {
+		source := sourceOfRule(before.Policy, rule.Host)
+		if results = append(results, RemovedRule{Host: rule.Host, Removed: source != ""}); source == spec.FromFlag {
+			removed = append(removed, rule.Host)
+		} else if source != "" {
+			return nil, hint.With(fmt.Errorf("the rule for %s comes from %s", rule.Host, source), "change it there, or overrule it with `sandbox net allow` or `deny`")
+		}
+	}
+	if len(removed) == 0 {
+		return results, nil
+	}
+	_, err = s.editNetwork(ctx, false, func(r state.Record) (state.Record, error) {
+		r.Flags.Network.Rules = slices.DeleteFunc(slices.Clone(r.Flags.Network.Rules), func(rule policy.Rule) bool { return slices.Contains(removed, rule.Host) })
+		fresh, _, err := s.m.resolve(ctx, r, UpOptions{})
+		r.Settings.Network.Rules = fresh.Settings.Network.Rules
+		return r, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.Network(ctx)
+	for i := range results {
+		results[i].Uncovered = sourceOfRule(after.Policy, results[i].Host)
+	}
+	return results, err
+}
+
+// sourceOfRule returns "" if p has no rule for host.
+func sourceOfRule(p policy.Policy, host policy.Pattern) string {
+	if at := slices.IndexFunc(p.Rules, func(r policy.Rule) bool { return r.Host == host }); at >= 0 {
+		return p.Rules[at].Source
+	}
+	return ""
+}
+
+func parsePorts(texts []string) (parsed []spec.Port, _ error) {
+	for _, text := range texts {
+		port, err := spec.ParsePort(text)
+		if err != nil {
+			return nil, errcode.Usage.Wrap(err)
+		}
+		parsed = append(parsed, port)
+	}
+	return parsed, errcode.Usage.Wrap(spec.CheckDistinct(parsed))
+}
+
+// AddPorts publishes ports, and returns where they are open. A stopped sandbox opens them at its next start.
+func (s *Sandbox) AddPorts(ctx context.Context, texts []string) (open []ports.Published, _ error) {
+	added, err := parsePorts(texts)
+	if err != nil {
+		return nil, err
+	}
+	var change spec.Network
+	for _, port := range added {
+		change.Ports = append(change.Ports, spec.Choice[spec.Port]{Value: port})
+	}
+	if now, err := s.changeNetwork(ctx, change); err != nil || now != control.Running {
+		return nil, err
+	}
+	status, err := s.Network(ctx)
+	for _, port := range added {
+		if at := slices.IndexFunc(status.Ports, func(p ports.Published) bool { return p.Asked == port }); at >= 0 {
+			open = append(open, status.Ports[at])
+		}
+	}
+	return open, err
+}
+
+// RemovePorts closes ports, each given as for AddPorts or by either of its numbers. It also returns the texts that match none.
+func (s *Sandbox) RemovePorts(ctx context.Context, texts []string) (closed []ports.Published, unknown []string, _ error) {
+	named, err := parsePorts(texts)
+	if err != nil {
+		return nil, nil, err
+	}
+	status, err := s.Network(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var change spec.Network
+	for i, text := range texts {
+		before := len(closed)
+		for _, p := range status.Ports {
+			if p.Asked == named[i] || text == strconv.Itoa(int(p.Host)) || text == strconv.Itoa(int(p.Guest)) {
+				change.Ports, closed = append(change.Ports, spec.Choice[spec.Port]{Value: p.Asked, Off: true}), append(closed, p)
+			}
+		}
+		if len(closed) == before {
+			unknown = append(unknown, text)
+		}
+	}
+	_, err = s.changeNetwork(ctx, change)
+	return closed, unknown, err
+}
+
+// changeNetwork adds change to the sandbox's flags, and puts it in force. It starts no sandbox that is stopped.
+func (s *Sandbox) changeNetwork(ctx context.Context, change spec.Network) (control.State, error) {
+	return s.editNetwork(ctx, len(change.Ports) > 0, func(r state.Record) (state.Record, error) {
+		return r.WithFlags(spec.Settings{Network: change}), nil
+	})
+}
+
+func (s *Sandbox) editNetwork(ctx context.Context, changesPorts bool, edit func(state.Record) (state.Record, error)) (now control.State, _ error) {
+	err := s.withRecord(ctx, func(old state.Record, lock state.Lock) error {
+		r, err := edit(old)
+		if err != nil {
+			return err
+		}
+		switch now = s.probe(ctx); {
+		case now == control.Unresponsive:
+			return s.client().ErrUnresponsive()
+		case now == control.Running:
+			return s.apply(ctx, old, control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx)})
+		case now == control.Suspended && changesPorts:
+			// Only a supervisor opens ports.
+			resumed, err := s.resume(ctx, &r, lock)
+			if now = control.Running; resumed || err != nil {
+				return err
+			}
+			now = control.Stopped
+		}
+		return s.dir.Update(old, r)
+	})
+	return now, err
 }

@@ -6,111 +6,164 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 
-	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // RemoveOptions says how to remove a sandbox.
 type RemoveOptions struct {
-	Leave
+	StopOptions
 	// Force deletes it at once: it looks for no work, and keeps nothing for Undo.
 	Force bool
-	// Confirm is called, without Force, if the sandbox has work that was not
-	// applied, or with the reason why that cannot be told. Its error stops the removal.
-	Confirm func(work workspace.Work, unknown error) error
+	// Confirm, if set, is asked whether to remove a sandbox that may have unapplied
+	// work. Without it, such a sandbox stays, and Remove returns the reason.
+	Confirm func(reason error) bool
 }
 
-// Removed says what became of a sandbox.
+// Removed says what became of a sandbox. Scripts depend on its JSON.
 type Removed struct {
 	// Bytes is the space that was freed or, if IsKept, that Undo holds on to.
-	Bytes  int64
-	IsKept bool
+	Bytes  int64 `json:"bytes"`
+	IsKept bool  `json:"kept_for_undo"`
 }
 
-// Remove stops a sandbox and takes it away. It holds one lock from the search
+// Remove stops the sandbox and takes it away. It holds one lock from the search
 // for work to the end, so that the sandbox which goes is the one that was checked.
-func (m *Manager) Remove(ctx context.Context, name string, opts RemoveOptions) (removed Removed, err error) {
-	m.sweep()
-	lock, err := m.lockExisting(ctx, name)
+func (s *Sandbox) Remove(ctx context.Context, opts RemoveOptions) (removed Removed, err error) {
+	if !s.isNamed && s.project == "" {
+		return removed, hint.With(usagef("outside a project, rm needs a name"), "for the default sandbox, run `sandbox rm %s`", s.Name())
+	}
+	s.m.sweep()
+	lock, err := s.lockExisting(ctx)
 	if err != nil {
 		return removed, err
 	}
-	defer lock.release()
-	d := m.dir(name)
+	defer lock.Release()
 	if !opts.Force {
-		if work, unknown := m.unapplied(ctx, name, lock); ctx.Err() != nil {
-			return removed, context.Cause(ctx)
-		} else if unknown != nil || !work.IsEmpty() {
-			if err := opts.Confirm(work, unknown); err != nil {
-				return removed, err
-			}
+		if err := s.guardWork(ctx, opts.Confirm, lock); err != nil {
+			return removed, err
 		}
 	}
-	r, _ := d.read() // one that cannot be read must still go
+	r, _ := s.dir.Read() // one that cannot be read must still go
 	// A throwaway stays only as its `sandbox run` has asked.
-	isDeleted := opts.Force || r.Throwaway && !d.isToBeKept()
+	isDeleted := opts.Force || r.Throwaway && !s.dir.IsToBeKept()
 	if isDeleted {
-		d.keepNothing()
+		s.dir.ClearMarks()
 	}
-	m.spendReserve()
-	if err := m.stopAndSave(ctx, name, stopRequest{Discard: isDeleted, FlushOnly: true, NoSave: opts.NoSave}, lock); err != nil {
+	s.m.Home.SpendReserve()
+	if err := s.stopAndSave(ctx, control.StopRequest{Discard: isDeleted, FlushOnly: true, NoSave: opts.NoSave}, lock); err != nil {
 		return removed, err
 	}
 	if isDeleted {
-		removed, err = m.delete(d, r)
-	} else {
-		removed, err = m.moveToUndo(ctx, name, r)
+		removed, err = s.delete(r)
+	} else if removed, err = s.moveToUndo(ctx, r); err != nil && ctx.Err() == nil {
+		err = hint.With(fmt.Errorf("keep %s for undo: %w", s.Name(), err), "`sandbox rm -f %s` deletes it for good", s.Name())
 	}
 	if err != nil {
 		return removed, err
 	}
-	return removed, m.pushMemory(ctx, r.Memory, opts.Leave)
+	return removed, s.m.pushMemory(ctx, r.Memory, opts.StopOptions)
 }
 
-func (m *Manager) delete(d dir, r record) (Removed, error) {
-	removal, err := d.discard()
+// guardWork fails unless the sandbox is known to have no unapplied work, or confirm gives that up.
+func (s *Sandbox) guardWork(ctx context.Context, confirm func(error) bool, lock state.Lock) (reason error) {
+	switch work, unknown := s.unapplied(ctx, lock); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case unknown != nil:
+		reason = hint.With(fmt.Errorf("%s may have work that was not applied: %w", s.Name(), unknown), "`sandbox rm -f %s` removes it all the same", s.Name())
+	case work.IsEmpty():
+		return nil
+	case len(work.Changes)+len(work.Tips) == 0:
+		reason = fmt.Errorf("%s has work that apply does not take: %s", s.Name(), DescribeWork(work))
+		reason = hint.With(reason, "%s, or drop it with `sandbox rm -f %s`", rescueHint(s.Name()), s.Name())
+	default:
+		reason = fmt.Errorf("%s has work that was not applied: %s", s.Name(), DescribeWork(work))
+		reason = hint.With(reason, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s` or `sandbox fetch %[1]s`, or drop it with `sandbox rm -f %[1]s`", s.Name())
+	}
+	switch {
+	case confirm == nil:
+		return errcode.UnappliedWork.Wrap(reason)
+	case confirm(reason):
+		return nil
+	default:
+		return hint.With(errcode.UnappliedWork.New(s.Name()+" stays"), "%s", hint.Of(reason))
+	}
+}
+
+// unapplied returns the work that would go with the sandbox, or why that cannot be
+// told. One that does not run is started offline to find out, and is left as it
+// was unless it is about to go.
+func (s *Sandbox) unapplied(ctx context.Context, lock state.Lock) (work workspace.Work, err error) {
+	r, err := s.dir.Read()
+	if err != nil || r.Project == "" {
+		return work, err
+	}
+	if !s.m.Home.ProjectIsThere(r) {
+		return work, fmt.Errorf("its project is no longer at %s", r.Project)
+	}
+	was := s.probe(ctx)
+	if was == control.Unresponsive {
+		return work, errors.New("it does not answer")
+	}
+	if was != control.Running {
+		if err := s.dir.WaitStopped(ctx); err != nil {
+			return work, err
+		}
+		if err := s.startOffline(ctx, r, lock); err != nil {
+			return work, err
+		}
+	}
+	// Settings that are not trusted hide nothing, which can only add to the answer.
+	file, _ := s.m.Env.Load(r.Project)
+	// Without a baseline, each file that the project lacks counts as work.
+	if work, err = s.workspace(r, file).Unapplied(ctx); err == nil && work.IsEmpty() && ctx.Err() == nil {
+		return work, nil
+	}
+	var failure error
+	switch ctx := context.WithoutCancel(ctx); was {
+	case control.Stopped:
+		_, failure = s.stop(ctx, control.StopRequest{})
+	case control.Suspended:
+		failure = s.suspend(ctx, control.Running)
+	}
+	return work, cmp.Or(err, failure)
+}
+
+func (s *Sandbox) delete(r state.Record) (Removed, error) {
+	removal, err := s.dir.Delete()
 	if errors.Is(err, fs.ErrNotExist) {
 		return Removed{}, nil // a throwaway removes itself
 	}
 	if err == nil && r.MachineID != "" {
-		m.undoStore().Forget(r.MachineID, undo.Reset, undo.Restore)
+		s.m.Home.Undo().Forget(r.MachineID, undo.Reset, undo.Restore)
 	}
 	return Removed{Bytes: removal.Freed}, err
 }
 
-// removedSandbox is where an entry of rm has the sandbox's directory.
-func removedSandbox(e undo.Entry) dir { return dir(filepath.Join(e.Dir, "sandbox")) }
-
 // moveToUndo takes away a sandbox that has stopped, by one rename.
-func (m *Manager) moveToUndo(ctx context.Context, name string, r record) (_ Removed, err error) {
-	defer func() {
-		if err != nil && ctx.Err() == nil {
-			err = hint.With(fmt.Errorf("keep %s for undo: %w", name, err), "`sandbox rm -f %s` deletes it for good", name)
-		}
-	}()
-	d := m.dir(name)
+func (s *Sandbox) moveToUndo(ctx context.Context, r state.Record) (Removed, error) {
 	// An apply may still be recording what it took.
-	applying, err := flock.Wait(ctx, d.workspaceLock(), flock.Exclusive, nil)
+	applying, err := flock.Wait(ctx, s.dir.WorkspaceLock(), flock.Exclusive, nil)
 	if err != nil {
 		return Removed{}, err
 	}
 	defer applying.Close()
 	if r.Name == "" {
-		o, _ := d.owner()
-		r = record{Name: name, Project: o.Project, ProjectKey: o.ProjectKey}
+		r, _ = s.dir.ReadOwner()
 	}
-	entry, err := m.beginUndo(undo.Remove, r, "the sandbox, with its disk and snapshots")
+	entry, err := s.m.Home.Undo().Begin(undoRecord(r, undo.Remove, "the sandbox, with its disk and snapshots"))
 	if err != nil {
 		return Removed{}, err
 	}
 	defer entry.Close()
-	if err := durable.Rename(string(d), string(removedSandbox(entry.Entry))); err != nil {
+	if err := s.dir.MoveTo(state.Removed(entry.Entry)); err != nil {
 		return Removed{}, err
 	}
 	return Removed{Bytes: entry.Size(), IsKept: true}, nil
@@ -119,68 +172,33 @@ func (m *Manager) moveToUndo(ctx context.Context, name string, r record) (_ Remo
 // undoRemove brings a sandbox back as it was, but stopped if it ran. If its name
 // is in use again, the sandbox that has it stays, and this one gets another.
 func (m *Manager) undoRemove(ctx context.Context, e *undo.Held) (Undone, error) {
-	name, lock, err := m.lockFreeName(ctx, e.Sandbox)
+	dir, err := m.Home.Dir(e.Sandbox)
 	if err != nil {
 		return Undone{}, err
 	}
-	defer lock.release()
-	kept := removedSandbox(e.Entry)
-	switch old, err := durable.ReadJSON[record](kept.record(), recordVersion); {
+	dir, lock, err := dir.LockFree(ctx, m.Report.Spin)
+	if err != nil {
+		return Undone{}, err
+	}
+	defer lock.Release()
+	kept, name := state.Removed(e.Entry), dir.Name()
+	switch old, err := kept.ReadAsStored(); {
 	case err == nil:
-		isSecond := name != e.Sandbox || old.Own && m.exists(m.ownName(old.followProject(m.Home).Project))
+		isSecond := name != e.Sandbox || old.IsDefault && m.Home.DefaultOf(m.Home.FollowProject(old).Project).Exists()
 		now := old
 		if now.Name = name; isSecond || old.Throwaway {
-			now = old.copyNamed(name)
+			now = old.CopyNamed(name)
 		}
-		if err := kept.update(old, now); err != nil {
+		if err := kept.Update(old, now); err != nil {
 			return Undone{}, err
 		}
 	case name != e.Sandbox:
 		err := fmt.Errorf("there is a sandbox named %s again, and the old one cannot be renamed: %w", e.Sandbox, err)
 		return Undone{}, hint.With(err, "run `sandbox rm %s`, then `sandbox undo --id %s`", e.Sandbox, e.ID())
 	}
-	if err := durable.Rename(string(kept), string(m.dir(name))); err != nil {
+	if err := kept.MoveTo(dir); err != nil {
 		return Undone{}, err
 	}
-	m.dir(name).keepNothing()
+	dir.ClearMarks()
 	return Undone{Sandbox: name}, e.Delete()
-}
-
-// unapplied returns the work that would go with a sandbox, or why that cannot be
-// told. One that does not run is started to find out, without a network, and is
-// left as it was unless it is about to go. The caller has the name lock.
-func (m *Manager) unapplied(ctx context.Context, name string, lock nameLock) (work workspace.Work, err error) {
-	d := m.dir(name)
-	r, err := d.read()
-	if err != nil || r.Project == "" {
-		return work, err
-	}
-	if !m.projectIsThere(r) {
-		return work, fmt.Errorf("its project is no longer at %s", r.Project)
-	}
-	state, _ := d.probe(ctx)
-	if state == Unresponsive {
-		return work, errors.New("it does not answer")
-	}
-	if state != Running {
-		if err := d.waitGone(ctx); err != nil {
-			return work, err
-		}
-		if err := m.revive(ctx, r, lock); err != nil {
-			return work, err
-		}
-	}
-	// Settings that are not trusted hide nothing, which can only add to the answer.
-	file, _ := config.ProcessEnv().Load(r.Project)
-	// Without a baseline, each file that the project lacks counts as work.
-	if work, err = m.workspace(r, file).Unapplied(ctx); err == nil && work.IsEmpty() && ctx.Err() == nil {
-		return work, nil
-	}
-	switch ctx := context.WithoutCancel(ctx); state {
-	case Stopped:
-		err = cmp.Or(err, m.stop(ctx, name, stopRequest{}))
-	case Suspended:
-		err = cmp.Or(err, d.suspend(ctx, Running))
-	}
-	return work, err
 }

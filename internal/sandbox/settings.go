@@ -2,225 +2,145 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/oci"
-	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 )
 
-// The values of Settings.Driver.
-const (
-	Auto        = "auto"
-	Firecracker = "firecracker"
-	QEMU        = "qemu"
-)
-
-// Drivers and Profiles list what Settings.Driver and Settings.Profile may be.
-var (
-	Drivers  = []string{Auto, Firecracker, QEMU}
-	Profiles = images.Profiles
-)
-
-const (
-	maxCPUs = 32 // Firecracker's limit
-	minRAM  = 256 * spec.MiB
-	minDisk = spec.GiB
-	maxDisk = 4 * spec.TiB
-)
-
-// Settings shape a sandbox. A zero field is not set.
-type Settings struct {
-	Profile string    `json:"profile,omitempty"`
-	CPUs    int       `json:"cpus,omitempty"`
-	RAM     spec.Size `json:"ram_bytes,omitempty"`
-	Disk    spec.Size `json:"disk_bytes,omitempty"`
-	Driver  string    `json:"driver,omitempty"`
-	// Idle is the seconds of idleness after which it suspends itself, or Never.
-	Idle    int     `json:"idle_seconds,omitempty"`
-	Network Network `json:"network,omitzero"`
-	// Agent names a harness's preset, or is NoAgent.
-	Agent string `json:"agent,omitempty"`
-	// Image is an oci.Ref that takes the place of Profile.
-	Image string `json:"image,omitempty"`
-	// Init is the guest's PID 1. A desktop's is always Systemd.
-	Init string `json:"init,omitempty"`
-	// Sync says when the project's changes are sent.
-	Sync string `json:"sync,omitempty"`
-	// Kernel is the folder of the user's own.
-	Kernel string `json:"kernel,omitempty"`
-}
-
-// Never is the Idle of a sandbox that stays up.
-const Never = -1
-
-// Defaults are what holds unless something else is asked for.
-var Defaults = Settings{
-	Profile: images.Headless, CPUs: 2, RAM: 2 * spec.GiB, Disk: 256 * spec.GiB, Driver: Auto, Idle: Never, Init: OwnInit, Sync: SyncAuto,
-	Network: Network{Mode: policy.Allowlist},
-}
-
-// Resolved is complete settings, and where each came from.
-type Resolved struct {
-	Settings
-	Sources Sources `json:"sources"`
-}
-
-// FromFlag is the source of what a command line asked for.
-const FromFlag = "flag"
-
-// Sources names the origin of each setting: FromFlag, an environment variable,
-// "sandbox.toml", "config.toml" or "default".
-type Sources struct {
-	Profile string `json:"profile"`
-	CPUs    string `json:"cpus"`
-	RAM     string `json:"ram"`
-	Disk    string `json:"disk"`
-	Driver  string `json:"driver"`
-	Idle    string `json:"idle"`
-	Network string `json:"network"` // of its mode
-	Agent   string `json:"agent,omitempty"`
-	Role    string `json:"aws_role,omitempty"`
-	Image   string `json:"image,omitempty"`
-	Init    string `json:"init,omitempty"`
-	Sync    string `json:"sync,omitempty"`
-}
-
-// over returns s, with older filling in what s does not set.
-func (s Settings) over(older Settings) Settings {
-	if s.Profile != "" || s.Image != "" {
-		older.Profile, older.Image = s.Profile, s.Image
+// fileOf returns the settings file of r's project. A sandbox must not get the
+// settings of another project that has taken the path of its own.
+func (m *Manager) fileOf(r state.Record) (config.File, error) {
+	if r.Project != "" && !m.Home.ProjectIsThere(r) {
+		return m.settingsFile("")
 	}
-	return Settings{
-		Profile: older.Profile,
-		Image:   older.Image,
-		Agent:   cmp.Or(s.Agent, older.Agent),
-		Init:    cmp.Or(s.Init, older.Init),
-		Sync:    cmp.Or(s.Sync, older.Sync),
-		CPUs:    cmp.Or(s.CPUs, older.CPUs),
-		RAM:     cmp.Or(s.RAM, older.RAM),
-		Disk:    cmp.Or(s.Disk, older.Disk),
-		Driver:  cmp.Or(s.Driver, older.Driver),
-		Idle:    cmp.Or(s.Idle, older.Idle),
-		Network: s.Network.over(older.Network),
-	}
+	return m.settingsFile(r.Project)
 }
 
-func settingsOf(file config.File) Settings {
-	return Settings{
-		Profile: file.Profile, Image: string(oci.Ref(file.Image).Resolve(file.Resolve)), CPUs: file.CPUs, RAM: file.RAM.Size,
-		Driver: file.Driver, Network: networkOf(file), Agent: file.Agent, Init: file.Init, Sync: file.Workspace.Sync,
+// withFile returns r as it would be with opts and the settings of file.
+func (m *Manager) withFile(r state.Record, file config.File, opts UpOptions) (_ state.Record, err error) {
+	if !r.IsDefault {
+		file.Settings.Network.Ports = nil // only one sandbox can have them
 	}
-}
-
-// resolve ranks flags over the environment over the project's file over the user's.
-func resolve(flags Settings, file config.File) (Resolved, error) {
-	var r Resolved
-	users, err := config.ProcessEnv().LoadUser()
-	if err != nil {
+	if file.Settings.Image, err = resolveImage(file.Settings.Image, file.Resolve); err != nil {
+		return r, fmt.Errorf("%s: %w", config.FileName, err)
+	}
+	if r.Additions = (images.Additions{Packages: file.Packages, Setup: file.Setup}); opts.ReadOnly != nil {
+		r.ReadOnly = opts.ReadOnly
+	}
+	if r.Tools, err = file.ToolSpecs(); err != nil {
 		return r, err
 	}
-	if users.Kernel != "" {
-		r.Kernel = users.Resolve(users.Kernel)
+	if r.Browser, err = m.browserGrant(file); err != nil {
+		return r, err
 	}
-	for _, layer := range []struct {
-		source string
-		Settings
-	}{
-		{"default", Defaults},
-		{config.UserFileName, settingsOf(users)},
-		{config.FileName, settingsOf(file)},
-		{"SANDBOX_DRIVER", Settings{Driver: os.Getenv("SANDBOX_DRIVER")}},
-		{FromFlag, flags},
-	} {
-		if err := layer.Check(); err != nil {
-			return Resolved{}, fmt.Errorf("%s: %w", layer.source, err)
-		}
-		if layer.Profile != "" {
-			r.Image, r.Sources.Image = "", ""
-		}
-		take(&r.Image, &r.Sources.Image, layer.Image, layer.source)
-		take(&r.Profile, &r.Sources.Profile, layer.Profile, layer.source)
-		take(&r.CPUs, &r.Sources.CPUs, layer.CPUs, layer.source)
-		take(&r.RAM, &r.Sources.RAM, roundUp(layer.RAM), layer.source)
-		take(&r.Disk, &r.Sources.Disk, roundUp(layer.Disk), layer.source)
-		take(&r.Driver, &r.Sources.Driver, layer.Driver, layer.source)
-		take(&r.Idle, &r.Sources.Idle, layer.Idle, layer.source)
-		take(&r.Agent, &r.Sources.Agent, layer.Agent, layer.source)
-		take(&r.Init, &r.Sources.Init, layer.Init, layer.source)
-		take(&r.Sync, &r.Sources.Sync, layer.Sync, layer.source)
-		r.layNetwork(layer.Network, layer.source)
-	}
-	if r.Profile == images.Desktop && r.Image == "" {
-		r.Init, r.Sources.Init = Systemd, r.Sources.Profile
-	}
-	return r, nil
+	r.Flags = opts.Flags.Over(r.Flags)
+	r.Settings, err = m.Env.Resolve(r.Flags, file)
+	return r, err
 }
 
-func take[T comparable](value *T, source *string, candidate T, from string) {
-	if candidate != *new(T) {
-		*value, *source = candidate, from
+// projectRecord returns the settings that a new sandbox of the caller's project would get.
+func (m *Manager) projectRecord(opts UpOptions) (state.Record, error) {
+	project, err := m.Project()
+	if err != nil {
+		return state.Record{}, err
 	}
+	file, err := m.settingsFile(project)
+	if err != nil {
+		return state.Record{}, err
+	}
+	return m.withFile(state.Record{Project: project}, file, opts)
 }
 
-func roundUp(size spec.Size) spec.Size { return (size + spec.MiB - 1) / spec.MiB * spec.MiB }
+// resolve returns r as it would be after opts: with its project's file, the user's own
+// tools, and what its harness needs. It also says which tools it has left out.
+func (m *Manager) resolve(ctx context.Context, r state.Record, opts UpOptions) (_ state.Record, warnings []string, err error) {
+	file, err := m.fileOf(r)
+	if err != nil {
+		return r, nil, err
+	}
+	r, err = m.withFile(r, file, opts)
+	if r.SignIn = opts.signIn != nil; r.SignIn {
+		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
+		return r, nil, err
+	}
+	if err == nil {
+		r.Tools, warnings, err = m.allTools(r, opts.Mounts)
+	}
+	if err == nil && r.HasHarness() {
+		r, err = m.withHarness(ctx, r)
+	}
+	return r, warnings, err
+}
 
-// Check says which of the settings that s sets is out of bounds, if any.
-func (s Settings) Check() error {
-	var host unix.Sysinfo_t
-	_ = unix.Sysinfo(&host)
-	maxRAM := max(Defaults.RAM, spec.Size(host.Totalram)*spec.Size(host.Unit)/spec.GiB*spec.GiB)
+// resolveAndWarn is resolve that reports its warnings.
+func (m *Manager) resolveAndWarn(ctx context.Context, r state.Record, opts UpOptions) (state.Record, error) {
+	r, warnings, err := m.resolve(ctx, r, opts)
+	for _, warning := range warnings {
+		m.Report.Warnf("%s", warning)
+	}
+	return r, err
+}
+
+// rebootReasons says how the running sandbox r differs from want in what only a boot
+// can change. It fails for what no boot can.
+func (s *Sandbox) rebootReasons(ctx context.Context, r, want state.Record, opts UpOptions) (reasons []string, err error) {
+	drives, err := s.dir.Live().Drives()
+	if err != nil {
+		return nil, err
+	}
+	// A snapshot may have brought other drives than the record says.
+	have := r.Settings.Settings
+	have.Driver, have.Agent = r.VMM, boot.AgentOf(drives)
+	for _, d := range spec.Differences(have, want.Settings.Settings, spec.Reboot) {
+		reasons = append(reasons, d.Text)
+	}
 	switch {
-	case s.Profile != "" && !slices.Contains(Profiles, s.Profile):
-		return hint.With(fmt.Errorf("there is no profile %q", s.Profile), "use %s", strings.Join(Profiles, " or "))
-	case s.Profile != "" && s.Image != "":
-		return hint.With(errors.New("there is both a profile and an image"), "keep one of them")
-	case s.Image != "" && oci.Ref(s.Image).Check() != nil:
-		return oci.Ref(s.Image).Check()
-	case s.Driver != "" && !slices.Contains(Drivers, s.Driver):
-		return hint.With(fmt.Errorf("there is no driver %q", s.Driver), "use one of %s", strings.Join(Drivers, ", "))
-	case s.Init != "" && !slices.Contains(Inits, s.Init):
-		return hint.With(fmt.Errorf("there is no init %q", s.Init), "use %s", strings.Join(Inits, " or "))
-	case s.Sync != "" && !slices.Contains(SyncModes, s.Sync):
-		return hint.With(fmt.Errorf("there is no way to sync called %q", s.Sync), "use %s", strings.Join(SyncModes, " or "))
-	case s.Init == OwnInit && s.Profile == images.Desktop:
-		return hint.With(errors.New("a desktop needs systemd as its init"), "leave init unset")
-	case s.CPUs < 0 || s.CPUs > maxCPUs:
-		return hint.With(fmt.Errorf("a sandbox cannot have %d CPUs", s.CPUs), "give it 1 to %d", maxCPUs)
-	case s.RAM != 0 && (s.RAM < minRAM || s.RAM > maxRAM):
-		return hint.With(fmt.Errorf("a sandbox cannot have %v of RAM", s.RAM), "on this host, give it %v to %v", minRAM, maxRAM)
-	case s.Disk != 0 && (s.Disk < minDisk || s.Disk > maxDisk):
-		return hint.With(fmt.Errorf("a sandbox cannot have a disk of %v", s.Disk), "give it %v to %v", minDisk, maxDisk)
+	case want.Memory == r.Memory:
+	case want.Memory.Dir == r.Memory.Dir:
+		reasons = append(reasons, "other settings for its memory's remote")
+	default:
+		reasons = append(reasons, fmt.Sprintf("%s, not the one in %s", cmp.Or(r.Memory.Dir, "no memory"), want.Memory.Dir))
 	}
-	return s.Network.check()
+	if opts.swap != nil {
+		return append(reasons, "its old system"), nil
+	}
+	if err := s.checkImage(drives.Image, want.ImageSpec(), opts); err != nil {
+		return nil, err
+	}
+	// A changed folder alone waits for the next start.
+	return append(reasons, s.m.host().ReadOnlyChanges(ctx, s.dir, drives.ReadOnly, want, opts.Restart)...), nil
 }
 
-// changes lists how want differs from the running sandbox r.
-func (r record) changes(want Settings) (changes []string) {
-	have := r.Settings
-	if have.CPUs != want.CPUs {
-		changes = append(changes, fmt.Sprintf("%d CPUs, not %d", have.CPUs, want.CPUs))
+// checkFixed refuses to change what a sandbox keeps for life.
+func checkFixed(r, want state.Record) error {
+	if fixed := spec.Differences(r.Settings.Settings, want.Settings.Settings, spec.Fixed); len(fixed) > 0 {
+		return hint.With(fmt.Errorf("%s has %s", r.Name, fixed[0].Text), "make another with `sandbox up NAME %s`, and move files with `sandbox cp`", fixed[0].Flag)
 	}
-	if have.RAM != want.RAM {
-		changes = append(changes, fmt.Sprintf("%v of RAM, not %v", have.RAM, want.RAM))
+	return nil
+}
+
+// checkImage refuses another image. That would discard files, so only a reset may bring one.
+func (s *Sandbox) checkImage(have, want images.Spec, opts UpOptions) error {
+	if have.Name() == want.Name() {
+		return nil
 	}
-	if have.Init != want.Init {
-		changes = append(changes, fmt.Sprintf("the init %s, not %s", have.Init, want.Init))
+	reset := "sandbox reset " + s.Name()
+	if opts.Flags.Image != "" {
+		reset += " --image " + want.Base
+	} else if opts.Flags.Profile != "" {
+		reset += " --profile " + want.Base
 	}
-	if have.Kernel != want.Kernel {
-		changes = append(changes, "another kernel")
+	err := fmt.Errorf("%s has the image %v, not %v", s.Name(), have, want)
+	cure := fmt.Sprintf("`%s` swaps the system, and keeps /home, /workspace and /memory", reset)
+	if !opts.asIs {
+		return hint.With(err, "%s", cure)
 	}
-	if want.Driver != Auto && want.Driver != r.VMM {
-		changes = append(changes, fmt.Sprintf("%s, not %s", r.VMM, want.Driver))
-	}
-	return changes
+	s.warnf("%v; %s", err, cure)
+	return nil
 }

@@ -1,113 +1,152 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"time"
 
-	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/undo"
 )
 
-const (
-	snapshotName    = "snapshot.json"
-	snapshotVersion = 1
-)
+// Snapshots lists the sandbox's snapshots, oldest first.
+func (s *Sandbox) Snapshots() ([]state.Snapshot, error) { return s.dir.Snapshots(), s.CheckExists() }
 
-type snapshotRecord struct {
-	Version int       `json:"version"`
-	Created time.Time `json:"created"`
-	// Files lets a restore notice damage. An early snapshot lacks it.
-	Files map[string]savedFile `json:"files,omitempty"`
-}
-
-// Snapshot describes a checkpoint that the user has named. Scripts depend on its JSON.
-type Snapshot struct {
-	Tag     string    `json:"tag"`
-	Created time.Time `json:"created,omitzero"`
-	// Processes is whether it has RAM too, because the sandbox was not stopped.
-	Processes bool  `json:"processes"`
-	DiskUsed  int64 `json:"disk_used_bytes"`
-}
-
-func (d dir) snapshots() string { return d.file("snapshots") }
-
-func (d dir) snapshot(tag string) checkpoint { return checkpoint(filepath.Join(d.snapshots(), tag)) }
-
-func (c checkpoint) about() (snapshotRecord, error) {
-	return durable.ReadJSON[snapshotRecord](filepath.Join(string(c), snapshotName), snapshotVersion)
-}
-
-// Snapshots lists a sandbox's snapshots, oldest first.
-func (m *Manager) Snapshots(name string) ([]Snapshot, error) {
-	if !m.exists(name) {
-		return nil, m.notFound(name)
-	}
-	d, snapshots := m.dir(name), []Snapshot{}
-	entries, _ := os.ReadDir(d.snapshots())
-	for _, entry := range entries {
-		c := d.snapshot(entry.Name())
-		about, _ := c.about() // restoring it says what is wrong
-		snapshots = append(snapshots, Snapshot{entry.Name(), about.Created, exists(c.ram()), allocated(string(c))})
-	}
-	slices.SortStableFunc(snapshots, func(a, b Snapshot) int { return a.Created.Compare(b.Created) })
-	return snapshots, nil
-}
-
-// SaveSnapshot checkpoints a sandbox, whose commands run on.
-func (m *Manager) SaveSnapshot(ctx context.Context, name, tag string) error {
-	lock, err := m.lockExisting(ctx, name)
+// SaveSnapshot checkpoints the sandbox, whose commands run on.
+func (s *Sandbox) SaveSnapshot(ctx context.Context, tag string) error {
+	snapshot, err := s.dir.Snapshot(tag)
 	if err != nil {
 		return err
 	}
-	defer lock.release()
-	d := m.dir(name)
-	if exists(string(d.snapshot(tag))) {
-		err := fmt.Errorf("%s already has a snapshot %q", name, tag)
-		return hint.With(err, "choose another tag, or first run `sandbox snapshot rm -n %s %s`", name, tag)
-	}
-	defer m.Report.Spin("Saving " + name)()
-	defer os.RemoveAll(string(d.draft()))
-	if err := d.capture(ctx); err != nil {
-		return fmt.Errorf("save %s: %w", name, err)
-	}
-	files, err := d.draft().files()
+	lock, err := s.lockExisting(ctx)
 	if err != nil {
 		return err
 	}
-	if err := durable.WriteJSON(filepath.Join(string(d.draft()), snapshotName), snapshotRecord{snapshotVersion, time.Now().UTC(), files}); err != nil {
+	defer lock.Release()
+	if snapshot.Exists() {
+		err := errcode.Exists.Wrap(fmt.Errorf("%s already has a snapshot %q", s.Name(), tag))
+		return hint.With(err, "choose another tag, or first run `sandbox snapshot rm -n %s %s`", s.Name(), tag)
+	}
+	defer s.m.Report.Spin("Saving " + s.Name())()
+	defer s.dir.Draft().Delete()
+	if err := s.saveDraft(ctx); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(d.snapshots(), 0o700); err != nil {
-		return err
+	return s.dir.CommitDraft(snapshot)
+}
+
+// saveDraft makes the draft a checkpoint of the sandbox as it is now, and leaves
+// the sandbox as it was. The caller has the name lock, and deletes the draft.
+func (s *Sandbox) saveDraft(ctx context.Context) (err error) {
+	if now := s.probe(ctx); !now.IsDown() {
+		err = errors.Join(s.save(ctx, now, s.dir.Draft()), context.Cause(ctx))
+	} else if err = s.dir.WaitStopped(ctx); err == nil {
+		err = s.dir.Draft().Copy(s.dir.Live())
 	}
-	return durable.Rename(string(d.draft()), string(d.snapshot(tag)))
+	if err != nil {
+		return fmt.Errorf("save %s: %w", s.Name(), err)
+	}
+	return nil
 }
 
 // RemoveSnapshot deletes a snapshot.
-func (m *Manager) RemoveSnapshot(ctx context.Context, name, tag string) (store.Removal, error) {
-	lock, err := m.lockSnapshot(ctx, name, tag)
+func (s *Sandbox) RemoveSnapshot(ctx context.Context, tag string) (store.Removal, error) {
+	snapshot, lock, err := s.lockSnapshot(ctx, tag)
 	if err != nil {
 		return store.Removal{}, err
 	}
-	defer lock.release()
-	d := m.dir(name)
-	if err := durable.Rename(string(d.snapshot(tag)), string(d.draft())); err != nil {
-		return store.Removal{}, err
-	}
-	defer d.unpinUnused()
-	return store.RemoveTree("the snapshot "+tag, string(d.draft()))
+	defer lock.Release()
+	return s.dir.DeleteSnapshot(snapshot)
 }
 
-func (m *Manager) lockSnapshot(ctx context.Context, name, tag string) (nameLock, error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err == nil && !exists(string(m.dir(name).snapshot(tag))) {
-		lock.release()
-		err = hint.With(fmt.Errorf("%s has no snapshot %q", name, tag), "see `sandbox snapshot ls -n %s`", name)
+func (s *Sandbox) lockSnapshot(ctx context.Context, tag string) (state.Checkpoint, state.Lock, error) {
+	snapshot, err := s.dir.Snapshot(tag)
+	if err != nil {
+		return "", state.Lock{}, err
 	}
-	return lock, err
+	lock, err := s.lockExisting(ctx)
+	if err == nil && !snapshot.Exists() {
+		lock.Release()
+		err = hint.With(errcode.NotFound.Wrap(fmt.Errorf("%s has no snapshot %q", s.Name(), tag)), "see `sandbox snapshot ls -n %s`", s.Name())
+	}
+	return snapshot, lock, err
+}
+
+// RestoreSnapshot takes the sandbox back to a snapshot, which stays, and leaves it
+// running. The state that this replaces is kept for Undo.
+func (s *Sandbox) RestoreSnapshot(ctx context.Context, tag string, opts StopOptions) error {
+	if err := s.restore(ctx, tag, opts); err != nil {
+		return err
+	}
+	return s.awaitBoot(ctx, UpOptions{asIs: true})
+}
+
+func (s *Sandbox) restore(ctx context.Context, tag string, opts StopOptions) error {
+	snapshot, lock, err := s.lockSnapshot(ctx, tag)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	r, err := s.dir.Read()
+	if err = cmp.Or(err, refuseThrowaway(r)); err != nil {
+		return err
+	}
+	defer s.dir.Draft().Delete()
+	droppedRAM, err := s.dir.DraftFrom(snapshot)
+	if err != nil {
+		return err
+	}
+	if droppedRAM {
+		s.warnf("the RAM of the snapshot %s has changed since it was saved, so only its files come back", tag)
+	}
+	entry, err := s.m.Home.Undo().Begin(undoRecord(r, undo.Restore, "its state before the restore of "+tag))
+	if err != nil {
+		return err
+	}
+	defer entry.Close()
+	return s.swapLive(ctx, s.dir.Draft(), entry, opts, lock)
+}
+
+// undoRestore restores the state that a restore replaced, and keeps the present one in turn.
+func (s *Sandbox) undoRestore(ctx context.Context, r state.Record, e *undo.Held, opts StopOptions, lock state.Lock) (Undone, error) {
+	kept := state.Replaced(e.Entry)
+	if err := s.m.Home.CopyLivePins(kept, s.dir); err != nil {
+		return Undone{}, err
+	}
+	redo, err := s.m.Home.Undo().Begin(byUndo(undoRecord(r, undo.Restore, "its state before an undo")))
+	if err != nil {
+		return Undone{}, err
+	}
+	defer redo.Close()
+	if err = s.swapLive(ctx, kept.Live(), redo, opts, lock); kept.Live().Exists() {
+		return Undone{}, err
+	}
+	return Undone{Sandbox: r.Name, Displaced: redo.ID()}, errors.Join(err, e.Delete())
+}
+
+// swapLive stops the sandbox, moves its state into entry, and starts it from the checkpoint to.
+func (s *Sandbox) swapLive(ctx context.Context, to state.Checkpoint, entry *undo.Held, opts StopOptions, lock state.Lock) error {
+	err := s.m.Home.CopyLivePins(s.dir, state.Replaced(entry.Entry))
+	if err == nil {
+		err = to.KeepReplacedIn(entry.Name())
+	}
+	if err == nil {
+		// Until the swap is committed, the state that it replaces must stay whole.
+		err = s.stopAndSave(ctx, control.StopRequest{FlushOnly: true, NoSave: opts.NoSave}, lock)
+	}
+	if err == nil {
+		err = s.dir.ReplaceLive(ctx, to)
+	}
+	if err != nil && to.Exists() {
+		return errors.Join(err, entry.Delete())
+	}
+	if err == nil {
+		_, err = s.up(ctx, UpOptions{asIs: true}, lock)
+	}
+	return err
 }

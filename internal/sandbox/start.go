@@ -1,169 +1,127 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
-	"os"
+	"errors"
+	"slices"
 
+	"github.com/sandbox/sandbox/internal/boot"
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/ext4"
-	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// start is a launch that has all its files.
-type start struct {
-	launch
-	template string // the name of the artifact that it restores, if any
-	// isNew marks a first start. Its disk is a template's, which was still mounted.
-	isNew bool
-	// noTemplate is why a template could not be made.
-	noTemplate error
-	hold       *os.File // on the cache
+// start launches a plan, from its template if that works.
+func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) (*control.Supervisor, error) {
+	// A supervisor that is on its way out may yet leave the disk clean.
+	if !plan.IsNew && s.dir.WaitStopped(ctx) == nil {
+		if disk, _ := ext4.Inspect(s.dir.Live().Disk()); disk.Crashed {
+			s.warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", s.Name())
+		}
+	}
+	return plan.Start(ctx, func(l control.Launch) (*control.Supervisor, error) { return s.launch(ctx, l, lock) })
 }
 
-func (s *start) close() {
-	if s != nil {
-		_ = s.hold.Close()
+// launch starts a supervisor and waits until its guest is ready.
+func (s *Sandbox) launch(ctx context.Context, l control.Launch, lock state.Lock) (*control.Supervisor, error) {
+	if err := s.m.Home.CheckHostPaths(l.Record); err != nil {
+		return nil, err
 	}
+	l.Cache = s.m.Cache.Dir
+	supervisor, err := control.Start(ctx, s.dir, l, lock, s.m.Env.Vars, s.m.Watch)
+	if err != nil {
+		return nil, err
+	}
+	s.dir.UnpinUnused()
+	s.m.Home.RefillReserve()
+	if l.Record.HasMemory() {
+		if report, _ := control.Memory.Call(ctx, s.dial, wire.None{}); report.Problem != "" {
+			s.warnf("%s in %s is out of step: %s", wire.Memory, s.Name(), report.Problem)
+		}
+	}
+	return supervisor, nil
 }
 
-// prepare puts all that r boots from into d, pulling what is missing.
-func (m *Manager) prepare(ctx context.Context, r record, d dir, opts UpOptions) (_ *start, err error) {
-	s := &start{launch: launch{Record: r, Cold: opts.Cold}}
-	if s.Timeout, err = bootTimeout(); err != nil {
-		return nil, err
-	}
-	if s.Record.VMM, err = m.chooseDriver(r.Settings.Driver); err != nil {
-		return nil, err
-	}
-	if s.hold, err = m.Store.Hold(ctx); err != nil {
-		return nil, err
-	}
-	if err := m.gather(ctx, s, d, opts); err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (m *Manager) gather(ctx context.Context, s *start, d dir, opts UpOptions) (err error) {
-	library := m.library(s.Record.VMM)
-	// The paths are relative to the sandbox, which may yet be renamed.
-	pin := func(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
-		return store.Artifact{Dir: recipe.Name}, m.pin(ctx, recipe, d.file(recipe.Name))
-	}
-	if s.VMM, err = findVMM(ctx, s.Record.VMM, library, pin); err != nil {
-		return err
-	}
-	kernel := library.Kernel()
-	if own := s.Record.Settings.Kernel; own != "" {
-		if kernel, err = images.OwnKernel(own); err != nil {
+// startOffline runs the sandbox r as it last ran, but without a network, to get at what it holds.
+func (s *Sandbox) startOffline(ctx context.Context, r state.Record, lock state.Lock) error {
+	defer s.m.Report.Spin("Starting " + r.Name + " to see what it holds")()
+	if s.dir.Live().HasRAM() {
+		if resumed, err := s.resume(ctx, nil, lock); resumed || err != nil {
 			return err
 		}
 	}
-	if err = m.pin(ctx, kernel, d.file(images.Kernel)); err != nil {
+	plan, err := s.m.host().Prepare(ctx, r, s.dir, boot.Options{})
+	if err != nil {
 		return err
 	}
-	s.isNew = s.Record.Image == ""
-	if err := m.gatherDrives(ctx, s, d, library, opts.swap); err != nil {
-		return err
-	}
-	// An older sandbox may have it on its disk.
-	if s.isNew && s.Record.Settings.Init == Systemd && !images.HasSystemd(d.file(firstImagePin)) {
-		return wire.ErrNoSystemd
-	}
-	if s.Drives.Image.Base == images.Desktop {
-		if err := m.pin(ctx, library.NoVNC(), d.file(images.NoVNC)); err != nil {
-			return err
-		}
-	}
-	s.Extra = len(s.Drives.files(d)) - 1
-	var blank, warm *store.Artifact
-	if s.isNew {
-		disk, err := m.Store.Ensure(ctx, library.BlankDisk(s.Record.Settings.Disk))
-		if err != nil {
-			return err
-		}
-		blank = &disk
-	}
-	m.Watch.Lap("find the images")
-	if err := m.prepareBrowser(ctx, s.Record, opts.Cold); err != nil {
-		return err
-	}
-
-	if !opts.Cold && !m.templatesFail(s.launch) {
-		// Without a template it only starts more slowly, or fails with a better message.
-		template, err := m.template(ctx, s.launch, d, blank)
-		if s.noTemplate = err; err == nil {
-			s.template, s.Restore = template.Name, checkpoint(template.Dir).ram()
-			if blank != nil {
-				warm = &template
-			}
-		}
-		m.Watch.Lap("find the template")
-	}
-	if blank == nil || ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err := os.Mkdir(string(d.live()), 0o700); err != nil {
-		return err
-	}
-	if warm != nil && images.WriteDisk(*warm, d.disk()) == nil {
-		return nil
-	}
-	// Another command may just have replaced the template.
-	s.template, s.Restore = "", ""
-	_ = os.Remove(d.disk())
-	return images.WriteDisk(*blank, d.disk())
+	defer plan.Close()
+	_, err = s.start(ctx, plan, lock)
+	return err
 }
 
-// pin keeps the cache's artifact at path. If the cache has been cleared, the
-// one that is there will do.
-func (m *Manager) pin(ctx context.Context, recipe store.Recipe, path string) error {
-	pinned, err := store.Load(path)
-	if err == nil && pinned.Recipe == recipe.Revision {
-		if cached, err := m.Store.Current(recipe.Name); err != nil || cached.Digest == pinned.Digest {
-			return nil
-		}
+// awaitBoot waits for systemd, if the guest has it. If that fails, the sandbox runs on to be looked
+// into. The caller has released the name lock, so that a boot which hangs does not hold up `down`.
+func (s *Sandbox) awaitBoot(ctx context.Context, opts UpOptions) error {
+	r, unread := s.dir.Read()
+	drives, _ := s.dir.Live().Drives()
+	if unread != nil || !boot.HasSystemd(r, drives) {
+		return nil //nolint:nilerr // what needs the record has said so
 	}
-	a, err := m.Store.Ensure(ctx, recipe)
+	timeout, err := s.m.host().Timeout()
 	if err == nil {
-		_, err = a.Pin(path, m.copies())
+		err = boot.AwaitSystemd(ctx, s.dial, timeout)
+		s.m.Watch.Lap("wait for systemd")
+	}
+	if err != nil && opts.asIs && ctx.Err() == nil && !errors.Is(err, wire.ErrLost) {
+		s.warnf("%s: %v", s.Name(), err)
+		return nil
 	}
 	return err
 }
 
-// start launches s. If its template fails where a boot succeeds, the template
-// is to blame, and the next start makes another.
-func (m *Manager) start(ctx context.Context, s *start, lock nameLock) (*supervisorProcess, error) {
-	if !s.isNew {
-		m.warnOfCrash(ctx, s.Record.Name)
-	}
-	cold := s.launch
-	if s.template != "" {
-		s.Timeout /= 4
-		if supervisor, err := m.launch(ctx, s.launch, lock); err == nil || ctx.Err() != nil {
-			return supervisor, err
+// liveFor gathers what a supervisor needs to put r in force, in a sandbox that was
+// old. It leaves out the values of the secrets that the supervisor already holds.
+func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []string) (live control.Live, err error) {
+	live = control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx)}
+	for _, name := range r.GuestSecrets() {
+		if slices.Contains(held, name) {
+			continue
 		}
-		cold.Restore = ""
+		secret, err := s.m.fetchSecret(ctx, name)
+		if err != nil && s.dir.Exists() {
+			err = hint.With(err, "%s; or do without it: `sandbox up %s --no-secret %s`", cmp.Or(hint.Of(err), "repeat the command"), r.Name, name)
+		}
+		if err != nil {
+			return live, err
+		}
+		live.Secrets = append(live.Secrets, secret)
 	}
-	supervisor, err := m.launch(ctx, cold, lock)
-	if err == nil && s.template != "" {
-		m.dropTemplates(s.launch)
+	live.Secrets = append(live.Secrets, s.m.fetchToolSecrets(ctx, live, held)...)
+	// Saved RAM already holds the agent's setup, so a resume does not read the preset.
+	if !s.dir.Live().HasRAM() {
+		if live.Harness, err = s.m.harnessSetup(r); err != nil {
+			return live, err
+		}
 	}
-	if err == nil && s.noTemplate != nil {
-		m.giveUpTemplates(s.launch, s.noTemplate)
+	role := r.Settings.Network.AWSRole()
+	if role == (spec.Role{}) {
+		return live, nil
 	}
-	return supervisor, err
+	// A supervisor would find a fault in the AWS settings only after it had used up the saved RAM.
+	issuer, err := secrets.NewIssuer(ctx, role, r.Name)
+	// A role that has worked is not tried again, so that the sandbox starts offline too.
+	if err != nil || role == old.Settings.Network.AWSRole() {
+		return live, err
+	}
+	return live, issuer.Prime(ctx)
 }
 
-func (m *Manager) warnOfCrash(ctx context.Context, name string) {
-	d := m.dir(name)
-	// A supervisor that is on its way out may yet leave the disk clean.
-	if d.waitGone(ctx) != nil {
-		return
-	}
-	if disk, _ := ext4.Inspect(d.disk()); disk.Crashed {
-		m.Report.Warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", name)
-	}
+func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
+	return mirrors.OfHost(ctx, m.Cache.Scratch("mirrors"))
 }

@@ -4,23 +4,22 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // Status describes a sandbox. Scripts depend on its JSON.
 type Status struct {
-	Name  string `json:"name"`
-	State State  `json:"state"`
+	Name  string        `json:"name"`
+	State control.State `json:"state"`
 	// Problem says why a sandbox is Unreadable.
 	Problem   string    `json:"problem,omitempty"`
 	Project   string    `json:"project"`
@@ -30,68 +29,63 @@ type Status struct {
 	// ReadOnly are the read-only disks of the latest boot.
 	ReadOnly []spec.ReadOnlyDisk `json:"read_only_disks"`
 	// VMM is the driver of the latest boot, and Settings its settings.
-	VMM      string   `json:"vmm"`
-	Settings Resolved `json:"settings"`
-	Dir      string   `json:"dir"`
+	VMM      string        `json:"vmm"`
+	Settings spec.Resolved `json:"settings"`
+	Dir      string        `json:"dir"`
 	// Mounts are its live folders.
-	Mounts []MountStatus `json:"mounts"`
+	Mounts []control.MountStatus `json:"mounts"`
 	// Tools and Browser are as they are stored, which scripts must not depend on.
 	Tools   []spec.Tool   `json:"-"`
 	Browser *spec.Browser `json:"-"`
-	// What it really takes of the host.
+	// DiskUsed and RAMUsed are what it really takes of the host.
 	DiskUsed int64 `json:"disk_used_bytes"`
 	RAMUsed  int64 `json:"ram_used_bytes"`
 	// Memory is nil if it has no vault.
 	Memory *MemoryStatus `json:"memory,omitempty"`
 	// Workspace is nil until a project has been copied in.
-	Workspace *WorkspaceStatus `json:"workspace,omitempty"`
-
-	// These are set only while it runs.
-	Started       time.Time `json:"started,omitzero"`
-	SupervisorPID int       `json:"supervisor_pid,omitzero"`
-	VMMPID        int       `json:"vmm_pid,omitzero"`
+	Workspace *workspace.Report `json:"workspace,omitempty"`
+	// Processes is set only while it runs.
+	control.Processes
 }
 
-// Status describes the named sandbox, and never starts it.
-func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
-	if !m.exists(name) {
-		return Status{}, m.notFound(name)
-	}
-	d := m.dir(name)
-	r, err := d.read()
+// Status describes the sandbox, and never starts it.
+func (s *Sandbox) Status(ctx context.Context) (Status, error) {
+	r, err := s.read()
 	if err != nil {
 		return Status{}, err
 	}
-	state, p := d.probe(ctx)
-	s := Status{
-		Name: name, State: state, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
-		Image: cmp.Or(d.imageDescription(), r.Image), ReadOnly: d.readOnlyDisks(), VMM: r.VMM, Settings: r.Settings, Dir: string(d),
-		Tools: r.Tools, Browser: r.Browser, Started: p.Started, SupervisorPID: p.SupervisorPID, VMMPID: p.VMMPID,
+	client := s.client()
+	now, processes := client.Probe(ctx)
+	status := Status{
+		Name: s.Name(), State: now, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
+		Image: cmp.Or(s.dir.ImageDescription(), r.Image), VMM: r.VMM, Settings: r.Settings, Dir: string(s.dir),
+		Tools: r.Tools, Browser: r.Browser, Processes: processes, DiskUsed: s.dir.DiskUsed(),
+		Memory: s.memoryStatus(ctx, r, now), Mounts: s.mountStatus(ctx, r, now), Workspace: s.workspaceStatus(),
 	}
-	s.Memory = d.memoryStatus(ctx, r, state)
-	s.Mounts = d.mountStatus(ctx, r, state)
-	s.Workspace = d.workspaceStatus()
-	s.DiskUsed = allocated(string(d.live())) + allocated(d.snapshots())
-	if state == Running {
-		if d.isFrozen(ctx, awakeRequest{Limit: silenceLimit() / 6, Now: true}) {
-			s.State = Frozen
+	drives, _ := s.dir.Live().Drives()
+	for _, disk := range drives.ReadOnly {
+		status.ReadOnly = append(status.ReadOnly, disk.ReadOnlyDisk)
+	}
+	if now == control.Running {
+		if client.IsFrozen(ctx, control.AwakeRequest{Limit: client.Silence / 6, Now: true}) {
+			status.State = control.Frozen
 		}
-		s.RAMUsed = privateMemory(p.VMMPID) + privateMemory(p.SupervisorPID)
+		status.RAMUsed = privateMemory(processes.VMMPID) + privateMemory(processes.SupervisorPID)
 	}
-	return s, nil
+	return status, nil
 }
 
 // List describes every sandbox, in the order of their names.
 func (m *Manager) List(ctx context.Context) []Status {
 	m.sweep()
-	names := m.Names()
-	all := make([]Status, len(names))
+	sandboxes := m.All()
+	all := make([]Status, len(sandboxes))
 	var group errgroup.Group
 	group.SetLimit(16)
-	for i, name := range names {
+	for i, s := range sandboxes {
 		group.Go(func() (err error) {
-			if all[i], err = m.Status(ctx, name); err != nil && m.exists(name) {
-				all[i] = Status{Name: name, State: Unreadable, Problem: err.Error(), Dir: string(m.dir(name))}
+			if all[i], err = s.Status(ctx); err != nil && s.dir.Exists() {
+				all[i] = Status{Name: s.Name(), State: control.Unreadable, Problem: err.Error(), Dir: string(s.dir)}
 			}
 			return nil
 		})
@@ -100,23 +94,15 @@ func (m *Manager) List(ctx context.Context) []Status {
 	return slices.DeleteFunc(all, func(removed Status) bool { return removed.Name == "" })
 }
 
-// allocated returns the space that the files below dir take.
-func allocated(dir string) (total int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				total += sparse.Allocated(info)
-			}
-		}
-		return nil
-	})
-	return total
-}
-
 // privateMemory returns the bytes that a process shares with no other.
 func privateMemory(pid int) (kB int64) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, value, _ := strings.Cut(string(status), "RssAnon:")
 	_, _ = fmt.Sscan(value, &kB)
 	return kB << 10
+}
+
+// Log hands each line of the console to line, as the guest wrote it. With follow it goes on until the sandbox stops.
+func (s *Sandbox) Log(ctx context.Context, follow bool, line func(string)) error {
+	return s.dir.ReadLog(ctx, s.dir.ConsoleLog(), follow, line)
 }

@@ -6,43 +6,52 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Suspend saves a running sandbox with its processes, and frees its memory. It
+// Suspend saves a running sandbox with its processes, and frees its RAM. It
 // returns the state that it found the sandbox in.
-func (m *Manager) Suspend(ctx context.Context, name string) (State, error) {
-	lock, err := m.lockExisting(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer lock.release()
-	d := m.dir(name)
-	if r, err := d.read(); err != nil || r.Throwaway {
-		return "", errors.Join(err, errThrowaway(r))
-	}
-	state, _ := d.probe(ctx)
-	if state == Stopped || state == Suspended {
-		return state, nil
-	}
-	defer m.Report.Spin("Suspending " + name)()
-	if err := d.suspend(ctx, state); err != nil {
-		return "", fmt.Errorf("suspend %s: %w", name, err)
-	}
-	return state, nil
+func (s *Sandbox) Suspend(ctx context.Context) (was control.State, err error) {
+	err = s.withRecord(ctx, func(r state.Record, _ state.Lock) error {
+		if err := refuseThrowaway(r); err != nil {
+			return err
+		}
+		if was = s.probe(ctx); was.IsDown() {
+			return nil
+		}
+		defer s.m.Report.Spin("Suspending " + r.Name)()
+		if err := s.suspend(ctx, was); err != nil {
+			return fmt.Errorf("suspend %s: %w", r.Name, err)
+		}
+		return nil
+	})
+	return was, err
 }
 
-func (d dir) suspend(ctx context.Context, state State) error {
-	if err := d.save(ctx, state, d.live()); err != nil {
+func (s *Sandbox) suspend(ctx context.Context, now control.State) error {
+	if err := s.save(ctx, now, s.dir.Live()); err != nil {
 		return err
 	}
-	return d.waitGone(ctx)
+	return s.dir.WaitStopped(ctx)
 }
 
-func errThrowaway(r record) error {
+// save has the supervisor write a checkpoint. That cannot be interrupted, so it is waited for.
+func (s *Sandbox) save(ctx context.Context, now control.State, to state.Checkpoint) error {
+	if now == control.Unresponsive {
+		return hint.With(errcode.Unresponsive.New("its supervisor does not answer"), "stop it with `sandbox down`")
+	}
+	_, err := control.Save.Call(context.WithoutCancel(ctx), s.dial, to)
+	return err
+}
+
+func refuseThrowaway(r state.Record) error {
 	if !r.Throwaway {
 		return nil
 	}
@@ -50,90 +59,76 @@ func errThrowaway(r record) error {
 }
 
 // resumeForUp resumes with the network and the tools that opts asks for. To
-// change them afterwards would leave its processes a moment with the old ones.
-func (m *Manager) resumeForUp(ctx context.Context, d dir, lock nameLock, opts UpOptions) (bool, error) {
-	old, err := d.read()
+// change them afterwards would leave the guest's processes a moment with the old ones.
+func (s *Sandbox) resumeForUp(ctx context.Context, opts UpOptions, lock state.Lock) (bool, error) {
+	r, err := s.dir.Read()
 	if err != nil {
 		return false, err
 	}
-	r := old.withNetwork(opts.Flags.Network)
-	if opts.asIs {
-		return m.resume(ctx, d, lock, &r)
+	if !opts.asIs {
+		want, _, err := s.m.resolve(ctx, r, opts) // the rest of up gives the warnings
+		if err != nil {
+			return false, err
+		}
+		r = r.WithFlags(spec.Settings{Network: opts.Flags.Network})
+		r.Tools, r.Settings = want.Tools, r.Settings.WithLive(want.Settings)
+		if r.Browser != nil { // a first one has to be prepared
+			r.Browser = want.Browser
+		}
 	}
-	want, _, err := m.quietSettings(ctx, old, opts) // the rest of Up gives the warnings
-	if err != nil {
-		return false, err
-	}
-	r.Tools, r.Settings.Network = want.Tools, want.Settings.Network
-	r.Settings.Sources.Network, r.Settings.Sources.Role = want.Settings.Sources.Network, want.Settings.Sources.Role
-	if r.Browser != nil { // a first one has to be prepared
-		r.Browser = want.Browser
-	}
-	return m.resume(ctx, d, lock, &r)
+	return s.resume(ctx, &r, lock)
 }
 
 // resume starts a suspended sandbox from its RAM, and reports whether it could.
 // If not, the RAM is gone and the disk is as the guest left it. An error means
 // that the RAM may yet be good, and is kept.
 //
-// It runs as the record want, or with no network if that is nil: a sandbox that
-// is only resumed to be stopped must not depend on a free port or a secret.
-func (m *Manager) resume(ctx context.Context, d dir, lock nameLock, want *record) (bool, error) {
-	l := launch{Restore: d.live().ram()}
-	var err error
-	if l.Record, err = d.read(); err != nil {
+// The sandbox runs as the record want, or offline if that is nil.
+func (s *Sandbox) resume(ctx context.Context, want *state.Record, lock state.Lock) (_ bool, err error) {
+	live, host := s.dir.Live(), s.m.host()
+	l := control.Launch{Restore: live.RAM()}
+	if l.Record, err = s.dir.Read(); err != nil {
 		return false, err
 	}
-	if l.Drives, err = d.live().drives(); err != nil {
+	if l.Drives, err = live.Drives(); err != nil {
 		return false, err
 	}
-	if l.Timeout, err = bootTimeout(); err != nil {
+	if l.Timeout, err = host.Timeout(); err != nil {
 		return false, err
 	}
-	if old := l.Record; want != nil {
-		l.Record = *want
-		furnished := l.Record
-		furnished.Settings.Agent = NoAgent // its RAM has all that, whatever has become of the preset
-		if l.Grant, err = m.grantFor(ctx, old, furnished); err != nil {
+	if l.Live = control.Offline(l.Record); want != nil {
+		if l.Live, err = s.liveFor(ctx, l.Record, *want, nil); err != nil {
 			return false, err
 		}
+		l.Record = *want
 	}
-	about, obstacle := d.live().saved()
+	saved, obstacle := live.SavedRAM()
 	switch {
 	case errors.Is(obstacle, durable.ErrNewer):
 		return false, obstacle
 	case obstacle != nil:
-	case about.Protocol != wire.Version:
+	case saved.Protocol != wire.Version:
 		obstacle = errors.New("another release of sandbox saved it")
-	case about.CPU != machine.CPU():
+	case saved.CPU != machine.CPU():
 		obstacle = errors.New("it was saved on another CPU")
 	default:
-		if l.VMM, err = m.pinnedVMM(ctx, d, about.VMM); err != nil {
+		if l.VMM, err = host.ResumingVMM(ctx, s.dir, saved.VMM); err != nil {
 			return false, stillSuspended(err)
 		}
 		// A snapshot may be of another size than the sandbox last had.
-		now, then := &l.Record.Settings, about.Settings
-		l.Record.VMM, now.CPUs, now.RAM = about.VMM.Name, then.CPUs, then.RAM
+		l.Record.VMM, l.Record.Settings.CPUs, l.Record.Settings.RAM = saved.VMM.Name, saved.Settings.CPUs, saved.Settings.RAM
 		// To interrupt a resume would be to end the processes that it brings back.
-		if _, obstacle = m.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
+		if _, obstacle = s.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
 			return true, nil
 		}
-		if _, guilty := errors.AsType[bootError](obstacle); !guilty && exists(l.Restore) {
+		if _, isRAMToBlame := errors.AsType[control.BootError](obstacle); !isRAMToBlame && live.HasRAM() {
 			return false, stillSuspended(obstacle)
 		}
 	}
-	m.Report.Warnf("%s cannot be resumed (%v), so its processes are gone; its files are intact", l.Record.Name, obstacle)
-	return false, d.live().dropRAM()
+	s.warnf("%s cannot be resumed (%v), so its processes are gone; its files are intact", s.Name(), obstacle)
+	return false, live.DropRAM()
 }
 
 func stillSuspended(err error) error {
 	return hint.With(err, "%s; or `sandbox down` ends its processes and keeps its files", cmp.Or(hint.Of(err), "repeat the command"))
-}
-
-// pinnedVMM prefers the VMM that saved the RAM, whatever is installed or cached now.
-func (m *Manager) pinnedVMM(ctx context.Context, d dir, saver vmm) (vmm, error) {
-	if _, err := m.chooseDriver(saver.Name); err != nil || exists(saver.in(d).Path) {
-		return saver, err
-	}
-	return findVMM(ctx, saver.Name, m.library(saver.Name), m.Store.Ensure)
 }

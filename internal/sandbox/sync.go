@@ -6,68 +6,69 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-// The values of Settings.Sync.
-const (
-	// SyncAuto sends the host's changes before each command.
-	SyncAuto = "auto"
-	// SyncManual sends the first copy, and then nothing until Integrate.
-	SyncManual = "manual"
-)
-
-// SyncModes lists what Settings.Sync may be.
-var SyncModes = []string{SyncAuto, SyncManual}
-
-// Sync sends a running sandbox what has changed in its project, which need not be
-// the one that the command was run in. It returns nil if there is no project.
-func (m *Manager) Sync(ctx context.Context, name string, opts UpOptions) (*workspace.Workspace, error) {
-	r, err := m.dir(name).read()
+// syncWorkspace sends a running sandbox what has changed in its project, which need not be
+// the caller's. The workspace is nil without a project, and if nothing could be tried.
+func (s *Sandbox) syncWorkspace(ctx context.Context) (*workspace.Workspace, error) {
+	r, err := s.dir.Read()
 	if err != nil || r.Project == "" {
 		return nil, err
 	}
-	if !m.projectIsThere(r) {
-		m.Report.Warnf("the project of %s is no longer at %s, so nothing is sent", name, r.Project)
+	if !s.m.Home.ProjectIsThere(r) {
+		s.warnf("the project of %s is no longer at %s, so nothing is sent", r.Name, r.Project)
 		return nil, nil
 	}
-	file, err := opts.Load(r.Project)
+	file, err := s.m.settingsFile(r.Project)
 	if err != nil {
 		return nil, err
 	}
-	w := m.workspace(r, file)
-	w.Volatile = w.Volatile && !opts.KeepsWork
-	if r.Settings.Sync == SyncManual && m.dir(name).workspaceStatus() != nil {
+	w := s.workspace(r, file)
+	// A manual sandbox gets only the first copy.
+	if r.Settings.Sync == spec.SyncManual && s.workspaceStatus() != nil {
 		return w, nil
 	}
-	finish := m.Report.Spin("Sending the project")
+	finish := s.m.Report.Spin("Sending the project")
 	synced, err := w.Sync(ctx)
 	finish()
-	m.Watch.Lap("send the project")
+	s.m.Watch.Lap("send the project")
 	if err != nil && hint.Of(err) == "" {
-		err = hint.With(fmt.Errorf("send the project to %s: %w", name, err), "put that right and repeat the command; `sandbox shell` opens all the same")
+		err = hint.With(fmt.Errorf("send the project to %s: %w", r.Name, err), "put that right and repeat the command; `sandbox shell` opens all the same")
 	}
-	if m.warnOfUnsent(name, synced); err == nil {
+	if s.warnOfUnsent(synced); err == nil {
 		for _, a := range synced.Apart {
-			m.Report.Warnf("%s", describeApart(name, a))
+			s.warnf("%s", describeApart(r.Name, a))
 		}
 	}
 	return w, err
 }
 
-// Integrate is `sandbox sync`. It fails unless the sandbox then has all that the host has.
-func (m *Manager) Integrate(ctx context.Context, name string, opts UpOptions) (workspace.Integrated, error) {
-	w, err := m.Workspace(ctx, name, opts)
+// workspaceStatus says how the last sync went. It is nil before the first.
+func (s *Sandbox) workspaceStatus() *workspace.Report {
+	report, err := (&workspace.Workspace{State: s.dir.Live().Workspace()}).LastReport()
+	if err != nil {
+		return nil
+	}
+	return &report
+}
+
+// Sync brings the host's commits and edits into the sandbox's work. It fails unless the sandbox then has them all.
+func (s *Sandbox) Sync(ctx context.Context) (workspace.Integrated, error) {
+	w, err := s.openWorkspace(ctx)
 	if err != nil {
 		return workspace.Integrated{}, err
 	}
-	finish := m.Report.Spin("Sending the project")
+	finish := s.m.Report.Spin("Sending the project")
 	done, err := w.Integrate(ctx)
 	finish()
-	m.warnOfUnsent(name, done.Synced)
-	switch unsent := slices.Concat(done.Held, done.Open); {
+	s.warnOfUnsent(done.Synced)
+	switch name, unsent := s.Name(), slices.Concat(done.Held, done.Open); {
 	case err != nil:
+		return done, err
 	case len(done.Conflicts) > 0:
 		err = fmt.Errorf("git has left a conflict in %s: %s", name, Some(done.Conflicts))
 		err = hint.With(err, "`git status` in `sandbox shell %s` shows it; any uncommitted work is also in a stash until it is resolved", name)
@@ -79,25 +80,26 @@ func (m *Manager) Integrate(ctx context.Context, name string, opts UpOptions) (w
 	case len(unsent) > 0:
 		err = fmt.Errorf("%s lacks your changes to %s", name, Some(unsent))
 	}
-	return done, err
+	return done, errcode.Conflict.Wrap(err)
 }
 
 // warnOfUnsent names each time what a command will not see, and once what is newly kept out.
-func (m *Manager) warnOfUnsent(name string, synced workspace.Synced) {
+func (s *Sandbox) warnOfUnsent(synced workspace.Synced) {
+	name := s.Name()
 	for _, warning := range synced.Warnings {
-		m.Report.Warnf("%s", warning)
+		s.warnf("%s", warning)
 	}
 	if len(synced.Held) > 0 {
-		m.Report.Warnf("%s keeps its own %s, which you have changed too and which does not merge; `sandbox apply -n %[1]s` settles that", name, Some(synced.Held))
+		s.warnf("%s keeps its own %s, which you have changed too and which does not merge; `sandbox apply -n %[1]s` settles that", name, Some(synced.Held))
 	}
 	if len(synced.Open) > 0 {
-		m.Report.Warnf("%s keeps its own %s, without your changes, while a process there is writing to it", name, Some(synced.Open))
+		s.warnf("%s keeps its own %s, without your changes, while a process there is writing to it", name, Some(synced.Open))
 	}
 	if len(synced.Lacking) > 0 {
-		m.Report.Warnf("%s has taken back your uncommitted edits to %s; `sandbox sync -n %[1]s` sends them again", name, Some(synced.Lacking))
+		s.warnf("%s has taken back your uncommitted edits to %s; `sandbox sync -n %[1]s` sends them again", name, Some(synced.Lacking))
 	}
 	if len(synced.Discarded) > 0 {
-		m.Report.Warnf("you have discarded the applied changes to %s, so %s loses them too; `sandbox undo` makes them pending again", Some(synced.Discarded), name)
+		s.warnf("you have discarded the applied changes to %s, so %s loses them too; `sandbox undo` makes them pending again", Some(synced.Discarded), name)
 	}
 	wasHidden := map[workspace.Hidden]bool{}
 	for _, h := range synced.Before.Hidden {
@@ -110,7 +112,7 @@ func (m *Manager) warnOfUnsent(name string, synced workspace.Synced) {
 		}
 	}
 	if len(hidden) > 0 {
-		m.Report.Warnf("kept %s out of %s; a file goes in if git tracks it, or workspace.include in %s names it", Some(hidden), name, config.FileName)
+		s.warnf("kept %s out of %s; a file goes in if git tracks it, or workspace.include in %s names it", Some(hidden), name, config.FileName)
 	}
 }
 

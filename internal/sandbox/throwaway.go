@@ -3,106 +3,171 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
-	"net"
-	"os"
-	"strings"
-	"sync"
+	"slices"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/wire"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/state"
 )
 
-// Throwaway is a sandbox that lasts no longer than this process.
-type Throwaway struct {
-	Open       wire.Opener
-	dir        dir
-	supervisor *supervisorProcess
-	manager    *Manager
-	leave      Leave
-	started    time.Time
+// lookTimeout bounds the search for work in a throwaway that was interrupted. After that it is kept.
+const lookTimeout = 10 * time.Second
+
+// RunOptions describes a throwaway, and what to bring back from it.
+type RunOptions struct {
+	Up UpOptions
+	// Apply brings the changes into the project if the command succeeds. Work that
+	// cannot be applied, or is interrupted, stays as a stopped sandbox.
+	Apply bool
+	// Out are paths to copy back whatever the command's status, from the caller's working directory.
+	Out []string
+	// NoPush leaves the vault's commits for a later push.
+	NoPush bool
 }
 
-// Throwaway creates and starts one.
-func (m *Manager) Throwaway(ctx context.Context, project string, opts UpOptions) (*Throwaway, error) {
+// Throwaway is a sandbox that lasts no longer than this process. The caller must Close it.
+type Throwaway struct {
+	sandbox    *Sandbox
+	opts       RunOptions
+	record     state.Record
+	supervisor *control.Supervisor
+	started    time.Time
+	// isInterrupted is set if the command was cut short, and isFrozen if the sandbox has frozen.
+	isInterrupted, isFrozen bool
+}
+
+// Throwaway creates and starts one, in the caller's project.
+func (m *Manager) Throwaway(ctx context.Context, opts RunOptions) (*Throwaway, error) {
+	project, err := m.Project()
+	if err != nil {
+		return nil, err
+	}
+	// These mistakes are found before the command has run for nothing.
+	if opts.Apply && project == "" {
+		return nil, hint.With(usagef("--apply needs a project"), "run `sandbox init` here, or name what you want with --out")
+	}
+	if opts.Out, err = m.projectPaths(cmp.Or(project, m.Env.WorkDir), opts.Out); err != nil {
+		return nil, err
+	}
+	if slices.Contains(opts.Out, ".") {
+		return nil, hint.With(usagef("--out cannot be the whole project"), "use --apply, which keeps your own changes")
+	}
+	return m.startThrowaway(ctx, project, opts)
+}
+
+func (m *Manager) startThrowaway(ctx context.Context, project string, opts RunOptions) (*Throwaway, error) {
 	m.sweep()
-	name := throwawayPrefix + strings.ToLower(rand.Text()[:10])
-	lock, err := m.lock(ctx, name)
+	s := m.at(m.Home.NewThrowaway())
+	s.keepsWork = opts.Apply
+	lock, err := s.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
-	supervisor, err := m.create(ctx, record{Name: name, Project: project, Throwaway: true}, opts, lock)
-	if err != nil {
-		lock.release()
+	t := &Throwaway{sandbox: s, opts: opts}
+	if t.supervisor, t.record, err = s.create(ctx, state.Record{Name: s.Name(), Project: project, Throwaway: true}, opts, lock); err != nil {
+		lock.Release()
 		return nil, err
 	}
-	t := &Throwaway{m.dir(name).dial, m.dir(name), supervisor, m, opts.Leave, time.Now()}
-	if opts.KeepsWork {
-		// There is no work to keep before the first call, which is the command's.
-		begin := sync.OnceValue(func() error { return os.WriteFile(t.dir.unfinishedMark(), nil, 0o600) })
-		t.Open = func(ctx context.Context) (net.Conn, error) {
-			if err := begin(); err != nil {
-				return nil, err
-			}
-			return t.dir.dial(ctx)
-		}
-	}
-	err = m.mountForUp(ctx, name, opts)
-	if lock.release(); err == nil {
-		err = m.awaitBoot(ctx, name, opts)
+	t.started = time.Now()
+	err = s.mountForUp(ctx, opts.Up)
+	if lock.Release(); err == nil {
+		err = s.awaitBoot(ctx, opts.Up)
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.Close())
+		_, endErr := t.end()
+		return nil, errors.Join(err, endErr)
 	}
 	return t, nil
 }
 
-// Save stops a throwaway that has a memory or browsers, and saves what it has of those.
-func (t *Throwaway) Save(ctx context.Context) error {
-	r := t.supervisor.record
-	if !r.hasMemory() && r.Browser == nil {
+// Name returns the name that the throwaway was given.
+func (t *Throwaway) Name() string { return t.sandbox.Name() }
+
+// Closed says what became of a throwaway.
+type Closed struct {
+	// Kept is the name of the stopped sandbox that has its work, or "".
+	Kept string
+	// IsInterrupted says that it was kept because its command was cut short.
+	IsInterrupted bool
+}
+
+// Close saves the throwaway's memory and browser identities, and then deletes or keeps it.
+// What was done before an interruption counts too, so ctx should outlast the one of Run.
+// Its error says what could not be saved.
+func (t *Throwaway) Close(ctx context.Context) (Closed, error) {
+	s := t.sandbox
+	if !t.isInterrupted || !t.isFrozen && len(t.opts.Out) == 0 && s.dir.IsUnfinished() && t.hasNoWork(ctx) {
+		s.dir.MarkFinished()
+	}
+	unsaved := t.save(ctx)
+	defer s.m.Watch.Lap("remove the sandbox")
+	kept, err := t.end()
+	if err != nil {
+		s.warnf("could not remove the sandbox: %v", err)
+	}
+	return Closed{kept, t.isInterrupted}, unsaved
+}
+
+func (t *Throwaway) hasNoWork(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	file, err := t.sandbox.m.settingsFile(t.record.Project)
+	if err != nil {
+		return false
+	}
+	work, err := t.sandbox.workspace(t.record, file).Unapplied(ctx)
+	return err == nil && work.IsEmpty()
+}
+
+// save stops a throwaway that has a memory or browsers, and saves what it has of those.
+func (t *Throwaway) save(ctx context.Context) error {
+	s, r := t.sandbox, t.record
+	if !r.HasMemory() && r.Browser == nil {
 		return nil
 	}
-	reply, err := stopService.Call(ctx, t.dir.dial, stopRequest{})
+	reply, err := control.Stop.Call(ctx, s.dial, control.StopRequest{})
 	if err != nil {
 		reply.Unclean = "it was stopped, or its supervisor died"
 	}
-	if t.manager.warnUnsaved(reply); !r.hasMemory() {
+	for _, why := range reply.Unsaved {
+		s.warnf("%s", why)
+	}
+	if !r.HasMemory() {
 		return nil
 	}
-	return cmp.Or(t.manager.judgeSave(r, reply), t.manager.pushMemory(ctx, r.Memory, t.leave))
+	return cmp.Or(s.m.checkSaved(r, reply), s.m.pushMemory(ctx, r.Memory, StopOptions{NoPush: t.opts.NoPush}))
 }
 
-// Close is End for a throwaway that is never kept.
-func (t *Throwaway) Close() error {
-	_, err := t.End()
-	return err
-}
-
-// End returns once the VM and the supervisor are gone, and the directory too
+// end returns once the VM and the supervisor are gone, and the directory too
 // unless the throwaway is kept. Then it returns the name of that sandbox.
-func (t *Throwaway) End() (kept string, err error) {
-	isKept := t.dir.isToBeKept() || !exists(string(t.dir))
+func (t *Throwaway) end() (kept string, err error) {
+	d := t.sandbox.dir
+	isKept := d.IsToBeKept() || !d.Exists()
 	if isKept {
 		// The lock keeps other commands from taking it for an orphan.
-		lock, err := t.manager.lock(context.Background(), t.Name())
+		lock, err := t.sandbox.lock(context.Background())
 		if err != nil {
-			t.supervisor.end()
+			t.supervisor.End()
 			return "", err
 		}
-		defer lock.release()
+		defer lock.Release()
 	}
-	t.supervisor.end()
-	if isKept && t.dir.isToBeKept() {
-		return t.manager.keep(context.Background(), t.dir)
+	t.supervisor.End()
+	if isKept && d.IsToBeKept() {
+		to, err := d.Keep(context.Background())
+		if err != nil {
+			return "", err
+		}
+		return to.Name(), nil
 	}
-	if isKept && t.manager.exists(keptPrefix+t.Name()) {
-		return keptPrefix + t.Name(), nil // another command has seen to it
+	if isKept && d.Kept().Exists() {
+		return d.Kept().Name(), nil // another command has kept it
 	}
 	// The supervisor has done this, unless it was killed.
-	if _, err := t.dir.discard(); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := d.Delete(); !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
 	return "", nil

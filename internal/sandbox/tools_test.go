@@ -8,6 +8,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 )
 
 func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
@@ -17,17 +18,16 @@ func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
 	t.Setenv("HOME", home)
 	t.Setenv("SANDBOX_HOME", home+"/state")
 	t.Setenv("SANDBOX_CONFIG", home+"/config")
-	m := &Manager{Home: home + "/state"}
 	mounts := []spec.Mount{{Host: home + "/live", Guest: "/live", Access: spec.ReadWrite}, {Host: home + "/seen", Guest: "/seen", Access: spec.ReadOnly}}
-	leftOut := func(r record, keys string) bool {
+	leftOut := func(r state.Record, keys string) bool {
 		t.Helper()
 		expect.Files{"config/" + config.UserFileName: "[tools.x]\n" + strings.ReplaceAll(keys, "@", home)}.Write(t, home)
-		specs, warnings, err := m.allTools(r, mounts)
+		specs, warnings, err := (&Manager{Caller: Caller{Env: config.ProcessEnv()}, Home: state.Home(home + "/state")}).allTools(r, mounts)
 		expect.OK(t, err)
 		expect.Equal(t, len(specs)+len(warnings), 1)
 		return len(specs) == 0
 	}
-	app := record{Project: home + "/app"}
+	app := state.Record{Project: home + "/app"}
 	for keys, want := range map[string]bool{
 		`command = ["sh", "~/safe/x", "~/seen/x", "@/apple", "later"]`: false,
 		`url = "https://api.test/app"`:                                 false,
@@ -47,7 +47,7 @@ func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
 			t.Errorf("%s: left out is not %v", keys, want)
 		}
 	}
-	expect.Equal(t, leftOut(record{}, `command = ["${SANDBOX_PROJECT}/scripts/x"]`), true)
+	expect.Equal(t, leftOut(state.Record{}, `command = ["${SANDBOX_PROJECT}/scripts/x"]`), true)
 
 	t.Setenv("PATH", home+"/app/bin:"+os.Getenv("PATH"))
 	expect.Equal(t, leftOut(app, `command = ["sh"]`), false)
@@ -57,11 +57,11 @@ func TestAUsersToolIsLeftOutIfAGuestCouldChooseWhatItRuns(t *testing.T) {
 
 func TestTrustCoversAToolsUseOfTheProjectButNotOfALiveFolder(t *testing.T) {
 	home := t.TempDir()
-	r := record{Name: "app", Project: home + "/app", Tools: []spec.Tool{
+	r := state.Record{Name: "app", Project: home + "/app", Tools: []spec.Tool{
 		{Name: "x", Source: config.FileName, Dir: home, Command: []string{"sh", home + "/live/x", "${SANDBOX_PROJECT}/data"}},
 	}}
 	r.Mounts = []spec.Mount{{Host: home + "/app/data", Access: spec.ReadWrite}}
-	expect.OK(t, r.checkExposure())
+	expect.OK(t, checkExposure(r))
 	r.Mounts = []spec.Mount{{Host: home + "/live", Access: spec.WithGit}}
-	expect.Error(t, r.checkExposure(), "app could then change "+home+"/live/x")
+	expect.Error(t, checkExposure(r), "app could then change "+home+"/live/x")
 }

@@ -3,27 +3,20 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-func undoStore(home string) undo.Store { return undo.Store{Dir: filepath.Join(home, "undo")} }
-
-func (m *Manager) undoStore() undo.Store { return undoStore(m.Home) }
-
-func (r record) undoRecord(kind undo.Kind, summary string) undo.Record {
-	return undo.Record{Kind: kind, Sandbox: r.Name, MachineID: r.MachineID, Project: r.Project, ProjectKey: r.projectKey(), Summary: summary}
-}
-
-// beginUndo adds an entry for an operation on the sandbox r. The caller closes it.
-func (m *Manager) beginUndo(kind undo.Kind, r record, summary string) (*undo.Held, error) {
-	return m.undoStore().Begin(r.undoRecord(kind, summary))
+func undoRecord(r state.Record, kind undo.Kind, summary string) undo.Record {
+	return undo.Record{Kind: kind, Sandbox: r.Name, MachineID: r.MachineID, Project: r.Project, ProjectKey: r.ProjectID(), Summary: summary}
 }
 
 // byUndo marks the entry for what an undo is about to displace.
@@ -32,60 +25,60 @@ func byUndo(about undo.Record) undo.Record {
 	return about
 }
 
-// AllUndoable lists what can be undone in this home, latest first.
-func (m *Manager) AllUndoable() []undo.Entry {
+// Undoable lists what can be undone in this home, latest first.
+func (m *Manager) Undoable() []undo.Entry {
 	m.sweep() // which finishes a restore that was killed
-	return slices.DeleteFunc(m.undoStore().List(), func(e undo.Entry) bool {
+	return slices.DeleteFunc(m.Home.Undo().List(), func(e undo.Entry) bool {
 		// A command that was killed before it had replaced anything leaves an empty entry.
-		return e.Undone || e.Kind == undo.Remove && !exists(string(removedSandbox(e))) || e.Kind == undo.Restore && !exists(string(dir(e.Dir).live()))
+		return e.Undone || e.Kind == undo.Remove && !state.Removed(e).Exists() || e.Kind == undo.Restore && !state.Replaced(e).Live().Exists()
 	})
 }
 
-// Undoable lists what can be undone of the sandbox that t names. If the user has
-// named none, it lists that of every sandbox of the project, or of no project.
-func (m *Manager) Undoable(t Target) []undo.Entry {
+// Undoable lists what can be undone of the sandbox. If the caller has named none,
+// it lists that of every sandbox of the project, or of no project.
+func (s *Sandbox) Undoable() []undo.Entry {
 	var key string
-	if t.Project != "" {
-		key = cmp.Or(m.projects().Find(t.Project), "unknown")
+	if s.project != "" {
+		key = cmp.Or(s.m.Home.Projects().Find(s.project), "unknown")
 	}
-	current, _ := m.dir(t.Name).read()
-	return slices.DeleteFunc(m.AllUndoable(), func(e undo.Entry) bool {
-		if t.Named {
-			return e.Sandbox != t.Name && (e.MachineID == "" || e.MachineID != current.MachineID)
+	current, _ := s.dir.Read()
+	return slices.DeleteFunc(s.m.Undoable(), func(e undo.Entry) bool {
+		if s.isNamed {
+			return e.Sandbox != s.Name() && (e.MachineID == "" || e.MachineID != current.MachineID)
 		}
 		// Of a sandbox with a damaged record, only the name is known.
-		return e.ProjectKey != key && (e.MachineID != "" || e.ProjectKey != "" || e.Sandbox != t.Name)
+		return e.ProjectKey != key && (e.MachineID != "" || e.ProjectKey != "" || e.Sandbox != s.Name())
 	})
 }
 
 // LatestUndoable returns what a plain `sandbox undo` reverses. It passes over
 // what undo itself has displaced, so that each call goes one step further back.
-func (m *Manager) LatestUndoable(t Target) (undo.Entry, error) {
-	entries := m.Undoable(t)
+func (s *Sandbox) LatestUndoable() (undo.Entry, error) {
+	entries := s.Undoable()
 	if at := slices.IndexFunc(entries, func(e undo.Entry) bool { return !e.ByUndo }); at >= 0 {
 		return entries[at], nil
 	}
 	scope := "outside a project"
-	if t.Named {
-		scope = "for " + t.Name
-	} else if t.Project != "" {
+	if s.isNamed {
+		scope = "for " + s.Name()
+	} else if s.project != "" {
 		scope = "in this project"
 	}
-	return undo.Entry{}, hint.With(errors.New("there is nothing to undo "+scope), "`sandbox undo --list --all` shows all that is kept")
+	return undo.Entry{}, hint.With(errcode.NotFound.New("there is nothing to undo "+scope), "`sandbox undo --list --all` shows all that is kept")
 }
 
 // UndoableByID returns the entry that `undo --list` shows as id.
 func (m *Manager) UndoableByID(id string) (undo.Entry, error) {
-	entries := m.AllUndoable()
+	entries := m.Undoable()
 	if at := slices.IndexFunc(entries, func(e undo.Entry) bool { return e.ID() == id }); at >= 0 {
 		return entries[at], nil
 	}
-	return undo.Entry{}, hint.With(fmt.Errorf("nothing that can be undone has the ID %q", id), "see `sandbox undo --list --all`")
+	return undo.Entry{}, hint.With(errcode.NotFound.Wrap(fmt.Errorf("nothing that can be undone has the ID %q", id)), "see `sandbox undo --list --all`")
 }
 
 // Undone says what Undo has done. Scripts depend on its JSON.
 type Undone struct {
-	// Sandbox is the name that the sandbox has now.
+	// Sandbox is the name that the sandbox has now. It is "" if nothing was undone.
 	Sandbox string `json:"sandbox"`
 	// Displaced, if set, is the ID of the entry that holds what the undo has replaced.
 	Displaced string `json:"displaced,omitempty"`
@@ -93,59 +86,85 @@ type Undone struct {
 	Files *workspace.Undone `json:"files,omitempty"`
 }
 
-// Undo reverses the operation of e, and destroys nothing that came after it.
-func (m *Manager) Undo(ctx context.Context, e undo.Entry, opts UpOptions) (done Undone, err error) {
+// Undo reverses the operation of e, and destroys nothing that came after it. If the
+// user has since edited a file, it undoes the rest and fails with errcode.Conflict.
+func (m *Manager) Undo(ctx context.Context, e undo.Entry, opts StopOptions) (done Undone, err error) {
 	held, err := e.Hold(ctx)
 	if err != nil {
 		return done, fmt.Errorf("the %s of %s: %w", e.Kind, e.Sandbox, err)
 	}
 	defer held.Close()
-	opts.asIs = true
 	// Each case marks the entry as undone, or deletes it, once that is so.
 	switch e.Kind {
 	case undo.Apply, undo.Out:
-		return m.undoApply(ctx, held, opts)
+		return m.undoApply(ctx, held)
 	case undo.Remove:
 		return m.undoRemove(ctx, held)
-	case undo.Reset:
-		return m.undoReset(ctx, held, opts)
-	case undo.Restore:
-		return m.undoRestore(ctx, held, opts)
+	case undo.Reset, undo.Restore:
 	default:
-		return done, hint.With(fmt.Errorf("this release cannot undo %q", e.Kind), "upgrade sandbox")
+		return done, hint.With(errcode.NewerFormat.Wrap(fmt.Errorf("this release cannot undo %q", e.Kind)), "upgrade sandbox")
 	}
+	s, r, lock, err := m.lockMachine(ctx, e)
+	if err != nil {
+		return done, err
+	}
+	if e.Kind == undo.Reset {
+		done, err = s.undoReset(ctx, r, held, lock)
+	} else {
+		done, err = s.undoRestore(ctx, r, held, opts, lock)
+	}
+	if lock.Release(); err != nil {
+		return done, err
+	}
+	return done, s.awaitBoot(ctx, UpOptions{asIs: true})
 }
 
 // lockMachine locks the sandbox that e is about, whatever its name is now.
-func (m *Manager) lockMachine(ctx context.Context, e undo.Entry) (record, nameLock, error) {
-	for _, name := range append([]string{e.Sandbox}, m.Names()...) {
-		if r, err := m.dir(name).read(); err != nil || r.MachineID != e.MachineID {
+func (m *Manager) lockMachine(ctx context.Context, e undo.Entry) (*Sandbox, state.Record, state.Lock, error) {
+	for _, s := range m.All() {
+		if r, err := s.dir.Read(); err != nil || r.MachineID != e.MachineID {
 			continue
 		}
-		lock, err := m.lockExisting(ctx, name)
+		lock, err := s.lockExisting(ctx)
 		if err != nil {
-			return record{}, lock, err
+			return nil, state.Record{}, lock, err
 		}
-		if r, err := m.dir(name).read(); err == nil && r.MachineID == e.MachineID {
-			return r, lock, nil
+		if r, err := s.dir.Read(); err == nil && r.MachineID == e.MachineID {
+			return s, r, lock, nil
 		}
-		lock.release()
+		lock.Release()
 	}
-	err := fmt.Errorf("the sandbox %s of that %s is gone, or cannot be read", e.Sandbox, e.Kind)
-	return record{}, nameLock{}, hint.With(err, "if `sandbox undo --list` has its rm, undo that first")
+	err := errcode.NotFound.Wrap(fmt.Errorf("the sandbox %s of that %s is gone, or cannot be read", e.Sandbox, e.Kind))
+	return nil, state.Record{}, state.Lock{}, hint.With(err, "if `sandbox undo --list` has its rm, undo that first")
 }
 
-// lockFreeName locks name or, if a sandbox has that, the first of name-2, name-3... that none has.
-func (m *Manager) lockFreeName(ctx context.Context, name string) (string, nameLock, error) {
-	for n, free := 2, name; ; n++ {
-		if !m.exists(free) {
-			lock, err := m.lock(ctx, free)
-			if err != nil || !m.exists(free) {
-				return free, lock, err
-			}
-			lock.release()
-		}
-		suffix := fmt.Sprint("-", n)
-		free = name[:min(len(name), maxNameLength-len(suffix))] + suffix
+// undoApply reverses an apply or an --out. If its sandbox is still there, that is
+// started, since the changes must be pending in it before they leave the project.
+func (m *Manager) undoApply(ctx context.Context, e *undo.Held) (Undone, error) {
+	dir := e.Project
+	if e.ProjectKey != "" {
+		dir = cmp.Or(m.Home.Projects().Where(e.ProjectKey), dir)
 	}
+	if _, err := os.Stat(dir); err != nil || e.ProjectKey != "" && !m.Home.ProjectIsThere(state.Record{Project: dir, ProjectKey: e.ProjectKey}) {
+		return Undone{}, hint.With(fmt.Errorf("the project of that %s is no longer at %s", e.Kind, dir), "repeat the command in the project, where it is now")
+	}
+	done := Undone{Sandbox: e.Sandbox}
+	w := &workspace.Workspace{Project: workspace.Project{Dir: dir}, State: filepath.Join(e.Dir, "state"), Lock: filepath.Join(e.Dir, "state.lock")}
+	for _, s := range m.All() {
+		if r, err := s.dir.Read(); err == nil && r.MachineID == e.MachineID && !r.Throwaway {
+			if w, err = s.openWorkspace(ctx); err != nil {
+				return Undone{}, err
+			}
+			done.Sandbox = s.Name()
+		}
+	}
+	files, err := w.Undo(ctx, e.Dir)
+	if done.Files = &files; err != nil {
+		return Undone{}, err
+	}
+	if err := e.MarkUndone(); err != nil || len(files.Edited) == 0 {
+		return done, err
+	}
+	err = errcode.Conflict.Wrap(fmt.Errorf("you have changed %s since, so that stays as it is", Some(files.Edited)))
+	return done, hint.With(err, "any file that the %s replaced is in %s", e.Kind, files.Replaced)
 }

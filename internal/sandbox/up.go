@@ -3,53 +3,17 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"os"
-	"reflect"
-	"slices"
 	"strings"
-	"time"
 
-	"github.com/sandbox/sandbox/internal/config"
-	"github.com/sandbox/sandbox/internal/durable"
+	"github.com/sandbox/sandbox/internal/boot"
+	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// UpOptions says how to bring a sandbox up.
-type UpOptions struct {
-	Flags Settings
-	// ReadOnly, unless it is nil, replaces the read-only disks that were asked for before.
-	ReadOnly []spec.ReadOnlyDisk
-	// Restart allows a reboot, if that is what it takes to apply the settings.
-	Restart bool
-	// Cold boots the kernel instead of restoring a template.
-	Cold bool
-	// Memory is the folder of the vault, if it is not the project's.
-	Memory string
-	// Mounts are added to its live folders.
-	Mounts []spec.Mount
-	// Leave applies to the end of a throwaway, and to the state that a snapshot replaces.
-	Leave Leave
-	// KeepsWork has a throwaway stay as a stopped sandbox unless it is told to Finish.
-	KeepsWork bool
-	// Load reads a project's settings.
-	Load func(project string) (config.File, error)
-
-	// asIs is for commands that only need the sandbox running: they create none
-	// by name, and take a running one as it is.
-	asIs bool
-	// swap, if set, replaces the system; see Reset.
-	swap *systemSwap
-	// signIn, if set, is all that the guest is granted, whatever the user's file says.
-	signIn *Network
-}
-
-// Outcome is what Up had to do.
+// Outcome is what Up had to do. Scripts depend on the values.
 type Outcome string
 
 // The outcomes of Up.
@@ -61,231 +25,203 @@ const (
 	Unchanged Outcome = "unchanged"
 )
 
-// Up creates or starts a sandbox, and returns once commands can run in it with
-// the settings asked for. It updates t if another project took the name first.
-func (m *Manager) Up(ctx context.Context, t *Target, opts UpOptions) (Outcome, error) {
-	m.sweep()
-	for {
-		lock, err := m.lock(ctx, t.Name)
-		if err != nil {
-			return "", err
-		}
-		now := *t
-		if !t.Named {
-			now, _ = m.Target("", t.Project)
-		}
-		if now == *t {
-			outcome, err := m.up(ctx, *t, opts, lock)
-			if err == nil {
-				err = m.mountForUp(ctx, t.Name, opts)
-			}
-			if lock.release(); err == nil {
-				err = m.awaitBoot(ctx, t.Name, opts)
-			}
-			return outcome, err
-		}
-		lock.release()
-		*t = now
+// Up creates or starts the sandbox, sends it the project, and returns once commands can
+// run with the settings asked for. If another project takes the default name first, s gets another.
+func (s *Sandbox) Up(ctx context.Context, opts UpOptions) (Outcome, error) {
+	outcome, err := s.bringUp(ctx, opts)
+	if err == nil {
+		_, err = s.syncWorkspace(ctx)
 	}
-}
-
-func (m *Manager) up(ctx context.Context, t Target, opts UpOptions, lock nameLock) (Outcome, error) {
-	if !m.exists(t.Name) {
-		if opts.asIs && t.Named {
-			return "", m.notFound(t.Name)
-		}
-		own, _ := m.Target("", t.Project)
-		_, err := m.create(ctx, record{Name: t.Name, Project: t.Project, Own: own.Name == t.Name}, opts, lock)
-		return Created, err
-	}
-	m.spendReserve()
-	d, outcome := m.dir(t.Name), Unchanged
-	state, _ := d.probe(ctx)
-	if state == Suspended {
-		resumed, err := m.resumeForUp(ctx, d, lock, opts)
-		if err != nil {
-			return "", err
-		}
-		if state = Stopped; resumed {
-			state, outcome = Running, Resumed
-		}
-	}
-	if state == Running && opts.asIs && opts.swap == nil {
-		return outcome, nil
-	}
-	r, err := d.read()
-	if err = cmp.Or(err, m.checkReplaced(r)); err != nil {
-		return "", err
-	}
-	asked := r
-	if opts.swap != nil && opts.swap.backTo != nil {
-		asked.Flags = r.Flags.withSystemOf(opts.swap.backTo.Flags)
-	}
-	want, err := m.settings(ctx, asked, opts)
-	if err != nil {
-		return "", err
-	}
-	if want.Settings.Disk != r.Settings.Disk {
-		err := fmt.Errorf("%s has a disk of %v, and a disk's size is fixed", r.Name, r.Settings.Disk)
-		return "", hint.With(err, "make another with `sandbox up NAME --disk %v`, and move files with `sandbox cp`", want.Settings.Disk)
-	}
-	if want.Memory, err = m.findMemory(ctx, r, opts); err != nil {
-		return "", err
-	}
-	drives, err := m.driveChanges(ctx, d, want, opts)
-	if err != nil {
-		return "", err
-	}
-
-	switch changes := slices.Concat(r.changes(want.Settings.Settings), r.memoryChange(want.Memory), drives); {
-	case state == Stopped:
-		outcome = Started
-	case state == Running && d.isFrozen(ctx, awakeRequest{Limit: silenceLimit(), Now: true}):
-		if outcome = Restarted; !opts.Restart {
-			return "", d.errFrozen(whyFrozen)
-		}
-	case state == Running && len(changes) == 0:
-		return outcome, m.reconfigure(ctx, r, want)
-	case state == Running && !opts.Restart:
-		err := fmt.Errorf("%s is running with %s", r.Name, strings.Join(changes, ", and "))
-		return "", hint.With(err, "add --restart to reboot it, which ends its processes and keeps its files")
-	case !opts.Restart:
-		return "", errUnresponsive(r.Name)
-	default:
-		outcome = Restarted
-	}
-	// Whatever can fail without a boot does so before anything is stopped.
-	g, err := m.grantFor(ctx, r, want)
-	if err != nil {
-		return "", err
-	}
-	s, err := m.prepare(ctx, want, d, opts)
-	if err != nil {
-		return "", err
-	}
-	defer s.close()
-	s.Grant = g
-	if outcome == Restarted {
-		// Notes that cannot be saved stay on the disk, and the start says what is wrong.
-		if err := m.stop(ctx, r.Name, stopRequest{}); err != nil {
-			return "", err
-		}
-	}
-	_, err = m.start(ctx, s, lock)
 	return outcome, err
 }
 
-// reconfigure applies to a running sandbox the settings that need no reboot.
-func (m *Manager) reconfigure(ctx context.Context, old, now record) error {
-	d := m.dir(now.Name)
-	if old.Browser == nil {
-		if err := m.prepareBrowser(ctx, now, false); err != nil {
-			return err
+// bringUp is Up without sending the project.
+func (s *Sandbox) bringUp(ctx context.Context, opts UpOptions) (Outcome, error) {
+	s.m.sweep()
+	for {
+		lock, err := s.lock(ctx)
+		if err != nil {
+			return "", err
+		}
+		if !s.isNamed {
+			if now := s.m.Home.DefaultOf(s.project); now != s.dir {
+				lock.Release()
+				s.dir = now
+				continue
+			}
+		}
+		outcome, err := s.up(ctx, opts, lock)
+		if err == nil {
+			err = s.mountForUp(ctx, opts)
+		}
+		if lock.Release(); err == nil {
+			err = s.awaitBoot(ctx, opts)
+		}
+		return outcome, err
+	}
+}
+
+// ResumeLocked starts the sandbox in d as it is. It is the supervisor.Resume of a port waker.
+func ResumeLocked(ctx context.Context, host boot.Host, d state.Dir, lock state.Lock) error {
+	m := &Manager{Caller{Env: host.Env, Report: host.Report}, host.Home, host.Cache}
+	_, err := m.at(d).up(ctx, UpOptions{asIs: true}, lock)
+	return err
+}
+
+// up is for a caller that has the name lock.
+func (s *Sandbox) up(ctx context.Context, opts UpOptions, lock state.Lock) (Outcome, error) {
+	if err := s.CheckExists(); err != nil {
+		if opts.asIs && s.isNamed {
+			return "", err
+		}
+		r := state.Record{Name: s.Name(), Project: s.project, IsDefault: s.m.Home.DefaultOf(s.project) == s.dir}
+		_, _, err := s.create(ctx, r, RunOptions{Up: opts}, lock)
+		return Created, err
+	}
+	s.m.Home.SpendReserve()
+	outcome, now := Unchanged, s.probe(ctx)
+	if now == control.Suspended {
+		resumed, err := s.resumeForUp(ctx, opts, lock)
+		if err != nil {
+			return "", err
+		}
+		if now = control.Stopped; resumed {
+			now, outcome = control.Running, Resumed
 		}
 	}
-	if err := m.regrant(ctx, old, now); err != nil {
+	if now == control.Running && opts.asIs && opts.swap == nil {
+		return outcome, nil
+	}
+	r, want, err := s.wanted(ctx, opts)
+	if err != nil {
+		return "", err
+	}
+	reasons, err := s.rebootReasons(ctx, r, want, opts)
+	switch client := s.client(); {
+	case err != nil:
+		return "", err
+	case now == control.Stopped:
+		return Started, s.boot(ctx, r, want, opts, false, lock)
+	case now == control.Running && client.IsFrozen(ctx, control.AwakeRequest{Limit: client.Silence, Now: true}):
+		err = control.ErrFrozen(s.dir)
+	case now == control.Running && len(reasons) == 0:
+		return outcome, s.reconfigure(ctx, r, want)
+	case now == control.Running:
+		err = errcode.NeedsRestart.New(r.Name + " is running with " + strings.Join(reasons, ", and "))
+		err = hint.With(err, "add --restart to reboot it, which ends its processes and keeps its files")
+	default:
+		err = client.ErrUnresponsive()
+	}
+	if !opts.Restart {
+		return "", err
+	}
+	return Restarted, s.boot(ctx, r, want, opts, true, lock)
+}
+
+// wanted returns the record of an existing sandbox as it is, and as opts would have it.
+func (s *Sandbox) wanted(ctx context.Context, opts UpOptions) (r, want state.Record, err error) {
+	r, err = s.dir.Read()
+	if err = cmp.Or(err, s.m.Home.CheckHostPaths(r)); err != nil {
+		return r, want, err
+	}
+	if want = r; opts.swap != nil && opts.swap.BackTo != nil {
+		want.Flags = withSystemOf(r.Flags, opts.swap.BackTo.Flags)
+	}
+	if want, err = s.m.resolveAndWarn(ctx, want, opts); err != nil {
+		return r, want, err
+	}
+	if err := checkFixed(r, want); err != nil {
+		return r, want, err
+	}
+	want.Memory, err = s.m.findMemory(ctx, r, opts)
+	return r, want, err
+}
+
+// boot starts an existing sandbox as want. Whatever can fail without a boot does so before anything is stopped.
+func (s *Sandbox) boot(ctx context.Context, old, want state.Record, opts UpOptions, isRunning bool, lock state.Lock) error {
+	live, err := s.liveFor(ctx, old, want, nil)
+	if err != nil {
 		return err
 	}
-	if now.Settings.Idle != old.Settings.Idle {
-		if _, err := idleService.Call(ctx, d.dial, now.Settings.Idle); err != nil {
+	plan, err := s.m.host().Prepare(ctx, want, s.dir, boot.Options{Cold: opts.Cold, Swap: opts.swap})
+	if err != nil {
+		return err
+	}
+	defer plan.Close()
+	if plan.Live = live; isRunning {
+		// Notes that cannot be saved stay on the disk, and the start says what is wrong.
+		if _, err := s.stop(ctx, control.StopRequest{}); err != nil {
 			return err
 		}
 	}
-	return d.update(old, now)
+	_, err = s.start(ctx, plan, lock)
+	return err
 }
 
-// with returns r as it would be after opts.
-func (r record) with(opts UpOptions) (record, error) {
-	file, err := opts.Load(r.Project)
-	if err != nil {
-		return record{}, err
-	}
-	if !r.Own {
-		file.Ports = nil // only one sandbox can have them
-	}
-	if r.Additions = (images.Additions{Packages: file.Packages, Setup: file.Setup}); opts.ReadOnly != nil {
-		r.ReadOnly = opts.ReadOnly
-	}
-	if r.Tools, err = file.ToolSpecs(); err != nil {
-		return record{}, err
-	}
-	if r.Browser, err = BrowserGrant(file.BrowserGrant()); err != nil {
-		return record{}, err
-	}
-	r.Flags = opts.Flags.over(r.Flags)
-	r.Settings, err = resolve(r.Flags, file)
-	return r, err
-}
-
-// update writes nothing if nothing has changed, so that it works on a full disk.
-func (d dir) update(old, now record) error {
-	if reflect.DeepEqual(now, old) {
-		return nil
-	}
-	return durable.WriteJSON(d.record(), now)
-}
-
-// create makes a sandbox and starts it. One that never ran holds nothing of the
-// user's, so it is removed again if it does not start.
-func (m *Manager) create(ctx context.Context, r record, opts UpOptions, lock nameLock) (_ *supervisorProcess, err error) {
-	if r.Project != "" {
-		if r.ProjectKey, err = m.projects().Key(r.Project); err != nil {
-			return nil, err
+// reconfigure applies to a running sandbox the settings that need no reboot. It does so
+// even if the record has not changed: a command that was killed may have left the two apart.
+func (s *Sandbox) reconfigure(ctx context.Context, old, now state.Record) error {
+	if old.Browser == nil {
+		if err := s.m.host().PrepareBrowser(ctx, now, false); err != nil {
+			return err
 		}
 	}
-	if r, err = m.settings(ctx, r, opts); err != nil {
-		return nil, err
-	}
-	if r.Memory, err = m.findMemory(ctx, r, opts); err != nil {
-		return nil, err
-	}
-	if err := m.checkProject(ctx, r, opts); err != nil {
-		return nil, err
-	}
-	g, err := m.grantFor(ctx, record{}, r)
+	held, err := control.HeldSecrets.Call(ctx, s.dial, wire.None{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var s *start
-	defer func() { s.close() }()
-	err = m.stage(r, func(staging dir, r record) (record, error) {
-		if s, err = m.prepare(ctx, r, staging, opts); err != nil {
+	live, err := s.liveFor(ctx, old, now, held)
+	if err != nil {
+		return err
+	}
+	return s.apply(ctx, old, live)
+}
+
+// apply puts live in force and records it. It cannot be interrupted, or it could do only the first.
+func (s *Sandbox) apply(ctx context.Context, old state.Record, live control.Live) error {
+	if _, err := control.Apply.Call(context.WithoutCancel(ctx), s.dial, live); err != nil {
+		return err
+	}
+	return s.dir.Update(old, live.Record)
+}
+
+// create makes the sandbox r and starts it. One that never ran holds nothing of the
+// user's, so it is removed again if it does not start.
+func (s *Sandbox) create(ctx context.Context, r state.Record, opts RunOptions, lock state.Lock) (_ *control.Supervisor, _ state.Record, err error) {
+	if r.Project != "" {
+		if r.ProjectKey, err = s.m.Home.Projects().Key(r.Project); err != nil {
+			return nil, r, err
+		}
+	}
+	if r, err = s.m.resolveAndWarn(ctx, r, opts.Up); err != nil {
+		return nil, r, err
+	}
+	if r.Memory, err = s.m.findMemory(ctx, r, opts.Up); err != nil {
+		return nil, r, err
+	}
+	if err := s.checkProject(ctx, r); err != nil {
+		return nil, r, err
+	}
+	live, err := s.liveFor(ctx, state.Record{}, r, nil)
+	if err != nil {
+		return nil, r, err
+	}
+	var plan *boot.Plan
+	defer func() { plan.Close() }()
+	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) {
+		if plan, err = s.m.host().Prepare(ctx, r, staging, boot.Options{Cold: opts.Up.Cold}); err != nil {
 			return r, err
 		}
-		return s.Record, staging.live().setDrives(s.Drives)
+		return plan.Record, staging.Live().SetDrives(plan.Drives)
 	})
 	if err != nil {
-		return nil, err
+		return nil, r, err
 	}
-	m.Watch.Lap("create the sandbox")
-	s.NoPush, s.Grant, s.Volatile = opts.Leave.NoPush, g, r.Throwaway && !opts.KeepsWork
-	supervisor, err := m.start(ctx, s, lock)
+	s.m.Watch.Lap("create the sandbox")
+	plan.NoPush, plan.Live, plan.Volatile = opts.NoPush, live, r.Throwaway && !opts.Apply
+	supervisor, err := s.start(ctx, plan, lock)
 	if err != nil {
-		_, _ = m.dir(r.Name).discard()
+		_, _ = s.dir.Delete()
 	}
-	return supervisor, err
-}
-
-// stage gives r an identity of its own, has fill make its directory under
-// another name, and then makes it appear all at once.
-func (m *Manager) stage(r record, fill func(staging dir, r record) (record, error)) error {
-	id := make([]byte, 16)
-	_, _ = rand.Read(id)
-	r.Version, r.Created, r.MachineID = recordVersion, time.Now().UTC().Truncate(time.Second), hex.EncodeToString(id)
-	staging := m.dir(newPrefix + r.Name)
-	defer os.RemoveAll(string(staging))
-	if err := errors.Join(os.RemoveAll(string(staging)), os.Mkdir(string(staging), 0o700)); err != nil {
-		return err
-	}
-	r, err := fill(staging, r)
-	if err != nil {
-		return err
-	}
-	if !r.Throwaway {
-		err = errors.Join(durable.Sync(staging.disk()), durable.Sync(string(staging.live())), durable.Sync(staging.image()))
-	}
-	if err := errors.Join(err, durable.WriteJSON(staging.record(), r)); err != nil {
-		return err
-	}
-	return durable.Rename(string(staging), string(m.dir(r.Name)))
+	return supervisor, plan.Record, err
 }

@@ -3,120 +3,191 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
-// workspace holds the baseline, which describes the disk and so goes where that goes.
-func (c checkpoint) workspace() string { return filepath.Join(string(c), "workspace") }
-
-func (d dir) workspaceLock() string { return filepath.Join(string(d), "workspace.lock") }
-
-// Name returns the name that the throwaway was given.
-func (t *Throwaway) Name() string { return t.supervisor.record.Name }
-
-func (m *Manager) workspace(r record, file config.File) *workspace.Workspace {
-	d := m.dir(r.Name)
+func (s *Sandbox) workspace(r state.Record, file config.File) *workspace.Workspace {
+	home := s.m.Home
 	project := workspace.Project{
 		Dir: r.Project, Hide: file.Workspace.Hide, Include: file.Workspace.Include,
-		Private: []string{m.Home, m.Store.Dir},
+		Private: []string{string(home), s.m.Cache.Dir},
 	}
-	if r.hasMemory() {
+	if r.HasMemory() {
 		project.Private = append(project.Private, r.Memory.Dir)
 	}
-	if key := r.projectKey(); key != "" {
-		project.KeptOut = filepath.Join(m.Home, "projects", key+".kept-out")
+	if key := r.ProjectID(); key != "" {
+		project.KeptOut = home.KeptOut(key)
 	}
 	return &workspace.Workspace{
-		Project: project, State: d.live().workspace(), Lock: d.workspaceLock(), Guest: d.dial, Name: r.Name, Volatile: r.Throwaway,
-		BeginUndo: func(kind undo.Kind, summary string) (*undo.Held, error) { return m.beginUndo(kind, r, summary) },
+		Project: project, State: s.dir.Live().Workspace(), Lock: s.dir.WorkspaceLock(), Guest: s.dial, Name: r.Name, Volatile: r.Throwaway && !s.keepsWork,
+		BeginUndo: func(kind undo.Kind, summary string) (*undo.Held, error) {
+			return home.Undo().Begin(undoRecord(r, kind, summary))
+		},
 	}
-}
-
-// Output copies paths of a throwaway's workspace over the host's. They are named from
-// the top of its project or, if it has none, from dir.
-func (t *Throwaway) Output(ctx context.Context, dir string, paths []string, opts UpOptions) (workspace.Applied, error) {
-	r := t.supervisor.record
-	file, err := opts.Load(r.Project)
-	if err != nil {
-		return workspace.Applied{}, err
-	}
-	isProject := r.Project != ""
-	r.Project = cmp.Or(r.Project, dir)
-	w := t.manager.workspace(r, file)
-	if !isProject {
-		about := r.undoRecord(undo.Out, "")
-		about.ProjectKey, w.KeptOut = "", ""
-		w.BeginUndo = func(_ undo.Kind, summary string) (*undo.Held, error) {
-			about.Summary = summary
-			return t.manager.undoStore().Begin(about)
-		}
-	}
-	w.Started, w.OutputRoom = t.started, int64(r.Settings.Disk)
-	return w.Output(ctx, paths)
 }
 
 // checkProject refuses a project that cannot be copied, before anything is pulled or booted.
-func (m *Manager) checkProject(ctx context.Context, r record, opts UpOptions) error {
+func (s *Sandbox) checkProject(ctx context.Context, r state.Record) error {
 	if r.Project == "" {
 		return nil
 	}
-	file, err := opts.Load(r.Project)
+	file, err := s.m.settingsFile(r.Project)
 	if err != nil {
 		return err
 	}
-	defer m.Watch.Lap("measure the project")
-	return m.workspace(r, file).Check(ctx)
+	defer s.m.Watch.Lap("measure the project")
+	return s.workspace(r, file).Check(ctx)
 }
 
-// Some names the first few of a list.
-func Some(names []string) string {
-	const few = 3
-	if len(names) > few+1 {
-		return fmt.Sprintf("%.300s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return fmt.Sprintf("%.400s", strings.Join(names, ", "))
-}
-
-// Workspace returns the copy of the project in an existing sandbox, which it
-// brings up if need be.
-func (m *Manager) Workspace(ctx context.Context, name string, opts UpOptions) (*workspace.Workspace, error) {
-	if !m.exists(name) {
-		return nil, m.notFound(name)
-	}
-	r, err := m.dir(name).read()
+// openWorkspace returns the copy of the project in an existing sandbox, which it brings up if need be.
+func (s *Sandbox) openWorkspace(ctx context.Context) (*workspace.Workspace, error) {
+	r, err := s.read()
 	switch {
 	case err != nil:
 		return nil, err
 	case r.Project == "":
-		return nil, hint.With(fmt.Errorf("%s was not made in a project", name), "copy files with `sandbox cp`")
-	case !m.projectIsThere(r):
-		return nil, hint.With(fmt.Errorf("the project of %s is no longer at %s", name, r.Project), "move it back, or copy files with `sandbox cp`")
+		return nil, hint.With(fmt.Errorf("%s was not made in a project", r.Name), "copy files with `sandbox cp`")
+	case !s.m.Home.ProjectIsThere(r):
+		return nil, hint.With(fmt.Errorf("the project of %s is no longer at %s", r.Name, r.Project), "move it back, or copy files with `sandbox cp`")
 	}
-	file, err := opts.Load(r.Project)
+	file, err := s.m.settingsFile(r.Project)
 	if err != nil {
 		return nil, err
 	}
-	if !m.dir(name).isRunning() {
-		opts.asIs = true
-		_, err = m.Up(ctx, &Target{Name: name, Named: true}, opts)
+	if !s.dir.HasSupervisor() {
+		_, err = s.m.at(s.dir).bringUp(ctx, UpOptions{asIs: true})
 	}
-	return m.workspace(r, file), err
+	return s.workspace(r, file), err
 }
 
-// WorkspaceStatus is how the last sync went.
-type WorkspaceStatus = workspace.Report
-
-func (d dir) workspaceStatus() *WorkspaceStatus {
-	report, err := (&workspace.Workspace{State: d.live().workspace()}).LastReport()
-	if err != nil {
-		return nil
+// projectPaths returns the caller's paths as they are named from the top of project.
+// From outside the project, that is how they are given.
+func (c Caller) projectPaths(project string, paths []string) ([]string, error) {
+	from, err := filepath.Rel(project, c.Env.WorkDir)
+	if err != nil || !filepath.IsLocal(from) {
+		from = "."
 	}
-	return &report
+	names := make([]string, len(paths))
+	for i, p := range paths {
+		if names[i] = filepath.Join(from, p); filepath.IsAbs(p) {
+			names[i], _ = filepath.Rel(project, p)
+		}
+		if p == "" || !filepath.IsLocal(names[i]) {
+			return nil, usagef("%q is not inside %s", p, project)
+		}
+	}
+	return names, nil
+}
+
+// Diff hands each of the sandbox's changes at or below paths to each, and returns all its work.
+func (s *Sandbox) Diff(ctx context.Context, paths []string, each func(workspace.Patch) error) (workspace.Work, error) {
+	w, err := s.openWorkspace(ctx)
+	if err == nil {
+		paths, err = s.m.projectPaths(w.Dir, paths)
+	}
+	if err != nil {
+		return workspace.Work{}, err
+	}
+	return w.Diff(ctx, paths, each)
+}
+
+// Apply brings the sandbox's changes at or below paths into the project. It fails unless
+// all of them are in place, and its result then says what has been done. That is nil if nothing was tried.
+func (s *Sandbox) Apply(ctx context.Context, paths []string) (*workspace.Applied, error) {
+	w, err := s.openWorkspace(ctx)
+	if err == nil {
+		paths, err = s.m.projectPaths(w.Dir, paths)
+	}
+	if err != nil {
+		return nil, err
+	}
+	done, err := w.Apply(ctx, paths)
+	if errors.Is(err, workspace.ErrNoPath) {
+		return nil, err
+	}
+	if incomplete := checkBranches(done.Branches); incomplete != nil {
+		s.warnf("%v", incomplete)
+	}
+	return &done, cmp.Or(err, checkApplied(done))
+}
+
+// Fetch brings the sandbox's work into the project's repository as a branch. It fails if the branch lacks any.
+func (s *Sandbox) Fetch(ctx context.Context) (workspace.Fetched, error) {
+	w, err := s.openWorkspace(ctx)
+	if err != nil {
+		return workspace.Fetched{}, err
+	}
+	done, err := w.Fetch(ctx)
+	return done, errors.Join(err, hint.With(checkBranches(done.Branches), "take it with `sandbox apply -n %s PATH`", s.Name()))
+}
+
+func pathsWith(done workspace.Applied, result workspace.Kind) (paths []string) {
+	for _, f := range done.Files {
+		if f.Result == result {
+			paths = append(paths, f.Path)
+		}
+	}
+	return paths
+}
+
+// checkApplied fails unless all that was asked for is in place.
+func checkApplied(done workspace.Applied) error {
+	if busy := pathsWith(done, workspace.Busy); len(busy) > 0 {
+		err := fmt.Errorf("a process is still writing to %s, or git in the sandbox has left a conflict there", Some(busy))
+		return hint.With(errcode.Conflict.Wrap(err), "apply again once that is over")
+	}
+	if conflicts := pathsWith(done, workspace.Conflict); len(conflicts) > 0 {
+		err := errcode.Conflict.New("both sides changed " + Some(conflicts))
+		return hint.With(err, "yours is untouched; where there is a .conflict- copy, take what you want from it, then delete it")
+	}
+	return nil
+}
+
+// checkBranches says which changes the branches lack.
+func checkBranches(branches []workspace.Branch) (incomplete error) {
+	for _, b := range branches {
+		if len(b.TooLarge) > 0 {
+			incomplete = errors.Join(incomplete, fmt.Errorf("the branch lacks %s, which is uncommitted and over 64 MiB", Some(b.TooLarge)))
+		}
+		if len(b.Unencrypted) > 0 {
+			incomplete = errors.Join(incomplete, fmt.Errorf("the branch lacks the change to %s, which your git must encrypt", Some(b.Unencrypted)))
+		}
+	}
+	return errcode.UnappliedWork.Wrap(incomplete)
+}
+
+// DescribeWork completes "it has ...".
+func DescribeWork(work workspace.Work) string {
+	var parts, paths []string
+	for _, c := range work.Changes {
+		paths = append(paths, c.Path)
+	}
+	if paths = append(paths, work.Refused...); len(paths) > 0 {
+		parts = append(parts, "changes to "+Some(paths))
+	}
+	if len(work.Tips) > 0 {
+		parts = append(parts, "new commits")
+	}
+	if len(work.WorkTrees) > 0 {
+		parts = append(parts, "changes in the work tree "+Some(work.WorkTrees))
+	}
+	if work.Stashed {
+		parts = append(parts, "a stash")
+	}
+	return strings.Join(parts, ", and ")
+}
+
+// rescueHint says how to get at the work that apply leaves behind.
+func rescueHint(name string) string {
+	return fmt.Sprintf("take files with `sandbox cp`, and a stash with `sandbox exec -n %s -- git stash pop` and `sandbox apply`", name)
 }

@@ -23,7 +23,7 @@ type Command struct {
 	Timeout  time.Duration `json:"timeout,omitempty"`
 	// MakeDir creates Dir if it is missing.
 	MakeDir bool `json:"make_dir,omitempty"`
-	// Detach replies once the command has started; its output goes to the console.
+	// Detach replies once the command has started. Its output goes to the console and the process table.
 	Detach bool `json:"detach,omitempty"`
 }
 
@@ -41,12 +41,16 @@ type WindowSize struct {
 
 // Exit is how a command ended.
 type Exit struct {
+	// ID is its entry in the process table, or 0 if it did not start.
+	ID ProcessID `json:"id,omitempty"`
 	// Status is as a shell gives it: 128+N for a signal, and 126 or 127 for a
 	// command that could not start.
 	Status   uint8 `json:"status"`
 	TimedOut bool  `json:"timed_out,omitempty"`
 	// Problem says what the command could not say itself.
 	Problem string `json:"problem,omitempty"`
+	// Skipped counts the bytes of output that Follow came too late for.
+	Skipped int64 `json:"skipped,omitempty"`
 }
 
 // Streams connects a command to its caller. Stdin and the channels may be nil.
@@ -61,34 +65,40 @@ type Streams struct {
 // Run runs cmd to its end. If ctx ends or output cannot be written, it returns
 // that error, and the guest kills the command and all that it started.
 func Run(ctx context.Context, open Opener, cmd Command, streams Streams) (Exit, error) {
-	return Exec.Converse(ctx, open, cmd, func(s *Stream) (Exit, error) {
-		done := make(chan struct{})
-		defer close(done)
-		in := input{stream: s, credited: make(chan struct{}, 1), done: done}
-		if !cmd.Detach {
-			go in.send(streams.Stdin)
-			go sendControls(s, streams, done)
+	if cmd.Detach {
+		return Exec.Call(ctx, open, cmd)
+	}
+	return Exec.Converse(ctx, open, cmd, func(s *Stream) (Exit, error) { return exchange(s, streams, true) })
+}
+
+// exchange carries a process's streams until its Exit arrives.
+func exchange(s *Stream, streams Streams, withInput bool) (Exit, error) {
+	done := make(chan struct{})
+	defer close(done)
+	in := input{stream: s, credited: make(chan struct{}, 1), done: done}
+	if withInput {
+		go in.send(streams.Stdin)
+	}
+	go sendControls(s, streams, done)
+	for {
+		kind, payload, err := s.Receive()
+		if err != nil {
+			return Exit{}, err
 		}
-		for {
-			kind, payload, err := s.Receive()
-			if err != nil {
-				return Exit{}, err
-			}
-			switch kind {
-			case Data:
-				_, err = streams.Stdout.Write(payload)
-			case Stderr:
-				_, err = streams.Stderr.Write(payload)
-			case Credit:
-				err = in.credit(payload)
-			default:
-				return Exec.decode(kind, payload)
-			}
-			if err != nil {
-				return Exit{}, err
-			}
+		switch kind {
+		case Data:
+			_, err = streams.Stdout.Write(payload)
+		case Stderr:
+			_, err = streams.Stderr.Write(payload)
+		case Credit:
+			err = in.credit(payload)
+		default:
+			return Exec.decode(kind, payload)
 		}
-	})
+		if err != nil {
+			return Exit{}, err
+		}
+	}
 }
 
 func sendControls(s *Stream, streams Streams, done <-chan struct{}) {

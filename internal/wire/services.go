@@ -43,7 +43,7 @@ const (
 	LinkVariable = "SANDBOX_LINK"
 	LinkVsock    = "vsock"
 	LinkSerial   = "serial"
-	// ServiceRole, followed by one of those, makes this binary the agent under systemd.
+	// ServiceRole, followed by one of those, makes this binary the guest's init, as a service of systemd.
 	ServiceRole = "--agent-service"
 )
 
@@ -61,7 +61,7 @@ type SetupRequest struct {
 	// Volatile spares a disk that will not outlive its VM from being flushed as it changes.
 	Volatile bool `json:"volatile,omitempty"`
 	// Systemd has a guest that is still in its first stage make way for systemd.
-	// Instead of a reply the session ends, and the next finds the agent as a service.
+	// Instead of a reply the session ends, and the next finds init as a service.
 	Systemd bool `json:"systemd,omitempty"`
 	Mounts
 }

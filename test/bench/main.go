@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/hint"
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/test/rig"
 )
@@ -35,7 +35,7 @@ func main() {
 func run(nested bool, only string) error {
 	ctx := context.Background()
 	if os.Getenv("SANDBOX_DRIVER") == "" && vm.CheckKVM() == nil {
-		_ = os.Setenv("SANDBOX_DRIVER", sandbox.Firecracker)
+		_ = os.Setenv("SANDBOX_DRIVER", spec.Firecracker)
 	}
 	r, err := rig.New(ctx)
 	if err != nil {
@@ -76,7 +76,7 @@ func run(nested bool, only string) error {
 
 func describe(driver string, nested bool) string {
 	switch {
-	case driver == sandbox.QEMU:
+	case driver == spec.QEMU:
 		return "QEMU, emulated"
 	case nested:
 		return "Firecracker, nested in an emulated VM"

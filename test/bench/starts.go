@@ -11,7 +11,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/machine"
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -49,7 +49,7 @@ func (b *bench) starts(ctx context.Context) {
 // and the agent runs a command. There is no CLI, supervisor, disk or identity
 // to make, and nothing to clear away.
 func (b *bench) floor(ctx context.Context) time.Duration {
-	d := sandbox.Defaults
+	d := spec.Defaults
 	template, err := b.Cache.Current(fmt.Sprintf("template-%s-%dx%v-%s-%v", b.DriverName, d.CPUs, d.RAM, d.Profile, d.Disk))
 	dir := filepath.Join(b.dir, "floor")
 	defer os.RemoveAll(dir)

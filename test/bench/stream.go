@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/machine"
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const chunk = 256 << 10
@@ -78,7 +78,7 @@ func (b *bench) rawChannel(ctx context.Context) (conn net.Conn, stop func()) {
 	if !b.ok(err) {
 		return nil, nil
 	}
-	c.RAM, c.Console = int64(sandbox.Defaults.RAM), io.Discard
+	c.RAM, c.Console = int64(spec.Defaults.RAM), io.Discard
 	if c.Initrd, err = machine.NewInitrd("/proc/self/exe", c.Modules); !b.ok(err) {
 		return nil, nil
 	}

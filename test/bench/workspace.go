@@ -12,6 +12,8 @@ import (
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func (b *bench) workspace(ctx context.Context) {
@@ -75,10 +77,12 @@ func (b *bench) firstCopy(project string, files int) {
 
 // check times in this process what `exec` does first, since a guest's noise would drown it.
 func (b *bench) check(ctx context.Context, project string, files int) {
-	m := sandbox.Manager{Home: b.dir, Store: b.Cache, Report: silent{}}
+	m := sandbox.Manager{Caller: sandbox.Caller{Env: config.Env{Vars: []string{"SANDBOX_HOME=" + b.dir}, WorkDir: project}, Report: silent{}}, Home: state.Home(b.dir), Cache: b.Cache}
+	s, err := m.Find("copy")
+	b.ok(err)
 	took := medians(20, func() time.Duration {
 		start := time.Now()
-		_, err := m.Sync(ctx, "copy", sandbox.UpOptions{Load: config.ProcessEnv().Load})
+		_, err := s.Command(ctx, wire.Command{}, sandbox.CommandOptions{})
 		b.ok(err)
 		return time.Since(start)
 	}, func() time.Duration {
@@ -106,6 +110,7 @@ func (b *bench) largeFile() {
 
 type silent struct{}
 
+func (silent) Notef(string, ...any)                     {}
 func (silent) Warnf(string, ...any)                     {}
 func (silent) Task(string, int64) (func(int64), func()) { return func(int64) {}, func() {} }
 func (silent) Spin(string) func()                       { return func() {} }

@@ -14,7 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/vm/firecracker"
 	"github.com/sandbox/sandbox/internal/vm/qemu"
@@ -35,7 +35,7 @@ type Rig struct {
 
 // New builds the binary and pulls what is missing from the cache.
 func New(ctx context.Context) (r *Rig, err error) {
-	r = &Rig{DriverName: cmp.Or(os.Getenv("SANDBOX_DRIVER"), sandbox.QEMU)}
+	r = &Rig{DriverName: cmp.Or(os.Getenv("SANDBOX_DRIVER"), spec.QEMU)}
 	if r.Dir, err = os.MkdirTemp("", "sandbox-rig-"); err != nil {
 		return nil, err
 	}
@@ -62,13 +62,13 @@ func (r *Rig) prepare(ctx context.Context) (err error) {
 	}
 	var library images.Library
 	for recipe, artifact := range map[string]*store.Artifact{
-		images.Kernel: &r.Kernel, images.Headless: &r.Image, library.BlankDisk(sandbox.Defaults.Disk).Name: &r.BlankDisk,
+		images.Kernel: &r.Kernel, images.Headless: &r.Image, library.BlankDisk(spec.Defaults.Disk).Name: &r.BlankDisk,
 	} {
 		if *artifact, err = r.Cache.Current(recipe); err != nil {
 			return err
 		}
 	}
-	if r.DriverName == sandbox.QEMU {
+	if r.DriverName == spec.QEMU {
 		a, err := r.Cache.Current(library.QEMU().Name)
 		r.Driver = qemu.Driver{Dir: a.Dir}
 		return err

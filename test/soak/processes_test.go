@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/control"
 )
 
 // adoptOrphans keeps every supervisor a descendant of this process. That is how
@@ -83,7 +83,7 @@ func (v victim) kill(command *os.Process, pattern string) bool {
 	}
 	owner := -1
 	for _, p := range descendants() {
-		if len(p.args) > 1 && p.args[0] == sandbox.SupervisorName && p.parent != owner {
+		if len(p.args) > 1 && p.args[0] == control.SupervisorName && p.parent != owner {
 			if fits, _ := filepath.Match(pattern, filepath.Base(p.args[1])); fits {
 				owner = p.pid
 			}

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/test/rig"
 )
@@ -182,7 +183,7 @@ func (s *soak) list() (names []string) {
 	var all []sandbox.Status
 	s.must(json.Unmarshal([]byte(s.sandbox("ls", "--json")), &all))
 	for _, status := range all {
-		if status.State == sandbox.Unreadable {
+		if status.State == control.Unreadable {
 			s.must(errors.New(status.Problem))
 		}
 		names = append(names, status.Name)

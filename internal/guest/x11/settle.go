@@ -22,10 +22,10 @@ const (
 // settle waits until the window manager, and then the window with the focus,
 // have dealt with all input so far. Programs take their events in order, so the
 // answer to one more is the proof.
-func (d *Display) settle(patience time.Duration) {
+func (d *Display) settle(timeout time.Duration) {
 	d.askManager()
 	if w := d.activeWindow(); w != xproto.WindowNone {
-		d.ping(w, patience, func() bool { return d.activeWindow() != w })
+		d.ping(w, timeout, func() bool { return d.activeWindow() != w })
 	}
 }
 
@@ -51,7 +51,7 @@ func (d *Display) askManager() {
 	})
 }
 
-func (d *Display) ping(w xproto.Window, patience time.Duration, isMoot func() bool) {
+func (d *Display) ping(w xproto.Window, timeout time.Duration, isMoot func() bool) {
 	ping, stamp := uint32(d.atom("_NET_WM_PING")), uint32(time.Now().UnixMicro())
 	if !slices.Contains(d.property(w, "WM_PROTOCOLS"), ping) {
 		time.Sleep(unheard)
@@ -59,7 +59,7 @@ func (d *Display) ping(w xproto.Window, patience time.Duration, isMoot func() bo
 	}
 	xproto.ChangeWindowAttributes(d.conn, d.root, xproto.CwEventMask, []uint32{xproto.EventMaskSubstructureNotify})
 	d.send(w, xproto.EventMaskNoEvent, w, "WM_PROTOCOLS", ping, stamp, uint32(w))
-	d.await(patience, isMoot, func(event xgb.Event) bool {
+	d.await(timeout, isMoot, func(event xgb.Event) bool {
 		pong, ok := event.(xproto.ClientMessageEvent)
 		return ok && pong.Data.Data32[0] == ping && pong.Data.Data32[1] == stamp
 	})
@@ -72,8 +72,8 @@ func (d *Display) send(to xproto.Window, mask uint32, about xproto.Window, kind 
 	xproto.SendEvent(d.conn, false, to, mask, string(message.Bytes()))
 }
 
-func (d *Display) await(patience time.Duration, isMoot func() bool, isAnswer func(xgb.Event) bool) {
-	for expired := time.After(patience); ; {
+func (d *Display) await(timeout time.Duration, isMoot func() bool, isAnswer func(xgb.Event) bool) {
+	for expired := time.After(timeout); ; {
 		select {
 		case event := <-d.events:
 			if isAnswer(event) {

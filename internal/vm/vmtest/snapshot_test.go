@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/machine"
-	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -128,7 +128,7 @@ func TestSnapshots(t *testing.T) {
 		boot(t, one.save(t, oneConfig)("three")).expect(t, "cat /home/file /run/file; tr -d x </dev/shm/big | wc -c", "one\none\n0")
 	})
 	// QEMU cannot drop pages that it maps from a file, short of punching the file.
-	if bench.DriverName == sandbox.Firecracker {
+	if bench.DriverName == spec.Firecracker {
 		t.Run("freed RAM returns to the host", func(t *testing.T) {
 			two.sh(t, "head -c 120M /dev/zero >/dev/shm/more")
 			peak := two.privateMiB(t)

@@ -94,15 +94,15 @@ type dialer struct {
 }
 
 // connect tries again when a handshake is cut or unanswered, as happens around
-// a snapshot. Its patience grows, so that a slow guest gets through.
+// a snapshot. Its timeout grows, so that a slow guest gets through.
 func (d *dialer) connect(ctx context.Context) error {
-	for patience := 2 * time.Second; ; patience = min(2*patience, time.Minute) {
+	for timeout := 2 * time.Second; ; timeout = min(2*timeout, time.Minute) {
 		raw, err := d.dial(ctx)
 		if err != nil {
 			return err
 		}
 		d.conn = newConn(raw)
-		answer, err := d.greet(ctx, patience)
+		answer, err := d.greet(ctx, timeout)
 		if err == nil {
 			if answer.Version != d.hello.Version {
 				err = VersionError{Host: d.hello.Version, Guest: answer.Version}
@@ -116,13 +116,13 @@ func (d *dialer) connect(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(patience / 1000):
+		case <-time.After(timeout / 1000):
 		}
 	}
 }
 
-func (d *dialer) greet(ctx context.Context, patience time.Duration) (greeting, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (d *dialer) greet(ctx context.Context, timeout time.Duration) (greeting, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c := d.conn
 	keep := context.AfterFunc(ctx, func() { _ = c.Close() })

@@ -11,7 +11,7 @@ const (
 	// Role is the argument that makes this binary the command. The command's
 	// own path follows it, as after a #! line.
 	Role = "--call-tools"
-	// Socket is where the agent passes callers on to the host.
+	// Socket is where the guest's init passes callers on to the host.
 	Socket = "/run/sandbox/tools.sock"
 
 	// MaxRequest bounds the words of a call, and its standard input.

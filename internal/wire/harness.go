@@ -1,0 +1,16 @@
+package wire
+
+// SetUpHarness sets a guest up for a harness.
+var SetUpHarness = Service[HarnessSetup, None]{Name: "harness"}
+
+// HarnessSetup is what a harness needs besides its disk.
+type HarnessSetup struct {
+	// Command goes on the PATH, and runs Program.
+	Command string   `json:"command"`
+	Program string   `json:"program"`
+	Env     []string `json:"env"`
+	// Files go into User's home, but replace none that the guest has changed.
+	Files map[string][]byte `json:"files"`
+	// SystemFiles go to absolute paths, for root, and replace what is there.
+	SystemFiles map[string]string `json:"system_files,omitempty"`
+}
