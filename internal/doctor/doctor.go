@@ -150,7 +150,7 @@ func artifacts(cache store.Store) (findings []Finding) {
 		if err == nil {
 			err = a.Verify()
 		}
-		if err != nil {
+		if err != nil && !wasReplaced(cache, name, a) {
 			cure := cmp.Or(hint.Of(err), fmt.Sprintf("run `sandbox image rm %s`, and it is pulled again when needed", name))
 			findings = append(findings, Finding{"images", Failure, name + ": " + err.Error(), cure})
 		}
@@ -164,4 +164,11 @@ func artifacts(cache store.Store) (findings []Finding) {
 	default:
 		return []Finding{{"images", OK, fmt.Sprintf("%d verified, %s in all", len(names), ui.Bytes(verified)), ""}}
 	}
+}
+
+// wasReplaced reports whether another command has dropped or rebuilt an artifact since it was read as a.
+func wasReplaced(cache store.Store, name string, a store.Artifact) bool {
+	names, _ := cache.Names()
+	now, _ := cache.Current(name)
+	return !slices.Contains(names, name) || now.Digest != a.Digest
 }
