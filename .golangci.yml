@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -17,6 +18,56 @@ linters:
     - usestdlibvars
     - usetesting
   settings:
+    # The direction of imports: see docs/architecture.md.
+    depguard:
+      rules:
+        guest:
+          files: ["**/internal/**", "!**/internal/guest/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/guest", desc: "only a guest runs this code"}
+        fronts:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/cli", desc: "only a front may import this"}
+            - {pkg: "github.com/sandbox/sandbox/internal/mcp", desc: "only a front may import this"}
+            - {pkg: "github.com/sandbox/sandbox/internal/sandbox", desc: "only a front may import this"}
+        supervisor:
+          files: ["**/internal/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/supervisor", desc: "only main starts a supervisor"}
+        boot:
+          files: ["**/internal/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/boot", desc: "only sandbox and supervisor start VMs"}
+        control:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/control", desc: "imports run from the fronts down"}
+        state:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!**/internal/control/**", "!$test"]
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/state", desc: "a feature is handed its paths"}
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sandbox/sandbox/internal/spec
+            - github.com/sandbox/sandbox/internal/policy
+            - github.com/sandbox/sandbox/internal/projects
+            - github.com/sandbox/sandbox/internal/durable
+            - github.com/sandbox/sandbox/internal/errcode
+            - github.com/sandbox/sandbox/internal/hint
+            - github.com/sandbox/sandbox/internal/suggest
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/", desc: "this package imports no feature"}
+        spec:
+          files: ["**/internal/spec/**", "**/internal/policy/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sandbox/sandbox/internal/policy
+            - github.com/sandbox/sandbox/internal/hint
+          deny:
+            - {pkg: "github.com/sandbox/sandbox/internal/", desc: "this package imports no feature"}
     misspell:
       ignore-rules: [colour, behaviour]
     nolintlint:
