@@ -14,8 +14,8 @@ import (
 type PullOptions struct {
 	// Update also replaces what is damaged, or has a newer version at its origin.
 	Update bool
-	// Companions takes the kernel and the blank disk that `image push` has put beside a container image.
-	Companions bool
+	// BootArtifacts takes the kernel and the blank disk that `image push` has put beside a container image.
+	BootArtifacts bool
 }
 
 // Pull gets all that a sandbox like r needs to start offline.
@@ -35,8 +35,8 @@ func (h Host) Pull(ctx context.Context, r state.Record, opts PullOptions) (pulle
 	// Whoever updates an image from a registry may have no way to Debian.
 	get := getter(opts.Update && r.Settings.Image == "")
 	err = h.withLibrary(ctx, r.Settings.Driver, func(library *images.Library, driver string) error {
-		if opts.Companions && !image.IsProfile() {
-			if err := library.PullCompanions(ctx, oci.Ref(image.Base)); err != nil {
+		if opts.BootArtifacts && !image.IsProfile() {
+			if err := library.PullBootArtifacts(ctx, oci.Ref(image.Base)); err != nil {
 				return err
 			}
 		}

@@ -56,8 +56,8 @@ func (a *app) fetch(ctx context.Context, names []string) error {
 // noteBranches says where branches are not what one would expect.
 func (a *app) noteBranches(branches []workspace.Branch) {
 	for _, b := range branches {
-		if len(b.Unheld) > 0 {
-			a.ui.Notef("The sandbox had committed your uncommitted edits to %s. The branch is without them.", sandbox.Some(b.Unheld))
+		if len(b.WithoutHostEdits) > 0 {
+			a.ui.Notef("The sandbox had committed your uncommitted edits to %s, or built on them. The branch is without them; `sandbox apply` takes the whole files.", sandbox.Some(b.WithoutHostEdits))
 		}
 		if b.Instead != "" {
 			a.ui.Notef("%s has other commits or is checked out, so this work is on %s.", b.Instead, b.Name)

@@ -120,7 +120,7 @@ func newSnapshotLsCmd(a *app) *cobra.Command {
 		Short:   "List a sandbox's snapshots",
 		Example: "  sandbox snapshot ls api",
 	}
-	return a.onNamed(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox) error {
+	return a.onNamed(a.jsonFlag(cmd), func(_ context.Context, s *sandbox.Sandbox) error {
 		snapshots, err := s.Snapshots()
 		switch {
 		case err != nil:

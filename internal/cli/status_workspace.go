@@ -31,8 +31,8 @@ func workspaceRows(s sandbox.Status) (rows [][]ui.Cell) {
 	if len(w.Open) > 0 {
 		add("not sent", ui.Cell{Text: sandbox.Some(w.Open) + " (open for writing in the sandbox)", Tone: ui.Caution})
 	}
-	if len(w.Lacking) > 0 {
-		add("not sent", ui.Cell{Text: sandbox.Some(w.Lacking) + " (taken back in the sandbox)", Tone: ui.Caution})
+	if len(w.LostEdits) > 0 {
+		add("not sent", ui.Cell{Text: sandbox.Some(w.LostEdits) + " (taken back in the sandbox)", Tone: ui.Caution})
 	}
 	for _, a := range w.Apart {
 		add("not sent", ui.Cell{Text: fmt.Sprintf("all of %s (it %s; see `sandbox sync`)", path.Join(wire.Workspace, a.Repo), a.Why), Tone: ui.Caution})

@@ -55,8 +55,8 @@ type processTable struct {
 	mu     sync.Mutex
 	lastID wire.ProcessID
 	jobs   []*job // by ID
-	// ended has the jobs that have ended, in that order, by whether they were detached.
-	ended map[bool][]*job
+	// These are in the order in which the jobs ended.
+	endedAttached, endedDetached []*job
 }
 
 func (t *processTable) add(cmd wire.Command) *job {
@@ -78,15 +78,14 @@ func (t *processTable) finish(j *job, exit wire.Exit) {
 	defer t.mu.Unlock()
 	j.exit, j.exit.ID = exit, j.ID
 	close(j.done)
-	ended := append(t.ended[j.Detached], j)
-	if len(ended) > keptEnded {
-		t.jobs = slices.DeleteFunc(t.jobs, func(other *job) bool { return other == ended[0] })
-		ended = slices.Delete(ended, 0, 1)
+	ended := &t.endedAttached
+	if j.Detached {
+		ended = &t.endedDetached
 	}
-	if t.ended == nil {
-		t.ended = map[bool][]*job{}
+	if *ended = append(*ended, j); len(*ended) > keptEnded {
+		t.jobs = slices.DeleteFunc(t.jobs, func(other *job) bool { return other == (*ended)[0] })
+		*ended = slices.Delete(*ended, 0, 1)
 	}
-	t.ended[j.Detached] = ended
 }
 
 func (t *processTable) find(id wire.ProcessID) (*job, error) {

@@ -28,5 +28,5 @@ func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error
 			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_LEASE},
 		})
 	})
-	workcopy.OfferGlance(services, wire.Workspace)
+	workcopy.OfferHashFiles(services, wire.Workspace)
 }

@@ -38,9 +38,9 @@ write there. Begin a task with ` + "`sandbox memory context TOPIC`" + `, ask it 
 `
 )
 
-// Furnishing returns the harness's command, environment and files for a guest, including the
+// Setup returns the harness's command, environment and files for a guest, including the
 // user's files from home.
-func (p Preset) Furnishing(home string, hasMemory bool) (wire.HarnessSetup, error) {
+func (p Preset) Setup(home string, hasMemory bool) (wire.HarnessSetup, error) {
 	f := wire.HarnessSetup{Command: p.Command, Program: path.Join(p.Dir(), p.program()), Files: map[string][]byte{}}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		f.Env = append(f.Env, name+"="+p.Env[name])

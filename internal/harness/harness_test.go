@@ -22,7 +22,7 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 		".codex/prompts":       "-> ../dotfiles",
 		"dotfiles/a/review.md": "review", "dotfiles/.env": "stays", "dotfiles/.git/config": "stays", "dotfiles/gone": "-> nowhere",
 	}.Write(t, t.TempDir())
-	f := expect.Must(expect.Must(Load(config.ProcessEnv(), "codex")).Furnishing(home, false))
+	f := expect.Must(expect.Must(Load(config.ProcessEnv(), "codex")).Setup(home, false))
 	expect.Equal(t, slices.Sorted(maps.Keys(f.Files)), []string{".codex/AGENTS.md", ".codex/auth.json", ".codex/config.toml", ".codex/prompts/a/review.md"})
 	expect.Contains(t, string(f.Files[".codex/AGENTS.md"]), "`tools --help`")
 	expect.Contains(t, string(f.Files[".codex/config.toml"]), "model = 'mine'")
@@ -34,12 +34,12 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 	}
 
 	placeholder := gateway.Placeholder("ANTHROPIC_API_KEY")
-	f = expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Furnishing(home, true))
+	f = expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Setup(home, true))
 	expect.Contains(t, string(f.Files[".claude.json"]), `"`+placeholder[len(placeholder)-20:]+`"`)
 
 	expect.Files{".claude/settings.json": "{", ".codex/prompts/big": strings.Repeat("x", 2<<20)}.Write(t, home)
 	for name, want := range map[string]string{"claude": "settings.json: unexpected end", "codex": "over 1M"} {
-		_, err := expect.Must(Load(config.ProcessEnv(), name)).Furnishing(home, false)
+		_, err := expect.Must(Load(config.ProcessEnv(), name)).Setup(home, false)
 		expect.Error(t, err, want)
 	}
 }
@@ -48,7 +48,7 @@ func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	for _, name := range Names(config.ProcessEnv()) {
 		preset := expect.Must(Load(config.ProcessEnv(), name))
-		without, with := expect.Must(preset.Furnishing(t.TempDir(), false)), expect.Must(preset.Furnishing(t.TempDir(), true))
+		without, with := expect.Must(preset.Setup(t.TempDir(), false)), expect.Must(preset.Setup(t.TempDir(), true))
 		expect.Equal(t, len(without.SystemFiles), 0)
 		for _, text := range without.Files {
 			if strings.Contains(string(text), wire.Memory) {
@@ -61,7 +61,7 @@ func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
 			expect.Contains(t, text, "sandbox memory context")
 		}
 	}
-	settings := expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Furnishing(t.TempDir(), true)).Files[".claude/settings.json"]
+	settings := expect.Must(expect.Must(Load(config.ProcessEnv(), "claude")).Setup(t.TempDir(), true)).Files[".claude/settings.json"]
 	expect.Contains(t, string(settings), `"autoMemoryDirectory": "`+wire.Memory+"/"+notes.AgentFolder+`/claude"`)
 }
 

@@ -35,7 +35,7 @@ func (l *Library) newBuilder(ctx context.Context, scratch string) (builder, erro
 		return builder{}, err
 	}
 	driver, err := l.Driver(ctx)
-	return builder{driver, kernel, l.Agent, scratch}, err
+	return builder{driver, kernel, l.Init, scratch}, err
 }
 
 func (b builder) disk() string { return filepath.Join(b.scratch, "disk.img") }
@@ -54,7 +54,7 @@ func (b builder) config(layers []string) machine.Config {
 			Dir: filepath.Join(b.scratch, "vm"), Kernel: b.kernel.Path(KernelFile),
 			CPUs: min(runtime.NumCPU(), 2), RAM: builderRAM, Disk: b.disk(), Layers: layers,
 		},
-		Modules: b.kernel.Path(BootModules), Agent: b.initBinary, Hostname: "localhost", Scratch: true,
+		Modules: b.kernel.Path(BootModules), Init: b.initBinary, Hostname: "localhost", Scratch: true,
 	}
 }
 

@@ -17,11 +17,12 @@ import (
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Desktop names the profile with XFCE and Chromium, and its artifact.
-const Desktop = "desktop"
+const Desktop = spec.Desktop
 
 // Profiles are the names of the built-in images.
 var Profiles = []string{Headless, Desktop}

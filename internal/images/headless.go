@@ -14,11 +14,12 @@ import (
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 const (
 	// Headless names the default profile, and its artifact.
-	Headless = "headless"
+	Headless = spec.Headless
 	// LayerFile is the EROFS image in a profile's artifact.
 	LayerFile = "root.erofs"
 )

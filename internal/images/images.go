@@ -38,8 +38,8 @@ type Library struct {
 	Driver func(context.Context) (vm.Driver, error)
 	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.
 	Mirror string
-	// Agent is the binary that becomes a builder's init, as in machine.Config.
-	Agent string
+	// Init is the binary that becomes a builder's init, as in machine.Config.
+	Init string
 
 	// The Debian mirror's data, loaded when a recipe first needs it.
 	archive debian.Archive

@@ -76,10 +76,10 @@ func isBundled(name string) bool {
 	return fs.ValidPath(name) && (!isImage || file == additionsFile || path.Ext(file) == ".erofs")
 }
 
-// PullCompanions takes the kernel and the blank disk from a pushed image, if the cache lacks them.
+// PullBootArtifacts takes the kernel and the blank disk from a pushed image, if the cache lacks them.
 // They then serve every sandbox, so ref must come from the user and not from a project's
 // configuration.
-func (l *Library) PullCompanions(ctx context.Context, ref oci.Ref) error {
+func (l *Library) PullBootArtifacts(ctx context.Context, ref oci.Ref) error {
 	if ref.Path() != "" {
 		return nil
 	}

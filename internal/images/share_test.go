@@ -31,7 +31,7 @@ func TestAPushedImageBringsOnlyItsLayers(t *testing.T) {
 func TestAPushedKernelIsTakenOnlyIfItFitsAndThereIsNone(t *testing.T) {
 	l := quietLibrary(t)
 	pull := func(text, revision string) {
-		expect.OK(t, l.PullCompanions(t.Context(), pushFiles(t, l, text, map[string]string{revisionNote(Kernel): revision}, "kernel/vmlinux")))
+		expect.OK(t, l.PullBootArtifacts(t.Context(), pushFiles(t, l, text, map[string]string{revisionNote(Kernel): revision}, "kernel/vmlinux")))
 	}
 	pull("of another release", "other")
 	pull("first", l.Kernel().Revision)

@@ -43,7 +43,7 @@ func (m *Machine) Resume(ctx context.Context) error {
 }
 
 // IsFrozen reports, without waiting, whether a signal has stopped the VMM, or
-// Answers has already found the guest silent for limit.
+// IsResponsive has already found the guest silent for limit.
 func (m *Machine) IsFrozen(limit time.Duration) bool {
 	return m.isSilent(limit) || isStopped(m.PID())
 }
@@ -52,9 +52,9 @@ func (m *Machine) isSilent(limit time.Duration) bool {
 	return time.Duration(m.live.silence.Load()) >= limit
 }
 
-// Answers reports whether the guest gives a sign of life before it has been
+// IsResponsive reports whether the guest gives a sign of life before it has been
 // silent for limit. Any frame will do, since a ping can wait behind bulk data.
-func (m *Machine) Answers(limit time.Duration) bool {
+func (m *Machine) IsResponsive(limit time.Duration) bool {
 	heard, answered := m.session.Frames(), m.ping()
 	for !m.live.paused.Load() && m.session.Frames() == heard {
 		if m.isSilent(limit) {

@@ -27,8 +27,8 @@ type Config struct {
 	vm.Spec
 	// Modules is the directory of the kernel modules that init loads.
 	Modules string
-	// Agent is the binary that becomes init (PID 1). The default is this binary.
-	Agent string
+	// Init is the binary that becomes init (PID 1). The default is this binary.
+	Init string
 
 	// Bare stops the boot after its first stage, before the guest has touched a drive.
 	Bare bool
@@ -92,7 +92,7 @@ func boot(ctx context.Context, driver vm.Driver, c Config, console timerWatch) (
 
 func (m *Machine) start(ctx context.Context, driver vm.Driver, c Config) (err error) {
 	if c.Restore == "" {
-		if c.Initrd, err = NewInitrd(cmp.Or(c.Agent, "/proc/self/exe"), c.Modules); err != nil {
+		if c.Initrd, err = NewInitrd(cmp.Or(c.Init, "/proc/self/exe"), c.Modules); err != nil {
 			return err
 		}
 		defer c.Initrd.Close()

@@ -48,7 +48,7 @@ func Locate(env config.Env, dir string, load func(project string) (config.File, 
 		// A cloned repository can hold a link to some other vault of the user's.
 		return Place{}, hint.With(fmt.Errorf("%s %w", own, ErrLinked), "name the vault with --dir, or as dir under [memory] in %s", config.FileName)
 	}
-	users, err := UsersPlace(env)
+	users, err := UserPlace(env)
 	if err != nil {
 		return Place{}, err
 	}
@@ -65,9 +65,9 @@ func Locate(env config.Env, dir string, load func(project string) (config.File, 
 	}
 }
 
-// UsersPlace returns the vault that the user's own settings give to all
+// UserPlace returns the vault that the user's own settings give to all
 // projects, or the zero Place.
-func UsersPlace(env config.Env) (Place, error) {
+func UserPlace(env config.Env) (Place, error) {
 	file, err := env.LoadUser()
 	if err != nil || file.Memory.Dir == "" {
 		return Place{}, err

@@ -40,9 +40,9 @@ func (p *Publisher) descriptors() (ports []spec.Port, fds []int) {
 	return ports, fds
 }
 
-// Knock returns a channel that is closed once a connection is waiting at a
+// WaitForConnection returns a channel that is closed once a connection is waiting at a
 // publisher that is not serving.
-func (p *Publisher) Knock() (<-chan struct{}, error) {
+func (p *Publisher) WaitForConnection() (<-chan struct{}, error) {
 	// A listener stays bound for as long as it is polled, so the poll must be able to end.
 	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
@@ -53,14 +53,14 @@ func (p *Publisher) Knock() (<-chan struct{}, error) {
 	for _, fd := range append(fds, stop) {
 		polled = append(polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 	}
-	knocked := make(chan struct{})
+	connected := make(chan struct{})
 	var polling sync.WaitGroup
 	polling.Go(func() {
 		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
 			_, err = unix.Poll(polled, -1)
 		}
 		if polled[len(fds)].Revents == 0 {
-			close(knocked)
+			close(connected)
 		}
 	})
 	p.mu.Lock()
@@ -70,7 +70,7 @@ func (p *Publisher) Knock() (<-chan struct{}, error) {
 		polling.Wait()
 		_ = unix.Close(stop)
 	}
-	return knocked, nil
+	return connected, nil
 }
 
 // Give sends the listeners to the process that is calling Take, and closes them here.

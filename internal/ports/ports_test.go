@@ -69,10 +69,10 @@ func echoAtEnd(conn *net.TCPConn) {
 }
 
 func TestAConnectionWaitsThroughAHandOver(t *testing.T) {
-	doorman, next := publish(t), &Publisher{}
-	knocked, conn := expect.Must(doorman.Knock()), dial(doorman)
+	waker, next := publish(t), &Publisher{}
+	connected, conn := expect.Must(waker.WaitForConnection()), dial(waker)
 	defer conn.Close()
-	<-knocked
+	<-connected
 
 	path := filepath.Join(t.TempDir(), "bell")
 	bell := expect.Must(unixsock.Listen(path))
@@ -80,7 +80,7 @@ func TestAConnectionWaitsThroughAHandOver(t *testing.T) {
 	taking := expect.Must(unixsock.Dial(t.Context(), path))
 	defer taking.Close()
 	giving := expect.Must(bell.AcceptUnix())
-	expect.OK(t, doorman.Give(giving))
+	expect.OK(t, waker.Give(giving))
 	expect.OK(t, giving.Close())
 	expect.OK(t, next.Take(taking.(*net.UnixConn)))
 	expect.OK(t, next.Set([]spec.Port{port("0:1")}))
@@ -129,14 +129,14 @@ func TestAPortOfTheHostCanMoveToAnotherOfTheGuest(t *testing.T) {
 }
 
 func TestANewerHandOverFreesItsPorts(t *testing.T) {
-	doorman, next := publish(t), &Publisher{}
+	waker, next := publish(t), &Publisher{}
 	ours, theirs, err := unixsock.Pair()
 	expect.OK(t, err)
 	defer ours.Close()
-	_, fds := doorman.descriptors()
+	_, fds := waker.descriptors()
 	expect.OK(t, unix.Sendmsg(int(theirs.Fd()), []byte(`{"version":2,"ports":["0:1"]}`), unix.UnixRights(fds...), nil, 0))
-	same := port(fmt.Sprint(doorman.Open()[0].Host))
-	expect.OK(t, errors.Join(theirs.Close(), doorman.Set(nil)))
+	same := port(fmt.Sprint(waker.Open()[0].Host))
+	expect.OK(t, errors.Join(theirs.Close(), waker.Set(nil)))
 	expect.Is(t, next.Take(ours.(*net.UnixConn)), durable.ErrNewer)
 	expect.OK(t, errors.Join(next.Set([]spec.Port{same}), next.Set(nil)))
 }

@@ -74,7 +74,7 @@ func (m *Manager) harnessSetup(r state.Record) (*wire.HarnessSetup, error) {
 	if m.Env.Get("HOME") == "" {
 		return nil, hint.With(errors.New("HOME is not set"), "set it, since the settings of %s are copied from there", preset.Name)
 	}
-	setup, err := preset.Furnishing(m.Env.Get("HOME"), r.HasMemory())
+	setup, err := preset.Setup(m.Env.Get("HOME"), r.HasMemory())
 	// In a live folder, the files would be written to the host.
 	isLive := func(name string) bool {
 		return slices.ContainsFunc(r.Mounts, func(m spec.Mount) bool { return spec.Within(name, m.Guest) })

@@ -24,7 +24,7 @@ func (m *Manager) Pull(ctx context.Context, flags spec.Settings, update bool) ([
 	if err != nil {
 		return nil, err
 	}
-	return m.host().Pull(ctx, state.Record{Settings: settings}, boot.PullOptions{Update: update, Companions: true})
+	return m.host().Pull(ctx, state.Record{Settings: settings}, boot.PullOptions{Update: update, BootArtifacts: true})
 }
 
 // Build is Pull for a new sandbox of the caller's project, with its packages and setup.

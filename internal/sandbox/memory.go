@@ -63,7 +63,7 @@ func (m *Manager) findMemory(ctx context.Context, r state.Record, opts UpOptions
 		return memory.Place{}, nil
 	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, m.Env.Get("SANDBOX_MEMORY"))
-	users, err := memory.UsersPlace(m.Env)
+	users, err := memory.UserPlace(m.Env)
 	if err != nil {
 		return memory.Place{}, err
 	}

@@ -127,7 +127,7 @@ func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOpt
 	if p.warned = time.Now(); !opts.InWorkDir || p.workspace == nil {
 		return p, nil
 	}
-	here, inside := p.workspace.Counterpart(s.m.Env.WorkDir)
+	here, inside := p.workspace.GuestPath(s.m.Env.WorkDir)
 	switch dir := string(cmd.Dir); {
 	case !inside || path.IsAbs(dir) || strings.HasPrefix(dir, "~"):
 	case dir == "":

@@ -95,8 +95,8 @@ func (s *Sandbox) warnOfUnsent(synced workspace.Synced) {
 	if len(synced.Open) > 0 {
 		s.warnf("%s keeps its own %s, without your changes, while a process there is writing to it", name, Some(synced.Open))
 	}
-	if len(synced.Lacking) > 0 {
-		s.warnf("%s has taken back your uncommitted edits to %s; `sandbox sync -n %[1]s` sends them again", name, Some(synced.Lacking))
+	if len(synced.LostEdits) > 0 {
+		s.warnf("%s has taken back your uncommitted edits to %s; `sandbox sync -n %[1]s` sends them again", name, Some(synced.LostEdits))
 	}
 	if len(synced.Discarded) > 0 {
 		s.warnf("you have discarded the applied changes to %s, so %s loses them too; `sandbox undo` makes them pending again", Some(synced.Discarded), name)

@@ -30,11 +30,20 @@ type Settings struct {
 
 // The values of the settings that take a word.
 const (
-	Headless, Desktop       = "headless", "desktop"
-	OwnInit, Systemd        = "sandbox", "systemd"
-	Auto, Firecracker, QEMU = "auto", "firecracker", "qemu"
-	SyncAuto, SyncManual    = "auto", "manual"
-	NoAgent                 = "none"
+	Headless = "headless"
+	Desktop  = "desktop"
+
+	OwnInit = "sandbox"
+	Systemd = "systemd"
+
+	Auto        = "auto"
+	Firecracker = "firecracker"
+	QEMU        = "qemu"
+
+	SyncAuto   = "auto"
+	SyncManual = "manual"
+
+	NoAgent = "none"
 )
 
 // Never is the Idle of a sandbox that stays up.

@@ -45,7 +45,7 @@ func parseIdle(text string) (seconds int, _ error) {
 
 func describeIdle(seconds int) string {
 	if seconds == Never {
-		return "never suspends"
+		return "never"
 	}
 	return "suspends after " + (time.Duration(seconds) * time.Second).String()
 }
@@ -81,10 +81,10 @@ func driverDiffers(have, want string) string {
 }
 
 func agentDiffers(have, want string) string {
-	switch have, want = cmp.Or(have, NoAgent), cmp.Or(want, NoAgent); {
-	case have == want:
+	switch have, want = cmp.Or(have, NoAgent), cmp.Or(want, NoAgent); have {
+	case want:
 		return ""
-	case have == NoAgent:
+	case NoAgent:
 		return "no agent, and " + want + " can be added only at a boot"
 	default:
 		return "the agent " + have + ", not " + want

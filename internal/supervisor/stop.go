@@ -76,7 +76,7 @@ func (s *supervisor) killIfFrozen() (end func() bool) {
 				return
 			case <-time.After(time.Second):
 			}
-			if !s.machine.Answers(s.silenceLimit()) {
+			if !s.machine.IsResponsive(s.silenceLimit()) {
 				killed.Store(true)
 				s.machine.Kill()
 			}

@@ -133,7 +133,7 @@ func (s *supervisor) serve(services wire.Mux) {
 	})
 	control.Save.Handle(services, func(_ *wire.Stream, to state.Checkpoint) (wire.None, error) { return wire.None{}, s.save(to) })
 	control.Awake.Handle(services, func(_ *wire.Stream, req control.AwakeRequest) (bool, error) {
-		return (!req.Now || !s.machine.IsFrozen(req.Limit)) && s.machine.Answers(req.Limit), nil
+		return (!req.Now || !s.machine.IsFrozen(req.Limit)) && s.machine.IsResponsive(req.Limit), nil
 	})
 	s.offerLive(services)
 	s.ports.Serve(s.openActive)

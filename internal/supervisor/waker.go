@@ -19,7 +19,7 @@ func (s *supervisor) wakeOnConnection(ctx context.Context, resume Resume) error 
 	}
 	defer handover.Close()
 	_ = syscall.Close(control.RunLockFD)
-	connected, err := s.ports.Knock()
+	connected, err := s.ports.WaitForConnection()
 	if err != nil {
 		return err
 	}

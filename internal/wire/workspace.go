@@ -19,14 +19,14 @@ var (
 	Integrate = Service[IntegrateRequest, Integrated]{Name: "workspace-integrate"}
 )
 
-// Glance says what a guest has at a few paths. Its init answers this one itself, since
-// it may precede each command. A file past GlanceSize is not read, and has no ID.
-var Glance = Service[None, None]{Name: "workspace-glance"}
+// HashFiles says what a guest has at a few paths. Its init answers this one itself, since
+// it may precede each command. A file past MaxHashedSize is not read, and has no ID.
+var HashFiles = Service[None, None]{Name: "workspace-hash"}
 
-// GlanceSize is the largest file that Glance reads.
-const GlanceSize = 256 << 10
+// MaxHashedSize is the largest file that HashFiles reads.
+const MaxHashedSize = 256 << 10
 
-// RepoQuery asks for the Standing of a repository.
+// RepoQuery asks for the HeadState of a repository.
 type RepoQuery struct {
 	// Repo is its folder: "" or ending in "/".
 	Repo String `json:"repo"`
@@ -40,8 +40,8 @@ type RepoQuery struct {
 	History bool `json:"history,omitempty"`
 }
 
-// Standing is where a repository in a guest stands.
-type Standing struct {
+// HeadState is where a repository in a guest stands.
+type HeadState struct {
 	// Present is false, and the rest unset, unless the guest has the host's history and a git that reads it.
 	Present bool `json:"present"`
 	// Head is what its HEAD file holds, and Followed what the host last put there.
@@ -96,9 +96,9 @@ type FetchRequest struct {
 
 // Surveyed follows the list of changes.
 type Surveyed struct {
-	// Standings answer the request's Repos.
-	Standings []Standing `json:"standings"`
-	Tips      []Tip      `json:"tips"`
+	// HeadStates answer the request's Repos.
+	HeadStates []HeadState `json:"standings"`
+	Tips       []Tip       `json:"tips"`
 	// Stashed says that some repository has a stash.
 	Stashed bool `json:"stashed"`
 	// WorkTrees are the linked work trees that have uncommitted changes.
@@ -143,5 +143,5 @@ func RelayWorkspace(m Mux, open Opener) {
 	Fetch.Relay(m, open)
 	FetchCommits.Relay(m, open)
 	Integrate.Relay(m, open)
-	Glance.Relay(m, open)
+	HashFiles.Relay(m, open)
 }

@@ -162,9 +162,9 @@ type Report struct {
 	// Open are the changes that were not sent, because a process in the guest is writing to the
 	// file.
 	Open []string `json:"open,omitempty"`
-	// Lacking are the files from which git in the guest has removed the host's uncommitted
+	// LostEdits are the files from which git in the guest has removed the host's uncommitted
 	// edits.
-	Lacking []string `json:"lacking,omitempty"`
+	LostEdits []string `json:"lacking,omitempty"`
 	// Apart are the repositories of which no file is sent.
 	Apart []Apart `json:"apart,omitempty"`
 }

@@ -23,9 +23,9 @@ type Branch struct {
 	Commit string `json:"commit"`
 	// Uncommitted says that Commit holds the work that the guest had not committed.
 	Uncommitted bool `json:"uncommitted,omitempty"`
-	// Unheld are the files in which the guest had committed the host's uncommitted edits, and
+	// WithoutHostEdits are the files in which the guest had committed the host's uncommitted edits, and
 	// the user's untracked files that it has edited. The branch omits the user's part.
-	Unheld []string `json:"without_your_edits,omitempty"`
+	WithoutHostEdits []string `json:"without_your_edits,omitempty"`
 	// TooLarge and Unencrypted are changes that the branch omits. Unencrypted ones are to files
 	// that the host's git would have encrypted.
 	TooLarge    []string `json:"too_large,omitempty"`
@@ -94,7 +94,7 @@ func (rv *review) makeBranch(ctx context.Context, r *hostRepo, tip wire.Tip, wit
 			return branch, err
 		}
 	}
-	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, Unheld: slices.Sorted(maps.Keys(a.stripped))}
+	branch = Branch{Repo: filepath.Clean(r.Path), Commit: id.String(), Uncommitted: git.HexOrEmpty(id) != made.Committed, WithoutHostEdits: slices.Sorted(maps.Keys(a.stripped))}
 	branch.TooLarge, branch.Unencrypted, branch.isPartial = tooLarge, slices.Sorted(maps.Keys(a.unencrypted)), a.isPartial
 	if id == r.guestBase && tip.Branch == "" {
 		return branch, nil

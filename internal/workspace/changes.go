@@ -167,8 +167,8 @@ func (s *session) runReview(ctx context.Context, q reviewOptions) (*review, erro
 		return nil, err
 	}
 	for i, repo := range s.sharedRepos() {
-		if repo.guestHead = (wire.Standing{}); i < len(reply.Standings) {
-			repo.guestHead = reply.Standings[i]
+		if repo.guestHead = (wire.HeadState{}); i < len(reply.HeadStates) {
+			repo.guestHead = reply.HeadStates[i]
 		}
 	}
 	for _, repo := range s.repos {

@@ -21,7 +21,7 @@ func TestTidyingInTheGuestRevertsNothing(t *testing.T) {
 			p.host.sh("echo mine >>a; mkdir d; echo notes >d/notes; rm gone")
 			p.sync()
 			p.guest.sh(script)
-			if lacking := p.sync().Lacking; !strings.Contains(script, "HEAD~") && "reverted "+strings.Join(lacking, "|reverted ") != reverted {
+			if lacking := p.sync().LostEdits; !strings.Contains(script, "HEAD~") && "reverted "+strings.Join(lacking, "|reverted ") != reverted {
 				t.Errorf("a command is told of %s", lacking)
 			}
 			p.applies(reverted)

@@ -41,7 +41,7 @@ func TestABranchHoldsNoneOfTheHostsUncommittedEdits(t *testing.T) {
 			p.sync()
 			done := p.fetches("sandbox/box")
 			p.host.wants("git log --format= --numstat main..sandbox/box; git show sandbox/box:both | tail -2", "1\t0\tboth|9|guest")
-			expect.Equal(t, fmt.Sprint(done.Branches[0].Unheld), map[string]string{"committed": "[both gone notes only]", "uncommitted": "[]"}[name])
+			expect.Equal(t, fmt.Sprint(done.Branches[0].WithoutHostEdits), map[string]string{"committed": "[both gone notes only]", "uncommitted": "[]"}[name])
 			p.host.wants("git cat-file --batch-all-objects --batch | grep -ac mine$ || true", map[string]string{"committed": "1", "uncommitted": "0"}[name])
 
 			p.guest.sh("echo again >gone-too; git add -A; git commit -qm again")
@@ -140,7 +140,7 @@ func TestABranchHoldsOnlyTheGuestsLinesOfAnUntrackedFile(t *testing.T) {
 		p.guest.sh(`printf '\nguest 1\n}\n' | tee -a notes >>binary; sed -i 1d shorter; ` + commit)
 		p.guest.sh("sed -i '1i guest 2' notes; " + commit)
 		for range 2 {
-			expect.Equal(t, p.fetches("sandbox/box").Branches[0].Unheld, []string{"binary", "notes", "shorter"})
+			expect.Equal(t, p.fetches("sandbox/box").Branches[0].WithoutHostEdits, []string{"binary", "notes", "shorter"})
 		}
 		p.host.wants("git ls-tree --name-only sandbox/box; git show sandbox/box:notes", "a|notes|guest 2|guest 1|}")
 		p.host.wants("git cat-file --batch-all-objects --batch | grep -ac ^mine || true", "0")
@@ -161,7 +161,7 @@ func TestAnEditOfAnUntrackedFileIsNamedEvenWithoutABranch(t *testing.T) {
 	p.host.sh("seq 3 >notes")
 	p.sync()
 	p.guest.sh("sed -i 2d notes")
-	expect.Equal(t, p.fetches("").Branches[0].Unheld, []string{"notes"})
+	expect.Equal(t, p.fetches("").Branches[0].WithoutHostEdits, []string{"notes"})
 	p.applies("modified notes")
 }
 

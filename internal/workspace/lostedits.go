@@ -25,7 +25,7 @@ func (s *session) findLostEdits(ctx context.Context) (lacking []string, err erro
 		if r == nil || r.blocked != "" || s.Histories[r.Path] == "" || len(recent) == 0 || recent[len(recent)-1].Stamp != byHost {
 			continue
 		}
-		if shared := filetree.Find(s.files, path); shared.Entry != recent[0].Entry && shared.Size <= wire.GlanceSize && len(paths) < protocol.MaxWatched {
+		if shared := filetree.Find(s.files, path); shared.Entry != recent[0].Entry && shared.Size <= wire.MaxHashedSize && len(paths) < protocol.MaxWatched {
 			paths = append(paths, filetree.File{Path: path})
 		}
 	}
@@ -34,7 +34,7 @@ func (s *session) findLostEdits(ctx context.Context) (lacking []string, err erro
 		return nil, nil
 	}
 	var has []filetree.File
-	_, err = callGuest(ctx, s.Workspace, wire.Glance, wire.None{}, func(l *protocol.Conn) (err error) {
+	_, err = callGuest(ctx, s.Workspace, wire.HashFiles, wire.None{}, func(l *protocol.Conn) (err error) {
 		if err = l.SendList(paths); err == nil {
 			has, err = filetree.ReadList(l.In, len(paths))
 		}

@@ -106,7 +106,7 @@ func (p *push) leaveOutHistory(h *history, why string) {
 }
 
 // recheckHead blocks a repository if the guest's HEAD has moved since the survey.
-func (p *push) recheckHead(r *hostRepo, now wire.Standing) {
+func (p *push) recheckHead(r *hostRepo, now wire.HeadState) {
 	r.guestHead = now
 	switch {
 	case p.ignoresBase, r.blocked != "", !now.Present:
@@ -124,7 +124,7 @@ func (p *push) recheckHead(r *hostRepo, now wire.Standing) {
 
 func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, repos []*hostRepo, answers []protocol.RepoStatus) error {
 	for i, r := range repos {
-		p.recheckHead(r, answers[i].Standing)
+		p.recheckHead(r, answers[i].HeadState)
 	}
 	p.blockNested()
 	isFirst := len(p.files) == 0

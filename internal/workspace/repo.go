@@ -37,7 +37,7 @@ type hostRepo struct {
 
 	// guestHead is what the guest reported of its HEAD. guestBase is the host commit that the
 	// guest's work builds on.
-	guestHead wire.Standing
+	guestHead wire.HeadState
 	guestBase git.ID
 	// hasOlderWork reports that the guest has commits or a stash, which may hold the host's
 	// edits.

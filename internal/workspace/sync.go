@@ -116,10 +116,10 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isExplicit bool) (r
 	p.describe(out)
 	// After a first copy, git in the guest cannot have reverted anything yet.
 	if s.Version != 0 {
-		if out.Lacking, err = s.findLostEdits(ctx); err != nil {
+		if out.LostEdits, err = s.findLostEdits(ctx); err != nil {
 			return nil, err
 		}
-		out.Lacking = slices.DeleteFunc(out.Lacking, func(path string) bool { return p.held[path] != nil })
+		out.LostEdits = slices.DeleteFunc(out.LostEdits, func(path string) bool { return p.held[path] != nil })
 	}
 	switch {
 	case len(p.raced) > 0, s.Version != baselineVersion, isNews && p.hasSettled, s.digest() != before:

@@ -81,8 +81,8 @@ func (p Project) checkNotHome() error {
 	return nil
 }
 
-// Counterpart returns the guest's path for the host's directory dir.
-func (p Project) Counterpart(dir string) (string, bool) {
+// GuestPath returns the guest's path for the host's directory dir.
+func (p Project) GuestPath(dir string) (string, bool) {
 	name, inside := within(p.Dir, dir)
 	if !inside || name != "" && p.hideRules().Forbids(name) {
 		return "", false

@@ -190,7 +190,7 @@ func behave(service string, request []byte, c *call) {
 			answer = append(answer, "\x04\x00\x00\x00[{}]"...)
 		}
 		c.send(wire.Data, append(answer, list()...)) // and nothing fails
-	case wire.Glance.Name:
+	case wire.HashFiles.Name:
 		c.send(wire.Data, list())
 	case wire.Survey.Name:
 		if c.send(wire.Data, list()); hasRepo { // with a commit of its own, so that `sync` asks for a merge

@@ -114,7 +114,7 @@ var scenes = []scene{
 	{services: of(wire.Push.Name), trigger: editAndSync, given: of("project/mine"), more: lists},
 	{services: of(wire.Survey.Name), trigger: cli("diff"), more: lists},
 	{services: of(wire.Fetch.Name), trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveys("new")}, given: of("project/new")},
-	{services: of(wire.Glance.Name), prepare: makeEditedRepository, trigger: cli("exec", "--", "true"), more: lists},
+	{services: of(wire.HashFiles.Name), prepare: makeEditedRepository, trigger: cli("exec", "--", "true"), more: lists},
 	{services: of(wire.Integrate.Name), prepare: makeRepository, trigger: cli("sync")},
 	{services: of(wire.FetchCommits.Name), prepare: makeRepository, trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveysACommit}},
 	{services: of(wire.ReadFile.Name), trigger: mcpTool("read_file", `{"path": "file"}`)},

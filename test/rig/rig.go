@@ -116,7 +116,7 @@ func (r *Rig) Machine(dir string) (machine.Config, error) {
 			Dir: filepath.Join(dir, "vm"), Kernel: r.Kernel.Path(images.KernelFile), CPUs: 2, RAM: 512 << 20,
 			Disk: disk, Layers: []string{r.Image.Path(images.LayerFile)},
 		},
-		Modules: r.Kernel.Path(images.BootModules), Agent: r.Binary, Hostname: "rig",
+		Modules: r.Kernel.Path(images.BootModules), Init: r.Binary, Hostname: "rig",
 	}, images.WriteDisk(r.BlankDisk, disk)
 }
 

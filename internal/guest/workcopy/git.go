@@ -72,7 +72,7 @@ func revListInput(tips, others []string) string {
 
 // repoPosition describes the repository's HEAD. It also returns the commits in HEAD's history
 // that are not the host's.
-func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
+func (g server) repoPosition(q wire.RepoQuery) (s wire.HeadState, own []string) {
 	c, ok := g.clone(q.Repo)
 	if _, err := exec.LookPath("git"); err != nil || !ok || !c.hasAny(protocol.HostRefsFile) {
 		return s, nil
@@ -84,7 +84,7 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	// An unreadable file yields no refs, so no commit is mistaken for the host's.
 	host, _ := c.refState(protocol.HostRefsFile)
 	followed, _ := c.refState(protocol.FollowedRefsFile)
-	s = wire.Standing{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.IsMerging()}
+	s = wire.HeadState{Present: true, Head: wire.String(c.Head()), Followed: wire.String(followed.Head), Commit: refs["HEAD"], Busy: c.IsMerging()}
 	if branch, ok := strings.CutPrefix(string(q.HostHead), "ref: "); ok && s.Head != q.HostHead && (refs[branch] != followed.Refs[branch] || c.IsCheckedOut(branch)) {
 		s.Target = refs[branch]
 	}
@@ -106,7 +106,7 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 	tips := append(strings.Fields(string(merging)), s.Commit)
 	listed, err := c.output(revListInput(tips, known), "rev-list", "--boundary", "--ignore-missing", "--stdin")
 	if err != nil {
-		return wire.Standing{}, nil
+		return wire.HeadState{}, nil
 	}
 	s.Bases = nil
 	for id := range strings.FieldsSeq(listed) {
@@ -122,7 +122,7 @@ func (g server) repoPosition(q wire.RepoQuery) (s wire.Standing, own []string) {
 
 // flagVersions sets FlagCommitted or FlagApplied on the changed files that come from the
 // guest's own commits. own lists those commits in HEAD's history.
-func (c clone) flagVersions(changed []filetree.File, q wire.RepoQuery, s wire.Standing, own []string) {
+func (c clone) flagVersions(changed []filetree.File, q wire.RepoQuery, s wire.HeadState, own []string) {
 	objects, err := c.OpenObjects()
 	if err != nil {
 		return

@@ -103,7 +103,7 @@ func (r *receiver) reportState() error {
 	}
 	answers := make([]protocol.RepoStatus, len(r.repos))
 	for i, q := range r.repos {
-		if answers[i].Standing, _ = r.repoPosition(q); q.History {
+		if answers[i].HeadState, _ = r.repoPosition(q); q.History {
 			answers[i].Inventory = r.inventory(q.Repo)
 		}
 	}

@@ -39,7 +39,7 @@ func (g server) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Surve
 	changed := filetree.Diff(bases, files, filetree.HiddenScope(found.Hidden))
 	for _, q := range req.Repos {
 		position, own := g.repoPosition(q)
-		if reply.Standings = append(reply.Standings, position); position.Present && len(changed) > 0 && (len(own) > 0 || q.Applied != "") {
+		if reply.HeadStates = append(reply.HeadStates, position); position.Present && len(changed) > 0 && (len(own) > 0 || q.Applied != "") {
 			c, _ := g.clone(q.Repo)
 			c.flagVersions(changed, q, position, own)
 		}

@@ -53,13 +53,13 @@ func Services(dir, cache string, syncfs func(fd int) error) wire.Mux {
 	wire.Fetch.Handle(services, g.fetch)
 	wire.FetchCommits.Handle(services, g.fetchCommits)
 	wire.Integrate.Handle(services, g.integrate)
-	OfferGlance(services, g.dir)
+	OfferHashFiles(services, g.dir)
 	return services
 }
 
-// OfferGlance answers wire.Glance for the workspace in dir.
-func OfferGlance(services wire.Mux, dir string) {
-	wire.Glance.Handle(services, func(s *wire.Stream, none wire.None) (wire.None, error) {
+// OfferHashFiles answers wire.HashFiles for the workspace in dir.
+func OfferHashFiles(services wire.Mux, dir string) {
+	wire.HashFiles.Handle(services, func(s *wire.Stream, none wire.None) (wire.None, error) {
 		l := &protocol.Conn{In: bufio.NewReaderSize(s.Reader(), 2*filetree.MaxPath), Out: bufio.NewWriter(s.Writer())}
 		files, err := filetree.ReadList(l.In, protocol.MaxWatched)
 		if err != nil {
@@ -73,7 +73,7 @@ func OfferGlance(services wire.Mux, dir string) {
 		for i, f := range files {
 			// A survey reports any file that cannot be read here.
 			seen, _ := t.Stat(f.Path)
-			if seen.Path = f.Path; !seen.IsZero() && seen.Size <= wire.GlanceSize {
+			if seen.Path = f.Path; !seen.IsZero() && seen.Size <= wire.MaxHashedSize {
 				_ = t.Hash(&seen)
 			}
 			files[i] = seen.File

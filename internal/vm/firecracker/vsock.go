@@ -31,15 +31,15 @@ func (m *machine) awaitGuestConnect() (<-chan struct{}, error) {
 		<-m.Done()
 		_ = listener.Close()
 	}()
-	knocked := make(chan struct{})
+	connected := make(chan struct{})
 	go func() {
-		defer close(knocked)
+		defer close(connected)
 		defer listener.Close()
 		if conn, err := listener.Accept(); err == nil {
 			_ = conn.Close()
 		}
 	}()
-	return knocked, nil
+	return connected, nil
 }
 
 func (m *machine) Dial(ctx context.Context) (net.Conn, error) {

@@ -177,11 +177,11 @@ func TestFailedBoots(t *testing.T) {
 		says, shows string
 	}{
 		"init exits": {
-			spoil: func(_ *testing.T, c *machine.Config) { c.Agent = "/bin/true" },
+			spoil: func(_ *testing.T, c *machine.Config) { c.Init = "/bin/true" },
 			is:    vm.ErrExited, shows: "Kernel Offset",
 		},
 		"no answer": {
-			spoil: func(_ *testing.T, c *machine.Config) { c.Agent, c.BootTimeout = "/bin/cat", time.Second },
+			spoil: func(_ *testing.T, c *machine.Config) { c.Init, c.BootTimeout = "/bin/cat", time.Second },
 			says:  "no answer within 1s",
 		},
 		"not a kernel": {

@@ -83,6 +83,6 @@ const MaxWatched = 200
 // RepoStatus is what a guest reports about a repository before the host chooses the files to
 // push.
 type RepoStatus struct {
-	Standing  wire.Standing `json:"standing"`
-	Inventory Inventory     `json:"stock"`
+	HeadState wire.HeadState `json:"standing"`
+	Inventory Inventory      `json:"stock"`
 }
