@@ -20,7 +20,7 @@ const (
 	termGrace = 10 * time.Second
 	// killGrace is how long a guest may take to report a kill.
 	killGrace = 3 * time.Second
-	// maxInterrupts is the Ctrl-C that kills a command which outlives the others.
+	// maxInterrupts is how many Ctrl-Cs it takes to kill a command that ignores them.
 	maxInterrupts = 3
 )
 
@@ -50,7 +50,7 @@ func (a *app) attach(ctx context.Context, p *sandbox.Process) (wire.Exit, error)
 	return exit, nil
 }
 
-// statusOf makes the outcome of attach that of our own process.
+// statusOf turns a command's exit status into the error that makes this process exit with it.
 func statusOf(exit wire.Exit, err error) error {
 	if err == nil && exit.Status != 0 {
 		return exitError(exit.Status)

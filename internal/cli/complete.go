@@ -77,7 +77,7 @@ func completeFolders(*cobra.Command, []string, string) ([]string, cobra.ShellCom
 	return nil, cobra.ShellCompDirectiveFilterDirs
 }
 
-// completeFlags gives flags a completion that owes nothing to the arguments.
+// completeFlags completes the values of flags, without regard to the positional arguments.
 func completeFlags(cmd *cobra.Command, complete cobra.CompletionFunc, flags ...string) {
 	for _, flag := range flags {
 		_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -112,7 +112,7 @@ func (a *app) completePlace(cmd *cobra.Command, args []string, prefix string) ([
 	return completeFiles(cmd, args, prefix)
 }
 
-// orImageFile lets a reference that begins as a path be one.
+// orImageFile completes files instead when the reference begins like a path.
 func orImageFile(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if strings.IndexAny(prefix, "./~") == 0 {

@@ -15,7 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// gestureCommand makes cmd make the gesture that read finds in its arguments.
+// gestureCommand sets cmd up to perform the gesture that read parses from its arguments.
 func (a *app) gestureCommand(cmd *cobra.Command, read func(args []string) (wire.Gesture, error)) *cobra.Command {
 	a.trustFlag(cmd)
 	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, args []string) error {

@@ -77,7 +77,7 @@ as a patch. Your own edits are not part of it.`,
 	})
 }
 
-// printPatch is exact for a program, and safe for a terminal.
+// printPatch writes a patch unchanged to a pipe or file, and without control characters to a terminal.
 func (a *app) printPatch(text string) error {
 	if ui.IsTerminal(a.ui.Out) {
 		text = a.ui.Patch(text)

@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-// hostPushes is for an agent that would otherwise think its notes unsaved.
+// hostPushes tells an agent in a guest why it has no remote, so that it does not think its notes unsaved.
 const hostPushes = "a commit is enough, since the host collects and pushes it"
 
 // refuseInGuest stops the commands that only the host can carry out.

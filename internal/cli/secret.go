@@ -34,7 +34,7 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
   sandbox secret set NPM_TOKEN --host npm.example.com --from-env CI_NPM_TOKEN
   sandbox secret set KEY --host api.example.com --from-command 'pass show api'`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			// The usual complaint would repeat the value.
+			// The usual error quotes the extra argument, which may be the secret's value.
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 				return hint.With(usagef("only the name is an argument, since others can read a command line"),
 					"give the value on stdin or at the prompt, and each host its own --host")
@@ -62,7 +62,7 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 
 // checkSecretFlags fills in the source.
 func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) error {
-	// An empty variable in a script must not come to mean the hosts of before.
+	// An empty variable in a script must not silently keep the secret's old hosts.
 	if cmd.Flags().Changed("host") && len(secret.Hosts) == 0 {
 		return errors.New("--host is empty")
 	}

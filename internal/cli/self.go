@@ -22,7 +22,7 @@ func ownPath() (string, error) {
 }
 
 // ownEnvironment returns the variables for those settings, since an editor or an
-// MCP client has not those of the user's shell. None can hold a credential.
+// MCP client does not inherit those of the user's shell. None can hold a credential.
 func (a *app) ownEnvironment() map[string]string {
 	env := map[string]string{}
 	// The caller has found a sandbox, so these are known.

@@ -48,8 +48,8 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// habits are other tools' words for our commands. They beat what is merely spelled alike.
-var habits = map[string]string{
+// synonyms maps other tools' commands to ours. They are suggested before any similar spelling.
+var synonyms = map[string]string{
 	"sandbox ps": "ls", "sandbox start": "up", "sandbox create": "up", "sandbox resume": "up",
 	"sandbox stop": "down", "sandbox kill": "down", "sandbox pause": "suspend", "sandbox attach": "shell",
 	"sandbox delete": "rm", "sandbox remove": "rm", "sandbox net add": "allow", "sandbox net rm": "deny",
@@ -57,7 +57,7 @@ var habits = map[string]string{
 
 func unknownCommand(parent *cobra.Command, name string) error {
 	err := usagef("unknown command %q", name)
-	if meant, ok := habits[parent.CommandPath()+" "+name]; ok {
+	if meant, ok := synonyms[parent.CommandPath()+" "+name]; ok {
 		return hint.With(err, "did you mean `%s %s`?", parent.CommandPath(), meant)
 	}
 	var names []string

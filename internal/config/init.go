@@ -63,7 +63,7 @@ func (e Env) Init(dir string) (path string, created bool, err error) {
 	if err := durable.WriteFile(path, fmt.Appendf(nil, starter, packagesLine(dir)), 0o644); err != nil {
 		return path, false, err
 	}
-	// What was trusted in an earlier file at this path would count as removed.
+	// What was trusted in an earlier file at this path would otherwise be reported as removed settings.
 	_, _, err = e.Trust(dir)
 	return path, true, err
 }

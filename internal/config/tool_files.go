@@ -206,7 +206,7 @@ func (e Env) DropCopies(inUse func() []string) {
 	}
 	keep := inUse()
 	for _, entry := range entries {
-		// Half a copy must not keep its name.
+		// The rename comes first, so that a half-deleted copy is never found under its name.
 		if dir, trash := filepath.Join(copies, entry.Name()), filepath.Join(copies, "."+entry.Name()); !slices.Contains(keep, dir) && os.Rename(dir, trash) == nil {
 			removeCopy(trash)
 		}

@@ -194,7 +194,7 @@ func (t Tool) checkURL() error {
 	return nil
 }
 
-// headers makes a bearer token of a lone secret that has no other place.
+// headers adds the tool's only secret as a bearer token, unless a header already uses it.
 func (t Tool) headers() map[string]string {
 	if t.URL == "" || len(t.Secrets) != 1 {
 		return t.Headers

@@ -34,7 +34,7 @@ type Change struct {
 	New string `json:"new"`
 }
 
-// digests are a file's old and new one, which would tell a reader nothing.
+// digests matches a Change between two digests of a file, whose values would tell a reader nothing.
 var digests = regexp.MustCompile(`^("sha256:[0-9a-f]{64}"){2}$`)
 
 func (c Change) String() string {

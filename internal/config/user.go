@@ -41,7 +41,7 @@ func (f File) misplaced(key string) error {
 
 func (f File) checkSharedVault(data []byte) error {
 	if f.isUsers() && f.Memory.Dir == "" && f.Memory != (Memory{}) {
-		// It would pour the vaults of all projects into one remote.
+		// A remote without a dir would merge the vaults of all projects.
 		err := fmt.Errorf("%s:%d: [memory] needs a dir here", f.Path, lineOf(data, "memory"))
 		return hint.With(err, `add dir = "~/memory" for one vault that all projects share, or move the table to a project's %s`, FileName)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// changes does what GNU tar would, which a container image need not have.
+// changes packs the builder's changes itself, since a container image need not have GNU tar.
 func (g *initState) changes(s *wire.Stream, _ wire.None) (wire.None, error) {
 	// What a script has left running would change files while they are read.
 	_ = unix.Kill(-1, unix.SIGKILL)
@@ -69,7 +69,7 @@ func (w layerWriter) add(file string, entry fs.DirEntry, err error) error {
 	return err
 }
 
-// xattrRecords leaves out the overlay's notes to itself, but for the one that hides a lower directory.
+// xattrRecords leaves out overlayfs's private attributes, except the one that marks an opaque directory.
 func xattrRecords(file string) (map[string]string, error) {
 	size, err := unix.Llistxattr(file, nil)
 	if err != nil || size == 0 {

@@ -95,8 +95,8 @@ func (d *desktop) use(ctx context.Context, use func(*x11.Display) error) error {
 	return x11.With(ctx, conn, use)
 }
 
-// whileHeard returns a context that ends when the caller hangs up.
-func whileHeard(s *wire.Stream) context.Context {
+// untilHangUp returns a context that ends when the caller hangs up.
+func untilHangUp(s *wire.Stream) context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer cancel()
@@ -107,7 +107,7 @@ func whileHeard(s *wire.Stream) context.Context {
 
 func (d *desktop) screenshot(s *wire.Stream, _ wire.None) (size wire.Point, err error) {
 	var pixels []byte
-	err = d.use(whileHeard(s), func(display *x11.Display) (err error) {
+	err = d.use(untilHangUp(s), func(display *x11.Display) (err error) {
 		pixels, size, err = display.Capture()
 		return err
 	})
@@ -121,13 +121,13 @@ func (d *desktop) screenshot(s *wire.Stream, _ wire.None) (size wire.Point, err 
 }
 
 func (d *desktop) input(s *wire.Stream, gesture wire.Gesture) (wire.None, error) {
-	heard := whileHeard(s)
+	heard := untilHangUp(s)
 	d.hands.Lock()
 	defer d.hands.Unlock()
 	if heard.Err() != nil {
 		return wire.None{}, heard.Err()
 	}
-	// After a hang-up there are keys to let go of, unless X itself is stuck.
+	// After a hang-up, held keys must still be released, unless X itself is stuck.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	context.AfterFunc(heard, func() { time.AfterFunc(time.Minute, cancel) })

@@ -45,7 +45,7 @@ func (g *initState) offerFolders(services wire.Mux, self func() ([]string, error
 		if err != nil {
 			return nil, err
 		}
-		// No command is then between its look at self and its exec.
+		// With this lock held, no command is between reading self and its exec.
 		g.starting.Lock()
 		g.folders.self.Store(&command)
 		g.starting.Unlock()
@@ -85,7 +85,7 @@ func startFolders(c *children, command []string) error {
 func ServeFolders() int {
 	log.SetFlags(0)
 	log.SetPrefix("live folders: ")
-	// At a shutdown, other processes still have their last to write.
+	// At a shutdown, other processes may still write to a live folder.
 	signal.Ignore(syscall.SIGTERM)
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0)
 	who, _ := lookUp(wire.User) // else root

@@ -15,8 +15,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// ledgerFile, in the home, has the digest of each file as the host last gave it.
-const ledgerFile = ".local/state/sandbox/furnished.json"
+// digestsFile, in the home, has the digest of each file as the host last gave it.
+const digestsFile = ".local/state/sandbox/furnished.json"
 
 // harness is what init keeps of a wire.HarnessSetup.
 type harness struct {
@@ -72,7 +72,7 @@ func writeHomeFiles(who account, files map[string][]byte) (err error) {
 			os.Chown(name, int(who.credential.Uid), int(who.credential.Gid)))
 	}
 	ledger := map[string]string{}
-	if data, err := os.ReadFile(path.Join(who.home, ledgerFile)); err == nil {
+	if data, err := os.ReadFile(path.Join(who.home, digestsFile)); err == nil {
 		_ = json.Unmarshal(data, &ledger)
 	}
 	for name, data := range files {
@@ -83,5 +83,5 @@ func writeHomeFiles(who account, files map[string][]byte) (err error) {
 		}
 	}
 	data, _ := json.Marshal(ledger)
-	return errors.Join(err, write(ledgerFile, data))
+	return errors.Join(err, write(digestsFile, data))
 }

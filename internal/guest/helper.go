@@ -67,7 +67,7 @@ func exposeSelf(initramfs int) ([]string, error) {
 	return exposedSelf()
 }
 
-// exposedSelf is exposeSelf where that has been done.
+// exposedSelf returns the same command as exposeSelf, for a process that an earlier init has exposed.
 func exposedSelf() ([]string, error) {
 	var loader []string
 	err := fs.WalkDir(os.DirFS(initramfsDir), ".", func(name string, entry fs.DirEntry, err error) error {

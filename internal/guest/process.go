@@ -127,7 +127,7 @@ func absolute(name string) string {
 	}
 }
 
-// environment owes nothing to init's own, nor to the host's.
+// environment builds a command's variables from scratch. It inherits none from init or the host.
 func environment(who account, cmd wire.Command) []string {
 	env := []string{
 		"PATH=" + path.Join(who.home, ".local/bin") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",

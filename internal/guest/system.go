@@ -16,7 +16,7 @@ import (
 const systemPrefix = "system"
 
 // systemDir names the directory of the disk that holds the changes to the image.
-// The host resets a sandbox by counting on, which is atomic as no deletion can be.
+// The host resets a sandbox by raising the number in this name. That is atomic, which a deletion is not.
 func systemDir(resets int) string {
 	if resets == 0 {
 		return systemPrefix

@@ -25,7 +25,7 @@ const (
 	serviceName = "sandbox-agent.service"
 	haltTarget  = "sandbox-halt.target"
 	initScope   = cgroup(cgroupRoot + "/init.scope")
-	// handedDisk shows the writable disk until the service has opened it.
+	// handedDisk is where the writable disk stays mounted until the service has opened it.
 	handedDisk = "/run/sandbox/disk"
 	// environmentFile has what the host adds to a command's environment, for what systemd starts.
 	environmentFile = "/run/sandbox/environment"
@@ -133,7 +133,7 @@ func (g *initState) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
 	if g.systemd == nil || g.systemd.booted.Load() {
 		return wire.None{}, nil
 	}
-	ctx := whileHeard(s)
+	ctx := untilHangUp(s)
 	// It fails if any unit has, which need not keep the others from use.
 	_ = g.systemctl(ctx, "is-system-running", "--wait")
 	select {

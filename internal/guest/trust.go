@@ -47,7 +47,7 @@ func trust(req wire.NetworkRequest) (needsRoots bool, err error) {
 	return false, installAuthority(req.Authority)
 }
 
-// installAuthority is install for every start, which has no time to read the bundle.
+// installAuthority is a quicker install that does not read the bundle, since it runs at every start.
 func installAuthority(cert string) error {
 	before, _ := os.ReadFile(authorityFile)
 	bundle, err := os.OpenFile(bundleFile, os.O_RDWR|os.O_APPEND, 0)

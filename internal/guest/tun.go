@@ -19,7 +19,7 @@ const (
 	offloadSize = 10
 )
 
-// tun is the guest's one network interface. Its cable is the stream.
+// tun is the guest's one network interface. Its packets travel over the stream.
 type tun struct {
 	file *os.File
 	raw  syscall.RawConn

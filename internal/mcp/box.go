@@ -21,7 +21,7 @@ const (
 	guestTimeout = 5 * time.Minute
 )
 
-// box is the one sandbox that a server is for.
+// box holds the one sandbox that a server is for.
 type box struct {
 	timeout time.Duration // of one call, with a start
 
@@ -85,7 +85,7 @@ func (s *server) enter(ctx context.Context) (wire.Opener, error) {
 	return s.box.current().Enter(ctx)
 }
 
-// ask bounds a call to the guest.
+// ask makes a call to the guest, with a time limit.
 func ask(ctx context.Context, open wire.Opener, do func(context.Context, wire.Opener) (reply, error)) (reply, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, guestTimeout, fmt.Errorf("the sandbox did not answer within %v", guestTimeout))
 	defer cancel()
@@ -93,7 +93,7 @@ func ask(ctx context.Context, open wire.Opener, do func(context.Context, wire.Op
 	return r, fromGuest(err)
 }
 
-// fromGuest is for the error of a call to the guest.
+// fromGuest marks the error of a call to the guest as safe to show, and adds a hint if the connection was lost.
 func fromGuest(err error) error {
 	if errors.Is(err, wire.ErrLost) {
 		err = hint.With(err, "it was stopped, suspended or restored, or it crashed; the next call brings it back")

@@ -12,7 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Make makes a gesture. If stop ends first, it leaves no key pressed.
+// Make performs a gesture. If stop ends first, it leaves no key pressed.
 func (d *Display) Make(stop context.Context, g wire.Gesture) error {
 	for _, p := range []*wire.Point{g.At, g.To} {
 		if p != nil && (p.X < 0 || p.Y < 0 || p.X >= d.size.X || p.Y >= d.size.Y) {
@@ -58,7 +58,7 @@ func (d *Display) point(g wire.Gesture) {
 	d.fake(xproto.ButtonPress, byte(g.Button))
 	for i := range steps + 1 {
 		d.move(wire.Point{X: g.At.X + (g.To.X-g.At.X)*i/steps, Y: g.At.Y + (g.To.Y-g.At.Y)*i/steps})
-		d.settle(briefly)
+		d.settle(gestureTimeout)
 		time.Sleep(20 * time.Millisecond)
 	}
 	d.fake(xproto.ButtonRelease, byte(g.Button))

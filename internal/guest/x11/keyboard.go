@@ -18,7 +18,7 @@ const (
 	burst = 64
 )
 
-// keyboard types what its layout lacks by lending a meaning to keys that have none.
+// keyboard types characters that its layout lacks by mapping them to unused keycodes for a while.
 type keyboard struct {
 	*Display
 	plain, shifted map[wire.Keysym]xproto.Keycode
@@ -75,8 +75,8 @@ func (k *keyboard) play(stop context.Context, chords [][]wire.Keysym) error {
 	return nil
 }
 
-// lend takes back the spare keys, lends them to as many chords as they will do
-// for, and returns how many that is.
+// lend maps the unused keycodes afresh, for as many chords as they suffice for,
+// and returns how many that is.
 func (k *keyboard) lend(chords [][]wire.Keysym) (n int, err error) {
 	var lacking []wire.Keysym
 	for ; n < len(chords); n++ {
@@ -110,12 +110,12 @@ func (k *keyboard) bind(syms []wire.Keysym) {
 	k.lent = syms
 }
 
-// catchUp must come before lent keys change: a program looks a key up only when it gets round to it.
+// catchUp must run before mapped keycodes change, since a program looks a key up only when it handles the event.
 func (k *keyboard) catchUp() {
 	if len(k.lent) > 0 {
-		k.settle(patiently)
+		k.settle(remapTimeout)
 	} else {
-		k.settle(briefly)
+		k.settle(gestureTimeout)
 	}
 }
 

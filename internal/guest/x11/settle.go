@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// briefly is how long a busy program may hold up a gesture.
-	briefly = 2 * time.Second
-	// patiently is for when going on too soon would type the wrong letters.
-	patiently = 30 * time.Second
-	// unheard is the time given to a program that cannot be asked.
-	unheard = 200 * time.Millisecond
+	// gestureTimeout is how long a busy program may hold up a gesture.
+	gestureTimeout = 2 * time.Second
+	// remapTimeout is longer, for when going on too soon would type the wrong letters.
+	remapTimeout = 30 * time.Second
+	// unansweredDelay is the wait for a program that does not answer pings.
+	unansweredDelay = 200 * time.Millisecond
 )
 
 // settle waits until the window manager, and then the window with the focus,
@@ -45,7 +45,7 @@ func (d *Display) askManager() {
 	xproto.CreateWindow(d.conn, 0, w, d.root, 0, 0, 1, 1, 0, xproto.WindowClassInputOnly, 0, xproto.CwEventMask, []uint32{xproto.EventMaskPropertyChange})
 	defer xproto.DestroyWindow(d.conn, w)
 	d.send(d.root, xproto.EventMaskSubstructureRedirect, w, "_NET_REQUEST_FRAME_EXTENTS")
-	d.await(briefly, func() bool { return false }, func(event xgb.Event) bool {
+	d.await(gestureTimeout, func() bool { return false }, func(event xgb.Event) bool {
 		changed, ok := event.(xproto.PropertyNotifyEvent)
 		return ok && changed.Window == w
 	})
@@ -54,7 +54,7 @@ func (d *Display) askManager() {
 func (d *Display) ping(w xproto.Window, timeout time.Duration, isMoot func() bool) {
 	ping, stamp := uint32(d.atom("_NET_WM_PING")), uint32(time.Now().UnixMicro())
 	if !slices.Contains(d.property(w, "WM_PROTOCOLS"), ping) {
-		time.Sleep(unheard)
+		time.Sleep(unansweredDelay)
 		return
 	}
 	xproto.ChangeWindowAttributes(d.conn, d.root, xproto.CwEventMask, []uint32{xproto.EventMaskSubstructureNotify})
@@ -79,7 +79,7 @@ func (d *Display) await(timeout time.Duration, isMoot func() bool, isAnswer func
 			if isAnswer(event) {
 				return
 			}
-		case <-time.After(unheard):
+		case <-time.After(unansweredDelay):
 			if isMoot() {
 				return
 			}
@@ -94,7 +94,7 @@ func (d *Display) await(timeout time.Duration, isMoot func() bool, isAnswer func
 // AwaitDrawn waits until there is a panel and a background, and both have finished painting.
 func (d *Display) AwaitDrawn() error {
 	var before []byte
-	for ; d.ctx.Err() == nil; time.Sleep(unheard) {
+	for ; d.ctx.Err() == nil; time.Sleep(unansweredDelay) {
 		panel, background := d.findWindow("_NET_WM_WINDOW_TYPE_DOCK"), d.findWindow("_NET_WM_WINDOW_TYPE_DESKTOP")
 		if panel == xproto.WindowNone || background == xproto.WindowNone {
 			if _, err := xproto.GetInputFocus(d.conn).Reply(); err != nil {
@@ -103,7 +103,7 @@ func (d *Display) AwaitDrawn() error {
 			continue
 		}
 		for _, w := range []xproto.Window{panel, background} {
-			d.ping(w, patiently, func() bool { return !slices.Contains(d.property(d.root, "_NET_CLIENT_LIST"), uint32(w)) })
+			d.ping(w, remapTimeout, func() bool { return !slices.Contains(d.property(d.root, "_NET_CLIENT_LIST"), uint32(w)) })
 		}
 		// A program of the user's may be drawing already, so only the panel has to hold still.
 		pixels, size, err := d.Capture()

@@ -1,4 +1,4 @@
-// Package x11 sees and works the guest's desktop, as a client of its X server.
+// Package x11 captures and controls the guest's desktop, as a client of its X server.
 package x11
 
 import (
