@@ -70,8 +70,14 @@ func (g *initState) supervise(p *process, j *job, timeout time.Duration, send se
 	for _, f := range outputs {
 		_ = f.SetReadDeadline(time.Now().Add(lateOutput))
 	}
-	// Whoever learns the exit status can count on what the command has written.
-	g.disk.awaitFlush()
+	// Whoever learns the exit status can count on what the command has written,
+	// unless the command was cut short or a signal ends the wait.
+	if flushed := g.disk.flushNow(); exit.Status <= 128 {
+		select {
+		case <-flushed:
+		case <-j.signals:
+		}
+	}
 	pumps.Wait()
 	_ = p.in.Close()
 	g.processes.finish(j, exit)

@@ -15,7 +15,7 @@ import (
 )
 
 func (g *initState) put(s *wire.Stream, req wire.PutRequest) (wire.None, error) {
-	defer g.disk.awaitFlush()
+	defer func() { <-g.disk.flushNow() }()
 	var opts archive.Options
 	if who, err := lookUp(wire.User); err == nil {
 		opts.Owner = &archive.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid)}

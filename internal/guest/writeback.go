@@ -17,9 +17,6 @@ import (
 // both, in that order.
 const flushDelay = time.Second
 
-// maxFlushWait bounds how long a command's end waits for the disk, which other commands may keep busy.
-const maxFlushWait = 2 * time.Second
-
 // writeback flushes a disk soon after it changes, and sleeps while it does not.
 type writeback struct {
 	disk *disk
@@ -53,28 +50,28 @@ func (d *disk) keepFlushed(volatile bool) {
 	}()
 }
 
-// awaitFlush returns once what has changed is on the disk, or after maxFlushWait.
-// It costs next to nothing if nothing has changed.
-func (d *disk) awaitFlush() {
-	w := d.writeback.Load()
-	if w == nil || d.isVolatile.Load() {
-		return
-	}
-	if w.flushing.TryLock() {
-		hasChanged := w.hasChanged()
-		if w.flushing.Unlock(); !hasChanged {
-			return
-		}
-	}
+// flushNow starts a flush, and returns a channel that is closed once all that has
+// changed so far is on the disk. It costs next to nothing if nothing has changed.
+func (d *disk) flushNow() <-chan struct{} {
 	flushed := make(chan struct{})
-	go func() {
-		defer close(flushed)
-		w.flush()
-	}()
-	select {
-	case <-flushed:
-	case <-time.After(maxFlushWait):
+	if w := d.writeback.Load(); w == nil || d.isVolatile.Load() || w.isIdle() {
+		close(flushed)
+	} else {
+		go func() {
+			defer close(flushed)
+			w.flush()
+		}()
 	}
+	return flushed
+}
+
+// isIdle reports whether no flush is under way or due.
+func (w *writeback) isIdle() bool {
+	if !w.flushing.TryLock() {
+		return false
+	}
+	defer w.flushing.Unlock()
+	return !w.hasChanged()
 }
 
 func (w *writeback) flush() {
