@@ -23,6 +23,9 @@ func cp(source, destination string, opts archive.Options) error {
 	if err := archive.Pack(&stream, source); err != nil {
 		return err
 	}
+	if !filepath.IsAbs(destination) {
+		destination = expect.Must(os.Getwd()) + "/" + destination
+	}
 	return archive.Unpack(&stream, archive.Name(source), destination, opts)
 }
 
@@ -65,8 +68,8 @@ func TestPlacementIsThatOfCp(t *testing.T) {
 		{"src", "fresh/", files{"fresh/a": "a"}, ""},
 		{"src/", "dir", files{"dir/src/a": "a"}, ""},
 		{"src/.", "dir", files{"dir/a": "a"}, ""},
-		{"f", "fresh/", nil, "there is no directory fresh"},
-		{"f", "no/g", nil, "there is no directory no"},
+		{"f", "fresh/", nil, "there is no directory DIR/fresh/"},
+		{"f", "no/g", nil, "there is no directory DIR/no"},
 		{"src", "old", nil, "with a directory"},
 		{"missing", "g", nil, "no such file"},
 		{os.DevNull, "g", nil, "neither a file nor a directory"},
@@ -77,7 +80,7 @@ func TestPlacementIsThatOfCp(t *testing.T) {
 		t.Run(c.source+" "+c.destination, func(t *testing.T) {
 			dir, want := before.Write(t, t.TempDir()), maps.Clone(before)
 			t.Chdir(dir)
-			expect.Error(t, cp(c.source, c.destination, archive.Options{RefuseGit: true}), c.err)
+			expect.Error(t, cp(c.source, c.destination, archive.Options{RefuseGit: true}), strings.ReplaceAll(c.err, "DIR", dir))
 			maps.Copy(want, c.added)
 			expect.Equal(t, expect.Tree(t, dir), want)
 		})

@@ -42,6 +42,7 @@ type Owner struct{ UID, GID int }
 // Unpack places what Pack wrote as `cp -r NAME destination` would: inside
 // destination if that is a directory, else in its place. Nothing is written
 // elsewhere or through a link, and a file is replaced only by a whole one.
+// destination must be absolute, so that RefuseGit sees all of it.
 func Unpack(r io.Reader, name, destination string, opts Options) error {
 	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(strictReader{r}, bufferSize))}
 	top, err := u.tar.Next()
@@ -102,6 +103,9 @@ func describeEOF(err error) error {
 
 // resolveDestination returns the real directory that will hold the copy, and its name there.
 func resolveDestination(name, destination string, isDir bool) (string, string, error) {
+	if !filepath.IsAbs(destination) {
+		return "", "", fmt.Errorf("cannot copy to %q, which is not an absolute path", destination)
+	}
 	parent := destination
 	if info, err := os.Stat(destination); err != nil || !info.IsDir() {
 		if strings.HasSuffix(destination, "/") && !isDir {
@@ -109,24 +113,11 @@ func resolveDestination(name, destination string, isDir bool) (string, string, e
 		}
 		parent, name = filepath.Split(strings.TrimRight(destination, "/"))
 	}
-	resolved, err := realPath(parent)
+	resolved, err := filepath.EvalSymlinks(parent)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", "", fmt.Errorf("there is no directory %s", filepath.Clean(parent))
 	}
 	return resolved, name, err
-}
-
-// realPath resolves dir without filepath.Abs, which would simplify "link/.." without following
-// the link.
-func realPath(dir string) (string, error) {
-	if !filepath.IsAbs(dir) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		dir = current + string(filepath.Separator) + dir
-	}
-	return filepath.EvalSymlinks(dir)
 }
 
 type unpacker struct {

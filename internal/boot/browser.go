@@ -145,15 +145,15 @@ func (f browserFiles) start(ctx context.Context, dir, restore string) (*machine.
 	if err != nil || restore != "" {
 		return m, err
 	}
-	if err := setUpBrowser(ctx, m.Open); err != nil {
+	if err := f.setUpBrowser(ctx, m.Open); err != nil {
 		m.Kill()
 		return nil, err
 	}
 	return m, nil
 }
 
-func setUpBrowser(ctx context.Context, guest wire.Opener) error {
-	if err := gateway.Configure(ctx, guest, wire.NetworkRequest{}); err != nil {
+func (h Host) setUpBrowser(ctx context.Context, guest wire.Opener) error {
+	if err := gateway.Configure(ctx, h.Env, guest, wire.NetworkRequest{}); err != nil {
 		return err
 	}
 	return SetChromiumPolicy(ctx, guest)
@@ -165,7 +165,7 @@ func (f browserFiles) templateName() string { return templatePrefix + f.vmm.Name
 func (f browserFiles) template(ctx context.Context) (store.Artifact, error) {
 	return f.ensureTemplate(ctx, f.vmm, template{
 		name: f.templateName(), description: "browser template", ram: browserRAM,
-		madeOf: []string{f.kernel.Digest, f.image.Digest, gateway.RootsDigest()}, build: f.buildTemplate,
+		madeOf: []string{f.kernel.Digest, f.image.Digest, gateway.RootsDigest(f.Env)}, build: f.buildTemplate,
 	})
 }
 
@@ -182,7 +182,7 @@ func (f browserFiles) buildTemplate(ctx context.Context, out, scratch string) er
 	disconnect := func() {}
 	defer func() { disconnect() }()
 	return saveMachine(ctx, driverOf(f.vmm), c, out, true, func(m *machine.Machine) error {
-		if err := setUpBrowser(ctx, m.Open); err != nil {
+		if err := f.setUpBrowser(ctx, m.Open); err != nil {
 			return err
 		}
 		b, err := chromium.Attach(ctx, wire.JoinResident(m.Open, ChromiumCommand(true)), chromium.Options{})

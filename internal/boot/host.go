@@ -75,7 +75,7 @@ func (h Host) findVMM(ctx context.Context, name string, library *images.Library,
 		a, err := get(ctx, library.QEMU())
 		return state.VMM{Name: name, Path: a.Dir}, err
 	}
-	if program, err := firecracker.Installed(ctx, h.Env.Get("SANDBOX_FIRECRACKER")); program != "" || err != nil {
+	if program, err := firecracker.Installed(ctx, h.Env); program != "" || err != nil {
 		return state.VMM{Name: name, Path: program}, err
 	}
 	a, err := get(ctx, library.Firecracker())
@@ -95,7 +95,7 @@ func (h Host) ResumingVMM(ctx context.Context, d state.Dir, saver state.VMM) (st
 
 // library returns the recipes, with builders that run on the named driver.
 func (h Host) library(driver string) *images.Library {
-	library := &images.Library{Store: h.Cache, Progress: h.Report.Task, Mirror: h.Env.Get("SANDBOX_DEBIAN_MIRROR")}
+	library := &images.Library{Store: h.Cache, Progress: h.Report.Task, Mirror: h.Env.Get("SANDBOX_DEBIAN_MIRROR"), Transport: h.Env.Transport()}
 	library.Driver = func(ctx context.Context) (vm.Driver, error) {
 		v, err := h.findVMM(ctx, driver, library, h.Cache.Ensure)
 		return driverOf(v), err

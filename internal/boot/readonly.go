@@ -50,7 +50,7 @@ func (h Host) wantedDisks(r state.Record) (wanted []wantedDisk) {
 			if err != nil {
 				return store.Recipe{}, err
 			}
-			return preset.Disk(ctx, library)
+			return preset.Disk(ctx, h.Env, library)
 		}})
 	}
 	return wanted

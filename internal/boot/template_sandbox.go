@@ -90,7 +90,7 @@ func (p *Plan) warmTemplate(ctx context.Context, d state.Dir, blank store.Artifa
 			return err
 		}
 		c.Restore, c.Volatile = state.Checkpoint(base.Dir).RAM(), true
-		if err := saveMachine(ctx, driver, c, out, c.Systemd, func(m *machine.Machine) error { return warmUp(ctx, m.Open, c) }); err != nil {
+		if err := saveMachine(ctx, driver, c, out, c.Systemd, func(m *machine.Machine) error { return p.host.warmUp(ctx, m.Open, c) }); err != nil {
 			p.host.Cache.Drop(base.Name) // which may be what failed
 			return err
 		}
@@ -98,9 +98,9 @@ func (p *Plan) warmTemplate(ctx context.Context, d state.Dir, blank store.Artifa
 	})
 }
 
-func warmUp(ctx context.Context, guest wire.Opener, c machine.Config) error {
+func (h Host) warmUp(ctx context.Context, guest wire.Opener, c machine.Config) error {
 	// The interface and the host's root certificates are the same for every sandbox.
-	if err := gateway.Configure(ctx, guest, wire.NetworkRequest{}); err != nil {
+	if err := gateway.Configure(ctx, h.Env, guest, wire.NetworkRequest{}); err != nil {
 		return err
 	}
 	cmd := wire.Command{Args: []string{"sh", "-c", warmUpScript}}

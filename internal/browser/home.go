@@ -9,13 +9,17 @@ import (
 	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/secrets"
 )
 
 // Home stores the identities and the leases of one SANDBOX_HOME. Any number of processes may use it at once.
-type Home string
+type Home struct {
+	// Secrets gives the directory, and the key that encrypts the identities.
+	Secrets secrets.Store
+}
 
 func (h Home) path(names ...string) string {
-	return filepath.Join(string(h), "browser", filepath.Join(names...))
+	return filepath.Join(h.Secrets.Home, "browser", filepath.Join(names...))
 }
 
 // lock takes the lock that is held briefly to read the slots, or to change a slot or an identity.

@@ -50,7 +50,7 @@ func (h Home) load(ctx context.Context, name string) (state chromium.State, save
 	}
 	var data []byte
 	if err == nil {
-		data, err = secrets.Store{Home: string(h)}.Unseal(ctx, file.Sealed)
+		data, err = h.Secrets.Unseal(ctx, file.Sealed)
 	}
 	if errors.Is(err, secrets.ErrUnsealable) || err == nil && json.Unmarshal(data, &state) != nil {
 		err = fmt.Errorf("the identity %s %w", name, secrets.ErrUnsealable)
@@ -69,7 +69,7 @@ func (s *Slot) Load(ctx context.Context) (chromium.State, error) {
 	state, _, err := s.home.load(ctx, s.Identity)
 	if errors.Is(err, ErrNoIdentity) && s.Write {
 		// If the encryption key is unavailable, fail before anyone signs in.
-		_, err = secrets.Store{Home: string(s.home)}.Seal(ctx, nil)
+		_, err = s.home.Secrets.Seal(ctx, nil)
 	}
 	return state, err
 }
@@ -83,7 +83,7 @@ func (s *Slot) Save(ctx context.Context, state chromium.State) error {
 	if err != nil {
 		return err
 	}
-	sealed, err := secrets.Store{Home: string(s.home)}.Seal(ctx, data)
+	sealed, err := s.home.Secrets.Seal(ctx, data)
 	if err != nil {
 		return err
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/secrets"
 )
 
 func newHome(t *testing.T) Home {
-	t.Setenv("SANDBOX_KEYRING", "off")
-	return Home(t.TempDir())
+	return Home{secrets.Store{Home: t.TempDir()}}
 }
 
 func TestFiveLeasesAndOneWriter(t *testing.T) {
@@ -81,7 +81,7 @@ func TestAnIdentityIsEncryptedAndStaysWhole(t *testing.T) {
 	expect.Error(t, reader.Save(ctx, chromium.State{}), "may not write")
 	expect.Equal(t, len(expect.Tree(t, home.path("identities"))), 1)
 	file := expect.Must(durable.ReadJSON[identityFile](home.identityPath("work"), identityVersion))
-	if all := fmt.Sprint(expect.Tree(t, string(home)), string(file.Sealed)); strings.Contains(all, "private") {
+	if all := fmt.Sprint(expect.Tree(t, home.Secrets.Home), string(file.Sealed)); strings.Contains(all, "private") {
 		t.Fatal(all)
 	}
 	expect.Equal(t, home.Identities(ctx)[0].Sites, []string{"private.test", "www.private.test"})

@@ -3,11 +3,19 @@
 package config
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"net/http"
+	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/sandbox/sandbox/internal/hint"
 )
@@ -50,6 +58,43 @@ func (e Env) absFrom(dir, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
+}
+
+// LookPath is exec.LookPath with e's PATH and working directory. Its result is absolute.
+// It skips the relative directories of PATH, where a guest may have written a program.
+func (e Env) LookPath(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return exec.LookPath(e.Abs(name))
+	}
+	for _, dir := range filepath.SplitList(e.Get("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
+}
+
+// Command is exec.CommandContext with e's PATH and variables. The program runs in "/",
+// since in a project it could pick up files that a guest wrote, such as an .npmrc.
+func (e Env) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	program, err := e.LookPath(name)
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Err, cmd.Dir = err, "/"
+	cmd.Env = append([]string{}, e.Vars...) // nil would mean this process's
+	// A daemon that the program starts, such as gpg-agent, may keep its output open.
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Transport returns a copy of http.DefaultTransport that uses the proxy which e names.
+func (e Env) Transport() *http.Transport {
+	get := func(name string) string { return cmp.Or(e.Get(name), e.Get(strings.ToLower(name))) }
+	proxies := httpproxy.Config{HTTPProxy: get("HTTP_PROXY"), HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")}
+	proxyFor := proxies.ProxyFunc()
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.Proxy = func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) }
+	transport.MaxIdleConnsPerHost = 8 // for parallel downloads from one server
+	return transport
 }
 
 // Home returns the directory for what cannot be made again, such as sandboxes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -15,10 +16,10 @@ const MemoryTimeout = 3 * time.Minute
 
 // GuardVault returns place with the secrets of home kept out of its history.
 // Commands and supervisors both write to vaults, and both go through this.
-func GuardVault(place memory.Place, home state.Home, warnf func(string, ...any)) memory.Place {
+func GuardVault(place memory.Place, env config.Env, home state.Home, warnf func(string, ...any)) memory.Place {
 	place.Guard = &memory.Guard{
 		Secrets: func(ctx context.Context) ([]spec.Secret, error) {
-			known, err := secrets.Store{Home: string(home)}.Known(ctx)
+			known, err := secrets.Store{Home: string(home), Env: env}.Known(ctx)
 			return memory.SecretsOf(known), err
 		},
 		Warn: func(err error) { warnf("%v", err) },

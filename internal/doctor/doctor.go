@@ -60,7 +60,7 @@ func Examine(ctx context.Context, env config.Env, home string, cache store.Store
 	findings := []Finding{
 		kvm(asked.Driver), vmm(ctx, env, asked.Driver, asked.Sources["driver"]), landlock(),
 		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(env),
-		secretsKey(ctx, home),
+		secretsKey(ctx, env, home),
 	}
 	return slices.Concat(settings, findings, artifacts(cache))
 }
@@ -84,7 +84,7 @@ func vmm(ctx context.Context, env config.Env, driver, source string) Finding {
 	if driver == spec.QEMU {
 		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "take that out to run on Firecracker"}
 	}
-	program, err := firecracker.Installed(ctx, env.Get("SANDBOX_FIRECRACKER"))
+	program, err := firecracker.Installed(ctx, env)
 	if err != nil {
 		return failed("vmm", err)
 	}
@@ -131,8 +131,8 @@ func mirror(env config.Env) Finding {
 }
 
 // secretsKey finds no failure, since sandboxes without secrets work all the same.
-func secretsKey(ctx context.Context, home string) Finding {
-	place, err := secrets.Store{Home: home}.Examine(ctx)
+func secretsKey(ctx context.Context, env config.Env, home string) Finding {
+	place, err := secrets.Store{Home: home, Env: env}.Examine(ctx)
 	if err != nil {
 		return Finding{"secrets", Warning, err.Error(), hint.Of(err)}
 	}

@@ -18,6 +18,7 @@ import (
 
 	dns "golang.org/x/net/dns/dnsmessage"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -120,7 +121,7 @@ func TestAGuestGetsTheHostsRootsButNoKey(t *testing.T) {
 	company := expect.Must(LoadAuthority(file))
 	expect.Contains(t, string(expect.Must(os.ReadFile(file))), "PRIVATE KEY")
 	expect.Equal(t, expect.Must(LoadAuthority(file)).PEM(), company.PEM())
-	t.Setenv("SSL_CERT_FILE", file)
+	env := config.Env{Vars: []string{"SSL_CERT_FILE=" + file}}
 
 	services := wire.Mux{}
 	var roots string
@@ -128,7 +129,7 @@ func TestAGuestGetsTheHostsRootsButNoKey(t *testing.T) {
 		roots = req.Roots
 		return wire.NetworkReply{NeedsRoots: true}, nil
 	})
-	expect.OK(t, Configure(t.Context(), func(context.Context) (net.Conn, error) {
+	expect.OK(t, Configure(t.Context(), env, func(context.Context) (net.Conn, error) {
 		ours, theirs := net.Pipe()
 		go services.Answer(theirs)
 		return ours, nil

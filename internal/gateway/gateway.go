@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -45,9 +46,9 @@ type Host struct {
 	Roots *x509.CertPool
 }
 
-// ThisHost returns the real network, with the proxy that the environment names.
-func ThisHost() Host {
-	return Host{Resolver: net.DefaultResolver, Dial: new(net.Dialer).DialContext, Addrs: net.InterfaceAddrs, Proxy: http.ProxyFromEnvironment}
+// ThisHost returns the real network, with the proxy that env names.
+func ThisHost(env config.Env) Host {
+	return Host{Resolver: net.DefaultResolver, Dial: new(net.Dialer).DialContext, Addrs: net.InterfaceAddrs, Proxy: env.Transport().Proxy}
 }
 
 // Access is what a guest has been given.

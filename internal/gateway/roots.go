@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -18,8 +19,8 @@ var bundles = []string{
 	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// hostRoots returns the text of the system's bundle and of those that the environment adds.
-func hostRoots() (text []byte) {
+// hostRoots returns the text of the system's bundle and of those that env adds.
+func hostRoots(env config.Env) (text []byte) {
 	var files []string
 	for _, bundle := range bundles {
 		if _, err := os.Stat(bundle); err == nil {
@@ -27,13 +28,13 @@ func hostRoots() (text []byte) {
 			break
 		}
 	}
-	for _, dir := range filepath.SplitList(os.Getenv("SSL_CERT_DIR")) {
+	for _, dir := range filepath.SplitList(env.Get("SSL_CERT_DIR")) {
 		if len(files) == 0 || filepath.Clean(dir) != filepath.Dir(files[0]) {
 			more, _ := filepath.Glob(filepath.Join(dir, "*"))
 			files = append(files, more...)
 		}
 	}
-	if file := os.Getenv("SSL_CERT_FILE"); file != "" && (len(files) == 0 || file != files[0]) {
+	if file := env.Get("SSL_CERT_FILE"); file != "" && (len(files) == 0 || file != files[0]) {
 		files = append(files, file)
 	}
 	for _, file := range files {
@@ -57,13 +58,13 @@ func certificatesOnly(text []byte) string {
 }
 
 // RootsDigest changes whenever what this host trusts does.
-func RootsDigest() string { return digest(hostRoots()) }
+func RootsDigest(env config.Env) string { return digest(hostRoots(env)) }
 
 func digest(roots []byte) string { return fmt.Sprintf("%x", sha256.Sum256(roots)) }
 
 // Configure sends a guest req, and has it trust what this host trusts.
-func Configure(ctx context.Context, guest wire.Opener, req wire.NetworkRequest) error {
-	roots := hostRoots()
+func Configure(ctx context.Context, env config.Env, guest wire.Opener, req wire.NetworkRequest) error {
+	roots := hostRoots(env)
 	req.RootsDigest = digest(roots)
 	reply, err := wire.Network.Call(ctx, guest, req)
 	if err == nil && reply.NeedsRoots {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
@@ -32,8 +33,8 @@ const (
 
 // Disk returns the recipe of the harness's read-only disk. The disk holds the host's installation
 // if that is a single program, and otherwise the vendor's npm package.
-func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe, error) {
-	if program, info := p.installed(); info != nil && p.Version == "" {
+func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Library) (store.Recipe, error) {
+	if program, info := p.installed(env); info != nil && p.Version == "" {
 		version := fmt.Sprint(program, info.Size(), info.ModTime().UnixNano(), p.program())
 		return library.ReadOnlyDisk("the host's "+p.Command, version, func(_ context.Context, tree *rootfs.Tree) error {
 			f, err := os.Open(program)
@@ -44,7 +45,7 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 			return tree.Add(&tar.Header{Name: p.program(), Typeflag: tar.TypeReg, Mode: 0o755, Size: info.Size()}, f)
 		}), nil
 	}
-	version, err := p.version(ctx, library.Store)
+	version, err := p.version(ctx, env, library.Store)
 	if err != nil {
 		err = unavailableError{fmt.Errorf("%s is not installed as one program, and %w", p.Command, err)}
 		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
@@ -53,7 +54,7 @@ func (p Preset) Disk(ctx context.Context, library *images.Library) (store.Recipe
 		version += "-" + p.Variant
 	}
 	return library.ReadOnlyDisk(p.Package, version, func(ctx context.Context, tree *rootfs.Tree) error {
-		return p.unpack(ctx, library.Store, p.Package+"@"+version, tree)
+		return p.unpack(ctx, env, library.Store, p.Package+"@"+version, tree)
 	}), nil
 }
 
@@ -63,8 +64,8 @@ type unavailableError struct{ error }
 func (e unavailableError) Unwrap() []error { return []error{e.error, fs.ErrNotExist} }
 
 // installed finds the host's copy of the harness, if that is a self-contained binary rather than a script.
-func (p Preset) installed() (string, fs.FileInfo) {
-	program, _ := exec.LookPath(p.Command)
+func (p Preset) installed(env config.Env) (string, fs.FileInfo) {
+	program, _ := env.LookPath(p.Command)
 	f, err := elf.Open(program)
 	if err != nil {
 		return "", nil
@@ -86,7 +87,7 @@ func (p Preset) installed() (string, fs.FileInfo) {
 
 // version returns the package version to use. Offline it falls back on the last known one, so that
 // a sandbox still starts.
-func (p Preset) version(ctx context.Context, cache store.Store) (string, error) {
+func (p Preset) version(ctx context.Context, env config.Env, cache store.Store) (string, error) {
 	if p.Package == "" {
 		return "", errors.New("its preset names no package to fetch")
 	}
@@ -100,7 +101,7 @@ func (p Preset) version(ctx context.Context, cache store.Store) (string, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, npmViewTimeout)
 	defer cancel()
-	latest, err := npm(ctx, "view", "--fetch-retries=0", "--", p.Package, "version")
+	latest, err := npm(ctx, env, "view", "--fetch-retries=0", "--", p.Package, "version")
 	if latest = cmp.Or(latest, string(known)); latest == "" {
 		return "", fmt.Errorf("its package cannot be fetched: %w", cmp.Or(err, errors.New("npm names no version")))
 	}
@@ -112,13 +113,13 @@ func (p Preset) version(ctx context.Context, cache store.Store) (string, error) 
 
 // unpack leaves the download to npm, which knows the user's registry and its
 // login, and checks the package's hash. No script of the package runs.
-func (p Preset) unpack(ctx context.Context, cache store.Store, spec string, tree *rootfs.Tree) error {
+func (p Preset) unpack(ctx context.Context, env config.Env, cache store.Store, spec string, tree *rootfs.Tree) error {
 	dir, err := os.MkdirTemp(cache.Scratch(""), "npm-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	name, err := npm(ctx, "pack", "--ignore-scripts", "--cache", dir, "--pack-destination", dir, "--", spec)
+	name, err := npm(ctx, env, "pack", "--ignore-scripts", "--cache", dir, "--pack-destination", dir, "--", spec)
 	if err != nil {
 		return hint.With(err, "check that `npm view %s` works", spec)
 	}
@@ -147,10 +148,8 @@ func (p Preset) unpack(ctx context.Context, cache store.Store, spec string, tree
 	return nil
 }
 
-// npm runs npm outside any project, since an agent may have written the project's .npmrc.
-func npm(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...)
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
+func npm(ctx context.Context, env config.Env, args ...string) (string, error) {
+	cmd := env.Command(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...)
 	output, err := cmd.Output()
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		return "", hint.WithDetail(fmt.Errorf("npm %s: %w", args[0], err), string(failed.Stderr))

@@ -36,7 +36,7 @@ func (l *Library) container(ref oci.Ref) store.Recipe {
 func (l *Library) open(ctx context.Context, ref oci.Ref) (*oci.Image, error) {
 	_, finish := l.Progress("Looking up "+string(ref), 0)
 	defer finish()
-	return ref.Open(ctx)
+	return ref.Open(ctx, l.Transport)
 }
 
 // convert flattens the layers into one, since a VM has too few drives to give each its own.

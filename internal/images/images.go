@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -38,6 +39,8 @@ type Library struct {
 	Driver func(context.Context) (vm.Driver, error)
 	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.
 	Mirror string
+	// Transport carries downloads and requests to registries. It is nil for Go's default.
+	Transport http.RoundTripper
 	// Init is the binary that becomes a builder's init, as in machine.Config.
 	Init string
 
@@ -48,7 +51,7 @@ type Library struct {
 }
 
 func (l *Library) downloads() download.Client {
-	return download.Client{Dir: l.Store.Downloads(), Backoff: 500 * time.Millisecond}
+	return download.Client{Dir: l.Store.Downloads(), Backoff: 500 * time.Millisecond, Transport: l.Transport}
 }
 
 func (l *Library) packages(ctx context.Context) (*debian.Index, error) {

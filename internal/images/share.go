@@ -66,7 +66,7 @@ func (l *Library) Push(ctx context.Context, image store.Artifact, to oci.Ref) (o
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	return to.Push(ctx, bundle, scratch, l.Progress)
+	return to.Push(ctx, l.Transport, bundle, scratch, l.Progress)
 }
 
 // isBundled reports whether a bundle may hold name. An image's list of mirrors is left out, since

@@ -15,7 +15,7 @@ func pushFiles(t *testing.T, l *Library, text string, notes map[string]string, n
 	for _, name := range names {
 		bundle.Files[name] = expect.Files{"file": text}.Write(t, t.TempDir()) + "/file"
 	}
-	return expect.Must(oci.Ref(ocitest.NewRegistry(t).Host+"/team").Push(t.Context(), bundle, t.TempDir(), l.Progress))
+	return expect.Must(oci.Ref(ocitest.NewRegistry(t).Host+"/team").Push(t.Context(), nil, bundle, t.TempDir(), l.Progress))
 }
 
 func TestAPushedImageBringsOnlyItsLayers(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 )
 
 // Browsers returns the store of browser identities and leases.
-func (m *Manager) Browsers() browser.Home { return browser.Home(m.Home) }
+func (m *Manager) Browsers() browser.Home { return browser.Home{Secrets: m.secrets()} }
 
 // RemoveIdentity forgets a browser identity.
 func (m *Manager) RemoveIdentity(ctx context.Context, name string) error {

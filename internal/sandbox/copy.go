@@ -16,7 +16,7 @@ import (
 
 // hostPath makes a path of the caller's absolute. Unlike Env.Abs it keeps "..", and a final "/" or "/.", which mean something to cp.
 func (c Caller) hostPath(path string) string {
-	if path == "" || filepath.IsAbs(path) {
+	if path == "" || c.Env.WorkDir == "" || filepath.IsAbs(path) {
 		return path
 	}
 	return c.Env.WorkDir + "/" + path

@@ -39,7 +39,7 @@ func (c Caller) LocateVault(dir string) (memory.Place, error) {
 		return c.settingsFile(project)
 	})
 	if home, err := c.Env.Home(); err == nil {
-		place = control.GuardVault(place, state.Home(home), c.Report.Warnf)
+		place = control.GuardVault(place, c.Env, state.Home(home), c.Report.Warnf)
 	}
 	return place, err
 }
@@ -54,7 +54,7 @@ func (s *Sandbox) Vault() (memory.Place, error) {
 }
 
 func (m *Manager) guarded(place memory.Place) memory.Place {
-	return control.GuardVault(place, m.Home, m.Report.Warnf)
+	return control.GuardVault(place, m.Env, m.Home, m.Report.Warnf)
 }
 
 // findMemory returns the vault for r, brought up to date, or the zero Place.

@@ -111,7 +111,7 @@ func (s *Sandbox) addMounts(ctx context.Context, old state.Record, added []spec.
 		return nil, err
 	}
 	if len(added) > 0 {
-		if err := checkExposure(now); err != nil {
+		if err := s.m.checkExposure(now); err != nil {
 			return nil, err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-func (m *Manager) secrets() secrets.Store { return secrets.Store{Home: string(m.Home)} }
+func (m *Manager) secrets() secrets.Store { return secrets.Store{Home: string(m.Home), Env: m.Env} }
 
 // Secrets lists the stored secrets, without their values.
 func (m *Manager) Secrets() ([]secrets.Entry, error) { return m.secrets().List() }

@@ -123,5 +123,5 @@ func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []strin
 }
 
 func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
-	return mirrors.OfHost(ctx, m.Cache.Scratch("mirrors"))
+	return mirrors.OfHost(ctx, m.Env, m.Cache.Scratch("mirrors"))
 }

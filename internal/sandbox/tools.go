@@ -36,7 +36,7 @@ func (m *Manager) allTools(r state.Record, more []spec.Mount) (all []spec.Tool, 
 		return slices.ContainsFunc(r.Tools, func(other spec.Tool) bool { return other.Name == tool.Name })
 	})
 	for _, tool := range slices.Concat(r.Tools, own) {
-		if path := exposure(r, tool); path == "" {
+		if path := m.exposure(r, tool); path == "" {
 			all = append(all, tool)
 		} else {
 			const cure = "declare it in " + config.FileName + " if that is the project, and else mount the folder with :ro"
@@ -51,20 +51,20 @@ func (m *Manager) allTools(r state.Record, more []spec.Mount) (all []spec.Tool, 
 }
 
 // exposure is tools.Exposure for r's guest.
-func exposure(r state.Record, tool spec.Tool) string {
+func (m *Manager) exposure(r state.Record, tool spec.Tool) string {
 	var writable []string
 	for _, mount := range r.Mounts {
 		if mount.Access != spec.ReadOnly {
 			writable = append(writable, mount.Host)
 		}
 	}
-	return tools.Exposure(tool, r.Project, tool.Source == config.FileName, writable)
+	return tools.Exposure(m.Env, tool, r.Project, tool.Source == config.FileName, writable)
 }
 
 // checkExposure refuses mounts that would let the guest choose what one of its tools runs.
-func checkExposure(r state.Record) error {
+func (m *Manager) checkExposure(r state.Record) error {
 	for _, tool := range r.Tools {
-		if path := exposure(r, tool); path != "" {
+		if path := m.exposure(r, tool); path != "" {
 			err := fmt.Errorf("%s could then change %s, which its tool %s uses on the host", r.Name, path, tool.Name)
 			return hint.With(err, "add :ro, or mount it with `sandbox up --volume`, which leaves the tool out")
 		}

@@ -61,7 +61,7 @@ func TestTrustCoversAToolsUseOfTheProjectButNotOfALiveFolder(t *testing.T) {
 		{Name: "x", Source: config.FileName, Dir: home, Command: []string{"sh", home + "/live/x", "${SANDBOX_PROJECT}/data"}},
 	}}
 	r.Mounts = []spec.Mount{{Host: home + "/app/data", Access: spec.ReadWrite}}
-	expect.OK(t, checkExposure(r))
+	expect.OK(t, new(Manager).checkExposure(r))
 	r.Mounts = []spec.Mount{{Host: home + "/live", Access: spec.WithGit}}
-	expect.Error(t, checkExposure(r), "app could then change "+home+"/live/x")
+	expect.Error(t, new(Manager).checkExposure(r), "app could then change "+home+"/live/x")
 }

@@ -6,26 +6,22 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"time"
 
 	"golang.org/x/term"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
 // fromCommand runs the secret's command with sh and returns what it prints.
-func (s Entry) fromCommand(ctx context.Context) (string, error) {
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
-	// In a project, the command could pick up files that a guest wrote.
-	cmd.Dir = "/"
+func (s Entry) fromCommand(ctx context.Context, env config.Env) (string, error) {
+	cmd := env.Command(ctx, "/bin/sh", "-c", s.Command)
 	// Piped input is meant for the command in the guest, so pass on only a terminal.
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		cmd.Stdin = os.Stdin
 	}
 	var out cappedBuffer
 	cmd.Stdout, cmd.Stderr = &out, os.Stderr
-	// A daemon that the command starts, such as gpg-agent, may keep the pipe open.
-	cmd.WaitDelay = time.Second
 	err := cmd.Run()
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) && len(out) < MaxInput {
 		return "", hint.With(fmt.Errorf("the command for %s failed: %w", s.Name, err),

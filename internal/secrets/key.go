@@ -83,7 +83,7 @@ func (s Store) newKey(ctx context.Context) (key, error) {
 		return key{}, err
 	}
 	recipient := identity.Recipient().String()
-	err = keyringSet(ctx, recipient, identity.String())
+	err = s.keyringSet(ctx, recipient, identity.String())
 	switch {
 	case errors.Is(err, errNoKeyring):
 		return key{inFile, recipient}, durable.WriteFile(s.keyFile(), []byte(identity.String()+"\n"), 0o600)
@@ -101,7 +101,7 @@ func (s Store) identity(ctx context.Context, k key, mode access) (*age.X25519Ide
 	place := s.keyFile()
 	if k.Place == inKeyring {
 		place = "the keyring"
-		if text, err = keyringGet(ctx, k.Recipient, mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if text, err = s.keyringGet(ctx, k.Recipient, mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, s.unreachable(err)
 		}
 	} else {

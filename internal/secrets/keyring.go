@@ -11,6 +11,8 @@ import (
 
 	"github.com/godbus/dbus/v5"
 	"github.com/zalando/go-keyring"
+
+	"github.com/sandbox/sandbox/internal/config"
 )
 
 const (
@@ -39,23 +41,23 @@ const (
 )
 
 // keyringGet returns the entry for account, or fs.ErrNotExist.
-func keyringGet(ctx context.Context, account string, mode access) (string, error) {
-	text, err := useKeyring(ctx, mode, func() (string, error) { return keyring.Get(keyringService, account) })
+func (s Store) keyringGet(ctx context.Context, account string, mode access) (string, error) {
+	text, err := s.useKeyring(ctx, mode, func() (string, error) { return keyring.Get(keyringService, account) })
 	if errors.Is(err, keyring.ErrNotFound) {
 		return "", fs.ErrNotExist
 	}
 	return text, err
 }
 
-func keyringSet(ctx context.Context, account, text string) error {
-	_, err := useKeyring(ctx, mayPrompt, func() (string, error) { return "", keyring.Set(keyringService, account, text) })
+func (s Store) keyringSet(ctx context.Context, account, text string) error {
+	_, err := s.useKeyring(ctx, mayPrompt, func() (string, error) { return "", keyring.Set(keyringService, account, text) })
 	return err
 }
 
 // useKeyring guards a call to go-keyring, which by itself would launch a bus where there is none,
 // prompt whenever the keyring is locked, and wait forever.
-func useKeyring(ctx context.Context, mode access, call func() (string, error)) (string, error) {
-	switch err := probeKeyring(ctx, mode); {
+func (s Store) useKeyring(ctx context.Context, mode access, call func() (string, error)) (string, error) {
+	switch err := s.probeKeyring(ctx, mode); {
 	case err == nil:
 		return withTimeout(ctx, keyringTimeout, call)
 	case errors.Is(err, errLocked) && mode == mayPrompt:
@@ -70,13 +72,17 @@ func useKeyring(ctx context.Context, mode access, call func() (string, error)) (
 }
 
 // probeKeyring returns nil if there is an unlocked keyring.
-func probeKeyring(ctx context.Context, mode access) error {
+func (s Store) probeKeyring(ctx context.Context, mode access) error {
 	var flags dbus.Flags
 	if mode == passive {
 		flags = dbus.FlagNoAutoStart
 	}
-	address, err := sessionBus()
+	address, err := sessionBus(s.Env)
 	if err != nil {
+		return err
+	}
+	// The process's variable is the only way to pass the address to go-keyring.
+	if err := os.Setenv(busVariable, address); err != nil {
 		return err
 	}
 	ctx, hangUp := context.WithCancel(ctx)
@@ -102,22 +108,20 @@ func probeKeyring(ctx context.Context, mode access) error {
 	return err
 }
 
-// sessionBus finds the bus from the environment alone, so that a process with an empty
+// sessionBus finds the bus from env alone, so that a caller with an empty
 // environment, such as a test, cannot reach the user's keyring.
-func sessionBus() (string, error) {
-	if os.Getenv(keyringSwitch) == "off" {
+func sessionBus(env config.Env) (string, error) {
+	if env.Get(keyringSwitch) == "off" {
 		return "", fmt.Errorf("%w (%s is off)", errNoKeyring, keyringSwitch)
 	}
-	if address := os.Getenv(busVariable); address != "" && address != "autolaunch:" {
+	if address := env.Get(busVariable); address != "" && address != "autolaunch:" {
 		return address, nil
 	}
-	socket := filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "bus")
+	socket := filepath.Join(env.Get("XDG_RUNTIME_DIR"), "bus")
 	if _, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) {
 		return "", fmt.Errorf("%w (this session has no D-Bus)", errNoKeyring)
 	}
-	// The variable is the only way to pass the address to go-keyring.
-	address := "unix:path=" + dbus.EscapeBusAddressValue(socket)
-	return address, os.Setenv(busVariable, address)
+	return "unix:path=" + dbus.EscapeBusAddressValue(socket), nil
 }
 
 // withTimeout runs a call that cannot be cancelled, and abandons it after limit.

@@ -15,6 +15,7 @@ import (
 	"github.com/godbus/dbus/v5"
 	"github.com/zalando/go-keyring"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 )
@@ -57,7 +58,7 @@ func startKeyring(t *testing.T) (lock func()) {
 	cmd := exec.Command("gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
 	cmd.Env, cmd.Stdin = append(os.Environ(), busVariable+"="+address), strings.NewReader("made-up")
 	daemon(t, cmd)
-	for deadline := time.Now().Add(time.Minute); probeKeyring(t.Context(), passive) != nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); newStore(t).probeKeyring(t.Context(), passive) != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gnome-keyring did not start")
 		}
@@ -79,13 +80,14 @@ func wantNoKeyFile(t *testing.T, s Store) {
 
 func TestTheKeyStaysInTheKeyring(t *testing.T) {
 	startKeyring(t)
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.OK(t, set(t, s, "A", "one"))
 	wantValue(t, s, "A", "one")
 	expect.Contains(t, expect.Must(s.Examine(t.Context())), "in the OS keyring")
 
 	t.Run("from a session without it", func(t *testing.T) {
 		session(t)
+		s := Store{s.Home, config.ProcessEnv()}
 		_, err := s.Value(t.Context(), "A")
 		expect.Is(t, err, errNoKeyring)
 		expect.Is(t, set(t, s, "B", "two"), errNoKeyring)
@@ -100,9 +102,9 @@ func TestTheKeyStaysInTheKeyring(t *testing.T) {
 
 func TestALockedKeyring(t *testing.T) {
 	lock := startKeyring(t)
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.OK(t, set(t, s, "A", "one"))
-	t.Setenv("SET", "from-env")
+	s.Env.Vars = append(s.Env.Vars, "SET=from-env")
 	expect.Must(s.Set(t.Context(), Entry{Name: "B", Hosts: hosts, Source: FromEnv, Variable: "SET"}, ""))
 	lock()
 
@@ -114,10 +116,11 @@ func TestALockedKeyring(t *testing.T) {
 	_, err = s.Value(t.Context(), "A")
 	expect.Is(t, err, errLocked)
 
-	fresh := Store{t.TempDir()}
+	fresh := newStore(t)
 	expect.Is(t, set(t, fresh, "A", "one"), errLocked)
 	wantNoKeyFile(t, fresh)
 	t.Setenv(keyringSwitch, "off")
+	fresh.Env = config.ProcessEnv()
 	expect.OK(t, set(t, fresh, "A", "one"))
 }
 
@@ -133,7 +136,7 @@ func TestWithoutAKeyringTheKeyIsInAFile(t *testing.T) {
 			bin := t.TempDir()
 			expect.OK(t, os.WriteFile(filepath.Join(bin, "dbus-launch"), []byte("#!/bin/sh\n: >\"$0.ran\"\n"), 0o700))
 			t.Setenv("PATH", bin)
-			s := Store{t.TempDir()}
+			s := newStore(t)
 			expect.OK(t, set(t, s, "A", "one"))
 			expect.Contains(t, expect.Must(s.Examine(t.Context())), s.keyFile())
 			expect.Equal(t, len(expect.Tree(t, bin)), 1)
@@ -144,7 +147,7 @@ func TestWithoutAKeyringTheKeyIsInAFile(t *testing.T) {
 func TestASilentBusIsGivenUp(t *testing.T) {
 	listener := expect.Must(net.Listen("unix", session(t)))
 	defer listener.Close()
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.Is(t, set(t, s, "A", "one"), errNoAnswer)
 	wantNoKeyFile(t, s)
 }

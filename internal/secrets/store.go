@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/flock"
@@ -26,7 +27,11 @@ var ErrNotFound = errcode.NotFound.New("there is no secret")
 
 // Store holds the secrets of one SANDBOX_HOME. Any number of processes may use it at once. Only
 // the methods that encrypt or decrypt use the keyring.
-type Store struct{ Home string }
+type Store struct {
+	Home string
+	// Env locates the keyring, and supplies the secrets that come from a variable or a command.
+	Env config.Env
+}
 
 // contents is the whole store. It is one file, so that one rename commits a
 // value together with its hosts and its key, and readers need no lock.

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -26,12 +27,15 @@ const writerVariable = "SECRETS_TEST_WRITER"
 // Run clears the environment, so no test can find the user's keyring or AWS keys.
 func TestMain(m *testing.M) {
 	if home := os.Getenv(writerVariable); home != "" {
-		writeForever(Store{home})
+		writeForever(Store{Home: home})
 	}
 	os.Exit(memorytest.Run(m))
 }
 
 var hosts = []string{"api.example.com"}
+
+// newStore returns an empty store with the variables that the test has set so far.
+func newStore(t *testing.T) Store { return Store{t.TempDir(), config.ProcessEnv()} }
 
 func set(t *testing.T, s Store, name, value string) error {
 	_, err := s.Set(t.Context(), Entry{Name: name, Hosts: hosts, Source: Stored}, value)
@@ -46,7 +50,7 @@ func wantValue(t *testing.T, s Store, name, want string) {
 }
 
 func TestAValueIsInNoFile(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.OK(t, set(t, s, "TOKEN", "plain-as-day"))
 	wantValue(t, s, "TOKEN", "plain-as-day")
 	files := expect.Tree(t, s.dir())
@@ -62,7 +66,7 @@ func TestAValueIsInNoFile(t *testing.T) {
 }
 
 func TestValues(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	longest := strings.Repeat("x", MaxValue)
 	for input, want := range map[string]string{
 		"abc\n": "abc", "\ufeffabc\r\n": "abc", "pass phrase é": "pass phrase é", "\ufeff" + longest + "\r\n": longest,
@@ -91,7 +95,7 @@ func TestNames(t *testing.T) {
 	} {
 		expect.Error(t, spec.CheckSecretName(name), flaw)
 	}
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.OK(t, set(t, s, "GITHUB_TOKEN", "x"))
 	_, err := s.Get("github_tokn")
 	expect.Contains(t, hint.Of(err), "did you mean GITHUB_TOKEN?")
@@ -100,7 +104,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestCommands(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	value := func(command string) (string, error) {
 		expect.Must(s.Set(t.Context(), Entry{Name: "C", Hosts: hosts, Source: FromCommand, Command: command}, ""))
 		return s.Value(t.Context(), "C")
@@ -116,8 +120,8 @@ func TestCommands(t *testing.T) {
 }
 
 func TestKnownRunsNoCommand(t *testing.T) {
-	s := Store{t.TempDir()}
 	t.Setenv("SET", "from-env")
+	s := newStore(t)
 	for _, secret := range []Entry{
 		{Name: "A", Source: FromEnv, Variable: "SET"}, {Name: "B", Source: FromEnv, Variable: "UNSET"},
 		{Name: "C", Source: FromCommand, Command: "echo ran"},
@@ -132,7 +136,7 @@ func TestKnownRunsNoCommand(t *testing.T) {
 }
 
 func TestALostKeyIsNotReplaced(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	expect.OK(t, set(t, s, "A", "one"))
 	expect.OK(t, os.Chmod(s.keyFile(), 0o644))
 	_, err := s.Examine(t.Context())
@@ -144,12 +148,12 @@ func TestALostKeyIsNotReplaced(t *testing.T) {
 }
 
 func TestANewerStoreIsLeftAlone(t *testing.T) {
-	s := Store{expect.Files{"secrets/secrets.json": `{"version": 2}`}.Write(t, t.TempDir())}
+	s := Store{Home: expect.Files{"secrets/secrets.json": `{"version": 2}`}.Write(t, t.TempDir())}
 	expect.Is(t, set(t, s, "A", "one"), durable.ErrNewer)
 }
 
 func TestFirstWritersAgreeOnAKey(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	var writers sync.WaitGroup
 	want := map[string]string{}
 	for i := range 8 {
@@ -177,7 +181,7 @@ func writeForever(s Store) {
 }
 
 func TestAKillLeavesAValueWithItsHosts(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	for i := range 20 {
 		writer := exec.Command(os.Args[0])
 		writer.Env = append(os.Environ(), writerVariable+"="+s.Home)

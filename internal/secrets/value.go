@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
 )
@@ -35,9 +35,9 @@ func (s Store) Value(ctx context.Context, name string) (string, error) {
 	}
 	switch e.Source {
 	case FromEnv:
-		return e.fromEnv()
+		return e.fromEnv(s.Env)
 	case FromCommand:
-		return e.fromCommand(ctx)
+		return e.fromCommand(ctx, s.Env)
 	}
 	identity, err := s.identity(ctx, c.Key, mayPrompt)
 	if err != nil {
@@ -60,7 +60,7 @@ func (s Store) Known(ctx context.Context) (map[string]string, error) {
 		case Stored:
 			stored = append(stored, e)
 		case FromEnv:
-			if value, err := e.fromEnv(); err == nil {
+			if value, err := e.fromEnv(s.Env); err == nil {
 				values[e.Name] = value
 			}
 		}
@@ -82,8 +82,8 @@ func (s Store) Known(ctx context.Context) (map[string]string, error) {
 	return values, err
 }
 
-func (s Entry) fromEnv() (string, error) {
-	text := os.Getenv(s.Variable)
+func (s Entry) fromEnv(env config.Env) (string, error) {
+	text := env.Get(s.Variable)
 	if text == "" {
 		return "", hint.With(fmt.Errorf("%s comes from $%s, which is not set", s.Name, s.Variable),
 			"export %s, or store the value with `sandbox secret set %s`", s.Variable, s.Name)

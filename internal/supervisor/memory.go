@@ -31,7 +31,7 @@ func (m *memorySync) Start(_ context.Context, _ control.Live, services wire.Mux)
 		return nil
 	}
 	m.syncer = &memorysync.Syncer{
-		Place: control.GuardVault(r.Memory, s.dir.Home(), s.log.Printf), Guest: s.machine.Open, Name: r.Name, Log: s.log,
+		Place: control.GuardVault(r.Memory, s.host.Env, s.dir.Home(), s.log.Printf), Guest: s.machine.Open, Name: r.Name, Log: s.log,
 		NoPush: s.launch.NoPush, Secrets: m.secretValues, Locate: m.locateVault,
 	}
 	if r.HasHarness() {

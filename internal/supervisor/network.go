@@ -38,7 +38,7 @@ func (n *network) Start(ctx context.Context, live control.Live, services wire.Mu
 	if n.imageMirrors, err = images.Mirrors(s.dir.Image()); err != nil {
 		s.log.Printf("the image's mirrors are not allowed: %v", err)
 	}
-	g.Host, g.Log, g.Cure, g.Busy = gateway.ThisHost(), &state.LogWriter{Log: s.dir.NetLog()}, n.cure, s.activity.add
+	g.Host, g.Log, g.Cure, g.Busy = gateway.ThisHost(s.host.Env), &state.LogWriter{Log: s.dir.NetLog()}, n.cure, s.activity.add
 	if g.Authority, err = gateway.LoadAuthority(s.dir.Authority()); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (n *network) TellGuest(ctx context.Context, live control.Live) error {
 	if told := n.told.Load(); told != nil && reflect.DeepEqual(*told, request) {
 		return nil
 	}
-	err := gateway.Configure(ctx, guest, request)
+	err := gateway.Configure(ctx, n.s.host.Env, guest, request)
 	if err == nil {
 		n.told.Store(&request)
 	}

@@ -23,7 +23,7 @@ func (t *toolBroker) Start(ctx context.Context, live control.Live, services wire
 	s, name := t.s, t.s.launch.Record.Name
 	t.broker.Sandbox, t.broker.Dir, t.broker.Busy = name, s.dir.AsyncCalls(), s.activity.add
 	t.broker.Log = &state.LogWriter{Log: s.dir.ToolLog()}
-	t.declared.Sandbox, t.declared.CheckProject = name, t.checkProject
+	t.declared.Sandbox, t.declared.Env, t.declared.CheckProject = name, s.host.Env, t.checkProject
 	t.browsers.init(s)
 	if err := t.Apply(ctx, live); err != nil {
 		return err

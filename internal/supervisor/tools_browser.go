@@ -9,6 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -21,7 +22,8 @@ type browsers struct {
 }
 
 func (b *browsers) init(s *supervisor) {
-	b.leases.Home, b.leases.Sandbox, b.leases.Log = browser.Home(s.dir.Home()), s.launch.Record.Name, s.log
+	b.leases.Home.Secrets = secrets.Store{Home: string(s.dir.Home()), Env: s.host.Env}
+	b.leases.Sandbox, b.leases.Log = s.launch.Record.Name, s.log
 	b.leases.Shared = s.guestSecrets
 	b.leases.Start = func(ctx context.Context, slot *browser.Slot) (browser.Machine, error) {
 		m, err := s.host.StartBrowser(ctx, s.launch.Record, slot.Dir(), s.launch.Cold)

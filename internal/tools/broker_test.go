@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -40,6 +41,7 @@ func newRig(t *testing.T, grants ...Grant) *rig {
 func (r *rig) declare(tool spec.Tool, secrets ...spec.Secret) *rig {
 	tool.Name, tool.Source = "t", "sandbox.toml"
 	r.SetSecrets(nil, secrets)
+	r.declared.Env = config.ProcessEnv()
 	r.Grant(r.declared.Grants([]spec.Tool{tool}, secrets)...)
 	return r
 }

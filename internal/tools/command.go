@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -46,7 +45,7 @@ func (t *declared) runCommand(ctx context.Context, call *Call) (Result, error) {
 	return result, ctx.Err()
 }
 
-// program returns the tool's command. Of this process's environment it gets only HOME and PATH,
+// program returns the tool's command. Of the host's environment it gets only HOME and PATH,
 // which find the user's programs and their settings.
 func (t *declared) program(words ...string) *exec.Cmd {
 	inProject := strings.NewReplacer("${"+spec.ProjectVariable+"}", t.project)
@@ -56,8 +55,8 @@ func (t *declared) program(words ...string) *exec.Cmd {
 	}
 	cmd.Args = append(cmd.Args, words...)
 
-	search := searchPath(t.project)
-	cmd.Env = []string{"HOME=" + os.Getenv("HOME"), "LANG=C.UTF-8", "SANDBOX_NAME=" + t.sandbox, spec.ProjectVariable + "=" + t.project}
+	search := searchPath(t.host, t.project)
+	cmd.Env = []string{"HOME=" + t.host.Get("HOME"), "LANG=C.UTF-8", "SANDBOX_NAME=" + t.sandbox, spec.ProjectVariable + "=" + t.project}
 	cmd.Env = append(cmd.Env, "PATH="+strings.Join(search, ":"))
 	for _, secret := range t.secrets {
 		cmd.Env = append(cmd.Env, secret.Name+"="+secret.Value)

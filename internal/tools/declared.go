@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
@@ -15,6 +16,8 @@ import (
 type Declared struct {
 	// Sandbox and Project are the sandbox's name and its project's directory, which programs are given.
 	Sandbox, Project string
+	// Env gives programs their HOME and PATH, and requests their proxy.
+	Env config.Env
 	// CheckProject, if set, fails if no program may be started for the project at dir.
 	CheckProject func(dir string) error
 
@@ -25,6 +28,7 @@ type Declared struct {
 type declared struct {
 	spec.Tool
 	sandbox, project string
+	host             config.Env
 	checkProject     func(dir string) error
 	secrets          []spec.Secret
 	namespace        *Namespace
@@ -36,7 +40,7 @@ func (d *Declared) Grants(specs []spec.Tool, secrets []spec.Secret) (grants []Gr
 	old := d.tools
 	d.tools = nil
 	for _, tool := range specs {
-		t := &declared{Tool: tool, sandbox: d.Sandbox, project: d.Project, checkProject: d.CheckProject}
+		t := &declared{Tool: tool, sandbox: d.Sandbox, project: d.Project, host: d.Env, checkProject: d.CheckProject}
 		t.secrets = slices.DeleteFunc(slices.Clone(secrets), func(s spec.Secret) bool { return !slices.Contains(tool.Rules.Secrets, s.Name) })
 		slices.SortFunc(t.secrets, func(a, b spec.Secret) int { return strings.Compare(a.Name, b.Name) })
 		if at := slices.IndexFunc(old, t.equals); at >= 0 {

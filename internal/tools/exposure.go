@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // Exposure returns a path, or the project's variable, through which a guest could decide what the
 // program of s runs. It returns "" if there is none. A guest can write to the project and to
 // folders; trusted says that the user has accepted that risk for the project.
-func Exposure(s spec.Tool, project string, trusted bool, folders []string) string {
+func Exposure(env config.Env, s spec.Tool, project string, trusted bool, folders []string) string {
 	if len(s.Command) == 0 {
 		return ""
 	}
@@ -23,12 +24,12 @@ func Exposure(s spec.Tool, project string, trusted bool, folders []string) strin
 	inFolder := func(path string) bool {
 		return slices.ContainsFunc(folders, func(dir string) bool { return within(path, dir) })
 	}
-	for _, path := range pathsOf(s, project) {
+	for _, path := range pathsOf(env, s, project) {
 		if inProject := within(path, project); inProject && !trusted || !inProject && inFolder(path) {
 			return path
 		}
 	}
-	if search := searchPath(project); slices.ContainsFunc(search, inFolder) {
+	if search := searchPath(env, project); slices.ContainsFunc(search, inFolder) {
 		return search[slices.IndexFunc(search, inFolder)]
 	}
 	return ""
@@ -40,8 +41,8 @@ func wordsOf(s spec.Tool) []string {
 
 // pathsOf returns everything that the program could treat as a path, whether or not it exists yet:
 // its directory, its words, and their parts, as in --config=PATH or a line of shell.
-func pathsOf(s spec.Tool, project string) []string {
-	home := os.Getenv("HOME")
+func pathsOf(env config.Env, s spec.Tool, project string) []string {
+	home := env.Get("HOME")
 	expand := strings.NewReplacer("${"+spec.ProjectVariable+"}", project, "${HOME}", home, "$HOME", home, "~/", home+"/").Replace
 	dir := expand(s.Dir)
 	paths := []string{dir}
@@ -59,8 +60,8 @@ func pathsOf(s spec.Tool, project string) []string {
 
 // searchPath returns PATH without the directories in the project, such as .venv and
 // node_modules/.bin, since a guest can write to those.
-func searchPath(project string) []string {
-	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || within(dir, project) })
+func searchPath(env config.Env, project string) []string {
+	return slices.DeleteFunc(filepath.SplitList(env.Get("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || within(dir, project) })
 }
 
 // within reports whether resolving an absolute path passes through dir, which may be "". Whoever

@@ -88,7 +88,7 @@ type endpoint struct {
 
 func newEndpoint(t *declared) endpoint {
 	base, _ := url.Parse(t.URL) // it was checked when it was declared
-	s := headerTransport{http.DefaultTransport.(*http.Transport).Clone(), base, t.fill(t.Headers)}
+	s := headerTransport{t.host.Transport(), base, t.fill(t.Headers)}
 	// Follow no redirect: nobody has granted or approved that second request.
 	return endpoint{base, &http.Client{Transport: s, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
 }

@@ -113,7 +113,6 @@ func TestFormat1Opens(t *testing.T) {
 	u.sees("tools log", "greet.*world")
 	u.sees("tools log --json", `"duration_ms": ?4`)
 	u.sees("secret ls", `EXAMPLE_KEY.*api\.example\.com`, "FROM_ENV.*EXAMPLE_TOKEN")
-	t.Setenv("SANDBOX_KEYRING", "off")
 	value, err := secrets.Store{Home: u.path("home")}.Value(t.Context(), "EXAMPLE_KEY")
 	expect.OK(t, err)
 	expect.Equal(t, value, "made-up-value-0123456789")

@@ -73,7 +73,7 @@ func (r *Rig) prepare(ctx context.Context) (err error) {
 		r.Driver = qemu.Driver{Dir: a.Dir}
 		return err
 	}
-	program, err := firecracker.Installed(ctx, os.Getenv("SANDBOX_FIRECRACKER"))
+	program, err := firecracker.Installed(ctx, config.ProcessEnv())
 	r.Driver = firecracker.Driver{Program: cmp.Or(program, filepath.Join(r.Cache.Dir, "refs", library.Firecracker().Name, images.FirecrackerFile))}
 	return err
 }

@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
@@ -21,16 +21,14 @@ const queryTimeout = 30 * time.Second
 // OfHost returns the mirrors that the host's tools report. Asking them takes longer than a start,
 // so the answer is cached, in a file whose name begins with cache, until something that they read
 // changes.
-func OfHost(ctx context.Context, cache string) (set Set) {
-	path := fmt.Sprintf("%s-%.8x.json", cache, fingerprint())
+func OfHost(ctx context.Context, env config.Env, cache string) (set Set) {
+	path := fmt.Sprintf("%s-%.8x.json", cache, fingerprint(env))
 	if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &set) == nil {
 		return set
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	ask := exec.CommandContext(ctx, "/bin/sh", "-c", Script)
-	ask.WaitDelay = time.Second
-	output, err := ask.Output()
+	output, err := env.Command(ctx, "/bin/sh", "-c", Script).Output()
 	set = Parse(string(output))
 	if err == nil && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
 		_ = durable.WriteJSON(path, set) // or they are asked again
@@ -39,10 +37,10 @@ func OfHost(ctx context.Context, cache string) (set Set) {
 }
 
 // fingerprint covers the tools, their variables and their files.
-func fingerprint() []byte {
+func fingerprint(env config.Env) []byte {
 	h := sha256.New()
 	_, _ = fmt.Fprintln(h, Script)
-	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+	for _, entry := range slices.Sorted(slices.Values(env.Vars)) {
 		name := strings.ToUpper(entry)
 		if slices.ContainsFunc([]string{"GOPROXY", "GOSUMDB", "GOPRIVATE", "GONO", "GOENV", "NPM_CONFIG_", "PIP_"}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
@@ -50,16 +48,16 @@ func fingerprint() []byte {
 			_, _ = fmt.Fprintln(h, entry)
 		}
 	}
-	home := os.Getenv("HOME")
-	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config")
+	home := env.Get("HOME")
+	xdg := cmp.Or(env.Get("XDG_CONFIG_HOME"), home+"/.config")
 	files := []string{
-		config + "/go/env", os.Getenv("GOENV"),
-		home + "/.npmrc", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", os.Getenv("NPM_CONFIG_USERCONFIG"),
-		config + "/pip/pip.conf", home + "/.pip/pip.conf", "/etc/pip.conf", "/etc/xdg/pip/pip.conf",
-		os.Getenv("VIRTUAL_ENV") + "/pip.conf", os.Getenv("PIP_CONFIG_FILE"),
+		xdg + "/go/env", env.Get("GOENV"),
+		home + "/.npmrc", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", env.Get("NPM_CONFIG_USERCONFIG"),
+		xdg + "/pip/pip.conf", home + "/.pip/pip.conf", "/etc/pip.conf", "/etc/xdg/pip/pip.conf",
+		env.Get("VIRTUAL_ENV") + "/pip.conf", env.Get("PIP_CONFIG_FILE"),
 	}
 	for _, tool := range []string{"go", "npm", "pip3"} {
-		program, _ := exec.LookPath(tool)
+		program, _ := env.LookPath(tool)
 		files = append(files, program)
 	}
 	for _, file := range files {

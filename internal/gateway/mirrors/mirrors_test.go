@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 )
 
@@ -47,12 +48,12 @@ func TestTheHostIsAskedAgainOnlyAfterAChange(t *testing.T) {
 	t.Setenv("GOENV", settings)
 	t.Setenv("GOPROXY", "")
 	expect.OK(t, os.WriteFile(settings, []byte("GOPROXY=https://me:secret@one.test\n"), 0o600))
-	expect.Equal(t, OfHost(t.Context(), cache)["GOPROXY"], "https://one.test")
+	expect.Equal(t, OfHost(t.Context(), config.ProcessEnv(), cache)["GOPROXY"], "https://one.test")
 
 	kept := expect.Must(filepath.Glob(cache + "*"))[0]
 	expect.OK(t, os.WriteFile(kept, []byte(`{"GOPROXY": "kept"}`), 0o600))
-	expect.Equal(t, OfHost(t.Context(), cache)["GOPROXY"], "kept")
+	expect.Equal(t, OfHost(t.Context(), config.ProcessEnv(), cache)["GOPROXY"], "kept")
 
 	expect.OK(t, os.WriteFile(settings, []byte("GOPROXY=https://two.test\n"), 0o600))
-	expect.Equal(t, OfHost(t.Context(), cache)["GOPROXY"], "https://two.test")
+	expect.Equal(t, OfHost(t.Context(), config.ProcessEnv(), cache)["GOPROXY"], "https://two.test")
 }

@@ -1,8 +1,9 @@
 // Package download fetches files over HTTP, with retries, and resumes and
-// verifies those whose hash is known. It honours HTTPS_PROXY and the host's CAs.
+// verifies those whose hash is known.
 package download
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -38,6 +39,8 @@ type Client struct {
 	Dir string
 	// Backoff is the pause before the first retry, which then doubles.
 	Backoff time.Duration
+	// Transport carries the requests, and so chooses their proxy. It is nil for Go's default.
+	Transport http.RoundTripper
 }
 
 // ErrWrongHash reports a download that is not what was asked for.
@@ -74,7 +77,7 @@ func (c Client) Fetch(ctx context.Context, f File, advance func(int64)) (string,
 		return "", err
 	}
 	advance(p.size)
-	if err := c.retry(ctx, f.URL, func() error { return p.complete(ctx, f) }); err != nil {
+	if err := c.retry(ctx, f.URL, func() error { return p.complete(ctx, c, f) }); err != nil {
 		return "", err
 	}
 	return whole, durable.Rename(file.Name(), whole)
@@ -83,7 +86,7 @@ func (c Client) Fetch(ctx context.Context, f File, advance func(int64)) (string,
 // Get returns a small file of unknown hash.
 func (c Client) Get(ctx context.Context, address string, limit int64) (data []byte, err error) {
 	err = c.retry(ctx, address, func() error {
-		return request(ctx, address, 0, func(body io.Reader, _ bool) (err error) {
+		return c.request(ctx, address, 0, func(body io.Reader, _ bool) (err error) {
 			if data, err = io.ReadAll(io.LimitReader(body, limit+1)); int64(len(data)) > limit {
 				return backoff.Permanent(fmt.Errorf("it is larger than %d bytes", limit))
 			}
@@ -130,9 +133,9 @@ func (p *partial) restart() error {
 	return p.file.Truncate(0)
 }
 
-func (p *partial) complete(ctx context.Context, f File) error {
+func (p *partial) complete(ctx context.Context, c Client, f File) error {
 	resumed := p.size > 0
-	err := request(ctx, f.URL, p.size, func(body io.Reader, continues bool) error {
+	err := c.request(ctx, f.URL, p.size, func(body io.Reader, continues bool) error {
 		if resumed = continues; !continues {
 			if err := p.restart(); err != nil {
 				return err
@@ -158,7 +161,7 @@ func (p *partial) complete(ctx context.Context, f File) error {
 
 // request requests address from offset on. It tells read whether the body continues from offset or
 // starts over.
-func request(ctx context.Context, address string, offset int64, read func(body io.Reader, continues bool) error) error {
+func (c Client) request(ctx context.Context, address string, offset int64, read func(body io.Reader, continues bool) error) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return backoff.Permanent(errors.New("it is not a URL"))
@@ -167,7 +170,7 @@ func request(ctx context.Context, address string, offset int64, read func(body i
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	client := http.Client{Transport: StallGuard{http.DefaultTransport}}
+	client := http.Client{Transport: StallGuard{cmp.Or(c.Transport, http.DefaultTransport)}}
 	response, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err

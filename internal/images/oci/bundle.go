@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -90,7 +91,7 @@ func (r Ref) CheckRemote() error {
 
 // Push puts b into a registry as r, and returns a reference to just that
 // version. It needs room in the directory scratch for b's files.
-func (r Ref) Push(ctx context.Context, b Bundle, scratch string, progress Progress) (Ref, error) {
+func (r Ref) Push(ctx context.Context, via http.RoundTripper, b Bundle, scratch string, progress Progress) (Ref, error) {
 	ref, err := r.remote()
 	if err != nil {
 		return "", err
@@ -101,7 +102,7 @@ func (r Ref) Push(ctx context.Context, b Bundle, scratch string, progress Progre
 	}
 	_, finish := progress("Pushing "+string(r), 0)
 	defer finish()
-	if err := remote.Write(ref, image, options(ctx)...); err != nil {
+	if err := remote.Write(ref, image, options(ctx, via)...); err != nil {
 		return "", r.wrapError(err)
 	}
 	digest, err := image.Digest()

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -38,9 +39,10 @@ type Image struct {
 }
 
 // Open reads the image's manifest and configuration. ctx also governs all later reading.
-func (r Ref) Open(ctx context.Context) (image *Image, err error) {
+// via carries the requests to a registry, and is nil for the default transport.
+func (r Ref) Open(ctx context.Context, via http.RoundTripper) (image *Image, err error) {
 	if r.Path() == "" {
-		image, err = r.openRemote(ctx)
+		image, err = r.openRemote(ctx, via)
 	} else {
 		image, err = r.openLocal()
 	}

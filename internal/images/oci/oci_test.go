@@ -36,7 +36,7 @@ func imageOf(file string) v1.Image { return ocitest.Image(nil, layerOf(file)) }
 
 // read returns the name of the file in each layer.
 func read(t *testing.T, ref Ref, downloads string) (string, error) {
-	image, err := ref.Open(t.Context())
+	image, err := ref.Open(t.Context(), nil)
 	if err != nil {
 		return "", err
 	}
@@ -94,7 +94,7 @@ func TestARegistry(t *testing.T) {
 	r := newRegistry(t)
 	ref := Ref(r.Put("app:1", ocitest.Image([]string{"A=b"}, layerOf("gzip"), layerOf("zstd", tarball.WithCompression(compression.ZStd)))))
 	wantFiles(t, ref, "gzip zstd")
-	expect.Equal(t, expect.Must(ref.Open(t.Context())).Env, []string{"A=b"})
+	expect.Equal(t, expect.Must(ref.Open(t.Context(), nil)).Env, []string{"A=b"})
 	wantFiles(t, Ref(r.Put("app:all", platforms())), "ours")
 	wantError(t, ref+"0", "404 Not Found", "the tag")
 
@@ -204,8 +204,8 @@ func TestAnArchive(t *testing.T) {
 func TestABundle(t *testing.T) {
 	r, dir := newRegistry(t), expect.Files{"a": "first", "b": "second"}.Write(t, t.TempDir())
 	bundle := Bundle{Files: map[string]string{"x/a": dir + "/a", "y/b": dir + "/b"}, Notes: map[string]string{"note": "kept"}}
-	pushed := expect.Must(Ref(r.Host+"/team:1").Push(t.Context(), bundle, t.TempDir(), quiet))
-	image := expect.Must(pushed.Open(t.Context()))
+	pushed := expect.Must(Ref(r.Host+"/team:1").Push(t.Context(), nil, bundle, t.TempDir(), quiet))
+	image := expect.Must(pushed.Open(t.Context(), nil))
 	expect.Equal(t, string(pushed), r.Host+"/team@"+image.Digest)
 	expect.Equal(t, []any{image.IsBundle(), image.Note("note")}, []any{true, "kept"})
 

@@ -30,11 +30,11 @@ const (
 	firstPause        = 250 * time.Millisecond // before the first retry, and then doubled
 )
 
-func options(ctx context.Context) []remote.Option {
+func options(ctx context.Context, via http.RoundTripper) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sandbox"),
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
-		remote.WithTransport(httpsOnly{download.StallGuard{Next: remote.DefaultTransport}}),
+		remote.WithTransport(httpsOnly{download.StallGuard{Next: cmp.Or(via, remote.DefaultTransport)}}),
 	}
 }
 
@@ -73,12 +73,12 @@ func explain(err error, r Ref) error {
 	}
 }
 
-func (r Ref) openRemote(ctx context.Context) (*Image, error) {
+func (r Ref) openRemote(ctx context.Context, via http.RoundTripper) (*Image, error) {
 	ref, err := r.remote()
 	if err != nil {
 		return nil, err
 	}
-	image, err := remote.Image(ref, options(ctx)...)
+	image, err := remote.Image(ref, options(ctx, via)...)
 	if err != nil {
 		return nil, err
 	}

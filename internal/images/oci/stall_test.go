@@ -30,7 +30,7 @@ func TestASilentRegistryIsGivenUp(t *testing.T) {
 		}
 		silent.DialTLSContext, remote.DefaultTransport = silent.DialContext, silent
 		synctest.Test(t, func(t *testing.T) {
-			_, err := Ref("127.0.0.1:1/silent").Open(t.Context())
+			_, err := Ref("127.0.0.1:1/silent").Open(t.Context(), nil)
 			expect.Error(t, err, "nothing arrived")
 		})
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
@@ -16,14 +16,15 @@ const (
 	oldestMinor = 17
 )
 
-// Installed returns the Firecracker that the user has. chosen is the value of
-// SANDBOX_FIRECRACKER, and must be good if it is set. Otherwise it is a recent enough one on PATH, or "".
-func Installed(ctx context.Context, chosen string) (string, error) {
+// Installed returns the Firecracker that the user has. SANDBOX_FIRECRACKER must name a good
+// one if it is set. Otherwise it is a recent enough one on PATH, or "".
+func Installed(ctx context.Context, env config.Env) (string, error) {
+	chosen := env.Get("SANDBOX_FIRECRACKER")
 	if chosen == "" {
-		program, _ := find(ctx, "firecracker")
+		program, _ := find(ctx, env, "firecracker")
 		return program, nil
 	}
-	program, err := find(ctx, chosen)
+	program, err := find(ctx, env, chosen)
 	if err != nil {
 		return "", hint.With(fmt.Errorf("SANDBOX_FIRECRACKER: %w", err),
 			"set it to Firecracker %d.%d or later, or unset it to have one pulled", oldestMajor, oldestMinor)
@@ -31,8 +32,8 @@ func Installed(ctx context.Context, chosen string) (string, error) {
 	return program, nil
 }
 
-func find(ctx context.Context, name string) (string, error) {
-	program, err := exec.LookPath(name)
+func find(ctx context.Context, env config.Env, name string) (string, error) {
+	program, err := env.LookPath(name)
 	if err != nil {
 		return "", err
 	}
@@ -48,5 +49,5 @@ func find(ctx context.Context, name string) (string, error) {
 	if major < oldestMajor || major == oldestMajor && minor < oldestMinor {
 		return "", fmt.Errorf("%s is Firecracker %d.%d, which is too old", program, major, minor)
 	}
-	return filepath.Abs(program)
+	return program, nil
 }
