@@ -132,14 +132,14 @@ func (p Preset) unpack(ctx context.Context, env config.Env, cache store.Store, s
 	if err != nil {
 		return err
 	}
-	for files := tar.NewReader(plain); err == nil; {
-		var header *tar.Header
-		if header, err = files.Next(); err == nil && header.Typeflag == tar.TypeReg {
-			_, name, _ := strings.Cut(header.Name, "/")
-			err = tree.Add(&tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644 | header.Mode&0o111, Size: header.Size}, files)
+	err = rootfs.WalkTar(tar.NewReader(plain), func(header *tar.Header, content io.Reader) error {
+		if header.Typeflag != tar.TypeReg {
+			return nil
 		}
-	}
-	if !errors.Is(err, io.EOF) {
+		_, name, _ := strings.Cut(header.Name, "/")
+		return tree.Add(&tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644 | header.Mode&0o111, Size: header.Size}, content)
+	})
+	if err != nil {
 		return err
 	}
 	if _, err := tree.Open(p.program()); err != nil {

@@ -1,12 +1,10 @@
 package images
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -155,14 +153,7 @@ func (l *Library) bootOnDisk(ctx context.Context, layers []string, debs, scratch
 func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages int, setup []string) error {
 	if packages > 0 {
 		advance, finish := l.Progress("Installing packages in the builder VM", 2*int64(packages))
-		err := readScript(ctx, m, installScript, func(output io.Reader) error {
-			for lines := bufio.NewScanner(output); lines.Scan(); {
-				if strings.HasPrefix(lines.Text(), "Unpacking ") || strings.HasPrefix(lines.Text(), "Setting up ") {
-					advance(1)
-				}
-			}
-			return nil
-		})
+		err := runDpkg(ctx, m, installScript, advance, "Unpacking ", "Setting up ")
 		if finish(); err != nil {
 			return hint.With(fmt.Errorf("install the packages: %w", err), "leave the one that fails out of %s; a builder has no network", config.FileName)
 		}
@@ -179,16 +170,10 @@ func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages int, s
 
 // saveChanges writes what has changed in a builder as a layer at path.
 func saveChanges(ctx context.Context, m *machine.Machine, path, scratch string) error {
-	tree, err := rootfs.New(scratch)
-	if err != nil {
+	return rootfs.Build(ctx, path, scratch, func(tree *rootfs.Tree) error {
+		_, err := wire.Changes.Converse(ctx, m.Open, wire.None{}, func(s *wire.Stream) (wire.None, error) {
+			return wire.None{}, tree.AddAll(s.Reader())
+		})
 		return err
-	}
-	defer tree.Close()
-	_, err = wire.Changes.Converse(ctx, m.Open, wire.None{}, func(s *wire.Stream) (wire.None, error) {
-		return wire.None{}, tree.AddAll(s.Reader())
 	})
-	if err != nil {
-		return err
-	}
-	return tree.WriteEROFS(ctx, path)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
@@ -71,15 +72,7 @@ func (b builder) install(ctx context.Context, below []string, tree *rootfs.Tree,
 		return nil, err
 	}
 	defer m.Kill()
-	err = readScript(ctx, m, script, func(output io.Reader) error {
-		for lines := bufio.NewScanner(output); lines.Scan(); {
-			if strings.HasPrefix(lines.Text(), "Setting up ") {
-				advance(1)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := runDpkg(ctx, m, script, advance, "Setting up "); err != nil {
 		return nil, err
 	}
 	const export = "tar --create --format=posix --numeric-owner --xattrs --xattrs-include='*' --blocking-factor=512 -C " + wire.ScratchDir + " ."
@@ -87,6 +80,18 @@ func (b builder) install(ctx context.Context, below []string, tree *rootfs.Tree,
 		return nil, err
 	}
 	return queryMirrors(ctx, m)
+}
+
+// runDpkg runs a script that installs packages, and calls advance for each line that begins with one of steps.
+func runDpkg(ctx context.Context, m *machine.Machine, script string, advance func(int64), steps ...string) error {
+	return readScript(ctx, m, script, func(output io.Reader) error {
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			if slices.ContainsFunc(steps, func(step string) bool { return strings.HasPrefix(lines.Text(), step) }) {
+				advance(1)
+			}
+		}
+		return nil
+	})
 }
 
 // readScript runs script while read consumes its output.

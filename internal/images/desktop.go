@@ -152,19 +152,11 @@ func desktopLinks() map[string]string {
 
 // addLayer writes to out the image base with one more layer, whose files fill adds.
 func addLayer(ctx context.Context, base store.Artifact, out, scratch string, fill func(*rootfs.Tree) error) error {
-	tree, err := rootfs.New(scratch)
-	if err != nil {
-		return err
-	}
-	defer tree.Close()
 	below := Layers(base.Dir)
 	if err := errors.Join(linkInto(out, below...), os.Link(base.Path(mirrorsFile), filepath.Join(out, mirrorsFile))); err != nil {
 		return err
 	}
-	if err := fill(tree); err != nil {
-		return err
-	}
-	return tree.WriteEROFS(ctx, filepath.Join(out, layerFile(len(below))))
+	return rootfs.Build(ctx, filepath.Join(out, layerFile(len(below))), scratch, fill)
 }
 
 func linkInto(dir string, files ...string) (err error) {

@@ -27,15 +27,12 @@ func (l *Library) ReadOnlyDisk(origin, version string, fill func(context.Context
 	build := func(ctx context.Context, out, scratch string) error {
 		_, finish := l.Progress("Packing "+origin, 0)
 		defer finish()
-		tree, err := rootfs.New(scratch)
-		if err != nil {
-			return err
-		}
-		defer tree.Close()
-		if err := fill(ctx, tree); err != nil {
-			return fmt.Errorf("pack %s: %w", origin, err)
-		}
-		return tree.WriteEROFS(ctx, filepath.Join(out, LayerFile))
+		return rootfs.Build(ctx, filepath.Join(out, LayerFile), scratch, func(tree *rootfs.Tree) error {
+			if err := fill(ctx, tree); err != nil {
+				return fmt.Errorf("pack %s: %w", origin, err)
+			}
+			return nil
+		})
 	}
 	name := artifactName(readOnlyKind, filepath.Base(origin), origin)
 	return store.Recipe{Name: name, Revision: revision(version), Plan: func(context.Context) (store.Plan, error) {

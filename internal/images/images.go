@@ -22,19 +22,17 @@ import (
 	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
+	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/vm"
 )
 
 const parallelDownloads = 6
 
-// Progress announces slow work; see ui.UI.Task.
-type Progress func(title string, total int64) (advance func(steps int64), finish func())
-
 // Library makes recipes. It is for use by one goroutine.
 type Library struct {
 	Store    store.Store
-	Progress Progress
+	Progress oci.Progress
 	// Driver is called when a recipe needs a builder VM.
 	Driver func(context.Context) (vm.Driver, error)
 	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.

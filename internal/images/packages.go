@@ -75,17 +75,12 @@ func readFromImage(layers []string, name string) []byte {
 
 // packPackages downloads packages into a disk at path.
 func (l *Library) packPackages(ctx context.Context, packages []debian.Package, path string) error {
-	tree, err := rootfs.New(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer tree.Close()
-	if len(packages) > 0 {
-		if err := l.pull(ctx, "packages", packages, packageAdder(tree, "/")); err != nil {
-			return err
+	return rootfs.Build(ctx, path, filepath.Dir(path), func(tree *rootfs.Tree) error {
+		if len(packages) == 0 {
+			return nil
 		}
-	}
-	return tree.WriteEROFS(ctx, path)
+		return l.pull(ctx, "packages", packages, packageAdder(tree, "/"))
+	})
 }
 
 // packageAdder returns a function that copies a downloaded package into dir of tree.

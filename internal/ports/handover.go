@@ -16,7 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/spec"
 )
 
-// The listeners outlive a suspend. The process that holds them waits for a connection (Knock), and
+// The listeners outlive a suspend. The process that holds them waits for a connection, and
 // passes them, with any waiting connections, to the process that resumes the guest.
 
 // handoverMessage lists the ports of the descriptors that are sent with it. Its sender may be of

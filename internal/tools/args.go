@@ -26,12 +26,6 @@ type invocation struct {
 	async, wantsHelp bool
 }
 
-// Parse returns the Call.Args that words stand for.
-func (a Action) Parse(words ...string) (json.RawMessage, error) {
-	in, err := a.parse(words, func() ([]byte, error) { return nil, nil })
-	return in.args, err
-}
-
 func (a Action) parse(words []string, input Input) (invocation, error) {
 	// JSON encoding would alter such a word, and what is approved must be what runs.
 	if slices.ContainsFunc(words, func(word string) bool { return !utf8.ValidString(word) }) {

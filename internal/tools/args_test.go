@@ -102,3 +102,9 @@ func TestARepeatedFlagCostsNoMoreEachTime(t *testing.T) {
 		t.Errorf("each took %d bytes", each)
 	}
 }
+
+// Parse returns the Call.Args that words stand for.
+func (a Action) Parse(words ...string) (json.RawMessage, error) {
+	in, err := a.parse(words, func() ([]byte, error) { return nil, nil })
+	return in.args, err
+}

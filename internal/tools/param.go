@@ -69,7 +69,7 @@ func Define[A any](name, summary string, run func(context.Context, *Call, A) (Re
 	}}
 }
 
-// validateAs returns an Action.vet for the arguments of Define.
+// validateAs returns an Action.validate for the arguments of Define.
 func validateAs[A any](check func(A) error) func(json.RawMessage) error {
 	return func(data json.RawMessage) error {
 		var args A

@@ -2,7 +2,6 @@ package debian
 
 import (
 	"archive/tar"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +9,8 @@ import (
 	"strings"
 
 	"pault.ag/go/debian/deb"
+
+	"github.com/sandbox/sandbox/internal/images/rootfs"
 )
 
 // Visitor gets each entry of an archive, with its name made absolute.
@@ -45,17 +46,8 @@ func walkTar(entry *deb.ArEntry, visit Visitor) error {
 		return err
 	}
 	defer closer.Close()
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+	return rootfs.WalkTar(archive, func(header *tar.Header, content io.Reader) error {
 		header.Name = path.Clean("/" + header.Name)
-		if err := visit(header, archive); err != nil {
-			return err
-		}
-	}
+		return visit(header, content)
+	})
 }

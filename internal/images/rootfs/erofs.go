@@ -19,6 +19,19 @@ const (
 	overlayAttr = xattrPrefix + "trusted.overlay."
 )
 
+// Build writes an image at path with the entries that fill adds. It keeps their contents in the directory scratch meanwhile.
+func Build(ctx context.Context, path, scratch string, fill func(*Tree) error) error {
+	tree, err := New(scratch)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	if err := fill(tree); err != nil {
+		return err
+	}
+	return tree.WriteEROFS(ctx, path)
+}
+
 // WriteEROFS writes the tree as an image at path.
 func (t *Tree) WriteEROFS(ctx context.Context, path string) error {
 	f, err := os.Create(path)

@@ -48,26 +48,36 @@ func (t *Tree) ApplyLayer(r io.Reader) error {
 // makes a layer that can go over the same image again.
 func (t *Tree) AddAll(r io.Reader) error { return t.eachEntry(r, t.Add) }
 
-func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
-	for archive := tar.NewReader(r); ; {
+// WalkTar calls visit for each entry of archive, until one fails.
+func WalkTar(archive *tar.Reader, visit func(*tar.Header, io.Reader) error) error {
+	for {
 		header, err := archive.Next()
-		switch {
-		case errors.Is(err, io.EOF):
+		if errors.Is(err, io.EOF) {
 			return nil
-		case err != nil:
-			return err
-		case header.Typeflag == tar.TypeXGlobalHeader:
-			continue
-		case header.Typeflag == tar.TypeGNUSparse:
-			header.Typeflag = tar.TypeReg
 		}
-		if header, err = t.trim(header); err != nil {
+		if err != nil {
 			return err
 		}
 		if err := visit(header, archive); err != nil {
 			return err
 		}
 	}
+}
+
+func (t *Tree) eachEntry(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
+	return WalkTar(tar.NewReader(r), func(header *tar.Header, content io.Reader) error {
+		switch header.Typeflag {
+		case tar.TypeXGlobalHeader:
+			return nil
+		case tar.TypeGNUSparse:
+			header.Typeflag = tar.TypeReg
+		}
+		header, err := t.trim(header)
+		if err != nil {
+			return err
+		}
+		return visit(header, content)
+	})
 }
 
 // trim copies the fields of h that an image needs. The whole header may take a megabyte, and would

@@ -151,14 +151,7 @@ func (t *Tree) Files() (names []string) {
 
 // Overlay applies a tar of an overlay's upper directory, with its deletions.
 func (t *Tree) Overlay(r io.Reader) error {
-	for archive := tar.NewReader(r); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+	return WalkTar(tar.NewReader(r), func(header *tar.Header, content io.Reader) error {
 		whiteout := header.Typeflag == tar.TypeChar && header.Devmajor == 0 && header.Devminor == 0
 		// Whiteouts are hard links to one another, and tar may say so.
 		whiteout = whiteout || header.Typeflag == tar.TypeLink && !t.has(header.Linkname)
@@ -166,12 +159,11 @@ func (t *Tree) Overlay(r io.Reader) error {
 			t.remove(header.Name)
 		}
 		maps.DeleteFunc(header.PAXRecords, func(key, _ string) bool { return strings.HasPrefix(key, overlayAttr) })
-		if !whiteout {
-			if err := t.Add(header, archive); err != nil {
-				return err
-			}
+		if whiteout {
+			return nil
 		}
-	}
+		return t.Add(header, content)
+	})
 }
 
 func (t *Tree) has(name string) bool {
