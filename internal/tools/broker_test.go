@@ -141,9 +141,8 @@ func newMail() *mail {
 			return Result{}, ctx.Err()
 		}),
 		Define("leak", "Fail", func(_ context.Context, call *Call, a textArgs) (Result, error) {
-			call.Mask("a-cookie")
 			s, err := call.Secret(a.Text)
-			return Result{Text: s.Value, Notes: "a-cookie"}, errors.Join(err, errors.New("\x1b[2Jsaw "+s.Value))
+			return Result{Text: s.Value, Notes: s.Value}, errors.Join(err, errors.New("\x1b[2Jsaw "+s.Value))
 		}),
 	}}
 	return m

@@ -263,7 +263,7 @@ func (c *call) execute(ctx context.Context) Reply {
 	defer cancel()
 	started := time.Now()
 	result, err := c.action.Run(ctx, &Call{
-		Sandbox: c.Sandbox, Args: c.args, Mask: c.masker.addTransient,
+		Args:   c.args,
 		Secret: func(name string) (spec.Secret, error) { return c.secret(name, c.grant.ToolRules) },
 		id:     c.id, input: c.input, out: c.out, limit: limit, ask: c.ask,
 	})

@@ -8,42 +8,27 @@ import (
 	"github.com/sandbox/sandbox/internal/secrets"
 )
 
-const (
-	// maskMargin is how far past its limit an output must be read to hold all of
-	// a secret that begins within the limit, however the secret is escaped.
-	maskMargin = 6 * secrets.MaxValue
-	// maxTransient is how many of the latest values from Call.Mask are sure to stay hidden.
-	maxTransient = 4096
-)
+// maskMargin is how far past its limit an output must be read to hold all of
+// a secret that begins within the limit, however the secret is escaped.
+const maskMargin = 6 * secrets.MaxValue
 
 // masker overwrites values in tools' output with asterisks. It is safe for concurrent use.
 type masker struct {
 	mu sync.RWMutex
 	// secrets is never shortened: a secret that was taken away may still be valid.
-	secrets, transient []string
-	set                redact.Set
+	secrets []string
+	set     redact.Set
 }
 
-func (m *masker) addSecret(value string) { m.add(&m.secrets, value) }
-
-func (m *masker) addTransient(value string) { m.add(&m.transient, value) }
-
-func (m *masker) add(list *[]string, value string) {
+func (m *masker) addSecret(value string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Contains(*list, value) {
+	if slices.Contains(m.secrets, value) {
 		return
 	}
-	*list = append(*list, value)
-	added := []string{value}
-	if len(m.transient) > maxTransient+maxTransient/4 { // the slack makes rebuilding rare
-		m.transient = slices.Delete(m.transient, 0, len(m.transient)-maxTransient)
-		m.set, added = redact.Set{}, slices.Concat(m.secrets, m.transient)
-	}
+	m.secrets = append(m.secrets, value)
 	m.set.PINs = true
-	for _, value := range added {
-		m.set.Add("", value)
-	}
+	m.set.Add("", value)
 }
 
 func (m *masker) mask(text []byte) []byte {

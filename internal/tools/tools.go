@@ -90,16 +90,11 @@ const (
 
 // Call is what an action knows of the call that it serves.
 type Call struct {
-	// Sandbox is the name of the calling sandbox. A fork has a Broker of its own.
-	Sandbox string
 	// Args is a JSON object with a member for each Param that was given.
 	Args json.RawMessage
 	// Secret returns a secret that the sandbox has, or that the Rules name. Its
-	// error for any other tells the agent how to ask for it.
+	// error for any other tells the agent how to ask for it. Results have these secrets masked.
 	Secret func(name string) (spec.Secret, error)
-	// Mask hides a value, such as a cookie, in this result and all later ones.
-	// The secrets that Secret can return are hidden already.
-	Mask func(value string)
 
 	id    string
 	input []byte
