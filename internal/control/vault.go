@@ -14,7 +14,7 @@ import (
 // MemoryTimeout is how long a guest gets to hand over its notes.
 const MemoryTimeout = 3 * time.Minute
 
-// GuardVault returns place with the secrets of home kept out of its history.
+// GuardVault returns place ready for use in env, with the secrets of home kept out of its history.
 // Commands and supervisors both write to vaults, and both go through this.
 func GuardVault(place memory.Place, env config.Env, home state.Home, warnf func(string, ...any)) memory.Place {
 	place.Guard = &memory.Guard{
@@ -24,5 +24,6 @@ func GuardVault(place memory.Place, env config.Env, home state.Home, warnf func(
 		},
 		Warn: func(err error) { warnf("%v", err) },
 	}
+	place.Env = &env
 	return place
 }

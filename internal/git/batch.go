@@ -48,7 +48,7 @@ func (b *Batch) PutBlob(data []byte) (ID, error) {
 
 // PutCommit adds a commit by the user. It skips zero parents.
 func (b *Batch) PutCommit(tree ID, message string, parents ...ID) (ID, error) {
-	user, now := b.repo.user(), time.Now()
+	user, now := b.repo.workTree.author(), time.Now()
 	author, committer := Signature{cmp.Or(b.Author, user), now}, Signature{cmp.Or(b.Committer, user), now}
 	c := Commit{Tree: tree, Parents: parents, Author: author, Committer: committer, Message: message}
 	return b.put(object{plumbing.CommitObject, c.encode()})

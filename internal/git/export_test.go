@@ -40,7 +40,7 @@ func TestExportHasWhatRefsReachAndNoMore(t *testing.T) {
 		if round%3 != 0 {
 			continue
 		}
-		tree, _ := WorkTreeAt(dir)
+		tree, _ := WorkTreeAt(dir, os.Getenv)
 		r := expect.Must(tree.OpenObjects())
 		tips := idsOf(git("rev-parse", "--branches", "--tags"))
 		for name, source := range expect.Must(r.Export(t.Context(), Wanted{Tips: tips, Held: held}, t.TempDir())) {
@@ -67,7 +67,7 @@ func TestAttributesAgreeWithGit(t *testing.T) {
 		"* text=auto\n*.png binary\n/top filter=top\nkeys/open !filter\nfolder/ filter=none\n"
 	inner := "*.bin -filter\ntop filter=inner\n"
 	memorytest.Write(t, dir, map[string]string{".gitattributes": top, "sub/.gitattributes": inner, ".git/info/attributes": "own.bin filter=own\n"})
-	tree, _ := WorkTreeAt(dir)
+	tree, _ := WorkTreeAt(dir, os.Getenv)
 	rules := tree.Attributes(Attributes{}.With(top, "").With(inner, "sub/"))
 	spelled := map[string]string{"": "unspecified", AttributeSet: "set", AttributeUnset: "unset"}
 	for _, p := range []string{"x.bin", "sub/x.bin", "sub/own.bin", "subway.bin", "keys/a/b", "keys/open", "a b", "c d", "x.png", "top", "d/top", "sub/d/top", "folder/x"} {

@@ -37,7 +37,7 @@ func (r *Repo) CheckWhole(s Status) error {
 // sizesInLFS returns the sizes of the files in the local LFS store, so that files of other
 // sizes need not be read.
 func (r *Repo) sizesInLFS() map[uint32]bool {
-	store := relativeTo(r.gitPath(""), cmp.Or(r.settings().Section("lfs").Option("storage"), "lfs"))
+	store := relativeTo(r.gitPath(""), cmp.Or(r.workTree.Settings().Section("lfs").Option("storage"), "lfs"))
 	sizes := map[uint32]bool{}
 	_ = filepath.WalkDir(filepath.Join(store, "objects"), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

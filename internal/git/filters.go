@@ -55,9 +55,8 @@ func (f *Filters) in(dir string) folderAttributes {
 	}
 	// As in git, an unreadable list sets nothing.
 	if list, _ := os.ReadFile(filepath.Join(f.repo.Dir, dir, ".gitattributes")); len(list) > 0 || dir == "" {
-		tree, _ := WorkTreeAt(f.repo.Dir)
 		rules.files = rules.files.With(string(list), dir)
-		rules.all = tree.Attributes(rules.files)
+		rules.all = f.repo.workTree.Attributes(rules.files)
 	}
 	f.byDir[dir] = rules
 	return rules
@@ -90,7 +89,7 @@ func (f *Filters) CheckEdit(changes []Change) error {
 // is configured here. LFS is allowed, because git accepts its pointers as they are.
 func (f *Filters) CheckCheckout(changes []Change) error {
 	for _, c := range changes {
-		if name := f.Of(c.Path); name != "" && name != "lfs" && len(f.repo.settings().Section("filter").Subsection(name).Options) > 0 {
+		if name := f.Of(c.Path); name != "" && name != "lfs" && len(f.repo.workTree.Settings().Section("filter").Subsection(name).Options) > 0 {
 			return hint.With(fmt.Errorf("%s has changed elsewhere, and %w %s, which sandbox does not run", c.Path, ErrFiltered, name),
 				"turn the filter off while you repeat the command, as `git-crypt lock` does")
 		}

@@ -2,6 +2,7 @@ package git
 
 import (
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ func TestFiltersAgreeWithGit(t *testing.T) {
 	paths := []string{"a.md", "b.png", "my note.md", "x/a.md", "x/my note.md", "x/y/a.md", "x/y/b.png", "y/b.png"}
 	dir, filtered := t.TempDir(), 0
 	memorytest.Check(t, Init(dir))
-	repo := expect.Must(Open(dir))
+	repo := expect.Must(Open(dir, os.Getenv))
 	defer repo.Close()
 	for seed := range uint64(150) {
 		random, lists := rand.New(rand.NewPCG(seed, 0)), map[string]string{".gitattributes": "[attr]secret filter=crypt\n"}

@@ -31,7 +31,7 @@ func newRepo(t *testing.T) *Repo {
 	t.Helper()
 	dir := t.TempDir()
 	memorytest.Check(t, Init(dir))
-	r, err := Open(dir)
+	r, err := Open(dir, os.Getenv)
 	memorytest.Check(t, err)
 	t.Cleanup(r.Close)
 	return r

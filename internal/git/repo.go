@@ -2,7 +2,6 @@ package git
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -34,9 +33,10 @@ const MainBranch = "refs/heads/main"
 // until Close, so open a Repo for one task and do not keep it.
 type Repo struct {
 	Objects
-	Dir   string // the work tree
-	store *objectStore
-	temp  string // the path of a temporary file begins with this
+	Dir      string // the work tree
+	workTree WorkTree
+	store    *objectStore
+	temp     string // the path of a temporary file begins with this
 }
 
 // Init makes dir a repository. If a whole or partial one is there, Init adds what is missing.
@@ -63,12 +63,13 @@ func Init(dir string) error {
 }
 
 // Open opens the repository that Init made or completed in dir.
-func Open(dir string) (*Repo, error) {
+func Open(dir string, getenv Getenv) (*Repo, error) {
 	if err := checkLayout(dir); err != nil {
 		return nil, err
 	}
 	d := &objectStore{dir: filepath.Join(dir, ".git", "objects")}
-	return &Repo{Objects{d.read}, dir, d, filepath.Join(dir, tempDir) + "/"}, d.rescan()
+	tree, _ := WorkTreeAt(dir, getenv)
+	return &Repo{Objects{d.read}, dir, tree, d, filepath.Join(dir, tempDir) + "/"}, d.rescan()
 }
 
 // checkLayout refuses the kinds of repository that this package would misread.
@@ -134,20 +135,6 @@ func (r *Repo) branchIn(head io.Reader) (string, error) {
 }
 
 func (r *Repo) resolve(branch string) (ID, error) { return readRef(r.gitPath(""), branch) }
-
-func (r *Repo) settings() *config.Config {
-	tree, _ := WorkTreeAt(r.Dir)
-	return tree.Settings()
-}
-
-// user returns the user's git identity.
-func (r *Repo) user() Identity {
-	user := r.settings().Section("user")
-	return Identity{
-		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), user.Option("name"), "sandbox"),
-		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), user.Option("email"), "sandbox@localhost"),
-	}
-}
 
 // readConfig returns as much of a git configuration file as can be read.
 func readConfig(path string) *config.Config {

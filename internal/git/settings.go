@@ -11,21 +11,39 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 )
 
+// Getenv looks up a variable of the user's, such as HOME, which says where git's settings are.
+type Getenv func(name string) string
+
 // Settings returns the user's git configuration as it applies in w, with the
 // files that it includes. Of a key that is set twice, the last counts.
 func (w WorkTree) Settings() *config.Config {
-	files := []string{userFile("config"), expandHome("~/.gitconfig")}
-	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
+	files := []string{w.userFile("config"), w.expandHome("~/.gitconfig")}
+	if global := w.getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = []string{global}
 	}
-	if os.Getenv("GIT_CONFIG_NOSYSTEM") == "" {
-		files = slices.Insert(files, 0, cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
+	if w.getenv("GIT_CONFIG_NOSYSTEM") == "" {
+		files = slices.Insert(files, 0, cmp.Or(w.getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
 	}
 	all := config.New()
 	for _, file := range append(files, filepath.Join(w.CommonDir, "config"), filepath.Join(w.GitDir, "config.worktree")) {
 		w.addSettings(all, file, 0)
 	}
 	return all
+}
+
+// User returns the user's git identity. A part that is not set is "".
+func (w WorkTree) User() Identity {
+	user := w.Settings().Section("user")
+	return Identity{
+		Name:  cmp.Or(w.getenv("GIT_AUTHOR_NAME"), user.Option("name")),
+		Email: cmp.Or(w.getenv("GIT_AUTHOR_EMAIL"), user.Option("email")),
+	}
+}
+
+// author is User with defaults, since a commit needs both parts.
+func (w WorkTree) author() Identity {
+	user := w.User()
+	return Identity{Name: cmp.Or(user.Name, "sandbox"), Email: cmp.Or(user.Email, "sandbox@localhost")}
 }
 
 func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
@@ -46,7 +64,7 @@ func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
 		}
 		for _, other := range included {
 			if depth < deepest {
-				w.addSettings(all, relativeTo(filepath.Dir(file), expandHome(other)), depth+1)
+				w.addSettings(all, relativeTo(filepath.Dir(file), w.expandHome(other)), depth+1)
 			}
 		}
 	}
@@ -56,7 +74,7 @@ func (w WorkTree) addSettings(all *config.Config, file string, depth int) {
 // second identity for work.
 func (w WorkTree) matchesCondition(condition string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
-	if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
+	if pattern = w.expandHome(pattern); !filepath.IsAbs(pattern) {
 		pattern = "**/" + pattern
 	}
 	if strings.HasSuffix(pattern, "/") {
@@ -78,17 +96,17 @@ func (w WorkTree) Excludes() string {
 
 // userRules reads the file that a key of core names, or else the user's file of the usual name.
 func (w WorkTree) userRules(key, usual string) string {
-	text, _ := os.ReadFile(relativeTo(w.Top, cmp.Or(expandHome(w.Settings().Section("core").Option(key)), userFile(usual))))
+	text, _ := os.ReadFile(relativeTo(w.Top, cmp.Or(w.expandHome(w.Settings().Section("core").Option(key)), w.userFile(usual))))
 	return string(text)
 }
 
-func userFile(name string) string {
-	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")), "git", name)
+func (w WorkTree) userFile(name string) string {
+	return filepath.Join(cmp.Or(w.getenv("XDG_CONFIG_HOME"), w.expandHome("~/.config")), "git", name)
 }
 
-func expandHome(path string) string {
+func (w WorkTree) expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return os.Getenv("HOME") + "/" + rest
+		return w.getenv("HOME") + "/" + rest
 	}
 	return path
 }

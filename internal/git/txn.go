@@ -75,7 +75,7 @@ func (t *Txn) begin(ctx context.Context) (err error) {
 	if err := t.lockAsGit(ctx, "index"); err != nil {
 		return err
 	}
-	if (WorkTree{GitDir: t.repo.gitPath("")}).IsMerging() {
+	if t.repo.workTree.IsMerging() {
 		return hint.With(fmt.Errorf("git is in the middle of a merge or rebase in %s", t.repo.Dir), "finish or abort it; `git status` there says how")
 	}
 	if t.pause != nil {

@@ -22,11 +22,13 @@ type WorkTree struct {
 	Top       string
 	GitDir    string // its own
 	CommonDir string // shared by all of the repository's work trees
+	getenv    Getenv
 }
 
-// WorkTreeAt returns the work tree whose top is dir, if there is one.
-func WorkTreeAt(dir string) (WorkTree, bool) {
-	w := WorkTree{Top: dir, GitDir: filepath.Join(dir, ".git")}
+// WorkTreeAt returns the work tree whose top is dir, if there is one. getenv may be nil if the
+// caller reads none of the user's settings, such as the identity or the ignore rules.
+func WorkTreeAt(dir string, getenv Getenv) (WorkTree, bool) {
+	w := WorkTree{Top: dir, GitDir: filepath.Join(dir, ".git"), getenv: getenv}
 	w.GitDir = cmp.Or(readPathFile(w.GitDir, "gitdir:"), w.GitDir)
 	if resolved, err := filepath.EvalSymlinks(w.GitDir); err == nil {
 		w.GitDir = resolved
@@ -36,9 +38,9 @@ func WorkTreeAt(dir string) (WorkTree, bool) {
 }
 
 // WorkTreeAround returns the nearest work tree that holds dir.
-func WorkTreeAround(dir string) (WorkTree, bool) {
+func WorkTreeAround(dir string, getenv Getenv) (WorkTree, bool) {
 	for ; ; dir = filepath.Dir(dir) {
-		if w, ok := WorkTreeAt(dir); ok || dir == filepath.Dir(dir) {
+		if w, ok := WorkTreeAt(dir, getenv); ok || dir == filepath.Dir(dir) {
 			return w, ok
 		}
 	}
@@ -125,7 +127,7 @@ func (w WorkTree) OpenObjects() (*Repo, error) {
 		return obj, err
 	}
 	// `git gc` removes what a kill leaves under this name.
-	return &Repo{Objects{read}, w.Top, d, filepath.Join(d.dir, "tmp_pack_")}, d.rescan()
+	return &Repo{Objects{read}, w.Top, w, d, filepath.Join(d.dir, "tmp_pack_")}, d.rescan()
 }
 
 // Head returns what HEAD holds: "ref: " and a branch, or a commit.
@@ -198,6 +200,6 @@ func (w WorkTree) logMove(branch, old string, to ID) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(log, "%s %s %s\tsandbox: fetch\n", cmp.Or(old, ID{}.String()), to, Signature{(&Repo{Dir: w.Top}).user(), time.Now()})
+	_, err = fmt.Fprintf(log, "%s %s %s\tsandbox: fetch\n", cmp.Or(old, ID{}.String()), to, Signature{w.author(), time.Now()})
 	return errors.Join(err, log.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -13,7 +14,7 @@ import (
 
 func TestWriteReplacesOnlyWhatWasRead(t *testing.T) {
 	long := strings.Repeat(strings.Repeat("x", 99)+"\n", maxText*3/2/100)
-	place, s := memory.Place{Dir: t.TempDir()}, &server{}
+	place, s := memory.Place{Env: new(config.ProcessEnv()), Dir: t.TempDir()}, &server{}
 	memorytest.Write(t, place.Dir, map[string]string{"a.md": "caf\xe9\r\n", "wide.md": "\xff\xfeh\x00\n\x00", "empty.md": "", "long.md": long})
 	expect.Must(memory.Init(t.Context(), place, ""))
 	v := expect.Must(memory.Open(t.Context(), place))

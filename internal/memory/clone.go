@@ -47,7 +47,7 @@ func clone(ctx context.Context, place Place, options SyncOptions) (Synced, error
 	if !isBlank(place.Dir) && !IsVault(place.Dir) { // another clone may just have begun
 		return Synced{}, hint.With(fmt.Errorf("%s is neither empty nor a vault", place.Dir), "adopt what is there with `sandbox memory init`, then pull")
 	}
-	if err := makeRepo(place.Dir); err != nil {
+	if err := makeRepo(place); err != nil {
 		return Synced{}, err
 	}
 	if err := updateState(ctx, place.Dir, func(*state) {}); err != nil {

@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -159,7 +159,7 @@ func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result Rolle
 	if options.Summarise != "" {
 		summarise = func(into, entries string) (summary string, err error) {
 			if summary = summaries[[2]string{into, entries}]; summary == "" {
-				summary, err = runSummariser(ctx, options.Summarise, into, entries)
+				summary, err = v.runSummariser(ctx, options.Summarise, into, entries)
 				summaries[[2]string{into, entries}] = summary
 			}
 			return summary, err
@@ -193,10 +193,10 @@ func (v *Vault) Rollup(ctx context.Context, options RollupOptions) (result Rolle
 	return result, err
 }
 
-func runSummariser(ctx context.Context, command, into, entries string) (string, error) {
+func (v *Vault) runSummariser(ctx context.Context, command, into, entries string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
-	cmd.Env = append(os.Environ(), "SANDBOX_ROLLUP_INTO="+into)
+	cmd.Dir, cmd.Env = v.Env.WorkDir, append(slices.Clip(v.Env.Vars), "SANDBOX_ROLLUP_INTO="+into)
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(entries), &stderr, time.Second
 	out, err := cmd.Output()
 	if err == nil && len(bytes.TrimSpace(out)) == 0 {

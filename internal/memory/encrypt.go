@@ -5,9 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"path/filepath"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/memory/remote"
 	"github.com/sandbox/sandbox/internal/memory/seal"
@@ -38,14 +38,14 @@ type Encryption struct {
 
 // prepare returns the change that p makes to the state of a vault that is being
 // initialised. The caller saves it together with the remote, so no push can run in between.
-func (p Protection) prepare(ctx context.Context, dir string, result *Initialized) (change func(*state), err error) {
+func (p Protection) prepare(ctx context.Context, place Place, result *Initialized) (change func(*state), err error) {
 	var known state
 	if result.Existed {
-		if known, err = readState(dir); err != nil {
+		if known, err = readState(place.Dir); err != nil {
 			return nil, err
 		}
 	}
-	keys, recipients, err := p.resolve(ctx, known, known.Recipients)
+	keys, recipients, err := p.resolve(ctx, *place.Env, known, known.Recipients)
 	if err != nil {
 		return nil, err
 	}
@@ -61,18 +61,18 @@ func (p Protection) prepare(ctx context.Context, dir string, result *Initialized
 	return p.change(keys, recipients), nil
 }
 
-func (p Protection) keyring(known state) *seal.Keyring {
-	keys := &seal.Keyring{Remembered: known.Identity}
+func (p Protection) keyring(env config.Env, known state) *seal.Keyring {
+	keys := &seal.Keyring{Env: env, Remembered: known.Identity}
 	if p.Identity != "" {
-		keys.Named, _ = filepath.Abs(p.Identity)
+		keys.Named = env.Abs(p.Identity)
 	}
 	return keys
 }
 
 // resolve returns the keyring, and the recipients that result from applying p to the current ones.
-func (p Protection) resolve(ctx context.Context, known state, recipients seal.Recipients) (*seal.Keyring, seal.Recipients, error) {
+func (p Protection) resolve(ctx context.Context, env config.Env, known state, recipients seal.Recipients) (*seal.Keyring, seal.Recipients, error) {
 	var err error
-	keys := p.keyring(known)
+	keys := p.keyring(env, known)
 	if len(p.Recipients) > 0 {
 		recipients = p.Recipients
 	}
@@ -122,7 +122,7 @@ func (s *syncer) chooseSealing(ctx context.Context, snapshot remote.Snapshot) (r
 		next.Recipients = s.known.Recipients
 	}
 	if s.options.Encrypt {
-		keys, recipients, err := s.options.resolve(ctx, s.known, next.Recipients)
+		keys, recipients, err := s.options.resolve(ctx, *s.Env, s.known, next.Recipients)
 		if err != nil {
 			return next, err
 		}

@@ -14,13 +14,14 @@ import (
 )
 
 // OpenFollower opens a guest's clone, which gets its history from the host's vault
-// through [Vault.Follow]. If dir is not a vault, it becomes one whose commits are by
+// through [Vault.Follow]. If the place is not a vault, it becomes one whose commits are by
 // author, and any notes in it become the first commit.
-func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
+func OpenFollower(ctx context.Context, place Place, author string) (*Vault, error) {
+	dir := place.Dir
 	if IsVault(dir) && exists(filepath.Join(dir, ".git", "HEAD")) {
-		return Open(ctx, Place{Dir: dir})
+		return Open(ctx, place)
 	}
-	if err := makeRepo(dir); err != nil {
+	if err := makeRepo(place); err != nil {
 		return nil, err
 	}
 	file := filepath.Join(dir, ".git", "config")
@@ -34,7 +35,7 @@ func OpenFollower(ctx context.Context, dir, author string) (*Vault, error) {
 	if err := updateState(ctx, dir, func(*state) {}); err != nil {
 		return nil, err
 	}
-	v, err := Open(ctx, Place{Dir: dir})
+	v, err := Open(ctx, place)
 	if err != nil {
 		return nil, err
 	}

@@ -45,18 +45,18 @@ func InitProtected(ctx context.Context, place Place, remote string, p Protection
 	result := Initialized{Existed: IsVault(place.Dir)}
 	var err error
 	if remote != "" {
-		if result.Remote, err = normalize(place.Dir, remote); err != nil {
+		if result.Remote, err = place.normalize(remote); err != nil {
 			return result, err
 		}
 	}
-	protect, err := p.prepare(ctx, place.Dir, &result)
+	protect, err := p.prepare(ctx, place, &result)
 	if err != nil {
 		return result, err
 	}
-	if err := makeRepo(place.Dir); err != nil {
+	if err := makeRepo(place); err != nil {
 		return result, err
 	}
-	repo, err := git.Open(place.Dir)
+	repo, err := git.Open(place.Dir, place.Env.Get)
 	if err != nil {
 		return result, err
 	}
@@ -92,7 +92,7 @@ func InitProtected(ctx context.Context, place Place, remote string, p Protection
 
 // isTracked reports whether the git repository around dir tracks anything in it.
 func isTracked(dir string) (tracked bool) {
-	if w, ok := git.WorkTreeAround(filepath.Dir(dir)); ok {
+	if w, ok := git.WorkTreeAround(filepath.Dir(dir), nil); ok {
 		prefix := w.Relative(dir) + "/"
 		// It is only for a warning, so an index that cannot be read is no failure.
 		_ = w.Tracked(func(e git.Staged) { tracked = tracked || strings.HasPrefix(e.Path, prefix) })
@@ -100,8 +100,9 @@ func isTracked(dir string) (tracked bool) {
 	return tracked
 }
 
-func makeRepo(dir string) error {
-	if home, err := os.UserHomeDir(); dir == "/" || err == nil && spec.Within(realPath(home), dir) {
+func makeRepo(place Place) error {
+	dir, home := place.Dir, place.Env.Get("HOME")
+	if dir == "/" || home != "" && spec.Within(realPath(home), dir) {
 		return hint.With(fmt.Errorf("%s is too much to be a vault", dir), "name a folder of notes with --dir")
 	}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
@@ -132,7 +133,7 @@ func (v *Vault) scaffold(ctx context.Context, t *git.Txn, files []string) error 
 // hideFromProject keeps the vault in dir out of the git repository around it,
 // without touching a file that the project shares.
 func hideFromProject(dir string) error {
-	w, ok := git.WorkTreeAround(filepath.Dir(dir))
+	w, ok := git.WorkTreeAround(filepath.Dir(dir), nil)
 	if !ok {
 		return nil
 	}

@@ -3,6 +3,7 @@ package memory_test
 import (
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -16,7 +17,7 @@ func TestInitSeesWhatTheProjectTracks(t *testing.T) {
 		memorytest.Git(t, project, "add", "--all")
 		memorytest.Git(t, project, "update-index", "--index-version", version)
 		for dir, want := range map[string]bool{"/notes": true, "/note": false} {
-			expect.Equal(t, expect.Must(memory.Init(t.Context(), memory.Place{Dir: project + dir}, "")).Tracked, want)
+			expect.Equal(t, expect.Must(memory.Init(t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: project + dir}, "")).Tracked, want)
 		}
 	}
 }

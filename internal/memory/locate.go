@@ -84,9 +84,9 @@ func placeIn(file config.File, dir string) Place {
 	return place
 }
 
-// realPath returns an absolute path, with symbolic links resolved in the part that exists.
+// realPath resolves the symbolic links in the part of an absolute path that exists.
 func realPath(path string) string {
-	path, _ = filepath.Abs(path)
+	path = filepath.Clean(path)
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
@@ -109,7 +109,7 @@ func nearest(dir string, fits func(string) bool) string {
 // inMainWorkTree maps a directory in a linked work tree to the same directory in the
 // main work tree. A bare repository has no main work tree, so its own directory is used.
 func inMainWorkTree(dir string) string {
-	w, ok := git.WorkTreeAround(dir)
+	w, ok := git.WorkTreeAround(dir, nil)
 	if !ok || !w.IsLinked() {
 		return dir
 	}

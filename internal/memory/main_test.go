@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
 	"github.com/sandbox/sandbox/internal/objstore"
@@ -19,7 +20,7 @@ type replica struct {
 }
 
 func newPlace(t testing.TB, remote memorytest.Remote) memory.Place {
-	return memory.Place{Dir: filepath.Join(t.TempDir(), "vault"), Remote: remote.URL, S3: objstore.Options{Endpoint: remote.Endpoint}}
+	return memory.Place{Env: new(config.ProcessEnv()), Dir: filepath.Join(t.TempDir(), "vault"), Remote: remote.URL, S3: objstore.Options{Endpoint: remote.Endpoint}}
 }
 
 func open(t testing.TB, place memory.Place) replica {

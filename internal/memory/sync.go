@@ -87,12 +87,12 @@ func (v *Vault) location(url string, s state) (string, error) {
 	if url = cmp.Or(url, v.Remote, s.Remote); url == "" {
 		return "", hint.With(ErrNoRemote, "give one, which is then remembered: s3://bucket/prefix or a directory")
 	}
-	return normalize(v.Dir, url)
+	return v.normalize(url)
 }
 
-func normalize(dir, url string) (string, error) {
-	location, err := objstore.Normalize(url)
-	if err == nil && !objstore.IsURL(location) && spec.Within(realPath(location), dir) {
+func (p Place) normalize(url string) (string, error) {
+	location, err := objstore.Normalize(url, p.Env.Abs)
+	if err == nil && !objstore.IsURL(location) && spec.Within(realPath(location), p.Dir) {
 		err = hint.With(fmt.Errorf("the remote %s is inside the vault", location), "choose a directory outside it")
 	}
 	return location, err
@@ -180,10 +180,10 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 		return nil, err
 	}
 	s.known, s.seen = known, known.Seen[location]
-	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusherID(s.Dir), Keys: s.options.keyring(known), Waiting: s.options.Retrying}
+	*s.remote = remote.Remote{Location: location, Format: s.options.Format, Pusher: pusherID(s.Dir), Keys: s.options.keyring(*s.Env, known), Waiting: s.options.Retrying}
 	s.remote.AwaitProbe = s.probing.Wait
 	s.remote.Keys.Passphrase = s.options.Passphrase
-	settings := objstore.Config{Options: s.S3, Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
+	settings := objstore.Config{Options: s.S3.WithoutOverridden(s.Env.Get), Known: s.seen.Traits, SSE: cmp.Or(s.options.SSE, known.SSE), Retrying: s.options.Retrying}
 	head, err := s.Repo.Head()
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/git"
@@ -31,6 +32,9 @@ type Place struct {
 	Remote string           `json:"remote,omitempty"` // overrides the remote that the vault remembers
 	S3     objstore.Options `json:"s3,omitzero"`
 	Guard  *Guard           `json:"-"` // may be nil
+	// Env is the environment of whoever uses the vault, which gives the git identity and the keys.
+	// Open, Init and Pull require it. Locate leaves it nil, so that places can be compared.
+	Env *config.Env `json:"-"`
 }
 
 // Vault is an open vault. Any number of goroutines and processes may use one at
@@ -58,7 +62,7 @@ func Open(ctx context.Context, place Place) (*Vault, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	repo, err := git.Open(place.Dir)
+	repo, err := git.Open(place.Dir, place.Env.Get)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/forget"
@@ -13,7 +14,7 @@ import (
 
 func forgetText(t *testing.T, vault, text string) {
 	t.Helper()
-	v := expect.Must(memory.Open(t.Context(), memory.Place{Dir: vault}))
+	v := expect.Must(memory.Open(t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: vault}))
 	defer v.Close()
 	expect.OK(t, v.Forget(t.Context(), expect.Must(v.FindTexts(t.Context(), []string{text}))))
 }
@@ -95,7 +96,7 @@ func TestANoteGoesFromAGuestThatKeptItsOriginalCommit(t *testing.T) {
 			snapshot := t.TempDir()
 			expect.OK(t, os.CopyFS(snapshot, os.DirFS(g.dir)))
 			g.inStep()
-			v := expect.Must(memory.Open(t.Context(), memory.Place{Dir: g.vault}))
+			v := expect.Must(memory.Open(t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: g.vault}))
 			defer v.Close()
 			expect.OK(t, v.Forget(t.Context(), expect.Must(v.FindNote(t.Context(), "zoo"))))
 			expect.OK(t, os.RemoveAll(g.dir))

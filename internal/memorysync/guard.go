@@ -13,7 +13,7 @@ func (s *Syncer) guarded() (place memory.Place, err error) {
 	if place = s.Place; s.Locate != nil {
 		place, err = s.Locate()
 	}
-	place.Guard = &memory.Guard{Secrets: s.allSecrets, Warn: s.warnUnchecked}
+	place.Env, place.Guard = s.Place.Env, &memory.Guard{Secrets: s.allSecrets, Warn: s.warnUnchecked}
 	return place, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -59,7 +60,7 @@ func TestASecretIsInNoCommit(t *testing.T) {
 
 func TestANoteLeavesNoPartOfASecretInItsSubject(t *testing.T) {
 	g := newGuardedGuest(t)
-	v := expect.Must(memory.Open(t.Context(), memory.Place{Dir: g.dir}))
+	v := expect.Must(memory.Open(t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: g.dir}))
 	defer v.Close()
 	expect.Must(v.Note(t.Context(), strings.Repeat("word ", 10)+token, time.Now()))
 	g.inStep()

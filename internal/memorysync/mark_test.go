@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/memory/memorytest"
@@ -84,7 +85,7 @@ func TestAForkDoesNotBringBackWhatWasUndone(t *testing.T) {
 func (g guest) revertBy(name string) {
 	g.t.Helper()
 	g.inStep()
-	v := expect.Must(memory.Open(g.t.Context(), memory.Place{Dir: g.vault}))
+	v := expect.Must(memory.Open(g.t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: g.vault}))
 	defer v.Close()
 	expect.Must(v.Revert(g.t.Context(), memory.RevertOptions{By: name}))
 	g.inStep()

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/memory"
@@ -34,7 +35,7 @@ func newVault(t *testing.T) string {
 	t.Parallel()
 	dir := t.TempDir()
 	memorytest.Write(t, dir, files{"plan.md": "one\n\ntwo\n\nthree\n", ".obsidian/app.json": "{}\n"})
-	_, err := memory.Init(t.Context(), memory.Place{Dir: dir}, "")
+	_, err := memory.Init(t.Context(), memory.Place{Env: new(config.ProcessEnv()), Dir: dir}, "")
 	memorytest.Check(t, err)
 	return dir
 }
@@ -51,7 +52,7 @@ func newGuest(t *testing.T, vault string) guest {
 		}()
 		return ours, nil
 	}
-	g.Syncer = &Syncer{Place: memory.Place{Dir: vault}, Guest: open, Name: "test", Log: log.New(io.Discard, "", 0)}
+	g.Syncer = &Syncer{Place: memory.Place{Env: new(config.ProcessEnv()), Dir: vault}, Guest: open, Name: "test", Log: log.New(io.Discard, "", 0)}
 	g.inStep()
 	return g
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -38,9 +37,6 @@ type bucket struct {
 func openS3(ctx context.Context, location string, options Config) (Store, error) {
 	b := &bucket{location: location, chosenSSE: options.SSE, retrying: options.Retrying}
 	b.name, b.prefix, _ = strings.Cut(strings.TrimPrefix(location, "s3://")+"/", "/")
-	if os.Getenv("AWS_PROFILE") != "" {
-		options.Profile = ""
-	}
 	if profile, name, ok := strings.Cut(b.name, "@"); ok { // as git-remote-s3 writes it
 		options.Profile, b.name = profile, name
 	}
@@ -54,7 +50,7 @@ func openS3(ctx context.Context, location string, options Config) (Store, error)
 		return nil, hint.With(fmt.Errorf("reading the AWS configuration: %w", err), "`aws configure list-profiles` lists your profiles")
 	}
 	b.client = s3.NewFromConfig(settings, func(o *s3.Options) {
-		if options.Endpoint != "" && os.Getenv("AWS_ENDPOINT_URL") == "" && os.Getenv("AWS_ENDPOINT_URL_S3") == "" {
+		if options.Endpoint != "" {
 			o.BaseEndpoint = &options.Endpoint
 		}
 		o.UsePathStyle, o.HTTPClient = o.BaseEndpoint != nil, closingClient{o.HTTPClient}

@@ -108,10 +108,21 @@ func readSmall(r io.Reader, name string) ([]byte, error) {
 	return data, err
 }
 
-// Options are settings for S3 that the environment can override.
+// Options are settings for S3.
 type Options struct {
-	Profile  string `json:"profile,omitempty"`  // unless AWS_PROFILE is set
-	Endpoint string `json:"endpoint,omitempty"` // unless AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_S3 is set
+	Profile  string `json:"profile,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+}
+
+// WithoutOverridden drops each option whose variable is set, so that the AWS SDK uses the variable.
+func (o Options) WithoutOverridden(getenv func(string) string) Options {
+	if getenv("AWS_PROFILE") != "" {
+		o.Profile = ""
+	}
+	if getenv("AWS_ENDPOINT_URL") != "" || getenv("AWS_ENDPOINT_URL_S3") != "" {
+		o.Endpoint = ""
+	}
+	return o
 }
 
 // Config holds the settings of Open. The zero value works.
@@ -129,8 +140,8 @@ type Config struct {
 func IsURL(location string) bool { return strings.Contains(location, "://") }
 
 // Normalize returns the canonical form of a location: s3://[profile@]bucket/prefix
-// or an absolute path.
-func Normalize(location string) (string, error) {
+// or an absolute path, which abs makes.
+func Normalize(location string, abs func(string) string) (string, error) {
 	scheme, rest, _ := strings.Cut(location, ":")
 	parts := strings.FieldsFunc(rest, func(r rune) bool { return r == '/' })
 	switch scheme = strings.ToLower(scheme); {
@@ -146,7 +157,9 @@ func Normalize(location string) (string, error) {
 			return filepath.Clean(u.Path), nil
 		}
 	case location != "" && (!strings.Contains(location, ":") || strings.Contains(scheme, "/")):
-		return filepath.Abs(location)
+		if path := abs(location); filepath.IsAbs(path) { // the working directory may be gone
+			return path, nil
+		}
 	}
 	return "", hint.With(fmt.Errorf("%q is not a remote", location), "use s3://bucket/prefix or a directory; name another S3 server in AWS_ENDPOINT_URL")
 }

@@ -35,7 +35,7 @@ type fingerprint struct {
 }
 
 func fingerprintOf(dir string) fingerprint {
-	w, isRepo := git.WorkTreeAround(dir)
+	w, isRepo := git.WorkTreeAround(dir, nil)
 	if !isRepo {
 		return fingerprint{Folder: folderID(dir), Written: writtenAt(filepath.Join(dir, settingsName))}
 	}

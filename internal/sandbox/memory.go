@@ -38,6 +38,7 @@ func (c Caller) LocateVault(dir string) (memory.Place, error) {
 		}
 		return c.settingsFile(project)
 	})
+	place.Env = &c.Env
 	if home, err := c.Env.Home(); err == nil {
 		place = control.GuardVault(place, c.Env, state.Home(home), c.Report.Warnf)
 	}
@@ -88,7 +89,7 @@ func (m *Manager) findMemory(ctx context.Context, r state.Record, opts UpOptions
 		err := fmt.Errorf("%s has the memory in %s, and keeps it for life", r.Name, r.Memory.Dir)
 		return place, hint.With(err, "make another with `sandbox up NAME --memory %s`", place.Dir)
 	case memory.IsVault(place.Dir) || place.Remote != "":
-		if err := checkVaultBranch(ctx, r, place); err != nil {
+		if err := checkVaultBranch(ctx, r, m.guarded(place)); err != nil {
 			return place, err
 		}
 		defer m.Watch.Lap("pull the memory")
@@ -208,7 +209,7 @@ func (s *Sandbox) memoryStatus(ctx context.Context, r state.Record, now control.
 	if now == control.Running {
 		status.Report, _ = control.Memory.Call(ctx, s.dial, wire.None{})
 	}
-	v, err := memory.Open(ctx, r.Memory)
+	v, err := memory.Open(ctx, s.m.guarded(r.Memory))
 	if err == nil {
 		defer v.Close()
 		status.Remote, status.Unpushed, err = v.Unpushed()

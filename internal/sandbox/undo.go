@@ -149,7 +149,7 @@ func (m *Manager) undoApply(ctx context.Context, e *undo.Held) (Undone, error) {
 		return Undone{}, hint.With(fmt.Errorf("the project of that %s is no longer at %s", e.Kind, dir), "repeat the command in the project, where it is now")
 	}
 	done := Undone{Sandbox: e.Sandbox}
-	w := &workspace.Workspace{Project: workspace.Project{Dir: dir}, State: filepath.Join(e.Dir, "state"), Lock: filepath.Join(e.Dir, "state.lock")}
+	w := &workspace.Workspace{Project: workspace.Project{Dir: dir, Getenv: m.Env.Get}, State: filepath.Join(e.Dir, "state"), Lock: filepath.Join(e.Dir, "state.lock")}
 	for _, s := range m.All() {
 		if r, err := s.dir.Read(); err == nil && r.MachineID == e.MachineID && !r.Throwaway {
 			if w, err = s.openWorkspace(ctx); err != nil {

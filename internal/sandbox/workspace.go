@@ -19,7 +19,7 @@ import (
 func (s *Sandbox) workspace(r state.Record, file config.File) *workspace.Workspace {
 	home := s.m.Home
 	project := workspace.Project{
-		Dir: r.Project, Hide: file.Workspace.Hide, Include: file.Workspace.Include,
+		Dir: r.Project, Getenv: s.m.Env.Get, Hide: file.Workspace.Hide, Include: file.Workspace.Include,
 		Private: []string{string(home), s.m.Cache.Dir},
 	}
 	if r.HasMemory() {

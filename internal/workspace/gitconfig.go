@@ -2,17 +2,17 @@ package workspace
 
 import (
 	"bytes"
-	"cmp"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
+
+	"github.com/sandbox/sandbox/internal/git"
 )
 
 // guestConfig returns the git configuration for a guest's repository. It copies only the keys
 // listed here, because any other may hold a credential or a command.
-func guestConfig(host *config.Config) []byte {
+func guestConfig(host *config.Config, user git.Identity) []byte {
 	guest := config.New()
 	// The index comes from another filesystem, so it stays valid only if git compares just
 	// times and sizes.
@@ -23,9 +23,9 @@ func guestConfig(host *config.Config) []byte {
 			guest.Section("core").SetOption(key, value)
 		}
 	}
-	for _, key := range []string{"name", "email"} {
-		if value := cmp.Or(os.Getenv("GIT_AUTHOR_"+strings.ToUpper(key)), host.Section("user").Option(key)); value != "" {
-			guest.Section("user").SetOption(key, value)
+	for _, option := range [][2]string{{"name", user.Name}, {"email", user.Email}} {
+		if option[1] != "" {
+			guest.Section("user").SetOption(option[0], option[1])
 		}
 	}
 	take := func(section string, from *config.Subsection, keys ...string) {

@@ -11,7 +11,7 @@ import (
 func (p Project) hideRules() hide.Rules {
 	b := hide.NewRules(p.Hide, p.Include)
 	private := p.Private
-	if w, ok := git.WorkTreeAt(p.Dir); ok {
+	if w, ok := git.WorkTreeAt(p.Dir, p.Getenv); ok {
 		private = append(slices.Clip(private), w.GitDir, w.CommonDir) // neither need be called .git
 	}
 	for _, dir := range private {

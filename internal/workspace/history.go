@@ -159,7 +159,7 @@ func (h *history) send(ctx context.Context, l *protocol.Conn, has protocol.Inven
 		copies["index"] = filepath.Join(h.repo.GitDir, "index")
 		copies["refs/remotes/origin/HEAD"] = filepath.Join(h.repo.CommonDir, "refs/remotes/origin/HEAD")
 		texts[protocol.FollowedRefsFile], texts["HEAD"], texts["packed-refs"] = start.Encode(), []byte(start.Head+"\n"), packRefs(h.Refs)
-		texts["config"], texts["info/exclude"] = guestConfig(h.repo.settings()), []byte(h.repo.Excludes())
+		texts["config"], texts["info/exclude"] = guestConfig(h.repo.settings(), h.repo.User()), []byte(h.repo.Excludes())
 	}
 	for name, source := range copies {
 		if _, err := h.sendFile(l, name, source); err != nil {

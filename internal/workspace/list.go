@@ -2,22 +2,25 @@ package workspace
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
 )
 
 // list lists the whole project, or just the paths in only.
 func (p Project) list(ctx context.Context, only filetree.Scope, excluded []filetree.File) (filetree.Listing, error) {
-	if err := p.checkNotHome(); err != nil && only == nil {
-		return filetree.Listing{}, err
+	if only == nil && p.holdsHome(p.Dir) {
+		err := fmt.Errorf("the project is %s, which would give a sandbox your whole home directory", p.Dir)
+		return filetree.Listing{}, hint.With(err, "run `sandbox init` in the folder that you mean")
 	}
 	rules, outer := p.surveyRequest()
-	w, top := &filetree.Walker{Dir: p.Dir, Rules: p.hideRules(), Only: only}, filetree.NewTopDir(rules)
+	w, top := &filetree.Walker{Dir: p.Dir, Getenv: p.Getenv, Rules: p.hideRules(), Only: only}, filetree.NewTopDir(rules)
 	for _, f := range excluded {
 		if f.Stamp != flagEncrypted {
 			w.OnceIgnored = append(w.OnceIgnored, f.Path)
@@ -42,10 +45,10 @@ func (p Project) list(ctx context.Context, only filetree.Scope, excluded []filet
 // the project is inside a larger work tree, it returns that too.
 func (p Project) surveyRequest() (wire.SurveyRequest, git.WorkTree) {
 	rules := wire.SurveyRequest{Hide: p.Hide, Include: p.Include}
-	outer, ok := git.WorkTreeAround(p.Dir)
+	outer, ok := git.WorkTreeAround(p.Dir, p.Getenv)
 	// Ignore a repository at the home directory: it holds dotfiles, and is unrelated to the
 	// projects below it.
-	if !ok || outer.Top == p.Dir || (Project{Dir: outer.Top}).checkNotHome() != nil {
+	if !ok || outer.Top == p.Dir || p.holdsHome(outer.Top) {
 		return rules, outer
 	}
 	prefix, _ := within(outer.Top, p.Dir)

@@ -52,7 +52,7 @@ func newPair(t *testing.T) *pair {
 	p := &pair{t: t, host: side{t, dir + "/project"}, guest: side{t, dir + "/guest"}}
 	side{t, dir}.sh("mkdir home project guest; git config --global user.name Ada; git config --global user.email ada@example.com;" +
 		"git config --global init.defaultBranch main; git config --global protocol.file.allow always")
-	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir, KeptOut: dir + "/kept-out"}, State: dir + "/state", Lock: dir + "/lock", Name: "box"}
+	p.Workspace = &Workspace{Project: Project{Dir: p.host.dir, Getenv: os.Getenv, KeptOut: dir + "/kept-out"}, State: dir + "/state", Lock: dir + "/lock", Name: "box"}
 	p.entries = undo.Store{Dir: dir + "/undo"}
 	p.BeginUndo = func(kind undo.Kind, summary string) (*undo.Held, error) {
 		return p.entries.Begin(undo.Record{Kind: kind, Summary: summary})

@@ -144,7 +144,7 @@ func TestRefusals(t *testing.T) {
 	if err := p.Check(t.Context()); !strings.Contains(hint.Of(err), "--no-split-index") {
 		t.Errorf("a split index gives %v", err)
 	}
-	if err := (Project{Dir: os.Getenv("HOME")}).Check(t.Context()); err == nil || !strings.Contains(err.Error(), "home directory") {
+	if err := (Project{Dir: os.Getenv("HOME"), Getenv: os.Getenv}).Check(t.Context()); err == nil || !strings.Contains(err.Error(), "home directory") {
 		t.Errorf("a home gives %v", err)
 	}
 }

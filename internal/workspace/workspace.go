@@ -15,15 +15,13 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace/protocol"
@@ -32,6 +30,8 @@ import (
 // Project describes the directory to copy.
 type Project struct {
 	Dir string // absolute, without links
+	// Getenv is required: without the user's git settings, ignored files would be copied.
+	Getenv git.Getenv
 	// Hide and Include are lines as in .gitignore.
 	Hide, Include []string
 	// Private are folders that are neither copied nor written to, such as the vault.
@@ -69,16 +69,11 @@ func (p Project) Check(ctx context.Context) error {
 	return err
 }
 
-func (p Project) checkNotHome() error {
-	home, err := os.UserHomeDir()
-	if err == nil {
-		home, err = filepath.EvalSymlinks(home)
-	}
-	if _, inside := within(p.Dir, home); err == nil && inside {
-		err := fmt.Errorf("the project is %s, which would give a sandbox your whole home directory", p.Dir)
-		return hint.With(err, "run `sandbox init` in the folder that you mean")
-	}
-	return nil
+// holdsHome reports whether dir is the user's home directory, or lies above it.
+func (p Project) holdsHome(dir string) bool {
+	home, err := filepath.EvalSymlinks(p.Getenv("HOME"))
+	_, inside := within(dir, home)
+	return err == nil && inside
 }
 
 // GuestPath returns the guest's path for the host's directory dir.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -33,7 +34,7 @@ func Services(dir string) wire.Mux {
 func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected, error) {
 	ctx := context.Background()
 	var reply wire.Collected
-	v, err := memory.OpenFollower(ctx, string(c), wire.User)
+	v, err := memory.OpenFollower(ctx, c.place(), wire.User)
 	if err != nil {
 		return reply, err
 	}
@@ -85,7 +86,7 @@ func commitScope(ctx context.Context, v *memory.Vault, scope wire.CollectScope, 
 
 func (c clone) deliver(s *wire.Stream, req wire.DeliverRequest) (wire.Delivered, error) {
 	ctx := context.Background()
-	v, err := memory.Open(ctx, memory.Place{Dir: string(c)})
+	v, err := memory.Open(ctx, c.place())
 	if err != nil {
 		return wire.Delivered{}, err
 	}
@@ -106,4 +107,8 @@ func (c clone) deliver(s *wire.Stream, req wire.DeliverRequest) (wire.Delivered,
 func idOrZero(text string) git.ID {
 	id, _ := git.ParseID(text)
 	return id
+}
+
+func (c clone) place() memory.Place {
+	return memory.Place{Dir: string(c), Env: new(config.ProcessEnv())}
 }

@@ -24,7 +24,7 @@ import (
 type clone struct{ git.WorkTree }
 
 func (g server) clone(repo wire.String) (clone, bool) {
-	tree, ok := git.WorkTreeAt(filepath.Join(g.dir, string(repo)))
+	tree, ok := git.WorkTreeAt(filepath.Join(g.dir, string(repo)), os.Getenv)
 	return clone{tree}, ok
 }
 
@@ -204,7 +204,7 @@ func changedWorkTrees(r filetree.Repo) (dirs []string) {
 	links, _ := filepath.Glob(filepath.Join(r.GitDir, "worktrees", "*", "gitdir"))
 	for _, link := range links[:min(len(links), protocol.MaxNamed)] {
 		target, _ := os.ReadFile(link)
-		if tree, ok := git.WorkTreeAt(filepath.Dir(strings.TrimSpace(string(target)))); ok {
+		if tree, ok := git.WorkTreeAt(filepath.Dir(strings.TrimSpace(string(target))), os.Getenv); ok {
 			if status, _ := (clone{tree}).output("", "status", "--porcelain"); status != "" {
 				dirs = append(dirs, tree.Top)
 			}

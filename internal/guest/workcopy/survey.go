@@ -25,7 +25,7 @@ func (g server) survey(s *wire.Stream, req wire.SurveyRequest) (reply wire.Surve
 		return reply, err
 	}
 	w := filetree.Walker{
-		Dir: g.dir, Rules: hide.NewRules(req.Hide, req.Include),
+		Dir: g.dir, Getenv: os.Getenv, Rules: hide.NewRules(req.Hide, req.Include),
 		IsGuest: true, Only: filetree.NewScope(req.Only), IsOutput: req.Output, Known: filetree.Paths(bases),
 	}
 	found, err := w.Walk(context.Background(), filetree.NewTopDir(req))

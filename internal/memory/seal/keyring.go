@@ -30,6 +30,8 @@ var ErrNoKey = errors.New("no key here opens it")
 
 // Keyring is the user's private keys. It reads none until one is needed.
 type Keyring struct {
+	// Env says where the default key files are.
+	Env config.Env
 	// Named is a key file that the user gave for this command. It is an error if it is unusable.
 	Named string
 	// Remembered is the key file that worked before. It is tried before the default files.
@@ -42,17 +44,17 @@ type Keyring struct {
 	read map[string][]age.Identity
 }
 
-func ownKeyFile() (string, error) {
-	dir, err := config.ProcessEnv().ConfigDir()
+func (k *Keyring) ownKeyFile() (string, error) {
+	dir, err := k.Env.ConfigDir()
 	return filepath.Join(dir, "memory.key"), err
 }
 
 func (k *Keyring) files() []string {
-	files := []string{k.Named, os.Getenv(IdentityVariable), k.Remembered}
-	if own, err := ownKeyFile(); err == nil {
+	files := []string{k.Named, k.Env.Get(IdentityVariable), k.Remembered}
+	if own, err := k.ownKeyFile(); err == nil {
 		files = append(files, own)
 	}
-	if home, err := os.UserHomeDir(); err == nil {
+	if home := k.Env.Get("HOME"); home != "" {
 		files = append(files, filepath.Join(home, ".ssh", "id_ed25519"), filepath.Join(home, ".ssh", "id_rsa"))
 	}
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
@@ -77,7 +79,7 @@ func (f finder) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	var tried []string
 	for _, file := range f.files() {
 		identities, err := f.identities(file)
-		if named := file == f.Named || file == os.Getenv(IdentityVariable); err != nil && named {
+		if named := file == f.Named || file == f.Env.Get(IdentityVariable); err != nil && named {
 			return nil, hint.With(fmt.Errorf("%w: %w", ErrNoKey, err), "name a file that age-keygen or ssh-keygen made")
 		}
 		for _, identity := range identities {
@@ -136,7 +138,7 @@ func (k *Keyring) parse(file string, data []byte) ([]age.Identity, error) {
 // without a passphrase, since a sandbox pushes unattended. The user's key is
 // generated on first use. Afterwards, Used is the key file to back up.
 func (k *Keyring) Include(ctx context.Context, r Recipients) (Recipients, error) {
-	unattended := Keyring{Named: k.Named, Remembered: k.Remembered}
+	unattended := Keyring{Env: k.Env, Named: k.Named, Remembered: k.Remembered}
 	if k.Named != "" {
 		if _, err := unattended.identities(k.Named); err != nil {
 			return nil, hint.With(err, "name a file that age-keygen or ssh-keygen made")
@@ -156,7 +158,7 @@ func (k *Keyring) Include(ctx context.Context, r Recipients) (Recipients, error)
 	file := k.Named
 	if len(r) > 0 || publicKey(unattended.read[file]) == "" {
 		var err error
-		if file, err = makeOwnKey(ctx); err != nil {
+		if file, err = k.makeOwnKey(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -184,8 +186,8 @@ func publicKey(identities []age.Identity) string {
 }
 
 // makeOwnKey never replaces a key, which may be the only one that decrypts some remote.
-func makeOwnKey(ctx context.Context) (string, error) {
-	file, err := ownKeyFile()
+func (k *Keyring) makeOwnKey(ctx context.Context) (string, error) {
+	file, err := k.ownKeyFile()
 	if err != nil {
 		return "", err
 	}

@@ -88,7 +88,8 @@ func (r *Repo) ReadIndex() (paths []string, err error) {
 // Walker makes a Listing, on either side. It reads only git's own files, such as the index and
 // .gitignore.
 type Walker struct {
-	Dir string
+	Dir    string
+	Getenv git.Getenv
 	hide.Rules
 	// Known is a sorted list of paths that are listed even if they are ignored, like tracked
 	// files.
@@ -211,7 +212,7 @@ func (w *Walker) read(p *WalkDir) error {
 			w.noteHidden(p.path, hide.Vault)
 			return nil
 		}
-		if tree, ok := git.WorkTreeAt(dir.Name()); ok && w.IsGuest && !w.IsOutput && p.path != "" && tree.IsLinked() && len(p.known) == 0 {
+		if tree, ok := git.WorkTreeAt(dir.Name(), w.Getenv); ok && w.IsGuest && !w.IsOutput && p.path != "" && tree.IsLinked() && len(p.known) == 0 {
 			return nil // a work tree that the guest added; its commits arrive as a branch
 		}
 		if err := w.enterRepo(p, dir.Name()); err != nil {
@@ -272,7 +273,7 @@ func ReadRules(name string) string {
 // enterRepo resets the ignore rules and tracked files on entering a submodule or other nested
 // work tree.
 func (w *Walker) enterRepo(p *WalkDir, dir string) (err error) {
-	tree, ok := git.WorkTreeAt(dir)
+	tree, ok := git.WorkTreeAt(dir, w.Getenv)
 	// An ignored work tree is visited only for the files that include names.
 	if !ok || p.hidden || p.ignored && !w.IsGuest {
 		return nil
