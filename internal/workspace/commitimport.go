@@ -33,16 +33,17 @@ type commitImport struct {
 	stripped, unencrypted map[string]bool
 	// isPartial reports that only the guest's part of an untracked file was kept; see untracked.go.
 	isPartial bool
+	copies    copyFinder
 	// onto, if set, is the host commit that the guest is about to merge. Its files count as tracked.
 	onto git.ID
 }
 
-func (s *session) newImport(r *hostRepo) (*commitImport, error) {
+func (rv *review) newImport(r *hostRepo) (*commitImport, error) {
 	if r.store() == nil {
 		return nil, errNoHistory
 	}
 	return &commitImport{
-		session: s, repo: r, batch: r.store().NewBatch(), cleaned: map[git.ID]git.ID{},
+		session: rv.session, repo: r, copies: rv.newCopyFinder(r), batch: r.store().NewBatch(), cleaned: map[git.ID]git.ID{},
 		stripped: map[string]bool{}, unencrypted: map[string]bool{},
 	}, nil
 }
@@ -102,6 +103,9 @@ func (a *commitImport) receive(ctx context.Context, tip git.ID) (git.ID, error) 
 }
 
 func (a *commitImport) clean(c git.Commit) (git.ID, error) {
+	if err := a.findCopies(c); err != nil {
+		return c.ID, err
+	}
 	if earlier := git.IDOrZero(a.Imported[c.ID.String()].As); a.repo.has(earlier) {
 		a.isRewritten = true
 		return earlier, nil
@@ -213,7 +217,7 @@ func (a *commitImport) cleanRenames(changes []git.Change, base git.ID, edits map
 // cleanEntry returns the cleaned entry for a file that a commit has changed.
 func (a *commitImport) cleanEntry(path string, e git.Entry, parents ...git.ID) (git.Entry, error) {
 	filter := a.repo.filterOf(path)
-	if isGitlink(e) || len(a.logOf(path)) == 0 && filter == "" || a.repoOf(path) != a.repo {
+	if isGitlink(e) || len(a.logOf(path)) == 0 && filter == "" && a.copies.sources[path] == "" || a.repoOf(path) != a.repo {
 		return e, nil
 	}
 	v, before := a.versionOf(path, e), make([]version, len(parents))

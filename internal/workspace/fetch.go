@@ -95,7 +95,7 @@ func (rv *review) commitUncommitted(ctx context.Context, a *commitImport, parent
 	err = rv.fetch(ctx, wanted, wire.FetchRequest{}, func(f filetree.Stat, content func(io.Writer) error) (err error) {
 		entry, before := f.Entry, a.entryAt(parent, f.Path)
 		if f.Size > maxUncommitted && r.filterOf(f.Path) == lfsFilter {
-			if _, isUntracked := rv.untrackedVersion(f.Path); isUntracked && before.IsZero() {
+			if isUntracked := len(rv.untrackedSteps(f.Path)) > 0 || a.copies.byID[f.ID] != ""; isUntracked && before.IsZero() {
 				a.markPartial(f.Path)
 				return content(io.Discard)
 			}
@@ -110,6 +110,7 @@ func (rv *review) commitUncommitted(ctx context.Context, a *commitImport, parent
 		if err == nil && f.Size > maxUncommitted {
 			tooLarge = append(tooLarge, f.Path)
 		} else if err == nil {
+			a.noteCopy(v)
 			edits[r.GitPath(f.Path)], err = a.store(a.guestsPart(v, a.versionOf(f.Path, before)), v, before)
 		}
 		return err

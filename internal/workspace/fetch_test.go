@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
@@ -175,4 +176,54 @@ func TestAnUntrackedFileStaysOutOfTheBranchAfterASync(t *testing.T) {
 	p.guest.wants("cat notes; echo more >>notes; git commit -qam more", "mine|guest")
 	p.fetches("sandbox/box")
 	p.host.wants("git show sandbox/box:notes; git log -p sandbox/box | grep -c mine || true", "guest|more|0")
+}
+
+func TestAnUntrackedFileStaysOutOfTheBranchUnderANewName(t *testing.T) {
+	for _, commit := range []string{"true", "git add -A; git commit -qm work"} {
+		p := newRepoPair(t, "echo tracked | tee a >b")
+		p.host.sh(`for f in 1 2 3 4; do seq -f "mine $f %g" 5 >notes$f; done; printf 'mine\0' >binary`)
+		p.sync()
+		p.host.sh("echo mine later >>notes1")
+		p.sync()
+		p.guest.sh("mv notes1 moved; cp notes2 copied; mv notes3 edited; sed -i 2iguest edited; cp notes4 b; mv binary moved.bin; echo new >new; " + commit)
+		for range 2 {
+			named := p.fetches("sandbox/box").Branches[0].WithoutHostEdits
+			for _, path := range []string{"b", "copied", "edited", "moved", "moved.bin"} {
+				expect.Equal(t, slices.Contains(named, path), true)
+			}
+		}
+		p.host.wants("git ls-tree --name-only sandbox/box; git show sandbox/box:b sandbox/box:edited", "a|b|edited|new|tracked|guest")
+		p.host.wants("git cat-file --batch-all-objects --batch | grep -ac ^mine || true", "0")
+		expect.Equal(t, expect.Must(p.Unapplied(t.Context())).IsEmpty(), false)
+		p.applies("deleted binary|deleted notes1|modified b|added copied|added edited|added moved|added moved.bin|added new|reverted notes3")
+		p.host.wants("cmp notes2 copied; cmp notes4 b; wc -l <moved; wc -l <edited; wc -c <moved.bin", "6|6|5")
+		expect.Must(p.Fetch(t.Context()))
+		p.host.wants("git cat-file --batch-all-objects --batch | grep -ac ^mine || true", "0")
+	}
+}
+
+func TestACommittedCopyOfAnUntrackedFileStaysOutAfterEditsAndASync(t *testing.T) {
+	p := newRepoPair(t, "touch a")
+	p.host.sh("seq -f 'mine %g' 5 >notes; seq -f 'mine too %g' 5 >draft")
+	p.sync()
+	p.guest.sh("cp notes copied; mv draft moved; git add -A; git commit -qm copy")
+	p.fetches("sandbox/box")
+	p.guest.sh("echo guest | tee -a copied >>moved; git commit -qam edit; echo more >>copied")
+	p.fetches("sandbox/box")
+	p.host.wants("git show sandbox/box:copied sandbox/box:moved", "guest|more|guest")
+	p.host.sh("echo later >a; git commit -qam later")
+	p.integrates("")
+	p.guest.wants("wc -l <copied; wc -l <moved; echo last >>moved; git commit -qam last", "7|6")
+	p.fetches("sandbox/box")
+	p.host.wants("git show sandbox/box:copied sandbox/box:moved", "guest|more|guest|last")
+	p.host.wants("git cat-file --batch-all-objects --batch | grep -ac ^mine || true", "0")
+}
+
+func TestAnUntrackedBackupDoesNotHideATrackedFilesRename(t *testing.T) {
+	p := newRepoPair(t, "seq 20 >a; seq 30 60 >b")
+	p.host.sh("cp a a.bak; cp b b.bak; echo mine >>b.bak")
+	p.sync()
+	p.guest.sh("git mv a c; git mv b d; echo guest >>d; git commit -qm move c d a b")
+	expect.Equal(t, len(p.fetches("sandbox/box").Branches[0].WithoutHostEdits), 0)
+	p.host.wants("git show sandbox/box:c | wc -l; git show sandbox/box:d | wc -l", "20|32")
 }

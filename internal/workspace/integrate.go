@@ -72,7 +72,7 @@ func (w *Workspace) integrateRepo(ctx context.Context, apart Apart, done *Integr
 		return nil
 	}
 	shared := rv.committedByHost(r, onto)
-	cleaned, err := s.clearHostEdits(ctx, r, tip, onto, shared)
+	cleaned, err := rv.clearHostEdits(ctx, r, tip, onto, shared)
 	if err != nil {
 		return err
 	}
@@ -115,25 +115,25 @@ func (rv *review) committedByHost(r *hostRepo, commit git.ID) (names wire.String
 // clearHostEdits removes the host's uncommitted edits from the guest's files and commits,
 // where they would conflict with the host's later commits. It skips the files in kept, and
 // returns the commit that replaces tip.
-func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID, kept []string) (git.ID, error) {
-	p := s.newPush()
+func (rv *review) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git.ID, kept []string) (git.ID, error) {
+	p := rv.newPush()
 	p.ignoresBase = true
-	for _, path := range slices.Compact(filetree.Paths(s.versionLog)) {
-		if s.repoOf(path) != r || r.filterOf(path) != "" || filetree.HasPath(kept, r.GitPath(path)) {
+	for _, path := range slices.Compact(filetree.Paths(rv.versionLog)) {
+		if rv.repoOf(path) != r || r.filterOf(path) != "" || filetree.HasPath(kept, r.GitPath(path)) {
 			continue
 		}
-		committed, shared := s.fileAt(r, r.guestBase, path), filetree.Find(s.files, path)
+		committed, shared := rv.fileAt(r, r.guestBase, path), filetree.Find(rv.files, path)
 		if committed.IsZero() && r.entryAt(onto, path).IsZero() {
 			continue
 		}
-		if v := s.withoutHostEdits(s.texts.version(shared), s.texts.version(committed)); v.Entry != shared.Entry {
-			s.texts.keepText(v)
+		if v := rv.withoutHostEdits(rv.texts.version(shared), rv.texts.version(committed)); v.Entry != shared.Entry {
+			rv.texts.keepText(v)
 			p.edits = append(p.edits, edit{base: shared, host: filetree.ListedFile{Stat: filetree.Stat{File: v.File}}})
 		}
 	}
 	cleaned := tip
-	if tip != r.guestBase && len(s.versionLog)+len(s.Imported) > 0 {
-		imported, err := s.newImport(r)
+	if tip != r.guestBase && len(rv.versionLog)+len(rv.Imported) > 0 {
+		imported, err := rv.newImport(r)
 		if err != nil {
 			return tip, err
 		}
@@ -143,7 +143,7 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 			err = imported.keep(cleaned)
 		}
 		if cleaned != tip {
-			p.histories[r] = s.historyOf(r)
+			p.histories[r] = rv.historyOf(r)
 			p.histories[r].extra = cleaned
 		}
 		if err != nil {
@@ -160,5 +160,5 @@ func (s *session) clearHostEdits(ctx context.Context, r *hostRepo, tip, onto git
 	if err != nil {
 		return tip, err
 	}
-	return cleaned, s.save(s.baseline)
+	return cleaned, rv.save(rv.baseline)
 }

@@ -283,7 +283,7 @@ func (s *session) isMergedOnHost(r *hostRepo, tip git.ID) bool {
 		at := func(e git.Entry) version { return s.texts.version(s.checkedOut(r, c.Path, e)) }
 		host, added := at(r.entryAt(r.commit, c.Path)), at(c.New)
 		// The imported commit has only the guest's lines of an untracked file.
-		if _, isUntracked := s.untrackedVersion(c.Path); isUntracked && c.Old.IsZero() && host.isText && added.isText {
+		if len(s.untrackedSteps(c.Path)) > 0 && c.Old.IsZero() && host.isText && added.isText {
 			return len(merge.Subtract(added.data, host.data)) > 0
 		}
 		return !host.includes(at(c.Old), added)
