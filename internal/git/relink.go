@@ -17,8 +17,7 @@ func commitLinks(data []byte) (tree ID, parents []ID, when int64) {
 		case "tree":
 			tree, _ = ParseID(value)
 		case "parent":
-			parent, _ := ParseID(value)
-			parents = append(parents, parent)
+			parents = append(parents, IDOrZero(value))
 		case "committer", "":
 			seconds, _, _ := strings.Cut(strings.TrimSpace(value[strings.LastIndex(value, ">")+1:]), " ")
 			when, _ = strconv.ParseInt(seconds, 10, 64)

@@ -115,8 +115,7 @@ func (w WorkTree) OpenObjects() (*Repo, error) {
 	ends := map[ID]bool{}
 	list, _ := os.ReadFile(filepath.Join(w.CommonDir, "shallow"))
 	for name := range strings.FieldsSeq(string(list)) {
-		id, _ := ParseID(name)
-		ends[id] = true
+		ends[IDOrZero(name)] = true
 	}
 	read := func(id ID) (object, error) {
 		obj, err := d.read(id)

@@ -56,14 +56,7 @@ func (v *Vault) commit(ctx context.Context, t *git.Txn, message string) (Committ
 		message := cmp.Or(strings.TrimSpace(message), v.Mask(ctx, describe(changes)))
 		return message, v.secretSet(ctx).check(objects, changes, message)
 	})
-	return Committed{hex(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...), status}, err
-}
-
-func hex(id git.ID) string {
-	if id.IsZero() {
-		return ""
-	}
-	return id.String()
+	return Committed{git.HexOrEmpty(t.Head), changesOf(status.Changes), append([]string{}, status.Skipped...), status}, err
 }
 
 func describe(changes []git.Change) string {
@@ -124,7 +117,7 @@ func (v *Vault) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	paths := work.Paths()
-	status := Status{Dir: v.Dir, Head: hex(work.Head), Files: len(paths), Changes: changesOf(work.Changes),
+	status := Status{Dir: v.Dir, Head: git.HexOrEmpty(work.Head), Files: len(paths), Changes: changesOf(work.Changes),
 		Skipped: append([]string{}, work.Skipped...), Conflicts: conflictsAmong(paths)}
 	status.Refused = []Refusal{}
 	for _, err := range []error{v.Repo.CheckBranch(), v.Repo.Filters().CheckCommit(work.Changes), v.Repo.CheckWhole(work)} {

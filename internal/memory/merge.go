@@ -62,7 +62,7 @@ func (v *Vault) mergeWith(ctx context.Context, batch *git.Batch, theirs git.ID, 
 		return Merged{}, err
 	}
 	if known, err := batch.Contains(head, theirs); err != nil || known {
-		return Merged{Head: hex(head)}, err
+		return Merged{Head: git.HexOrEmpty(head)}, err
 	}
 	var result Merged
 	err = v.Repo.Update(ctx, func(t *git.Txn) error {
@@ -98,7 +98,7 @@ func (v *Vault) mergeWith(ctx context.Context, batch *git.Batch, theirs git.ID, 
 				added = append(added, c.Path)
 			}
 		}
-		result.Head, result.Changes, result.Conflicts = hex(joined), changesOf(changes), conflictsAmong(added)
+		result.Head, result.Changes, result.Conflicts = git.HexOrEmpty(joined), changesOf(changes), conflictsAmong(added)
 		return err
 	})
 	return result, err

@@ -90,7 +90,7 @@ type revertPlan struct {
 }
 
 func (p revertPlan) result(head git.ID) Reverted {
-	result := Reverted{hex(head), []string{}, changesOf(p.changes), append([]string{}, p.review...)}
+	result := Reverted{git.HexOrEmpty(head), []string{}, changesOf(p.changes), append([]string{}, p.review...)}
 	for _, c := range p.commits {
 		result.Commits = append(result.Commits, c.ID.String())
 	}

@@ -218,7 +218,7 @@ func (s *syncer) begin(ctx context.Context, pushing bool) (remote.Snapshot, erro
 	if err == nil && pushing {
 		err = s.Repo.CheckWhole(committed.work)
 	}
-	if err != nil || committed.Head != hex(head) {
+	if err != nil || committed.Head != git.HexOrEmpty(head) {
 		stopPreparing()
 	}
 	s.result = Synced{Remote: location, Skipped: committed.Skipped, Merged: Merged{Head: committed.Head, Changes: []Change{}, Conflicts: []Conflict{}}}
@@ -263,7 +263,7 @@ func (s *syncer) merge(ctx context.Context, snapshot remote.Snapshot) error {
 	s.holdsForgotten, s.result.Erased = !slices.Equal(heads, snapshot.Heads()), append(s.result.Erased, changesOf(erased)...)
 	if len(heads) == 0 { // no merge will report the vault's new head
 		head, err := s.Repo.Head()
-		if s.result.Head = hex(head); err != nil {
+		if s.result.Head = git.HexOrEmpty(head); err != nil {
 			return err
 		}
 	}

@@ -112,10 +112,7 @@ type remoteState struct {
 	Token   string          `json:"token,omitempty"` // of its remote.Sealing
 }
 
-func (r remoteState) head() git.ID {
-	id, _ := git.ParseID(r.Head) // zero before the first contact
-	return id
-}
+func (r remoteState) head() git.ID { return git.IDOrZero(r.Head) } // zero before the first contact
 
 func ownFile(dir, name string) string { return filepath.Join(dir, git.OwnDir, name) }
 

@@ -86,7 +86,7 @@ func (s *Syncer) collect(ctx context.Context, v *memory.Vault, scope wire.Collec
 	if got.Commit == got.sent {
 		got.common = got.sent
 	} else if slices.Contains(req.Have, reply.Common) {
-		got.common = idOrZero(reply.Common)
+		got.common = git.IDOrZero(reply.Common)
 	}
 	return got, nil
 }
@@ -125,10 +125,4 @@ func (s *Syncer) deliver(ctx context.Context, v *memory.Vault, got collection, t
 		}
 		return wire.Deliver.Reply(stream)
 	})
-}
-
-// idOrZero returns the zero ID for text that is not a commit ID.
-func idOrZero(text string) git.ID {
-	id, _ := git.ParseID(text)
-	return id
 }

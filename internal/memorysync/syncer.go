@@ -227,7 +227,7 @@ func (s *Syncer) watch(ctx context.Context, commits chan<- git.ID) {
 		if err == nil {
 			known = commit
 			select {
-			case commits <- idOrZero(commit):
+			case commits <- git.IDOrZero(commit):
 			case <-ctx.Done():
 			}
 		}

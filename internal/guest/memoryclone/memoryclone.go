@@ -41,8 +41,8 @@ func (c clone) collect(s *wire.Stream, req wire.CollectRequest) (wire.Collected,
 	defer v.Close()
 	_ = v.SetAuthor(git.Identity{Name: req.Author, Email: req.Email}) // on failure, the host rewrites each commit's author
 	var common git.ID
-	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(idOrZero(id)) }); at >= 0 {
-		reply.Common, common = req.Have[at], idOrZero(req.Have[at])
+	if at := slices.IndexFunc(req.Have, func(id string) bool { return v.Repo.Has(git.IDOrZero(id)) }); at >= 0 {
+		reply.Common, common = req.Have[at], git.IDOrZero(req.Have[at])
 	}
 	var bundle *git.Bundle
 	var skipped []string
@@ -72,7 +72,7 @@ func commitScope(ctx context.Context, v *memory.Vault, scope wire.CollectScope, 
 	switch scope {
 	case wire.Edits:
 		committed, err := v.Commit(ctx, "")
-		return idOrZero(committed.Head), committed.Skipped, err
+		return git.IDOrZero(committed.Head), committed.Skipped, err
 	case wire.Files:
 		// common may have been delivered but never checked out, so start from the merge base.
 		if history, _ := v.Repo.Compare(tip, common); len(history.Bases) > 0 {
@@ -100,13 +100,8 @@ func (c clone) deliver(s *wire.Stream, req wire.DeliverRequest) (wire.Delivered,
 	if err != nil {
 		return wire.Delivered{}, err
 	}
-	moved, err := v.Follow(ctx, idOrZero(req.Collected), idOrZero(req.Admitted), tip)
+	moved, err := v.Follow(ctx, git.IDOrZero(req.Collected), git.IDOrZero(req.Admitted), tip)
 	return wire.Delivered{Held: !moved}, err
-}
-
-func idOrZero(text string) git.ID {
-	id, _ := git.ParseID(text)
-	return id
 }
 
 func (c clone) place() memory.Place {

@@ -185,8 +185,7 @@ func (p *pass) commit(c git.Commit) (rewritten, error) {
 // renameCommits replaces the commit IDs in a message, such as a revert's, by their new IDs.
 func (p *pass) renameCommits(message string) string {
 	return commitID().ReplaceAllStringFunc(message, func(name string) string {
-		id, _ := git.ParseID(name)
-		if named, ok := p.commits[id]; ok {
+		if named, ok := p.commits[git.IDOrZero(name)]; ok {
 			return named.id.String()
 		}
 		return name

@@ -58,10 +58,7 @@ type bundleRef struct {
 	SHA256 string `json:"sha256"` // like Size, of the bytes that are stored
 }
 
-func (l bundleRef) head() git.ID {
-	id, _ := git.ParseID(l.Head) // readManifest has checked it
-	return id
-}
+func (l bundleRef) head() git.ID { return git.IDOrZero(l.Head) } // readManifest has checked it
 
 func (m manifest) uses(key string) bool {
 	return slices.ContainsFunc(m.Bundles, func(l bundleRef) bool { return l.Key == key })
