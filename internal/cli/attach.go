@@ -32,10 +32,10 @@ func (a *app) attach(ctx context.Context, p *sandbox.Process) (wire.Exit, error)
 		streams.Stdout, streams.Stderr = &stdout, &stderr
 	}
 	exit, err := a.runAttached(ctx, p, streams)
-	if errors.Is(err, wire.ErrLost) {
+	if a.json.command = describeCommand(p.Command, exit, err == nil, &stdout, &stderr); errors.Is(err, wire.ErrLost) {
 		err = hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs`")
 	}
-	if err != nil {
+	if asJSON(a, a.json.command); err != nil {
 		return exit, err
 	}
 	for _, warning := range p.Warnings(ctx, exit) {
@@ -46,7 +46,6 @@ func (a *app) attach(ctx context.Context, p *sandbox.Process) (wire.Exit, error)
 	} else if exit.Problem != "" {
 		a.fail(errors.New(exit.Problem))
 	}
-	asJSON(a, describeCommand(p.Command, exit, &stdout, &stderr))
 	return exit, nil
 }
 

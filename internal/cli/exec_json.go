@@ -12,17 +12,19 @@ const maxCaptured = 16 << 20
 // commandInfo is the JSON of exec and run.
 type commandInfo struct {
 	ID wire.ProcessID `json:"id"`
-	// ExitStatus is nil for a detached command that has started.
+	// ExitStatus is nil for a detached command that has started, and for one that was lost.
 	ExitStatus *uint8 `json:"exit_status"`
 	Stdout     string `json:"stdout"`
 	Stderr     string `json:"stderr"`
 	// Cut says that a stream was longer than maxCaptured.
 	Cut bool `json:"cut"`
+	// Kept names the stopped sandbox that has the work of a run.
+	Kept string `json:"kept,omitempty"`
 }
 
-func describeCommand(cmd wire.Command, exit wire.Exit, stdout, stderr *capture) commandInfo {
+func describeCommand(cmd wire.Command, exit wire.Exit, hasExit bool, stdout, stderr *capture) commandInfo {
 	info := commandInfo{ID: exit.ID}
-	if !cmd.Detach || exit.ID == 0 {
+	if hasExit && (!cmd.Detach || exit.ID == 0) {
 		info.ExitStatus = &exit.Status
 	}
 	info.Stdout, info.Stderr = stdout.text(&info.Cut), stderr.text(&info.Cut)

@@ -16,6 +16,8 @@ import (
 // jsonOutput is what --json prints once the command has ended. It is one document, whatever the outcome.
 type jsonOutput struct {
 	isOn bool
+	// command is the result of exec and run so far.
+	command commandInfo
 
 	mu       sync.Mutex
 	result   json.RawMessage

@@ -58,6 +58,9 @@ func (a *app) run(ctx context.Context, m *sandbox.Manager, command wire.Command,
 	if unsaved != nil {
 		a.fail(unsaved)
 	}
+	if a.json.command.Kept = closed.Kept; closed.Kept != "" {
+		asJSON(a, a.json.command)
+	}
 	if closed.Kept != "" && closed.IsInterrupted {
 		a.ui.Notef("Interrupted, so the work is kept in the sandbox %s: take it with `sandbox apply -n %[1]s`, or drop it with `sandbox rm -f %[1]s`.", closed.Kept)
 	}

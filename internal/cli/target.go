@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,19 +130,25 @@ func (a *app) findAll(names []string) (all []*sandbox.Sandbox, _ error) {
 func (a *app) each(ctx context.Context, all []*sandbox.Sandbox, missingOK bool, act func(i int, s *sandbox.Sandbox) error) error {
 	var group errgroup.Group
 	group.SetLimit(8)
+	errs := make([]error, len(all))
 	for i, s := range all {
 		group.Go(func() error {
-			switch err := act(i, s); {
-			case errors.Is(err, sandbox.ErrNotFound) && (missingOK || !s.IsNamed()):
-				a.ui.Notef("There is no sandbox named %s.", s.Name())
-			case err != nil && len(all) > 1 && ctx.Err() == nil:
-				a.fail(err)
-				return exitError(exitFailure)
-			default:
-				return err
-			}
+			errs[i] = act(i, s)
 			return nil
 		})
 	}
-	return group.Wait()
+	_ = group.Wait()
+	var first error
+	for i, err := range errs {
+		switch {
+		case errors.Is(err, sandbox.ErrNotFound) && (missingOK || !all[i].IsNamed()):
+			a.ui.Notef("There is no sandbox named %s.", all[i].Name())
+		case err != nil && len(all) > 1 && ctx.Err() == nil:
+			a.fail(err)
+			first = exitError(exitFailure)
+		default:
+			first = cmp.Or(first, err)
+		}
+	}
+	return first
 }

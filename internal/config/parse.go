@@ -38,8 +38,17 @@ func (e Env) parse(path string, data []byte) (File, error) {
 	if err != nil {
 		return f, hint.With(fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "toml: ")), "correct the file")
 	}
-	if name, err := cmp.Or(f.readTable(f.keys(), "", doc), f.applySettings()).split(); err != nil {
-		return f, hint.With(fmt.Errorf("%s:%d: %w", path, max(1, lineOf(data, name)), err), "%s", cmp.Or(hint.Of(err), syntaxHint))
+	mistake := f.readTable(f.keys(), "", doc)
+	if mistake == nil {
+		mistake = f.applySettings()
+	}
+	if mistake != nil {
+		line := max(1, lineOf(data, mistake.key))
+		err = fmt.Errorf("%s:%d: %w", path, line, mistake.error)
+		if hint.Of(err) == "" || !strings.Contains(err.Error(), mistake.key) {
+			err = hint.WithDetail(err, sourceLine(data, line))
+		}
+		return f, hint.With(err, "%s", cmp.Or(hint.Of(err), syntaxHint))
 	}
 	return f, cmp.Or(f.checkSharedVault(data), f.checkTools(data), f.checkBrowser(data))
 }
@@ -118,13 +127,6 @@ type keyError struct {
 }
 
 func (e keyError) Unwrap() error { return e.error }
-
-func (e *keyError) split() (string, error) {
-	if e == nil {
-		return "", nil
-	}
-	return e.key, e.error
-}
 
 func sourceLine(data []byte, line int) string {
 	if lines := strings.Split(string(data), "\n"); line >= 1 && line <= len(lines) {

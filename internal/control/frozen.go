@@ -40,10 +40,18 @@ func errFrozen(d state.Dir, why string) error {
 
 // IsFrozen asks a supervisor that answers whether its guest runs. One of an earlier release cannot tell.
 func (c Client) IsFrozen(ctx context.Context, req AwakeRequest) bool {
+	return errors.Is(c.checkAwake(ctx, req), wire.ErrFrozen)
+}
+
+// checkAwake returns ErrFrozen, or why the supervisor could not be asked.
+func (c Client) checkAwake(ctx context.Context, req AwakeRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*req.Limit)
 	defer cancel()
 	isAwake, err := Awake.Call(ctx, c.dialUnwatched, req)
-	return err == nil && !isAwake
+	if err == nil && !isAwake {
+		return ErrFrozen(c.Dir)
+	}
+	return err
 }
 
 // watchFrozen calls giveUp once the sandbox has given no sign of life for limit,
@@ -114,8 +122,8 @@ func (c watchedConn) Read(p []byte) (int, error) {
 func (c watchedConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	// A caller that writes first never reads why the supervisor has refused it.
-	if errors.Is(err, syscall.EPIPE) && c.client.IsFrozen(c.frozen, AwakeRequest{Limit: c.client.Silence, Now: true}) {
-		return n, ErrFrozen(c.client.Dir)
+	if errors.Is(err, syscall.EPIPE) {
+		err = cmp.Or(c.client.checkAwake(c.frozen, AwakeRequest{Limit: c.client.Silence, Now: true}), err)
 	}
 	if err != nil {
 		err = cmp.Or(context.Cause(c.frozen), err)

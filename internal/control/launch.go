@@ -114,9 +114,14 @@ func Start(ctx context.Context, d state.Dir, l Launch, lock state.Lock, env []st
 	if watch.Lap("start the supervisor", laps...); err == nil {
 		return s, nil
 	}
-	switch s.End(); {
-	case errcode.Of(err) == errcode.PortInUse: // nothing else was tried
+	if errcode.Of(err) == errcode.PortInUse {
+		// Nothing else was tried. A sandbox that is still suspended needs this supervisor as its port waker.
+		if !d.Live().HasRAM() {
+			s.End()
+		}
 		return nil, err
+	}
+	switch s.End(); {
 	case errors.Is(err, wire.ErrLost):
 		err = hint.With(fmt.Errorf("the supervisor died: %v", cmd.ProcessState), "repeat the command, or run `sandbox doctor`")
 	default:

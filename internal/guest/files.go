@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/sandbox/sandbox/internal/archive"
+	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -31,7 +32,7 @@ func (g *initState) put(s *wire.Stream, req wire.PutRequest) (wire.None, error) 
 func get(s *wire.Stream, source wire.String) (wire.None, error) {
 	err := archive.Pack(s.Writer(), absolute(string(source)))
 	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
-		return wire.None{}, hint.With(fmt.Errorf("the sandbox has no %s", missing.Path), "a relative path starts at %s", wire.Workspace)
+		return wire.None{}, hint.With(errcode.NotFound.New("the sandbox has no "+missing.Path), "a relative path starts at %s", wire.Workspace)
 	}
 	if err != nil {
 		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)

@@ -76,6 +76,8 @@ func (s *Sandbox) guardWork(ctx context.Context, confirm func(error) bool, lock 
 	switch work, unknown := s.unapplied(ctx, lock); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case errcode.Of(unknown) == errcode.OtherRelease:
+		return unknown
 	case unknown != nil:
 		reason = hint.With(fmt.Errorf("%s may have work that was not applied: %w", s.Name(), unknown), "`sandbox rm -f %s` removes it all the same", s.Name())
 	case work.IsEmpty():

@@ -51,6 +51,10 @@ func (t *Throwaway) Run(ctx context.Context, cmd wire.Command, execute func(cont
 	if ctx.Err() != nil && !t.opts.Apply && (p.workspace != nil || len(t.opts.Out) > 0) {
 		s.m.Report.Notef("Interrupted, so nothing is brought back.")
 	}
+	// A command that ends well on a signal has not succeeded, if what was asked for stays behind.
+	if err == nil && result.Exit.Status == 0 && (t.opts.Apply || len(t.opts.Out) > 0) {
+		err = context.Cause(ctx)
+	}
 	if err != nil || ctx.Err() != nil {
 		return result, err
 	}

@@ -28,9 +28,27 @@ func byUndo(about undo.Record) undo.Record {
 // Undoable lists what can be undone in this home, latest first.
 func (m *Manager) Undoable() []undo.Entry {
 	m.sweep() // which finishes a restore that was killed
-	return slices.DeleteFunc(m.Home.Undo().List(), func(e undo.Entry) bool {
+	entries := m.Home.Undo().List()
+	// A disk that may hold the system of a reset is in a sandbox, or in the entry of a later rm or restore.
+	disks := m.Home.All()
+	for _, e := range entries {
+		disks = append(disks, state.Removed(e), state.Replaced(e))
+	}
+	return slices.DeleteFunc(entries, func(e undo.Entry) bool {
 		// A command that was killed before it had replaced anything leaves an empty entry.
-		return e.Undone || e.Kind == undo.Remove && !state.Removed(e).Exists() || e.Kind == undo.Restore && !state.Replaced(e).Live().Exists()
+		switch e.Kind {
+		case undo.Remove:
+			return !state.Removed(e).Exists()
+		case undo.Restore:
+			return !state.Replaced(e).Live().Exists()
+		case undo.Reset:
+			return !slices.ContainsFunc(disks, func(d state.Dir) bool {
+				_, isKept := d.KeptSystem(e)
+				return isKept
+			})
+		default:
+			return e.Undone
+		}
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/undo"
 	"github.com/sandbox/sandbox/internal/workspace"
@@ -80,6 +81,9 @@ func (c Caller) projectPaths(project string, paths []string) ([]string, error) {
 	names := make([]string, len(paths))
 	for i, p := range paths {
 		if names[i] = filepath.Join(from, p); filepath.IsAbs(p) {
+			if !spec.Within(filepath.Clean(p), project) { // as from $PWD, which may hold a link
+				p = filepath.Join(followLinks(filepath.Dir(p)), filepath.Base(p))
+			}
 			names[i], _ = filepath.Rel(project, p)
 		}
 		if p == "" || !filepath.IsLocal(names[i]) {

@@ -45,7 +45,7 @@ func parseIdle(text string) (seconds int, _ error) {
 
 func describeIdle(seconds int) string {
 	if seconds == Never {
-		return "never"
+		return "never suspends"
 	}
 	return "suspends after " + (time.Duration(seconds) * time.Second).String()
 }

@@ -22,6 +22,7 @@ func (s *supervisor) start(watch *stopwatch.Watch, services wire.Mux) (err error
 	if !l.Live.IsOffline {
 		control.TakePorts(s.life, s.dir, &s.ports)
 		if err := s.publish(l.Live); err != nil {
+			s.suspended = s.dir.Live().HasRAM() // it becomes the waker of the ports that it has taken
 			return err
 		}
 	}

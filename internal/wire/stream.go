@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -48,7 +49,7 @@ var ErrFrozen = errcode.Frozen.New("is frozen")
 
 // lost returns the error of a call whose connection has failed with err.
 func lost(err error) error {
-	if errors.Is(err, ErrFrozen) {
+	if errors.Is(err, ErrFrozen) || errcode.Of(err) == errcode.OtherRelease {
 		return err
 	}
 	return ErrLost
@@ -144,7 +145,8 @@ func decodeFailure(payload []byte) error {
 	if err := json.Unmarshal(payload, &f); err != nil {
 		return fmt.Errorf("malformed failure: %w", err)
 	}
-	err := hint.WithDetail(f.Code.Wrap(fmt.Errorf("%.4096s", f.Message)), fmt.Sprintf("%.8192s", f.Detail))
+	// Only an earlier release sends no code.
+	err := hint.WithDetail(cmp.Or(f.Code, errcode.OtherRelease).Wrap(fmt.Errorf("%.4096s", f.Message)), fmt.Sprintf("%.8192s", f.Detail))
 	if f.Hint != "" {
 		err = hint.With(err, "%.1024s", f.Hint)
 	}

@@ -108,6 +108,8 @@ var scenes = []scene{
 	{services: of(wire.Clock.Name), trigger: cli("suspend")},
 	{services: of(wire.Shutdown.Name), trigger: cli("down")},
 	{services: of(wire.Exec.Name), trigger: cli("exec", "--", "true")},
+	{services: of(wire.Processes.Name), trigger: cli("status")},
+	{services: of(wire.Attach.Name), trigger: followProcess},
 	{services: of(wire.Put.Name), trigger: cli("cp", "mine", ":")},
 	{services: of(wire.Get.Name), trigger: cli("cp", ":dir/.", "../out"), given: of("out"), more: archives},
 	{services: of(wire.Changes.Name), trigger: buildImage, given: of("cache", "build", "home/trust"), more: archives},

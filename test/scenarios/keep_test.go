@@ -38,6 +38,13 @@ func TestAnInterruptedRunApplyKeepsItsWork(t *testing.T) {
 	s.sees("the work is kept in the sandbox kept-run-")
 	takeKept("interrupted")
 
+	// A command that ends well on the signal must not pass for a run that has applied its work.
+	s = u.start("run", "--apply", "--", "sh", "-c", `trap "exit 0" TERM; echo work >trapped; echo ready; while :; do sleep 0.1; done`)
+	s.sees("ready")
+	s.signal(syscall.SIGTERM)
+	s.ends(143)
+	takeKept("trapped")
+
 	s = run("echo work >killed", "--apply")
 	s.signal(syscall.SIGKILL)
 	s.wait()
