@@ -8,6 +8,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - modernize
@@ -68,6 +69,10 @@ linters:
             - github.com/sandbox/sandbox/internal/hint
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/", desc: "this package imports no feature"}
+    forbidigo:
+      forbid:
+        - pattern: ^(os\.(Getenv|LookupEnv|Environ|Getwd|UserHomeDir)|filepath\.Abs|exec\.LookPath|config\.ProcessEnv)$
+          msg: take the caller's config.Env instead
     misspell:
       ignore-rules: [colour, behaviour]
     nolintlint:
@@ -75,6 +80,10 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Fronts, mains and tests may read the environment of their own process.
+      - linters: [forbidigo]
+        path: ^(cmd|test|docs)/|^internal/(cli|ui|guest|memory/memorytest)/|^internal/config/env\.go$|_test\.go$
 formatters:
   enable: [gofmt]
 issues:
