@@ -78,7 +78,7 @@ func (t *declared) findProgram(name string, search []string) (string, error) {
 		return name, nil
 	}
 	for _, dir := range search {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !within(path, t.project) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !within(path, t.project) { //nolint:forbidigo // with a slash, it reads no PATH
 			return path, nil
 		}
 	}

@@ -23,7 +23,7 @@ const (
 // have dealt with all input so far. Programs take their events in order, so the
 // answer to one more is the proof.
 func (d *Display) settle(timeout time.Duration) {
-	d.askManager()
+	d.askManager(timeout)
 	if w := d.activeWindow(); w != xproto.WindowNone {
 		d.ping(w, timeout, func() bool { return d.activeWindow() != w })
 	}
@@ -37,7 +37,7 @@ func (d *Display) activeWindow() xproto.Window {
 }
 
 // askManager asks how large a frame a new window would get.
-func (d *Display) askManager() {
+func (d *Display) askManager(timeout time.Duration) {
 	w, err := xproto.NewWindowId(d.conn)
 	if err != nil {
 		return
@@ -45,10 +45,15 @@ func (d *Display) askManager() {
 	xproto.CreateWindow(d.conn, 0, w, d.root, 0, 0, 1, 1, 0, xproto.WindowClassInputOnly, 0, xproto.CwEventMask, []uint32{xproto.EventMaskPropertyChange})
 	defer xproto.DestroyWindow(d.conn, w)
 	d.send(d.root, xproto.EventMaskSubstructureRedirect, w, "_NET_REQUEST_FRAME_EXTENTS")
-	d.await(gestureTimeout, func() bool { return false }, func(event xgb.Event) bool {
+	d.await(timeout, d.hasNoManager, func(event xgb.Event) bool {
 		changed, ok := event.(xproto.PropertyNotifyEvent)
 		return ok && changed.Window == w
 	})
+}
+
+func (d *Display) hasNoManager() bool {
+	root, err := xproto.GetWindowAttributes(d.conn, d.root).Reply()
+	return err != nil || root.AllEventMasks&xproto.EventMaskSubstructureRedirect == 0
 }
 
 func (d *Display) ping(w xproto.Window, timeout time.Duration, isMoot func() bool) {
