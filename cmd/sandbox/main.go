@@ -10,6 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/guest"
 	"github.com/sandbox/sandbox/internal/guest/fileserver"
+	"github.com/sandbox/sandbox/internal/guest/launch"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
@@ -37,9 +38,10 @@ func main() {
 		os.Exit(guest.ServeSFTP())
 	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:
 		os.Exit(guest.ServeFolders())
-	case len(os.Args) > 4 && os.Args[1] == wire.LaunchRole:
-		os.Exit(guest.Launch(os.Args[2], os.Args[3], os.Args[4:]))
-	case len(os.Args) > 2 && os.Args[1] == toolcall.Role: // only without /proc: its init comes first
+	// These two get here only without /proc: their packages' init functions come first.
+	case len(os.Args) > 4 && os.Args[1] == launch.Role:
+		os.Exit(launch.Main(os.Args[2], os.Args[3], os.Args[4:]))
+	case len(os.Args) > 2 && os.Args[1] == toolcall.Role:
 		os.Exit(toolcall.Main(toolcall.Socket, os.Args[3:]))
 	default:
 		os.Exit(cli.Main(os.Args[1:]))

@@ -94,3 +94,11 @@ func TestEveryCommandTakesJSONUnlessItsOutputIsSomethingElse(t *testing.T) {
 		}
 	})
 }
+
+func TestACommandLineBuildsOnlyItsOwnCommand(t *testing.T) {
+	for _, c := range topCommands {
+		if built := newRoot(&app{}, []string{c.name, "--help"}).Commands(); len(built) != 1 || built[0].Name() != c.name {
+			t.Errorf("%s builds %d commands, and first %s", c.name, len(built), built[0].Name())
+		}
+	}
+}

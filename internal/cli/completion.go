@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 )
 
-func newCompletionCmd() *cobra.Command {
+func newCompletionCmd(*app) *cobra.Command {
 	scripts := map[string]func(root *cobra.Command) error{
 		"bash": func(root *cobra.Command) error { return root.GenBashCompletionV2(root.OutOrStdout(), true) },
 		"fish": func(root *cobra.Command) error { return root.GenFishCompletion(root.OutOrStdout(), true) },

@@ -33,10 +33,10 @@ func Main(args []string) int {
 	a.isCompleting = len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
 	ctx, stop := cancelOnSignal(context.Background())
 	defer stop()
-	root := newRoot(a)
 	if slices.Equal(args, []string{"--version"}) {
 		args = []string{"version"}
 	}
+	root := newRoot(a, args)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	a.json.isOn = a.json.isOn || errcode.Of(err) == errcode.Usage && asksForJSON(args)
@@ -49,7 +49,7 @@ func Main(args []string) int {
 
 // Commands returns the tree of commands, for the manual to describe.
 func Commands() *cobra.Command {
-	root := newRoot(&app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr)})
+	root := newRoot(&app{ui: ui.New(os.Stdin, os.Stdout, os.Stderr)}, nil)
 	root.InitDefaultHelpCmd()
 	return root
 }
@@ -63,7 +63,37 @@ const (
 	groupSetup  = "setup"
 )
 
-func newRoot(a *app) *cobra.Command {
+// topCommand is a child of the root, which is built only if it may be needed.
+type topCommand struct {
+	name  string
+	build func(*app) *cobra.Command
+}
+
+// topCommands are in the order of the help.
+var topCommands = []topCommand{
+	{"up", newUpCmd}, {"shell", newShellCmd}, {"exec", newExecCmd}, {"run", newRunCmd}, {"cp", newCpCmd}, {"down", newDownCmd},
+	{"diff", newDiffCmd}, {"apply", newApplyCmd}, {"fetch", newFetchCmd}, {"sync", newSyncCmd},
+	{"ssh", newSSHCmd}, {"mount", newMountCmd}, {"desktop", newDesktopCmd}, {"mcp", newMCPCmd},
+	{"suspend", newSuspendCmd}, {"snapshot", newSnapshotCmd}, {"fork", newForkCmd}, {"reset", newResetCmd}, {"undo", newUndoCmd},
+	{"net", newNetCmd}, {"port", newPortCmd}, {"secret", newSecretCmd}, {"tools", newToolsCmd}, {"browser", newBrowserCmd},
+	{"ls", newLsCmd}, {"status", newStatusCmd}, {"logs", newLogsCmd}, {"rm", newRmCmd},
+	{"image", newImageCmd}, {"prune", newPruneCmd}, {"doctor", newDoctorCmd},
+	{"memory", newMemoryCmd},
+	{"init", newInitCmd}, {"trust", newTrustCmd},
+	{"completion", newCompletionCmd}, {"version", newVersionCmd},
+}
+
+// commandsFor returns the one command that args begin with, or else all: help, completions and
+// suggestions need the whole tree.
+func commandsFor(args []string) []topCommand {
+	if at := slices.IndexFunc(topCommands, func(c topCommand) bool { return len(args) > 0 && c.name == args[0] }); at >= 0 {
+		return topCommands[at : at+1]
+	}
+	return topCommands
+}
+
+// newRoot returns as much of the tree of commands as args need.
+func newRoot(a *app, args []string) *cobra.Command {
 	root := group("sandbox", "A disposable computer for a coding agent")
 	root.Example = "  sandbox up\n  sandbox exec -- make test\n  sandbox diff && sandbox apply\n  sandbox down"
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
@@ -80,17 +110,9 @@ func newRoot(a *app) *cobra.Command {
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},
 		&cobra.Group{ID: groupSetup, Title: "Setting up:"},
 	)
-	root.AddCommand(
-		newUpCmd(a), newShellCmd(a), newExecCmd(a), newRunCmd(a), newCpCmd(a), newDownCmd(a),
-		newDiffCmd(a), newApplyCmd(a), newFetchCmd(a), newSyncCmd(a),
-		newSSHCmd(a), newMountCmd(a), newDesktopCmd(a), newMCPCmd(a),
-		newSuspendCmd(a), newSnapshotCmd(a), newForkCmd(a), newResetCmd(a), newUndoCmd(a),
-		newNetCmd(a), newPortCmd(a), newSecretCmd(a), newToolsCmd(a), newBrowserCmd(a),
-		newLsCmd(a), newStatusCmd(a), newLogsCmd(a), newRmCmd(a), newImageCmd(a), newPruneCmd(a), newDoctorCmd(a),
-		newMemoryCmd(a),
-		newInitCmd(a), newTrustCmd(a),
-		newCompletionCmd(), newVersionCmd(a),
-	)
+	for _, c := range commandsFor(args) {
+		root.AddCommand(c.build(a))
+	}
 	aliasList(root)
 	return root
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/errcode"
@@ -35,11 +36,11 @@ type Change struct {
 }
 
 // digests matches a Change between two digests of a file, whose values would tell a reader nothing.
-var digests = regexp.MustCompile(`^("sha256:[0-9a-f]{64}"){2}$`)
+var digests = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^("sha256:[0-9a-f]{64}"){2}$`) })
 
 func (c Change) String() string {
 	switch {
-	case digests.MatchString(c.Old + c.New):
+	case digests().MatchString(c.Old + c.New):
 		return fmt.Sprintf("~ %s: this file has changed", c.Key)
 	case c.Old == "":
 		return fmt.Sprintf("+ %s = %s", c.Key, c.New)

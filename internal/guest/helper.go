@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,10 @@ import (
 
 	"github.com/sandbox/sandbox/internal/unixsock"
 )
+
+// softwareCRC keeps Go from making its tables for SSE4.2's CRC-32C, which zstd's init asks for and
+// no helper uses. Under emulation they are a fifth of a helper's start.
+const softwareCRC = "GODEBUG=cpu.sse42=off"
 
 // startHelper connects to a process of this binary that answers one call in a
 // role. It is in no command's cgroup, so its work keeps no sandbox awake.
@@ -29,6 +34,9 @@ func startHelper(c *children, self func() ([]string, error), role string, env []
 	}
 	defer theirs.Close()
 	sys.Setsid = true
+	if runtime.GOARCH == "amd64" {
+		env = append(env, softwareCRC)
+	}
 	_, _, err = c.start(command[0], slices.Concat(command, []string{role}), &syscall.ProcAttr{
 		Dir: "/", Env: env, Files: []uintptr{theirs.Fd(), uintptr(unix.Stderr), uintptr(unix.Stderr)}, Sys: sys,
 	})

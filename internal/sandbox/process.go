@@ -187,7 +187,7 @@ func (p *Process) Warnings(ctx context.Context, exit wire.Exit) (warnings []stri
 	p.warned = time.Now()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), control.ProbeTimeout)
 	defer cancel()
-	denials, _ := control.Denials.Call(ctx, p.Guest, since) // they are in `net log` too
+	denials, _ := control.Denials.Call(ctx, p.Guest, since.UTC()) // they are in `net log` too
 	for _, e := range denials[:min(len(denials), most)] {
 		warning := fmt.Sprintf("denied %s: %s", e.Target(), e.Reason)
 		if e.Cure != "" {

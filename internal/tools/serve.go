@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/cmdline"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 )
@@ -71,7 +72,7 @@ func (b *Broker) answer(ctx context.Context, from io.Reader, send func([]byte)) 
 		}
 	}()
 	reply := b.Run(ctx, Request{
-		Words: toolcall.Split(words),
+		Words: cmdline.Split(words),
 		Note:  func(text string) { send(toolcall.Append(nil, toolcall.Stderr, []byte(text))) },
 		Input: func() ([]byte, error) {
 			send(toolcall.Append(nil, toolcall.ReadInput, nil))

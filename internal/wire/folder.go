@@ -11,8 +11,6 @@ import (
 const (
 	// FoldersRole serves FUSE, and the calls below on the listener at descriptor 3.
 	FoldersRole = "--serve-folders"
-	// LaunchRole is followed by a directory, a program and its arguments.
-	LaunchRole = "--launch-command"
 )
 
 // The guest's services for live folders.

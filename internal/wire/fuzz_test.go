@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandbox/sandbox/internal/wire/toolcall"
+	"github.com/sandbox/sandbox/internal/cmdline"
 )
 
 func FuzzFolderMessages(f *testing.F) {
@@ -34,7 +34,7 @@ func FuzzPacketsAndWords(f *testing.F) {
 		if packets := slices.Concat(slices.Collect(SplitPackets(payload))...); !bytes.HasPrefix(payload, packets) {
 			t.Fatalf("the packets are %q", packets)
 		}
-		if words := toolcall.Split(payload); len(words) != bytes.Count(payload, []byte{0}) || !bytes.HasPrefix(payload, []byte(strings.Join(words, "\x00"))) {
+		if words := cmdline.Split(payload); len(words) != bytes.Count(payload, []byte{0}) || !bytes.HasPrefix(payload, []byte(strings.Join(words, "\x00"))) {
 			t.Fatalf("the words are %q", words)
 		}
 	})

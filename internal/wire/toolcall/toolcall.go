@@ -1,11 +1,15 @@
 // Package toolcall is a guest's `tools` command, and the frames that it speaks.
 // It knows no tool: it sends its words to the host, and does as it is told.
 //
-// It runs from init and imports only syscall, which makes Go start it before
-// the rest of this binary, whose packages take longer to set up than a call takes.
+// It runs from init, since the rest of this binary takes longer to start than a call takes.
+// See package cmdline for what it may import.
 package toolcall
 
-import "syscall"
+import (
+	"syscall"
+
+	"github.com/sandbox/sandbox/internal/cmdline"
+)
 
 const (
 	// Role is the argument that makes this binary the command. The command's
@@ -48,35 +52,7 @@ func Header(h []byte) (Kind, int) {
 }
 
 func init() {
-	fd, err := syscall.Open("/proc/self/cmdline", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return // main will see the role
-	}
-	line, _ := read(fd, 2*MaxRequest)
-	_ = syscall.Close(fd)
-	args := Split(line)
-	if len(args) > 3 && args[1] == "--library-path" {
-		args = args[3:] // a loader runs this binary
-	}
-	if len(args) > 2 && args[1] == Role {
+	if args := cmdline.Args; len(args) > 2 && args[1] == Role {
 		syscall.Exit(Main(Socket, args[3:]))
 	}
-}
-
-// Split returns the words in a payload.
-func Split(payload []byte) []string {
-	// A guest can send a million, and a list that grew would take five times its size.
-	count := 0
-	for _, b := range payload {
-		if b == 0 {
-			count++
-		}
-	}
-	words, start := make([]string, 0, count), 0
-	for i, b := range payload {
-		if b == 0 {
-			words, start = append(words, string(payload[start:i])), i+1
-		}
-	}
-	return words
 }
