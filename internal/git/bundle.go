@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 
 	"github.com/sandbox/sandbox/internal/hint"
 )
@@ -184,7 +183,7 @@ func (p *packer) add(id, previous ID) error {
 		if err != nil {
 			return err
 		}
-		if delta := packfile.DiffDelta(base.data, obj.data); len(delta) < len(obj.data)/2 {
+		if delta := smallDelta(base.data, obj.data); delta != nil {
 			e := deflated(plumbing.REFDeltaObject, delta)
 			e.baseID = previous
 			return p.out.add(id, e)

@@ -107,6 +107,9 @@ func (e *packEntry) inflate() ([]byte, error) {
 
 func deflated(kind plumbing.ObjectType, data []byte) packEntry {
 	var body bytes.Buffer
+	if len(data) > 1<<20 { // it may not compress, and a buffer that grew would take twice its size
+		body.Grow(len(data) + len(data)>>10)
+	}
 	z, ok := deflaters.Get().(*zlib.Writer)
 	if ok {
 		z.Reset(&body)

@@ -1,13 +1,15 @@
 package git
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/aymanbagabas/go-udiff"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/sandbox/sandbox/internal/linediff"
 )
 
 // Patch is a change as `git apply` takes it. Its Text is not safe to print.
@@ -56,12 +58,13 @@ func (p *Patch) add(path string, from, to Entry, before, after []byte) {
 	if strings.Contains(path, " ") { // as git does, for the sake of patch(1)
 		a, b = a+"\t", b+"\t"
 	}
-	hunks := udiff.Unified(a, b, string(before), string(after))
-	p.Text += hunks
-	if hunks != "" {
-		p.Insertions += strings.Count(hunks, "\n+") - 1 // which is the header
-		p.Deletions += strings.Count(hunks, "\n-")
+	if bytes.Equal(before, after) { // an empty file comes or goes
+		return
 	}
+	var text strings.Builder
+	text.WriteString(p.Text + "--- " + a + "\n+++ " + b + "\n")
+	insertions, deletions := linediff.WriteHunks(&text, string(before), string(after))
+	p.Text, p.Insertions, p.Deletions = text.String(), p.Insertions+insertions, p.Deletions+deletions
 }
 
 // QuotePath writes a path as git does, so that none can pass for a line of the patch.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/linediff"
 )
 
 // Bytes merges three versions of a file by line, as git merge-file does: lines end
@@ -37,7 +39,7 @@ type diff3 struct {
 }
 
 func newDiff3(base, ours, theirs []string) diff3 {
-	return diff3{base, ours, theirs, matchLines(base, ours), matchLines(base, theirs)}
+	return diff3{base, ours, theirs, linediff.Match(base, ours), linediff.Match(base, theirs)}
 }
 
 // span is the lines from start to before end.
@@ -100,7 +102,7 @@ func (h hunk) overlaps(other hunk) bool {
 	return h.removed.start < other.removed.end && other.removed.start < h.removed.end
 }
 
-// hunks returns the changes from base to side. found is the result of matchLines.
+// hunks returns the changes from base to side. found is the result of linediff.Match.
 func hunks(base, side span, found []int) (all []hunk) {
 	next := hunk{span{base.start, 0}, span{side.start, 0}}
 	for b := base.start; b <= base.end; b++ {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/text"
 )
 
 // Rules is what a merge must know about the files.
@@ -155,23 +156,8 @@ func (m *merger) editedAndRemoved(p string, old, edited git.Entry, added *[]git.
 func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 	result, clean := theirs, false
 	if ours.IsFile() && theirs.IsFile() {
-		versions, err := contentsOf(m.batch.Objects, base, ours, theirs)
-		if err != nil {
-			return err
-		}
-		var merged []byte
-		switch {
-		case ours.ID == theirs.ID, ours.ID == base.ID:
-			merged, clean = versions[2], true
-		case theirs.ID == base.ID:
-			merged, clean = versions[1], true
-		default:
-			merged, clean = Text(versions[0], versions[1], versions[2], m.rules.KindOf(p))
-		}
-		if int64(len(merged)) > git.VaultLimits().Object {
-			merged, clean = versions[2], false
-		}
-		if result.ID, err = m.batch.PutBlob(merged); err != nil {
+		var err error
+		if result.ID, clean, err = m.content(p, base, ours, theirs); err != nil {
 			return err
 		}
 		if theirs.Mode == base.Mode {
@@ -183,6 +169,30 @@ func (m *merger) file(p string, base, ours, theirs git.Entry) error {
 		m.edits[git.ConflictPath(p, ours.ID)] = ours
 	}
 	return nil
+}
+
+// content returns the merged blob of a file. It reads only what it must, since an attachment can be large.
+func (m *merger) content(p string, base, ours, theirs git.Entry) (id git.ID, clean bool, err error) {
+	switch {
+	case ours.ID == theirs.ID, ours.ID == base.ID:
+		return theirs.ID, true, nil
+	case theirs.ID == base.ID:
+		return ours.ID, true, nil
+	}
+	their, err := contentOf(m.batch.Objects, theirs)
+	if err != nil || text.IsBinary(their) {
+		return theirs.ID, false, err
+	}
+	versions, err := contentsOf(m.batch.Objects, base, ours)
+	if err != nil {
+		return theirs.ID, false, err
+	}
+	merged, clean := Text(versions[0], versions[1], their, m.rules.KindOf(p))
+	if int64(len(merged)) > git.VaultLimits().Object {
+		return theirs.ID, false, nil
+	}
+	id, err = m.batch.PutBlob(merged)
+	return id, clean, err
 }
 
 // contentOf returns a file's content, which is non-nil even if empty, or nil if e is not a file.

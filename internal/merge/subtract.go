@@ -1,6 +1,10 @@
 package merge
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/sandbox/sandbox/internal/linediff"
+)
 
 // Subtract returns text without the lines that it shares with other, except those that
 // it also shares with one of keep. Lines are matched by a diff that ignores the white
@@ -13,9 +17,9 @@ func Subtract(text, other []byte, keep ...[]byte) (rest []byte) {
 		return keys
 	}
 	keys := trimmed(text)
-	inOther := matchLines(keys, trimmed(other))
+	inOther := linediff.Match(keys, trimmed(other))
 	for _, kept := range keep {
-		for i, at := range matchLines(keys, trimmed(kept)) {
+		for i, at := range linediff.Match(keys, trimmed(kept)) {
 			if at >= 0 {
 				inOther[i] = -1
 			}

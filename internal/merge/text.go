@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/linediff"
 	"github.com/sandbox/sandbox/internal/text"
 )
 
@@ -61,9 +62,10 @@ func newTextMerge(base, ours, theirs []byte, kind Kind) *textMerge {
 	var formats [3]text.Format
 	mixed := false
 	for i, data := range [][]byte{base, ours, theirs} {
-		if texts[i], formats[i] = text.Decode(data); strings.Contains(texts[i], "\x00") {
+		if text.IsBinary(data) {
 			return nil
 		}
+		texts[i], formats[i] = text.Decode(data)
 		mixed = mixed || strings.Contains(texts[i], "\r")
 	}
 	if mixed { // no single line ending suits the result, so each line keeps its own
@@ -214,7 +216,7 @@ func (m *textMerge) conflicts(our, their hunk, kind Kind) bool {
 	case our.removed == their.removed && slices.Equal(ours.keys, theirs.keys):
 		return false
 	case our.isInsertion() && their.isInsertion(): // in frontmatter, both could add one key
-		return commonPrefix(ours.keys, theirs.keys) < max(ours.body, theirs.body)
+		return linediff.CommonPrefix(ours.keys, theirs.keys) < max(ours.body, theirs.body)
 	case ours.body > 0 && theirs.body > 0:
 		return true
 	case kind == Log, our.isDeletion() && their.isDeletion():

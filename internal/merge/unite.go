@@ -3,6 +3,8 @@ package merge
 import (
 	"slices"
 	"strings"
+
+	"github.com/sandbox/sandbox/internal/linediff"
 )
 
 // unite combines the lines that two sides add at one place. A common prefix appears
@@ -38,7 +40,7 @@ func isSubsequence(part, whole []string) bool {
 // of the first line of a multi-line item. Neither a nor b may be a prefix of the other.
 func sharedStart(a, b []string) int {
 	shared, inCode := 0, false
-	for i, line := range a[:commonPrefix(a, b)] {
+	for i, line := range a[:linediff.CommonPrefix(a, b)] {
 		inCode = inCode != isFence(line)
 		if !inCode && !isBlank(line) && (!isItem(line) && !isIndented(line) || !isIndented(a[i+1]) && !isIndented(b[i+1])) {
 			shared = i + 1
@@ -67,7 +69,7 @@ func placementRank(added []string) int {
 // onlyListsDiffer reports whether two notes that were created independently can be
 // combined. Differing prose describes one subject in two ways, so a person must choose.
 func onlyListsDiffer(a, b version) bool {
-	shared := commonPrefix(a.keys, b.keys)
+	shared := linediff.CommonPrefix(a.keys, b.keys)
 	return !slices.ContainsFunc(slices.Concat(a.keys[shared:], b.keys[shared:]), func(line string) bool {
 		return !isItem(line) && !isIndented(line) && !isBlank(line)
 	})

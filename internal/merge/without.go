@@ -1,15 +1,19 @@
 package merge
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sandbox/sandbox/internal/linediff"
+)
 
 // Without reverts the change from before to after in text, hunk by hunk. Unlike a
 // merge, it tolerates edits that are only adjacent to a hunk. A hunk is not reverted
 // if text has deleted or rewritten one of its lines.
 func Without(before, after, text []byte) []byte {
 	old, changed, now := lines(string(before)), lines(string(after)), lines(string(text))
-	inNow, oldInNow := matchLines(changed, now), matchLines(old, now)
+	inNow, oldInNow := linediff.Match(changed, now), linediff.Match(old, now)
 	dropped, restored := make([]bool, len(now)), make([][]string, len(now)+1)
-	for _, h := range hunks(span{0, len(old)}, span{0, len(changed)}, matchLines(old, changed)) {
+	for _, h := range hunks(span{0, len(old)}, span{0, len(changed)}, linediff.Match(old, changed)) {
 		added := inNow[h.added.start:h.added.end]
 		isThere := func(at int) bool { return at >= 0 }
 		var at int

@@ -61,6 +61,15 @@ func Decode(data []byte) (string, Format) {
 	return strings.ReplaceAll(s, f.newline, "\n"), f
 }
 
+// IsBinary reports whether the result of Decode would have a NUL. It copies nothing but UTF-16.
+func IsBinary(data []byte) bool {
+	if bytes.HasPrefix(data, []byte(markUTF16LE)) || bytes.HasPrefix(data, []byte(markUTF16BE)) {
+		s, _ := Decode(data)
+		return strings.Contains(s, "\x00")
+	}
+	return bytes.IndexByte(data, 0) >= 0
+}
+
 // Encode saves s in the format.
 func (f Format) Encode(s string) []byte {
 	if f.newline != "" {

@@ -24,6 +24,15 @@ func TestRead(t *testing.T) {
 	expect.Equal(t, text.Read([]byte("Привет caf\xe9 \x80")), "Привет café €")
 }
 
+func TestIsBinary(t *testing.T) {
+	for _, data := range saved {
+		expect.Equal(t, text.IsBinary([]byte(data)), false)
+	}
+	for _, data := range []string{"a\x00", "\xff\xfea\x00\x00\x00", "\xff\xfea\x00b"} {
+		expect.Equal(t, text.IsBinary([]byte(data)), true)
+	}
+}
+
 func TestSpell(t *testing.T) {
 	for _, c := range []struct {
 		added, into, want string

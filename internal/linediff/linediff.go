@@ -1,47 +1,62 @@
-package merge
+// Package linediff compares two texts by line, for merges and for patches.
+//
+// Where lines repeat, several diffs are equally short, and each gives a different
+// merge. This diff breaks ties as git does, which no Go library does.
+package linediff
 
 import (
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
 )
 
-// matchLines returns, for each line of a, the index of the matching line in b, or -1.
-//
-// Where lines repeat, several diffs are equally short, and each gives a different
-// merge. This diff breaks ties as git does, which no Go library does.
-func matchLines(a, b []string) []int {
-	numbers := map[string]int{}
-	number := func(lines []string) *diffSide {
-		s := &diffSide{lines: make([]int, len(lines)), changed: make([]bool, len(lines))}
-		for i, line := range lines {
-			n, known := numbers[line]
-			if !known {
-				n = len(numbers)
-				numbers[line] = n
-			}
-			s.lines[i] = n
+// Match returns, for each line of a, the index of the matching line in b, or -1.
+func Match(a, b []string) []int {
+	removed, added := changes(slices.Values(a), slices.Values(b))
+	found, j := slices.Repeat([]int{-1}, len(a)), 0
+	for i := range a {
+		if !removed[i] {
+			j += slices.Index(added[j:], false)
+			found[i], j = j, j+1
 		}
-		return s
-	}
-	from, to := number(a), number(b)
-	head := commonPrefix(from.lines, to.lines)
-	tail := commonSuffix(from.lines[head:], to.lines[head:])
-	from.chooseCandidates(head, tail, to.counts(len(numbers)))
-	to.chooseCandidates(head, tail, from.counts(len(numbers)))
-	newMyers(from, to).compare(0, len(from.candidates), 0, len(to.candidates))
-	from.slideChanges(to)
-	to.slideChanges(from)
-
-	found := slices.Repeat([]int{-1}, len(a))
-	places := to.unchanged()
-	for n, i := range from.unchanged() {
-		found[i] = places[n]
 	}
 	return found
 }
 
-func commonPrefix[T comparable](a, b []T) int {
+// changes says which lines of a are removed, and which of b are added. It reads each twice.
+func changes(a, b iter.Seq[string]) (removed, added []bool) {
+	numbers := map[string]int32{}
+	number := func(lines iter.Seq[string]) *diffSide {
+		count := 0
+		for range lines {
+			count++
+		}
+		s := &diffSide{lines: make([]int32, 0, count), changed: make([]bool, count)}
+		for line := range lines {
+			n, known := numbers[line]
+			if !known {
+				n = int32(len(numbers))
+				numbers[line] = n
+			}
+			s.lines = append(s.lines, n)
+		}
+		return s
+	}
+	from, to := number(a), number(b)
+	distinct := len(numbers)
+	head := CommonPrefix(from.lines, to.lines)
+	tail := commonSuffix(from.lines[head:], to.lines[head:])
+	from.chooseCandidates(head, tail, to.counts(distinct))
+	to.chooseCandidates(head, tail, from.counts(distinct))
+	newMyers(from, to).compare(0, len(from.candidates), 0, len(to.candidates))
+	from.slideChanges(to)
+	to.slideChanges(from)
+	return from.changed, to.changed
+}
+
+// CommonPrefix counts the leading elements that a and b share.
+func CommonPrefix[T comparable](a, b []T) int {
 	n := 0
 	for n < len(a) && n < len(b) && a[n] == b[n] {
 		n++
@@ -62,35 +77,26 @@ func roughSqrt(n int) int { return 1 << ((bits.Len(uint(n)) + 1) / 2) }
 
 // diffSide is one of the two files of a diff.
 type diffSide struct {
-	lines      []int  // equal lines have equal numbers
-	changed    []bool // by line
-	candidates []int  // the lines that may have a match, by number
-	places     []int  // where each candidate is in lines
+	lines      []int32 // equal lines have equal numbers
+	changed    []bool  // by line
+	candidates []int32 // the lines that may have a match, by number
+	places     []int32 // where each candidate is in lines
 }
 
-func (s *diffSide) counts(distinct int) []int {
-	counts := make([]int, distinct)
+func (s *diffSide) counts(distinct int) []int32 {
+	counts := make([]int32, distinct)
 	for _, line := range s.lines {
 		counts[line]++
 	}
 	return counts
 }
 
-func (s *diffSide) unchanged() []int {
-	places := make([]int, 0, len(s.lines))
-	for i, changed := range s.changed {
-		if !changed {
-			places = append(places, i)
-		}
-	}
-	return places
-}
-
 // chooseCandidates marks a line as changed if the other file lacks it, or if it
 // is a frequent line, such as a blank, amid lines that the other file lacks.
-func (s *diffSide) chooseCandidates(head, tail int, inOther []int) {
+func (s *diffSide) chooseCandidates(head, tail int, inOther []int32) {
 	const window = 100
-	end, often := len(s.lines)-tail, min(roughSqrt(len(s.lines)), 1024)
+	end, often := len(s.lines)-tail, int32(min(roughSqrt(len(s.lines)), 1024))
+	s.candidates, s.places = make([]int32, 0, end-head), make([]int32, 0, end-head)
 	neighbours := func(i, step int) (lacking, frequent int) {
 		for j := i + step; j >= max(head, i-window) && j < min(end, i+window+1); j += step {
 			switch n := inOther[s.lines[j]]; {
@@ -113,7 +119,7 @@ func (s *diffSide) chooseCandidates(head, tail int, inOther []int) {
 				lackingAbove+lackingBelow > 3*(frequentAbove+frequentBelow+2)
 		}
 		if !s.changed[i] {
-			s.candidates, s.places = append(s.candidates, s.lines[i]), append(s.places, i)
+			s.candidates, s.places = append(s.candidates, s.lines[i]), append(s.places, int32(i))
 		}
 	}
 }
@@ -190,7 +196,7 @@ func newMyers(a, b *diffSide) myers {
 
 // compare marks the changes between candidates x0 to x1 of a, and y0 to y1 of b.
 func (m myers) compare(x0, x1, y0, y1 int) {
-	head := commonPrefix(m.a.candidates[x0:x1], m.b.candidates[y0:y1])
+	head := CommonPrefix(m.a.candidates[x0:x1], m.b.candidates[y0:y1])
 	x0, y0 = x0+head, y0+head
 	tail := commonSuffix(m.a.candidates[x0:x1], m.b.candidates[y0:y1])
 	x1, y1 = x1-tail, y1-tail
@@ -237,7 +243,7 @@ func (m myers) middle(x0, x1, y0, y1 int) (int, int) {
 		for k := forwardHigh; k >= forwardLow; k -= 2 {
 			x := max(m.forward[z+k-1]+1, m.forward[z+k+1])
 			if x <= x1 && x-k <= y1 {
-				if x += commonPrefix(a[x:x1], b[x-k:y1]); 2*x-k > bestX+bestY {
+				if x += CommonPrefix(a[x:x1], b[x-k:y1]); 2*x-k > bestX+bestY {
 					bestX, bestY = x, x-k
 				}
 			}
