@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/sandbox/sandbox/internal/safefs"
 )
@@ -44,7 +46,7 @@ type Owner struct{ UID, GID int }
 // elsewhere or through a link, and a file is replaced only by a whole one.
 // destination must be absolute, so that RefuseGit sees all of it.
 func Unpack(r io.Reader, name, destination string, opts Options) error {
-	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(strictReader{r}, bufferSize))}
+	u := unpacker{Options: opts, tar: tar.NewReader(bufio.NewReaderSize(strictReader{r}, bufferSize)), buffer: make([]byte, bufferSize)}
 	top, err := u.tar.Next()
 	if err != nil {
 		return describeEOF(err)
@@ -124,6 +126,8 @@ type unpacker struct {
 	Options
 	tar   *tar.Reader
 	taken int64
+	// buffer carries the content of every file.
+	buffer []byte
 	// open holds the directories from the top down to the latest one. An entry
 	// must lie directly in one of them, so no path is ever resolved.
 	open []directory
@@ -231,12 +235,9 @@ func (u *unpacker) enter(parent *os.Root, name string, header *tar.Header, isNew
 func (u *unpacker) replace(parent *os.Root, name string, header *tar.Header) (err error) {
 	partial := ".sandbox-cp-" + rand.Text()
 	if header.Typeflag == tar.TypeSymlink {
-		err = parent.Symlink(header.Linkname, partial)
+		err = cmp.Or(parent.Symlink(header.Linkname, partial), u.chown(parent, partial))
 	} else {
 		err = u.write(parent, partial, header)
-	}
-	if err == nil {
-		err = u.chown(parent, partial)
 	}
 	if err == nil {
 		err = parent.Rename(partial, name)
@@ -248,11 +249,16 @@ func (u *unpacker) replace(parent *os.Root, name string, header *tar.Header) (er
 }
 
 func (u *unpacker) write(parent *os.Root, name string, header *tar.Header) error {
-	f, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// O_NONBLOCK means nothing to a file, but saves the four calls with which Go would set and clear it.
+	f, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, u.tar)
+	// The file's own ReadFrom would allocate a buffer each time.
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.tar, u.buffer)
+	if err == nil && u.Owner != nil {
+		err = f.Chown(u.Owner.UID, u.Owner.GID)
+	}
 	_ = f.Chmod(fs.FileMode(header.Mode).Perm())
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
