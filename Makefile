@@ -2,15 +2,25 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-slow test-race test-firecracker test-firecracker-brief test-release soak lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-wide test-slow test-race test-firecracker test-firecracker-brief test-release soak lint bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
 
-test:
-	SANDBOX_DRIVER=qemu $(GOTEST) ./...
+# The end-to-end packages take most of the time. `make test` runs the tests of theirs that QUICK
+# names, and `make test-wide` all the others.
+END_TO_END = scenarios|memory|hostile|soak
+QUICK_SCRIPTS = usage|lifecycle|exec|run|cp|workspace|undo|network|sealed|snapshots|suspend|mounts|tools|mcp-stdio|memory|init|notes|sync|history
+QUICK = ^TestScripts$$/^($(QUICK_SCRIPTS))$$
 
-test-all: test test-slow
+test:
+	SANDBOX_DRIVER=qemu $(GOTEST) $$(go list ./... | grep -vE '/test/($(END_TO_END))(/|$$)')
+	SANDBOX_DRIVER=qemu $(GOTEST) -run '$(QUICK)' ./test/scenarios ./test/memory
+
+test-all: test test-wide test-slow
+
+test-wide:
+	SANDBOX_DRIVER=qemu $(GOTEST) -skip '$(QUICK)' $$(go list ./... | grep -E '/test/($(END_TO_END))(/|$$)')
 
 # These need the desktop's image, and would starve each other side by side.
 test-slow:
