@@ -25,11 +25,11 @@ func Main(dir, program string, args []string) int {
 	if err == nil {
 		err = syscall.Exec(program, args, syscall.Environ())
 	}
-	if err == syscall.ENOEXEC { //nolint:errorlint // syscall wraps nothing
+	if err == syscall.ENOEXEC {
 		err = syscall.Exec("/bin/sh", append([]string{"sh", program}, args[1:]...), syscall.Environ())
 	}
 	_, _ = syscall.Write(syscall.Stderr, []byte("sandbox: "+args[0]+": "+err.Error()+"\n"))
-	if err == syscall.ENOENT { //nolint:errorlint // as above
+	if err == syscall.ENOENT {
 		return 127
 	}
 	return 126
