@@ -164,7 +164,7 @@ func (f browserFiles) templateName() string { return templatePrefix + f.vmm.Name
 // template returns a machine whose Chromium has started, and has never had a network.
 func (f browserFiles) template(ctx context.Context) (store.Artifact, error) {
 	return f.ensureTemplate(ctx, f.vmm, template{
-		name: f.templateName(), description: "browser template", ram: browserRAM,
+		name: f.templateName(), description: "browser template",
 		madeOf: []string{f.kernel.Digest, f.image.Digest, gateway.RootsDigest(f.Env)}, build: f.buildTemplate,
 	})
 }

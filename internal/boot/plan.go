@@ -201,7 +201,7 @@ func Machine(l control.Launch, d state.Dir) (vm.Driver, machine.Config) {
 	r, kernel := l.Record, d.Pin(images.Kernel)
 	c := machine.Config{
 		Spec: vm.Spec{
-			Dir: d.VM(), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore,
+			Dir: d.VM(), Kernel: filepath.Join(kernel, images.KernelFile), Restore: l.Restore, Base: d.BaseRAM(),
 			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.Live().Disk(), Layers: images.Layers(d.Pin(l.Drives.ImagePin)),
 		},
 		Mounts: wire.Mounts{System: l.Drives.Resets}, Systemd: HasSystemd(r, l.Drives), Volatile: l.Volatile,

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
@@ -25,12 +26,14 @@ type template struct {
 	name, description string
 	// madeOf identifies its inputs. The template is made again when they change.
 	madeOf []string
-	ram    spec.Size
 	// build saves the machine in out; see saveMachine.
 	build func(ctx context.Context, out, scratch string) error
 }
 
 const templatePrefix = "template-"
+
+// leastTemplateRoom is about what the smallest template takes. With less, its boot would be wasted.
+const leastTemplateRoom = 256 << 20
 
 // thisBuild identifies the init that a template made now would hold.
 func thisBuild() string { return machine.Build("/proc/self/exe") }
@@ -51,7 +54,7 @@ func (h Host) ensureTemplate(ctx context.Context, v state.VMM, t template) (stor
 		Name: t.name, Volatile: true, Revision: fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(madeOf, "\n")))),
 		Plan: func(context.Context) (store.Plan, error) {
 			return store.Plan{Source: thisBuild(), Description: t.description, Build: func(ctx context.Context, out, scratch string) error {
-				if err := machine.CheckRoom(out, int64(t.ram)); err != nil {
+				if err := durable.CheckRoom(out, leastTemplateRoom); err != nil {
 					return err
 				}
 				return t.build(ctx, out, scratch)
@@ -70,6 +73,7 @@ func (h Host) ensureTemplate(ctx context.Context, v state.VMM, t template) (stor
 // process of a copy runs before the copy's kernel has new random numbers. Without
 // it, a start is spared the thaw, which suits a machine in which nothing runs.
 func saveMachine(ctx context.Context, driver vm.Driver, c machine.Config, out string, freeze bool, warmUp func(*machine.Machine) error) error {
+	c.Base = "" // a template is one whole file, for all its copies to share
 	m, err := machine.Boot(ctx, driver, c)
 	if err != nil {
 		return err
@@ -86,7 +90,7 @@ func saveMachine(ctx context.Context, driver vm.Driver, c machine.Config, out st
 	if err != nil {
 		return err
 	}
-	return m.Save(ctx, state.Checkpoint(out).RAM())
+	return m.Save(ctx, state.Checkpoint(out).RAM(), func() {})
 }
 
 // writeEmptyDisk makes the one sector that a VMM needs for a drive which the guest will not touch.

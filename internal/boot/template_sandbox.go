@@ -119,7 +119,7 @@ func (p *Plan) ensure(ctx context.Context, d state.Dir, name, kind string, madeO
 	settings := p.Record.Settings
 	return p.host.ensureTemplate(ctx, p.VMM.In(d), template{
 		name: name, description: fmt.Sprintf("%s, --cpus %d --ram %v", kind, settings.CPUs, settings.RAM),
-		madeOf: append(madeOf, digest(d.Pin(images.Kernel))), ram: settings.RAM,
+		madeOf: append(madeOf, digest(d.Pin(images.Kernel))),
 		build: func(ctx context.Context, out, scratch string) error {
 			defer p.host.Report.Spin("Saving a template, so that the next start is quick")()
 			driver, c := Machine(p.Launch, d)

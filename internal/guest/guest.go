@@ -104,6 +104,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	wire.Setup.Handle(services, g.setup)
 	wire.Clock.Handle(services, stepClock)
 	wire.Flush.Handle(services, g.flush)
+	wire.Writes.Handle(services, watchWrites)
 	wire.Load.Handle(services, g.load)
 	wire.Shutdown.Handle(services, g.shutdown)
 	wire.Exec.Handle(services, g.exec)

@@ -4,9 +4,6 @@ import (
 	"errors"
 	"log"
 	"math"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -36,14 +33,10 @@ func (d *disk) trimForever() {
 // waste returns a number that grows with what is written and not kept: the bytes
 // written to the drive less the bytes in use.
 func (d *disk) waste() (int64, error) {
-	const sectorsWrittenField = 6
 	var fs unix.Statfs_t
-	stat, err := os.ReadFile("/sys/block/vda/stat")
-	if err := errors.Join(err, unix.Fstatfs(int(d.dir.Fd()), &fs)); err != nil {
-		return 0, err
-	}
-	sectors, err := strconv.ParseInt(strings.Fields(string(stat))[sectorsWrittenField], 10, 64)
-	return sectors*512 - int64(fs.Blocks-fs.Bfree)*fs.Bsize, err
+	counts, err := readDriveCounts()
+	err = errors.Join(err, unix.Fstatfs(int(d.dir.Fd()), &fs))
+	return counts.written*sectorSize - int64(fs.Blocks-fs.Bfree)*fs.Bsize, err
 }
 
 // trimIfDue is called with d.mu held.

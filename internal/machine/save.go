@@ -3,16 +3,11 @@ package machine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandbox/sandbox/internal/durable"
-	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -28,6 +23,11 @@ var errSlowFlush = errors.New("the guest did not flush its disk in time")
 // and is also consistent on its own. If Freeze fails, the machine keeps running. Boot thaws a
 // restored copy.
 func (m *Machine) Freeze(ctx context.Context) error {
+	return m.freeze(ctx, func(context.Context) {})
+}
+
+// freeze calls flushed while the guest can still answer, and no longer writes.
+func (m *Machine) freeze(ctx context.Context, flushed func(context.Context)) error {
 	background := context.WithoutCancel(ctx)
 	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errSlowFlush)
 	defer cancel()
@@ -46,14 +46,18 @@ func (m *Machine) Freeze(ctx context.Context) error {
 		err = context.Cause(ctx)
 	}
 	if err == nil {
+		flushed(ctx)
 		err = m.Pause(ctx)
 	}
 	kept <- err == nil
 	return err
 }
 
-// Thaw undoes Freeze.
+// Thaw undoes Freeze, if that has succeeded.
 func (m *Machine) Thaw(ctx context.Context) error {
+	if !m.live.paused.Load() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, flushTimeout, errSlowFlush)
 	defer cancel()
 	if err := m.Resume(ctx); err != nil {
@@ -65,15 +69,15 @@ func (m *Machine) Thaw(ctx context.Context) error {
 	return m.SyncClock(ctx)
 }
 
-// Save writes the paused machine to the new directory dir, durably. It may
-// need room for all of RAM while it does.
-func (m *Machine) Save(ctx context.Context, dir string) error {
+// Save writes the paused machine to the new directory dir, durably. It calls
+// captured as soon as the machine may run again, unless it fails before that.
+func (m *Machine) Save(ctx context.Context, dir string, captured func()) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, saveTimeout, errors.New("the VMM did not save in time"))
 	defer cancel()
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if err := m.VM.Save(ctx, dir); err != nil {
+	if err := m.VM.Save(ctx, dir, captured); err != nil {
 		return err
 	}
 	files, err := os.ReadDir(dir)
@@ -81,17 +85,4 @@ func (m *Machine) Save(ctx context.Context, dir string) error {
 		err = errors.Join(err, durable.Sync(filepath.Join(dir, file.Name())))
 	}
 	return errors.Join(err, durable.Sync(dir))
-}
-
-// CheckRoom fails with ENOSPC unless the filesystem of dir has room for size bytes.
-func CheckRoom(dir string, size int64) error {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return &os.PathError{Op: "statfs", Path: dir, Err: err}
-	}
-	if free := int64(stat.Bavail) * stat.Bsize; free < size {
-		err := fmt.Errorf("it needs %d MiB, and %d MiB are free: %w", size>>20, free>>20, syscall.ENOSPC)
-		return hint.With(err, "free some disk space, then repeat the command")
-	}
-	return nil
 }

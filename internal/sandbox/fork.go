@@ -3,7 +3,9 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,9 +40,22 @@ func (s *Sandbox) Fork(ctx context.Context, names []string) error {
 			return err
 		}
 		var starts errgroup.Group
-		starts.SetLimit(4)
-		for _, fork := range forks {
-			starts.Go(func() error { return fork.startFromDraft(ctx, s.dir, r.CopyNamed(fork.Name())) })
+		var copies sync.WaitGroup
+		starts.SetLimit(max(4, runtime.NumCPU()))
+		for i, fork := range forks {
+			isLast := i == len(forks)-1
+			if isLast {
+				copies.Wait()
+			}
+			copies.Add(1)
+			starts.Go(func() error {
+				copied := sync.OnceFunc(copies.Done)
+				defer copied()
+				return fork.startFilled(ctx, r.CopyNamed(fork.Name()), func(staging state.Dir) error {
+					defer copied()
+					return staging.FillFromDraft(s.dir, isLast)
+				})
+			})
 		}
 		return starts.Wait()
 	})
@@ -60,7 +75,8 @@ func (s *Sandbox) checkFree() error {
 	return nil
 }
 
-func (s *Sandbox) startFromDraft(ctx context.Context, source state.Dir, r state.Record) error {
+// startFilled creates the sandbox r with the files that fill makes, and starts it.
+func (s *Sandbox) startFilled(ctx context.Context, r state.Record, fill func(staging state.Dir) error) error {
 	lock, err := s.lock(ctx)
 	if err != nil {
 		return err
@@ -69,7 +85,7 @@ func (s *Sandbox) startFromDraft(ctx context.Context, source state.Dir, r state.
 	if err := s.checkFree(); err != nil {
 		return err
 	}
-	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) { return r, staging.FillFromDraft(source) })
+	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) { return r, fill(staging) })
 	if err == nil {
 		_, err = s.up(ctx, UpOptions{asIs: true}, lock)
 	}

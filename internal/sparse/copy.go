@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -19,7 +20,22 @@ func Clone(from, to string) error {
 }
 
 // Copy makes a new file at to with the blocks of from that are not zero.
-func Copy(from, to string) error { return CopyAndHash(io.Discard, from, to) }
+func Copy(from, to string) error {
+	return duplicate(from, to, func(source, target *os.File) error { return runs(source, writeTo(target)) })
+}
+
+// CopyPart is Copy for one extent of from.
+func CopyPart(from string, part Extent, to string) error {
+	err := duplicate(from, to, func(source, target *os.File) error {
+		return runsWithin(context.Background(), source, []Extent{part}, func(offset int64, data []byte) error {
+			return writeTo(target)(offset-part.Offset, data)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return os.Truncate(to, part.Length)
+}
 
 // CopyAndHash does both Copy and Hash, and reads the file once.
 func CopyAndHash(h io.Writer, from, to string) error {
@@ -53,34 +69,6 @@ func duplicate(from, to string, fill func(source, target *os.File) error) error 
 		_ = os.Remove(to)
 	}
 	return err
-}
-
-// Punch frees the blocks of the file at path that hold only zeros.
-func Punch(path string) error {
-	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	var kept int64
-	punchUpTo := func(offset int64, data []byte) (err error) {
-		if offset > kept {
-			err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, kept, offset-kept)
-		}
-		kept = offset + int64(len(data))
-		return err
-	}
-	if err = runs(f, punchUpTo); err == nil {
-		err = punchUpTo(info.Size(), nil)
-	}
-	if errors.Is(err, errors.ErrUnsupported) {
-		return nil // the file only takes more room
-	}
-	return os.NewSyscallError("punch holes", err)
 }
 
 // Hash writes to h the data that identifies the content of the file at path. It does not read

@@ -3,62 +3,89 @@
 package sparse
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/binary"
-	"errors"
-	"fmt"
+	"context"
 	"io"
 	"io/fs"
 	"os"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
-const blockSize = 4096
+const (
+	blockSize = 4096
+	chunkSize = 256 << 10
+)
 
 // Allocated returns the space that a file really takes.
 func Allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
 
+// Visit is given a run of bytes, which is valid until it returns.
+type Visit func(offset int64, data []byte) error
+
+// Zeros is a file that is one endless hole.
+type Zeros struct{}
+
+// ReadAt implements io.ReaderAt.
+func (Zeros) ReadAt(p []byte, _ int64) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+// Compare calls visit with each run of blocks, within the extents, where now differs from old.
+func Compare(ctx context.Context, old, now io.ReaderAt, extents []Extent, visit Visit) error {
+	buffer := make([]byte, chunkSize)
+	return read(ctx, now, extents, func(offset int64, chunk []byte) error {
+		if _, err := old.ReadAt(buffer[:len(chunk)], offset); err != nil {
+			return err
+		}
+		return differing(offset, chunk, buffer, visit)
+	})
+}
+
 // runs calls visit for each stretch of f that is not all zeros, in order.
-func runs(f *os.File, visit func(offset int64, data []byte) error) error {
-	buffer := make([]byte, 1<<20)
-	for offset := int64(0); ; {
-		start, err := f.Seek(offset, unix.SEEK_DATA)
-		if errors.Is(err, syscall.ENXIO) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		end, err := f.Seek(start, unix.SEEK_HOLE)
-		if err != nil {
-			return err
-		}
-		for offset = start; offset < end; offset += int64(len(buffer)) {
-			chunk := buffer[:min(int64(len(buffer)), end-offset)]
+func runs(f *os.File, visit Visit) error {
+	return runsWithin(context.Background(), f, []Extent{Everything}, visit)
+}
+
+func runsWithin(ctx context.Context, f *os.File, extents []Extent, visit Visit) error {
+	data, err := Data(f, extents...)
+	if err != nil {
+		return err
+	}
+	return read(ctx, f, data, func(offset int64, chunk []byte) error { return differing(offset, chunk, zeros[:], visit) })
+}
+
+// read calls visit with the extents of f, in pieces of up to chunkSize.
+func read(ctx context.Context, f io.ReaderAt, extents []Extent, visit Visit) error {
+	buffer := make([]byte, chunkSize)
+	for _, e := range extents {
+		for offset := e.Offset; offset < e.End(); offset += chunkSize {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			chunk := buffer[:min(chunkSize, e.End()-offset)]
 			if _, err := f.ReadAt(chunk, offset); err != nil {
 				return err
 			}
-			if err := nonZero(offset, chunk, visit); err != nil {
+			if err := visit(offset, chunk); err != nil {
 				return err
 			}
 		}
-		offset = end
 	}
+	return nil
 }
 
-var zeros [blockSize]byte
+var zeros [chunkSize]byte
 
-func nonZero(offset int64, chunk []byte, visit func(int64, []byte) error) error {
-	isZero := func(at int) bool {
-		block := chunk[at:min(at+blockSize, len(chunk))]
-		return bytes.Equal(block, zeros[:len(block)])
+// differing calls visit with each run of chunk's blocks that are not as in old, which is at least as long.
+func differing(offset int64, chunk, old []byte, visit Visit) error {
+	isSame := func(at int) bool {
+		end := min(at+blockSize, len(chunk))
+		return bytes.Equal(chunk[at:end], old[at:end])
 	}
 	for start := 0; start < len(chunk); start += blockSize {
 		end := start
-		for end < len(chunk) && !isZero(end) {
+		for end < len(chunk) && !isSame(end) {
 			end += blockSize
 		}
 		if end > start {
@@ -69,45 +96,4 @@ func nonZero(offset int64, chunk []byte, visit func(int64, []byte) error) error 
 		start = end
 	}
 	return nil
-}
-
-// extent is the header before each run of bytes in a packed file. The last extent is empty, and
-// its Offset is the file's size.
-type extent struct{ Offset, Length int64 }
-
-// Pack writes f without its zeros, in a form that is safe to hash, back up and copy.
-func Pack(w io.Writer, f *os.File) error {
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	write := func(offset int64, data []byte) error {
-		if err := binary.Write(w, binary.BigEndian, extent{offset, int64(len(data))}); err != nil {
-			return err
-		}
-		_, err := w.Write(data)
-		return err
-	}
-	if err := runs(f, write); err != nil {
-		return err
-	}
-	return write(info.Size(), nil)
-}
-
-// Unpack fills the empty file f from what Pack wrote.
-func Unpack(f *os.File, r io.Reader) error {
-	r = bufio.NewReaderSize(r, 256<<10)
-	buffer := make([]byte, 64<<10)
-	for {
-		var e extent
-		if err := binary.Read(r, binary.BigEndian, &e); err != nil {
-			return fmt.Errorf("read a packed file: %w", err)
-		}
-		if e.Length == 0 {
-			return f.Truncate(e.Offset)
-		}
-		if _, err := io.CopyBuffer(io.NewOffsetWriter(f, e.Offset), io.LimitReader(r, e.Length), buffer); err != nil {
-			return err
-		}
-	}
 }

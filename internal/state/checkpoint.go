@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -56,12 +57,13 @@ func (c Checkpoint) SavedRAM() (SavedRAM, error) {
 }
 
 // SaveRAM has save write a paused machine into a directory, and adds that by one rename.
+// The caller has the home's turn.
 func (c Checkpoint) SaveRAM(about SavedRAM, save func(dir string) error) error {
 	defer os.RemoveAll(c.partialRAM())
 	if err := os.RemoveAll(c.partialRAM()); err != nil {
 		return err
 	}
-	if err := c.withRoom(int64(about.Settings.RAM), func() error { return save(c.partialRAM()) }); err != nil {
+	if err := save(c.partialRAM()); err != nil {
 		return err
 	}
 	about.Version = savedRAMVersion
@@ -82,26 +84,44 @@ func (c Checkpoint) DropRAM() error {
 	return os.RemoveAll(c.partialRAM())
 }
 
-// CopyDisk makes the directory c, with a copy of from's disk, list of drives and baseline.
-func (c Checkpoint) CopyDisk(from Checkpoint) error {
+// CopyDisk makes the directory c, with from's list of drives and baseline, and a disk that duplicate writes.
+func (c Checkpoint) CopyDisk(from Checkpoint, duplicate func(from, to string) (isClone bool, _ error)) error {
 	if err := os.Mkdir(string(c), 0o700); err != nil {
 		return err
 	}
-	if sparse.Clone(from.Disk(), c.Disk()) != nil {
-		if err := c.withRoom(Allocated(from.Disk()), func() error { return c.copyAndSum(from) }); err != nil {
-			return err
-		}
+	isClone, err := duplicate(from.Disk(), c.Disk())
+	if err == nil && !isClone && !exists(c.diskSum()) {
+		err = os.WriteFile(c.diskSum(), nil, 0o600)
+	}
+	if err != nil {
+		return err
 	}
 	// A link will do, since the file is only ever replaced.
 	if err := os.Link(from.drivesFile(), c.drivesFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(workspace.CopyState(from.Workspace(), c.Workspace()), durable.Sync(string(c)))
+	return workspace.CopyState(from.Workspace(), c.Workspace())
 }
 
-func (c Checkpoint) copyAndSum(from Checkpoint) error {
+// copyIdleDisk is for CopyDisk. c must lie directly in a sandbox's directory.
+func (c Checkpoint) copyIdleDisk(from, to string) (isClone bool, _ error) {
+	if sparse.Clone(from, to) == nil {
+		return true, nil
+	}
+	turn, err := Dir(filepath.Dir(string(c))).Home().TakeTurn(context.Background())
+	if err != nil {
+		return false, err
+	}
+	defer turn.Close()
+	if err := durable.CheckRoom(string(c), Allocated(from)); err != nil {
+		return false, err
+	}
+	return false, c.writeDiskSum(func(sum io.Writer) error { return sparse.CopyAndHash(sum, from, to) })
+}
+
+func (c Checkpoint) writeDiskSum(hash func(io.Writer) error) error {
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	if err := sparse.CopyAndHash(sum, from.Disk(), c.Disk()); err != nil {
+	if err := hash(sum); err != nil {
 		return err
 	}
 	// If a power cut empties this file, the disk only goes unchecked.
@@ -111,12 +131,12 @@ func (c Checkpoint) copyAndSum(from Checkpoint) error {
 // Copy makes c a copy of a checkpoint that no VM is using. Saved RAM never changes,
 // so the two share its files, and machines that run from them share its pages.
 func (c Checkpoint) Copy(from Checkpoint) error {
-	if err := c.CopyDisk(from); err != nil {
+	if err := c.CopyDisk(from, c.copyIdleDisk); err != nil {
 		return err
 	}
 	files, err := os.ReadDir(from.RAM())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return durable.Sync(string(c))
 	}
 	err = errors.Join(err, os.Mkdir(c.RAM(), 0o700))
 	for _, f := range files {
@@ -173,6 +193,9 @@ func (d Dir) repair(ctx context.Context) error {
 		defer saving.Close()
 	}
 	d.Draft().Delete()
+	if exists(d.BaseRAM()) && !d.HasSupervisor() {
+		_ = os.Remove(d.BaseRAM())
+	}
 	_ = os.RemoveAll(d.Live().partialRAM())
 	if !d.next().Exists() {
 		return nil

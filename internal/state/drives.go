@@ -157,10 +157,17 @@ func (h Home) copyPins(from, to Dir, pins []string) error {
 }
 
 // FillFromDraft makes d a copy of source's draft, with all of source's pins and its gateway's CA.
-func (d Dir) FillFromDraft(source Dir) error {
+// The last to need the draft takes it instead.
+func (d Dir) FillFromDraft(source Dir, isLast bool) error {
 	names, err := fs.Glob(os.DirFS(string(source)), "*")
 	_ = os.Link(source.Authority(), d.Authority()) // without it, the gateway makes a new one
-	return errors.Join(err, d.Home().copyPins(source, d, names), d.Live().Copy(source.Draft()))
+	if err = errors.Join(err, d.Home().copyPins(source, d, names)); err != nil {
+		return err
+	}
+	if isLast {
+		return os.Rename(string(source.Draft()), string(d.Live()))
+	}
+	return d.Live().Copy(source.Draft())
 }
 
 // UnpinUnused deletes the pinned drives that no checkpoint has. The caller has the name lock.

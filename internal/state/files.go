@@ -99,6 +99,9 @@ func (d Dir) WorkspaceLock() string { return d.file("workspace.lock") }
 // VM is the VMM's working directory.
 func (d Dir) VM() string { return d.file("vm") }
 
+// BaseRAM is a link to the saved RAM that the running VM's next save builds on.
+func (d Dir) BaseRAM() string { return d.file("base.ram") }
+
 // Authority is the gateway's CA. A fork gets a copy, since its processes trust it already.
 func (d Dir) Authority() string { return d.file("authority.pem") }
 
@@ -151,6 +154,7 @@ func (c Checkpoint) Workspace() string { return c.file("workspace") }
 func (c Checkpoint) partialRAM() string { return c.RAM() + ".part" }
 
 // diskSum has the checksum that the disk had when it was copied here. A reflink reads no data, and so has none.
+// For the copy of a running disk it is empty, until that becomes a snapshot.
 func (c Checkpoint) diskSum() string { return c.file("disk.sum") }
 
 // memorySavedMark exists while the vault has every note on the disk. No copy of a checkpoint has it.

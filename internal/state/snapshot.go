@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/ext4"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/sparse"
 )
 
 const snapshotVersion = 1
@@ -62,6 +64,11 @@ func (d Dir) DiskUsed() int64 { return Allocated(d.Live()) + Allocated(d.snapsho
 
 // CommitDraft makes the draft the given snapshot.
 func (d Dir) CommitDraft(snapshot Checkpoint) error {
+	if sum, err := os.ReadFile(d.Draft().diskSum()); err == nil && len(sum) == 0 {
+		if err := d.Draft().writeDiskSum(func(sum io.Writer) error { return sparse.Hash(sum, d.Draft().Disk()) }); err != nil {
+			return err
+		}
+	}
 	files, err := d.Draft().files()
 	if err != nil {
 		return err

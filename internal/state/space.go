@@ -3,14 +3,14 @@ package state
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
-	"github.com/sandbox/sandbox/internal/machine"
 )
 
 // A sparse disk needs new blocks even to shut down or to replay its journal. So
@@ -22,8 +22,11 @@ const (
 
 // IsFull reports whether the host has run out of room for sandboxes, which their guests see only as I/O errors.
 func (h Home) IsFull() bool {
-	return errors.Is(machine.CheckRoom(h.sandboxes(), fullBelow), syscall.ENOSPC)
+	return errors.Is(h.CheckNotFull(), syscall.ENOSPC)
 }
+
+// CheckNotFull is IsFull as an error.
+func (h Home) CheckNotFull() error { return durable.CheckRoom(h.sandboxes(), fullBelow) }
 
 // SpendReserve frees the reserve if the disk is full.
 func (h Home) SpendReserve() {
@@ -34,7 +37,7 @@ func (h Home) SpendReserve() {
 
 // RefillReserve sets the reserve aside, if there is room to spare.
 func (h Home) RefillReserve() {
-	if exists(h.reserve()) || machine.CheckRoom(h.sandboxes(), 2*reserveSize) != nil {
+	if exists(h.reserve()) || durable.CheckRoom(h.sandboxes(), 2*reserveSize) != nil {
 		return
 	}
 	if f, err := os.OpenFile(h.reserve(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
@@ -43,17 +46,8 @@ func (h Home) RefillReserve() {
 	}
 }
 
-// withRoom calls write only if size bytes are free, since finding out by trying
-// would fill the disk under running guests. A home's writers take turns, or each
-// would count on the same space. c must lie directly in a sandbox's directory.
-func (c Checkpoint) withRoom(size int64, write func() error) error {
-	turn, err := flock.Wait(context.Background(), Dir(filepath.Dir(string(c))).Home().spaceLock(), flock.Exclusive, nil)
-	if err != nil {
-		return err
-	}
-	defer turn.Close()
-	if err := machine.CheckRoom(string(c), size); err != nil {
-		return err
-	}
-	return write()
+// TakeTurn waits for the home's other writers of checkpoints. Each checks for room first, since
+// finding out by trying would fill the disk under running guests, and two would count on the same space.
+func (h Home) TakeTurn(ctx context.Context) (io.Closer, error) {
+	return flock.Wait(ctx, h.spaceLock(), flock.Exclusive, nil)
 }

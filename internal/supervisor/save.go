@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
@@ -52,9 +53,9 @@ func (s *supervisor) checkpoint(to state.Checkpoint) error {
 	if err := s.checkAwake(); err != nil {
 		return err
 	}
-	live, settings := s.dir.Live(), s.launch.Record.Settings
-	// Finding out by trying would fill the disk under the guest.
-	if err := machine.CheckRoom(string(live), int64(settings.RAM)); err != nil {
+	live := s.dir.Live()
+	// The guest could not even flush its disk.
+	if err := s.dir.Home().CheckNotFull(); err != nil {
 		return err
 	}
 	if to == live {
@@ -62,21 +63,21 @@ func (s *supervisor) checkpoint(to state.Checkpoint) error {
 			f.BeforeSuspend(s.life)
 		}
 	}
+	turn, err := s.dir.Home().TakeTurn(s.life)
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
 	// No signal interrupts the rest. A guest that is left frozen would lose what it wants to write at shutdown.
 	ctx := context.Background()
+	if to != live {
+		return s.copyTo(ctx, to)
+	}
 	if err := s.machine.Freeze(ctx); err != nil {
 		return err
 	}
-	err := durable.Sync(live.Disk())
-	if err == nil && to != live {
-		err = to.CopyDisk(live)
-	}
-	if err == nil {
-		about := state.SavedRAM{Protocol: wire.Version, CPU: machine.CPU(), VMM: s.launch.VMM, Settings: settings}
-		err = to.SaveRAM(about, func(dir string) error { return s.machine.Save(ctx, dir) })
-	}
 	// If RAM that was half committed cannot be taken back, the guest must not run on.
-	if to != live || err != nil && live.DropRAM() == nil {
+	if err = s.saveRAM(ctx, live, func() {}); err != nil && live.DropRAM() == nil {
 		return errors.Join(err, s.machine.Thaw(ctx))
 	}
 	s.refuseCalls()
@@ -84,4 +85,25 @@ func (s *supervisor) checkpoint(to state.Checkpoint) error {
 	s.machine.Kill()
 	s.log.Print("suspended")
 	return err
+}
+
+// copyTo lets the guest run on before anything is flushed.
+func (s *supervisor) copyTo(ctx context.Context, to state.Checkpoint) error {
+	thaw := sync.OnceValue(func() error { return s.machine.Thaw(ctx) })
+	err := to.CopyDisk(s.dir.Live(), func(from, to string) (bool, error) { return s.machine.FreezeWithCopy(ctx, from, to) })
+	if err == nil {
+		err = s.saveRAM(ctx, to, func() { go thaw() }) //nolint:errcheck // the next call has its error
+	}
+	return errors.Join(err, thaw())
+}
+
+// saveRAM adds the frozen machine to a checkpoint that has its disk.
+func (s *supervisor) saveRAM(ctx context.Context, to state.Checkpoint, captured func()) error {
+	about := state.SavedRAM{Protocol: wire.Version, CPU: machine.CPU(), VMM: s.launch.VMM, Settings: s.launch.Record.Settings}
+	return to.SaveRAM(about, func(dir string) error {
+		if err := s.machine.Save(ctx, dir, captured); err != nil {
+			return err
+		}
+		return durable.Sync(to.Disk())
+	})
 }

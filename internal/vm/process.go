@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/vm/guestram"
 )
 
 // InitrdPath is where a VMM finds Spec.Initrd.
@@ -39,10 +40,18 @@ type Command struct {
 	Programs []string
 	// Devices are the device files that it may use.
 	Devices []string
+	// RAM is what Spec.SavedRAM has returned.
+	RAM guestram.Saved
+	// OnThread, if set, runs on the confined thread that is about to start the VMM.
+	OnThread func()
 }
 
 // Process is a running VMM. It implements the methods of VM that all drivers share.
 type Process struct {
+	RAM *guestram.RAM
+
+	spec    Spec
+	patch   string // until it has been written
 	process *os.Process
 	done    chan struct{}
 }
@@ -107,7 +116,10 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 		return nil, err
 	}
 
-	p := &Process{done: make(chan struct{})}
+	p := &Process{spec: spec, patch: c.RAM.Patch, done: make(chan struct{})}
+	if p.RAM, err = guestram.New(spec.RAM, c.RAM.Base, spec.Base); err != nil {
+		return nil, err
+	}
 	started := make(chan error)
 	go func() {
 		// The child inherits this thread's confinement, and is killed when the
@@ -115,6 +127,9 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 		runtime.LockOSThread()
 		err := errors.Join(blockTermination(), confineThread(rules))
 		if err == nil {
+			if c.OnThread != nil {
+				c.OnThread()
+			}
 			err = cmd.Start()
 		}
 		p.process = cmd.Process
@@ -127,6 +142,7 @@ func Launch(ctx context.Context, spec Spec, c Command) (*Process, error) {
 		}
 	}()
 	if err := <-started; err != nil {
+		p.RAM.Close()
 		return nil, fmt.Errorf("start the VMM: %w", err)
 	}
 	return p, nil
@@ -170,6 +186,7 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Kill() {
 	_ = p.process.Kill()
 	<-p.done
+	p.RAM.Close()
 }
 
 // While returns a context that also ends, with ErrExited, when the VMM does.

@@ -30,6 +30,11 @@ type Spec struct {
 	// change. The files may be deleted after Start, but never changed. The rest
 	// of the Spec is as it was, but for the files behind the drives.
 	Restore string
+	// Base, if set, is a free path outside Dir. The driver keeps there the RAM that
+	// the VM was restored from or has last saved, so that a save adds only what has changed.
+	Base string
+	// Opaque keeps the driver out of the VMM's memory, as some hosts do. Each save then writes all of RAM.
+	Opaque bool
 
 	CPUs int
 	RAM  int64 // bytes, in whole MiB
@@ -56,9 +61,9 @@ type VM interface {
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
 	// Save puts the state of a paused VM, without its drives, into the directory
-	// dir, which is on the filesystem of Spec.Dir. The VM can be resumed whether
-	// or not that succeeds.
-	Save(ctx context.Context, dir string) error
+	// dir, which is on the filesystem of Spec.Dir. It flushes nothing, and refuses to fill
+	// that filesystem. The VM can be resumed once Save has called captured, or has failed.
+	Save(ctx context.Context, dir string, captured func()) error
 
 	// PID is the VMM's process.
 	PID() int

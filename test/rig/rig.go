@@ -113,7 +113,7 @@ func (r *Rig) Machine(dir string) (machine.Config, error) {
 	disk := filepath.Join(dir, "disk.img")
 	return machine.Config{
 		Spec: vm.Spec{
-			Dir: filepath.Join(dir, "vm"), Kernel: r.Kernel.Path(images.KernelFile), CPUs: 2, RAM: 512 << 20,
+			Dir: filepath.Join(dir, "vm"), Base: filepath.Join(dir, "base"), Kernel: r.Kernel.Path(images.KernelFile), CPUs: 2, RAM: 512 << 20,
 			Disk: disk, Layers: []string{r.Image.Path(images.LayerFile)},
 		},
 		Modules: r.Kernel.Path(images.BootModules), Init: r.Binary, Hostname: "rig",

@@ -38,24 +38,36 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	if err := spec.Prepare(); err != nil {
 		return nil, err
 	}
+	saved, err := spec.SavedRAM()
+	if err != nil {
+		return nil, err
+	}
+	var trap slotTrap
+	spec.Console = quietConsole{spec.Console}
 	process, err := vm.Launch(ctx, spec, vm.Command{
 		Args:     []string{d.Program, "--api-sock", apiSocket, "--level", "Error"},
 		Programs: programs,
 		Devices:  []string{vm.KVMDevice},
+		RAM:      saved,
+		OnThread: trap.set,
 	})
+	defer trap.listener.Close()
 	if err != nil {
 		return nil, err
 	}
 	m := &machine{Process: process, dir: spec.Dir, api: newAPI(filepath.Join(spec.Dir, apiSocket))}
-	ctx, cancel := m.While(ctx)
+	while, cancel := m.While(ctx)
 	defer cancel()
-	if spec.Restore == "" {
-		err = m.boot(ctx, spec)
-	} else {
-		err = m.restore(ctx, spec.Restore)
+	err = trap.during(process, func() error {
+		if spec.Restore == "" {
+			return m.boot(while, spec)
+		}
+		return m.restore(while, spec.Restore, saved)
+	})
+	if spec.Opaque = m.Finish(err); spec.Opaque {
+		return d.Start(ctx, spec)
 	}
 	if err != nil {
-		m.Kill()
 		return nil, err
 	}
 	return m, nil

@@ -19,6 +19,8 @@ type board interface {
 	kernelArgs() string
 	// place is the option that makes a virtio device the guest's nth.
 	place(n int) string
+	// ramStart is the guest's address of the first byte of its RAM.
+	ramStart() int64
 }
 
 var hostBoard = arch.Pick[board](microvm{}, virt{})
@@ -43,6 +45,8 @@ func (microvm) kernelArgs() string {
 // place has nothing to add: the guest finds devices in the order of the command line.
 func (microvm) place(int) string { return "" }
 
+func (microvm) ramStart() int64 { return 0 }
+
 // virt is the board for arm64.
 type virt struct{}
 
@@ -56,3 +60,5 @@ func (virt) kernelArgs() string { return "console=ttyAMA0" }
 
 // place is needed since QEMU fills the buses from the last, and Linux reads them from the first.
 func (virt) place(n int) string { return fmt.Sprintf(",bus=virtio-mmio-bus.%d", n) }
+
+func (virt) ramStart() int64 { return 1 << 30 }

@@ -35,6 +35,9 @@ type arguments struct {
 	URI          string       `json:"uri,omitempty"`
 	Capabilities []capability `json:"capabilities,omitempty"`
 	MaxBandwidth int64        `json:"max-bandwidth,omitempty"`
+	File         string       `json:"filename,omitempty"`
+	Live         *bool        `json:"live,omitempty"`
+	Command      string       `json:"command-line,omitempty"`
 }
 
 type capability struct {
@@ -49,13 +52,16 @@ type message struct {
 		Open   bool   `json:"open"`
 		Status string `json:"status"`
 	} `json:"data"`
-	Return struct {
-		Status  string `json:"status"`
-		Problem string `json:"error-desc"`
-	} `json:"return"`
-	Error *struct {
+	Return json.RawMessage `json:"return"`
+	Error  *struct {
 		Desc string `json:"desc"`
 	} `json:"error"`
+}
+
+// migration is the reply to query-migrate.
+type migration struct {
+	Status  string `json:"status"`
+	Problem string `json:"error-desc"`
 }
 
 func newMonitor(conn net.Conn) *monitor {
@@ -117,19 +123,29 @@ func (m *monitor) run(ctx context.Context, requests ...request) (message, error)
 	}
 }
 
+// ask is run for a reply that has something to say.
+func ask[Reply any](ctx context.Context, m *monitor, requests ...request) (reply Reply, _ error) {
+	msg, err := m.run(ctx, requests...)
+	if err != nil {
+		return reply, err
+	}
+	err = json.Unmarshal(msg.Return, &reply)
+	return reply, err
+}
+
 func (m *monitor) do(ctx context.Context, command string) error {
 	_, err := m.run(ctx, request{Execute: command})
 	return err
 }
 
 // migrate runs a migration to or from a file, to its end.
-func (m *monitor) migrate(ctx context.Context, command, file string) error {
+func (m *monitor) migrate(ctx context.Context, command, file string, with ...capability) error {
 	select {
 	case <-m.migrated: // of one that was given up
 	default:
 	}
 	_, err := m.run(ctx,
-		request{Execute: "migrate-set-capabilities", Arguments: arguments{Capabilities: []capability{{"mapped-ram", true}, {"events", true}}}},
+		request{Execute: "migrate-set-capabilities", Arguments: arguments{Capabilities: append(with, capability{"events", true})}},
 		request{Execute: "migrate-set-parameters", Arguments: arguments{MaxBandwidth: 1 << 40}},
 		request{Execute: command, Arguments: arguments{URI: "file:" + file}},
 	)
@@ -144,19 +160,19 @@ func (m *monitor) migrate(ctx context.Context, command, file string) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	reply, err := m.run(ctx, request{Execute: "query-migrate"})
+	reply, err := ask[migration](ctx, m, request{Execute: "query-migrate"})
 	if err != nil {
 		return err
 	}
-	return errors.New("qemu: " + reply.Return.Problem)
+	return errors.New("qemu: " + reply.Problem)
 }
 
 // cancelMigration returns once no migration is under way. Until then the guest can be neither
 // resumed nor saved again.
 func (m *monitor) cancelMigration(ctx context.Context) error {
 	for ; ; time.Sleep(time.Millisecond) {
-		reply, err := m.run(ctx, request{Execute: "migrate_cancel"}, request{Execute: "query-migrate"})
-		if err != nil || slices.Contains([]string{"", "completed", "failed", "cancelled"}, reply.Return.Status) {
+		reply, err := ask[migration](ctx, m, request{Execute: "migrate_cancel"}, request{Execute: "query-migrate"})
+		if err != nil || slices.Contains([]string{"", "completed", "failed", "cancelled"}, reply.Status) {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/vm"
+	"github.com/sandbox/sandbox/internal/vm/guestram"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -31,7 +32,11 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	if err := spec.Prepare(); err != nil {
 		return nil, err
 	}
-	args, err := d.args(spec)
+	saved, err := spec.SavedRAM()
+	if err != nil {
+		return nil, err
+	}
+	args, err := d.args(spec, saved)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +61,7 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 		Files:    []*os.File{theirs, link},
 		Programs: []string{d.Dir},
 		Devices:  []string{os.DevNull, "/dev/urandom"},
+		RAM:      saved,
 	})
 	_ = theirs.Close()
 	if err != nil {
@@ -63,27 +69,41 @@ func (d Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 		return nil, err
 	}
 	m.monitor = newMonitor(ours)
-	switch err = m.monitor.do(ctx, "qmp_capabilities"); {
-	case err != nil:
-	case spec.Restore == "":
-		err = m.Resume(ctx)
-	default:
-		m.monitor.port.set(true)
-		err = m.monitor.migrate(ctx, "migrate-incoming", snapshotLink)
+	err = m.start(ctx, spec)
+	if spec.Opaque = m.Finish(err); spec.Opaque {
+		return d.Start(ctx, spec)
 	}
 	if err != nil {
-		m.Kill()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (d Driver) args(spec vm.Spec) ([]string, error) {
+func (m *machine) start(ctx context.Context, spec vm.Spec) error {
+	if err := m.monitor.do(ctx, "qmp_capabilities"); err != nil {
+		return err
+	}
+	if process := m.OpenMemory(); process != nil {
+		if err := m.findRAM(ctx, process); err != nil {
+			process.Close()
+			return err
+		}
+	}
+	if spec.Restore == "" {
+		return m.Resume(ctx)
+	}
+	m.monitor.port.set(true)
+	return m.monitor.migrate(ctx, "migrate-incoming", stateLink)
+}
+
+func (d Driver) args(spec vm.Spec, saved guestram.Saved) ([]string, error) {
 	args := []string{
 		filepath.Join(d.Dir, Loader), "--library-path", d.Dir, filepath.Join(d.Dir, Program), "-L", d.Dir,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
 		"-accel", "tcg", "-machine", "memory-backend=" + ramID,
+		// A saved state has neither of these parts of a migration.
+		"-machine", "suppress-vmdesc=on", "-global", "migration.send-configuration=off",
 		"-smp", strconv.Itoa(spec.CPUs), "-m", fmt.Sprintf("%dM", spec.RAM>>20),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", vm.FirstExtraFD), "-mon", "chardev=monitor,mode=control",
@@ -103,7 +123,7 @@ func (d Driver) args(spec vm.Spec) ([]string, error) {
 			"-device", "virtio-blk-device,drive="+name+hostBoard.place(1+i))
 	}
 	if spec.Restore != "" {
-		restore, err := restoreArgs(spec)
+		restore, err := restoreArgs(spec, saved)
 		return append(args, restore...), err
 	}
 	// There is no speculation to mitigate in an emulator.

@@ -20,6 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -74,7 +75,9 @@ func TestOneGuest(t *testing.T) {
 		}
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID()))
 		must(t, err)
-		for _, want := range []string{"Seccomp:\t2", "NoNewPrivs:\t1"} {
+		// Firecracker has the driver's filter, which only observes, and then its own.
+		filters := statusField(t, os.Getpid(), "Seccomp_filters") + map[string]int{spec.QEMU: 1, spec.Firecracker: 2}[bench.DriverName]
+		for _, want := range []string{fmt.Sprintf("Seccomp_filters:\t%d\n", filters), "NoNewPrivs:\t1"} {
 			if !strings.Contains(string(status), want) {
 				t.Errorf("its status lacks %q", want)
 			}

@@ -21,13 +21,14 @@ import (
 func (g *guest) save(t *testing.T, c machine.Config) func(hostname string) machine.Config {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, g.Freeze(t.Context()))
-	must(t, g.Save(t.Context(), dir+"/ram"))
-	must(t, sparse.Copy(c.Disk, dir+"/disk"))
+	_, err := g.FreezeWithCopy(t.Context(), c.Disk, dir+"/disk")
+	must(t, err)
+	must(t, g.Save(t.Context(), dir+"/ram", func() {}))
 	must(t, g.Thaw(t.Context()))
 	return func(hostname string) machine.Config {
 		own, clone := t.TempDir(), c
 		clone.Dir, clone.Disk, clone.Restore, clone.Hostname = own+"/vm", own+"/disk", dir+"/ram", hostname
+		clone.Base = own + "/base"
 		must(t, sparse.Copy(dir+"/disk", clone.Disk))
 		return clone
 	}
@@ -48,14 +49,19 @@ func fingerprint(t *testing.T, dir string) (sum string, allocated int64) {
 }
 
 // privateMiB is the memory that the VMM shares with no one.
-func (g *guest) privateMiB(t *testing.T) (kB int) {
+func (g *guest) privateMiB(t *testing.T) int {
 	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID()))
+	return statusField(t, g.PID(), "RssAnon") >> 10
+}
+
+func statusField(t *testing.T, pid int, name string) (number int) {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	must(t, err)
-	_, value, _ := strings.Cut(string(status), "RssAnon:")
-	_, err = fmt.Sscan(value, &kB)
+	_, value, _ := strings.Cut(string(status), name+":")
+	_, err = fmt.Sscan(value, &number)
 	must(t, err)
-	return kB >> 10
+	return number
 }
 
 func TestSnapshots(t *testing.T) {
@@ -146,7 +152,7 @@ func TestASaveThatWasGivenUpDoesNotSpoilTheNext(t *testing.T) {
 	must(t, g.Freeze(t.Context()))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if g.Save(ctx, t.TempDir()+"/ram") == nil {
+	if g.Save(ctx, t.TempDir()+"/ram", func() {}) == nil {
 		t.Fatal("the save was not given up")
 	}
 	must(t, g.Thaw(t.Context()))
