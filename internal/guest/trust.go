@@ -76,10 +76,23 @@ func install(file, certs string) error {
 	if string(before) == certs && strings.Contains(bundle, certs) {
 		return nil
 	}
+	// A host has some 150 certificates, too many to search the bundle for each.
+	old, has := map[string]bool{}, map[string]bool{}
 	for _, cert := range splitCerts(string(before)) {
-		bundle = strings.Replace(bundle, cert, "", 1)
+		old[withoutComment(cert)] = true
 	}
-	added := strings.Join(slices.DeleteFunc(splitCerts(certs), func(cert string) bool { return strings.Contains(bundle, cert) }), "")
+	var kept strings.Builder
+	for cert := range strings.SplitAfterSeq(bundle, certEnd) {
+		if key := withoutComment(cert); old[key] {
+			delete(old, key)
+			kept.WriteString(strings.TrimSuffix(cert, key))
+		} else {
+			has[key] = true
+			kept.WriteString(cert)
+		}
+	}
+	bundle = kept.String()
+	added := strings.Join(slices.DeleteFunc(splitCerts(certs), func(cert string) bool { return has[withoutComment(cert)] }), "")
 	if bundle != "" && !strings.HasSuffix(bundle, "\n") {
 		bundle += "\n"
 	}
@@ -109,7 +122,14 @@ func trustInChromium() error {
 	return errors.Join(err, rewrite(policies+"sandbox-trust.json", func(string) string { return string(text) }))
 }
 
+const certEnd = "-----END CERTIFICATE-----\n"
+
+// withoutComment drops the text that a bundle may have before a certificate.
+func withoutComment(cert string) string {
+	return cert[max(0, strings.Index(cert, "-----BEGIN")):]
+}
+
 func splitCerts(text string) []string {
-	certs := strings.SplitAfter(text, "-----END CERTIFICATE-----\n")
+	certs := strings.SplitAfter(text, certEnd)
 	return certs[:len(certs)-1]
 }

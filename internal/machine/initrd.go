@@ -59,7 +59,7 @@ func writeInitrd(w io.Writer, initBinary, modules string) error {
 		files[path.Join(wire.ModuleDir, entry.Name())] = filepath.Join(modules, entry.Name())
 	}
 
-	buffered := bufio.NewWriterSize(w, 1<<20)
+	buffered := bufio.NewWriter(w)
 	a := initrd{cpio.NewWriter(buffered), map[string]bool{"/": true}}
 	if err := a.add("/init", program, loadedSize(program)); err != nil {
 		return err
@@ -104,15 +104,20 @@ func (a initrd) addFile(name, file string) error {
 	return a.add(name, f, info.Size())
 }
 
-func (a initrd) add(name string, content io.ReaderAt, size int64) error {
+func (a initrd) add(name string, file *os.File, size int64) error {
 	if err := a.addDir(path.Dir(name)); err != nil {
 		return err
 	}
-	if err := a.WriteHeader(&cpio.Header{Name: strings.TrimPrefix(name, "/"), Mode: cpio.TypeReg | 0o755, Size: size}); err != nil {
+	if err := a.WriteHeader(&cpio.Header{Name: strings.TrimPrefix(name, "/"), Mode: cpio.TypeReg | 0o755, Size: size}); err != nil || size == 0 {
 		return err
 	}
-	_, err := io.Copy(a, io.NewSectionReader(content, 0, size))
-	return err
+	// Mapped, the bytes are copied once instead of three times.
+	content, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_POPULATE)
+	if err != nil {
+		return &os.PathError{Op: "mmap", Path: file.Name(), Err: err}
+	}
+	_, err = a.Write(content)
+	return errors.Join(err, unix.Munmap(content))
 }
 
 func (a initrd) addDir(name string) error {

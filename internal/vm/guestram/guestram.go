@@ -5,6 +5,9 @@
 // read. Those that differ from the base go into a patch, and the base is linked
 // beside it. A restore maps the same base, and has the patch written into the new
 // process. When a patch would be large, the two are merged into the next base.
+//
+// A patch leaves out the pages that the guest has given back through its balloon.
+// They are free, so its kernel writes to them before it reads them.
 package guestram
 
 import (

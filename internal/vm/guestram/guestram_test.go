@@ -21,11 +21,13 @@ const ramSize = leastPatchLimit + 16<<20
 type vmm struct {
 	*RAM
 	regions [][]byte
+	// free has the pages that were given back, and not written since.
+	free map[*byte]bool
 }
 
 func start(t *testing.T, saved Saved) vmm {
 	t.Helper()
-	v := vmm{RAM: expect.Must(New(ramSize, saved.Base, filepath.Join(t.TempDir(), "link")))}
+	v := vmm{RAM: expect.Must(New(ramSize, saved.Base, filepath.Join(t.TempDir(), "link"))), free: map[*byte]bool{}}
 	t.Cleanup(v.Close)
 	v.Process = expect.Must(OpenProcess(os.Getpid()))
 	fd, flags := -1, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS
@@ -52,7 +54,14 @@ func (v vmm) work(t *testing.T, random *rand.Rand) {
 	page, region := os.Getpagesize(), v.regions[random.IntN(len(v.regions))]
 	part := region[random.IntN(8<<20/page)*page:]
 	part = part[:min(len(part), (1+random.IntN(300))*page)]
-	switch random.IntN(5) {
+	action := random.IntN(5)
+	for p := range slices.Chunk(part, page) {
+		if v.free[&p[0]] {
+			clear(p)
+		}
+		v.free[&p[0]] = action == 3
+	}
+	switch action {
 	case 0:
 		clear(part)
 	case 1:
@@ -73,7 +82,7 @@ func (v vmm) save(t *testing.T) (Saved, []byte) {
 	var want []byte
 	expect.OK(t, v.Save(t.Context(), dir, func() {
 		want = slices.Concat(v.regions...)
-		v.regions[1][0]++
+		v.regions[1][len(v.regions[1])-1]++
 	}))
 	saved := In(dir)
 	whole := saved.Base
@@ -81,10 +90,17 @@ func (v vmm) save(t *testing.T) (Saved, []byte) {
 		whole = filepath.Join(t.TempDir(), "merged")
 		expect.OK(t, saved.Merge(whole))
 	}
-	if !bytes.Equal(expect.Must(os.ReadFile(whole)), want) {
-		t.Fatalf("%+v is not the RAM", saved)
+	got, offset := expect.Must(os.ReadFile(whole)), 0
+	for _, region := range v.regions {
+		for p := range slices.Chunk(region, os.Getpagesize()) {
+			mayDiffer := v.free[&p[0]] && saved.Patch != ""
+			if !mayDiffer && !bytes.Equal(got[offset:][:len(p)], want[offset:][:len(p)]) {
+				t.Fatalf("%+v differs from the RAM at %d", saved, offset)
+			}
+			offset += len(p)
+		}
 	}
-	return saved, want
+	return saved, got
 }
 
 func TestChainsOfSavesAndRestoresAreExact(t *testing.T) {
@@ -96,6 +112,9 @@ func TestChainsOfSavesAndRestoresAreExact(t *testing.T) {
 		}
 		isLarge := step == 7
 		if isLarge {
+			for p := range slices.Chunk(v.regions[1], os.Getpagesize()) {
+				delete(v.free, &p[0])
+			}
 			copy(v.regions[1], expect.Noise(2, leastPatchLimit+1<<20))
 		}
 		saved, want := v.save(t)

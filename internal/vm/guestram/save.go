@@ -26,7 +26,7 @@ var errLargePatch = errors.New("too much has changed for a patch")
 func (r *RAM) Save(ctx context.Context, dir string, captured func()) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	suspects, err := r.suspects()
+	own, err := r.Process.ownPages()
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (r *RAM) Save(ctx context.Context, dir string, captured func()) error {
 	}
 	if r.link != "" && os.Link(r.link, filepath.Join(dir, baseFile)) == nil {
 		limit := max(leastPatchLimit, inBase/patchesPerBase)
-		if err := r.savePatch(ctx, dir, suspects, limit); !errors.Is(err, errLargePatch) {
+		if err := r.savePatch(ctx, dir, own, limit); !errors.Is(err, errLargePatch) {
 			if err == nil {
 				captured()
 			}
@@ -46,38 +46,23 @@ func (r *RAM) Save(ctx context.Context, dir string, captured func()) error {
 			return err
 		}
 	}
-	if err := durable.CheckRoom(dir, min(r.Size, sparse.Total(suspects)+inBase)); err != nil {
+	if err := durable.CheckRoom(dir, min(r.Size, sparse.Total(own)+inBase)); err != nil {
 		return err
 	}
-	return r.saveWhole(ctx, filepath.Join(dir, WholeFile), suspects, captured)
+	return r.saveWhole(ctx, filepath.Join(dir, WholeFile), own, captured)
 }
 
-// suspects returns the pages that may differ from the base: those that the
-// process has written, and those of the base that have been dropped and so are zero.
-func (r *RAM) suspects() ([]sparse.Extent, error) {
-	suspects, err := r.Process.ownPages()
-	if err != nil || r.base == nil {
-		return suspects, err
-	}
-	anonymous, err := r.Process.anonymous()
-	if err != nil {
-		return nil, err
-	}
-	dropped, err := sparse.Data(r.base, sparse.Union(anonymous)...)
-	return sparse.Union(append(suspects, dropped...)), err
-}
-
-// changes calls visit for each stretch of the suspects that differs from the base, in order.
-func (r *RAM) changes(ctx context.Context, suspects []sparse.Extent, visit sparse.Visit) error {
+// changes calls visit for each stretch of the own pages that differs from the base, in order.
+func (r *RAM) changes(ctx context.Context, own []sparse.Extent, visit sparse.Visit) error {
 	var base io.ReaderAt = sparse.Zeros{}
 	if r.base != nil {
 		base = r.base
 	}
-	return sparse.Compare(ctx, base, r.Process, suspects, visit)
+	return sparse.Compare(ctx, base, r.Process, own, visit)
 }
 
-func (r *RAM) savePatch(ctx context.Context, dir string, suspects []sparse.Extent, limit int64) error {
-	if err := durable.CheckRoom(dir, min(limit, sparse.Total(suspects))); err != nil {
+func (r *RAM) savePatch(ctx context.Context, dir string, own []sparse.Extent, limit int64) error {
+	if err := durable.CheckRoom(dir, min(limit, sparse.Total(own))); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(filepath.Join(dir, patchFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -86,7 +71,7 @@ func (r *RAM) savePatch(ctx context.Context, dir string, suspects []sparse.Exten
 	}
 	buffered := bufio.NewWriterSize(f, 256<<10)
 	err = sparse.PackRuns(buffered, r.Size, func(pack sparse.Visit) error {
-		return r.changes(ctx, suspects, func(offset int64, data []byte) error {
+		return r.changes(ctx, own, func(offset int64, data []byte) error {
 			if limit -= int64(len(data)); limit < 0 {
 				return errLargePatch
 			}
@@ -97,19 +82,24 @@ func (r *RAM) savePatch(ctx context.Context, dir string, suspects []sparse.Exten
 }
 
 // saveWhole writes what has changed, and then the rest from the base, for which the VM need not wait.
-func (r *RAM) saveWhole(ctx context.Context, path string, suspects []sparse.Extent, captured func()) error {
+func (r *RAM) saveWhole(ctx context.Context, path string, own []sparse.Extent, captured func()) error {
+	anonymous, err := r.Process.anonymous()
+	if err != nil {
+		return err
+	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	var changed []sparse.Extent
-	err = r.changes(ctx, suspects, func(offset int64, data []byte) error {
-		changed = sparse.Append(changed, sparse.Extent{Offset: offset, Length: int64(len(data))})
+	// The guest has never used these, or has given them back.
+	notFromBase := sparse.Without(sparse.Union(anonymous), own)
+	err = r.changes(ctx, own, func(offset int64, data []byte) error {
+		notFromBase = append(notFromBase, sparse.Extent{Offset: offset, Length: int64(len(data))})
 		return sparse.WriteNonZero(f, offset, data)
 	})
 	if err == nil {
 		if captured(); r.base != nil {
-			err = sparse.CopyExtents(ctx, f, r.base, sparse.Without([]sparse.Extent{{Length: r.Size}}, changed))
+			err = sparse.CopyExtents(ctx, f, r.base, sparse.Without([]sparse.Extent{{Length: r.Size}}, sparse.Union(notFromBase)))
 		}
 	}
 	if err = errors.Join(err, f.Truncate(r.Size), f.Close()); err != nil {
