@@ -24,7 +24,7 @@ func main() {
 		log.Fatal(rawGuest())
 	}
 	nested := flag.Bool("nested", false, "this host is itself emulated, and has no Go or network: do less")
-	only := flag.String("only", "", "run only these groups: any of commands,stream,network,starts,many,workspace,desktop,mcp,tools,browser,first")
+	only := flag.String("only", "", "run only these groups: any of commands,stream,network,starts,saves,many,workspace,desktop,mcp,tools,browser,first")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*nested, *only); err != nil {
@@ -56,7 +56,7 @@ func run(nested bool, only string) error {
 		measure func(*bench, context.Context)
 	}{
 		{"commands", (*bench).commands}, {"stream", (*bench).stream}, {"network", (*bench).network}, {"starts", (*bench).starts},
-		{"many", (*bench).many}, {"workspace", (*bench).workspace}, {"desktop", (*bench).desktop},
+		{"saves", (*bench).saves}, {"many", (*bench).many}, {"workspace", (*bench).workspace}, {"desktop", (*bench).desktop},
 		{"mcp", (*bench).mcp}, {"tools", (*bench).tools}, {"browser", (*bench).browser}, {"first", (*bench).firstRun},
 	} {
 		if only != "" && !strings.Contains(only, group.name) || nested && (group.name == "first" || group.name == "browser") {

@@ -5,9 +5,14 @@ import (
 	"crypto/sha256"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/sparse"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/vm/guestram"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -40,6 +45,60 @@ func TestExactThroughAChainOfSaves(t *testing.T) {
 		must(t, os.RemoveAll(c.Restore))
 		g.expect(t, check, step.files)
 	}
+}
+
+// The VMM's own way to save is the judge. Saving its state can change a page, so it is compared with one save before and one after.
+func TestExactBesideTheVMMsOwnSave(t *testing.T) {
+	t.Parallel()
+	c := newConfig(t)
+	c.RAM = 256 << 20
+	first := boot(t, c)
+	c = first.save(t, c)("second")
+	first.Kill()
+	g := boot(t, c)
+	g.sh(t, "head -c 2M /dev/urandom >/dev/shm/noise; head -c 2M /dev/zero >/dev/shm/zeros")
+	must(t, g.Freeze(t.Context()))
+	save := func() []byte {
+		dir := filepath.Join(t.TempDir(), "ram")
+		must(t, g.Save(t.Context(), dir, func() {}))
+		saved := guestram.In(dir)
+		if whole := dir + ".merged"; saved.Patch != "" {
+			must(t, saved.Merge(whole))
+			saved.Base = whole
+		}
+		return mapFile(t, saved.Base)
+	}
+	ram := reflect.ValueOf(g.VM.(tap).VM).Elem().FieldByName("RAM").Interface().(*guestram.RAM)
+	before, process := save(), ram.Process
+	ram.Process = nil
+	theirs := save()
+	ram.Process = process
+	after, base := save(), mapFile(t, guestram.In(c.Restore).Base)
+
+	const page = 4096
+	changed := 0
+	for at := 0; at < len(theirs); at += page {
+		same := func(a, b []byte) bool { return bytes.Equal(a[at:at+page], b[at:at+page]) }
+		mayBeFreed := bench.DriverName == spec.Firecracker && same(before, base) && bytes.Count(theirs[at:at+page], []byte{0}) == page
+		if !same(before, base) {
+			changed += page
+		}
+		if !same(theirs, before) && !same(theirs, after) && !mayBeFreed {
+			t.Fatalf("the page at %#x differs", at)
+		}
+	}
+	if changed < 2<<20 {
+		t.Errorf("only %d bytes were in the patch", changed)
+	}
+}
+
+func mapFile(t *testing.T, path string) []byte {
+	t.Helper()
+	f := expect.Must(os.Open(path))
+	defer f.Close()
+	content := expect.Must(unix.Mmap(int(f.Fd()), 0, int(expect.Must(f.Stat()).Size()), unix.PROT_READ, unix.MAP_SHARED))
+	t.Cleanup(func() { _ = unix.Munmap(content) })
+	return content
 }
 
 func TestExactCopyOfADiskInUse(t *testing.T) {
