@@ -8,7 +8,7 @@ import (
 	"github.com/sandbox/sandbox/internal/vm/guestram"
 )
 
-// StateFile, in the directory of a save, is the VMM's state without the RAM.
+// StateFile is the VMM's state without the RAM, in the directory of a save.
 const StateFile = "state"
 
 // mergedFile, in Spec.Dir, is the RAM of an opaque VMM that has a patch.

@@ -3,9 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
+	"io/fs"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/sandbox/sandbox/internal/sparse"
 )
 
 func (b *bench) saves(context.Context) {
@@ -25,24 +29,21 @@ func (b *bench) saves(context.Context) {
 	b.ratio("Ten forks", took[2], "one", took[0], 3)
 
 	b.sandbox("up", "--cpus", "1", "--ram", "8G")
-	before := b.supervisorWrites()
 	b.sandbox("snapshot", "save", "fresh")
-	b.memory("Written by a save of that 8G sandbox", b.supervisorWrites()-before, 64)
+	b.memory("Written by a save of that 8G sandbox", b.unshared("sandboxes/default/snapshots/fresh"), 64)
 	b.sandbox("rm", "-f")
 	b.longestPause()
 }
 
-// supervisorWrites is how much the one running supervisor has written to files.
-func (b *bench) supervisorWrites() (written int64) {
-	for _, s := range b.list() {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.SupervisorPID))
-		if b.ok(err) {
-			_, count, _ := strings.Cut(string(text), "\nwrite_bytes:")
-			_, err = fmt.Sscan(count, &written)
-			b.ok(err)
+// unshared is the space of the files below dir that have no other link.
+func (b *bench) unshared(dir string) (total int64) {
+	b.ok(filepath.Walk(filepath.Join(b.dir, dir), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.Sys().(*syscall.Stat_t).Nlink == 1 {
+			total += sparse.Allocated(info)
 		}
-	}
-	return written
+		return err
+	}))
+	return total
 }
 
 // longestPause forks a sandbox that is appending the time to a file on its disk.
