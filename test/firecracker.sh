@@ -33,6 +33,7 @@ cp "$firecracker" "$bin/firecracker"
 artifacts=(kernel headless disk-256G)
 omit=(--exclude wide --exclude slow)
 cpus=
+ram=6G
 case $mode in
 test)
 	cpus=1
@@ -49,7 +50,10 @@ slow)
 	# The others would take hours.
 	set -- -test.run '^TestSlowScripts$/^desktop-life$' "$@"
 	;;
-bench) go build -o "$bin/bench" ./test/bench ;;
+bench)
+	go build -o "$bin/bench" ./test/bench
+	ram=10G # for a sandbox of 8G
+	;;
 esac
 
 export SANDBOX_HOME=$work/home SANDBOX_CONFIG=$work SANDBOX_DRIVER=qemu SANDBOX_NAME=outer
@@ -57,7 +61,7 @@ export SANDBOX_HOME=$work/home SANDBOX_CONFIG=$work SANDBOX_DRIVER=qemu SANDBOX_
 sandbox() { env -C / "$bin/sandbox" "$@"; }
 trap 'sandbox rm -f; rm -rf "$work"' EXIT
 # With more than one outer CPU, nested restores fail now and then.
-sandbox up --cpus 1 --ram 6G
+sandbox up --cpus 1 --ram $ram
 sandbox cp "$bin/." :/usr/local/bin
 tar -c -C test/scenarios "${omit[@]}" testdata | sandbox exec -- tar -x
 
