@@ -13,6 +13,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -100,6 +101,9 @@ func newInitState(home cgroup, self func() ([]string, error)) (*initState, error
 }
 
 func (g *initState) serve(accept acceptFunc) error {
+	// Init mostly passes bytes from one goroutine to the next. With more processors each such step
+	// wakes another thread, and in a VM that costs more than the step.
+	runtime.GOMAXPROCS(1)
 	services := wire.Mux{}
 	wire.Setup.Handle(services, g.setup)
 	wire.Clock.Handle(services, stepClock)

@@ -6,11 +6,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/mdlayher/vsock"
 
+	"github.com/sandbox/sandbox/internal/nonblock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -43,7 +45,8 @@ func listenVsock() (acceptFunc, error) {
 				time.Sleep(10 * time.Millisecond) // short of memory or descriptors
 				continue
 			}
-			if peer, ok := conn.RemoteAddr().(*vsock.Addr); !ok || peer.ContextID != vsock.Host {
+			file, err := nonblock.New(conn.(syscall.Conn))
+			if peer, ok := conn.RemoteAddr().(*vsock.Addr); err != nil || !ok || peer.ContextID != vsock.Host {
 				_ = conn.Close()
 				continue
 			}
@@ -51,7 +54,7 @@ func listenVsock() (acceptFunc, error) {
 				_ = last.Close()
 			}
 			last = conn
-			conns <- conn
+			conns <- vsockConn{file, conn}
 		}
 	}()
 	knock, err := vsock.Dial(vsock.Host, wire.Port, nil)
@@ -59,6 +62,11 @@ func listenVsock() (acceptFunc, error) {
 		_ = knock.Close()
 	}
 	return func() (io.ReadWriteCloser, error) { return <-conns, nil }, nil
+}
+
+type vsockConn struct {
+	nonblock.File
+	io.Closer
 }
 
 func listenSerial() (acceptFunc, error) {
@@ -72,25 +80,24 @@ func listenSerial() (acceptFunc, error) {
 		if err != nil {
 			continue
 		}
-		raw, err := f.SyscallConn()
-		return func() (io.ReadWriteCloser, error) { return serialPort{f, raw}, nil }, err
+		file, err := nonblock.New(f)
+		return func() (io.ReadWriteCloser, error) { return serialPort{file}, nil }, err
 	}
 	return nil, errors.New("the VM has no virtio serial port")
 }
 
 // serialPort is a connection that lasts for as long as the VM.
-type serialPort struct {
-	io.Writer
-	raw syscall.RawConn
-}
+type serialPort struct{ nonblock.File }
 
 // Read waits where the port would report EOF, as it does while no host is attached.
 func (p serialPort) Read(b []byte) (n int, err error) {
-	waitErr := p.raw.Read(func(fd uintptr) bool {
-		n, err = syscall.Read(int(fd), b)
+	// The driver gives at most a page to each read, or to each part of a readv.
+	pages := slices.AppendSeq(make([][]byte, 0, 64), slices.Chunk(b, os.Getpagesize()))
+	waitErr := p.RawConn.Read(func(fd uintptr) bool {
+		n, err = nonblock.Readv(fd, pages...)
 		return n > 0 || err != nil && !errors.Is(err, syscall.EAGAIN)
 	})
-	return max(n, 0), errors.Join(waitErr, err)
+	return n, errors.Join(waitErr, err)
 }
 
 func (serialPort) Close() error { return nil }

@@ -126,6 +126,8 @@ func pump(send sendFunc, kind wire.Kind, f *os.File) (open bool) {
 	defer outputFrames.Put(pooled)
 	frame, grown := *pooled, false
 	for {
+		// Package nonblock would deadlock here: a writer may hold the pipe's lock while it waits
+		// for a live folder.
 		n, err := f.Read(frame.Payload())
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break

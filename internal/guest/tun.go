@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandbox/sandbox/internal/nonblock"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -122,11 +123,14 @@ func (t *tun) carry(s *wire.Stream) error {
 // deliver says that the checksum is still to be filled in, which spares the kernel checking it.
 func (t *tun) deliver(packet []byte) {
 	var offload [offloadSize]byte
-	if at := map[byte]byte{unix.IPPROTO_TCP: 16, unix.IPPROTO_UDP: 6}[packet[9]]; at != 0 {
-		offload[0], offload[6], offload[8] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM, packet[0]&0xf*4, at
+	switch packet[9] {
+	case unix.IPPROTO_TCP:
+		offload[0], offload[6], offload[8] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM, packet[0]&0xf*4, 16
+	case unix.IPPROTO_UDP:
+		offload[0], offload[6], offload[8] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM, packet[0]&0xf*4, 6
 	}
 	// As on any network, a packet that cannot be taken is lost.
-	_ = t.raw.Control(func(fd uintptr) { _, _ = unix.Writev(int(fd), [][]byte{offload[:], packet}) })
+	_ = t.raw.Control(func(fd uintptr) { _, _ = nonblock.Writev(fd, offload[:], packet) })
 }
 
 // send puts all the packets that are waiting into each frame.
@@ -138,7 +142,7 @@ func (t *tun) send(s *wire.Stream) {
 		err := t.raw.Read(func(fd uintptr) bool {
 			for filled+wire.MTU <= wire.MaxPayload {
 				packet := frame.Payload()[filled:]
-				n, err := unix.Readv(int(fd), [][]byte{offload[:], packet})
+				n, err := nonblock.Readv(fd, offload[:], packet)
 				if err != nil {
 					break
 				}

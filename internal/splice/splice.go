@@ -3,9 +3,12 @@ package splice
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"sync"
+
+	"github.com/sandbox/sandbox/internal/nonblock"
 )
 
 // Conn is what *net.TCPConn can do beyond net.Conn.
@@ -43,8 +46,9 @@ func Reset(c Conn) error {
 }
 
 // Copy is io.Copy with a buffer that is small until bulk data comes.
-func Copy(to io.Writer, from io.Reader) error {
+func Copy(to, from io.ReadWriter) error {
 	const largest = 256 << 10
+	to, from = nonblock.Socket(to), nonblock.Socket(from)
 	for buffer := make([]byte, 4<<10); ; {
 		n, err := from.Read(buffer)
 		if n > 0 {
@@ -52,7 +56,7 @@ func Copy(to io.Writer, from io.Reader) error {
 				return err
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {

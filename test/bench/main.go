@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -23,8 +24,11 @@ func main() {
 	if guest.IsInit() {
 		log.Fatal(rawGuest())
 	}
+	if len(os.Args) == 2 && os.Args[1] == siteRole {
+		log.Fatal(http.ListenAndServe(guestSite, site(nil)))
+	}
 	nested := flag.Bool("nested", false, "this host is itself emulated, and has no Go or network: do less")
-	only := flag.String("only", "", "run only these groups: any of commands,stream,network,starts,saves,many,workspace,desktop,mcp,tools,browser,first")
+	only := flag.String("only", "", "run only these groups: any of commands,stream,network,starts,saves,many,workspace,folders,desktop,mcp,tools,browser,first")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*nested, *only); err != nil {

@@ -26,9 +26,11 @@ import (
 const (
 	crowd     = 200
 	madeUpKey = "made-up-key-5f1c9b7e"
+	// siteRole is the argument that makes this program serve site at guestSite, inside a guest.
+	siteRole, guestSite = "serve-site", "127.0.0.1:8080"
 )
 
-// site serves /zeros/SIZE, /crowd once a whole crowd is waiting for it, and /events.
+// site serves /zeros/SIZE, /discard, /crowd once a whole crowd is waiting for it, and /events.
 func site(events <-chan string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/zeros/{size}", func(w http.ResponseWriter, r *http.Request) {
@@ -37,6 +39,9 @@ func site(events <-chan string) http.Handler {
 		for zeros := make([]byte, chunk); size > 0; size -= chunk {
 			_, _ = w.Write(zeros)
 		}
+	})
+	mux.HandleFunc("/discard", func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.CopyBuffer(new(counter), r.Body, make([]byte, chunk))
 	})
 	var arriving sync.WaitGroup
 	arriving.Add(crowd)
@@ -92,6 +97,10 @@ func (b *bench) network(ctx context.Context) {
 	if b.nested {
 		size /= 8
 	}
+	b.serveInGuest(size)
+	upload := func(base string) measure {
+		return b.timed("exec", "--", "curl", "-fsS", "-T", "zeros", base+"/discard")
+	}
 	download := func(base string) measure {
 		return b.timed("exec", "--", "curl", "-fsS", "-o", "/dev/null", fmt.Sprint(base, "/zeros/", size))
 	}
@@ -105,10 +114,13 @@ func (b *bench) network(ctx context.Context) {
 		_, err := raw.Read(make([]byte, 1))
 		b.ok(err)
 		return time.Since(start)
-	}, download("http://"+inGuest(plain)), download("http://"+inGuest(masked)), download("https://"+inGuest(secure)), download("https://"+inGuest(intercepted)))
+	}, download("http://"+inGuest(plain)), download("http://"+inGuest(masked)), download("https://"+inGuest(secure)), download("https://"+inGuest(intercepted)),
+		download("http://"+guestSite), upload("http://"+inGuest(plain)), upload("http://"+guestSite))
 	for i, how := range []string{"HTTP", "HTTP from a secret's host", "HTTPS", "HTTPS from a secret's host"} {
 		b.ratio(fmt.Sprintf("%d MiB into `curl`, %s", size>>20, how), took[1+i], "the raw channel", took[0], 2)
 	}
+	b.ratio(fmt.Sprintf("%d MiB into `curl`, HTTP", size>>20), took[1], "from a server in the guest", took[5], 1.5)
+	b.ratio(fmt.Sprintf("%d MiB out of `curl`, HTTP", size>>20), took[6], "to a server in the guest", took[7], 1.5)
 
 	var statuses strings.Builder
 	cmd := b.command("exec", "--", "curl", "-s", "--parallel", "--parallel-immediate", "--parallel-max", fmt.Sprint(crowd), "--max-time", "300",
@@ -120,6 +132,20 @@ func (b *bench) network(ctx context.Context) {
 	if !b.nested {
 		b.event(ctx, ca)
 	}
+}
+
+// serveInGuest starts the same server inside the guest, and makes a file of zeros to upload.
+func (b *bench) serveInGuest(size int64) {
+	self, err := os.Open("/proc/self/exe")
+	if !b.ok(err) {
+		return
+	}
+	defer self.Close()
+	install := b.command("exec", "--", "sh", "-ec", fmt.Sprintf("cat >bench; chmod +x bench; head -c %d /dev/zero >zeros", size))
+	install.Stdin = self
+	b.time(install)
+	b.sandbox("exec", "-d", "--", "./bench", siteRole)
+	b.sandbox("exec", "--", "curl", "-fsS", "--retry", "30", "--retry-delay", "1", "--retry-connrefused", "http://"+guestSite+"/zeros/0")
 }
 
 // event leaves out the VM: its client is a TCP/IP stack in this process, whose own time counts against the gateway.

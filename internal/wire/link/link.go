@@ -21,7 +21,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
+
+	"github.com/sandbox/sandbox/internal/nonblock"
 )
 
 const (
@@ -35,6 +38,12 @@ const (
 
 	// window bounds the unacknowledged bytes that a sender keeps for replay.
 	window = 2 << 20
+	// ackAfter is how much may arrive before it gets an acknowledgement of its own. Usually a
+	// frame that goes the other way has carried one by then.
+	ackAfter = window / 2
+	// maxBatch is how many frames are written together: enough for 256 KiB and their headers. A
+	// handshake may have to wait for that many.
+	maxBatch = 5
 )
 
 var (
@@ -44,11 +53,28 @@ var (
 
 // conn is one connection with the bytes already read from it.
 type conn struct {
-	io.ReadWriteCloser
+	io.Writer
+	io.Closer
 	in *bufio.Reader
 }
 
-func newConn(c io.ReadWriteCloser) *conn { return &conn{c, bufio.NewReaderSize(c, 4*maxFrame)} }
+func newConn(c io.ReadWriteCloser) *conn {
+	direct := nonblock.Socket(c)
+	return &conn{direct, c, bufio.NewReaderSize(direct, 4*maxFrame)}
+}
+
+// writeFrames writes the frames together if the connection can. The VMM then gets full packets,
+// wherever the frames end.
+func (c *conn) writeFrames(frames [][]byte) (err error) {
+	if w, ok := c.Writer.(interface{ WriteParts([][]byte) (int, error) }); ok {
+		_, err = w.WriteParts(slices.Clone(frames))
+		return err
+	}
+	for i := 0; i < len(frames) && err == nil; i++ {
+		_, err = c.Write(frames[i])
+	}
+	return err
+}
 
 // Link is one epoch of the stream. Someone must keep calling Read, which also
 // takes in acknowledgements and replaces a lost connection.
@@ -141,7 +167,7 @@ func (l *Link) readFrame(c *conn) error {
 		l.unread = frame[headerSize : len(frame)-1]
 		l.received++
 		// Writing here could deadlock against a peer that does the same.
-		if l.owed < window/4 && l.owed+len(frame) >= window/4 {
+		if l.owed < ackAfter && l.owed+len(frame) >= ackAfter {
 			go l.acknowledge()
 		}
 		l.owed += len(frame)
@@ -163,12 +189,14 @@ func (l *Link) WriteBoth(head, body []byte) error {
 		if err := l.waitForRoom(); err != nil {
 			return err
 		}
-		n := min(len(body), maxPayload-len(head))
 		l.sending.Lock()
-		l.enqueue(head, body[:n])
+		for len(head)+len(body) > 0 && l.queued < window {
+			n := min(len(body), maxPayload-len(head))
+			l.enqueue(head, body[:n])
+			head, body = nil, body[n:]
+		}
 		l.flush()
 		l.sending.Unlock()
-		head, body = nil, body[n:]
 	}
 	return nil
 }

@@ -69,14 +69,14 @@ func (l *Link) enqueue(head, body []byte) {
 func (l *Link) flush() {
 	for {
 		l.mu.Lock()
-		next := l.sent - l.dropped
-		if l.conn == nil || next == uint64(len(l.queue)) {
-			l.mu.Unlock()
-			return
+		var batch [][]byte
+		if l.conn != nil {
+			batch = l.queue[l.sent-l.dropped:]
+			batch = batch[:min(len(batch), maxBatch)]
+			l.sent += uint64(len(batch))
 		}
-		l.sent++
 		l.mu.Unlock()
-		if !l.transmit(l.queue[next]) {
+		if len(batch) == 0 || !l.transmit(batch...) {
 			return
 		}
 	}
@@ -88,18 +88,20 @@ func (l *Link) acknowledge() {
 	l.transmit([]byte{0: kindAck, headerSize: seal})
 }
 
-// transmit writes frame with the latest acknowledgement. If that fails it
+// transmit writes frames with the latest acknowledgement. If that fails it
 // closes the connection, which makes Read replace it. The caller holds l.sending.
-func (l *Link) transmit(frame []byte) bool {
+func (l *Link) transmit(frames ...[]byte) bool {
 	l.mu.Lock()
 	c := l.conn
-	binary.BigEndian.PutUint64(frame[5:], l.received)
+	for _, frame := range frames {
+		binary.BigEndian.PutUint64(frame[5:], l.received)
+	}
 	l.owed = 0
 	l.mu.Unlock()
 	if c == nil {
 		return false
 	}
-	if _, err := c.Write(frame); err != nil {
+	if err := c.writeFrames(frames); err != nil {
 		_ = c.Close()
 		return false
 	}
