@@ -36,8 +36,6 @@ func main() {
 		os.Exit(fileserver.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
-	case len(os.Args) == 2 && os.Args[1] == wire.FoldersRole:
-		os.Exit(guest.ServeFolders())
 	// These two get here only without /proc: their packages' init functions come first.
 	case len(os.Args) > 4 && os.Args[1] == launch.Role:
 		os.Exit(launch.Main(os.Args[2], os.Args[3], os.Args[4:]))

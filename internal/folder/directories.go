@@ -21,7 +21,7 @@ func (s *server) list(f *os.File, offset int64, reply *wire.FileReply) error {
 		return err
 	}
 	defer dir.Close()
-	fd, batch := int(dir.Fd()), s.buffer[:listBatch]
+	fd, batch := int(dir.Fd()), s.scratch(listBatch)
 	if _, err := unix.Seek(fd, offset, io.SeekStart); err != nil {
 		return err
 	}

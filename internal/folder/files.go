@@ -42,8 +42,9 @@ func (s *server) inspect(r wire.FileRequest, reply *wire.FileReply, look func(*o
 }
 
 func (s *server) readlink(f *os.File, reply *wire.FileReply) error {
-	n, err := unix.Readlinkat(int(f.Fd()), "", s.buffer)
-	reply.Data = s.buffer[:max(n, 0)]
+	target := s.scratch(unix.PathMax)
+	n, err := unix.Readlinkat(int(f.Fd()), "", target)
+	reply.Data = target[:max(n, 0)]
 	return err
 }
 
@@ -134,8 +135,9 @@ func (s *server) read(r wire.FileRequest, reply *wire.FileReply) error {
 	if r.Size < 0 || r.Size > wire.MaxFileData {
 		return unix.EINVAL
 	}
-	n, err := unix.Pread(int(f.Fd()), s.buffer[:r.Size], r.Offset)
-	reply.Data = s.buffer[:max(n, 0)]
+	data := s.scratch(int(r.Size))
+	n, err := unix.Pread(int(f.Fd()), data, r.Offset)
+	reply.Data = data[:max(n, 0)]
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,6 +29,12 @@ type server struct {
 	buffer     []byte
 }
 
+// scratch returns size bytes, which are valid until the next request.
+func (s *server) scratch(size int) []byte {
+	s.buffer = slices.Grow(s.buffer[:0], size)
+	return s.buffer[:size]
+}
+
 // Share offers m to a guest, and serves its requests until ctx ends or the call fails. It
 // calls mounted once the guest reports that the folder is mounted.
 func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Logger, mounted func()) error {
@@ -42,7 +49,7 @@ func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Log
 	}
 	s := &server{
 		mount: m, root: root, device: info.Sys().(*syscall.Stat_t).Dev,
-		handles: map[uint64]*os.File{}, buffer: make([]byte, wire.MaxFileData),
+		handles: map[uint64]*os.File{},
 		refusedGit: sync.OnceFunc(func() {
 			logger.Printf("refusing writes to .git in %s; mounting it with :git allows them", m.Guest)
 		}),
@@ -113,6 +120,8 @@ func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
 		err = s.rename(r)
 	case wire.OpRemove:
 		err = s.remove(r)
+	case wire.OpCheck:
+		err = s.check(r.Data, &reply)
 	default:
 		err = unix.ENOSYS
 	}

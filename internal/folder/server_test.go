@@ -56,10 +56,12 @@ func share(t *testing.T, dir string, access spec.Access) *guest {
 	return g
 }
 
+func noBuffer() []byte { return nil }
+
 func (g *guest) try(r wire.FileRequest) (wire.FileReply, syscall.Errno) {
 	g.t.Helper()
 	expect.OK(g.t, g.stream.SendRequest(r))
-	reply := expect.Must(g.stream.ReceiveReply())
+	reply := expect.Must(g.stream.ReceiveReply(noBuffer))
 	return reply, syscall.Errno(reply.Errno)
 }
 
@@ -195,6 +197,15 @@ func TestBounds(t *testing.T) {
 	expect.Equal(t, openHandles.Load(), 0)
 }
 
+func TestTheLargestWriteAndRead(t *testing.T) {
+	g, data := share(t, tree(t, expect.Files{}), spec.ReadWrite), string(expect.Noise(1, wire.MaxFileData))
+	handle := g.want(0, on("f", args{Op: wire.OpCreate, Flags: unix.O_RDWR, Mode: 0o600})).Value
+	expect.Equal(t, g.want(0, on("", args{Op: wire.OpWrite, Handle: handle}, data)).Value, wire.MaxFileData)
+	expect.Equal(t, string(g.want(0, on("", args{Op: wire.OpRead, Handle: handle, Size: wire.MaxFileData})).Data) == data, true)
+	go func() { _ = g.stream.SendRequest(on("", args{Op: wire.OpWrite, Handle: handle}, data, data)) }()
+	expect.Error(t, <-g.ended, "over the limit")
+}
+
 func TestARevokedGuestChangesNothing(t *testing.T) {
 	dir := tree(t, expect.Files{"f": "text"})
 	g := share(t, dir, spec.ReadWrite)
@@ -203,7 +214,7 @@ func TestARevokedGuestChangesNothing(t *testing.T) {
 	expect.Is(t, <-g.ended, context.Canceled)
 	// The pipe takes the second only when the first has been dealt with.
 	expect.OK(t, g.stream.SendRequest(write))
-	go func() { _, _ = g.stream.ReceiveReply() }()
+	go func() { _, _ = g.stream.ReceiveReply(noBuffer) }()
 	expect.OK(t, g.stream.SendRequest(write))
 	expect.Equal(t, expect.Tree(t, dir), expect.Files{"f": "text"})
 }

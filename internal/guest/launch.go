@@ -9,7 +9,7 @@ import (
 
 // viaLauncher has a command enter its directory and its program only after it
 // has left init, if either might be in a live folder. Go forks with vfork, which
-// can stop all of init until the exec, and init is that folder's way to the host.
+// can stop all of init until the exec, and init is that folder's server.
 func (f *folders) viaLauncher(program string, args []string, attr *syscall.ProcAttr) (string, []string) {
 	self := f.self.Load()
 	if self == nil {

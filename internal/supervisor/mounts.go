@@ -101,7 +101,7 @@ func (f *liveFolders) share(m spec.Mount) (stop func(), err error) {
 		}
 	}
 	go func() {
-		// The guest's server can be killed, and is then started again.
+		// A folder that root unmounts in the guest is mounted again.
 		for {
 			report(folder.Share(ctx, f.s.machine.Open, m, f.s.log, func() { report(nil) }))
 			select {

@@ -2,11 +2,13 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/cmdline"
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 func FuzzFolderMessages(f *testing.F) {
@@ -17,6 +19,13 @@ func FuzzFolderMessages(f *testing.F) {
 		if path, rest, err := cutMessage(data, &args); err == nil && !bytes.Equal(append(appendMessage(nil, &args, path), rest...), data) {
 			t.Fatalf("read as %+v, %q, %q", args, path, rest)
 		}
+		if claim, rest, err := CutClaim(data); err == nil && !bytes.Equal(append(AppendClaim(nil, claim), rest...), data) {
+			t.Fatalf("read as %+v, %q", claim, rest)
+		}
+		replies := &FileStream{Stream: &Stream{conn: recording{in: strings.NewReader(framed(Data, string(data)))}}}
+		if reply, err := replies.ReceiveReply(func() []byte { return make([]byte, 8) }); err == nil && !bytes.HasSuffix(data, reply.Data) {
+			t.Fatalf("read as %+v", reply)
+		}
 		entries, err := ParseEntries(data)
 		var again []byte
 		for _, e := range entries {
@@ -26,6 +35,13 @@ func FuzzFolderMessages(f *testing.F) {
 			t.Fatalf("read as %+v", entries)
 		}
 	})
+}
+
+// Implicit padding could carry stale bytes of the host's memory, and would make stamps differ.
+func TestFixedPartsHaveNoPadding(t *testing.T) {
+	expect.Equal(t,
+		[]int{len(bytesOf(&FileArgs{})), len(bytesOf(&FileResult{})), len(bytesOf(&claimHead{}))},
+		[]int{binary.Size(FileArgs{}), binary.Size(FileResult{}), binary.Size(claimHead{})})
 }
 
 func FuzzPacketsAndWords(f *testing.F) {

@@ -35,7 +35,7 @@ const (
 const (
 	frameHeaderSize = 5
 
-	// MaxPayload is the most that a frame holds, a request aside.
+	// MaxPayload is the most that a frame holds, but for a request and a live folder's messages.
 	MaxPayload = 256 << 10
 	// maxRequest has room for the longest command line that Linux takes.
 	maxRequest = 4 << 20
@@ -75,11 +75,20 @@ func (f Frame) Payload() []byte { return f[frameHeaderSize:] }
 
 // SendFrame sends the first n bytes of f's payload.
 func (s *Stream) SendFrame(kind Kind, f Frame, n int) error {
+	return s.send(kind, f[:frameHeaderSize+n], nil)
+}
+
+// send sends one frame, whose payload is that of f and then rest.
+func (s *Stream) send(kind Kind, f Frame, rest []byte) error {
 	f[0] = byte(kind)
-	binary.BigEndian.PutUint32(f[1:], uint32(n))
+	binary.BigEndian.PutUint32(f[1:], uint32(len(f.Payload())+len(rest)))
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	if _, err := s.conn.Write(f[:frameHeaderSize+n]); err != nil {
+	_, err := s.conn.Write(f)
+	if err == nil && len(rest) > 0 {
+		_, err = s.conn.Write(rest)
+	}
+	if err != nil {
 		return lost(err)
 	}
 	return nil
@@ -107,21 +116,35 @@ func (s *Stream) Abandon() { _ = s.conn.SetWriteDeadline(time.Unix(1, 0)) }
 // The other side's failure comes back as an error.
 func (s *Stream) Receive() (Kind, []byte, error) { return s.receive(MaxPayload) }
 
-func (s *Stream) receive(limit int) (Kind, []byte, error) {
-	var header [frameHeaderSize]byte
-	if _, err := io.ReadFull(s.conn, header[:]); err != nil {
-		return 0, nil, lost(err)
+func (s *Stream) read(p []byte) error {
+	if _, err := io.ReadFull(s.conn, p); err != nil {
+		return lost(err)
 	}
-	kind, size := Kind(header[0]), int(binary.BigEndian.Uint32(header[1:]))
-	if size > limit {
-		return 0, nil, fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
+	return nil
+}
+
+func (s *Stream) receiveHeader(limit int) (kind Kind, size int, err error) {
+	var header [frameHeaderSize]byte
+	if err := s.read(header[:]); err != nil {
+		return 0, 0, err
+	}
+	if size = int(binary.BigEndian.Uint32(header[1:])); size > limit {
+		return 0, 0, fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
+	}
+	return Kind(header[0]), size, nil
+}
+
+func (s *Stream) receive(limit int) (Kind, []byte, error) {
+	kind, size, err := s.receiveHeader(limit)
+	if err != nil {
+		return 0, nil, err
 	}
 	if size > cap(s.payload) {
 		s.payload = make([]byte, min(2*size, limit))
 	}
 	payload := s.payload[:size]
-	if _, err := io.ReadFull(s.conn, payload); err != nil {
-		return 0, nil, lost(err)
+	if err := s.read(payload); err != nil {
+		return 0, nil, err
 	}
 	if kind == kindFailure {
 		return 0, nil, decodeFailure(payload)

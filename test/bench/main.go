@@ -61,7 +61,7 @@ func run(nested bool, only string) error {
 	}{
 		{"commands", (*bench).commands}, {"stream", (*bench).stream}, {"network", (*bench).network}, {"starts", (*bench).starts},
 		{"saves", (*bench).saves}, {"many", (*bench).many}, {"workspace", (*bench).workspace}, {"desktop", (*bench).desktop},
-		{"mcp", (*bench).mcp}, {"tools", (*bench).tools}, {"browser", (*bench).browser}, {"first", (*bench).firstRun},
+		{"folders", (*bench).folders}, {"mcp", (*bench).mcp}, {"tools", (*bench).tools}, {"browser", (*bench).browser}, {"first", (*bench).firstRun},
 	} {
 		if only != "" && !strings.Contains(only, group.name) || nested && (group.name == "first" || group.name == "browser") {
 			continue

@@ -155,7 +155,7 @@ var folders = attacks{
 		c.send(wire.Data, fileRequest(wire.OpMounted, ".", ""))
 		<-c.frames
 		for _, path := range []string{outside + "/canary", outside + "/new", "exit/canary", "exit/new", ".git", "mine"} {
-			for op := range wire.OpRemove + 2 {
+			for op := range wire.OpCheck + 2 {
 				c.send(wire.Data, fileRequest(op, path, outside+"/canary"))
 				<-c.frames
 			}

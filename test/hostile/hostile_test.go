@@ -138,11 +138,6 @@ var scenes = []scene{
 	},
 }
 
-// unstaged are the services that have no scene, with the reason.
-var unstaged = map[string]string{
-	wire.RefreshFolders.Name: "only the guest calls it",
-}
-
 // makeSandbox gets round the check that a new sandbox's image has systemd.
 func makeSandbox(w *world) {
 	w.sandbox("up", "box", "--cold")
@@ -181,7 +176,7 @@ func TestEveryServiceHasAScene(t *testing.T) {
 			}
 		}
 	}
-	covered := slices.Collect(maps.Keys(unstaged))
+	var covered []string
 	for _, s := range scenes {
 		covered = append(covered, s.services...)
 	}

@@ -14,6 +14,7 @@ import (
 
 var _ interface {
 	fs.NodeLookuper
+	fs.NodeOnForgetter
 	fs.NodeMkdirer
 	fs.NodeMknoder
 	fs.NodeSymlinker
@@ -31,18 +32,45 @@ func (n *node) childPath(name string) (string, syscall.Errno) {
 	return path.Join(dir, name), errno
 }
 
-// child returns the node for a name that the host has described.
-func (n *node) child(ctx context.Context, name string, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
-	id := fs.StableAttr{Mode: a.Mode & unix.S_IFMT, Ino: a.ID.Inode, Gen: a.ID.Birth}
-	child := n.GetChild(name)
-	if child == nil || child.StableAttr() != id {
-		child = n.NewInode(ctx, &node{fs: n.fs}, id)
-	}
-	child.Operations().(*node).report(a, &out.Attr)
-	return child
+func identity(a wire.Attr) fs.StableAttr {
+	return fs.StableAttr{Mode: a.Mode & unix.S_IFMT, Ino: a.ID.Inode, Gen: a.ID.Birth}
 }
 
+// child returns the node for a name that the host has described. If the file has a node under
+// another name, go-fuse would give the kernel that one, so the lease must be for that one too.
+func (n *node) child(ctx context.Context, name string, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
+	if child := n.GetChild(name); child != nil && child.StableAttr() == identity(a) {
+		return n.reportChild(name, child.Operations().(*node), a, out)
+	}
+	if known, ok := n.fs.nodes.Load(identity(a)); ok {
+		return n.reportChild(name, known.(*node), a, out)
+	}
+	return n.newChild(ctx, name, a, out)
+}
+
+// newChild is child for a file that has just been made, perhaps with the number of a deleted one.
+func (n *node) newChild(ctx context.Context, name string, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
+	child := &node{fs: n.fs}
+	n.NewInode(ctx, child, identity(a))
+	n.fs.nodes.Store(identity(a), child)
+	return n.reportChild(name, child, a, out)
+}
+
+func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
+	child.describe(a, &out.Attr)
+	timeout := n.fs.cache.grant(n, subject{name, child}, a.Stamp())
+	out.SetEntryTimeout(timeout)
+	out.SetAttrTimeout(timeout)
+	return &child.Inode
+}
+
+// OnForget implements fs.NodeOnForgetter.
+func (n *node) OnForget() { n.fs.nodes.CompareAndDelete(n.StableAttr(), n) }
+
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
+	if a, ok := n.ahead.take(n, name); ok {
+		return n.child(ctx, name, a, out), 0
+	}
 	at, errno := n.childPath(name)
 	if errno != 0 {
 		return nil, errno
@@ -50,11 +78,12 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	reply, errno := n.fs.host.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpStat}, Path: at})
 	if errno == syscall.ENOENT {
 		n.RmChild(name)
-		n.fs.cache.note(n, name)
+		out.SetEntryTimeout(n.fs.cache.grant(n, subject{name: name}, wire.Attr{}.Stamp()))
 	}
 	if errno != 0 {
 		return nil, errno
 	}
+	n.ahead.noteFound()
 	return n.child(ctx, name, reply.Attr, out), 0
 }
 
@@ -64,7 +93,7 @@ func (n *node) change(name string, args wire.FileArgs, data string) (wire.FileRe
 	if errno != 0 {
 		return wire.FileReply{}, errno
 	}
-	defer n.fs.cache.changes.Add(1)
+	defer n.fs.changes.Add(1)
 	return n.fs.host.ask(wire.FileRequest{FileArgs: args, Path: at, Data: []byte(data)})
 }
 
@@ -73,7 +102,7 @@ func (n *node) make(ctx context.Context, name string, mode uint32, target string
 	if errno != 0 {
 		return nil, errno
 	}
-	return n.child(ctx, name, reply.Attr, out), 0
+	return n.newChild(ctx, name, reply.Attr, out), 0
 }
 
 func (n *node) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
@@ -101,8 +130,7 @@ func (n *node) Link(_ context.Context, target fs.InodeEmbedder, name string, out
 	if errno != 0 {
 		return nil, errno
 	}
-	target.(*node).report(reply.Attr, &out.Attr)
-	return target.EmbeddedInode(), 0
+	return n.reportChild(name, target.(*node), reply.Attr, out), 0
 }
 
 func (n *node) Unlink(_ context.Context, name string) syscall.Errno { return n.remove(name, 0) }
@@ -121,5 +149,24 @@ func (n *node) Rename(_ context.Context, name string, dir fs.InodeEmbedder, newN
 	if errno == 0 {
 		_, errno = n.change(name, wire.FileArgs{Op: wire.OpRename, Flags: flags}, to)
 	}
+	if errno == 0 {
+		// The kernel moves a name's timeout along with it, so the new name needs a lease.
+		n.fs.cache.grant(dir.(*node), subject{name: newName}, doubtful)
+		if flags&unix.RENAME_EXCHANGE != 0 {
+			n.fs.cache.grant(n, subject{name: name}, doubtful)
+		}
+	}
 	return errno
+}
+
+// cachedMisses turns a failed Lookup into the answer that the kernel caches for a missing name.
+// go-fuse does that only with one timeout for all.
+type cachedMisses struct{ fuse.RawFileSystem }
+
+func (c cachedMisses) Lookup(cancel <-chan struct{}, header *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	status := c.RawFileSystem.Lookup(cancel, header, name, out)
+	if status == fuse.ENOENT {
+		return fuse.OK
+	}
+	return status
 }

@@ -100,7 +100,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 	if errno != 0 {
 		return nil, nil, 0, errno
 	}
-	defer n.fs.cache.changes.Add(1)
+	defer n.fs.changes.Add(1)
 	f := newFile(flags)
 	reply, errno := n.fs.host.do(func(s *session) (wire.FileReply, syscall.Errno) {
 		f.session = s
@@ -112,8 +112,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 	if errno != 0 {
 		return nil, nil, 0, errno
 	}
-	n.RmChild(name)
-	child := n.child(ctx, name, reply.Attr, out)
+	child := n.newChild(ctx, name, reply.Attr, out)
 	f.node, f.handle = child.Operations().(*node), reply.Value
 	f.node.files = []*file{f}
 	return child, f, 0, 0
@@ -125,7 +124,7 @@ func (f *file) Read(_ context.Context, into []byte, offset int64) (fuse.ReadResu
 }
 
 func (f *file) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
-	defer f.node.fs.cache.changes.Add(1)
+	defer f.node.fs.changes.Add(1)
 	reply, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpWrite, Offset: offset}, Data: data}, nil)
 	return uint32(reply.Value), errno
 }

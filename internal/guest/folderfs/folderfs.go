@@ -1,17 +1,17 @@
 // Package folderfs is the guest's side of live folders: FUSE filesystems whose every operation
 // is a request to the host.
 //
-// It runs in its own process, beside init. That process is in no command's cgroup, so it keeps
-// running while commands are frozen. If it dies, the kernel fails its callers instead of
-// blocking them.
+// It runs in init, which holds the stream. A process of its own would add two copies of every
+// byte and two process switches to every request.
 package folderfs
 
 import (
 	"errors"
 	"fmt"
-	"net"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -21,20 +21,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// Serve answers init's calls until the listener fails. Every file will seem to
-// belong to uid and gid.
-func Serve(listener net.Listener, uid, gid uint32) error {
-	t := &table{owner: fuse.Owner{Uid: uid, Gid: gid}, mounts: map[wire.Folder]*filesystem{}}
-	services := wire.Mux{}
-	wire.ShareFolder.Handle(services, t.share)
-	wire.KeepFolders.Handle(services, t.keep)
-	wire.RefreshFolders.Handle(services, t.refresh)
-	return services.Serve(listener)
-}
-
-// table holds the mounts, which outlive any one session with the host.
-type table struct {
-	owner  fuse.Owner
+// Table holds the mounts, which outlive any one session with the host. The zero value is ready.
+type Table struct {
 	mu     sync.Mutex
 	mounts map[wire.Folder]*filesystem
 }
@@ -43,16 +31,29 @@ type table struct {
 type filesystem struct {
 	owner fuse.Owner
 	host  *host
-	cache cache
+	cache *cache
+	// changes counts the events after which an answer that was kept for later may be wrong.
+	changes atomic.Uint64
+	// nodes has the *node of each fs.StableAttr that the kernel knows.
+	nodes sync.Map
 	// mount mounts on its first call, and returns the same result afterwards.
 	mount func() error
 }
 
-func (t *table) share(s *wire.Stream, folder wire.Folder) (wire.None, error) {
+func newFilesystem(owner fuse.Owner) *filesystem {
+	h := newHost()
+	return &filesystem{owner: owner, host: h, cache: newCache(h)}
+}
+
+// Share answers a call of wire.ShareFolder. Every file will seem to belong to uid and gid.
+func (t *Table) Share(s *wire.Stream, folder wire.Folder, uid, gid uint32) error {
 	t.mu.Lock()
+	if t.mounts == nil {
+		t.mounts = map[wire.Folder]*filesystem{}
+	}
 	f := t.mounts[folder]
 	if f == nil || f.host.isClosed() {
-		f = &filesystem{owner: t.owner, host: newHost()}
+		f = newFilesystem(fuse.Owner{Uid: uid, Gid: gid})
 		f.mount = sync.OnceValue(func() error { return f.mountOn(folder) })
 		t.mounts[folder] = f
 	}
@@ -62,18 +63,19 @@ func (t *table) share(s *wire.Stream, folder wire.Folder) (wire.None, error) {
 	if err := f.mount(); err != nil {
 		f.host.close()
 		detachDead(folder.Path)
-		return wire.None{}, fmt.Errorf("in the sandbox: %w", err)
+		return fmt.Errorf("in the sandbox: %w", err)
 	}
 	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // the select below notices a lost session
 	select {
 	case <-session.lost:
-		return wire.None{}, wire.ErrLost
+		return wire.ErrLost
 	case <-f.host.closed:
-		return wire.None{}, errors.New("the sandbox has unmounted it")
+		return errors.New("the sandbox has unmounted it")
 	}
 }
 
-func (t *table) keep(_ *wire.Stream, folders []wire.Folder) (wire.None, error) {
+// Keep unmounts all but folders.
+func (t *Table) Keep(folders []wire.Folder) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for folder, f := range t.mounts {
@@ -85,10 +87,9 @@ func (t *table) keep(_ *wire.Stream, folders []wire.Folder) (wire.None, error) {
 		_ = f.mount() // wait for a mount that is under way
 		detachDead(folder.Path)
 	}
-	return wire.None{}, nil
 }
 
-// detachDead unmounts dir if its filesystem has lost its host or its server, and otherwise
+// detachDead unmounts dir if its filesystem has lost its host, and otherwise
 // does nothing. A process that is still inside gets errors, and does not block the unmount.
 func detachDead(dir string) {
 	// Unlike stat, statfs is never cached.
@@ -97,43 +98,32 @@ func detachDead(dir string) {
 	}
 }
 
-func (t *table) refresh(*wire.Stream, wire.None) (wire.None, error) {
+// Refresh returns once the kernel has dropped all that the host has changed.
+func (t *Table) Refresh() {
 	t.mu.Lock()
-	var stale []cachedAnswer
-	for _, f := range t.mounts {
-		stale = append(stale, f.cache.takeAll()...)
-	}
+	mounts := slices.Collect(maps.Values(t.mounts))
 	t.mu.Unlock()
-	for _, p := range stale {
-		p.invalidate()
+	var checks sync.WaitGroup
+	for _, f := range mounts {
+		f.changes.Add(1)
+		checks.Go(f.cache.check)
 	}
-	return wire.None{}, nil
+	checks.Wait()
 }
 
 func (f *filesystem) mountOn(folder wire.Folder) error {
-	detachDead(folder.Path) // an earlier server may have been killed
+	detachDead(folder.Path) // an init that ran under systemd may have been killed
 	if err := owned.MkdirAll(folder.Path); err != nil {
 		return err
 	}
-	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME)
-	if folder.ReadOnly {
-		flags |= unix.MS_RDONLY
-	}
-	server, err := fs.Mount(folder.Path, &node{fs: f}, &fs.Options{
-		MountOptions: fuse.MountOptions{
-			Name: "sandbox", FsName: "host", DirectMountStrict: true, DirectMountFlags: flags,
-			AllowOther: true, Options: []string{"default_permissions"},
-			MaxWrite: wire.MaxFileData, MaxBackground: maxInFlight / 2, DisableXAttrs: true, DisableSplice: true,
-		},
-		EntryTimeout: new(cacheTime), AttrTimeout: new(cacheTime), NegativeTimeout: new(cacheTime),
-		NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1},
-	})
+	d, err := mountDevice(folder)
 	if err != nil {
 		return fmt.Errorf("mount %s: %w", folder.Path, err)
 	}
+	tree := fs.NewNodeFS(&node{fs: f}, &fs.Options{ServerCallbacks: d, NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1}})
 	go func() {
-		server.Wait()
+		d.serve(cachedMisses{tree})
 		f.host.close()
 	}()
-	return nil
+	return tune(folder.Path)
 }

@@ -1,7 +1,6 @@
 package folderfs
 
 import (
-	"bytes"
 	"sync"
 	"syscall"
 	"time"
@@ -10,7 +9,6 @@ import (
 )
 
 const (
-	maxInFlight = 64
 	// reconnectTimeout is how long requests wait for the next session. The guest's clock does
 	// not advance while it is suspended.
 	reconnectTimeout = time.Minute
@@ -46,7 +44,7 @@ func (h *host) isClosed() bool {
 // attach makes s the current connection to the host.
 func (h *host) attach(s *wire.Stream) *session {
 	next := &session{
-		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, maxInFlight),
+		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, 2*workers),
 		lost: make(chan struct{}), replaced: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	go next.receive()
@@ -124,15 +122,13 @@ func (s *session) ask(r wire.FileRequest, into []byte) (wire.FileReply, syscall.
 
 func (s *session) receive() {
 	for {
-		reply, err := s.stream.ReceiveReply()
+		var c *call
+		reply, err := s.stream.ReceiveReply(func() []byte {
+			c = <-s.waiting
+			return c.into
+		})
 		if err != nil {
 			break
-		}
-		c := <-s.waiting
-		if c.into != nil {
-			reply.Data = c.into[:copy(c.into, reply.Data)]
-		} else {
-			reply.Data = bytes.Clone(reply.Data)
 		}
 		c.reply <- reply
 	}

@@ -1,10 +1,10 @@
 package folderfs
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -16,12 +16,22 @@ import (
 // `ls -l` costs one trip to the host and not one for each file.
 type listing struct {
 	dir     *node
-	entries []wire.Entry // nil until they are read
-	next    int
-	// read and changes say when the attributes were true.
-	read    time.Time
-	changes uint64
+	entries []entry // by position; nil until they are read
+	stamp   wire.Stamp
+	// position is that of the last entry that the kernel has, and last is that entry.
+	position uint64
+	last     wire.Entry
+	read     moment
 }
+
+// entry has a position that depends on its name alone. The kernel may go from its cached listing
+// to a newer one midway, and must then skip and repeat nothing.
+type entry struct {
+	wire.Entry
+	position uint64
+}
+
+func byPosition(e entry, position uint64) int { return cmp.Compare(e.position, position) }
 
 var _ interface {
 	fs.FileReaddirenter
@@ -32,27 +42,40 @@ var _ interface {
 
 // OpendirHandle implements fs.NodeOpendirHandler.
 func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
-	return &listing{dir: n}, 0, 0
+	if !n.fs.cache.holdsListing(n) {
+		n.forgetListing()
+	}
+	return &listing{dir: n}, fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE, 0
+}
+
+// list returns one batch of entries, and the offset of the next or 0.
+func (n *node) list(offset int64) (entries []wire.Entry, next int64, errno syscall.Errno) {
+	reply, errno := n.ask(wire.FileArgs{Op: wire.OpList, Offset: offset})
+	entries, err := wire.ParseEntries(reply.Data)
+	if err != nil {
+		return nil, 0, syscall.EIO
+	}
+	return entries, int64(reply.Value), errno
 }
 
 func (l *listing) load() syscall.Errno {
-	l.changes = l.dir.fs.cache.changes.Load()
-	entries := []wire.Entry{{Name: "."}, {Name: ".."}}
+	l.read, l.stamp = l.dir.fs.now(), wire.EmptyListing
+	entries := []entry{{wire.Entry{Name: "."}, 1}, {wire.Entry{Name: ".."}, 2}}
 	for i, dir := range []*fs.Inode{&l.dir.Inode, l.dir.parentInode()} {
 		entries[i].Mode, entries[i].ID.Inode = syscall.S_IFDIR, dir.StableAttr().Ino
 	}
 	for offset := int64(0); ; {
-		reply, errno := l.dir.ask(wire.FileArgs{Op: wire.OpList, Offset: offset})
+		batch, next, errno := l.dir.list(offset)
 		if errno != 0 {
 			return errno
 		}
-		batch, err := wire.ParseEntries(reply.Data)
-		if err != nil {
-			return syscall.EIO
+		for _, e := range batch {
+			l.stamp = l.stamp.With(e.Name)
+			entries = append(entries, entry{e, 3 + uint64(wire.EmptyListing.With(e.Name))>>2})
 		}
-		entries = append(entries, batch...)
-		if offset = int64(reply.Value); offset == 0 {
-			l.entries, l.read = entries, time.Now()
+		if offset = next; offset == 0 {
+			slices.SortFunc(entries, func(a, b entry) int { return byPosition(a, b.position) })
+			l.entries = entries
 			return 0
 		}
 	}
@@ -71,29 +94,27 @@ func (l *listing) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) {
 			return nil, errno
 		}
 	}
-	if l.next >= len(l.entries) {
+	// The kernel caches whatever it reads here, the end included.
+	l.dir.fs.cache.grant(l.dir, wholeListing, l.stamp)
+	next, _ := slices.BinarySearchFunc(l.entries, l.position+1, byPosition)
+	if next == len(l.entries) {
 		return nil, 0
 	}
-	e := l.entries[l.next]
-	l.next++
-	return &fuse.DirEntry{Name: e.Name, Mode: e.Mode, Ino: e.ID.Inode, Off: uint64(l.next)}, 0
+	l.last, l.position = l.entries[next].Entry, l.entries[next].position
+	return &fuse.DirEntry{Name: l.last.Name, Mode: l.last.Mode, Ino: l.last.ID.Inode, Off: l.position}, 0
 }
 
 // Lookup is called for the entry that was just read. It fails if the entry may have changed
 // since, because the kernel would treat an old size as current.
 func (l *listing) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	if l.changes == l.dir.fs.cache.changes.Load() && time.Since(l.read) < cacheTime {
-		for _, e := range slices.Backward(l.entries[:min(l.next, len(l.entries))]) {
-			if e.Name == name {
-				return l.dir.child(ctx, name, e.Attr, out), 0
-			}
-		}
+	if name != l.last.Name || !l.dir.fs.isRecent(l.read) {
+		return nil, syscall.ESTALE
 	}
-	return nil, syscall.ESTALE
+	return l.dir.child(ctx, name, l.last.Attr, out), 0
 }
 
 func (l *listing) Seekdir(_ context.Context, offset uint64) syscall.Errno {
-	if l.next = int(offset); offset == 0 {
+	if l.position = offset; offset == 0 {
 		l.entries = nil // rewinddir sees what is new
 	}
 	return 0

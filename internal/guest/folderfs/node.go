@@ -14,11 +14,15 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
+// blockSize is the size of the buffers that programs will use for a file.
+const blockSize = 128 << 10
+
 // node is a file or a directory. Requests name it by its path, so a new supervisor needs no
 // state about it.
 type node struct {
 	fs.Inode
-	fs *filesystem
+	fs    *filesystem
+	ahead lookahead
 
 	mu     sync.Mutex
 	attr   wire.Attr // as the kernel was last told
@@ -88,14 +92,25 @@ func (n *node) askOpen(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
 	return reply, errno
 }
 
-// report passes attributes on to the kernel.
-func (n *node) report(a wire.Attr, out *fuse.Attr) {
+// report passes attributes on to the kernel, under a lease.
+func (n *node) report(a wire.Attr, out *fuse.AttrOut) {
+	n.describe(a, &out.Attr)
+	switch name, parent := n.Parent(); {
+	case n.IsRoot():
+		out.SetTimeout(n.fs.cache.grant(n, subject{".", n}, a.Stamp()))
+	case parent != nil:
+		out.SetTimeout(n.fs.cache.grant(parent.Operations().(*node), subject{name, n}, a.Stamp()))
+	default:
+		out.SetTimeout(shortLease) // it has no name to be checked by, and no new command can find it
+	}
+}
+
+func (n *node) describe(a wire.Attr, out *fuse.Attr) {
 	n.mu.Lock()
 	n.attr = a
 	n.mu.Unlock()
-	n.fs.cache.note(n, "")
 	*out = fuse.Attr{
-		Ino: n.StableAttr().Ino, Mode: a.Mode, Nlink: a.Links, Size: a.Size, Blocks: a.Blocks, Blksize: wire.MaxFileData, Owner: n.fs.owner,
+		Ino: n.StableAttr().Ino, Mode: a.Mode, Nlink: a.Links, Size: a.Size, Blocks: a.Blocks, Blksize: blockSize, Owner: n.fs.owner,
 		Atime: uint64(a.Atime.Sec), Mtime: uint64(a.Mtime.Sec), Ctime: uint64(a.Ctime.Sec),
 		Atimensec: uint32(a.Atime.Nsec), Mtimensec: uint32(a.Mtime.Nsec), Ctimensec: uint32(a.Ctime.Nsec),
 	}
@@ -104,6 +119,9 @@ func (n *node) report(a wire.Attr, out *fuse.Attr) {
 // forgetAttr invalidates the kernel's cached attributes. The negative offset keeps the cached
 // contents.
 func (n *node) forgetAttr() { _ = n.NotifyContent(-1, 0) }
+
+// forgetListing invalidates the cached contents of a directory too.
+func (n *node) forgetListing() { _ = n.NotifyContent(0, 0) }
 
 func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	reply, errno := n.askOpen(wire.FileArgs{Op: wire.OpStat})
@@ -114,7 +132,7 @@ func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) sy
 		n.mu.Unlock()
 	}
 	if errno == 0 {
-		n.report(reply.Attr, &out.Attr)
+		n.report(reply.Attr, out)
 	}
 	return errno
 }
@@ -144,7 +162,7 @@ func (n *node) Setattr(_ context.Context, handle fs.FileHandle, in *fuse.SetAttr
 			args.Flags |= flag
 		}
 	}
-	defer n.fs.cache.changes.Add(1)
+	defer n.fs.changes.Add(1)
 	var reply wire.FileReply
 	var errno syscall.Errno
 	if f, ok := handle.(*file); ok {
@@ -153,8 +171,7 @@ func (n *node) Setattr(_ context.Context, handle fs.FileHandle, in *fuse.SetAttr
 		reply, errno = n.askOpen(args)
 	}
 	if errno == 0 {
-		n.report(reply.Attr, &out.Attr)
-		out.SetTimeout(cacheTime)
+		n.report(reply.Attr, out)
 	}
 	return errno
 }
