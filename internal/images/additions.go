@@ -97,21 +97,30 @@ func (l *Library) extended(s Spec, base store.Artifact) store.Recipe {
 }
 
 func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, packages []debian.Package, out, scratch string) error {
-	below, debs := Layers(base.Dir), filepath.Join(scratch, "packages.erofs")
-	if err := l.packPackages(ctx, packages, debs); err != nil {
+	tree, err := rootfs.New(scratch)
+	if err != nil {
 		return err
 	}
-	m, err := l.bootOnDisk(ctx, below, debs, scratch)
+	defer tree.Close()
+	below, unpacked := Layers(base.Dir), filepath.Join(scratch, LayerFile)
+	staged, err := l.stagePackages(ctx, s, packages, tree, below, scratch)
+	if err != nil {
+		return err
+	}
+	if err := tree.WriteEROFS(ctx, unpacked); err != nil {
+		return err
+	}
+	m, err := l.bootOnDisk(ctx, append(below, unpacked), staged.disk, scratch)
 	if err != nil {
 		return err
 	}
 	defer m.Kill()
-	if err := l.addTo(ctx, m, len(packages), s.Setup); err != nil {
+	if err := l.addTo(ctx, m, staged, s.Setup); err != nil {
 		return err
 	}
 	_, finish := l.Progress("Saving the layer", 0)
 	defer finish()
-	if err := saveChanges(ctx, m, filepath.Join(out, layerFile(len(below))), scratch); err != nil {
+	if err := saveChanges(ctx, m, tree, staged.isBelow, filepath.Join(out, layerFile(len(below)))); err != nil {
 		return fmt.Errorf("save the layer: %w", err)
 	}
 	// Reported mirrors are added to the allow-list, so the tools of a third party's image are not asked.
@@ -146,13 +155,13 @@ func (l *Library) bootOnDisk(ctx context.Context, layers []string, debs, scratch
 	_, finish := l.Progress("Starting a builder VM", 0)
 	defer finish()
 	c := b.config(append(layers, debs))
-	c.Mounts = wire.Mounts{ReadOnly: []string{packagesDir}, ScratchOnDisk: true}
+	c.Mounts, c.Volatile = wire.Mounts{ReadOnly: []string{packagesDir}, ScratchOnDisk: true}, true
 	return machine.Boot(ctx, b.driver, c)
 }
 
-func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages int, setup []string) error {
-	if packages > 0 {
-		advance, finish := l.Progress("Installing packages in the builder VM", 2*int64(packages))
+func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages stagedPackages, setup []string) error {
+	if steps := packages.unpacked + 2*packages.forApt; steps > 0 {
+		advance, finish := l.Progress("Installing packages in the builder VM", steps)
 		err := runDpkg(ctx, m, installScript, advance, "Unpacking ", "Setting up ")
 		if finish(); err != nil {
 			return hint.With(fmt.Errorf("install the packages: %w", err), "leave the one that fails out of %s; a builder has no network", config.FileName)
@@ -168,12 +177,13 @@ func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages int, s
 	return nil
 }
 
-// saveChanges writes what has changed in a builder as a layer at path.
-func saveChanges(ctx context.Context, m *machine.Machine, path, scratch string) error {
-	return rootfs.Build(ctx, path, scratch, func(tree *rootfs.Tree) error {
-		_, err := wire.Changes.Converse(ctx, m.Open, wire.None{}, func(s *wire.Stream) (wire.None, error) {
-			return wire.None{}, tree.AddAll(s.Reader())
-		})
-		return err
+// saveChanges adds what has changed in a builder to tree, its top layer, and writes that at path.
+func saveChanges(ctx context.Context, m *machine.Machine, tree *rootfs.Tree, isBelow func(name string) bool, path string) error {
+	_, err := wire.Changes.Converse(ctx, m.Open, wire.None{}, func(s *wire.Stream) (wire.None, error) {
+		return wire.None{}, tree.AddChanges(s.Reader(), isBelow)
 	})
+	if err != nil {
+		return err
+	}
+	return tree.WriteEROFS(ctx, path)
 }

@@ -54,7 +54,7 @@ func (l *Library) desktopPrograms(base store.Artifact) store.Recipe {
 		if err != nil {
 			return store.Plan{}, err
 		}
-		packages, err := index.Missing(readFromImage(Layers(base.Dir), "var/lib/dpkg/status"), desktopPackages)
+		packages, err := index.Missing(readFromImage(Layers(base.Dir), statusFile), desktopPackages)
 		return store.Plan{
 			Source:      debian.Fingerprint(packages),
 			Description: fmt.Sprintf("XFCE and Chromium, %d packages", len(packages)),
@@ -68,7 +68,7 @@ func (l *Library) desktopPrograms(base store.Artifact) store.Recipe {
 }
 
 func (l *Library) installDesktop(ctx context.Context, packages []debian.Package, tree *rootfs.Tree, below []string, scratch string) error {
-	unpacker := &debian.Unpacker{Tree: tree, Omit: isOmitted, Below: func(name string) []byte { return readFromImage(below, name[1:]) }}
+	unpacker := unpackerOver(below, tree)
 	added := slices.DeleteFunc(slices.Clone(packages), func(p debian.Package) bool { return p.IsUpgrade })
 	if err := l.pull(ctx, "the desktop", added, unpacker.Unpack); err != nil {
 		return err

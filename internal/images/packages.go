@@ -4,13 +4,11 @@ import (
 	"archive/tar"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/erofs/go-erofs"
+	"sync/atomic"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -18,14 +16,20 @@ import (
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 )
 
-// packagesDir is where a builder finds the packages that the host has fetched.
-const packagesDir = "/run/sandbox/packages"
+const (
+	// packagesDir is where a builder finds the packages that the host has fetched.
+	packagesDir = "/run/sandbox/packages"
+	statusFile  = "/var/lib/dpkg/status"
+)
 
 // installScript adds packages to a working system. Unlike the base image's build it uses apt,
-// which handles ordering, conflicts and diversions.
+// which handles ordering, conflicts and diversions. apt also sets up what the host has unpacked.
+// That may depend on the files, which apt accepts only if it is given a name too, such as its own.
 const installScript = `export DEBIAN_FRONTEND=noninteractive LC_ALL=C
+set -- ` + packagesDir + `/*.deb
+[ -e "$1" ] || shift
 apt-get install --yes --no-install-recommends -o Dpkg::Use-Pty=0 -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
-	-o Dpkg::Options::=--force-unsafe-io -o Dpkg::Options::=--force-confold ` + packagesDir + `/*.deb
+	-o Dpkg::Options::=--force-unsafe-io -o Dpkg::Options::=--force-confold apt "$@"
 rm -f /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/*.log /var/log/apt/*`
 
 // missingPackages returns the packages that the system in layers lacks for s.
@@ -33,7 +37,7 @@ func (l *Library) missingPackages(ctx context.Context, s Spec, layers []string) 
 	if len(s.Packages) == 0 {
 		return nil, nil
 	}
-	release, status := readFromImage(layers, "usr/lib/os-release"), readFromImage(layers, "var/lib/dpkg/status")
+	release, status := readFromImage(layers, "/usr/lib/os-release"), readFromImage(layers, statusFile)
 	if len(status) == 0 || !slices.Contains(strings.Fields(string(release)), "VERSION_CODENAME="+debian.Suite) {
 		err := fmt.Errorf("packages come from Debian %s, and %s is another system", debian.Suite, s.Base)
 		return nil, hint.With(err, "put them into the image itself, and remove them from %s", config.FileName)
@@ -45,42 +49,65 @@ func (l *Library) missingPackages(ctx context.Context, s Spec, layers []string) 
 	return index.Missing(status, s.Packages)
 }
 
-// readFromImage returns a file of the topmost layer that has it, or nil.
-func readFromImage(layers []string, name string) []byte {
-	const limit = 64 << 20
-	read := func(layer string) ([]byte, error) {
-		f, err := os.Open(layer)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		files, err := erofs.Open(f)
-		if err != nil {
-			return nil, err
-		}
-		content, err := files.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		defer content.Close()
-		return io.ReadAll(io.LimitReader(content, limit))
-	}
-	for _, layer := range slices.Backward(layers) {
-		if data, err := read(layer); err == nil {
-			return data
-		}
-	}
-	return nil
+// stagedPackages says how the packages of a layer reach its builder.
+type stagedPackages struct {
+	// unpacked counts those that are in the layer's tree already, and forApt those on the disk.
+	unpacked, forApt int64
+	disk             string
+	// isBelow reports whether the image below the layer may have a file.
+	isBelow func(name string) bool
 }
 
-// packPackages downloads packages into a disk at path.
-func (l *Library) packPackages(ctx context.Context, packages []debian.Package, path string) error {
-	return rootfs.Build(ctx, path, filepath.Dir(path), func(tree *rootfs.Tree) error {
+// stagePackages downloads packages. It unpacks into tree those for which that is safe, since dpkg
+// starts several programs for each, which is slow under emulation. The others go onto a disk, for apt.
+func (l *Library) stagePackages(ctx context.Context, s Spec, packages []debian.Package, tree *rootfs.Tree, below []string, scratch string) (stagedPackages, error) {
+	staged := stagedPackages{disk: filepath.Join(scratch, "packages.erofs"), isBelow: func(string) bool { return true }}
+	admit, unpacker := func(string) (bool, error) { return false, nil }, unpackerOver(below, tree)
+	// Only a profile's dpkg is known to leave out the same files as the unpacker.
+	if s.IsProfile() && len(packages) > 0 && !l.index.HasConflict(readFromImage(below, statusFile), packages) {
+		screen, err := newScreen(below)
+		if err != nil {
+			return staged, err
+		}
+		admit, staged.isBelow = screen.Admit, screen.IsBelow
+	}
+	var unpacked atomic.Int64
+	err := rootfs.Build(ctx, staged.disk, scratch, func(disk *rootfs.Tree) error {
 		if len(packages) == 0 {
 			return nil
 		}
-		return l.pull(ctx, "packages", packages, packageAdder(tree, "/"))
+		return l.pull(ctx, "packages", packages, func(file string) error {
+			switch ok, err := admit(file); {
+			case err != nil:
+				return err
+			case ok:
+				unpacked.Add(1)
+				return unpacker.Unpack(file)
+			default:
+				return packageAdder(disk, "/")(file)
+			}
+		})
 	})
+	staged.unpacked, staged.forApt = unpacked.Load(), int64(len(packages))-unpacked.Load()
+	if err == nil && staged.unpacked > 0 {
+		err = unpacker.Finish()
+	}
+	return staged, err
+}
+
+// unpackerOver returns the unpacker of a layer over a profile.
+func unpackerOver(below []string, tree *rootfs.Tree) *debian.Unpacker {
+	return &debian.Unpacker{Tree: tree, Omit: isOmitted, Below: func(name string) []byte { return readFromImage(below, name) }}
+}
+
+func newScreen(below []string) (*debian.Screen, error) {
+	screen := debian.NewScreen(func(name string) []byte { return readFromImage(below, name) })
+	for _, layer := range below {
+		if err := withLayer(layer, screen.AddLayer); err != nil {
+			return nil, err
+		}
+	}
+	return screen, nil
 }
 
 // packageAdder returns a function that copies a downloaded package into dir of tree.

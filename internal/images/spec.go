@@ -105,5 +105,5 @@ func Layers(dir string) []string {
 
 // HasSystemd reports whether the image in dir has systemd.
 func HasSystemd(dir string) bool {
-	return slices.ContainsFunc(wire.SystemdPaths, func(name string) bool { return readFromImage(Layers(dir), name[1:]) != nil })
+	return slices.ContainsFunc(wire.SystemdPaths, func(name string) bool { return readFromImage(Layers(dir), name) != nil })
 }

@@ -67,7 +67,8 @@ func deb(control, data files) string {
 		w := tar.NewWriter(&b)
 		expect.Must(0, w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "./"}))
 		for _, name := range slices.Sorted(maps.Keys(tree)) {
-			expect.Must(0, w.WriteHeader(&tar.Header{Name: "./" + name, Size: int64(len(tree[name]))}))
+			// A name that ends in a slash makes a directory.
+			expect.Must(0, w.WriteHeader(&tar.Header{Name: "./" + name, Size: int64(len(tree[name])), Mode: 0o755}))
 			expect.Must(io.WriteString(w, tree[name]))
 		}
 		expect.Must(0, w.Close())

@@ -19,6 +19,18 @@ type Visitor func(header *tar.Header, content io.Reader) error
 // Walk visits the files that the package at file installs.
 func Walk(file string, visit Visitor) error { return walk(file, "data.tar", visit) }
 
+// readControl returns the control file and the scripts of the package at file, by name.
+func readControl(file string) (map[string][]byte, error) {
+	info := map[string][]byte{}
+	err := walk(file, "control.tar", func(header *tar.Header, content io.Reader) (err error) {
+		if header.Typeflag == tar.TypeReg {
+			info[path.Base(header.Name)], err = io.ReadAll(content)
+		}
+		return err
+	})
+	return info, err
+}
+
 func walk(file, member string, visit Visitor) error {
 	f, err := os.Open(file)
 	if err != nil {

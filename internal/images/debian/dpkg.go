@@ -35,13 +35,7 @@ type Unpacker struct {
 
 // Unpack adds the package at file. It may be called concurrently.
 func (u *Unpacker) Unpack(file string) error {
-	info := map[string][]byte{}
-	err := walk(file, "control.tar", func(header *tar.Header, content io.Reader) (err error) {
-		if header.Typeflag == tar.TypeReg {
-			info[path.Base(header.Name)], err = io.ReadAll(content)
-		}
-		return err
-	})
+	info, err := readControl(file)
 	if err != nil {
 		return err
 	}

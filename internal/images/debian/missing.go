@@ -21,7 +21,7 @@ func (x *Index) Missing(status []byte, names []string) ([]Package, error) {
 	}
 	installed, wanted := map[string][]byte{}, slices.Clone(names)
 	for entry := range bytes.SplitSeq(status, []byte("\n\n")) {
-		if name := field(entry, "Package"); x.entries[name] != nil && strings.HasSuffix(field(entry, "Status"), " installed") {
+		if name := field(entry, "Package"); x.entries[name] != nil && isInstalled(entry) {
 			installed[name], wanted = entry, append(wanted, name)
 		}
 	}

@@ -44,9 +44,26 @@ func (t *Tree) ApplyLayer(r io.Reader) error {
 	})
 }
 
-// AddAll adds a tar unchanged. A tar of an overlay's upper directory keeps its whiteouts, and so
-// makes a layer that can go over the same image again.
-func (t *Tree) AddAll(r io.Reader) error { return t.eachEntry(r, t.Add) }
+// AddChanges applies a tar of the upper directory of an overlay, whose top layer was t. It keeps
+// the whiteouts of names that are below t, and so makes a layer that can go over the same image again.
+func (t *Tree) AddChanges(r io.Reader, isBelow func(name string) bool) error {
+	return t.eachEntry(r, func(header *tar.Header, content io.Reader) error {
+		if isWhiteout(header) || isOpaque(header) {
+			t.remove(header.Name)
+		}
+		// A guest would list a whiteout in a directory that no other layer has.
+		if isWhiteout(header) && !isBelow(header.Name) {
+			return nil
+		}
+		return t.Add(header, content)
+	})
+}
+
+func isWhiteout(h *tar.Header) bool {
+	return h.Typeflag == tar.TypeChar && h.Devmajor == 0 && h.Devminor == 0
+}
+
+func isOpaque(h *tar.Header) bool { return h.PAXRecords[overlayAttr+"opaque"] == "y" }
 
 // WalkTar calls visit for each entry of archive, until one fails.
 func WalkTar(archive *tar.Reader, visit func(*tar.Header, io.Reader) error) error {

@@ -152,10 +152,9 @@ func (t *Tree) Files() (names []string) {
 // Overlay applies a tar of an overlay's upper directory, with its deletions.
 func (t *Tree) Overlay(r io.Reader) error {
 	return WalkTar(tar.NewReader(r), func(header *tar.Header, content io.Reader) error {
-		whiteout := header.Typeflag == tar.TypeChar && header.Devmajor == 0 && header.Devminor == 0
 		// Whiteouts are hard links to one another, and tar may say so.
-		whiteout = whiteout || header.Typeflag == tar.TypeLink && !t.has(header.Linkname)
-		if whiteout || header.PAXRecords[overlayAttr+"opaque"] == "y" {
+		whiteout := isWhiteout(header) || header.Typeflag == tar.TypeLink && !t.has(header.Linkname)
+		if whiteout || isOpaque(header) {
 			t.remove(header.Name)
 		}
 		maps.DeleteFunc(header.PAXRecords, func(key, _ string) bool { return strings.HasPrefix(key, overlayAttr) })

@@ -88,6 +88,23 @@ func TestOverlayAppliesDeletions(t *testing.T) {
 	expect.Equal(t, stat(got, "opaque").Xattrs, map[string]string{"user.mine": "kept"})
 }
 
+func TestAddChangesKeepsOnlyTheDeletionsThatLowerLayersNeed(t *testing.T) {
+	tree := treeOf(t, file("own/x", 1), file("merged/old", 1), file("opaque/old", 1))
+	opaque := entry(tar.TypeDir, "./opaque", "")
+	opaque.PAXRecords = map[string]string{"SCHILY.xattr.trusted.overlay.opaque": "y"}
+	var upper bytes.Buffer
+	w := tar.NewWriter(&upper)
+	for _, h := range []tar.Header{entry(tar.TypeChar, "./own", ""), entry(tar.TypeChar, "./lower", ""), entry(tar.TypeDir, "./merged", ""), opaque} {
+		expect.OK(t, w.WriteHeader(&h))
+	}
+	expect.OK(t, w.Close())
+	expect.OK(t, tree.AddChanges(&upper, func(name string) bool { return name == "./lower" }))
+	expect.Equal(t, tree.Files(), []string{"/merged/old"})
+	got := image(t, tree)
+	expect.Equal(t, expect.Must(fs.Glob(got, "*")), []string{"lower", "merged", "opaque"})
+	expect.Equal(t, stat(got, "opaque").Xattrs, map[string]string{"trusted.overlay.opaque": "y"})
+}
+
 func TestOpenFollowsLinksWithinTheTree(t *testing.T) {
 	tree := treeOf(t, file("lib/real", 5), entry(tar.TypeSymlink, "lib/near", "real"), entry(tar.TypeSymlink, "far", "/lib/near"),
 		entry(tar.TypeSymlink, "loop", "loop"), entry(tar.TypeSymlink, "host", "/proc/self/status"))
