@@ -38,11 +38,6 @@ var headlessTemplate string
 
 var headlessScript = strings.Replace(headlessTemplate, "@ARCH@", debian.Arch, 1)
 
-// shortcutsScript leaves the image as it is, so it is no part of the revision.
-//
-//go:embed shortcuts.sh
-var shortcutsScript string
-
 // Headless returns the recipe of Debian with the tools that an agent most often needs.
 func (l *Library) Headless() store.Recipe {
 	inputs := slices.Concat(headlessPackages, omittedDirs, []string{headlessScript})
@@ -81,7 +76,7 @@ func (l *Library) buildHeadless(ctx context.Context, packages []debian.Package, 
 	}
 	advance, finish := l.Progress("Setting up Debian in a builder VM", int64(len(packages)))
 	defer finish()
-	reported, err := b.install(ctx, nil, tree, shortcutsScript+headlessScript, advance)
+	reported, err := b.install(ctx, nil, tree, headlessScript, advance)
 	if err != nil {
 		return fmt.Errorf("build %s: %w", Headless, err)
 	}
