@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"time"
 )
 
@@ -13,7 +16,14 @@ func (b *bench) folders(context.Context) {
 	if b.nested {
 		size /= 8
 	}
-	project := b.project(files)
+	// No folder in the cache can be mounted, and the temporary directory may not be on a disk.
+	outside, err := os.MkdirTemp(filepath.Dir(b.Cache.Dir), "sandbox-bench-")
+	if !b.ok(err) {
+		return
+	}
+	defer os.RemoveAll(outside)
+	project := filepath.Join(outside, "project")
+	b.time(exec.Command("mv", b.project(files), project))
 	// With :git the guest's git can note the files' owner in the index, as it does on the disk.
 	b.sandbox("up", "-v", project+":"+live+":git")
 	b.shell(project, fmt.Sprintf("tar c . | (cd / && sandbox exec -- sh -c 'mkdir %s && tar x -C %[1]s')", disk))
