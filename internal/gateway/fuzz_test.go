@@ -125,8 +125,10 @@ func TestAGuestGetsTheHostsRootsButNoKey(t *testing.T) {
 
 	services := wire.Mux{}
 	var roots string
-	wire.Network.Handle(services, func(_ *wire.Stream, req wire.NetworkRequest) (wire.NetworkReply, error) {
-		roots = req.Roots
+	wire.Network.Handle(services, func(s *wire.Stream, req wire.NetworkRequest) (wire.NetworkReply, error) {
+		if req.RootsFollow {
+			roots = string(expect.Must(io.ReadAll(s.Reader())))
+		}
 		return wire.NetworkReply{NeedsRoots: true}, nil
 	})
 	expect.OK(t, Configure(t.Context(), env, func(context.Context) (net.Conn, error) {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,8 +69,13 @@ func Configure(ctx context.Context, env config.Env, guest wire.Opener, req wire.
 	req.RootsDigest = digest(roots)
 	reply, err := wire.Network.Call(ctx, guest, req)
 	if err == nil && reply.NeedsRoots {
-		req.Roots = certificatesOnly(roots) + "\n"
-		_, err = wire.Network.Call(ctx, guest, req)
+		req.RootsFollow = true
+		_, err = wire.Network.Converse(ctx, guest, req, func(s *wire.Stream) (wire.NetworkReply, error) {
+			// If the guest has failed, its reply says why.
+			_, _ = io.WriteString(s.Writer(), certificatesOnly(roots)+"\n")
+			_ = s.Send(wire.End, nil)
+			return wire.Network.Reply(s)
+		})
 	}
 	return err
 }

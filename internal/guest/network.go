@@ -2,11 +2,13 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"log"
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/sandbox/sandbox/internal/splice"
@@ -42,7 +44,13 @@ func (n *network) environment() []string {
 	return n.env
 }
 
-func (n *network) configure(_ *wire.Stream, req wire.NetworkRequest) (reply wire.NetworkReply, err error) {
+func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire.NetworkReply, err error) {
+	var roots strings.Builder
+	if req.RootsFollow {
+		if _, err := io.Copy(&roots, s.Reader()); err != nil {
+			return reply, err
+		}
+	}
 	defer n.changed()
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -52,7 +60,7 @@ func (n *network) configure(_ *wire.Stream, req wire.NetworkRequest) (reply wire
 		}
 	}
 	n.env = append(trustEnv(), req.Env...)
-	reply.NeedsRoots, err = trust(req)
+	reply.NeedsRoots, err = trust(req, roots.String())
 	if req.Credentials && n.credentials == nil {
 		err = errors.Join(err, n.passOnCredentials())
 	}

@@ -32,12 +32,12 @@ func trustEnv() (env []string) {
 
 // trust adds the host's roots and the gateway's authority to the system's
 // bundle, and reports whether it needs the roots for that.
-func trust(req wire.NetworkRequest) (needsRoots bool, err error) {
+func trust(req wire.NetworkRequest, roots string) (needsRoots bool, err error) {
 	if digest, _ := os.ReadFile(rootsDigest); string(digest) != req.RootsDigest {
-		if req.Roots == "" {
+		if !req.RootsFollow {
 			return true, nil
 		}
-		if err := errors.Join(os.MkdirAll(localCerts, 0o755), os.MkdirAll(path.Dir(bundleFile), 0o755), install(rootsFile, req.Roots)); err != nil {
+		if err := errors.Join(os.MkdirAll(localCerts, 0o755), os.MkdirAll(path.Dir(bundleFile), 0o755), install(rootsFile, roots)); err != nil {
 			return false, err
 		}
 		if err := os.WriteFile(rootsDigest, []byte(req.RootsDigest), 0o644); err != nil {

@@ -40,9 +40,9 @@ type NetworkRequest struct {
 	Env []string `json:"env"`
 	// Authority is the gateway's certificate, in PEM.
 	Authority string `json:"authority"`
-	// Roots is the certificates that the host trusts. They are large and seldom
-	// change, so at first only RootsDigest is sent.
-	Roots       string `json:"roots,omitempty"`
+	// The certificates that the host trusts are large and seldom change, so at first
+	// only RootsDigest is sent. With RootsFollow they come in Data frames, which JSON need not scan.
+	RootsFollow bool   `json:"roots_follow,omitempty"`
 	RootsDigest string `json:"roots_digest"`
 	// Credentials says that CredentialsPort is in use.
 	Credentials bool `json:"credentials,omitempty"`

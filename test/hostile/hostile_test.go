@@ -25,6 +25,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 	"github.com/sandbox/sandbox/test/rig"
@@ -106,6 +107,7 @@ var scenes = []scene{
 	{services: of(wire.Load.Name), flags: of("--idle", "1s"), trigger: func(*world, <-chan struct{}) {}},
 	{services: of(wire.Flush.Name), trigger: cli("suspend")},
 	{services: of(wire.Clock.Name), trigger: cli("suspend")},
+	{services: of(wire.Writes.Name), prepare: makeLargeDisk, trigger: cli("snapshot", "save", "s")},
 	{services: of(wire.Shutdown.Name), trigger: cli("down")},
 	{services: of(wire.Exec.Name), trigger: cli("exec", "--", "true")},
 	{services: of(wire.Processes.Name), trigger: cli("status")},
@@ -142,6 +144,17 @@ var scenes = []scene{
 func makeSandbox(w *world) {
 	w.sandbox("up", "box", "--cold")
 	w.sandbox("down")
+}
+
+// makeLargeDisk gives the sandbox more than a save would copy with the guest paused.
+func makeLargeDisk(w *world) {
+	makeSandbox(w)
+	disk := expect.Must(os.OpenFile(w.path("home/sandboxes/box/live/disk.img"), os.O_WRONLY, 0))
+	defer disk.Close()
+	expect.Must(disk.WriteAt(expect.Noise(1, 17<<20), 1<<30))
+	if sparse.Clone(disk.Name(), w.path("clone")) == nil {
+		w.Skip("this filesystem has reflinks, so a save never asks the guest what it writes")
+	}
 }
 
 func makeVault(w *world) { w.sandbox("memory", "init", "--dir", "../vault") }

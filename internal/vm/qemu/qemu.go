@@ -83,11 +83,9 @@ func (m *machine) start(ctx context.Context, spec vm.Spec) error {
 	if err := m.monitor.do(ctx, "qmp_capabilities"); err != nil {
 		return err
 	}
-	if process := m.OpenMemory(); process != nil {
-		if err := m.findRAM(ctx, process); err != nil {
-			process.Close()
-			return err
-		}
+	// A QEMU that does not say where its RAM is counts as opaque.
+	if process := m.OpenMemory(); process != nil && m.findRAM(ctx, process) != nil {
+		process.Close()
 	}
 	if spec.Restore == "" {
 		return m.Resume(ctx)

@@ -42,7 +42,7 @@ func main() {
 			return
 		}
 		outcome := `"return": {}`
-		if request.Execute == "migrate" {
+		if request.Execute == "xen-save-devices-state" {
 			outcome = `"error": {"desc": "a stand-in has no RAM"}`
 		}
 		_, _ = fmt.Fprintf(qmp, `{"id": %d, %s}`, request.ID, outcome)
