@@ -72,6 +72,9 @@ func mountDevice(folder wire.Folder) (*device, error) {
 func tune(dir string) error {
 	// Go polls each file that it opens, with a system call during which no other goroutine runs.
 	// go-fuse refuses a poll of this made-up file, and the kernel then never asks again.
+	// It is opened without closeAtOnce, so no child may inherit it.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	fd, err := unix.Open(dir+"/.go-fuse-epoll-hack", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("turn off polling in %s: %w", dir, err)

@@ -12,6 +12,10 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
+// closeAtOnce keeps close from waiting for this server, which buffers no write. A child of init
+// closes init's files on its way to exec, and until that exec nothing runs in init.
+const closeAtOnce = fuse.FOPEN_NOFLUSH
+
 // file is an open file. After a reconnection it is reopened by its name.
 type file struct {
 	node  *node
@@ -32,7 +36,6 @@ var (
 	_ interface {
 		fs.FileReader
 		fs.FileWriter
-		fs.FileFlusher
 		fs.FileFsyncer
 		fs.FileReleaser
 	} = (*file)(nil)
@@ -90,9 +93,9 @@ func (n *node) Open(_ context.Context, flags uint32) (fs.FileHandle, uint32, sys
 		n.forgetAttr()
 	}
 	if keepContents {
-		return f, fuse.FOPEN_KEEP_CACHE, 0
+		return f, closeAtOnce | fuse.FOPEN_KEEP_CACHE, 0
 	}
-	return f, 0, 0
+	return f, closeAtOnce, 0
 }
 
 func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
@@ -115,7 +118,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 	child := n.newChild(ctx, name, reply.Attr, out)
 	f.node, f.handle = child.Operations().(*node), reply.Value
 	f.node.files = []*file{f}
-	return child, f, 0, 0
+	return child, f, closeAtOnce, 0
 }
 
 func (f *file) Read(_ context.Context, into []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
@@ -128,10 +131,6 @@ func (f *file) Write(_ context.Context, data []byte, offset int64) (uint32, sysc
 	reply, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpWrite, Offset: offset}, Data: data}, nil)
 	return uint32(reply.Value), errno
 }
-
-// Flush has nothing to do, because no write is buffered. ENOSYS stops the kernel from calling
-// it again.
-func (f *file) Flush(context.Context) syscall.Errno { return syscall.ENOSYS }
 
 func (f *file) Fsync(context.Context, uint32) syscall.Errno {
 	_, errno := f.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpSync}}, nil)
