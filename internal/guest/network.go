@@ -110,12 +110,31 @@ func (n *network) passOnCredentials() error {
 }
 
 // connect finds a server whichever of the guest's addresses it listens on.
-func connect(s *wire.Stream, port uint16) (_ wire.None, err error) {
-	for _, addr := range []netip.Addr{loopback, netip.IPv6Loopback(), wire.GuestAddr} {
-		var conn *net.TCPConn
-		if conn, err = net.DialTCP("tcp", nil, tcpAddr(addr, port)); err == nil {
-			return wire.None{}, s.Splice(conn)
+func connect(s *wire.Stream, port uint16) (wire.None, error) {
+	conn, err := net.DialTCP("tcp", nil, tcpAddr(loopback, port))
+	if err != nil {
+		conn, err = dialListener(port)
+	}
+	if err != nil {
+		return wire.None{}, err
+	}
+	return wire.None{}, s.Splice(conn)
+}
+
+// dialListener connects to a server that listens on some address other than loopback.
+func dialListener(port uint16) (*net.TCPConn, error) {
+	addrs := []netip.Addr{netip.IPv6Loopback()}
+	for _, socket := range tcpSockets() {
+		if socket.local.Port() == port && socket.remote.Port() == 0 {
+			addrs = append(addrs, socket.local.Addr())
 		}
 	}
-	return wire.None{}, err
+	var err error
+	for _, addr := range addrs {
+		var conn *net.TCPConn
+		if conn, err = net.DialTCP("tcp", nil, tcpAddr(addr, port)); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, err
 }

@@ -2,10 +2,7 @@ package guest
 
 import (
 	"encoding/binary"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,26 +14,12 @@ import (
 // that with a reset. Otherwise a process that was resumed or forked in the middle
 // of a read would wait for ever.
 func probeStaleConnections() (packets [][]byte) {
-	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, _ := os.ReadFile(table)
-		for line := range strings.Lines(string(text)) {
-			fields := strings.Fields(line)
-			local, localPort := endpoint(fields[1])
-			remote, remotePort := endpoint(fields[2])
-			if slices.Equal(local, wire.GuestAddr.AsSlice()) && remotePort != 0 && !slices.Equal(remote, local) {
-				packets = append(packets, straySegment(remote, local, remotePort, localPort))
-			}
+	for _, s := range tcpSockets() {
+		if s.local.Addr() == wire.GuestAddr && s.remote.Port() != 0 && s.remote.Addr() != wire.GuestAddr {
+			packets = append(packets, straySegment(s.remote.Addr().AsSlice(), s.local.Addr().AsSlice(), s.remote.Port(), s.local.Port()))
 		}
 	}
 	return packets
-}
-
-// endpoint reads the kernel's ADDRESS:PORT, of which an IPv4 address is the last word.
-func endpoint(field string) (addr []byte, port uint16) {
-	const size = len("0100007F:0050")
-	var word uint32
-	_, _ = fmt.Sscanf(field[max(0, len(field)-size):], "%x:%x", &word, &port)
-	return binary.NativeEndian.AppendUint32(nil, word), port
 }
 
 func straySegment(from, to []byte, fromPort, toPort uint16) []byte {
