@@ -18,8 +18,14 @@ const (
 	lookupTTL = 10 * time.Second
 )
 
-// standIns is where names get their addresses from.
-var standIns = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 19}), 16)
+var (
+	// standIns is where names get their addresses from. Agents' guards against request forgery refuse
+	// every private and reserved range, so this is part of a public one that has no public servers.
+	// No packet is ever sent to it.
+	standIns = netip.PrefixFrom(netip.AddrFrom4([4]byte{28, 19}), 16)
+	// hostStandIn is the address of policy.HostName, which those guards are right to take as private.
+	hostStandIn = netip.AddrFrom4([4]byte{198, 18, 0, 3})
+)
 
 // names maps each name to the stand-in address that the guest is given, and caches its real addresses.
 type names struct {
@@ -36,6 +42,9 @@ type lookup struct {
 // standIn derives the address from the name, so that what a process remembers
 // across a suspend or a fork is still right.
 func (n *names) standIn(name string) netip.Addr {
+	if name == policy.HostName {
+		return hostStandIn
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.byAddr == nil || len(n.byAddr) >= maxNames {
@@ -62,6 +71,9 @@ func (n *names) reserve(rules []policy.Rule) {
 
 // target returns what the guest means by an address.
 func (n *names) target(to netip.AddrPort) policy.Target {
+	if to.Addr() == hostStandIn {
+		return policy.Target{Name: policy.HostName, Port: to.Port()}
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if name := n.byAddr[to.Addr()]; name != "" {
