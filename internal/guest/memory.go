@@ -51,12 +51,7 @@ func installMemoryCommand(command []string) error {
 		os.MkdirAll(path.Dir(commandPath), 0o755),
 		rewrite(commandPath, func(string) string { return script }),
 		os.Chmod(commandPath, 0o755),
-		rewrite("/etc/gitconfig", func(old string) string {
-			if strings.Contains(old, safe) {
-				return old
-			}
-			return safe + old
-		}),
+		addGitSettings(safe),
 	)
 }
 

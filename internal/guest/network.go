@@ -58,6 +58,9 @@ func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire
 		if n.tun, err = openTun(); err != nil {
 			return reply, err
 		}
+		if err := errors.Join(setUpGit(), keepSettingsInSudo()); err != nil {
+			log.Print(err)
+		}
 	}
 	n.env = append(trustEnv(), req.Env...)
 	reply.NeedsRoots, err = trust(req, roots.String())
@@ -65,7 +68,10 @@ func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire
 		err = errors.Join(err, n.passOnCredentials())
 	}
 	// A full disk must not keep out the user who comes to clean it up.
-	if err := errors.Join(err, useGatewayDNS(), trustInChromium()); err != nil {
+	if err = errors.Join(err, useGatewayDNS()); !req.Offline && !reply.NeedsRoots {
+		err = errors.Join(err, writeSettingsFiles(req.Files), ownStores.start(req.RootsDigest+req.Authority))
+	}
+	if err != nil {
 		log.Print(err)
 	}
 	return reply, nil

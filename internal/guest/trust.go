@@ -19,12 +19,15 @@ const (
 	localCerts    = "/usr/local/share/ca-certificates/"
 	authorityFile = localCerts + "sandbox.crt"
 	rootsFile     = localCerts + "sandbox-host.crt"
-	rootsDigest   = localCerts + "sandbox-host.digest"
+	rootsDigest   = localCerts + "sandbox-host.sha256"
 )
 
 // trustEnv is for the programs that bring a bundle of their own.
 func trustEnv() (env []string) {
-	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "PIP_CERT"} {
+	for _, name := range []string{
+		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "PIP_CERT",
+		"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HEX_CACERTS_PATH", "HTTPLIB2_CA_CERTS", "NIX_SSL_CERT_FILE",
+	} {
 		env = append(env, name+"="+bundleFile)
 	}
 	return env
@@ -40,7 +43,7 @@ func trust(req wire.NetworkRequest, roots string) (needsRoots bool, err error) {
 		if err := errors.Join(os.MkdirAll(localCerts, 0o755), os.MkdirAll(path.Dir(bundleFile), 0o755), install(rootsFile, roots)); err != nil {
 			return false, err
 		}
-		if err := os.WriteFile(rootsDigest, []byte(req.RootsDigest), 0o644); err != nil {
+		if err := errors.Join(linkForJava(), os.WriteFile(rootsDigest, []byte(req.RootsDigest), 0o644)); err != nil {
 			return false, err
 		}
 	}
@@ -107,19 +110,24 @@ func install(file, certs string) error {
 
 // trustInChromium tells Chromium what trust has added: it ignores the system's bundle.
 func trustInChromium() error {
-	const policies = "/etc/chromium/policies/managed/"
-	if _, err := os.Stat(policies); err != nil {
+	const settings, policies = "/etc/chromium", "/etc/chromium/policies/managed/"
+	if _, err := os.Stat(settings); err != nil {
 		return nil //nolint:nilerr // then there is no Chromium
 	}
-	policy := struct{ CACertificates [][]byte }{[][]byte{}}
-	for _, file := range []string{rootsFile, authorityFile} {
+	text, err := json.Marshal(struct{ CACertificates [][]byte }{addedCerts(rootsFile, authorityFile)})
+	return errors.Join(err, os.MkdirAll(policies, 0o755), rewrite(policies+"sandbox-trust.json", func(string) string { return string(text) }))
+}
+
+// addedCerts returns the certificates in files that trust has written, in DER.
+func addedCerts(files ...string) [][]byte {
+	certs := [][]byte{}
+	for _, file := range files {
 		text, _ := os.ReadFile(file)
 		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			policy.CACertificates = append(policy.CACertificates, block.Bytes)
+			certs = append(certs, block.Bytes)
 		}
 	}
-	text, err := json.Marshal(policy)
-	return errors.Join(err, rewrite(policies+"sandbox-trust.json", func(string) string { return string(text) }))
+	return certs
 }
 
 const certEnd = "-----END CERTIFICATE-----\n"

@@ -46,6 +46,7 @@ func (d *disk) keepFlushed(volatile bool) {
 			w.awaitChange()
 			time.Sleep(flushDelay)
 			w.flush()
+			ownStores.catchUp()
 		}
 	}()
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // The guest's services for its network.
@@ -29,6 +30,11 @@ var (
 const (
 	// MTU is as large as IP allows: the cost of a packet is in the trip, not its size.
 	MTU = 65520
+	// ClosedSocketTimeout is how long a guest keeps a socket that a program has closed, while the
+	// other end stays open. Only after that can the gateway tell it from a half-closed one.
+	ClosedSocketTimeout = 2 * time.Second
+	// GitConfigFile is the one of NetworkRequest.Files that a guest's git includes.
+	GitConfigFile = "/etc/sandbox/gitconfig"
 	// CredentialsPort is where the gateway serves temporary keys. The guest passes
 	// on that port of its loopback, the only place where clients will ask.
 	CredentialsPort = 2024
@@ -38,6 +44,10 @@ const (
 type NetworkRequest struct {
 	// Env is added to the environment of commands.
 	Env []string `json:"env"`
+	// Files are the settings, by path, of the tools that take them from no variable.
+	Files map[string]string `json:"files,omitempty"`
+	// Offline says that the guest can reach nothing, so it may leave Files and the stores of trust as they are.
+	Offline bool `json:"offline,omitempty"`
 	// Authority is the gateway's certificate, in PEM.
 	Authority string `json:"authority"`
 	// The certificates that the host trusts are large and seldom change, so at first
