@@ -26,7 +26,7 @@ func (f *flow) admitted(ctx context.Context) (admitted []netip.Addr, err error) 
 	if err != nil {
 		return nil, err
 	}
-	rules := f.access.Load().Policy
+	rules := f.rules()
 	for _, addr := range addrs {
 		if refusal := rules.Admit(f.target, addr, own); refusal == nil {
 			admitted = append(admitted, addr.Unmap())

@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/gateway/netstack"
 	"github.com/sandbox/sandbox/internal/policy"
-	"github.com/sandbox/sandbox/internal/splice"
 )
 
 // Verdict is what became of a connection.
@@ -40,6 +41,8 @@ type Entry struct {
 	Duration int64  `json:"duration_ms"`
 	// Secrets names the secrets that were put into the connection's requests.
 	Secrets []string `json:"secrets,omitempty"`
+	// Unfilled names the secrets whose placeholders went to their own host as they were.
+	Unfilled []string `json:"unfilled,omitempty"`
 	// Lease names the browser that made the connection, if the sandbox itself did not.
 	Lease string `json:"lease,omitempty"`
 }
@@ -54,51 +57,77 @@ type flow struct {
 	cut            context.CancelCauseFunc
 	protocol       string
 	target         policy.Target
+	widen          func(policy.Policy) policy.Policy // set if the flow follows a mirror's redirect
 	began          time.Time
 	sent, received atomic.Int64
 
-	state   sync.Mutex
-	dialled netip.Addr // invalid through a proxy
-	secrets []string
-	refused bool // and logged as that
+	state    sync.Mutex
+	dialled  netip.Addr // invalid through a proxy
+	secrets  []string
+	unfilled []string
+	writes   bool // it may carry more than downloads
+	refused  bool // and logged as that
 }
 
-// begin returns a flow that must be ended, and whether it may go on.
-func (g *Gateway) begin(ctx context.Context, protocol string, to netip.AddrPort) (*flow, error) {
-	f := &flow{Gateway: g, protocol: protocol, target: g.names.target(to), began: time.Now()}
+// begin reports whether the flow may go on. It must be ended either way.
+func (f *flow) begin(ctx context.Context) error {
+	f.began = time.Now()
 	f.ctx, f.cut = context.WithCancelCause(ctx)
-	g.Busy(1)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.flows) >= MaxConnections {
-		return f, errTooMany
+	f.Busy(1)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for len(f.flows) >= MaxConnections {
+		// A connection that the guest has just closed gives up its slot within netstack.GoneWithin.
+		mayFreeUp := time.Since(f.lastHalfClose) < netstack.GoneWithin && time.Since(f.began) < netstack.GoneWithin
+		if f.protocol != "tcp" || !mayFreeUp {
+			return errTooMany
+		}
+		f.mu.Unlock()
+		time.Sleep(50 * time.Millisecond)
+		f.mu.Lock()
 	}
-	if g.flows == nil {
-		g.flows = map[*flow]struct{}{}
+	if f.flows == nil {
+		f.flows = map[*flow]struct{}{}
 	}
-	g.flows[f] = struct{}{}
-	return f, f.judge(g.access.Load().Policy)
+	f.flows[f] = struct{}{}
+	return f.judge()
+}
+
+// rules returns the policy that the flow is under.
+func (f *flow) rules() policy.Policy {
+	if f.widen != nil {
+		return f.widen(f.Policy())
+	}
+	return f.Policy()
 }
 
 var errTooMany = policy.Denial{Reason: fmt.Sprintf("the sandbox has %d connections, which is the limit", MaxConnections)}
 
-func (f *flow) judge(p policy.Policy) error {
+func (f *flow) judge() error {
+	f.state.Lock()
+	defer f.state.Unlock()
+	p := f.rules()
 	judge := p.Judge
 	if f.protocol == "udp" {
 		judge = p.JudgeUDP
 	}
-	f.state.Lock()
-	defer f.state.Unlock()
 	switch err := judge(f.target); {
 	case f.refused:
 		return nil // it is being told so
 	case standIns.Contains(f.target.Addr):
 		return policy.Denial{Reason: "no name has this address any more"}
-	case err == nil && f.dialled.IsValid():
-		return p.Admit(f.target, f.dialled, nil)
-	default:
+	case err != nil:
 		return err
 	}
+	if f.dialled.IsValid() {
+		if err := p.Admit(f.target, f.dialled, nil); err != nil {
+			return err
+		}
+	}
+	if f.writes {
+		return p.JudgeWrite(f.target, f.dialled)
+	}
+	return nil
 }
 
 // refuse logs why the flow was refused, before the guest can learn of it.
@@ -129,39 +158,50 @@ func (f *flow) end() {
 	f.Busy(-1)
 }
 
-func (f *flow) record(err error) Entry {
+func (f *flow) entry() Entry {
 	f.state.Lock()
-	e := Entry{
+	defer f.state.Unlock()
+	return Entry{
 		Time: f.began.UTC(), Protocol: f.protocol, Host: f.target.Host(), Port: f.target.Port, Verdict: Allowed, Lease: f.Lease,
 		Sent: f.sent.Load(), Received: f.received.Load(), Duration: time.Since(f.began).Milliseconds(), Secrets: slices.Clone(f.secrets),
+		Unfilled: slices.Clone(f.unfilled),
 	}
-	f.state.Unlock()
+}
+
+func (f *flow) record(err error) Entry {
+	e := f.entry()
 	if err != nil {
 		e.Verdict, e.Reason = Failed, fmt.Sprintf("%.500s", err)
 	}
 	if denial, ok := errors.AsType[policy.Denial](err); ok {
-		const kept = 256
 		if e.Verdict = Denied; denial.Mode != "" || denial.Allow != "" {
 			e.Cure = f.Cure(denial)
 		}
-		latest := e
-		latest.Time = time.Now()
-		f.mu.Lock()
-		f.denials = append(f.denials[max(0, len(f.denials)-kept):], latest)
-		f.mu.Unlock()
+		f.remember(e)
 	}
 	line, _ := json.Marshal(e)
 	_, _ = f.Log.Write(append(line, '\n')) // a full disk does not stop the network
 	return e
 }
 
-// Denials returns the latest denial of each target since a time.
+// remember keeps an entry for Denials.
+func (g *Gateway) remember(e Entry) {
+	const kept = 256
+	e.Time = time.Now()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.denials = append(g.denials[max(0, len(g.denials)-kept):], e)
+}
+
+// Denials returns a denial of each target since a time. Among them, with the verdict Allowed, is an
+// entry for each placeholder that went to a target unfilled.
 func (g *Gateway) Denials(since time.Time) (entries []Entry) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, e := range g.denials {
 		same := func(seen Entry) bool {
-			return seen.Host == e.Host && seen.Port == e.Port && seen.Protocol == e.Protocol
+			return seen.Host == e.Host && seen.Port == e.Port && seen.Protocol == e.Protocol && seen.Verdict == e.Verdict &&
+				slices.Equal(seen.Unfilled, e.Unfilled)
 		}
 		if !e.Time.Before(since) && !slices.ContainsFunc(entries, same) {
 			entries = append(entries, e)
@@ -172,13 +212,29 @@ func (g *Gateway) Denials(since time.Time) (entries []Entry) {
 
 // metered is the guest's end of a flow.
 type metered struct {
-	splice.Conn
-	flow *flow
+	*netstack.Conn
+	flow     *flow
+	finished func()
+}
+
+// meter also ends the flow once the guest has closed its socket, whether or not the server ever does.
+func (f *flow) meter(conn *netstack.Conn) metered {
+	return metered{conn, f, sync.OnceFunc(func() {
+		f.mu.Lock()
+		f.lastHalfClose = time.Now()
+		f.mu.Unlock()
+		go func() {
+			conn.AwaitGone(f.ctx)
+			f.cut(nil)
+		}()
+	})}
 }
 
 func (c metered) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.flow.sent.Add(int64(n))
+	if c.flow.sent.Add(int64(n)); errors.Is(err, io.EOF) {
+		c.finished()
+	}
 	return n, err
 }
 

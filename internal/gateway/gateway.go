@@ -16,8 +16,10 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -55,6 +57,8 @@ func ThisHost(env config.Env) Host {
 type Access struct {
 	Policy  policy.Policy
 	Secrets []spec.Secret
+	// Mirrors describes the servers that Policy's read-only rules are for.
+	Mirrors mirrors.List
 	// Credentials, if set, answers at wire.CredentialsPort.
 	Credentials http.Handler
 }
@@ -77,19 +81,37 @@ type Gateway struct {
 	local    atomic.Int32 // connections to the gateway itself
 	requests atomic.Int32 // being relayed
 
-	mu      sync.Mutex
-	flows   map[*flow]struct{}
-	denials []Entry
+	learning     sync.Mutex // held while a cargo index is asked
+	granting     sync.Mutex
+	granted      Access
+	crateServers map[string]crateServer // by the index's URL
+
+	mu            sync.Mutex
+	flows         map[*flow]struct{}
+	lastHalfClose time.Time
+	denials       []Entry
 }
 
 // Grant replaces the guest's access, and cuts the connections that it no longer covers.
 func (g *Gateway) Grant(access Access) {
+	g.granting.Lock()
+	defer g.granting.Unlock()
+	g.granted = access
+	g.enforce()
+}
+
+// Policy returns the policy in force.
+func (g *Gateway) Policy() policy.Policy { return g.access.Load().Policy }
+
+// enforce puts in force what has been granted and learnt. The caller holds granting.
+func (g *Gateway) enforce() {
+	access := g.withCrateServers(g.granted)
 	g.access.Store(&access)
 	g.names.reserve(access.Policy.Rules)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for f := range g.flows {
-		if err := f.judge(access.Policy); err != nil {
+		if err := f.judge(); err != nil {
 			f.cut(err)
 		}
 	}
@@ -148,6 +170,6 @@ func (g *Gateway) serveLocal(ctx context.Context, port uint16, accept netstack.A
 	if port == dnsPort {
 		g.serveQueryStream(ctx, conn)
 	} else {
-		serveHTTP(conn, nil, closing(credentials))
+		serveHTTP(conn, closing(credentials))
 	}
 }

@@ -9,14 +9,33 @@ import (
 	"sync"
 )
 
-// serveHTTP serves one connection until it closes, over TLS if there is a config.
+// serveHTTP serves one connection until it closes.
 // It has no timeouts: a model may think for many minutes between two events.
-func serveHTTP(conn net.Conn, config *tls.Config, handler http.Handler) {
+func serveHTTP(conn net.Conn, handler http.Handler) {
+	l := newSingleConnListener(conn)
+	l.serve(l, handler)
+}
+
+// serveHTTPS is serveHTTP over TLS. It returns the error of a failed handshake, with conn still open.
+func serveHTTPS(conn net.Conn, config *tls.Config, handler http.Handler) error {
+	l := newSingleConnListener(conn)
+	secure := tls.Server(l, config)
+	if err := secure.Handshake(); err != nil {
+		return err
+	}
+	l.serve(secure, handler)
+	return nil
+}
+
+func newSingleConnListener(conn net.Conn) *singleConnListener {
 	l := &singleConnListener{Conn: conn, next: make(chan net.Conn, 1)}
 	l.hangUp = sync.OnceFunc(func() { close(l.next) })
-	if l.next <- l; config != nil {
-		l.next <- tls.Server(<-l.next, config)
-	}
+	return l
+}
+
+// serve serves conn, which is l or wraps it.
+func (l *singleConnListener) serve(conn net.Conn, handler http.Handler) {
+	l.next <- conn
 	server := http.Server{Handler: handler, MaxHeaderBytes: maxHeader, ErrorLog: silent, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
@@ -67,6 +68,9 @@ func (l *lab) web(name string, handler http.HandlerFunc) {
 	plain.Config.Protocols.SetUnencryptedHTTP2(true)
 	plain.Start()
 	secure.EnableHTTP2, secure.TLS, secure.Config.ErrorLog = true, l.ca.ServerConfig(name), log.New(io.Discard, "", 0)
+	if name == anyName {
+		secure.TLS.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) { return l.ca.ServerConfig(hello.ServerName), nil }
+	}
 	secure.StartTLS()
 	for port, server := range map[string]*httptest.Server{":80": plain, ":443": secure} {
 		l.world.Servers[public+port] = server.Listener.Addr().String()
@@ -128,8 +132,7 @@ func (l *lab) do(request *http.Request) reply {
 // get returns the status and the body.
 func (l *lab) get(url string, headers ...string) string {
 	l.Helper()
-	reply := l.do(l.request(http.MethodGet, url, "", headers...))
-	return fmt.Sprintf("%d %s", reply.StatusCode, expect.Must(io.ReadAll(reply.Body)))
+	return l.send(http.MethodGet, url, "", headers...)
 }
 
 type entries chan gateway.Entry

@@ -61,7 +61,7 @@ func (f *flow) dial() (net.Conn, error) {
 	}
 	// Only the proxy knows where a name really leads. For a name that no rule spells out, the host's
 	// own lookup, if it succeeds, is the best check available.
-	if !f.access.Load().Policy.Names(f.target) {
+	if !f.rules().Names(f.target) {
 		_, err := f.admitted(ctx)
 		if _, unknown := errors.AsType[*net.DNSError](err); err != nil && !unknown {
 			return nil, err

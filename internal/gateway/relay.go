@@ -16,17 +16,24 @@ import (
 // relay passes a flow's requests on to its server, and to no other.
 type relay struct {
 	*flow
-	scheme    string
-	first     chan *watched // the connection that was made before the guest's was accepted
-	transport *http.Transport
-	h2c       *http.Transport
+	scheme       string
+	isUnverified bool
+	first        chan *watched // the connection that was made before the guest's was accepted
+	transport    *http.Transport
+	h2c          *http.Transport
 }
 
+// newRelay takes a connection to the server, or nil.
 func (f *flow) newRelay(server *watched, scheme string) *relay {
 	r := &relay{flow: f, scheme: scheme, first: make(chan *watched, 1)}
-	r.first <- server
+	if server != nil {
+		r.first <- server
+	}
+	// The guest's pip was to skip the check, and now leaves it to the gateway.
+	access := f.access.Load()
+	r.isUnverified = access.Mirrors.At(scheme, f.target).IsUnverified() && len(access.secretsFor(f.target)) == 0
 	r.transport = &http.Transport{
-		Proxy: http.ProxyURL(f.forwarder()), DialContext: r.connect, TLSClientConfig: &tls.Config{RootCAs: f.Host.Roots},
+		Proxy: http.ProxyURL(f.forwarder()), DialContext: r.connect, TLSClientConfig: &tls.Config{RootCAs: f.Host.Roots, InsecureSkipVerify: r.isUnverified},
 		TLSHandshakeTimeout: dialTimeout, ForceAttemptHTTP2: true, DisableCompression: true,
 		MaxResponseHeaderBytes: maxHeader, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
 	}
@@ -74,6 +81,13 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			err = policy.Denial{Reason: "TRACE would show the password of the host's proxy"}
 		}
 	}
+	access := r.access.Load()
+	packages := access.Mirrors.At(r.scheme, r.target)
+	isDownload := isDownload(request, packages)
+	isReadOnly := isDownload && r.isReadOnly()
+	if err == nil && !isDownload {
+		err = r.claimWrite()
+	}
 	defer r.requests.Add(-1)
 	if r.requests.Add(1) > MaxConnections {
 		err = errTooMany
@@ -88,14 +102,18 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		defer cancel()
 		request = request.WithContext(ctx)
 	}
-	if r.scheme == "https" || r.target.Name == policy.HostName {
-		secrets.secrets = r.access.Load().secretsFor(r.target)
+	if r.scheme == "https" && !r.isUnverified || r.target.Name == policy.HostName {
+		secrets.secrets = access.secretsFor(r.target)
 	}
 	proxy := httputil.ReverseProxy{
 		Transport: r.transport, FlushInterval: -1, BufferPool: &buffers, ErrorLog: silent,
 		Rewrite: func(p *httputil.ProxyRequest) {
-			r.address(p)
+			if r.address(p); isReadOnly {
+				r.restrict(p)
+			}
 			r.noteSecrets(secrets.fill(p.Out.Header))
+			secrets.fillTokens(p.Out, packages)
+			secrets.askForPlainReply(p.Out.Header)
 		},
 		ModifyResponse: secrets.mask,
 		ErrorHandler: func(w http.ResponseWriter, request *http.Request, err error) {
@@ -107,6 +125,9 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	if request.ProtoMajor == 2 && r.scheme == "http" && r.forwarder() == nil {
 		proxy.Transport = r.h2c
+	}
+	if isReadOnly && request.Method != http.MethodPost {
+		proxy.Transport = r.newFollower(proxy.Transport, request, &secrets)
 	}
 	w.Header()["Content-Type"] = nil // or one is guessed
 	_ = http.NewResponseController(w).EnableFullDuplex()

@@ -87,14 +87,20 @@ func (e *exchange) fill(header http.Header) (used []string) {
 			}
 		}
 	}
-	// The reply must come in a form that can be searched.
+	return used
+}
+
+// askForPlainReply has the reply come in a form that can be searched, if it is to be masked.
+func (e *exchange) askForPlainReply(header http.Header) {
+	if len(e.secrets) == 0 && e.masker.IsEmpty() {
+		return
+	}
 	header.Del("Sec-Websocket-Extensions")
 	if strings.Contains(header.Get("Accept-Encoding"), "gzip") {
 		header.Set("Accept-Encoding", "gzip")
 	} else if header["Accept-Encoding"] != nil {
 		header.Set("Accept-Encoding", "identity")
 	}
-	return used
 }
 
 func encodeBasic(login string) string { return base64.StdEncoding.EncodeToString([]byte(login)) }
@@ -124,10 +130,14 @@ func (e *exchange) mask(reply *http.Response) error {
 		reply.ContentLength = -1
 		plain = lazyReader(sync.OnceValues(func() (io.Reader, error) { return decode(decoder, body) }))
 	}
+	maskBody := e.masker.Reader
+	if len(e.secrets) == 0 && reply.StatusCode == http.StatusOK && reply.Trailer == nil {
+		maskBody = e.maskUnlessZip
+	}
 	reply.Body = struct {
 		io.Reader
 		io.Closer
-	}{e.masker.Reader(plain, func() { e.maskHeader(reply.Trailer) }), body}
+	}{maskBody(plain, func() { e.maskHeader(reply.Trailer) }), body}
 	return nil
 }
 

@@ -22,7 +22,9 @@ func isWeb(port uint16) bool { return port == 80 || port == 443 || port == 8080 
 // serveTCP dials the server before it accepts the guest, whose connect
 // therefore fails if the real one does.
 func (g *Gateway) serveTCP(ctx context.Context, to netip.AddrPort, accept netstack.Accept) {
-	f, err := g.begin(ctx, "tcp", to)
+	f := &flow{Gateway: g, protocol: "tcp", target: g.names.target(to)}
+	g.learnCrateServer(ctx, f.target)
+	err := f.begin(ctx)
 	defer f.end()
 	var conn net.Conn
 	if err == nil {
@@ -45,39 +47,68 @@ func (g *Gateway) serveTCP(ctx context.Context, to netip.AddrPort, accept netsta
 	}
 	defer accepted.Close()
 	defer context.AfterFunc(f.ctx, func() { _, _ = splice.Reset(accepted), conn.Close() })()
-	f.carry(watch(metered{accepted, f}), watch(conn))
+	f.carry(watch(f.meter(accepted)), watch(conn))
 }
 
 // carry picks the way to carry a connection from the first bytes of whichever side speaks first.
 func (f *flow) carry(guest, server *watched) {
 	var opening opening
+	serverSpoke := server.spoke
+	if f.isReadOnly() {
+		serverSpoke = nil // a mirror speaks only HTTP, so this would be its idle timeout
+	}
 	select {
 	case <-guest.spoke:
 		opening = sniff(guest, isWeb(f.target.Port))
-	case <-server.spoke:
+	case <-serverSpoke:
 	}
 	switch {
 	case opening.err != nil:
 		f.refuse(policy.Denial{Reason: opening.err.Error()})
 	case opening.http:
-		serveHTTP(guest, nil, f.newRelay(server, "http"))
+		serveHTTP(guest, f.newRelay(server, "http"))
 	case f.forwarder() != nil:
 		f.refuse(policy.Denial{Reason: "the host's proxy takes only HTTP on port 80"})
 	case opening.hello == nil:
-		if err := splice.Join(&screened{guest, firstLine{web: isWeb(f.target.Port)}}, server); errors.Is(err, errLateHTTP) {
-			f.refuse(err)
-		}
+		f.carryBytes(guest, server)
 	default:
 		f.carryTLS(guest, server, opening.hello)
 	}
 }
 
+// carryBytes carries a protocol that the gateway does not know.
+func (f *flow) carryBytes(guest, server *watched) {
+	if err := f.claimWrite(); err != nil {
+		select {
+		case <-guest.spoke:
+			if len(guest.unread) == 0 {
+				return // it was a spare connection
+			}
+		default:
+		}
+		f.refuse(err)
+		_ = splice.Reset(guest)
+	} else if err := splice.Join(&screened{guest, firstLine{web: isWeb(f.target.Port)}}, server); errors.Is(err, errLateHTTP) {
+		f.refuse(err)
+	}
+}
+
 func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
+	access := f.access.Load()
+	hasSecrets := len(access.secretsFor(f.target)) > 0 || len(access.Mirrors.At("https", f.target).Tokens()) > 0
 	switch err := f.checkName("SNI", hello.ServerName); {
 	case err != nil:
 		f.explain(guest, f.refuse(err))
-	case len(f.access.Load().secretsFor(f.target)) > 0:
-		serveHTTP(guest, f.Authority.ServerConfig(f.target.Name), f.newRelay(server, "https"))
+	case hasSecrets || f.claimWrite() != nil:
+		err := serveHTTPS(guest, f.Authority.ServerConfig(f.target.Host()), f.newRelay(server, "https"))
+		// A client that rejects a certificate sends an alert, which some fail to encrypt.
+		if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
+			denial := policy.Denial{Reason: "a program did not accept the gateway's certificate, which is in $SSL_CERT_FILE"}
+			if !hasSecrets {
+				denial.Allow = f.target.String()
+			}
+			f.refuse(denial)
+		}
 	default:
 		_ = splice.Join(guest, server) // either end has been told
 	}
@@ -98,8 +129,8 @@ func (f *flow) checkName(field, host string) error {
 	f.state.Lock()
 	defer f.state.Unlock()
 	// A private address that one name has opened is not open to another.
-	admitted := !f.dialled.IsValid() || access.Policy.Admit(other, f.dialled, nil) == nil
-	if admitted && len(access.secretsFor(f.target)) == 0 && access.Policy.Judge(other) == nil {
+	// Nor may a connection that can write be taken to a read-only host.
+	if len(access.secretsFor(f.target)) == 0 && access.Policy.JudgeWrite(other, f.dialled) == nil {
 		return nil
 	}
 	return policy.Denial{Reason: fmt.Sprintf("its %s names another host, %.100q", field, host)}
@@ -112,11 +143,11 @@ func (f *flow) explain(guest *watched, refusal Entry) {
 	reply := closing(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeRefusal(w, refusal) }))
 	switch opening := sniff(guest, true); {
 	case opening.http:
-		serveHTTP(guest, nil, reply)
+		serveHTTP(guest, reply)
 	case opening.hello != nil && opening.hello.ServerName != "":
-		serveHTTP(guest, f.Authority.ServerConfig(opening.hello.ServerName), reply)
+		_ = serveHTTPS(guest, f.Authority.ServerConfig(opening.hello.ServerName), reply)
 	case opening.hello != nil:
-		serveHTTP(guest, f.Authority.ServerConfig(f.target.Host()), reply)
+		_ = serveHTTPS(guest, f.Authority.ServerConfig(f.target.Host()), reply)
 	default:
 		_ = splice.Reset(guest)
 	}

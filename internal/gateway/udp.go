@@ -21,8 +21,8 @@ func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn
 	if to.Addr() == wire.GatewayAddr || to.Port() == 443 && len(g.access.Load().secretsFor(g.names.target(to))) > 0 {
 		return nil
 	}
-	f, err := g.begin(ctx, "udp", to)
-	if err != nil {
+	f := &flow{Gateway: g, protocol: "udp", target: g.names.target(to)}
+	if err := f.begin(ctx); err != nil {
 		// Every refused datagram comes here, and logging each would flood the log.
 		if g.refusedLately(f.target) {
 			f.markRefused()
@@ -52,6 +52,11 @@ func (g *Gateway) refusedLately(t policy.Target) bool {
 func (f *flow) serveUDP(guest net.Conn) {
 	defer guest.Close()
 	server, err := f.dialDirect(f.ctx)
+	if err == nil {
+		if err = f.claimWrite(); err != nil {
+			_ = server.Close()
+		}
+	}
 	if err != nil {
 		f.refuse(err)
 		return

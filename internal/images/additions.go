@@ -123,7 +123,7 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 	if err := saveChanges(ctx, m, tree, staged.isBelow, filepath.Join(out, layerFile(len(below)))); err != nil {
 		return fmt.Errorf("save the layer: %w", err)
 	}
-	// Reported mirrors are added to the allow-list, so the tools of a third party's image are not asked.
+	// The tools of a third party's image are not run. AllMirrors reads their files.
 	reported := mirrors.Set{}
 	if s.IsProfile() {
 		if reported, err = queryMirrors(ctx, m); err != nil {

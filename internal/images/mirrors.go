@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
 )
 
@@ -16,6 +17,12 @@ const mirrorsFile = "mirrors.json"
 // Mirrors returns the package mirrors that the image in dir reported when it was built, if any.
 func Mirrors(dir string) (mirrors.Set, error) {
 	return readOptionalJSON[mirrors.Set](filepath.Join(dir, mirrorsFile))
+}
+
+// AllMirrors adds to Mirrors those that the image's files name, which it returns even with an error.
+func AllMirrors(dir string, cache store.Store) (mirrors.Set, error) {
+	reported, err := Mirrors(dir)
+	return mirrors.OfImage(reported, Layers(dir), cache.Scratch("mirrors")), err
 }
 
 // queryMirrors asks the package managers in a builder VM which mirrors they use.

@@ -32,6 +32,14 @@ func (t Target) Host() string {
 
 func (t Target) String() string { return net.JoinHostPort(t.Host(), strconv.Itoa(int(t.Port))) }
 
+// Pattern returns the pattern that matches t alone.
+func (t Target) Pattern() Pattern {
+	if t.Name != "" {
+		return Pattern{Name: t.Name, Port: t.Port}
+	}
+	return Pattern{Prefix: netip.PrefixFrom(t.Addr, t.Addr.BitLen()), Port: t.Port}
+}
+
 // Pattern is a set of targets, as a user writes it.
 type Pattern struct {
 	// Name is a host, or "*." and a domain for all the hosts below that domain. If it is empty, the

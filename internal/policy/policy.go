@@ -25,6 +25,8 @@ var Modes = []string{string(Allowlist), string(Open), string(None)}
 type Rule struct {
 	Host Pattern `json:"host"`
 	Deny bool    `json:"deny"`
+	// ReadOnly allows only downloads, unless another rule or the mode allows the host too.
+	ReadOnly bool `json:"read_only,omitempty"`
 	// Source says where the rule came from.
 	Source string `json:"source,omitempty"`
 }
@@ -87,6 +89,34 @@ func (p Policy) JudgeUDP(t Target) error {
 		return Denial{Reason: "UDP needs an open network", Mode: Open}
 	}
 	return p.Judge(t)
+}
+
+// Outright returns p without its read-only rules.
+func (p Policy) Outright() Policy {
+	p.Rules = slices.DeleteFunc(slices.Clone(p.Rules), func(r Rule) bool { return r.ReadOnly })
+	return p
+}
+
+// JudgeWrite returns a Denial if only a read-only rule allows t, or opens the address at which t was
+// dialled. That address is invalid behind a proxy.
+func (p Policy) JudgeWrite(t Target, dialled netip.Addr) error {
+	if p = p.Outright(); p.Judge(t) != nil || dialled.IsValid() && p.Admit(t, dialled, nil) != nil {
+		return Denial{Reason: "it is a package mirror, which is allowed only for downloads", Allow: suggest(t)}
+	}
+	return nil
+}
+
+// ForRedirect returns the policy for following a redirect to t, from a mirror at the given address.
+// It opens the public internet, and a private address only to a mirror that is not public itself.
+// The rules that deny still hold, and the host's own ports stay closed.
+func (p Policy) ForRedirect(mirror netip.Addr, t Target) Policy {
+	if p.Mode != None {
+		p.Mode = Open
+	}
+	if (mirror.IsLoopback() || mirror.IsValid() && isPrivate(destination(mirror))) && t.Name != HostName {
+		p.Rules = slices.Concat([]Rule{{Host: t.Pattern()}}, p.Rules)
+	}
+	return p
 }
 
 // Knows reports whether name is allowed on any port, and so may be looked up.

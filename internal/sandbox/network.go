@@ -33,7 +33,7 @@ func (s *Sandbox) Network(ctx context.Context) (control.NetworkStatus, error) {
 		secret, _ := s.m.describeSecret(name) // one that is missing allows nothing
 		secrets = append(secrets, secret)
 	}
-	imageMirrors, _ := images.Mirrors(s.dir.Image()) // as at a start, a damaged list allows nothing
+	imageMirrors, _ := images.AllMirrors(s.dir.Image(), s.m.Cache) // as at a start, a damaged list allows nothing
 	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, s.m.hostMirrors(ctx).Over(imageMirrors), secrets)}
 	for _, port := range spec.Values(r.Settings.Network.Ports) {
 		status.Ports = append(status.Ports, ports.At(port, port.Host.Port()))

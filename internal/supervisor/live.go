@@ -22,15 +22,17 @@ func (s *supervisor) offerLive(services wire.Mux) {
 		if err := s.apply(func(next *control.Live) { *next = live }); err != nil {
 			return wire.None{}, err
 		}
-		ctx, cancel := context.WithTimeout(s.life, tellTimeout)
-		defer cancel()
-		for _, f := range s.features {
-			_ = f.TellGuest(ctx, live) // the change is in force, and must be recorded
-		}
+		s.tellGuest(live)
 		return wire.None{}, nil
 	})
 	control.RenewSecret.Handle(services, func(_ *wire.Stream, secret spec.Secret) (wire.None, error) {
-		return wire.None{}, s.apply(func(next *control.Live) { next.Secrets = []spec.Secret{secret} })
+		if err := s.apply(func(next *control.Live) { next.Secrets = []spec.Secret{secret} }); err != nil {
+			return wire.None{}, err
+		}
+		live := *s.live.Load()
+		live.Harness = nil // which the guest has already
+		s.tellGuest(live)  // its git knows the secret's hosts
+		return wire.None{}, nil
 	})
 	control.HeldSecrets.Handle(services, func(*wire.Stream, wire.None) (names []string, _ error) {
 		for _, secret := range s.live.Load().Secrets {
@@ -38,6 +40,15 @@ func (s *supervisor) offerLive(services wire.Mux) {
 		}
 		return names, nil
 	})
+}
+
+// tellGuest passes on a change that apply has made.
+func (s *supervisor) tellGuest(live control.Live) {
+	ctx, cancel := context.WithTimeout(s.life, tellTimeout)
+	defer cancel()
+	for _, f := range s.features {
+		_ = f.TellGuest(ctx, live) // the change is in force, and must be recorded
+	}
 }
 
 // apply puts in force what change makes of the present settings. Secrets that it

@@ -22,22 +22,26 @@ import (
 // network is the feature that connects the guest to the gateway.
 type network struct {
 	base
-	imageMirrors mirrors.Set
+	// imageMirrors reads the image, which a sandbox without a network is spared.
+	imageMirrors func() mirrors.Set
 	// told is what the guest was last sent.
 	told atomic.Pointer[wire.NetworkRequest]
 
 	mu      sync.Mutex
 	role    spec.Role
 	issuer  *secrets.Issuer // nil without a role
-	policy  policy.Policy
 	request wire.NetworkRequest
 }
 
 func (n *network) Start(ctx context.Context, live control.Live, services wire.Mux) (err error) {
 	s, g := n.s, &n.s.gateway
-	if n.imageMirrors, err = images.Mirrors(s.dir.Image()); err != nil {
-		s.log.Printf("the image's mirrors are not allowed: %v", err)
-	}
+	n.imageMirrors = sync.OnceValue(func() mirrors.Set {
+		set, err := images.AllMirrors(s.dir.Image(), s.host.Cache)
+		if err != nil {
+			s.log.Printf("the mirrors that the image reported are not allowed: %v", err)
+		}
+		return set
+	})
 	g.Host, g.Log, g.Cure, g.Busy = gateway.ThisHost(s.host.Env), &state.LogWriter{Log: s.dir.NetLog()}, n.cure, s.activity.add
 	if g.Authority, err = gateway.LoadAuthority(s.dir.Authority()); err != nil {
 		return err
@@ -52,9 +56,7 @@ func (n *network) Start(ctx context.Context, live control.Live, services wire.Mu
 	go carryPackets(context.Background(), s.machine.Open, g)
 
 	control.Network.Handle(services, func(*wire.Stream, wire.None) (control.NetworkStatus, error) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		return control.NetworkStatus{Policy: n.policy, Ports: s.ports.Open()}, nil
+		return control.NetworkStatus{Policy: g.Policy(), Ports: s.ports.Open()}, nil
 	})
 	control.Denials.Handle(services, func(_ *wire.Stream, since time.Time) ([]gateway.Entry, error) { return g.Denials(since), nil })
 	n.watch.Lap("set up the network")
@@ -79,10 +81,19 @@ func (n *network) Apply(ctx context.Context, live control.Live) (err error) {
 		}
 		n.role, n.issuer = role, issuer
 	}
-	packages := live.Mirrors.Over(n.imageMirrors)
-	n.policy = control.Policy(settings, packages, live.GuestSecrets())
-	access := gateway.Access{Policy: n.policy, Secrets: live.GuestSecrets()}
-	n.request = wire.NetworkRequest{Env: packages.Env(), Authority: n.s.gateway.Authority.PEM()}
+	packages, isOffline := live.Mirrors, settings.Mode == policy.None
+	if !isOffline {
+		packages = packages.Over(n.imageMirrors())
+	}
+	rules := control.Policy(settings, packages, live.GuestSecrets())
+	access := gateway.Access{Policy: rules, Secrets: live.GuestSecrets(), Mirrors: packages.List()}
+	n.request = wire.NetworkRequest{Env: packages.Env(), Authority: n.s.gateway.Authority.PEM(), Offline: isOffline}
+	if !isOffline {
+		n.request.Files = packages.Files()
+		if text := gateway.GitConfig(rules, access.Secrets); text != "" {
+			n.request.Files[wire.GitConfigFile] = text
+		}
+	}
 	for _, name := range live.Record.GuestSecrets() {
 		n.request.Env = append(n.request.Env, name+"="+gateway.Placeholder(name))
 	}

@@ -44,6 +44,7 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 			ocitest.File("workspace/stale", ""),
 			ocitest.File("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n"),
 			ocitest.File("etc/profile", "PATH=/bin\nfor f in /etc/profile.d/*.sh; do . $f; done\n"),
+			ocitest.File("etc/apk/repositories", "https://apk.test/v3/main\n"),
 			ocitest.File("opt/gone", ""), ocitest.File("opt/opaque/old", ""),
 		}
 		for applet := range strings.FieldsSeq("sh cat echo id ls mkdir rm stat touch") {

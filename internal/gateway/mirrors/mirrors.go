@@ -1,5 +1,5 @@
-// Package mirrors finds the package mirrors that a guest may reach by default.
-// It has no list of its own: it asks the package managers.
+// Package mirrors finds the package mirrors that a guest may download from by default.
+// It has no list of its own: it asks the package managers, and reads their files.
 package mirrors
 
 import (
@@ -22,21 +22,49 @@ import (
 //go:embed ask.sh
 var Script string
 
-// Set holds settings by the name of their variable. It holds no password.
+// Set holds settings by key, which is the name of the setting's variable if it has one. It holds no
+// password, but a URL's path may have a token, so only Env and Files are for a guest.
 type Set map[string]string
 
-// Debian is the key of apt's mirror.
+// Debian is the key of the mirror that an image was built from.
 const Debian = "debian"
+
+// The other keys that the code refers to.
+const (
+	aptSources      = "apt"
+	apkRepositories = "apk"
+	// hostApt has the host's own sources. They allow nothing, and supply the tokens of an image's.
+	hostApt      = "host_apt"
+	npmRegistry  = "npm_config_registry"
+	yarnDefault  = "yarn"
+	pipIndex     = "PIP_INDEX_URL"
+	pipExtra     = "PIP_EXTRA_INDEX_URL"
+	pipTrusted   = "PIP_TRUSTED_HOST"
+	pipFiles     = "pip_files"
+	uvIndex      = "UV_DEFAULT_INDEX"
+	uvExtra      = "UV_INDEX"
+	uvDefault    = "uv"
+	cargoDefault = "cargo"
+	cargoMirror  = "cargo_mirror"
+	mavenDefault = "maven"
+	mavenMirror  = "maven_mirror"
+)
 
 // settings lists the keys of a Set.
 var settings = []struct {
-	key, tool string
-	variable  bool // the guest is given it
+	key, tool  string
+	variable   bool   // the guest is given it
+	replacedBy string // a key that makes this one unused
 }{
-	{Debian, "apt", false},
-	{"GOPROXY", "go", true}, {"GOSUMDB", "go", true}, {"GOPRIVATE", "go", true}, {"GONOSUMDB", "go", true},
-	{"npm_config_registry", "npm", true},
-	{"PIP_INDEX_URL", "pip", true}, {"PIP_EXTRA_INDEX_URL", "pip", true}, {"PIP_TRUSTED_HOST", "pip", true}, {"pip_files", "pip", false},
+	{key: Debian, tool: "apt"}, {key: aptSources, tool: "apt"}, {key: hostApt}, {key: apkRepositories, tool: "apk"},
+	{key: "GOPROXY", tool: "go", variable: true}, {key: "GOSUMDB", tool: "go", variable: true},
+	{key: "GOPRIVATE", tool: "go", variable: true}, {key: "GONOSUMDB", tool: "go", variable: true},
+	{key: npmRegistry, tool: "npm", variable: true}, {key: yarnDefault, tool: "yarn"},
+	{key: pipIndex, tool: "pip", variable: true}, {key: pipExtra, tool: "pip", variable: true},
+	{key: pipTrusted, tool: "pip", variable: true}, {key: pipFiles, tool: "pip"},
+	{key: uvIndex, tool: "uv", variable: true}, {key: uvExtra, tool: "uv", variable: true}, {key: uvDefault, tool: "uv", replacedBy: uvIndex},
+	{key: cargoMirror, tool: "cargo"}, {key: cargoDefault, tool: "cargo", replacedBy: cargoMirror},
+	{key: mavenMirror, tool: "Maven"}, {key: mavenDefault, tool: "Maven", replacedBy: mavenMirror},
 }
 
 // urls matches each URL of a list, however the tool separates them.
@@ -47,25 +75,35 @@ func Parse(output string) Set {
 	set := Set{}
 	for line := range strings.Lines(output) {
 		if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok {
-			set[key] = urls().ReplaceAllStringFunc(value, ForGuest)
+			set.put(key, value)
 		}
 	}
 	return set
 }
 
-// ForGuest returns a mirror's URL without its credentials. An address of the host itself is
+func (s Set) put(key, value string) { s[key] = urls().ReplaceAllStringFunc(value, withoutLogin) }
+
+// withoutLogin returns a URL without its user, password and query. An address of the host itself is
 // replaced with the guest's name for the host.
-func ForGuest(address string) string {
+func withoutLogin(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		return ""
 	}
 	u.User, u.RawQuery = nil, ""
+	RenameLoopback(u)
+	return u.String()
+}
+
+// RenameLoopback replaces an address of the host itself with the guest's name for the host.
+func RenameLoopback(u *url.URL) {
 	if addr, _ := netip.ParseAddr(u.Hostname()); addr.IsLoopback() || u.Hostname() == "localhost" {
 		u.Host = net.JoinHostPort(policy.HostName, port(u))
 	}
-	return u.String()
 }
+
+// ForGuest returns a mirror's URL as a guest may see it: without a login, and with its tokens hidden.
+func ForGuest(address string) string { return hideTokens(withoutLogin(address)) }
 
 func port(u *url.URL) string {
 	if u.Scheme == "http" {
@@ -78,9 +116,9 @@ func port(u *url.URL) string {
 // image's settings cannot allow an IP address, or a port of the host.
 func (s Set) Over(image Set) Set {
 	both := Set{}
-	isLocal := func(r policy.Rule) bool { return r.Host.Name == "" || r.Host.Name == policy.HostName }
+	isLocal := func(m Mirror) bool { return m.Target.Name == "" || m.Target.Name == policy.HostName }
 	for key, value := range image {
-		if key == Debian || !slices.ContainsFunc(Set{key: value}.Rules(), isLocal) {
+		if key == Debian || !slices.ContainsFunc(Set{key: value}.List(), isLocal) {
 			both[key] = value
 		}
 	}
@@ -88,44 +126,40 @@ func (s Set) Over(image Set) Set {
 	return both
 }
 
-// Env returns the variables that make a guest's tools use the mirrors.
-func (s Set) Env() (env []string) {
-	for _, setting := range settings {
-		value := s[setting.key]
-		if setting.key == "PIP_TRUSTED_HOST" && strings.Contains(s["PIP_INDEX_URL"]+s["PIP_EXTRA_INDEX_URL"], "http://"+policy.HostName) {
-			value = strings.TrimSpace(value + " " + policy.HostName) // as pip trusts localhost
-		}
-		if setting.variable && value != "" {
-			env = append(env, setting.key+"="+value)
-		}
-	}
-	return env
-}
-
-// Rules returns the rules that allow each mirror, on its own port.
-func (s Set) Rules() (rules []policy.Rule) {
+// List returns a Mirror for each URL that is in use.
+func (s Set) List() (list List) {
 	for _, setting := range settings {
 		value := s[setting.key]
 		if name, _, _ := strings.Cut(value, "+"); setting.key == "GOSUMDB" && strings.Contains(name, ".") && !strings.Contains(value, " ") {
 			value = "https://" + name // it has a URL only if that is not its name
 		}
-		if !strings.Contains(value, "://") {
+		if !strings.Contains(value, "://") || setting.replacedBy != "" && s[setting.replacedBy] != "" {
 			continue
 		}
 		for _, address := range urls().FindAllString(value, -1) {
-			if host, ok := pattern(address); ok && !slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Host == host }) {
-				rules = append(rules, policy.Rule{Host: host, Source: setting.tool + "'s mirror"})
+			u, err := url.Parse(address)
+			if err != nil {
+				continue
+			}
+			if target, ok := TargetOf(u); ok {
+				isTrusted := func(host string) bool { return host == u.Host || host == u.Hostname() }
+				list = append(list, Mirror{
+					Tool: setting.tool, URL: u, Target: target, tokens: tokensOf(u),
+					isUnverified: setting.tool == "pip" && slices.ContainsFunc(strings.Fields(s[pipTrusted]), isTrusted),
+				})
 			}
 		}
 	}
-	return rules
+	return list
 }
 
-func pattern(address string) (policy.Pattern, bool) {
-	u, err := url.Parse(address)
-	if err != nil || strings.Contains(u.Host, "*") {
-		return policy.Pattern{}, false
+// Rules returns the rules that allow downloads from each mirror, on its own port.
+func (s Set) Rules() (rules []policy.Rule) {
+	for _, m := range s.List() {
+		rule := m.RuleFor(m.Target)
+		if m.Tool != "" && !slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Host == rule.Host }) {
+			rules = append(rules, rule)
+		}
 	}
-	host, err := policy.ParsePattern(net.JoinHostPort(u.Hostname(), port(u)))
-	return host, err == nil
+	return rules
 }

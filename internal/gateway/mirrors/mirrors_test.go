@@ -32,6 +32,8 @@ LD_PRELOAD=https://other.test
 		"GOPROXY=https://go.test/a|http://host.sandbox.internal:3000,direct", "GOSUMDB=sums.test+033de0ae+Ac4z", "GOPRIVATE=git.test",
 		"npm_config_registry=https://npm.test:8443/",
 		"PIP_INDEX_URL=http://host.sandbox.internal:3141/simple", "PIP_TRUSTED_HOST=host.sandbox.internal",
+		"UV_DEFAULT_INDEX=http://host.sandbox.internal:3141/simple",
+		"pnpm_config_registry=https://npm.test:8443/", "YARN_NPM_REGISTRY_SERVER=https://npm.test:8443/", "COREPACK_NPM_REGISTRY=https://npm.test:8443",
 	})
 	expect.Equal(t, hosts(set), []string{
 		"apt.test:80 apt's mirror", "go.test:443 go's mirror", "host.sandbox.internal:3000 go's mirror", "sums.test:443 go's mirror",

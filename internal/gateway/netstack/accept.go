@@ -1,6 +1,7 @@
 package netstack
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -15,11 +16,11 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 	"gvisor.dev/gvisor/pkg/waiter"
 
-	"github.com/sandbox/sandbox/internal/splice"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Accept completes a connection's handshake.
-type Accept func() (splice.Conn, error)
+type Accept func() (*Conn, error)
 
 // HandleTCP calls serve, in a goroutine of its own, for each connection that the
 // peer asks for. If serve returns without accepting, the connection is refused.
@@ -27,18 +28,18 @@ func (s *Stack) HandleTCP(serve func(to netip.AddrPort, accept Accept)) {
 	forwarder := tcp.NewForwarder(s.stack, bufferSize, maxHandshakes, func(r *tcp.ForwarderRequest) {
 		answered := false
 		var accepted tcpip.Endpoint
-		serve(destination(r.ID()), func() (splice.Conn, error) {
+		serve(destination(r.ID()), func() (*Conn, error) {
 			var queue waiter.Queue
 			endpoint, err := r.CreateEndpoint(&queue)
 			answered = true
 			if r.Complete(err != nil); err != nil {
 				return nil, errors.New(err.String())
 			}
-			// A peer that has closed its half may since have forgotten the connection.
+			// A peer may forget a connection without a word, as when its socket is destroyed.
 			endpoint.SocketOptions().SetKeepAlive(true)
 			_ = endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(2 * time.Minute)))
 			accepted = endpoint
-			return &tcpConn{TCPConn: gonet.NewTCPConn(&queue, endpoint), endpoint: endpoint}, nil
+			return &Conn{TCPConn: gonet.NewTCPConn(&queue, endpoint), endpoint: endpoint, queue: &queue}, nil
 		})
 		if !answered {
 			r.Complete(true)
@@ -64,18 +65,48 @@ func (s *Stack) linger(endpoint tcpip.Endpoint) {
 	}
 }
 
-type tcpConn struct {
+// Conn is an accepted connection. It is a splice.Conn.
+type Conn struct {
 	*gonet.TCPConn
 	endpoint tcpip.Endpoint
+	queue    *waiter.Queue
 	reset    atomic.Bool
 }
 
-func (c *tcpConn) SetLinger(seconds int) error {
+const (
+	// probeInterval is how often a peer that has sent its FIN is asked whether it still has the socket.
+	probeInterval = 2 * time.Second
+	// GoneWithin is how long AwaitGone may take to notice that a guest has closed a socket.
+	GoneWithin = wire.ClosedSocketTimeout + 4*probeInterval
+)
+
+// AwaitGone waits until the connection is over or ctx ends. It is for after the peer's FIN, which
+// does not tell whether the peer is still reading or has closed its socket. The peer's kernel forgets
+// a closed socket, and then answers a probe with a reset.
+func (c *Conn) AwaitGone(ctx context.Context) {
+	entry, changed := waiter.NewChannelEntry(waiter.EventHUp | waiter.EventErr)
+	c.queue.EventRegister(&entry)
+	defer c.queue.EventUnregister(&entry)
+	_ = c.endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(probeInterval)))
+	for ctx.Err() == nil {
+		if state := tcp.EndpointState(c.endpoint.State()); state == tcp.StateClose || state == tcp.StateError {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// SetLinger with 0 makes Close reset the connection.
+func (c *Conn) SetLinger(seconds int) error {
 	c.reset.Store(seconds == 0)
 	return nil
 }
 
-func (c *tcpConn) Close() error {
+// Close implements net.Conn.
+func (c *Conn) Close() error {
 	if c.reset.Load() {
 		c.endpoint.Abort()
 	}
