@@ -41,12 +41,19 @@ func newNetLsCmd(a *app) *cobra.Command {
 		rows := [][]ui.Cell{ruleRow(p.Mode != policy.Open, "*", "--net "+string(p.Mode))}
 		for _, rule := range p.Rules {
 			if p.Mode != policy.None {
-				rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), rule.Source))
+				rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), sourceOf(rule)))
 			}
 		}
 		a.ui.Table([]string{"RULE", "HOST", "FROM"}, rows)
 		return nil
 	})
+}
+
+func sourceOf(rule policy.Rule) string {
+	if rule.ReadOnly {
+		return rule.Source + ", for downloads"
+	}
+	return rule.Source
 }
 
 func ruleRow(deny bool, host, source string) []ui.Cell {
@@ -87,6 +94,9 @@ func outcome(e gateway.Entry) (text string) {
 	text += fmt.Sprintf("sent %s, received %s", ui.Bytes(e.Sent), ui.Bytes(e.Received))
 	if len(e.Secrets) > 0 {
 		text += ", with " + strings.Join(e.Secrets, ", ")
+	}
+	if len(e.Unfilled) > 0 {
+		text += ", with the unfilled placeholder of " + strings.Join(e.Unfilled, ", ")
 	}
 	return text
 }

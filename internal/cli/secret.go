@@ -28,7 +28,8 @@ func newSecretSetCmd(a *app) *cobra.Command {
 		Short: "Store a secret, or where to get it",
 		Long: `Store a secret, and the hosts that it may be sent to. The value is read from
 stdin, or from a hidden prompt. NAME is the variable that stands for it in a
-sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
+sandbox. A secret that is set again keeps its hosts and --in-query, unless
+--host is given.`,
 		Example: `  sandbox secret set ANTHROPIC_API_KEY --host api.anthropic.com
   gh auth token | sandbox secret set GH_TOKEN --host github.com,api.github.com
   sandbox secret set NPM_TOKEN --host npm.example.com --from-env CI_NPM_TOKEN
@@ -44,6 +45,7 @@ sandbox. A secret that is set again keeps its hosts, unless --host is given.`,
 		ValidArgsFunction: oneOf(a.secretCandidates),
 	}
 	cmd.Flags().StringSliceVar(&secret.Hosts, "host", nil, "a `HOST[:PORT]` that may be sent the value; repeatable")
+	cmd.Flags().BoolVar(&secret.InQuery, "in-query", false, "also put the value into query strings, which servers often log")
 	cmd.Flags().StringVar(&secret.Variable, "from-env", "", "store no value, and read this `VARIABLE` when it is needed")
 	cmd.Flags().StringVar(&secret.Command, "from-command", "", "store no value, and run this shell `COMMAND` when it is needed")
 	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
@@ -65,6 +67,9 @@ func checkSecretFlags(cmd *cobra.Command, secret *secrets.Entry) error {
 	// An empty variable in a script must not silently keep the secret's old hosts.
 	if cmd.Flags().Changed("host") && len(secret.Hosts) == 0 {
 		return errors.New("--host is empty")
+	}
+	if cmd.Flags().Changed("in-query") && !secret.InQuery && len(secret.Hosts) == 0 {
+		return hint.With(errors.New("--in-query=false needs --host"), "give the secret's hosts again")
 	}
 	switch env, command := cmd.Flags().Changed("from-env"), cmd.Flags().Changed("from-command"); {
 	case env && command:
@@ -121,7 +126,11 @@ func newSecretLsCmd(a *app) *cobra.Command {
 func secretRows(list []secrets.Entry) (rows [][]ui.Cell) {
 	for _, s := range list {
 		source := strings.TrimSpace(s.Source + " " + s.Variable + s.Command)
-		rows = append(rows, ui.Row(s.Name, strings.Join(s.Hosts, ","), ui.Ago(s.Updated), source))
+		hosts := strings.Join(s.Hosts, ",")
+		if s.InQuery {
+			hosts += " (also in queries)"
+		}
+		rows = append(rows, ui.Row(s.Name, hosts, ui.Ago(s.Updated), source))
 	}
 	return rows
 }

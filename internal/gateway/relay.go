@@ -111,7 +111,9 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			if r.address(p); isReadOnly {
 				r.restrict(p)
 			}
-			r.noteSecrets(secrets.fill(p.Out.Header))
+			used := append(secrets.fill(p.Out.Header), secrets.fillQuery(p.Out.URL)...)
+			r.noteSecrets(used)
+			r.watchUnfilled(p.Out, secrets.secrets, used)
 			secrets.fillTokens(p.Out, packages)
 			secrets.askForPlainReply(p.Out.Header)
 		},

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,6 +87,20 @@ func (e *exchange) fill(header http.Header) (used []string) {
 				}
 			}
 		}
+	}
+	return used
+}
+
+// fillQuery is fill for a query string, and for the secrets that may go there.
+func (e *exchange) fillQuery(u *url.URL) (used []string) {
+	var pairs []string
+	for _, s := range e.secrets {
+		if s.InQuery && strings.Contains(u.RawQuery, Placeholder(s.Name)) {
+			pairs, used = append(pairs, Placeholder(s.Name), url.QueryEscape(s.Value)), append(used, s.Name)
+		}
+	}
+	if len(pairs) > 0 {
+		u.RawQuery = strings.NewReplacer(pairs...).Replace(u.RawQuery)
 	}
 	return used
 }

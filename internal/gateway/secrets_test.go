@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/gateway"
@@ -175,4 +176,36 @@ func TestAnErrorOfTheGatewaysQuotesNoSecret(t *testing.T) {
 	l.start("open", spec.Secret{Name: key.Name, Value: `made"up`, Hosts: key.Hosts})
 	l.Client.Transport.(*http.Transport).ForceAttemptHTTP2 = false
 	expect.Contains(t, l.get("https://api.test", "Connection: Upgrade", "Upgrade: "+placeholder), `Upgrade request header: ["`+placeholder)
+}
+
+func TestASecretCanOptInToQueries(t *testing.T) {
+	l := newLab(t)
+	l.web("api.test", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, r.URL.Query().Get("key") == "made up&value", " ", r.URL.RawQuery)
+	})
+	l.start("open", spec.Secret{Name: key.Name, Value: "made up&value", Hosts: key.Hosts, InQuery: true})
+	began := time.Now()
+	expect.Equal(t, l.get("https://api.test/?a=%7e&key="+placeholder), "200 true a=%7e&key=***************")
+	expect.Equal(t, l.Gateway.Denials(began), nil)
+	expect.Equal(t, l.get("http://api.test/?key="+placeholder), "200 false key="+placeholder)
+}
+
+func TestAnUnfilledPlaceholderIsReported(t *testing.T) {
+	l := newLab(t)
+	l.web(anyName, shout)
+	l.start("open", key)
+	reported := func(url, body string, headers ...string) (text string) {
+		began := time.Now()
+		l.send(http.MethodPost, url, body, headers...)
+		for _, e := range l.Gateway.Denials(began) {
+			text += e.Reason + " " + e.Cure
+		}
+		return text
+	}
+	expect.Contains(t, reported("https://api.test/?key="+placeholder, ""), "query string sandbox secret set KEY --in-query")
+	expect.Contains(t, reported("https://api.test/"+placeholder, ""), "into a path")
+	expect.Contains(t, reported("https://api.test", strings.Repeat("a", 32<<10-5)+placeholder), "into a body")
+	expect.Contains(t, reported("http://api.test", "", "Authorization: "+basic("a:"+placeholder)), "only over HTTPS")
+	expect.Equal(t, reported("https://api.test", "the agent says "+placeholder, "X-Key: "+placeholder), "")
+	expect.Equal(t, reported("http://a.test/?key="+placeholder, ""), "")
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/control"
+	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
@@ -190,6 +191,9 @@ func (p *Process) Warnings(ctx context.Context, exit wire.Exit) (warnings []stri
 	denials, _ := control.Denials.Call(ctx, p.Guest, since.UTC()) // they are in `net log` too
 	for _, e := range denials[:min(len(denials), most)] {
 		warning := fmt.Sprintf("denied %s: %s", e.Target(), e.Reason)
+		if e.Verdict == gateway.Allowed {
+			warning = e.Target() + ": " + e.Reason
+		}
 		if e.Cure != "" {
 			warning += "; to allow it: " + e.Cure
 		}

@@ -90,8 +90,8 @@ func secretHosts(texts []string) (hosts []string, _ error) {
 
 // describeSecret leaves out the value.
 func (m *Manager) describeSecret(name string) (spec.Secret, error) {
-	secret := spec.Secret{Name: name}
 	stored, err := m.secrets().Get(name)
+	secret := spec.Secret{Name: name, InQuery: stored.InQuery}
 	for _, text := range stored.Hosts {
 		host, err := policy.ParsePattern(text)
 		if err != nil {

@@ -18,6 +18,8 @@ type Entry struct {
 	Name string `json:"name"`
 	// Hosts are the HOST[:PORT] patterns that the value may be sent to.
 	Hosts []string `json:"hosts"`
+	// InQuery lets the value go into query strings as well as headers.
+	InQuery bool `json:"in_query,omitempty"`
 	// Source is Stored, FromEnv with Variable, or FromCommand with Command.
 	Source   string    `json:"source"`
 	Variable string    `json:"variable,omitempty"`

@@ -107,7 +107,8 @@ func (s Store) Get(name string) (Entry, error) {
 }
 
 // Set adds or replaces a secret, and returns it as it was stored. Only a Stored secret takes a
-// value. If secret has no hosts, it keeps its old ones. The caller has checked the hosts' syntax.
+// value. If secret has no hosts, it keeps its old ones, and its InQuery.
+// The caller has checked the hosts' syntax.
 func (s Store) Set(ctx context.Context, secret Entry, value string) (Entry, error) {
 	err := spec.CheckSecretName(secret.Name)
 	if err == nil {
@@ -123,7 +124,7 @@ func (s Store) Set(ctx context.Context, secret Entry, value string) (Entry, erro
 			if err != nil {
 				return NeedsHost(secret.Name)
 			}
-			secret.Hosts = old.Hosts
+			secret.Hosts, secret.InQuery = old.Hosts, secret.InQuery || old.InQuery
 		}
 		e := entry{Entry: secret}
 		if secret.Source == Stored {

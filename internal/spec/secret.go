@@ -16,6 +16,8 @@ type Secret struct {
 	Name  string           `json:"name"`
 	Value string           `json:"value"`
 	Hosts []policy.Pattern `json:"hosts"`
+	// InQuery lets the value go into query strings as well as headers.
+	InQuery bool `json:"in_query,omitempty"`
 }
 
 // Rules returns the network rules that let a guest reach the hosts of s. A host
@@ -31,6 +33,11 @@ func (s Secret) Rules() (rules []policy.Rule) {
 // IsFor reports whether the value may be sent to a target.
 func (s Secret) IsFor(to policy.Target) bool {
 	return to.Name != "" && slices.ContainsFunc(s.Rules(), func(rule policy.Rule) bool { return rule.Host.Matches(to) })
+}
+
+// IsForName is IsFor on any port.
+func (s Secret) IsForName(name string) bool {
+	return name != "" && slices.ContainsFunc(s.Hosts, func(host policy.Pattern) bool { return host.Matches(policy.Target{Name: name, Port: host.Port}) })
 }
 
 const maxVariableLength = 128

@@ -66,6 +66,7 @@ func runScripts(t *testing.T, files []string) {
 			"site":          siteCmd,
 			"internet":      internetCmd,
 			"shop":          shopCmd,
+			"hold-open":     holdOpenCmd,
 			"free-port":     freePortCmd,
 			"registry":      registryCmd(t),
 			"debian-mirror": debianMirrorCmd,

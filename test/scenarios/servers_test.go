@@ -29,7 +29,7 @@ func site(ts *testscript.TestScript) http.Handler {
 	key, mux := ts.Getenv("KEY"), http.NewServeMux()
 	authorized := func(next http.Handler) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if _, password, _ := r.BasicAuth(); password == key || r.Header.Get("X-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
+			if _, password, _ := r.BasicAuth(); password == key || r.URL.Query().Get("key") == key || r.Header.Get("X-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
 				next.ServeHTTP(w, r)
 				return
 			}
@@ -114,6 +114,14 @@ func freePortCmd(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	ts.Setenv(args[0], fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 	ts.Check(listener.Close())
+}
+
+// hold-open VARIABLE listens at the port in VARIABLE, and neither reads nor closes a connection.
+func holdOpenCmd(ts *testscript.TestScript, _ bool, args []string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	ts.Defer(func() { _ = listener.Close() })
+	ts.Setenv(args[0], fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 }
 
 // s3 [-minio] serves an empty bucket on loopback, with $REMOTE a prefix in it.
