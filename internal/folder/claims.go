@@ -47,7 +47,7 @@ func (c *checker) holds(claim wire.Claim) bool {
 	case claim.Kind == wire.ClaimEntry:
 		return c.hasEntry(claim)
 	default:
-		return claim.Kind == wire.ClaimListing && c.hasListing(claim.Stamp)
+		return claim.Kind == wire.ClaimListing && c.only == "" && c.hasListing(claim.Stamp)
 	}
 }
 
@@ -69,7 +69,7 @@ func (c *checker) leave() {
 
 func (c *checker) hasEntry(claim wire.Claim) bool {
 	// A verdict tells something about a file, so the name must not lead out of the directory.
-	if claim.Name == ".." || strings.Contains(claim.Name, "/") {
+	if claim.Name == ".." || strings.Contains(claim.Name, "/") || c.hides(claim.Name) {
 		return false
 	}
 	attr, err := c.stat(c.dir, claim.Name)

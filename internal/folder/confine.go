@@ -38,6 +38,9 @@ func (s *server) checkWritable(f *os.File, name string) error {
 	return unix.EROFS
 }
 
+// hides reports whether a path leads beside a file that is shared without its folder.
+func (s *server) hides(name string) bool { return s.only != "" && name != s.only && name != "." }
+
 // parent opens the directory that holds a path, and returns the name in it.
 func (s *server) parent(name string, why intent) (*os.File, string, error) {
 	if len(name) >= unix.PathMax {
@@ -45,6 +48,12 @@ func (s *server) parent(name string, why intent) (*os.File, string, error) {
 	}
 	if !safefs.IsLocal(name) {
 		return nil, "", unix.EINVAL
+	}
+	if s.only != "" && why == writing {
+		return nil, "", unix.EACCES
+	}
+	if s.hides(name) {
+		return nil, "", unix.ENOENT
 	}
 	dir, err := s.root.OpenFile(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -92,6 +101,9 @@ func (s *server) find(r wire.FileRequest, why intent) (f *os.File, attr wire.Att
 	}
 	if attr, err = s.stat(f, ""); err == nil && r.ID != (wire.FileID{}) && r.ID != attr.ID {
 		err = unix.ESTALE
+	}
+	if err == nil && why == writing && s.only != "" && attr.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = unix.EACCES
 	}
 	if err == nil && why == writing {
 		err = s.checkWritable(f, "")

@@ -16,6 +16,9 @@ const listBatch = 32 << 10
 
 // list keeps no state between batches: the guest sends the next offset.
 func (s *server) list(f *os.File, offset int64, reply *wire.FileReply) error {
+	if s.only != "" {
+		return unix.EACCES
+	}
 	dir, err := reopen(f, unix.O_DIRECTORY)
 	if err != nil {
 		return err

@@ -100,14 +100,19 @@ func (s *server) setAttr(r wire.FileRequest, reply *wire.FileReply) error {
 }
 
 // open opens only plain files. The guest's kernel serves FIFOs and sockets
-// itself, so nothing reaches a program or a device of the host.
+// itself, so nothing reaches a program or a device of the host. O_PATH only keeps hold of a file.
 func (s *server) open(r wire.FileRequest) (*os.File, error) {
 	f, attr, err := s.find(r, r.Flags&unix.O_ACCMODE != unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
+	kind := attr.Mode & unix.S_IFMT
+	// A directory's handle would go on listing it after it has left the folder.
+	if r.Flags == unix.O_PATH && kind != unix.S_IFDIR {
+		return f, nil
+	}
 	defer f.Close()
-	if attr.Mode&unix.S_IFMT != unix.S_IFREG {
+	if kind != unix.S_IFREG {
 		return nil, unix.EACCES
 	}
 	return reopen(f, int(r.Flags&openFlags))
@@ -147,6 +152,8 @@ func (s *server) write(r wire.FileRequest, reply *wire.FileReply) error {
 		return unix.EBADF
 	}
 	n, err := unix.Pwrite(int(f.Fd()), r.Data, r.Offset)
-	reply.Value = uint64(n)
+	if reply.Value = uint64(n); err == nil {
+		reply.Attr, _ = s.stat(f, "") // the data is written in any case
+	}
 	return err
 }

@@ -22,10 +22,14 @@ import (
 // ForGuest returns the description of m that the guest gets. It does not reveal the host's
 // path.
 func ForGuest(m spec.Mount) wire.Folder {
-	return wire.Folder{Path: m.Guest, Source: fmt.Sprintf("%.8x", sha256.Sum256([]byte(m.Host))), ReadOnly: m.Access == spec.ReadOnly}
+	folder := wire.Folder{Path: m.Guest, Source: fmt.Sprintf("%.8x", sha256.Sum256([]byte(m.Host))), ReadOnly: m.Access == spec.ReadOnly}
+	if m.IsFile {
+		folder.File = filepath.Base(m.Host)
+	}
+	return folder
 }
 
-// Parse reads HOST:GUEST[:ACCESS], and finds the folder. abs makes HOST absolute.
+// Parse reads HOST:GUEST[:ACCESS], and finds the folder or file. abs makes HOST absolute.
 func Parse(text string, abs func(path string) string) (spec.Mount, error) {
 	m, rest := spec.Mount{Access: spec.ReadWrite}, text
 	for _, access := range []spec.Access{spec.ReadOnly, spec.ReadWrite, spec.WithGit} {
@@ -39,10 +43,10 @@ func Parse(text string, abs func(path string) string) (spec.Mount, error) {
 	}
 	m.Guest = path.Clean(rest[colon+1:])
 	if isReserved(m.Guest) {
-		return m, hint.With(fmt.Errorf("the sandbox needs its own %s", m.Guest), "mount the folder elsewhere, as on /mnt/%s", filepath.Base(rest[:colon]))
+		return m, hint.With(fmt.Errorf("the sandbox needs its own %s", m.Guest), "mount it elsewhere, as on /mnt/%s", filepath.Base(rest[:colon]))
 	}
 	var err error
-	if m.Host, err = findHost(rest[:colon], abs); err != nil {
+	if m.Host, m.IsFile, err = findHost(rest[:colon], abs); err != nil {
 		return m, err
 	}
 	if m.Access == spec.ReadWrite && safefs.HasDotGit(m.Host) {
@@ -51,22 +55,28 @@ func Parse(text string, abs func(path string) string) (spec.Mount, error) {
 	return m, nil
 }
 
-func findHost(given string, abs func(string) string) (string, error) {
+func findHost(given string, abs func(string) string) (_ string, isFile bool, _ error) {
 	dir := abs(given)
 	info, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", hint.With(fmt.Errorf("there is no folder %s", given), "create it first")
+		return "", false, hint.With(fmt.Errorf("there is no folder or file %s", given), "create it first")
 	case err != nil:
-		return "", err
-	case !info.IsDir():
-		return "", hint.With(fmt.Errorf("%s is not a folder", given), "mount the folder that holds it, or copy it with `sandbox cp`")
+		return "", false, err
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return "", false, hint.With(fmt.Errorf("%s is not a folder or a plain file", given), "sockets, pipes and devices cannot be shared; put the data in a file")
 	}
-	return filepath.EvalSymlinks(dir)
+	actual, err := filepath.EvalSymlinks(dir)
+	return actual, !info.IsDir(), err
+}
+
+// initFiles are those that init reads or rewrites when a guest resumes, before any mount is served.
+var initFiles = []string{
+	"/etc/group", "/etc/hostname", "/etc/hosts", "/etc/machine-id", "/etc/passwd", "/etc/resolv.conf", "/etc/ssl/certs/ca-certificates.crt",
 }
 
 // isReserved reports whether the guest needs this path before any folder is mounted.
 func isReserved(guest string) bool {
-	return slices.Contains([]string{"/", "/bin", "/etc", "/lib", "/run", "/sbin", "/usr"}, guest) ||
+	return slices.Contains([]string{"/", "/bin", "/etc", "/lib", "/run", "/sbin", "/usr"}, guest) || slices.Contains(initFiles, guest) ||
 		slices.ContainsFunc([]string{"/dev", "/proc", "/run/sandbox", "/sys", wire.Memory}, func(dir string) bool { return spec.Overlap(dir, guest) })
 }

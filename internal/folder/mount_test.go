@@ -14,6 +14,7 @@ func TestParse(t *testing.T) {
 	t.Chdir(expect.Files{"data": expect.Dir, "a:b": expect.Dir, "file": "", "link": "-> data", ".Git/hooks": expect.Dir}.Write(t, dir))
 	t.Setenv("HOME", dir)
 	for text, want := range map[string]spec.Mount{
+		"file:/x":          {Host: dir + "/file", Guest: "/x", Access: spec.ReadWrite, IsFile: true},
 		"data:/data/":      {Host: dir + "/data", Guest: "/data", Access: spec.ReadWrite},
 		"link:/x/../y:ro":  {Host: dir + "/data", Guest: "/y", Access: spec.ReadOnly},
 		"a:b:/running:git": {Host: dir + "/a:b", Guest: "/running", Access: spec.WithGit},
@@ -24,8 +25,8 @@ func TestParse(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"data": "not HOST:GUEST", ":/x": "not HOST:GUEST", "data:x": "not HOST:GUEST", "data:/x:rx": "not HOST:GUEST",
-		"gone:/x": "no folder gone", "file:/x": "not a folder", ".Git/hooks:/x": "part of a .git",
-		"data:/": "needs its own", "data:/etc/": "needs its own", "data:/proc/1": "needs its own", "data:/memory": "needs its own",
+		"gone:/x": "no folder or file gone", "/dev/null:/x": "not a folder or a plain file", ".Git/hooks:/x": "part of a .git",
+		"file:/etc/hosts": "needs its own", "data:/": "needs its own", "data:/etc/": "needs its own", "data:/proc/1": "needs its own", "data:/memory": "needs its own",
 	} {
 		_, err := Parse(text, config.ProcessEnv().Abs)
 		expect.Error(t, err, want)

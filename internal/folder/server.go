@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,9 +24,13 @@ type server struct {
 	root       *os.Root
 	device     uint64 // of root
 	refusedGit func()
+	// only is the name in root of a file that is shared without its folder.
+	only string
 
 	handles    map[uint64]*os.File
 	lastHandle uint64
+	locks      map[uint64]wire.Locks // by handle
+	lockCount  int
 	buffer     []byte
 }
 
@@ -38,7 +43,14 @@ func (s *server) scratch(size int) []byte {
 // Share offers m to a guest, and serves its requests until ctx ends or the call fails. It
 // calls mounted once the guest reports that the folder is mounted.
 func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Logger, mounted func()) error {
-	root, err := safefs.OpenRoot(m.Host)
+	dir, only := m.Host, ForGuest(m).File
+	if m.IsFile {
+		dir = filepath.Dir(dir)
+		if _, err := os.Lstat(m.Host); err != nil {
+			return err
+		}
+	}
+	root, err := safefs.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
@@ -49,7 +61,7 @@ func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Log
 	}
 	s := &server{
 		mount: m, root: root, device: info.Sys().(*syscall.Stat_t).Dev,
-		handles: map[uint64]*os.File{},
+		only: only, handles: map[uint64]*os.File{}, locks: map[uint64]wire.Locks{},
 		refusedGit: sync.OnceFunc(func() {
 			logger.Printf("refusing writes to .git in %s; mounting it with :git allows them", m.Guest)
 		}),
@@ -122,6 +134,8 @@ func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
 		err = s.remove(r)
 	case wire.OpCheck:
 		err = s.check(r.Data, &reply)
+	case wire.OpLock:
+		err = s.lock(r, &reply)
 	default:
 		err = unix.ENOSYS
 	}
@@ -169,6 +183,8 @@ func (s *server) release(handle uint64) error {
 		return unix.EBADF
 	}
 	delete(s.handles, handle)
+	s.lockCount -= len(s.locks[handle])
+	delete(s.locks, handle)
 	openHandles.Add(-1)
 	return f.Close()
 }

@@ -35,6 +35,10 @@ type halfClosing struct{ net.Conn }
 func (halfClosing) Close() error { return nil }
 
 func share(t *testing.T, dir string, access spec.Access) *guest {
+	return shareMount(t, spec.Mount{Host: dir, Guest: "/live", Access: access})
+}
+
+func shareMount(t *testing.T, m spec.Mount) *guest {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := &guest{t: t, revoke: cancel, ended: make(chan error, 1)}
 	ours, theirs := net.Pipe()
@@ -49,7 +53,7 @@ func share(t *testing.T, dir string, access spec.Access) *guest {
 	go func() {
 		defer close(done)
 		open := func(context.Context) (net.Conn, error) { return halfClosing{ours}, nil }
-		g.ended <- Share(ctx, open, spec.Mount{Host: dir, Guest: "/live", Access: access}, log.New(io.Discard, "", 0), func() {})
+		g.ended <- Share(ctx, open, m, log.New(io.Discard, "", 0), func() {})
 	}()
 	t.Cleanup(func() { <-done })
 	g.stream = &wire.FileStream{Stream: <-streams}
@@ -232,6 +236,58 @@ func TestAReplacedFileIsStale(t *testing.T) {
 	expect.OK(t, os.Rename(dir+"/next", dir+"/f"))
 	g.want(unix.ESTALE, on("f", args{Op: wire.OpOpen, ID: opened.Attr.ID}))
 	expect.Equal(t, string(g.want(0, on("", args{Op: wire.OpRead, Handle: opened.Value, Size: 9})).Data), "old")
+}
+
+func TestAPinHoldsAFileAndGrantsNothing(t *testing.T) {
+	dir := tree(t, expect.Files{"f": "old", "next": "new", "sub/g": ""})
+	g := share(t, dir, spec.ReadOnly)
+	g.want(unix.EACCES, on("sub", args{Op: wire.OpOpen, Flags: unix.O_PATH}))
+	pin := g.want(0, on("f", args{Op: wire.OpOpen, Flags: unix.O_PATH})).Value
+	expect.OK(t, os.Rename(dir+"/next", dir+"/f"))
+	g.want(unix.EBADF, on("", args{Op: wire.OpWrite, Handle: pin}, "x"))
+	g.want(unix.EROFS, on("", args{Op: wire.OpOpen, Handle: pin, Flags: unix.O_RDWR}))
+	opened := g.want(0, on("", args{Op: wire.OpOpen, Handle: pin})).Value
+	expect.Equal(t, string(g.want(0, on("", args{Op: wire.OpRead, Handle: opened, Size: 9})).Data), "old")
+}
+
+func TestASingleFileHasNoNeighbours(t *testing.T) {
+	files := expect.Files{"own": "o", "secret": "s", "sub/secret": "s"}
+	dir := tree(t, files)
+	g := shareMount(t, spec.Mount{Host: dir + "/own", Guest: "/live", Access: spec.WithGit, IsFile: true})
+	for _, name := range []string{"secret", "./secret", "sub/secret", "own/../secret", "sub"} {
+		attempts := append(changes(name, "new"), on(name, args{Op: wire.OpStat}), on(name, args{Op: wire.OpOpen}), on(name, args{Op: wire.OpOpen, Flags: unix.O_PATH}))
+		for _, r := range attempts {
+			if _, errno := g.try(r); errno == 0 {
+				t.Errorf("%+v succeeded", r)
+			}
+		}
+	}
+	g.want(unix.EACCES, on(".", args{Op: wire.OpList}))
+	g.want(unix.EACCES, on(".", args{Op: wire.OpSetAttr, Flags: wire.SetMode, Mode: 0o777}))
+	g.want(unix.EACCES, on("own", args{Op: wire.OpRemove}))
+	g.want(0, on("own", args{Op: wire.OpOpen, Flags: unix.O_RDWR}))
+	expect.Equal(t, expect.Tree(t, dir), files)
+}
+
+func TestLocksAreBoundedAndEndWithTheirHandle(t *testing.T) {
+	g := share(t, tree(t, expect.Files{"f": ""}), spec.ReadWrite)
+	open := on("f", args{Op: wire.OpOpen, Flags: unix.O_RDWR})
+	first, second := g.want(0, open).Value, g.want(0, open).Value
+	lockByte := func(handle uint64, at int64) wire.FileRequest {
+		a := wire.Lock{First: at, Last: at, Type: unix.F_WRLCK}.Args(0)
+		a.Handle = handle
+		return on("", a)
+	}
+	g.want(unix.EINVAL, lockByte(first, -1))
+	g.want(unix.EBADF, lockByte(99, 0))
+	g.want(0, lockByte(first, 0))
+	g.want(unix.EAGAIN, lockByte(second, 0))
+	for i := int64(1); i < maxLocks; i++ {
+		g.want(0, lockByte(first, 2*i))
+	}
+	g.want(unix.ENOLCK, lockByte(second, 1))
+	g.want(0, on("", args{Op: wire.OpClose, Handle: first}))
+	g.want(0, lockByte(second, 0))
 }
 
 func TestALongListing(t *testing.T) {

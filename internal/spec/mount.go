@@ -22,11 +22,13 @@ const (
 	WithGit   Access = "git"
 )
 
-// Mount is a folder of the host and its place in a guest. Scripts depend on its JSON.
+// Mount is a folder or a file of the host, and its place in a guest. Scripts depend on its JSON.
 type Mount struct {
 	Host   string `json:"host"` // with no symbolic link in it
 	Guest  string `json:"guest"`
 	Access Access `json:"access"`
+	// IsFile says that Host is one file, which is shared without its folder.
+	IsFile bool `json:"file,omitempty"`
 }
 
 // ReadOnlyDisk is something of the host's that a guest has on a drive of its

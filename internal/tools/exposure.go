@@ -13,7 +13,7 @@ import (
 
 // Exposure returns a path, or the project's variable, through which a guest could decide what the
 // program of s runs. It returns "" if there is none. A guest can write to the project and to
-// folders; trusted says that the user has accepted that risk for the project.
+// folders, which may be single files; trusted says that the user has accepted that risk for the project.
 func Exposure(env config.Env, s spec.Tool, project string, trusted bool, folders []string) string {
 	if len(s.Command) == 0 {
 		return ""
@@ -24,13 +24,22 @@ func Exposure(env config.Env, s spec.Tool, project string, trusted bool, folders
 	inFolder := func(path string) bool {
 		return slices.ContainsFunc(folders, func(dir string) bool { return within(path, dir) })
 	}
-	for _, path := range pathsOf(env, s, project) {
+	paths := pathsOf(env, s, project)
+	for _, path := range paths {
 		if inProject := within(path, project); inProject && !trusted || !inProject && inFolder(path) {
 			return path
 		}
 	}
-	if search := searchPath(env, project); slices.ContainsFunc(search, inFolder) {
-		return search[slices.IndexFunc(search, inFolder)]
+	search := searchPath(env, project)
+	if at := slices.IndexFunc(search, inFolder); at >= 0 {
+		return search[at]
+	}
+	// A single file may be a program on the PATH, or one that the tool reads in its directory.
+	for _, file := range folders {
+		holdsFile := func(dir string) bool { return within(dir+"/"+filepath.Base(file), file) }
+		if info, err := os.Stat(file); err == nil && !info.IsDir() && (holdsFile(paths[0]) || slices.ContainsFunc(search, holdsFile)) {
+			return file
+		}
 	}
 	return ""
 }

@@ -16,6 +16,8 @@ type Folder struct {
 	Path     string `json:"path"`
 	Source   string `json:"source"` // opaque; another at the same Path is another mount
 	ReadOnly bool   `json:"read_only"`
+	// File, if set, is the only name in the folder. It is that file which appears at Path.
+	File string `json:"file,omitempty"`
 }
 
 // MaxFileData is the most that one request reads or writes.
@@ -34,7 +36,7 @@ const (
 	OpList                       // Offset; returns Entries in Data and the next Offset in Value, or 0
 	OpStatFS                     // returns a syscall.Statfs_t in Data
 	OpSync                       // also by Handle
-	OpOpen                       // Flags of open(2); returns a handle in Value
+	OpOpen                       // Flags of open(2), or O_PATH; returns a handle in Value; also by Handle
 	OpCreate                     // likewise, with Mode; always exclusive
 	OpRead                       // Handle, Offset, Size; returns Data
 	OpWrite                      // Handle, Offset, Data; returns the count in Value
@@ -44,6 +46,7 @@ const (
 	OpRename                     // likewise, with Flags of renameat2(2)
 	OpRemove                     // Flags of unlinkat(2)
 	OpCheck                      // Claims in Data; returns a Verdict for each in Data
+	OpLock                       // Handle, and Lock.Args; never waits; with LockTest returns a Lock in Data
 )
 
 // The Flags of OpSetAttr.

@@ -117,6 +117,24 @@ func (c *cache) check() {
 	}
 }
 
+// checkDir is check for the names in one directory. A request for a lock may wait for it, since
+// its caller holds none of the kernel's locks.
+func (c *cache) checkDir(dir *node) {
+	c.checking.Lock()
+	defer c.checking.Unlock()
+	var claims batches
+	c.mu.Lock()
+	for _, l := range c.leases[dir] {
+		claims.add(dir, l)
+	}
+	c.mu.Unlock()
+	for _, b := range claims {
+		for _, l := range c.remove(b.refuted(c.host)) {
+			l.revoke()
+		}
+	}
+}
+
 // survey forgets the leases that have run out. It returns the claims of the others, and the
 // leases to revoke in any case.
 func (c *cache) survey() (all batches, revoked []*lease) {
@@ -168,11 +186,11 @@ func (c *cache) forget(l *lease) {
 func (l *lease) revoke() {
 	switch {
 	case l.subject == wholeListing:
-		l.dir.forgetListing()
+		l.dir.forgetContents()
 		return
 	case l.node == nil:
 	case l.node.IsDir():
-		l.node.forgetListing()
+		l.node.forgetContents()
 	default:
 		l.node.forgetAttr()
 	}

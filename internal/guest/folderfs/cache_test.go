@@ -47,7 +47,7 @@ func withKernel(t *testing.T, files expect.Files, test func(*testing.T, *kernel)
 		defer ours.Close()
 		services := wire.Mux{}
 		wire.ShareFolder.Handle(services, func(s *wire.Stream, _ wire.Folder) (wire.None, error) {
-			<-k.fs.host.attach(s).lost
+			<-k.fs.host.attach(s, func(*session) {}).lost
 			return wire.None{}, nil
 		})
 		go services.Answer(theirs)

@@ -22,11 +22,12 @@ const workers = 16
 
 // What the device needs to know of FUSE's protocol, from linux/fuse.h.
 const (
-	opRead, opReaddir, opInterrupt, opReaddirPlus = 15, 28, 36, 44
+	opRead, opReaddir, opSetlk, opSetlkw, opReaddirPlus = 15, 28, 32, 33, 44
 
-	opcodeAt, readSizeAt = 4, 56 // in a request
-	outHeaderSize        = 16
-	expireOnly           = 1
+	opcodeAt, threadAt, readSizeAt = 4, 32, 56 // in a request
+	errorAt                        = 4         // in a reply
+	outHeaderSize                  = 16
+	expireOnly                     = 1
 )
 
 // A buffer is small unless it is for a file's data. The small ones have room for an extended
@@ -49,17 +50,17 @@ type device struct {
 	raw                syscall.RawConn
 }
 
-func mountDevice(folder wire.Folder) (*device, error) {
+func mountDevice(dir string, readOnly bool) (*device, error) {
 	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME)
-	if folder.ReadOnly {
+	if readOnly {
 		flags |= unix.MS_RDONLY
 	}
 	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=0,group_id=0,max_read=%d,allow_other,default_permissions", fd, unix.S_IFDIR, wire.MaxFileData)
-	if err := unix.Mount("host", folder.Path, "fuse.sandbox", flags, options); err != nil {
+	if err := unix.Mount("host", dir, "fuse.sandbox", flags, options); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	// The device can be polled only once it is mounted.
@@ -72,7 +73,7 @@ func mountDevice(folder wire.Folder) (*device, error) {
 func tune(dir string) error {
 	// Go polls each file that it opens, with a system call during which no other goroutine runs.
 	// go-fuse refuses a poll of this made-up file, and the kernel then never asks again.
-	// It is opened without closeAtOnce, so no child may inherit it.
+	// It is opened without FOPEN_NOFLUSH, so no child may inherit it.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fd, err := unix.Open(dir+"/.go-fuse-epoll-hack", unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -93,9 +94,10 @@ func tune(dir string) error {
 	return nil
 }
 
-// serve answers the kernel until the filesystem is unmounted.
-func (d *device) serve(tree fuse.RawFileSystem) {
-	server := fuse.NewProtocolServer(tree, &fuse.MountOptions{MaxWrite: wire.MaxFileData, MaxBackground: workers / 2, DisableXAttrs: true})
+// serve answers the kernel until the filesystem is unmounted. It calls onStale with a thread
+// that is about to get ESTALE.
+func (d *device) serve(tree fuse.RawFileSystem, onStale func(thread uint32)) {
+	server := fuse.NewProtocolServer(tree, &fuse.MountOptions{MaxWrite: wire.MaxFileData, MaxBackground: workers / 2, DisableXAttrs: true, EnableLocks: true})
 	var working sync.WaitGroup
 	for range workers {
 		working.Go(func() {
@@ -104,8 +106,16 @@ func (d *device) serve(tree fuse.RawFileSystem) {
 				if err != nil {
 					return
 				}
-				d.answer(server, request)
-				release()
+				answer := func() {
+					d.answer(server, request, onStale)
+					release()
+				}
+				// A lock may wait for its holder, and for other requests, so it takes no worker.
+				if op := binary.NativeEndian.Uint32(request[opcodeAt:]); op == opSetlk || op == opSetlkw {
+					go answer()
+				} else {
+					answer()
+				}
 			}
 		})
 	}
@@ -128,11 +138,9 @@ func (d *device) receive() (request []byte, release func(), err error) {
 	return request, release, errors.Join(waitErr, err)
 }
 
-func (d *device) answer(server *fuse.ProtocolServer, request []byte) {
+func (d *device) answer(server *fuse.ProtocolServer, request []byte, onStale func(thread uint32)) {
 	var reply []byte
 	switch op := binary.NativeEndian.Uint32(request[opcodeAt:]); {
-	case op == opInterrupt:
-		return // a request that is on its way to the host cannot be taken back
 	case (op == opRead || op == opReaddir || op == opReaddirPlus) && binary.NativeEndian.Uint32(request[readSizeAt:]) > smallBuffer-headroom:
 		buffer := largeBuffers.Get().(*[largeBuffer]byte)
 		defer largeBuffers.Put(buffer)
@@ -143,6 +151,9 @@ func (d *device) answer(server *fuse.ProtocolServer, request []byte) {
 		reply = buffer[:]
 	}
 	if n, _ := server.HandleRequest([][]byte{request}, [][]byte{reply}); n > 0 {
+		if -int32(binary.NativeEndian.Uint32(reply[errorAt:])) == int32(syscall.ESTALE) {
+			onStale(binary.NativeEndian.Uint32(request[threadAt:]))
+		}
 		// It fails if the filesystem has gone, which receive notices.
 		_ = d.raw.Control(func(fd uintptr) { _, _ = nonblock.Writev(fd, reply[:n]) })
 	}

@@ -59,7 +59,10 @@ func (n *node) newChild(ctx context.Context, name string, a wire.Attr, out *fuse
 func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
 	child.describe(a, &out.Attr)
 	timeout := n.fs.cache.grant(n, subject{name, child}, a.Stamp())
-	out.SetEntryTimeout(timeout)
+	// A pinned file opens even after it is replaced, so each call must look its name up.
+	if child.pin.Load() == nil {
+		out.SetEntryTimeout(timeout)
+	}
 	out.SetAttrTimeout(timeout)
 	return &child.Inode
 }
@@ -68,7 +71,11 @@ func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.Entr
 func (n *node) OnForget() { n.fs.nodes.CompareAndDelete(n.StableAttr(), n) }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	if a, ok := n.ahead.take(n, name); ok {
+	if r := n.fs.pins.retryOf(ctx); r != nil {
+		if child := n.lookUpAndPin(ctx, name, r, out); child != nil {
+			return child, 0
+		}
+	} else if a, ok := n.ahead.take(n, name); ok {
 		return n.child(ctx, name, a, out), 0
 	}
 	at, errno := n.childPath(name)
@@ -85,6 +92,22 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	}
 	n.ahead.noteFound()
 	return n.child(ctx, name, reply.Attr, out), 0
+}
+
+// lookUpAndPin returns nil if it fails, as it does for a directory.
+func (n *node) lookUpAndPin(ctx context.Context, name string, r *retry, out *fuse.EntryOut) *fs.Inode {
+	at, errno := n.childPath(name)
+	if errno != 0 {
+		return nil
+	}
+	opened, reply, errno := n.fs.openPin(at)
+	if errno != 0 {
+		return nil
+	}
+	child := n.child(ctx, name, reply.Attr, out)
+	n.fs.pins.keep(child.Operations().(*node), opened, r)
+	out.SetEntryTimeout(0)
+	return child
 }
 
 // change sends a request that modifies a name in n.

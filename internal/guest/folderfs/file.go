@@ -2,8 +2,10 @@ package folderfs
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -12,14 +14,12 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// closeAtOnce keeps close from waiting for this server, which buffers no write. A child of init
-// closes init's files on its way to exec, and until that exec nothing runs in init.
-const closeAtOnce = fuse.FOPEN_NOFLUSH
-
 // file is an open file. After a reconnection it is reopened by its name.
 type file struct {
 	node  *node
 	flags uint32
+	// hasLostLock is set by lockTable.reclaim.
+	hasLostLock atomic.Bool
 
 	mu      sync.Mutex
 	session *session // of handle
@@ -37,6 +37,7 @@ var (
 		fs.FileReader
 		fs.FileWriter
 		fs.FileFsyncer
+		fs.FileFlusher
 		fs.FileReleaser
 	} = (*file)(nil)
 )
@@ -50,6 +51,19 @@ func newFile(flags uint32) *file {
 	return &file{flags: flags}
 }
 
+// closeFlags decides whether each close of f waits for this server, to end the closer's locks.
+// Most files are only read and never locked, so a reader's locks end with its last close instead.
+// Init's own files never wait: its child closes them on the way to exec, and until then nothing runs in init.
+func (f *file) closeFlags(ctx context.Context) uint32 {
+	if f.flags&syscall.O_ACCMODE == syscall.O_RDONLY && !f.node.isLocked.Load() {
+		return fuse.FOPEN_NOFLUSH
+	}
+	if caller, ok := fuse.FromContext(ctx); !ok || syscall.Tgkill(os.Getpid(), int(caller.Pid), 0) == nil {
+		return fuse.FOPEN_NOFLUSH
+	}
+	return 0
+}
+
 // open is called with f.mu held, or before f is shared.
 func (f *file) open(s *session) (wire.FileReply, syscall.Errno) {
 	reply, errno := f.node.askOn(s, wire.FileArgs{Op: wire.OpOpen, Flags: f.flags})
@@ -60,24 +74,31 @@ func (f *file) open(s *session) (wire.FileReply, syscall.Errno) {
 }
 
 func (f *file) ask(r wire.FileRequest, into []byte) (wire.FileReply, syscall.Errno) {
-	return f.node.fs.host.do(func(s *session) (reply wire.FileReply, errno syscall.Errno) {
-		f.mu.Lock()
-		if f.closed {
-			errno = syscall.ESTALE
-		} else if f.session != s {
-			_, errno = f.open(s)
-		}
-		r.Handle = f.handle
-		f.mu.Unlock()
-		if errno != 0 {
-			return reply, errno
-		}
-		return s.ask(r, into)
-	})
+	return f.node.fs.host.do(func(s *session) (wire.FileReply, syscall.Errno) { return f.askOn(s, r, into) })
+}
+
+func (f *file) askOn(s *session, r wire.FileRequest, into []byte) (reply wire.FileReply, errno syscall.Errno) {
+	f.mu.Lock()
+	if f.closed {
+		errno = syscall.ESTALE
+	} else if f.hasLostLock.Load() {
+		errno = syscall.EIO
+	} else if f.session != s {
+		_, errno = f.open(s)
+	}
+	r.Handle = f.handle
+	f.mu.Unlock()
+	if errno != 0 {
+		return reply, errno
+	}
+	if reply, errno = s.ask(r, into); reply.Attr.Mode != 0 {
+		f.node.lastChange.Store(reply.Attr.Mtime.Nano())
+	}
+	return reply, errno
 }
 
 // Open shows the file as it is on the host now, whatever the kernel has cached.
-func (n *node) Open(_ context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
+func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	f := newFile(flags)
 	f.node = n
 	reply, errno := n.fs.host.do(f.open)
@@ -93,9 +114,9 @@ func (n *node) Open(_ context.Context, flags uint32) (fs.FileHandle, uint32, sys
 		n.forgetAttr()
 	}
 	if keepContents {
-		return f, closeAtOnce | fuse.FOPEN_KEEP_CACHE, 0
+		return f, f.closeFlags(ctx) | fuse.FOPEN_KEEP_CACHE, 0
 	}
-	return f, closeAtOnce, 0
+	return f, f.closeFlags(ctx), 0
 }
 
 func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
@@ -118,7 +139,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 	child := n.newChild(ctx, name, reply.Attr, out)
 	f.node, f.handle = child.Operations().(*node), reply.Value
 	f.node.files = []*file{f}
-	return child, f, closeAtOnce, 0
+	return child, f, f.closeFlags(ctx), 0
 }
 
 func (f *file) Read(_ context.Context, into []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
@@ -138,14 +159,19 @@ func (f *file) Fsync(context.Context, uint32) syscall.Errno {
 }
 
 func (f *file) Release(context.Context) syscall.Errno {
+	f.node.unlock(func(_ owner, h *holder) bool { return h.via == f })
 	f.node.mu.Lock()
 	// askOpen may be reading the old slice.
 	f.node.files = slices.DeleteFunc(slices.Clone(f.node.files), func(other *file) bool { return other == f })
 	f.node.mu.Unlock()
+	f.close()
+	return 0
+}
+
+func (f *file) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
 	// If the session has ended, the host has already closed its handles.
 	_, _ = f.session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpClose, Handle: f.handle}}, nil)
-	return 0
 }

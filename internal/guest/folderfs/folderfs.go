@@ -36,13 +36,22 @@ type filesystem struct {
 	changes atomic.Uint64
 	// nodes has the *node of each fs.StableAttr that the kernel knows.
 	nodes sync.Map
+	locks lockTable
+	// closers has the owner of each FLUSH request that is being answered, by the request's channel.
+	closers sync.Map
+	pins    pins
+	// isFile says that the folder holds a single file, and madePlace that an empty one was made to mount it on.
+	isFile, madePlace bool
 	// mount mounts on its first call, and returns the same result afterwards.
 	mount func() error
 }
 
-func newFilesystem(owner fuse.Owner) *filesystem {
+func newFilesystem(user fuse.Owner) *filesystem {
 	h := newHost()
-	return &filesystem{owner: owner, host: h, cache: newCache(h)}
+	return &filesystem{
+		owner: user, host: h, cache: newCache(h),
+		locks: lockTable{files: map[*node]map[owner]*holder{}}, pins: pins{retrying: map[uint32]*retry{}},
+	}
 }
 
 // Share answers a call of wire.ShareFolder. Every file will seem to belong to uid and gid.
@@ -54,15 +63,16 @@ func (t *Table) Share(s *wire.Stream, folder wire.Folder, uid, gid uint32) error
 	f := t.mounts[folder]
 	if f == nil || f.host.isClosed() {
 		f = newFilesystem(fuse.Owner{Uid: uid, Gid: gid})
+		f.isFile = folder.File != ""
 		f.mount = sync.OnceValue(func() error { return f.mountOn(folder) })
 		t.mounts[folder] = f
 	}
 	t.mu.Unlock()
 	// Attach first, because mounting sends requests to the host.
-	session := f.host.attach(s)
+	session := f.host.attach(s, f.locks.reclaim)
 	if err := f.mount(); err != nil {
 		f.host.close()
-		detachDead(folder.Path)
+		f.detach(folder)
 		return fmt.Errorf("in the sandbox: %w", err)
 	}
 	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // the select below notices a lost session
@@ -85,7 +95,7 @@ func (t *Table) Keep(folders []wire.Folder) {
 		delete(t.mounts, folder)
 		f.host.close()
 		_ = f.mount() // wait for a mount that is under way
-		detachDead(folder.Path)
+		f.detach(folder)
 	}
 }
 
@@ -112,18 +122,22 @@ func (t *Table) Refresh() {
 }
 
 func (f *filesystem) mountOn(folder wire.Folder) error {
-	detachDead(folder.Path) // an init that ran under systemd may have been killed
-	if err := owned.MkdirAll(folder.Path); err != nil {
+	dir := mountPoint(folder)
+	detachDead(dir) // an init that ran under systemd may have been killed
+	if err := owned.MkdirAll(dir); err != nil {
 		return err
 	}
-	d, err := mountDevice(folder)
+	d, err := mountDevice(dir, folder.ReadOnly)
 	if err != nil {
 		return fmt.Errorf("mount %s: %w", folder.Path, err)
 	}
 	tree := fs.NewNodeFS(&node{fs: f}, &fs.Options{ServerCallbacks: d, NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1}})
 	go func() {
-		d.serve(cachedMisses{tree})
+		d.serve(closingUnlocks{cachedMisses{tree}, f}, f.pins.noteStale)
 		f.host.close()
 	}()
-	return tune(folder.Path)
+	if err := tune(dir); err != nil || !f.isFile {
+		return err
+	}
+	return f.mountLink(folder)
 }

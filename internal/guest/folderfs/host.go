@@ -41,13 +41,14 @@ func (h *host) isClosed() bool {
 	}
 }
 
-// attach makes s the current connection to the host.
-func (h *host) attach(s *wire.Stream) *session {
+// attach makes s the current connection to the host, once prepare has used it.
+func (h *host) attach(s *wire.Stream, prepare func(*session)) *session {
 	next := &session{
 		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, 2*workers),
 		lost: make(chan struct{}), replaced: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	go next.receive()
+	prepare(next)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.current != nil {

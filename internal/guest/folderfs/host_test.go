@@ -17,7 +17,7 @@ func connect(t *testing.T, h *host) (*wire.FileStream, func() error) {
 	attached, streams := make(chan struct{}), make(chan *wire.Stream)
 	services := wire.Mux{}
 	wire.ShareFolder.Handle(services, func(s *wire.Stream, _ wire.Folder) (wire.None, error) {
-		session := h.attach(s)
+		session := h.attach(s, func(*session) {})
 		close(attached)
 		<-session.lost
 		return wire.None{}, nil

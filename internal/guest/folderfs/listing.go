@@ -43,7 +43,7 @@ var _ interface {
 // OpendirHandle implements fs.NodeOpendirHandler.
 func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	if !n.fs.cache.holdsListing(n) {
-		n.forgetListing()
+		n.forgetContents()
 	}
 	return &listing{dir: n}, fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE, 0
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"path"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -23,6 +24,11 @@ type node struct {
 	fs.Inode
 	fs    *filesystem
 	ahead lookahead
+	pin   atomic.Pointer[pin]
+	// isLocked and isGuarded mirror the lockTable, so that most requests need not wait for it.
+	isLocked, isGuarded atomic.Bool
+	// lastChange is the latest time of modification that the host has reported, in nanoseconds.
+	lastChange atomic.Int64
 
 	mu     sync.Mutex
 	attr   wire.Attr // as the kernel was last told
@@ -63,7 +69,7 @@ func (n *node) request(args wire.FileArgs) (wire.FileRequest, syscall.Errno) {
 }
 
 // askOn returns ESTALE if the host has moved or removed the node, which makes the kernel look
-// the path up again.
+// the path up again, unless the node is pinned.
 func (n *node) askOn(s *session, args wire.FileArgs) (reply wire.FileReply, errno syscall.Errno) {
 	r, errno := n.request(args)
 	if errno == 0 {
@@ -71,6 +77,12 @@ func (n *node) askOn(s *session, args wire.FileArgs) (reply wire.FileReply, errn
 	}
 	if errno == syscall.ENOENT {
 		errno = syscall.ESTALE
+	}
+	if p := n.pin.Load(); errno == syscall.ESTALE && p != nil && p.session == s {
+		args.Handle = p.handle
+		if reply, errno = s.ask(wire.FileRequest{FileArgs: args}, nil); errno == syscall.EBADF {
+			errno = syscall.ESTALE // the pin has just run out
+		}
 	}
 	return reply, errno
 }
@@ -95,6 +107,9 @@ func (n *node) askOpen(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
 // report passes attributes on to the kernel, under a lease.
 func (n *node) report(a wire.Attr, out *fuse.AttrOut) {
 	n.describe(a, &out.Attr)
+	if n.IsRoot() && n.fs.isFile {
+		out.Mode = syscall.S_IFDIR | 0o111 // the file's own mode decides who may use it
+	}
 	switch name, parent := n.Parent(); {
 	case n.IsRoot():
 		out.SetTimeout(n.fs.cache.grant(n, subject{".", n}, a.Stamp()))
@@ -109,6 +124,7 @@ func (n *node) describe(a wire.Attr, out *fuse.Attr) {
 	n.mu.Lock()
 	n.attr = a
 	n.mu.Unlock()
+	n.lastChange.Store(a.Mtime.Nano())
 	*out = fuse.Attr{
 		Ino: n.StableAttr().Ino, Mode: a.Mode, Nlink: a.Links, Size: a.Size, Blocks: a.Blocks, Blksize: blockSize, Owner: n.fs.owner,
 		Atime: uint64(a.Atime.Sec), Mtime: uint64(a.Mtime.Sec), Ctime: uint64(a.Ctime.Sec),
@@ -120,8 +136,9 @@ func (n *node) describe(a wire.Attr, out *fuse.Attr) {
 // contents.
 func (n *node) forgetAttr() { _ = n.NotifyContent(-1, 0) }
 
-// forgetListing invalidates the cached contents of a directory too.
-func (n *node) forgetListing() { _ = n.NotifyContent(0, 0) }
+// forgetContents invalidates a file's cached pages or a directory's listing too. The kernel first
+// writes out the pages that a mapping has changed.
+func (n *node) forgetContents() { _ = n.NotifyContent(0, 0) }
 
 func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	reply, errno := n.askOpen(wire.FileArgs{Op: wire.OpStat})
