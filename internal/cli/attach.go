@@ -73,14 +73,13 @@ func (a *app) runAttached(ctx context.Context, p *sandbox.Process, streams wire.
 	signals := make(chan syscall.Signal, 8)
 	streams.Signals = signals
 	if p.Command.Terminal != nil {
-		var restore func(tidy bool)
-		if restore, err = a.makeRaw(); err != nil {
+		var t *terminal
+		if t, err = a.lendTerminal(ctx, &streams); err != nil {
 			return exit, err
 		}
 		defer func() {
-			restore(err != nil || exit.TimedOut || exit.Status == sandbox.ExitSignal+uint8(syscall.SIGKILL))
+			t.close(err != nil || exit.TimedOut || exit.Status == sandbox.ExitSignal+uint8(syscall.SIGKILL))
 		}()
-		streams.Resizes = a.resizes(ctx)
 	}
 	go forwardSignals(ctx, received, signals, p.Command.Terminal != nil, giveUp)
 	return p.Run(ctx, streams)

@@ -106,7 +106,7 @@ func (o execOptions) command(a *app, args []string) (wire.Command, error) {
 	case o.timeout < 0:
 		return c, usagef("--timeout cannot be negative")
 	case o.tty || !o.noTTY && !o.detach && !a.json.isOn && isForeground(a.ui.In) && isForeground(a.ui.Out):
-		c.Terminal = &wire.Terminal{Type: os.Getenv("TERM"), Size: a.windowSize()}
+		c.Terminal, c.Env = &wire.Terminal{Type: os.Getenv("TERM"), Size: a.windowSize()}, a.terminalEnv()
 	}
 	for _, entry := range o.env {
 		switch key, _, hasValue := strings.Cut(entry, "="); {

@@ -15,6 +15,7 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/sshd"
+	"github.com/sandbox/sandbox/internal/timezone"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func (a *app) proxyCommand() ([]string, error) {
 func (a *app) serveSSH(ctx context.Context, s *sandbox.Sandbox) error {
 	open, err := s.Enter(ctx)
 	if err == nil {
-		err = sshd.Serve(ctx, a.ui.In, a.ui.Out, open)
+		err = sshd.Serve(ctx, a.ui.In, a.ui.Out, open, sshd.Client{LocalTime: timezone.Of(a.env), TerminalEnv: a.terminalEnv()})
 	}
 	if errors.Is(err, wire.ErrLost) {
 		return hint.With(err, "it was stopped or suspended, or it crashed: see `sandbox logs %s`", s.Name())

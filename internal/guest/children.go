@@ -11,11 +11,14 @@ import (
 // orphans, so no other code here may call wait.
 type children struct {
 	mu      sync.Mutex
-	waiting map[int]chan<- syscall.WaitStatus
+	waiting map[int]watcher
 	started chan struct{}
 	// oomScore is this process's oom_score_adj, once it has had to set that.
 	oomScore *os.File
 }
+
+// watcher is where a child's statuses go. stops may be nil.
+type watcher struct{ ended, stops chan<- syscall.WaitStatus }
 
 // shield keeps the OOM killer from init when it runs as a service, but not from its children.
 func (c *children) shield() (err error) {
@@ -26,7 +29,7 @@ func (c *children) shield() (err error) {
 }
 
 func reapChildren() *children {
-	c := &children{waiting: map[int]chan<- syscall.WaitStatus{}, started: make(chan struct{}, 1)}
+	c := &children{waiting: map[int]watcher{}, started: make(chan struct{}, 1)}
 	go c.reap()
 	return c
 }
@@ -34,7 +37,7 @@ func reapChildren() *children {
 func (c *children) reap() {
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
 		if errors.Is(err, syscall.ECHILD) {
 			<-c.started
 		}
@@ -42,9 +45,14 @@ func (c *children) reap() {
 			continue
 		}
 		c.mu.Lock()
-		if ended, ok := c.waiting[pid]; ok {
+		if w, ok := c.waiting[pid]; status.Stopped() {
+			select {
+			case w.stops <- status:
+			default:
+			}
+		} else if ok {
 			delete(c.waiting, pid)
-			ended <- status
+			w.ended <- status
 		}
 		c.mu.Unlock()
 	}
@@ -52,6 +60,11 @@ func (c *children) reap() {
 
 // start starts a program, and returns its PID and where its status will arrive.
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (int, <-chan syscall.WaitStatus, error) {
+	return c.startWithStops(path, args, attr, nil)
+}
+
+// startWithStops is start that also reports each stop of the program, if stops has room.
+func (c *children) startWithStops(path string, args []string, attr *syscall.ProcAttr, stops chan<- syscall.WaitStatus) (int, <-chan syscall.WaitStatus, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Set afterwards, a child's score could already have passed to its own children.
@@ -64,7 +77,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (in
 		return 0, nil, err
 	}
 	ended := make(chan syscall.WaitStatus, 1)
-	c.waiting[pid] = ended
+	c.waiting[pid] = watcher{ended, stops}
 	select {
 	case c.started <- struct{}{}:
 	default:

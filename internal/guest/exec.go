@@ -32,6 +32,10 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 		})
 		return wire.Exit{ID: j.ID}, nil
 	}
+	if p.isTerminal {
+		p.jobControl = &jobControl{pid: p.pid, stops: p.stops, ended: j.done, keys: make(chan chan struct{})}
+		go p.jobControl.run(func() { _ = s.Send(wire.Stopped, nil) })
+	}
 	go func() {
 		readCaller(s, j, p.stdio)
 		j.signal(syscall.SIGKILL)
@@ -104,7 +108,7 @@ func (g *initState) wait(p *process, timeout time.Duration, signals <-chan sysca
 			exit.TimedOut, cancelled = true, true
 			p.group.kill()
 		case sig := <-signals:
-			cancelled = cancelled || sig != syscall.SIGUSR1 && sig != syscall.SIGUSR2
+			cancelled = cancelled || sig != syscall.SIGUSR1 && sig != syscall.SIGUSR2 && sig != syscall.SIGCONT
 			_ = syscall.Kill(-p.pid, sig)
 			if sig == syscall.SIGKILL {
 				p.group.kill()
@@ -196,6 +200,9 @@ func (q *inputQueue) feed() {
 		q.waiting = q.spare[:0]
 		q.mu.Unlock()
 
+		if q.to.jobControl != nil && wire.HasSuspendKey(data) {
+			q.to.jobControl.expectStop()
+		}
 		if _, err := q.to.in.Write(data); err != nil {
 			return
 		}

@@ -21,6 +21,8 @@ import (
 type process struct {
 	pid   int
 	ended <-chan syscall.WaitStatus
+	// stops is nil without a terminal.
+	stops chan syscall.WaitStatus
 	group cgroup
 	*stdio
 }
@@ -64,6 +66,9 @@ func (g *initState) start(cmd wire.Command) (*process, error) {
 		return nil, err
 	}
 	defer p.closeChildEnds()
+	if p.isTerminal {
+		p.stops = make(chan syscall.WaitStatus, 4)
+	}
 	if p.group, err = g.groups.take(); err == nil {
 		if err = g.spawn(p, program, args, &syscall.ProcAttr{Dir: dir, Env: env}, who); err != nil {
 			g.groups.release(p.group)
@@ -90,10 +95,10 @@ func (g *initState) spawn(p *process, program string, args []string, attr *sysca
 	g.starting.Lock()
 	defer g.starting.Unlock()
 	program, args = g.folders.viaLauncher(program, args, attr)
-	p.pid, p.ended, err = g.children.start(program, args, attr)
+	p.pid, p.ended, err = g.children.startWithStops(program, args, attr, p.stops)
 	if errors.Is(err, syscall.ENOEXEC) {
 		// As in a shell, a script needs no #! line.
-		p.pid, p.ended, err = g.children.start("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr)
+		p.pid, p.ended, err = g.children.startWithStops("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr, p.stops)
 	}
 	return err
 }
@@ -131,16 +136,20 @@ func absolute(name string) string {
 func environment(who account, cmd wire.Command) []string {
 	env := []string{
 		"PATH=" + path.Join(who.home, ".local/bin") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-		"HOME=" + who.home, "USER=" + who.name, "LOGNAME=" + who.name, "SHELL=" + who.shell, "LANG=C.UTF-8",
+		"HOME=" + who.home, "USER=" + who.name, "LOGNAME=" + who.name, "SHELL=" + who.shell, "LANG=" + defaultLocale,
 	}
 	if cmd.Terminal != nil {
 		env = append(env, "TERM="+knownTerminal(cmd.Terminal.Type))
+	}
+	if zone := timeZone(cmd.LocalTime); zone != "" {
+		env = append(env, "TZ="+zone)
 	}
 	for _, entry := range append(imageEnv(who), cmd.Env...) {
 		key, _, _ := strings.Cut(entry, "=")
 		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
 		env = append(env, entry)
 	}
+	replaceMissingLocales(env, "/")
 	return env
 }
 

@@ -20,6 +20,7 @@ type stdio struct {
 	in, out, err *os.File
 	childEnds    [3]uintptr
 	isTerminal   bool
+	jobControl   *jobControl // nil unless a caller is attached to a terminal
 }
 
 // newStdio gives the child's ends to who, or /dev/stdout would not open.

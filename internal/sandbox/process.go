@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/timezone"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
@@ -117,6 +118,7 @@ type Process struct {
 
 // Command brings the sandbox up if need be, sends it the project, and returns a process that has not started.
 func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOptions) (*Process, error) {
+	cmd.LocalTime = timezone.Of(s.m.Env)
 	p := &Process{Command: cmd, sandbox: s}
 	err := s.client().TimeOutIfFrozen(ctx, cmd.Timeout, func(ctx context.Context) (err error) {
 		p.Guest, p.workspace, err = s.enter(ctx, opts.AllowStale, cmd.Timeout)

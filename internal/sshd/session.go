@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"syscall"
 
 	"golang.org/x/crypto/ssh"
@@ -35,7 +36,7 @@ func (s *server) session(ctx context.Context, c ssh.NewChannel) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	n := &session{
-		server: s, channel: channel, command: wire.Command{User: s.conn.User()},
+		server: s, channel: channel, command: wire.Command{User: s.conn.User(), LocalTime: s.client.LocalTime},
 		signals: make(chan syscall.Signal, 8), resizes: make(chan wire.WindowSize, 1),
 	}
 	for r := range requests {
@@ -69,6 +70,7 @@ func (n *session) prepare(r *ssh.Request) bool {
 			return false
 		}
 		n.command.Terminal = &wire.Terminal{Type: pty.Type, Size: windowSize(pty.Rows, pty.Columns)}
+		n.command.Env = slices.Concat(n.client.TerminalEnv, n.command.Env)
 		return true
 	case "shell":
 		n.started = true

@@ -22,10 +22,18 @@ import (
 // maxTunnels leaves most of a sandbox's streams to commands.
 const maxTunnels = 128
 
+// Client is what SSH's own protocol does not tell of the client's surroundings.
+type Client struct {
+	wire.LocalTime
+	// TerminalEnv is for the commands that have a terminal.
+	TerminalEnv []string
+}
+
 // server is one client's connection.
 type server struct {
 	conn    *ssh.ServerConn
 	guest   wire.Opener
+	client  Client
 	account wire.Account
 	tunnels chan struct{} // a semaphore
 }
@@ -33,7 +41,7 @@ type server struct {
 // Serve answers the client at the other end of in and out until it leaves, or
 // the sandbox stops. It asks for no credentials: whoever can start this process
 // can already run commands in the sandbox.
-func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, guest wire.Opener) error {
+func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, guest wire.Opener, client Client) error {
 	defer context.AfterFunc(ctx, func() { _ = out.Close() })()
 	// OpenSSH reports that its output has closed (eow) only to a server that calls itself OpenSSH.
 	config := &ssh.ServerConfig{NoClientAuth: true, ServerVersion: "SSH-2.0-OpenSSH_compatible sandbox"}
@@ -66,7 +74,7 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, guest wire.Ope
 		if err != nil {
 			return wire.None{}, err
 		}
-		s := &server{conn, guest, account, make(chan struct{}, maxTunnels)}
+		s := &server{conn, guest, client, account, make(chan struct{}, maxTunnels)}
 		go s.serveChannels(ctx, channels)
 		go s.serveRequests(ctx, requests)
 		return wire.Login.Reply(login)

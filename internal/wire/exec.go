@@ -25,18 +25,15 @@ type Command struct {
 	MakeDir bool `json:"make_dir,omitempty"`
 	// Detach replies once the command has started. Its output goes to the console and the process table.
 	Detach bool `json:"detach,omitempty"`
+	LocalTime
 }
 
-// Terminal asks for a pseudo-terminal.
-type Terminal struct {
-	Type string     `json:"type"`
-	Size WindowSize `json:"size"`
-}
-
-// WindowSize is the size of a terminal.
-type WindowSize struct {
-	Rows    uint16 `json:"rows"`
-	Columns uint16 `json:"columns"`
+// LocalTime is the caller's time zone. It is empty for UTC.
+type LocalTime struct {
+	// Zone is a name such as Asia/Tokyo.
+	Zone string `json:"zone,omitempty"`
+	// ZoneRule is the same in POSIX's form, such as JST-9, for a guest that does not know the name.
+	ZoneRule string `json:"zone_rule,omitempty"`
 }
 
 // Exit is how a command ended.
@@ -60,6 +57,8 @@ type Streams struct {
 	// Signals go to the command's process group; SIGKILL ends its whole tree.
 	Signals <-chan syscall.Signal
 	Resizes <-chan WindowSize
+	// Stopped is called when a command on a terminal has stopped. The command goes on once it returns.
+	Stopped func()
 }
 
 // Run runs cmd to its end. If ctx ends or output cannot be written, it returns
@@ -92,6 +91,11 @@ func exchange(s *Stream, streams Streams, withInput bool) (Exit, error) {
 			_, err = streams.Stderr.Write(payload)
 		case Credit:
 			err = in.credit(payload)
+		case Stopped:
+			if streams.Stopped != nil {
+				streams.Stopped()
+			}
+			_ = SendJSON(s, Signal, int(syscall.SIGCONT)) // the next Receive notices a loss
 		default:
 			return Exec.decode(kind, payload)
 		}

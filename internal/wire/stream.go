@@ -24,12 +24,13 @@ const (
 	kindRequest Kind = iota + 1
 	kindReply
 	kindFailure
-	Data   // input, standard output or an archive
-	End    // no more Data: vsock has no half-close
-	Stderr // standard error
-	Credit // a count of input bytes that a command has taken
-	Resize // a WindowSize
-	Signal // a signal's number
+	Data    // input, standard output or an archive
+	End     // no more Data: vsock has no half-close
+	Stderr  // standard error
+	Credit  // a count of input bytes that a command has taken
+	Resize  // a WindowSize
+	Signal  // a signal's number
+	Stopped // a command on a terminal has stopped, and waits for SIGCONT
 )
 
 const (

@@ -108,10 +108,15 @@ type terminal struct {
 
 func (u user) startOnTerminal(args ...string) terminal {
 	u.Helper()
+	return u.onTerminal(u.command(args...))
+}
+
+func (u user) onTerminal(cmd *exec.Cmd) terminal {
+	u.Helper()
 	master, slave, err := pty.Open()
 	u.must(err)
 	u.must(pty.Setsize(master, &pty.Winsize{Rows: 30, Cols: 100}))
-	t := terminal{session: &session{user: u, cmd: u.command(args...), keyboard: master}, master: master}
+	t := terminal{session: &session{user: u, cmd: cmd, keyboard: master}, master: master}
 	t.modes, err = unix.IoctlGetTermios(int(master.Fd()), unix.TCGETS)
 	u.must(err)
 	t.cmd.Stdin, t.cmd.Stdout, t.cmd.Stderr = slave, slave, slave

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -8,7 +9,14 @@ import (
 	"github.com/creack/pty"
 )
 
-const prompt = "/workspace$ "
+const prompt, hostPrompt = "/workspace$ ", "host> "
+
+// hostShell returns an interactive shell of the host's, which has job control.
+func (u user) hostShell() *exec.Cmd {
+	shell, like := exec.Command("bash", "--norc", "--noediting", "-i"), u.command()
+	shell.Dir, shell.Env = like.Dir, append(like.Env, "PS1="+hostPrompt)
+	return shell
+}
 
 func TestTerminalsAndSignals(t *testing.T) {
 	u := newUser(t)
@@ -68,6 +76,53 @@ func TestTerminalsAndSignals(t *testing.T) {
 		without := u.startOnTerminal("exec", "-T", "--", "tty")
 		without.sees("not a tty")
 		without.ends(1)
+	})
+	u.step("Ctrl-Z gives the prompt back, and fg resumes", func(u user) {
+		host := u.onTerminal(u.hostShell())
+		suspends := func(key string) {
+			host.types(key)
+			host.sees("Stopped")
+			host.sees(hostPrompt)
+		}
+		// A program that leaves SIGTSTP alone, with a time in the background.
+		host.types(`sandbox exec -- sh -c 'printf "\033[?1000h"; echo $((6*7)); tr a-z A-Z'` + "\r")
+		host.sees("42")
+		host.types("\x1a")
+		host.sees("\x1b[?1000l")
+		host.sees("Stopped")
+		host.types("bg; sleep 0.3; fg\r")
+		host.sees("\x1b[?1000h")
+		host.types("quiet\r")
+		host.sees("QUIET")
+		suspends("\x1a")
+		host.types("kill %1; while kill -0 %1; do sleep 0.1; done; echo $((7*7))\r")
+		host.sees("49")
+
+		// A full-screen program that stops itself, and draws again at SIGCONT.
+		for signal, key := range map[string]string{"TSTP": "\x1b[122;5u", "STOP": "\x1a"} {
+			host.types(`sandbox exec -- sh -c 'trap "echo \$((8*8))" CONT; stty raw; echo $((9*9)); head -c1 >/dev/null; kill -` + signal + ` 0; sleep 1; exit 7'` + "\r")
+			host.sees("81")
+			suspends(key)
+			host.types("fg; echo status $?\r")
+			host.sees("64")
+			host.sees("status 7")
+		}
+
+		// The guest alone cannot stop the host's job.
+		host.types("sandbox exec -- sh -c 'kill -STOP $$; exit 8'; exit\r")
+		host.ends(8)
+	})
+	u.step("the modes of a killed program are undone", func(u user) {
+		s := u.startOnTerminal("exec", "--", "sh", "-c", `printf '\033[?1049h\033[>1u\033[?1004h'; kill -SEGV $$`)
+		s.sees("\x1b[?1004l\x1b[<u\x1b[?1049l")
+		s.ends(139)
+	})
+	u.step("a command gets the colours, the time zone and UTF-8", func(u user) {
+		cmd := u.command("exec", "-e", "LANG=xx_YY.UTF-8", "-e", "LC_TIME=xx_YY", "--", "sh", "-c", "echo $COLORTERM $(date +%z) $(locale charmap)")
+		cmd.Env = append(cmd.Env, "COLORTERM=truecolor", "TZ=Asia/Tokyo")
+		s := u.onTerminal(cmd)
+		s.sees("truecolor +0900 UTF-8")
+		s.ends(0)
 	})
 	u.step("signals reach a command that is not reading its input", func(u user) {
 		s := u.start("exec", "--", "sh", "-c", `trap "echo usr1" USR1; trap "echo bye; exit 3" TERM; echo ready; while :; do sleep 0.1; done`)
