@@ -81,6 +81,7 @@ type execOptions struct {
 	env                []string
 	dir, user          string
 	tty, noTTY, detach bool
+	asImage            bool
 	timeout            time.Duration
 }
 
@@ -90,6 +91,7 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable: `KEY[=VALUE]`; without a value, the host's")
 	f.StringVarP(&o.dir, "workdir", "w", "", "start in `DIR` (default: this directory's place in "+wire.Workspace+")")
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`, by name or number (default "+wire.User+")")
+	f.BoolVar(&o.asImage, "as-image", false, "run as the container image's USER, and in its WORKDIR")
 	f.BoolVarP(&o.tty, "tty", "t", false, "give it a terminal even if stdin or stdout is none")
 	f.BoolVarP(&o.noTTY, "no-tty", "T", false, "give it no terminal")
 	f.DurationVar(&o.timeout, "timeout", 0, "kill it, and all that it started, after a `duration` such as 30s")
@@ -97,7 +99,7 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 }
 
 func (o execOptions) command(a *app, args []string) (wire.Command, error) {
-	c := wire.Command{Args: args, Dir: wire.String(o.dir), User: o.user, Timeout: o.timeout, Detach: o.detach}
+	c := wire.Command{Args: args, Dir: wire.String(o.dir), User: o.user, Timeout: o.timeout, Detach: o.detach, AsImage: o.asImage}
 	switch {
 	case o.tty && (o.noTTY || o.detach):
 		return c, usagef("-t cannot be combined with -T or -d")

@@ -18,7 +18,7 @@ func newMountCmd(a *app) *cobra.Command {
 		Use:     "mount HOST:GUEST[:ro|:git]...",
 		Short:   "Share folders of the host with a sandbox, live",
 		GroupID: groupDaily,
-		Long: `Share folders of the host with a sandbox, which remembers them.
+		Long: `Share folders or single files of the host with a sandbox, which remembers them.
 
 What the sandbox writes there changes your files at once, and no snapshot undoes
 it. It can write nothing with :ro, and inside .git only with :git, since your

@@ -35,6 +35,8 @@ const (
 type Disk struct {
 	// Crashed is set if the filesystem was last left without being unmounted or frozen.
 	Crashed bool
+	// Size is the length of its file.
+	Size int64
 }
 
 // Inspect fails unless the file at path has a valid superblock, and is as long as the superblock says.
@@ -70,5 +72,5 @@ func inspect(disk io.ReaderAt, size int64) (Disk, error) {
 	if have := uint64(size) >> (10 + field(logBlockSize)); have < blocks {
 		return Disk{}, fmt.Errorf("the disk is cut short: it has %d of its %d blocks", have, blocks)
 	}
-	return Disk{Crashed: field(incompatible)&needsRecovery != 0}, nil
+	return Disk{Crashed: field(incompatible)&needsRecovery != 0, Size: size}, nil
 }

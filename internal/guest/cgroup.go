@@ -32,6 +32,8 @@ type cgroup string
 type cgroups struct {
 	home, all cgroup
 	maxPIDs   string // for one command
+	// memoryEvents stays open, since each command reads it twice.
+	memoryEvents int
 
 	mu   sync.Mutex
 	made int
@@ -53,13 +55,27 @@ func newCgroups(home cgroup) (*cgroups, error) {
 	}
 	threads = min(threads, 32768) // the kernel's default pid_max
 	c := &cgroups{home: home, all: home + "/commands", maxPIDs: strconv.Itoa(threads / 4)}
-	return c, errors.Join(
+	err = errors.Join(
 		home.set("cgroup.subtree_control", "+cpu +memory +pids"),
 		os.Mkdir(string(c.all), 0o755),
 		c.all.set("cgroup.subtree_control", "+cpu +pids"),
 		c.all.set("pids.max", strconv.Itoa(threads*3/4)),
 		c.all.set("memory.max", strconv.FormatUint(system.Totalram*uint64(system.Unit)-reservedRAM, 10)),
 	)
+	if err == nil {
+		c.memoryEvents, err = unix.Open(string(c.all)+"/memory.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	}
+	return c, err
+}
+
+// oomKills counts the commands' processes that the kernel has killed for lack of memory.
+func (c *cgroups) oomKills() int {
+	var events [256]byte
+	n, _ := unix.Pread(c.memoryEvents, events[:], 0)
+	_, rest, _ := bytes.Cut(events[:max(n, 0)], []byte("\noom_kill "))
+	number, _, _ := bytes.Cut(rest, []byte("\n"))
+	count, _ := strconv.Atoi(string(number))
+	return count
 }
 
 // workload returns the groups of all that is not init's own: its commands

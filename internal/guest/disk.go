@@ -38,6 +38,13 @@ func (d *disk) open(dir string) (err error) {
 	return err
 }
 
+// isFull reports whether the guest's user has next to no room left.
+func (d *disk) isFull() bool {
+	const leastRoom = 1 << 20
+	var fs unix.Statfs_t
+	return d.dir != nil && unix.Fstatfs(int(d.dir.Fd()), &fs) == nil && (int64(fs.Bavail)*fs.Bsize < leastRoom || fs.Ffree == 0)
+}
+
 // flush freezes the processes with the disk, so that in a restored copy none
 // runs before Setup has given it its own random numbers and the time.
 func (g *initState) flush(_ *wire.Stream, mode wire.FlushMode) (_ wire.None, err error) {

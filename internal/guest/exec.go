@@ -3,6 +3,7 @@ package guest
 import (
 	"encoding/json"
 	"errors"
+	"log"
 	"os"
 	"sync"
 	"syscall"
@@ -18,7 +19,9 @@ const lateOutput = 200 * time.Millisecond
 func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 	p, err := g.start(cmd)
 	if failed, ok := errors.AsType[startError](err); ok {
-		return wire.Exit{Status: failed.status, Problem: failed.problem}, nil
+		exit := wire.Exit{Status: failed.status, Problem: failed.problem}
+		blameImage(&exit, cmd, failed.problem)
+		return exit, nil
 	}
 	if err != nil {
 		return wire.Exit{}, err
@@ -26,7 +29,7 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 	j := g.processes.add(cmd)
 	if cmd.Detach {
 		_ = p.in.Close()
-		go g.supervise(p, j, cmd.Timeout, func(_ wire.Kind, frame wire.Frame, n int) error {
+		go g.supervise(p, j, func(_ wire.Kind, frame wire.Frame, n int) error {
 			_, _ = os.Stdout.Write(frame.Payload()[:n]) // the console, which `sandbox logs` shows
 			return nil
 		})
@@ -40,7 +43,7 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 		readCaller(s, j, p.stdio)
 		j.signal(syscall.SIGKILL)
 	}()
-	g.supervise(p, j, cmd.Timeout, s.SendFrame)
+	g.supervise(p, j, s.SendFrame)
 	return j.exit, nil
 }
 
@@ -48,7 +51,7 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 type sendFunc func(kind wire.Kind, frame wire.Frame, n int) error
 
 // supervise returns once p has ended, and its output and exit status are in j.
-func (g *initState) supervise(p *process, j *job, timeout time.Duration, send sendFunc) {
+func (g *initState) supervise(p *process, j *job, send sendFunc) {
 	outputs := map[wire.Kind]*os.File{wire.Data: p.out}
 	if !p.isTerminal {
 		outputs[wire.Stderr] = p.err
@@ -70,7 +73,7 @@ func (g *initState) supervise(p *process, j *job, timeout time.Duration, send se
 			}
 		})
 	}
-	exit := g.wait(p, timeout, j.signals)
+	exit := g.wait(p, p.command.Timeout, j.signals)
 	for _, f := range outputs {
 		_ = f.SetReadDeadline(time.Now().Add(lateOutput))
 	}
@@ -84,7 +87,24 @@ func (g *initState) supervise(p *process, j *job, timeout time.Duration, send se
 	}
 	pumps.Wait()
 	_ = p.in.Close()
+	g.diagnose(&exit, p, j)
 	g.processes.finish(j, exit)
+}
+
+// diagnose adds to exit what the guest knows of why a command went wrong.
+func (g *initState) diagnose(exit *wire.Exit, p *process, j *job) {
+	if exit.OutOfMemory = g.groups.oomKills() > p.oomKills; exit.OutOfMemory && j.Detached {
+		log.Printf("the sandbox ran out of memory while %q ran, and a process was killed; --ram gives it more", j.Command)
+	}
+	if exit.Status == 0 || j.Detached {
+		return
+	}
+	exit.DiskFull = g.disk.isFull()
+	// A login shell's status and output are those of many commands.
+	if len(p.command.Args) > 0 && imageConfig() != nil {
+		output, _, _ := j.output.since(0)
+		blameImage(exit, p.command, string(output))
+	}
 }
 
 // wait delivers signals until the command ends. A command that was told to end,

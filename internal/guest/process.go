@@ -22,8 +22,11 @@ type process struct {
 	pid   int
 	ended <-chan syscall.WaitStatus
 	// stops is nil without a terminal.
-	stops chan syscall.WaitStatus
-	group cgroup
+	stops   chan syscall.WaitStatus
+	group   cgroup
+	command wire.Command
+	// oomKills is the count of cgroups.oomKills before it started.
+	oomKills int
 	*stdio
 }
 
@@ -36,8 +39,13 @@ type startError struct {
 
 func (e startError) Error() string { return e.problem }
 
-func (g *initState) start(cmd wire.Command) (*process, error) {
+func (g *initState) start(cmd wire.Command) (_ *process, err error) {
 	g.folders.refresh()
+	if cmd.AsImage {
+		if cmd, err = asImage(cmd); err != nil {
+			return nil, err
+		}
+	}
 	who, err := lookUp(cmp.Or(cmd.User, wire.User))
 	if err != nil {
 		return nil, err
@@ -61,7 +69,7 @@ func (g *initState) start(cmd wire.Command) (*process, error) {
 		return nil, startError{127, "the sandbox has no shell at " + program + "; run a program with `sandbox exec`"}
 	}
 
-	p := &process{}
+	p := &process{command: cmd, oomKills: g.groups.oomKills()}
 	if p.stdio, err = newStdio(cmd.Terminal, who); err != nil {
 		return nil, err
 	}

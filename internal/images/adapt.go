@@ -2,11 +2,16 @@ package images
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/moby/sys/user"
+
+	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/wire"
 )
@@ -24,7 +29,7 @@ Defaults env_keep += "GO* npm_config_* PIP_* *_CA_BUNDLE NODE_EXTRA_CA_CERTS SSL
 
 // adapt adds to a container image what a container engine would, and the account of the guest's
 // user. It runs nothing, so the image needs neither a shell nor useradd.
-func adapt(tree *rootfs.Tree, env []string) error {
+func adapt(tree *rootfs.Tree, config oci.Config) error {
 	// Most of these are mount points, which must not be links.
 	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/home", userHome, wire.Workspace, wire.Memory} {
 		if err := tree.EnsureDir(dir, 0o755); err != nil {
@@ -34,8 +39,9 @@ func adapt(tree *rootfs.Tree, env []string) error {
 	return cmp.Or(
 		tree.EnsureDir("/tmp", 0o1777),
 		tree.EnsureDir("/root", 0o700),
+		addConfig(tree, config), // before addUser, which may hide the image's user of the same ID
 		addUser(tree),
-		addEnv(tree, env),
+		addEnv(tree, config.Env),
 		tree.Edit("/etc/hosts", 0o644, func(old string) string {
 			if slices.Contains(strings.Fields(old), "localhost") {
 				return old
@@ -77,9 +83,9 @@ func addUser(tree *rootfs.Tree) error {
 }
 
 // idOf returns a user's ID in the text of a passwd file, or 0.
-func idOf(passwd, user string) (id int) {
+func idOf(passwd, name string) (id int) {
 	for line := range strings.Lines(passwd) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == user {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == name {
 			id, _ = strconv.Atoi(fields[2])
 		}
 	}
@@ -87,8 +93,8 @@ func idOf(passwd, user string) (id int) {
 }
 
 // withUser returns a passwd or group file that starts with root and the guest's user.
-func withUser(old, root, user string) string {
-	lines := []string{root, user}
+func withUser(old, root, ours string) string {
+	lines := []string{root, ours}
 	for line := range strings.Lines(old) {
 		switch name, _, _ := strings.Cut(line, ":"); name {
 		case "root":
@@ -99,6 +105,30 @@ func withUser(old, root, user string) string {
 		}
 	}
 	return strings.Join(lines, "\n") + "\n"
+}
+
+// addConfig stores the image's USER and WORKDIR beside its ENV, with a container engine's defaults.
+func addConfig(tree *rootfs.Tree, config oci.Config) error {
+	stored := wire.ImageConfig{User: cmp.Or(config.User, "root"), Home: "/", Dir: path.Join("/", config.WorkDir)}
+	name, _, _ := strings.Cut(stored.User, ":")
+	if name == "root" || name == "0" {
+		stored.Home = "/root"
+	}
+	if passwd, err := tree.Open("/etc/passwd"); err == nil {
+		if found, _ := user.ParsePasswdFilter(passwd, func(u user.User) bool { return u.Name == name || strconv.Itoa(u.Uid) == name }); len(found) > 0 {
+			stored.Home = cmp.Or(found[0].Home, stored.Home)
+		}
+	}
+	if name == wire.User {
+		stored.Home = userHome
+	}
+	for _, entry := range config.Env {
+		if home, ok := strings.CutPrefix(entry, "HOME="); ok && home != "" {
+			stored.Home = home
+		}
+	}
+	text, err := json.Marshal(stored)
+	return cmp.Or(err, tree.Edit(wire.ImageConfigFile, 0o644, replaceWith(string(text))))
 }
 
 // addEnv stores the image's ENV in a file of the image, so that layers built over it inherit it.

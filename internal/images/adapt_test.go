@@ -12,6 +12,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/sandbox/sandbox/internal/expect"
+	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -42,7 +43,7 @@ func TestAdaptTakesOverAnImagesOwnAgent(t *testing.T) {
 	} {
 		expect.OK(t, tree.Add(&h, strings.NewReader("")))
 	}
-	expect.OK(t, adapt(tree, []string{"A=1\n2", "HOME=/root", "junk", "B=\x00C=d", "PATH=/it's"}))
+	expect.OK(t, adapt(tree, oci.Config{Env: []string{"A=1\n2", "HOME=/root", "junk", "B=\x00C=d", "PATH=/it's"}}))
 	text := func(name string) string { return string(expect.Must(io.ReadAll(expect.Must(tree.Open(name))))) }
 	expect.Equal(t, text("etc/passwd"), "root:x:0:0:Root:/root:/bin/sh\nagent:*:1000:1000::/home/agent:/bin/bash\nubuntu:x:1000:1000::/home/ubuntu:/bin/sh\n")
 	expect.Equal(t, text("etc/group"), "root:x:0:\nagent:x:1000:\n")

@@ -11,7 +11,7 @@ import (
 )
 
 // containerRevision must change whenever the output of adapt does.
-const containerRevision = "1"
+const containerRevision = "2"
 
 // container returns the recipe of the image that ref names. An image in a file is converted again
 // when the file changes. One in a registry is converted again only on an update, so that it works
@@ -49,7 +49,7 @@ func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch st
 	if err := image.ReadLayers(ctx, l.Store.Downloads(), l.Progress, tree.ApplyLayer); err != nil {
 		return err
 	}
-	if err := adapt(tree, image.Env); err != nil {
+	if err := adapt(tree, image.Config); err != nil {
 		return fmt.Errorf("prepare the image for booting: %w", err)
 	}
 	_, finish := l.Progress("Writing the image", 0)

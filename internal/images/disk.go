@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/spec"
 )
@@ -47,6 +48,35 @@ func (l *Library) BlankDisk(size spec.Size) store.Recipe {
 	return store.Recipe{Name: "disk-" + size.String(), Revision: revision(formatScript), Plan: func(context.Context) (store.Plan, error) {
 		return store.Plan{Description: fmt.Sprintf("blank ext4, %v", size), Build: build}, nil
 	}}
+}
+
+// growScript runs offline, since the kernel cannot resize a filesystem with sparse_super2. The
+// status 1 of e2fsck means that it has put something right, as after a crash.
+const growScript = `e2fsck -fp /dev/vda || [ $? = 1 ]
+RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1 resize2fs /dev/vda
+e2fsck -fn /dev/vda`
+
+// GrowDisk enlarges a disk and its filesystem in place. It uses the disk's directory as scratch space.
+func (l *Library) GrowDisk(ctx context.Context, disk string, size spec.Size) error {
+	image, err := l.Store.Ensure(ctx, l.Headless())
+	if err != nil {
+		return err
+	}
+	b, err := l.newBuilder(ctx, filepath.Dir(disk))
+	if err != nil {
+		return err
+	}
+	if err := os.Truncate(disk, int64(size)); err != nil {
+		return err
+	}
+	c := b.config(Layers(image.Dir))
+	c.Disk = disk
+	m, err := machine.Boot(ctx, b.driver, c)
+	if err != nil {
+		return err
+	}
+	defer m.Kill()
+	return m.Script(ctx, growScript, nil)
 }
 
 // PackDisk puts a disk into the artifact that is being built in out.

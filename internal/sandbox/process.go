@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/gateway"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/timezone"
 	"github.com/sandbox/sandbox/internal/wire"
 	"github.com/sandbox/sandbox/internal/workspace"
@@ -127,7 +128,7 @@ func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOpt
 	if err != nil {
 		return nil, err
 	}
-	if p.warned = time.Now(); !opts.InWorkDir || p.workspace == nil {
+	if p.warned = time.Now(); !opts.InWorkDir || cmd.AsImage || p.workspace == nil {
 		return p, nil
 	}
 	here, inside := p.workspace.GuestPath(s.m.Env.WorkDir)
@@ -207,5 +208,30 @@ func (p *Process) Warnings(ctx context.Context, exit wire.Exit) (warnings []stri
 	if exit.Status != 0 && p.sandbox.m.Home.IsFull() {
 		warnings = append(warnings, "the host's disk is full, so writes in the sandbox fail; free some space, then run `sandbox down` and `sandbox up`")
 	}
+	if exit.OutOfMemory {
+		warnings = append(warnings, "the sandbox ran out of memory, and a process was killed; "+p.adviseMore("--ram", func(s spec.Settings) spec.Size { return s.RAM }))
+	}
+	if exit.DiskFull {
+		warnings = append(warnings, "the sandbox's disk is full; "+p.adviseMore("--disk", func(s spec.Settings) spec.Size { return s.Disk }))
+	}
+	if exit.ImageUser != "" {
+		warnings = append(warnings, fmt.Sprintf("the image's USER is %.64q, and this ran as %s; name that user with -u or add --as-image", exit.ImageUser, wire.User))
+	}
+	if exit.ImageDir != "" {
+		warnings = append(warnings, fmt.Sprintf("the image's WORKDIR is %.200q, and this started elsewhere; name that directory with -w or add --as-image", exit.ImageDir))
+	}
 	return warnings
+}
+
+// adviseMore says how to double a size that the sandbox has too little of.
+func (p *Process) adviseMore(flag string, sizeOf func(spec.Settings) spec.Size) string {
+	r, err := p.sandbox.dir.Read()
+	switch have := sizeOf(r.Settings.Settings); {
+	case err != nil:
+		return flag + " gives it more"
+	case r.Throwaway:
+		return fmt.Sprintf("it has %v, so try `%s %v`", have, flag, 2*have)
+	default:
+		return fmt.Sprintf("it has %v, so try `sandbox up %s %s %v --restart`", have, r.Name, flag, 2*have)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/config"
@@ -97,9 +98,7 @@ func (s *Sandbox) rebootReasons(ctx context.Context, r, want state.Record, opts 
 	// A snapshot may have brought other drives than the record says.
 	have := r.Settings.Settings
 	have.Driver, have.Agent = r.VMM, boot.AgentOf(drives)
-	for _, d := range spec.Differences(have, want.Settings.Settings, spec.Reboot) {
-		reasons = append(reasons, d.Text)
-	}
+	reasons = spec.Differences(have, want.Settings.Settings, spec.Reboot)
 	switch {
 	case want.Memory == r.Memory:
 	case want.Memory.Dir == r.Memory.Dir:
@@ -117,12 +116,21 @@ func (s *Sandbox) rebootReasons(ctx context.Context, r, want state.Record, opts 
 	return append(reasons, s.m.host().ReadOnlyChanges(ctx, s.dir, drives.ReadOnly, want, opts.Restart)...), nil
 }
 
-// checkFixed refuses to change what a sandbox keeps for life.
-func checkFixed(r, want state.Record) error {
-	if fixed := spec.Differences(r.Settings.Settings, want.Settings.Settings, spec.Fixed); len(fixed) > 0 {
-		return hint.With(fmt.Errorf("%s has %s", r.Name, fixed[0].Text), "make another with `sandbox up NAME %s`, and move files with `sandbox cp`", fixed[0].Flag)
+// diskSize returns the size that the disk is to have. It is never less than it has, and a
+// command that only needs the sandbox to run does not wait for it to grow.
+func (s *Sandbox) diskSize(want spec.Size, opts UpOptions) (spec.Size, error) {
+	info, err := os.Stat(s.dir.Live().Disk())
+	if err != nil {
+		return want, nil //nolint:nilerr // the start says what is wrong with the disk
 	}
-	return nil
+	switch have := spec.Size(info.Size()); {
+	case want < have && opts.Flags.Disk != 0:
+		err := fmt.Errorf("%s has a disk of %v, and a disk cannot shrink", s.Name(), have)
+		return 0, hint.With(err, "make another with `sandbox up NAME --disk %v`, and move files with `sandbox cp`", want)
+	case want < have || opts.asIs:
+		return have, nil
+	}
+	return want, nil
 }
 
 // checkImage refuses another image. That would discard files, so only a reset may bring one.

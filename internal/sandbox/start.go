@@ -21,8 +21,14 @@ import (
 func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) (*control.Supervisor, error) {
 	// A supervisor that is on its way out may yet leave the disk clean.
 	if !plan.IsNew && s.dir.WaitStopped(ctx) == nil {
-		if disk, _ := ext4.Inspect(s.dir.Live().Disk()); disk.Crashed {
+		disk, err := ext4.Inspect(s.dir.Live().Disk())
+		if disk.Crashed {
 			s.warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", s.Name())
+		}
+		if err == nil && spec.Size(disk.Size) < plan.Record.Settings.Disk {
+			if err := plan.GrowDisk(ctx, s.dir); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return plan.Start(ctx, func(l control.Launch) (*control.Supervisor, error) { return s.launch(ctx, l, lock) })
@@ -55,6 +61,10 @@ func (s *Sandbox) startOffline(ctx context.Context, r state.Record, lock state.L
 		if resumed, err := s.resume(ctx, nil, lock); resumed || err != nil {
 			return err
 		}
+	}
+	var err error
+	if r.Settings.Disk, err = s.diskSize(r.Settings.Disk, UpOptions{asIs: true}); err != nil {
+		return err
 	}
 	plan, err := s.m.host().Prepare(ctx, r, s.dir, boot.Options{})
 	if err != nil {

@@ -117,6 +117,7 @@ func (s *Sandbox) resume(ctx context.Context, want *state.Record, lock state.Loc
 		}
 		// A snapshot may be of another size than the sandbox last had.
 		l.Record.VMM, l.Record.Settings.CPUs, l.Record.Settings.RAM = saved.VMM.Name, saved.Settings.CPUs, saved.Settings.RAM
+		l.Record.Settings.Disk = saved.Settings.Disk
 		// To interrupt a resume would be to end the processes that it brings back.
 		if _, obstacle = s.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
 			return true, nil

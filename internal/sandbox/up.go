@@ -130,7 +130,7 @@ func (s *Sandbox) wanted(ctx context.Context, opts UpOptions) (r, want state.Rec
 	if want, err = s.m.resolveAndWarn(ctx, want, opts); err != nil {
 		return r, want, err
 	}
-	if err := checkFixed(r, want); err != nil {
+	if want.Settings.Disk, err = s.diskSize(want.Settings.Disk, opts); err != nil {
 		return r, want, err
 	}
 	want.Memory, err = s.m.findMemory(ctx, r, opts)

@@ -78,7 +78,6 @@ const (
 	Live   Change = iota // it takes effect while the sandbox runs
 	Reboot               // `up --restart`
 	Reset                // `sandbox reset`
-	Fixed                // only a new sandbox can differ
 )
 
 // Inputs returns all the ways to set s, in the order in which they count.
@@ -149,16 +148,9 @@ func (s Settings) Check() error {
 	return nil
 }
 
-// Difference is a setting that a sandbox has with another value than is wanted.
-type Difference struct {
-	// Text completes "NAME is running with".
-	Text string
-	// Flag is what asks for the wanted value, such as "--cpus 4".
-	Flag string
-}
-
 // Differences lists the settings that differ between have and want, and need this kind of change.
-func Differences(have, want Settings, change Change) (all []Difference) {
+// Each entry completes "NAME is running with".
+func Differences(have, want Settings, change Change) (all []string) {
 	for _, s := range Table {
 		if old, now := s.text(have), s.text(want); s.Change == change && old != now {
 			describe := s.differs
@@ -166,7 +158,7 @@ func Differences(have, want Settings, change Change) (all []Difference) {
 				describe = format("the " + s.Name + " %q, not %q")
 			}
 			if text := describe(old, now); text != "" {
-				all = append(all, Difference{text, "--" + s.Flag + " " + now})
+				all = append(all, text)
 			}
 		}
 	}

@@ -78,7 +78,7 @@ var Table = []Setting{{
 	Input: Input{Flag: "ram", Key: "ram", Usage: "the `size` of its RAM, which is taken from the host only as it is used"},
 	value: latest[Size]{field: func(s *Settings) *Size { return &s.RAM }, fallback: defaultRAM, parse: ParseSize, bounds: checkRAM},
 }, {
-	Name: "disk", Change: Fixed, differs: format("a disk of %[1]s, and a disk's size is fixed"),
+	Name: "disk", Change: Reboot, differs: format("a disk of %s, not %s"),
 	Input: Input{Flag: "disk", Usage: "the `size` that its sparse disk can grow to"},
 	value: latest[Size]{field: func(s *Settings) *Size { return &s.Disk }, fallback: 256 * GiB, parse: ParseSize, bounds: checkDisk},
 }, {

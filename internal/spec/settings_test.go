@@ -70,15 +70,11 @@ func TestChangesThatNeedARestart(t *testing.T) {
 	for flags, want := range map[string][]string{
 		"driver=qemu idle=1m net=open sync=manual agent=none": nil,
 		"cpus=4 ram=1G driver=firecracker":                    {"2 CPUs, not 4", "2G of RAM, not 1G", "qemu, not firecracker"},
+		"disk=1T":                                             {"a disk of 256G, not 1T"},
 		"agent=claude":                                        {"no agent, and claude can be added only at a boot"},
 	} {
-		var got []string
-		for _, d := range Differences(running, given(t, strings.Fields(flags)...).Over(Defaults), Reboot) {
-			got = append(got, d.Text)
-		}
-		expect.Equal(t, got, want)
+		expect.Equal(t, Differences(running, given(t, strings.Fields(flags)...).Over(Defaults), Reboot), want)
 	}
-	expect.Equal(t, Differences(running, given(t, "disk=8G").Over(Defaults), Fixed), []Difference{{"a disk of 256G, and a disk's size is fixed", "--disk 8G"}})
 }
 
 func TestAProfileAndAnImageReplaceEachOther(t *testing.T) {

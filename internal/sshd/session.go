@@ -138,6 +138,9 @@ func (n *session) run(ctx context.Context) {
 	if err != nil {
 		exit = wire.Exit{Status: exitFailure, Problem: err.Error()}
 	}
+	if exit.OutOfMemory {
+		exit.Problem = "the sandbox ran out of memory, and a process was killed; `sandbox up --ram SIZE --restart` gives it more"
+	}
 	if exit.Problem != "" {
 		_, _ = fmt.Fprintf(n.channel.Stderr(), "sandbox: %s\r\n", ui.Clean(exit.Problem))
 	}

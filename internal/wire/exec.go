@@ -25,6 +25,8 @@ type Command struct {
 	MakeDir bool `json:"make_dir,omitempty"`
 	// Detach replies once the command has started. Its output goes to the console and the process table.
 	Detach bool `json:"detach,omitempty"`
+	// AsImage takes the defaults of User and Dir from the guest's ImageConfig.
+	AsImage bool `json:"as_image,omitempty"`
 	LocalTime
 }
 
@@ -48,6 +50,14 @@ type Exit struct {
 	Problem string `json:"problem,omitempty"`
 	// Skipped counts the bytes of output that Follow came too late for.
 	Skipped int64 `json:"skipped,omitempty"`
+
+	// OutOfMemory says that the guest's kernel killed a process for lack of RAM while the command ran.
+	OutOfMemory bool `json:"out_of_memory,omitempty"`
+	// DiskFull says that the command failed with no room left on the guest's disk.
+	DiskFull bool `json:"disk_full,omitempty"`
+	// ImageUser and ImageDir are the image's USER and WORKDIR, if it seems to have failed for want of them.
+	ImageUser string `json:"image_user,omitempty"`
+	ImageDir  string `json:"image_dir,omitempty"`
 }
 
 // Streams connects a command to its caller. Stdin and the channels may be nil.

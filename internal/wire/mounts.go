@@ -6,6 +6,16 @@ var Changes = Service[None, None]{Name: "changes"}
 // ImageEnv is the file in which an image keeps its ENV, with NULs between the entries.
 const ImageEnv = "/etc/sandbox/env"
 
+// ImageConfigFile is where a container image keeps its ImageConfig, as JSON.
+const ImageConfigFile = "/etc/sandbox/image.json"
+
+// ImageConfig is how a container engine would run a command in an image. Every field is set.
+type ImageConfig struct {
+	User string `json:"user"`
+	Home string `json:"home"`
+	Dir  string `json:"dir"`
+}
+
 // Mounts is how a guest's drives differ from an image under a new disk.
 type Mounts struct {
 	// System counts the resets. Each gives the root a new upper directory on the disk.

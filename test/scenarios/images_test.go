@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -57,7 +59,8 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 			{Header: tar.Header{Typeflag: tar.TypeReg, Name: "opt/owned", Mode: 0o6750, Uid: 70000, Gid: 5}},
 			{Header: tar.Header{Typeflag: tar.TypeReg, Name: "opt/bin/grep", Mode: 0o755, PAXRecords: capable}, Text: program.Text},
 		}
-		registry.Put("busybox:1", ocitest.Image([]string{"PATH=/opt/bin:/bin", "GREETING=two words", "HOME=/root"}, ocitest.Layer(base), ocitest.Layer(top)))
+		config := v1.Config{Env: []string{"PATH=/opt/bin:/bin", "GREETING=two words", "HOME=/root"}, User: "0:5", WorkingDir: "/opt/opaque"}
+		registry.Put("busybox:1", expect.Must(mutate.Config(ocitest.Image(nil, ocitest.Layer(base), ocitest.Layer(top)), config)))
 	}
 }
 

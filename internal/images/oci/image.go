@@ -25,12 +25,17 @@ var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 // Progress announces slow work; see ui.UI.Task.
 type Progress = func(title string, total int64) (advance func(steps int64), finish func())
 
+// Config is what an image's ENV, USER and WORKDIR lines set.
+type Config struct {
+	Env           []string
+	User, WorkDir string
+}
+
 // Image is an image whose layers have yet to be read.
 type Image struct {
 	// Digest changes with the image's content.
 	Digest string
-	// Env holds the variables that the image's ENV lines set.
-	Env []string
+	Config
 
 	ref      Ref
 	image    v1.Image
@@ -71,7 +76,7 @@ func (i *Image) readConfig() error {
 	if imagePlatform := config.Platform(); imagePlatform != nil && !imagePlatform.Satisfies(platform) {
 		return errPlatform(imagePlatform.String())
 	}
-	i.Env, i.diffIDs = config.Config.Env, config.RootFS.DiffIDs
+	i.Config, i.diffIDs = Config{config.Config.Env, config.Config.User, config.Config.WorkingDir}, config.RootFS.DiffIDs
 	return i.checkBundle()
 }
 
