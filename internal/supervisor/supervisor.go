@@ -138,6 +138,7 @@ func (s *supervisor) serve(services wire.Mux) {
 	s.offerLive(services)
 	s.ports.Serve(s.openActive)
 
+	go s.enterScope()
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
@@ -150,6 +151,7 @@ func (s *supervisor) serve(services wire.Mux) {
 	}()
 	select {
 	case <-s.life.Done():
+		s.flushOnSignal()
 	case <-s.machine.Done():
 	case <-s.machine.Lost():
 	}
