@@ -49,7 +49,7 @@ func (h Host) ensureTemplate(ctx context.Context, v state.VMM, t template) (stor
 	if vmm == "" { // the user's own
 		vmm = machine.Build(v.Path)
 	}
-	madeOf := append([]string{thisBuild(), vmm, machine.CPU(), machine.HostKernel()}, t.madeOf...)
+	madeOf := append([]string{thisBuild(), vmm, machine.CPU().ID, machine.HostKernel()}, t.madeOf...)
 	recipe := store.Recipe{
 		Name: t.name, Volatile: true, Revision: fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(madeOf, "\n")))),
 		Plan: func(context.Context) (store.Plan, error) {

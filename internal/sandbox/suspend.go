@@ -109,9 +109,10 @@ func (s *Sandbox) resume(ctx context.Context, want *state.Record, lock state.Loc
 	case obstacle != nil:
 	case saved.Protocol != wire.Version:
 		obstacle = errors.New("another release of sandbox saved it")
-	case saved.CPU != machine.CPU():
-		obstacle = errors.New("it was saved on another CPU")
 	default:
+		if obstacle = machine.CPU().CheckResumes(saved.Processor); obstacle != nil {
+			break
+		}
 		if l.VMM, err = host.ResumingVMM(ctx, s.dir, saved.VMM); err != nil {
 			return false, stillSuspended(err)
 		}

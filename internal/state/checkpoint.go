@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/machine"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/workspace"
@@ -35,9 +36,9 @@ func (v VMM) In(d Dir) VMM {
 
 // SavedRAM says what it takes to resume a checkpoint's RAM.
 type SavedRAM struct {
-	Version  int           `json:"version"`
-	Protocol int           `json:"protocol"`
-	CPU      string        `json:"cpu"`
+	Version  int `json:"version"`
+	Protocol int `json:"protocol"`
+	machine.Processor
 	VMM      VMM           `json:"vmm"`
 	Settings spec.Resolved `json:"settings"`
 }

@@ -99,7 +99,7 @@ func (s *supervisor) copyTo(ctx context.Context, to state.Checkpoint) error {
 
 // saveRAM adds the frozen machine to a checkpoint that has its disk.
 func (s *supervisor) saveRAM(ctx context.Context, to state.Checkpoint, captured func()) error {
-	about := state.SavedRAM{Protocol: wire.Version, CPU: machine.CPU(), VMM: s.launch.VMM, Settings: s.launch.Record.Settings}
+	about := state.SavedRAM{Protocol: wire.Version, Processor: machine.CPU(), VMM: s.launch.VMM, Settings: s.launch.Record.Settings}
 	return to.SaveRAM(about, func(dir string) error {
 		if err := s.machine.Save(ctx, dir, captured); err != nil {
 			return err
