@@ -20,6 +20,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/secrets"
+	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/vm"
@@ -110,6 +111,9 @@ func space(check, dir, variable string) Finding {
 	}
 	if stat.Flags&unix.ST_NOEXEC != 0 {
 		return Finding{check, Failure, dir + " is mounted noexec, so no VMM can run from it", "set " + variable + " to a directory on another filesystem"}
+	}
+	if err := sparse.CheckHolesIn(existing); errors.Is(err, sparse.ErrNoHoles) {
+		return failed(check, err)
 	}
 	free := int64(stat.Bavail) * stat.Bsize
 	f := Finding{check, OK, fmt.Sprintf("%s free in %s", ui.Bytes(free), dir), ""}

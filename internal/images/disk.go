@@ -2,6 +2,7 @@ package images
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,5 +106,8 @@ func WriteDisk(blank store.Artifact, path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(sparse.Unpack(to, from), to.Close())
+	if err = sparse.CheckHoles(to); err == nil {
+		err = sparse.Unpack(to, from)
+	}
+	return cmp.Or(err, to.Close())
 }

@@ -98,7 +98,7 @@ func diagnoseKVM(module string, opening error) error {
 		return hint.With(errors.New(KVMDevice+" is missing"),
 			"run `sudo modprobe %s`, or give a container `--device %s`", module, KVMDevice)
 	case errors.Is(opening, fs.ErrPermission):
-		return hint.With(ErrKVMDenied, "run `sudo usermod -aG kvm $USER`, then log in again")
+		return hint.With(ErrKVMDenied, "%s", inspectDevice(KVMDevice).cure())
 	case opening != nil:
 		return hint.With(fmt.Errorf("KVM is unusable: %w", opening),
 			"stop any other hypervisor, then run `sudo modprobe -r %[1]s && sudo modprobe %[1]s`", module)

@@ -48,6 +48,9 @@ func runScripts(t *testing.T, files []string) {
 				_, err := exec.LookPath(program)
 				return os.Getenv("CI") != "" || err == nil, nil
 			}
+			if name == "fuse" { // even CI may lack it
+				return canMountFUSE(), nil
+			}
 			if name != "userns" {
 				return false, fmt.Errorf("unknown condition %q", name)
 			}
@@ -74,6 +77,7 @@ func runScripts(t *testing.T, files []string) {
 			"build-cgo":     buildCgoCmd,
 			"example":       exampleCmd,
 			"tab":           tabCmd,
+			"no-holes":      mountWithoutHolesCmd,
 		},
 	})
 }

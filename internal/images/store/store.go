@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
+	"github.com/sandbox/sandbox/internal/sparse"
 )
 
 // Store is a cache directory.
@@ -144,6 +145,10 @@ func (s Store) build(ctx context.Context, r Recipe, plan Plan) (Artifact, error)
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return Artifact{}, err
 		}
+	}
+	// Most recipes end in a disk or in saved RAM, and a refusal is best before the first download.
+	if err := sparse.CheckHolesIn(s.Dir); err != nil {
+		return Artifact{}, err
 	}
 	if err := plan.Build(ctx, out, scratch); err != nil {
 		return Artifact{}, err
