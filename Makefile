@@ -35,7 +35,7 @@ test-firecracker:
 
 # Nested, the whole suite can take an hour, which CI does not have.
 test-firecracker-brief:
-	test/firecracker.sh test -test.run '^Test(OneGuest|Snapshots)$$|^TestScripts$$/^(network|suspend)$$'
+	test/firecracker.sh test -test.run '^Test(OneGuest|Snapshots|SeccompStopsAForbiddenCall)$$|^TestScripts$$/^(network|suspend)$$'
 
 test-release:
 	test/release.sh

@@ -2,6 +2,7 @@
 # Runs the VM tests (`test`), those that need the desktop (`slow`) or the benchmarks
 # (`bench`) on real Firecracker: directly where KVM works, else inside an emulated
 # sandbox, whose CPU offers KVM.
+# There they run as an ordinary user, or as SANDBOX_TEST_USER.
 # Further arguments go to each test binary, or to the benchmark.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -72,16 +73,23 @@ for name in "${artifacts[@]}"; do
 	echo "refs/$name"
 	echo "refs/$(readlink "$cache/refs/$name")" | sed 's,refs/\.\./,,'
 done | pack | sandbox exec -- sh -c 'mkdir cache && tar -x -C cache'
+# The tests would update an old image, and there is no mirror inside.
+sandbox exec -- sh -c 'touch -h cache/refs/*' </dev/null
 
-sandbox exec -T -u root -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
-	-e SANDBOX_TEST_BINARIES=/usr/local/bin -e SANDBOX_TEST_CPUS=$cpus -- bash -euc '
-	chown -R root: cache
+# The default is an ordinary user, since root passes checks that a user's VMM has to meet.
+user=${SANDBOX_TEST_USER:-agent}
+sandbox exec -T -u root -- bash -euc '
+	chown -R "$0": cache
 	for module in cache/refs/kernel/kvm/*; do
 		perl -e "syscall(313, 0, my \$none = q(), 0) == 0 or die qq(finit_module: \$!)" <"$module"
 	done
 	chmod 666 /dev/kvm
-	firecracker --version | head -1
 	sync
+' "$user" </dev/null
+
+sandbox exec -T -u "$user" -e SANDBOX_DRIVER=firecracker -e SANDBOX_CACHE=/workspace/cache \
+	-e SANDBOX_TEST_BINARIES=/usr/local/bin -e SANDBOX_TEST_CPUS=$cpus -- bash -euc '
+	echo "$(firecracker --version | head -1), as $(id -un)"
 	if [ "$0" = bench ]; then exec bench -nested "$@"; fi
 	status=0
 	for suite in /usr/local/bin/*.test; do
