@@ -65,6 +65,7 @@ func (h Host) Prepare(ctx context.Context, r state.Record, d state.Dir, opts Opt
 		p.Close()
 		return nil, err
 	}
+	h.warnOfOldImage(r, p.IsNew || opts.Swap != nil)
 	return p, nil
 }
 

@@ -35,6 +35,7 @@ func (h Host) Pull(ctx context.Context, r state.Record, opts PullOptions) (pulle
 	// Whoever updates an image from a registry may have no way to Debian.
 	get := getter(opts.Update && r.Settings.Image == "")
 	err = h.withLibrary(ctx, r.Settings.Driver, func(library *images.Library, driver string) error {
+		library.IsUpdating = opts.Update
 		if opts.BootArtifacts && !image.IsProfile() {
 			if err := library.PullBootArtifacts(ctx, oci.Ref(image.Base)); err != nil {
 				return err

@@ -1,5 +1,5 @@
 // Package doctor checks that a host can run sandboxes, and names the cure for
-// whatever it finds. It changes nothing and uses no network.
+// whatever it finds. It changes nothing, and uses the network only to try Debian's mirrors.
 package doctor
 
 import (
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
-	"github.com/sandbox/sandbox/internal/images/debian"
-	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/sparse"
@@ -60,10 +57,9 @@ func Examine(ctx context.Context, env config.Env, home string, cache store.Store
 	}
 	findings := []Finding{
 		kvm(asked.Driver), vmm(ctx, env, asked.Driver, asked.Sources["driver"]), landlock(),
-		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"), mirror(env),
-		secretsKey(ctx, env, home),
+		space("home", home, "SANDBOX_HOME"), space("cache", cache.Dir, "SANDBOX_CACHE"),
 	}
-	return slices.Concat(settings, findings, artifacts(cache))
+	return slices.Concat(settings, findings, mirrors(ctx, env), []Finding{secretsKey(ctx, env, home)}, artifacts(cache))
 }
 
 func failed(check string, err error) Finding {
@@ -126,14 +122,6 @@ func space(check, dir, variable string) Finding {
 	return f
 }
 
-func mirror(env config.Env) Finding {
-	address, err := debian.Mirror(os.DirFS("/"), env.Get("SANDBOX_DEBIAN_MIRROR"))
-	if err != nil {
-		return failed("mirror", err)
-	}
-	return Finding{"mirror", OK, download.Redact(address), ""}
-}
-
 // secretsKey finds no failure, since sandboxes without secrets work all the same.
 func secretsKey(ctx context.Context, env config.Env, home string) Finding {
 	place, err := secrets.Store{Home: home, Env: env}.Examine(ctx)
@@ -160,11 +148,13 @@ func artifacts(cache store.Store) (findings []Finding) {
 		}
 		verified += a.Size()
 	}
-	switch {
+	switch old := cmp.Or(images.CheckAge(cache, images.Headless), images.CheckAge(cache, images.Desktop)); {
 	case len(findings) > 0:
 		return findings
 	case !slices.Contains(names, images.Headless):
 		return []Finding{{"images", Warning, "not pulled yet, so the first start needs the network", "run `sandbox image pull`"}}
+	case old != nil:
+		return []Finding{{"images", Warning, old.Error(), hint.Of(old)}}
 	default:
 		return []Finding{{"images", OK, fmt.Sprintf("%d verified, %s in all", len(names), ui.Bytes(verified)), ""}}
 	}

@@ -130,7 +130,7 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 			return err
 		}
 	} else if len(packages) > 0 {
-		reported[mirrors.Debian] = mirrors.ForGuest(l.archive.Mirror)
+		reported[mirrors.Debian] = l.guestMirrors()
 	}
 	inherited, err := Mirrors(base.Dir)
 	if err != nil {

@@ -24,6 +24,9 @@ import (
 // Desktop names the profile with XFCE and Chromium, and its artifact.
 const Desktop = spec.Desktop
 
+// desktopProgramsName names the artifact with the desktop's packages.
+const desktopProgramsName = "desktop-programs"
+
 // Profiles are the names of the built-in images.
 var Profiles = []string{Headless, Desktop}
 
@@ -49,7 +52,7 @@ const upgradesDir = "/var/cache/upgrades/"
 // desktopPrograms returns the recipe of base with a layer of the desktop's packages.
 func (l *Library) desktopPrograms(base store.Artifact) store.Recipe {
 	inputs := slices.Concat(desktopPackages, omittedDirs, []string{base.Digest, desktopScript})
-	return store.Recipe{Name: "desktop-programs", Revision: revision(inputs...), Plan: func(ctx context.Context) (store.Plan, error) {
+	return store.Recipe{Name: desktopProgramsName, Revision: revision(inputs...), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)
 		if err != nil {
 			return store.Plan{}, err

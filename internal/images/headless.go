@@ -49,7 +49,7 @@ func (l *Library) Headless() store.Recipe {
 		packages, err := index.Resolve(append(index.Required(), headlessPackages...)...)
 		return store.Plan{
 			Source:      debian.Fingerprint(packages),
-			Description: fmt.Sprintf("Debian %s, %d packages", l.release.Version, len(packages)),
+			Description: fmt.Sprintf("Debian %s, %d packages", l.releases[0].Version, len(packages)),
 			Build: func(ctx context.Context, out, scratch string) error {
 				return l.buildHeadless(ctx, packages, out, scratch)
 			},
@@ -64,7 +64,7 @@ func (l *Library) buildHeadless(ctx context.Context, packages []debian.Package, 
 	}
 	defer tree.Close()
 	unpacker := &debian.Unpacker{Tree: tree, Omit: isOmitted}
-	if err := l.pull(ctx, "Debian "+l.release.Version, packages, unpacker.Unpack); err != nil {
+	if err := l.pull(ctx, "Debian "+l.releases[0].Version, packages, unpacker.Unpack); err != nil {
 		return err
 	}
 	if err := errors.Join(unpacker.Finish(), l.configureApt(tree)); err != nil {
@@ -88,8 +88,12 @@ func isOmitted(name string) bool {
 }
 
 func (l *Library) configureApt(tree *rootfs.Tree) error {
-	sources := fmt.Sprintf("Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: /usr/share/keyrings/debian-archive-keyring.pgp\n",
-		mirrors.ForGuest(l.archive.Mirror), debian.Suite)
+	var stanzas []string
+	for _, r := range l.releases {
+		stanzas = append(stanzas, fmt.Sprintf("Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: /usr/share/keyrings/debian-archive-keyring.pgp\n",
+			mirrors.ForGuest(r.Mirror()), r.Suite))
+	}
+	sources := strings.Join(stanzas, "\n")
 	filters := "path-exclude=" + strings.Join(omittedDirs, "*\npath-exclude=") + "*\npath-include=/usr/share/doc/*/copyright\n"
 	return errors.Join(
 		tree.WriteFile("/etc/apt/sources.list.d/debian.sources", []byte(sources), 0o644),

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandbox/sandbox/internal/arch"
+	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
 	"github.com/sandbox/sandbox/internal/images/oci"
@@ -35,8 +36,12 @@ type Library struct {
 	Progress oci.Progress
 	// Driver is called when a recipe needs a builder VM.
 	Driver func(context.Context) (vm.Driver, error)
-	// Mirror is the value of SANDBOX_DEBIAN_MIRROR.
-	Mirror string
+	// Getenv returns the variables that choose Debian's mirrors.
+	Getenv func(name string) string
+	// Warnf tells of a build that goes on without security updates.
+	Warnf func(format string, args ...any)
+	// IsUpdating says that what is built will replace what the store has.
+	IsUpdating bool
 	// Transport carries downloads and requests to registries. It is nil for Go's default.
 	Transport http.RoundTripper
 	// Init is the binary that becomes a builder's init, as in machine.Config.
@@ -44,8 +49,9 @@ type Library struct {
 
 	// The Debian mirror's data, loaded when a recipe first needs it.
 	archive debian.Archive
-	release debian.Release
-	index   *debian.Index
+	// releases has the release itself, and then its security updates if they could be had.
+	releases []debian.Release
+	index    *debian.Index
 }
 
 func (l *Library) downloads() download.Client {
@@ -59,17 +65,24 @@ func (l *Library) packages(ctx context.Context) (*debian.Index, error) {
 	if !slices.Contains([]string{arch.AMD64, arch.ARM64}, arch.Host) {
 		return nil, fmt.Errorf("there are no images for %s, only for %s and %s", arch.Host, arch.AMD64, arch.ARM64)
 	}
-	mirror, err := debian.Mirror(os.DirFS("/"), l.Mirror)
+	main, security, err := debian.Sources(os.DirFS("/"), l.Getenv)
 	if err != nil {
 		return nil, err
 	}
 	_, finish := l.Progress("Reading Debian's list of packages", 0)
 	defer finish()
-	l.archive = debian.Archive{Mirror: mirror, Keyring: debian.Keyring, Downloads: l.downloads()}
-	if l.release, err = l.archive.Release(ctx); err != nil {
-		return nil, err
+	l.archive, l.releases = debian.Archive{Keyring: debian.Keyring, Downloads: l.downloads()}, nil
+	for _, source := range []debian.Source{main, security} {
+		switch release, err := l.archive.Release(ctx, source); {
+		case err == nil:
+			l.releases = append(l.releases, release)
+		case ctx.Err() == nil && source.MayBeLeftOut(err, l.IsUpdating):
+			l.Warnf("going on without Debian's security updates: %v; %s", err, hint.Of(err))
+		default:
+			return nil, err
+		}
 	}
-	l.index, err = l.archive.Index(ctx, l.release, func(int64) {})
+	l.index, err = l.archive.Index(ctx, l.releases[0], l.releases[1:]...)
 	return l.index, err
 }
 

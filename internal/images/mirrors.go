@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
@@ -36,6 +37,15 @@ func queryMirrors(ctx context.Context, m *machine.Machine) (set mirrors.Set, err
 }
 
 func (l *Library) writeMirrors(out string, set mirrors.Set) error {
-	set[mirrors.Debian] = mirrors.ForGuest(l.archive.Mirror)
+	set[mirrors.Debian] = l.guestMirrors()
 	return durable.WriteJSON(filepath.Join(out, mirrorsFile), set)
+}
+
+// guestMirrors returns the mirrors of the suites in use as a guest reaches them, with spaces between.
+func (l *Library) guestMirrors() string {
+	var addresses []string
+	for _, r := range l.releases {
+		addresses = append(addresses, mirrors.ForGuest(r.Mirror()))
+	}
+	return strings.Join(addresses, " ")
 }

@@ -57,6 +57,10 @@ func (r *Rig) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	pull := exec.CommandContext(ctx, r.Binary, "image", "pull", "--driver", r.DriverName)
+	// An old image would add a warning to what the tests read.
+	if images.CheckAge(r.Cache, images.Headless) != nil {
+		pull.Args = append(pull.Args, "--update")
+	}
 	if out, err := pull.CombinedOutput(); err != nil {
 		return fmt.Errorf("sandbox image pull: %w\n%s", err, out)
 	}

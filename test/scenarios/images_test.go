@@ -22,8 +22,10 @@ import (
 
 // debian-mirror lets the script download packages, as the host would.
 func debianMirrorCmd(ts *testscript.TestScript, _ bool, _ []string) {
-	ts.Setenv("SANDBOX_DEBIAN_MIRROR", expect.Must(debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))))
-	for _, variable := range []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+	main, _, err := debian.Sources(os.DirFS("/"), os.Getenv)
+	ts.Check(err)
+	ts.Setenv(debian.MirrorVariable, main.Mirrors[0])
+	for _, variable := range []string{debian.SecurityMirrorVariable, "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
 		ts.Setenv(variable, os.Getenv(variable))
 	}
 }
@@ -68,10 +70,12 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
 	ctx, quiet := context.Background(), func(int64) {}
 	defer expect.Must(bench.Cache.Hold(ctx)).Close()
-	archive := debian.Archive{Mirror: expect.Must(debian.Mirror(os.DirFS("/"), os.Getenv("SANDBOX_DEBIAN_MIRROR"))), Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
-	release, err := archive.Release(ctx)
+	main, _, err := debian.Sources(os.DirFS("/"), os.Getenv)
 	ts.Check(err)
-	index, err := archive.Index(ctx, release, quiet)
+	archive := debian.Archive{Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
+	release, err := archive.Release(ctx, main)
+	ts.Check(err)
+	index, err := archive.Index(ctx, release)
 	ts.Check(err)
 	file, err := archive.Fetch(ctx, expect.Must(index.Package("busybox-static")), quiet)
 	ts.Check(err)

@@ -4,6 +4,7 @@ package debian
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -27,8 +28,9 @@ import (
 
 // The release and architecture that everything comes from.
 const (
-	Suite = "trixie"
-	Arch  = arch.Host
+	Suite         = "trixie"
+	SecuritySuite = Suite + "-security"
+	Arch          = arch.Host
 )
 
 // Keyring holds the Debian Project's public keys for Debian 13, as in its
@@ -36,6 +38,7 @@ const (
 //
 //	04B5 4C3C DCA7 9751 B16B  C6B5 2256 29DF 75B1 88BD  automatic signing key
 //	4158 7F7D B8C7 74BC CF13  1416 762F 67A0 B2C3 9DE4  stable release key
+//	5E04 A1E3 223A 19A2 0706  E20F 9904 613D 4CCE 68C6  security archive automatic signing key
 //
 //go:embed keyring.asc
 var Keyring string
@@ -45,55 +48,82 @@ const (
 	indexName  = "main/binary-" + Arch + "/Packages.xz"
 )
 
-// Archive is a mirror, and the keys that verify it.
+// Archive reads mirrors, and has the keys that verify them.
 type Archive struct {
-	Mirror    string
 	Keyring   string // armored
 	Downloads download.Client
 }
 
-// Release is the signed summary of the archive.
+// Release is the signed summary of a suite.
 type Release struct {
+	// Source has the mirror that answered first, and then those that were not tried.
+	Source
 	Version string
-	Index   download.File
+	// index has a URL relative to the mirror, and isByHash says that it is also kept under its hash.
+	index    download.File
+	isByHash bool
 }
 
-// withMirrorHint replaces a download's hint with one about choosing a mirror.
-func withMirrorHint(err error) error {
-	if hint.Of(err) == "" {
-		return err
+// Mirror returns the mirror that r came from.
+func (r Release) Mirror() string { return r.Mirrors[0] }
+
+// untrustedError marks an InRelease that has arrived, but failed a check.
+type untrustedError struct{ error }
+
+// try calls get with each of s's mirrors until one works. If none does, it returns the first one's error.
+func (s Source) try(get func(at int, mirror string) error) (first error) {
+	for at, mirror := range s.Mirrors {
+		err := get(at, mirror)
+		_, isUntrusted := errors.AsType[untrustedError](err)
+		switch {
+		case isUntrusted || errors.Is(err, download.ErrWrongHash):
+			err = hint.With(err, "the mirror is mid-update or not to be trusted: try later, or choose another with %s", s.variable())
+		case hint.Of(err) != "":
+			err = hint.With(err, "check the network and HTTPS_PROXY, or choose a mirror with %s; then repeat the command", s.variable())
+		default: // it has worked, or no mirror is to blame
+			return err
+		}
+		first = cmp.Or(first, err)
 	}
-	if errors.Is(err, download.ErrWrongHash) {
-		return withUntrustedHint(err)
+	if len(s.Mirrors) > 1 {
+		return fmt.Errorf("%w; the other mirrors failed too", first)
 	}
-	return hint.With(err, "check the network and HTTPS_PROXY, or choose a mirror with SANDBOX_DEBIAN_MIRROR; then repeat the command")
+	return first
 }
 
-func withUntrustedHint(err error) error {
-	return hint.With(err, "the mirror is mid-update or not to be trusted: try later, or choose another with SANDBOX_DEBIAN_MIRROR")
+// Release fetches and verifies the InRelease of s.
+func (a Archive) Release(ctx context.Context, s Source) (r Release, _ error) {
+	err := s.try(func(at int, mirror string) error {
+		address := mirror + "/dists/" + s.Suite + "/InRelease"
+		signed, err := a.Downloads.Get(ctx, address, maxRelease)
+		if err != nil {
+			return err
+		}
+		if r, err = a.parseRelease(signed, s.Suite); err != nil {
+			return untrustedError{fmt.Errorf("%s: %w", download.Redact(address), err)}
+		}
+		r.Source = Source{Suite: s.Suite, Mirrors: s.Mirrors[at:]}
+		return nil
+	})
+	return r, err
 }
 
-// Release fetches and verifies the archive's InRelease.
-func (a Archive) Release(ctx context.Context) (Release, error) {
-	dist := a.Mirror + "/dists/" + Suite + "/"
-	signed, err := a.Downloads.Get(ctx, dist+"InRelease", maxRelease)
+func (a Archive) parseRelease(signed []byte, suite string) (Release, error) {
+	fields, err := a.verify(signed, suite)
 	if err != nil {
-		return Release{}, withMirrorHint(err)
-	}
-	fields, err := a.verify(signed)
-	if err != nil {
-		return Release{}, withUntrustedHint(fmt.Errorf("%sInRelease: %w", download.Redact(dist), err))
+		return Release{}, err
 	}
 	for line := range strings.Lines(fields["SHA256"]) {
 		if f := strings.Fields(line); len(f) == 3 && f[2] == indexName {
 			size, err := strconv.ParseInt(f[1], 10, 64)
-			return Release{fields["Version"], download.File{URL: dist + indexName, SHA256: f[0], Size: size}}, err
+			index := download.File{URL: "dists/" + suite + "/" + indexName, SHA256: f[0], Size: size}
+			return Release{Version: fields["Version"], index: index, isByHash: fields["Acquire-By-Hash"] == "yes"}, err
 		}
 	}
-	return Release{}, withUntrustedHint(fmt.Errorf("%sInRelease does not list %s", download.Redact(dist), indexName))
+	return Release{}, fmt.Errorf("it does not list %s", indexName)
 }
 
-func (a Archive) verify(signed []byte) (map[string]string, error) {
+func (a Archive) verify(signed []byte, suite string) (map[string]string, error) {
 	keys, err := openpgp.ReadArmoredKeyRing(strings.NewReader(a.Keyring))
 	if err != nil {
 		return nil, err
@@ -109,8 +139,8 @@ func (a Archive) verify(signed []byte) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if fields["Codename"] != Suite {
-		return nil, fmt.Errorf("it is for %q, not %s", fields["Codename"], Suite)
+	if fields["Codename"] != suite {
+		return nil, fmt.Errorf("it is for %q, not %s", fields["Codename"], suite)
 	}
 	if until, err := time.Parse(time.RFC1123, fields["Valid-Until"]); err == nil && time.Now().After(until) {
 		return nil, fmt.Errorf("it expired on %s", until.Format(time.DateOnly))
@@ -130,11 +160,32 @@ func parseParagraph(text []byte) (map[string]string, error) {
 	return paragraph.Values, nil
 }
 
-// Index fetches the list of packages, and verifies it against r.
-func (a Archive) Index(ctx context.Context, r Release, advance func(int64)) (*Index, error) {
-	file, err := a.Downloads.Fetch(ctx, r.Index, advance)
+// Index fetches the lists of packages of a release and of its updates, verifies them, and merges them.
+func (a Archive) Index(ctx context.Context, release Release, updates ...Release) (*Index, error) {
+	text, err := a.readIndex(ctx, release)
 	if err != nil {
-		return nil, withMirrorHint(err)
+		return nil, err
+	}
+	x := ParseIndex(text)
+	x.source = release.Source
+	for _, r := range updates {
+		if text, err = a.readIndex(ctx, r); err != nil {
+			return nil, err
+		}
+		x.update(text, r.Source)
+	}
+	return x, nil
+}
+
+func (a Archive) readIndex(ctx context.Context, r Release) ([]byte, error) {
+	// Under its own name, a cache may still have the index of the last InRelease. Not every mirror copies by-hash.
+	names := []string{r.index.URL}
+	if r.isByHash {
+		names = []string{path.Join(path.Dir(r.index.URL), "by-hash/SHA256", r.index.SHA256), r.index.URL}
+	}
+	file, err := a.fetch(ctx, r.Source, r.index, names, func(int64) {})
+	if err != nil {
+		return nil, err
 	}
 	f, err := os.Open(file)
 	if err != nil {
@@ -146,17 +197,28 @@ func (a Archive) Index(ctx context.Context, r Release, advance func(int64)) (*In
 		return nil, err
 	}
 	defer decompressed.Close()
-	text, err := io.ReadAll(decompressed)
-	if err != nil {
-		return nil, err
-	}
-	return ParseIndex(text), nil
+	return io.ReadAll(decompressed)
 }
 
 // Fetch returns the path of a verified copy of p.
 func (a Archive) Fetch(ctx context.Context, p Package, advance func(int64)) (string, error) {
 	// Object stores behind mirrors read "+" as a space.
-	address := a.Mirror + "/" + strings.ReplaceAll(p.Filename, "+", "%2b")
-	file, err := a.Downloads.Fetch(ctx, download.File{URL: address, SHA256: p.SHA256, Size: p.Size}, advance)
-	return file, withMirrorHint(err)
+	name := strings.ReplaceAll(p.Filename, "+", "%2b")
+	return a.fetch(ctx, p.source, download.File{SHA256: p.SHA256, Size: p.Size}, []string{name}, advance)
+}
+
+// fetch downloads f from the first of s's mirrors that has it under one of names.
+func (a Archive) fetch(ctx context.Context, s Source, f download.File, names []string, advance func(int64)) (file string, _ error) {
+	var reported int64
+	err := s.try(func(_ int, mirror string) (err error) {
+		for _, name := range names {
+			advance(-reported) // each download reports what it finds there already
+			f.URL, reported = mirror+"/"+name, 0
+			if file, err = a.Downloads.Fetch(ctx, f, func(n int64) { reported += n; advance(n) }); hint.Of(err) == "" {
+				break
+			}
+		}
+		return err
+	})
+	return file, err
 }

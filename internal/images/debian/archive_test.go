@@ -77,13 +77,13 @@ func deb(control, data files) string {
 	return "!<arch>\n" + member("debian-binary", "2.0\n") + member("control.tar.xz", tarball(control)) + member("data.tar.xz", tarball(data))
 }
 
-func pull(t *testing.T, a debian.Archive) (string, error) {
-	release, err := a.Release(t.Context())
+func pull(t *testing.T, a debian.Archive, mirrors ...string) (string, error) {
+	release, err := a.Release(t.Context(), debian.Source{Suite: debian.Suite, Mirrors: mirrors})
 	if err != nil {
 		return "", err
 	}
 	expect.Equal(t, release.Version, "13.1")
-	index, err := a.Index(t.Context(), release, func(int64) {})
+	index, err := a.Index(t.Context(), release)
 	if err != nil {
 		return "", err
 	}
@@ -128,7 +128,7 @@ func TestTheChainOfTrust(t *testing.T) {
 			server := httptest.NewServer(http.FileServer(http.Dir(mirror.Write(t, t.TempDir()))))
 			defer server.Close()
 			dir := t.TempDir()
-			file, err := pull(t, debian.Archive{Mirror: server.URL, Keyring: keyring(key), Downloads: download.Client{Dir: dir}})
+			file, err := pull(t, debian.Archive{Keyring: keyring(key), Downloads: download.Client{Dir: dir}}, server.URL)
 			expect.Error(t, err, c.err)
 			expect.Contains(t, hint.Of(err), c.hint)
 			kept := expect.Tree(t, dir)
@@ -145,7 +145,7 @@ func TestTheKeyringHoldsTheKeysThatItNames(t *testing.T) {
 		prints = append(prints, fmt.Sprintf("%X", key.PrimaryKey.Fingerprint))
 	}
 	slices.Sort(prints)
-	expect.Equal(t, prints, []string{"04B54C3CDCA79751B16BC6B5225629DF75B188BD", "41587F7DB8C774BCCF131416762F67A0B2C39DE4"})
+	expect.Equal(t, prints, []string{"04B54C3CDCA79751B16BC6B5225629DF75B188BD", "41587F7DB8C774BCCF131416762F67A0B2C39DE4", "5E04A1E3223A19A20706E20F9904613D4CCE68C6"})
 }
 
 func TestTheDatabaseIsDpkgs(t *testing.T) {

@@ -22,6 +22,7 @@ type Package struct {
 	// IsUpgrade is set by Missing, if the system has an older version.
 	IsUpgrade bool
 
+	source   Source
 	needs    []dependency.Relation
 	provides []string
 }
@@ -32,25 +33,43 @@ type Index struct {
 	entries   map[string][]byte
 	providers map[string][]string
 	required  []string
+	// A package comes from source, unless updated has another for it.
+	source  Source
+	updated map[string]Source
 }
 
 // ParseIndex reads a Packages file.
 func ParseIndex(text []byte) *Index {
-	x := &Index{entries: map[string][]byte{}, providers: map[string][]string{}}
+	x := &Index{entries: map[string][]byte{}, providers: map[string][]string{}, updated: map[string]Source{}}
+	x.add(text, func(name string, entry []byte) {
+		if field(entry, "Priority") == "required" || field(entry, "Essential") == "yes" {
+			x.required = append(x.required, name)
+		}
+	})
+	return x
+}
+
+// update adds the Packages file of another suite. The release alone says which packages are required.
+func (x *Index) update(text []byte, from Source) {
+	x.add(text, func(name string, _ []byte) { x.updated[name] = from })
+}
+
+// add takes the entries of text that are the newest of their name so far, and calls taken for each.
+func (x *Index) add(text []byte, taken func(name string, entry []byte)) {
 	for entry := range bytes.SplitSeq(text, []byte("\n\n")) {
 		name := field(entry, "Package")
-		if old, ok := x.entries[name]; name == "" || ok && isNewer(old, entry) {
+		old, isKnown := x.entries[name]
+		if name == "" || isKnown && !isNewer(entry, old) {
 			continue
 		}
 		x.entries[name] = entry
 		for _, virtual := range provided(entry) {
-			x.providers[virtual] = append(x.providers[virtual], name)
+			if !isKnown || !slices.Contains(x.providers[virtual], name) {
+				x.providers[virtual] = append(x.providers[virtual], name)
+			}
 		}
-		if field(entry, "Priority") == "required" || field(entry, "Essential") == "yes" {
-			x.required = append(x.required, name)
-		}
+		taken(name, entry)
 	}
-	return x
 }
 
 // field returns the value of a one-line field.
@@ -88,6 +107,9 @@ func (x *Index) Package(name string) (Package, error) {
 		return Package{}, fmt.Errorf("there is no package %q in Debian %s", name, Suite)
 	}
 	p := Package{Name: name, Version: field(entry, "Version"), Filename: field(entry, "Filename"), SHA256: field(entry, "SHA256"), provides: provided(entry)}
+	if p.source, ok = x.updated[name]; !ok {
+		p.source = x.source
+	}
 	var err error
 	if p.Size, err = strconv.ParseInt(field(entry, "Size"), 10, 64); err != nil {
 		return Package{}, fmt.Errorf("package %s: %w", name, err)

@@ -2,6 +2,7 @@ package debian_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/expect"
@@ -9,7 +10,7 @@ import (
 )
 
 func TestMirrorReadsSourcesAsPeopleWriteThem(t *testing.T) {
-	t.Setenv("SANDBOX_DEBIAN_MIRROR", "")
+	builtIn, _ := sources(t, t.TempDir(), nil)
 	const (
 		mine   = "http://mirror.example/debian"
 		list   = "etc/apt/sources.list"
@@ -29,7 +30,7 @@ func TestMirrorReadsSourcesAsPeopleWriteThem(t *testing.T) {
 			"deb822 folded": {deb822: "Types: deb\nURIs:\n file:/srv\n " + mine + "\nSuites: trixie\nComponents: main"},
 			"deb822 case":   {deb822: "types: deb\nUris: " + mine + "\nsuites: trixie\ncomponents: main\n"},
 		},
-		debian.DefaultMirror: {
+		builtIn.Mirrors[0]: {
 			"no sources":    {},
 			"a derivative":  {list: line, "etc/os-release": "ID=ubuntu\nID_LIKE=debian\n"},
 			"a vendor":      {other: line},
@@ -41,17 +42,43 @@ func TestMirrorReadsSourcesAsPeopleWriteThem(t *testing.T) {
 		for name, host := range hosts {
 			t.Run(name, func(t *testing.T) {
 				root := host.Write(t, files{"etc/os-release": "ID=\"debian\"\n"}.Write(t, t.TempDir()))
-				expect.Equal(t, expect.Must(debian.Mirror(os.DirFS(root), os.Getenv("SANDBOX_DEBIAN_MIRROR"))), want)
+				main, _ := sources(t, root, nil)
+				expect.Equal(t, main.Mirrors[0], want)
 			})
 		}
 	}
 }
 
-func TestTheEnvironmentChoosesTheMirror(t *testing.T) {
-	host := os.DirFS(t.TempDir())
-	t.Setenv("SANDBOX_DEBIAN_MIRROR", "https://mirror.example/")
-	expect.Equal(t, expect.Must(debian.Mirror(host, os.Getenv("SANDBOX_DEBIAN_MIRROR"))), "https://mirror.example")
-	t.Setenv("SANDBOX_DEBIAN_MIRROR", "mirror.example/debian")
-	_, err := debian.Mirror(host, os.Getenv("SANDBOX_DEBIAN_MIRROR"))
+func sources(t *testing.T, root string, env map[string]string) (main, security debian.Source) {
+	main, security, err := debian.Sources(os.DirFS(root), func(name string) string { return env[name] })
+	expect.OK(t, err)
+	return main, security
+}
+
+func TestTheBuiltInMirrorsFollowTheHostsOwn(t *testing.T) {
+	builtIn, builtInSecurity := sources(t, t.TempDir(), nil)
+	expect.Equal(t, len(builtIn.Mirrors), 2)
+	expect.Equal(t, builtInSecurity.IsOptional, false)
+	root := files{
+		"etc/os-release":       "ID=debian\n",
+		"etc/apt/sources.list": "deb http://b.example/s bookworm-security main\ndeb http://a.example/d bookworm main\n",
+	}.Write(t, t.TempDir())
+	main, security := sources(t, root, nil)
+	expect.Equal(t, main.Mirrors, append([]string{"http://a.example/d"}, builtIn.Mirrors...))
+	expect.Equal(t, security.Mirrors, append([]string{"http://b.example/s", "http://a.example/d-security"}, builtInSecurity.Mirrors...))
+}
+
+func TestTheEnvironmentChoosesTheOnlyMirror(t *testing.T) {
+	for chosen, want := range map[string]string{
+		"https://mirror.example:8/":     "https://mirror.example:8/debian-security",
+		"https://mirror.example/debian": "https://mirror.example/debian-security",
+	} {
+		main, security := sources(t, t.TempDir(), map[string]string{debian.MirrorVariable: chosen})
+		expect.Equal(t, main.Mirrors, []string{strings.TrimSuffix(chosen, "/")})
+		expect.Equal(t, security, debian.Source{Suite: debian.SecuritySuite, Mirrors: []string{want}, IsOptional: true})
+	}
+	_, security := sources(t, t.TempDir(), map[string]string{debian.MirrorVariable: "http://a.example", debian.SecurityMirrorVariable: "http://b.example"})
+	expect.Equal(t, security, debian.Source{Suite: debian.SecuritySuite, Mirrors: []string{"http://b.example"}})
+	_, _, err := debian.Sources(os.DirFS(t.TempDir()), func(string) string { return "mirror.example/debian" })
 	expect.Error(t, err, "not an http or https URL")
 }

@@ -46,6 +46,11 @@ type Client struct {
 // ErrWrongHash reports a download that is not what was asked for.
 var ErrWrongHash = errors.New("its SHA-256 is wrong")
 
+// Refusal is the status of a reply that no retry would change, such as "404 Not Found".
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
 // Fetch returns the path of a verified copy of f. It reports progress to advance in bytes, with a
 // negative count if it has to start over.
 func (c Client) Fetch(ctx context.Context, f File, advance func(int64)) (string, error) {
@@ -190,7 +195,7 @@ func (c Client) request(ctx context.Context, address string, offset int64, read 
 	case code >= http.StatusInternalServerError || code == http.StatusTooManyRequests:
 		return errors.New(response.Status)
 	default:
-		return backoff.Permanent(errors.New(response.Status))
+		return backoff.Permanent(Refusal(response.Status))
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/flock"
@@ -82,6 +85,15 @@ func (s Store) Current(name string) (Artifact, error) {
 	return Load(s.path("refs", tree))
 }
 
+// Age returns how long ago the artifact of that name was made, or was found to be up to date. It is 0 if there is none.
+func (s Store) Age(name string) time.Duration {
+	ref, err := os.Lstat(s.path("refs", name))
+	if err != nil {
+		return 0
+	}
+	return time.Since(ref.ModTime())
+}
+
 // Names returns the names of the artifacts, in order.
 func (s Store) Names() ([]string, error) {
 	entries, err := os.ReadDir(s.path("refs"))
@@ -126,7 +138,8 @@ func (s Store) make(ctx context.Context, r Recipe, update bool) (Artifact, error
 		return Artifact{}, err
 	}
 	if usable && old.Source == plan.Source && old.Verify() == nil {
-		return old, nil
+		now := unix.NsecToTimeval(time.Now().UnixNano())
+		return old, unix.Lutimes(s.path("refs", r.Name), []unix.Timeval{now, now}) // for Age
 	}
 	if r.Volatile {
 		s.Drop(r.Name)

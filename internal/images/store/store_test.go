@@ -95,6 +95,17 @@ func TestWhatCausesARebuild(t *testing.T) {
 	}
 }
 
+func TestAnUpdateThatFindsNothingNewResetsTheAge(t *testing.T) {
+	c := newCache(t)
+	c.update(t, "one")
+	expect.OK(t, exec.Command("touch", "-h", "-d", "3 hours ago", filepath.Join(c.Dir, "refs", "thing")).Run())
+	expect.Must(c.Ensure(t.Context(), c.recipe("1", "one")))
+	expect.Equal(t, int(c.Age("thing").Hours()+0.5), 3)
+	c.update(t, "one")
+	expect.Equal(t, int(c.Age("thing").Hours()), 0)
+	expect.Equal(t, c.builds.Load(), 1)
+}
+
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	c := newCache(t)
 	overwrite(t, c.update(t, "a").Path("manifest.json"), `{"version": 99}`)
