@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-wide test-slow test-race test-firecracker test-firecracker-brief test-release soak lint bench bench-firecracker bench-memory
+.PHONY: build test test-all test-wide test-slow test-race test-firecracker test-firecracker-brief test-release soak lint lint-workflows bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -49,6 +49,9 @@ lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go vet -tags slow ./...
 	golangci-lint run
+
+lint-workflows:
+	actionlint .github/workflows/*.yml examples/github-actions/*.yml
 
 bench:
 	go run ./test/bench
