@@ -27,7 +27,7 @@ const (
 // headlessPackages are installed in addition to the packages that Debian requires.
 var headlessPackages = []string{
 	"ca-certificates", "curl", "e2fsprogs", "git", "iproute2", "less", "make", "nano",
-	"procps", "python3", "ripgrep", "sudo", "vim-tiny", "xz-utils",
+	"openssh-client", "procps", "python3", "ripgrep", "rsync", "sudo", "vim-tiny", "xz-utils",
 }
 
 // omittedDirs are left out to save space. dpkg is set to leave them out of later installs too.
