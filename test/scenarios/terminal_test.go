@@ -14,7 +14,7 @@ const prompt, hostPrompt = "/workspace$ ", "host> "
 // hostShell returns an interactive shell of the host's, which has job control.
 func (u user) hostShell() *exec.Cmd {
 	shell, like := exec.Command("bash", "--norc", "--noediting", "-i"), u.command()
-	shell.Dir, shell.Env = like.Dir, append(like.Env, "PS1="+hostPrompt)
+	shell.Dir, shell.Env = like.Dir, append(like.Environ(), "PS1="+hostPrompt)
 	return shell
 }
 

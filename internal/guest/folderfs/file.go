@@ -79,11 +79,12 @@ func (f *file) ask(r wire.FileRequest, into []byte) (wire.FileReply, syscall.Err
 
 func (f *file) askOn(s *session, r wire.FileRequest, into []byte) (reply wire.FileReply, errno syscall.Errno) {
 	f.mu.Lock()
-	if f.closed {
+	switch {
+	case f.closed:
 		errno = syscall.ESTALE
-	} else if f.hasLostLock.Load() {
+	case f.hasLostLock.Load():
 		errno = syscall.EIO
-	} else if f.session != s {
+	case f.session != s:
 		_, errno = f.open(s)
 	}
 	r.Handle = f.handle
