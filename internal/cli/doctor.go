@@ -20,8 +20,8 @@ func newDoctorCmd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check KVM, disk space and images, and say what to do",
-		Long: `Check KVM, disk space, Debian's mirrors and images, and say what to do about each
-problem. The exit status is 1 if one of them keeps sandboxes from working.
+		Long: `Check KVM, disk space, Debian's mirrors and images, and say what to do about
+each problem. The exit status is 1 if one of them keeps sandboxes from working.
 
 With --full, it also describes the host, and times a sandbox of its own as it
 boots, runs a command, is saved and is restored. Paste that into a bug report.`,

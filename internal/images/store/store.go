@@ -160,7 +160,7 @@ func (s Store) build(ctx context.Context, r Recipe, plan Plan) (Artifact, error)
 		}
 	}
 	// Most recipes end in a disk or in saved RAM, and a refusal is best before the first download.
-	if err := sparse.CheckHolesIn(s.Dir); err != nil {
+	if err := sparse.CheckHolesIn(s.Dir); errors.Is(err, sparse.ErrNoHoles) {
 		return Artifact{}, err
 	}
 	if err := plan.Build(ctx, out, scratch); err != nil {

@@ -75,8 +75,9 @@ func TestOneGuest(t *testing.T) {
 		}
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID()))
 		must(t, err)
-		// Firecracker has the driver's filter, which only observes, and then its own.
-		filters := statusField(t, os.Getpid(), "Seccomp_filters") + map[string]int{spec.QEMU: 1, spec.Firecracker: 2}[bench.DriverName]
+		// Firecracker has the driver's filter, which only observes, and then its own. Those of the
+		// surroundings are counted in the parent, since this process's main thread may have started a VMM.
+		filters := statusField(t, os.Getppid(), "Seccomp_filters") + map[string]int{spec.QEMU: 1, spec.Firecracker: 2}[bench.DriverName]
 		for _, want := range []string{fmt.Sprintf("Seccomp_filters:\t%d\n", filters), "NoNewPrivs:\t1"} {
 			if !strings.Contains(string(status), want) {
 				t.Errorf("its status lacks %q", want)
