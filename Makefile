@@ -24,14 +24,18 @@ test-wide:
 
 # These need the desktop's image, and would starve each other side by side.
 test-slow:
-	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' ./test/scenarios
+	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' -skip '$(LOGOUT)' ./test/scenarios
 
 # vmtest waits for guests rather than for goroutines.
 test-race:
 	$(GOTEST) -race $$(go list ./internal/... | grep -v /vmtest)
 
+# The host of this one is itself a guest, with systemd and Firecracker.
+LOGOUT = ^TestSlowScripts$$/^logout$$
+
 test-firecracker:
 	test/firecracker.sh test
+	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -run '$(LOGOUT)' ./test/scenarios
 
 # Nested, the whole suite can take an hour, which CI does not have.
 test-firecracker-brief:
