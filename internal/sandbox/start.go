@@ -22,7 +22,8 @@ func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) (
 	// A supervisor that is on its way out may yet leave the disk clean.
 	if !plan.IsNew && s.dir.WaitStopped(ctx) == nil {
 		disk, err := ext4.Inspect(s.dir.Live().Disk())
-		if disk.Crashed {
+		// A kill during a save finds the disk frozen, and so clean.
+		if disk.Crashed || s.dir.HasSocket() {
 			s.warnf("%s crashed or lost power when it last ran; what it was writing in its last second may be lost or cut short", s.Name())
 		}
 		if err == nil && spec.Size(disk.Size) < plan.Record.Settings.Disk {

@@ -83,6 +83,16 @@ func (d Dir) keepMark() string        { return d.file("keep") }
 // Socket is where the supervisor listens.
 func (d Dir) Socket() string { return d.file("control.sock") }
 
+// HiddenSocket is the name of Socket during a suspend.
+func (d Dir) HiddenSocket() string { return d.file("control.sock.hidden") }
+
+// HasSocket reports whether a supervisor is running or was killed, since any other removes its socket.
+func (d Dir) HasSocket() bool {
+	_, err := os.Lstat(d.Socket())
+	_, hiddenErr := os.Lstat(d.HiddenSocket())
+	return err == nil || hiddenErr == nil
+}
+
 // WakerSocket is where the port waker of a suspended sandbox hands over its ports.
 func (d Dir) WakerSocket() string { return d.file("doorman.sock") }
 

@@ -30,7 +30,7 @@ func (s *supervisor) save(to state.Checkpoint) error {
 // suspend first hides the socket. From then on commands wait for the name lock and
 // resume, and connections wait for the port waker. It gives up if confirm then says so.
 func (s *supervisor) suspend(confirm func() bool) (err error) {
-	socket, hidden := s.dir.Socket(), s.dir.Socket()+".hidden"
+	socket, hidden := s.dir.Socket(), s.dir.HiddenSocket()
 	if err := os.Rename(socket, hidden); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 
 	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/control"
@@ -46,6 +47,7 @@ func (s *supervisor) start(watch *stopwatch.Watch, services wire.Mux) (err error
 	// Until the socket exists, other commands wait for the name lock instead.
 	var listener net.Listener
 	if err == nil {
+		_ = os.Remove(s.dir.HiddenSocket()) // a killed supervisor's
 		listener, err = unixsock.Listen(s.dir.Socket())
 	}
 	if err != nil {
