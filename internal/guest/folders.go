@@ -64,4 +64,5 @@ func (f *folders) settle(groups []cgroup) {
 	for _, g := range groups {
 		g.waitFor("frozen 1", folderTimeout)
 	}
+	f.mounts.DoubtLocks()
 }

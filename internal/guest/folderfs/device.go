@@ -23,11 +23,12 @@ const workers = 16
 // What the device needs to know of FUSE's protocol, from linux/fuse.h.
 const (
 	opRead, opReaddir, opSetlk, opSetlkw, opReaddirPlus = 15, 28, 32, 33, 44
+	opRelease, opFlush, opReleasedir                    = 18, 25, 29
 
-	opcodeAt, threadAt, readSizeAt = 4, 32, 56 // in a request
-	errorAt                        = 4         // in a reply
-	outHeaderSize                  = 16
-	expireOnly                     = 1
+	opcodeAt, uniqueAt, threadAt, readSizeAt = 4, 8, 32, 56 // in a request
+	errorAt                                  = 4            // in a reply
+	outHeaderSize                            = 16
+	expireOnly                               = 1
 )
 
 // A buffer is small unless it is for a file's data. The small ones have room for an extended
@@ -94,9 +95,8 @@ func tune(dir string) error {
 	return nil
 }
 
-// serve answers the kernel until the filesystem is unmounted. It calls onStale with a thread
-// that is about to get ESTALE.
-func (d *device) serve(tree fuse.RawFileSystem, onStale func(thread uint32)) {
+// serve answers the kernel until the filesystem is unmounted.
+func (d *device) serve(tree fuse.RawFileSystem, f *filesystem) {
 	server := fuse.NewProtocolServer(tree, &fuse.MountOptions{MaxWrite: wire.MaxFileData, MaxBackground: workers / 2, DisableXAttrs: true, EnableLocks: true})
 	var working sync.WaitGroup
 	for range workers {
@@ -107,7 +107,7 @@ func (d *device) serve(tree fuse.RawFileSystem, onStale func(thread uint32)) {
 					return
 				}
 				answer := func() {
-					d.answer(server, request, onStale)
+					d.answer(server, request, f)
 					release()
 				}
 				// A lock may wait for its holder, and for other requests, so it takes no worker.
@@ -138,9 +138,13 @@ func (d *device) receive() (request []byte, release func(), err error) {
 	return request, release, errors.Join(waitErr, err)
 }
 
-func (d *device) answer(server *fuse.ProtocolServer, request []byte, onStale func(thread uint32)) {
+func (d *device) answer(server *fuse.ProtocolServer, request []byte, f *filesystem) {
 	var reply []byte
-	switch op := binary.NativeEndian.Uint32(request[opcodeAt:]); {
+	op, thread := binary.NativeEndian.Uint32(request[opcodeAt:]), binary.NativeEndian.Uint32(request[threadAt:])
+	switch {
+	case op != opRelease && op != opFlush && op != opReleasedir && !f.admits(thread):
+		d.refuse(request)
+		return
 	case (op == opRead || op == opReaddir || op == opReaddirPlus) && binary.NativeEndian.Uint32(request[readSizeAt:]) > smallBuffer-headroom:
 		buffer := largeBuffers.Get().(*[largeBuffer]byte)
 		defer largeBuffers.Put(buffer)
@@ -152,11 +156,18 @@ func (d *device) answer(server *fuse.ProtocolServer, request []byte, onStale fun
 	}
 	if n, _ := server.HandleRequest([][]byte{request}, [][]byte{reply}); n > 0 {
 		if -int32(binary.NativeEndian.Uint32(reply[errorAt:])) == int32(syscall.ESTALE) {
-			onStale(binary.NativeEndian.Uint32(request[threadAt:]))
+			f.pins.noteStale(thread)
 		}
 		// It fails if the filesystem has gone, which receive notices.
 		_ = d.raw.Control(func(fd uintptr) { _, _ = nonblock.Writev(fd, reply[:n]) })
 	}
+}
+
+// refuse answers a request with EIO.
+func (d *device) refuse(request []byte) {
+	header := fuse.OutHeader{Length: outHeaderSize, Status: -int32(syscall.EIO), Unique: binary.NativeEndian.Uint64(request[uniqueAt:])}
+	reply, _ := binary.Append(nil, binary.NativeEndian, header)
+	_ = d.raw.Control(func(fd uintptr) { _, _ = nonblock.Writev(fd, reply) })
 }
 
 // InodeNotify implements fs.ServerCallbacks.

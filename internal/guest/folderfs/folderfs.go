@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,9 @@ type filesystem struct {
 	// nodes has the *node of each fs.StableAttr that the kernel knows.
 	nodes sync.Map
 	locks lockTable
+	fence fence
+	// dir is where it is mounted, without symbolic links.
+	dir string
 	// closers has the owner of each FLUSH request that is being answered, by the request's channel.
 	closers sync.Map
 	pins    pins
@@ -108,13 +112,16 @@ func detachDead(dir string) {
 	}
 }
 
+func (t *Table) all() []*filesystem {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.mounts))
+}
+
 // Refresh returns once the kernel has dropped all that the host has changed.
 func (t *Table) Refresh() {
-	t.mu.Lock()
-	mounts := slices.Collect(maps.Values(t.mounts))
-	t.mu.Unlock()
 	var checks sync.WaitGroup
-	for _, f := range mounts {
+	for _, f := range t.all() {
 		f.changes.Add(1)
 		checks.Go(f.cache.check)
 	}
@@ -124,7 +131,11 @@ func (t *Table) Refresh() {
 func (f *filesystem) mountOn(folder wire.Folder) error {
 	dir := mountPoint(folder)
 	detachDead(dir) // an init that ran under systemd may have been killed
-	if err := owned.MkdirAll(dir); err != nil {
+	err := owned.MkdirAll(dir)
+	if err == nil {
+		f.dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
 		return err
 	}
 	d, err := mountDevice(dir, folder.ReadOnly)
@@ -133,7 +144,7 @@ func (f *filesystem) mountOn(folder wire.Folder) error {
 	}
 	tree := fs.NewNodeFS(&node{fs: f}, &fs.Options{ServerCallbacks: d, NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1}})
 	go func() {
-		d.serve(closingUnlocks{cachedMisses{tree}, f}, f.pins.noteStale)
+		d.serve(closingUnlocks{cachedMisses{tree}, f}, f)
 		f.host.close()
 	}()
 	if err := tune(dir); err != nil || !f.isFile {

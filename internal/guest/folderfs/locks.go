@@ -252,6 +252,9 @@ func (t *lockTable) reclaim(s *session) {
 		if n.reclaim(s, holders) {
 			continue
 		}
+		if hasWriter(holders) {
+			n.killUsers()
+		}
 		n.mu.Lock()
 		for _, f := range n.files {
 			f.hasLostLock.Store(true)
