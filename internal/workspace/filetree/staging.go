@@ -18,6 +18,10 @@ import (
 	"github.com/sandbox/sandbox/internal/workspace/hide"
 )
 
+// stagedFiles has the one name that git always passes over, so that `git add` never takes
+// files that are arriving, or that a crash has left.
+const stagedFiles = hide.StagingDir + "/.git"
+
 // Staging is the hide.StagingDir of a tree. While it is open, no other sandbox process writes
 // to that tree.
 type Staging struct {
@@ -33,10 +37,10 @@ func OpenStaging(ctx context.Context, into *Tree) (*Staging, error) {
 	if err := flock.WaitFile(ctx, into.dirs[0].file, flock.Exclusive); err != nil && ctx.Err() != nil {
 		return nil, err
 	}
-	if err := errors.Join(top.RemoveAll(hide.StagingDir), top.Mkdir(hide.StagingDir, 0o777)); err != nil {
+	if err := errors.Join(top.RemoveAll(hide.StagingDir), top.MkdirAll(stagedFiles, 0o777)); err != nil {
 		return nil, err
 	}
-	t, err := Open(filepath.Join(top.Name(), hide.StagingDir))
+	t, err := Open(filepath.Join(top.Name(), stagedFiles))
 	return &Staging{t, into}, err
 }
 
