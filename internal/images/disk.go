@@ -52,10 +52,11 @@ func (l *Library) BlankDisk(size spec.Size) store.Recipe {
 }
 
 // growScript runs offline, since the kernel cannot resize a filesystem with sparse_super2. The
-// status 1 of e2fsck means that it has put something right, as after a crash.
+// status 1 of e2fsck means that it has put something right, as after a crash. On a full disk,
+// resize2fs gets the bitmap wrong around the old backup superblock. -p mends that, and fails on worse.
 const growScript = `e2fsck -fp /dev/vda || [ $? = 1 ]
 RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1 resize2fs /dev/vda
-e2fsck -fn /dev/vda`
+e2fsck -fp /dev/vda || [ $? = 1 ]`
 
 // GrowDisk enlarges a disk and its filesystem in place. It uses the disk's directory as scratch space.
 func (l *Library) GrowDisk(ctx context.Context, disk string, size spec.Size) error {
