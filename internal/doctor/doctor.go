@@ -79,7 +79,7 @@ func kvm(driver string) Finding {
 
 func vmm(ctx context.Context, env config.Env, driver, source string) Finding {
 	if driver == spec.QEMU {
-		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "take that out to run on Firecracker"}
+		return Finding{"vmm", Warning, source + " asks for QEMU, which emulates and is not a security boundary", "where KVM works, take that out to run on Firecracker"}
 	}
 	program, err := firecracker.Installed(ctx, env)
 	if err != nil {

@@ -18,7 +18,7 @@ func System() []Finding {
 	var memory unix.Sysinfo_t
 	_ = unix.Sysinfo(&memory)
 	system := fmt.Sprintf("%s, Linux %s", valueIn("/etc/os-release", "PRETTY_NAME", "="), machine.HostKernel())
-	hardware := fmt.Sprintf("%d cores of %s (%s), %s of RAM",
+	hardware := fmt.Sprintf("%d × %s (%s), %s of RAM",
 		runtime.NumCPU(), valueIn("/proc/cpuinfo", "model name", ":"), runtime.GOARCH, ui.Bytes(int64(memory.Totalram)*int64(memory.Unit)))
 	return []Finding{{"system", OK, system, ""}, {"hardware", OK, hardware, ""}}
 }

@@ -99,12 +99,12 @@ func (t trial) actions() []trialAction {
 		{"run", "run a command in it", run(`echo "$0" | tee /dev/shm/token ~/token`)},
 		{"save", "suspend it", t.save},
 		{"restore", "resume it", up(UpOptions{}, Resumed)},
-		{"ram", "read back what was only in its RAM", run("cat /dev/shm/token")},
+		{"kept ram", "read back what was only in its RAM", run("cat /dev/shm/token")},
 		{"stop", "stop it", t.down},
 		{"template", "start it, saving a template if there is none", up(UpOptions{}, Started)},
-		{"stop", "stop it again", t.down},
+		{"stop again", "stop it again", t.down},
 		{"start", "start it again", up(UpOptions{}, Started)},
-		{"disk", "read back what was on its disk", run("cat ~/token")},
+		{"kept disk", "read back what was on its disk", run("cat ~/token")},
 	}
 }
 

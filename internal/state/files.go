@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/sandbox/sandbox/internal/projects"
 	"github.com/sandbox/sandbox/internal/sparse"
@@ -179,15 +180,21 @@ func exists[Path ~string](path Path) bool {
 	return err == nil
 }
 
-// Allocated returns the space that the files at or below path take.
-func Allocated[Path ~string](path Path) (total int64) {
-	_ = filepath.WalkDir(string(path), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				total += sparse.Allocated(info)
+// Allocated returns the space that the files at or below paths take. Hard links count once.
+func Allocated[Path ~string](paths ...Path) (total int64) {
+	byInode := map[uint64]int64{}
+	for _, path := range paths {
+		_ = filepath.WalkDir(string(path), func(_ string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() {
+				if info, err := entry.Info(); err == nil {
+					byInode[info.Sys().(*syscall.Stat_t).Ino] = sparse.Allocated(info)
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	for _, size := range byInode {
+		total += size
+	}
 	return total
 }

@@ -60,7 +60,7 @@ func (d Dir) Snapshots() []Snapshot {
 }
 
 // DiskUsed returns the space that the live state and the snapshots take.
-func (d Dir) DiskUsed() int64 { return Allocated(d.Live()) + Allocated(d.snapshots()) }
+func (d Dir) DiskUsed() int64 { return Allocated(string(d.Live()), d.snapshots()) }
 
 // CommitDraft makes the draft the given snapshot.
 func (d Dir) CommitDraft(snapshot Checkpoint) error {
