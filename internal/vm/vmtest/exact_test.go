@@ -47,7 +47,8 @@ func TestExactThroughAChainOfSaves(t *testing.T) {
 	}
 }
 
-// The VMM's own way to save is the judge. Saving its state can change a page, so it is compared with one save before and one after.
+// The VMM's own way to save is the judge. Each save of its state changes a few bytes, such as the
+// count of vsock's events, so it is compared with one save before and one after.
 func TestExactBesideTheVMMsOwnSave(t *testing.T) {
 	t.Parallel()
 	c := newConfig(t)
@@ -83,8 +84,13 @@ func TestExactBesideTheVMMsOwnSave(t *testing.T) {
 		if !same(before, base) {
 			changed += page
 		}
-		if !same(theirs, before) && !same(theirs, after) && !mayBeFreed {
-			t.Fatalf("the page at %#x differs", at)
+		if same(theirs, before) || mayBeFreed {
+			continue
+		}
+		for i := at; i < at+page; i++ {
+			if theirs[i] < min(before[i], after[i]) || theirs[i] > max(before[i], after[i]) {
+				t.Fatalf("the byte at %#x is %d, between saves that have %d and %d", i, theirs[i], before[i], after[i])
+			}
 		}
 	}
 	if changed < 2<<20 {
