@@ -31,7 +31,7 @@ func (b *bench) saves(context.Context) {
 	b.sandbox("up", "--cpus", "1", "--ram", "8G")
 	b.sandbox("snapshot", "save", "fresh")
 	b.memory("Written by a save of that 8G sandbox", b.unshared("sandboxes/default/snapshots/fresh"), 64)
-	b.sandbox("rm", "-f")
+	b.sandbox("rm", "-f", "default")
 	b.longestPause()
 }
 
