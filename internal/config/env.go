@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -44,6 +45,12 @@ func (e Env) Get(name string) string {
 		}
 	}
 	return ""
+}
+
+// With returns e with one variable set.
+func (e Env) With(name, value string) Env {
+	others := slices.DeleteFunc(slices.Clone(e.Vars), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	return Env{Vars: append(others, name+"="+value), WorkDir: e.WorkDir}
 }
 
 // Abs makes a path from a command line absolute. It expands "~/", which a shell

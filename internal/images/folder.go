@@ -52,7 +52,7 @@ func (l *Library) Folder(ctx context.Context, dir string) (store.Recipe, error) 
 		return nil
 	})
 	return l.ReadOnlyDisk(dir, fmt.Sprintf("%x", version.Sum(nil)), func(ctx context.Context, tree *rootfs.Tree) error {
-		return walkFolder(ctx, dir, func(root *os.Root, name string, info fs.FileInfo) error { return addFile(tree, root, name, info) })
+		return walkFolder(ctx, dir, func(root *os.Root, name string, info fs.FileInfo) error { return AddFile(tree, root, name, info) })
 	}), err
 }
 
@@ -81,8 +81,8 @@ func walkFolder(ctx context.Context, dir string, visit func(root *os.Root, name 
 	})
 }
 
-// addFile adds a file that root owns and everyone can read.
-func addFile(tree *rootfs.Tree, root *os.Root, name string, info fs.FileInfo) (err error) {
+// AddFile adds a file, folder or link of root to tree. The guest's root owns it, and everyone can read it.
+func AddFile(tree *rootfs.Tree, root *os.Root, name string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: 0o755, ModTime: info.ModTime()}
 	switch info.Mode().Type() {
 	case fs.ModeDir:
