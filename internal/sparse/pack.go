@@ -2,11 +2,13 @@ package sparse
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 )
 
 // In a packed file, each run of bytes follows its Extent. The last extent is empty,
@@ -43,6 +45,42 @@ func Unpack(f *os.File, r io.Reader) error {
 		return err
 	}
 	return f.Truncate(size)
+}
+
+// Revert makes f what Unpack would, whatever it holds, and writes only what differs.
+func Revert(f *os.File, r io.Reader) error {
+	reverter := &reverter{file: f}
+	size, err := unpackRuns(reverter, r)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Truncate(size), reverter.clearUpTo(size))
+}
+
+// reverter takes the runs of a packed file in order.
+type reverter struct {
+	file *os.File
+	// done is the offset up to which the file is right.
+	done int64
+	old  []byte
+}
+
+func (r *reverter) WriteAt(data []byte, offset int64) (int, error) {
+	if err := r.clearUpTo(offset); err != nil {
+		return 0, err
+	}
+	r.old, r.done = slices.Grow(r.old[:0], len(data))[:len(data)], offset+int64(len(data))
+	if _, err := r.file.ReadAt(r.old, offset); err == nil && bytes.Equal(r.old, data) {
+		return len(data), nil
+	}
+	return r.file.WriteAt(data, offset)
+}
+
+func (r *reverter) clearUpTo(offset int64) error {
+	if offset <= r.done {
+		return nil
+	}
+	return punch(r.file, Extent{r.done, offset - r.done})
 }
 
 // Apply writes the runs of the packed file at path over w.
