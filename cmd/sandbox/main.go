@@ -14,6 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spare"
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/supervisor"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -36,6 +37,10 @@ func main() {
 		os.Exit(fileserver.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
+	case os.Args[0] == spare.RecyclerName && len(os.Args) == 4:
+		if spare.Recycle(os.Args[1], os.Args[2], os.Args[3]) != nil {
+			os.Exit(1)
+		}
 	// These two get here only without /proc: their packages' init functions come first.
 	case len(os.Args) > 4 && os.Args[1] == launch.Role:
 		os.Exit(launch.Main(os.Args[2], os.Args[3], os.Args[4:]))

@@ -10,6 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/machine"
+	"github.com/sandbox/sandbox/internal/spare"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/vm"
@@ -22,6 +23,8 @@ type Options struct {
 	Cold bool
 	// Swap, if set, replaces the sandbox's system.
 	Swap *state.SystemSwap
+	// Install, if set, has the disk that a new sandbox gets instead of a blank one.
+	Install store.Artifact
 }
 
 // Plan is a launch that has all its files. It keeps the cache from being pruned until it is closed.
@@ -29,9 +32,12 @@ type Plan struct {
 	control.Launch
 	// IsNew marks a first start. Its disk may be a template's, which was still mounted.
 	IsNew bool
+	// Original, if it is set, is the large disk that a new throwaway's is a copy of.
+	Original spare.Original
 
-	host Host
-	hold *os.File
+	host    Host
+	hold    *os.File
+	install store.Artifact
 	// extraDrives counts those beyond the usual two. A template must have as many.
 	extraDrives int
 	// templateErr is why no template could be made.
@@ -47,7 +53,7 @@ func (p *Plan) Close() {
 
 // Prepare puts all that r boots from into d. The plan is for a guest without a network until its Live is set.
 func (h Host) Prepare(ctx context.Context, r state.Record, d state.Dir, opts Options) (_ *Plan, err error) {
-	p := &Plan{Launch: control.Launch{Record: r, Cold: opts.Cold, Live: control.Offline(r)}, IsNew: r.Image == "", host: h}
+	p := &Plan{Launch: control.Launch{Record: r, Cold: opts.Cold, Live: control.Offline(r)}, IsNew: r.Image == "", host: h, install: opts.Install}
 	if p.Timeout, err = h.Timeout(); err != nil {
 		return nil, err
 	}
@@ -137,8 +143,8 @@ func (p *Plan) pinDrives(ctx context.Context, d state.Dir, library *images.Libra
 // findDiskAndTemplate sets Restore if there is a template, and gives a new sandbox its disk.
 func (p *Plan) findDiskAndTemplate(ctx context.Context, d state.Dir, library *images.Library) (err error) {
 	h := p.host
-	var blank, template store.Artifact
-	if p.IsNew {
+	blank, template := p.install, store.Artifact{}
+	if p.IsNew && blank.Dir == "" {
 		if blank, err = h.Cache.Ensure(ctx, library.BlankDisk(p.Record.Settings.Disk)); err != nil {
 			return err
 		}
@@ -166,6 +172,11 @@ func (p *Plan) findDiskAndTemplate(ctx context.Context, d state.Dir, library *im
 		return err
 	}
 	disk := d.Live().Disk()
+	if p.Restore != "" && p.install.Dir != "" && p.Record.Throwaway {
+		if p.Original = (spare.Original{Packed: images.PackedDisk(template), Digest: template.Digest}); h.Home.Spares().Take(p.Original, disk) {
+			return nil
+		}
+	}
 	if p.Restore != "" && images.WriteDisk(template, disk) == nil {
 		return nil
 	}
@@ -177,16 +188,16 @@ func (p *Plan) findDiskAndTemplate(ctx context.Context, d state.Dir, library *im
 
 // Start calls launch with the plan, and again without the template if that fails.
 // A template that fails where a boot succeeds is dropped, and the next start makes another.
-func (p *Plan) Start(ctx context.Context, launch func(control.Launch) (*control.Supervisor, error)) (*control.Supervisor, error) {
+func (p *Plan) Start(ctx context.Context, launch func(control.Launch) error) error {
 	cold := p.Launch
 	if cold.Restore = ""; p.Restore != "" {
 		restore := p.Launch
 		restore.Timeout /= 4
-		if supervisor, err := launch(restore); err == nil || ctx.Err() != nil {
-			return supervisor, err
+		if err := launch(restore); err == nil || ctx.Err() != nil {
+			return err
 		}
 	}
-	supervisor, err := launch(cold)
+	err := launch(cold)
 	if err == nil && p.Restore != "" {
 		p.host.Cache.Drop(p.baseTemplateName())
 		p.host.Cache.Drop(p.warmTemplateName())
@@ -194,7 +205,7 @@ func (p *Plan) Start(ctx context.Context, launch func(control.Launch) (*control.
 	if err == nil && p.templateErr != nil {
 		p.giveUpTemplates()
 	}
-	return supervisor, err
+	return err
 }
 
 // Machine describes the VM that l asks for, for the sandbox in d.

@@ -35,13 +35,21 @@ type wantedDisk struct {
 // wantedDisks lists the read-only disks that r is to have. Whatever is added here
 // is packed once, shared, swapped at a start, and kept with saved RAM.
 func (h Host) wantedDisks(r state.Record) (wanted []wantedDisk) {
-	for _, disk := range r.ReadOnly {
+	for _, disk := range r.ReadOnlyDisks() {
 		wanted = append(wanted, wantedDisk{disk, func(ctx context.Context, library *images.Library) (store.Recipe, error) {
 			if err := h.checkFolder(disk.Source); err != nil {
 				return store.Recipe{}, err
 			}
 			return library.Folder(ctx, disk.Source)
 		}})
+	}
+	for _, t := range r.Toolchains {
+		if t.IsFromHost() {
+			disk := spec.ReadOnlyDisk{Source: "toolchain " + t.String(), Guest: t.GuestDir()}
+			wanted = append(wanted, wantedDisk{disk, func(_ context.Context, library *images.Library) (store.Recipe, error) {
+				return t.Disk(h.Env, r.Project, library)
+			}})
+		}
 	}
 	if name := r.Settings.Agent; r.HasHarness() {
 		disk := spec.ReadOnlyDisk{Source: harnessSource + name, Guest: harness.Preset{Name: name}.Dir()}
@@ -132,9 +140,10 @@ func AgentOf(drives state.Drives) string {
 // ReadOnlyChanges says how the folders that a sandbox has as disks differ from what
 // want asks for. With content, a disk whose source has changed counts too.
 func (h Host) ReadOnlyChanges(ctx context.Context, d state.Dir, have []state.PinnedDisk, want state.Record, content bool) (changes []string) {
-	for _, wanted := range h.wantedDisks(want) {
+	all := h.wantedDisks(want)
+	for _, wanted := range all {
 		at := slices.IndexFunc(have, func(disk state.PinnedDisk) bool { return disk.ReadOnlyDisk == wanted.ReadOnlyDisk })
-		if at < 0 && slices.Contains(want.ReadOnly, wanted.ReadOnlyDisk) {
+		if at < 0 && !strings.HasPrefix(wanted.Source, harnessSource) {
 			changes = append(changes, fmt.Sprint("no read-only disk ", wanted))
 		} else if at >= 0 && content {
 			if recipe, err := wanted.recipe(ctx, h.library(want.VMM)); err == nil && !isCurrent(d, have[at], recipe) {
@@ -143,7 +152,8 @@ func (h Host) ReadOnlyChanges(ctx context.Context, d state.Dir, have []state.Pin
 		}
 	}
 	for _, disk := range have {
-		if !strings.HasPrefix(disk.Source, harnessSource) && !slices.Contains(want.ReadOnly, disk.ReadOnlyDisk) {
+		isWanted := slices.ContainsFunc(all, func(wanted wantedDisk) bool { return wanted.ReadOnlyDisk == disk.ReadOnlyDisk })
+		if !isWanted && !strings.HasPrefix(disk.Source, harnessSource) {
 			changes = append(changes, fmt.Sprint("the read-only disk ", disk))
 		}
 	}

@@ -61,9 +61,14 @@ func (h Host) ensureTemplate(ctx context.Context, v state.VMM, t template) (stor
 			}}, nil
 		},
 	}
+	return h.ensureUntouched(ctx, recipe)
+}
+
+// ensureUntouched returns a volatile artifact, which it makes again if it has been written to.
+func (h Host) ensureUntouched(ctx context.Context, recipe store.Recipe) (store.Artifact, error) {
 	a, err := h.Cache.Ensure(ctx, recipe)
 	if err == nil && a.Touched() {
-		h.Cache.Drop(t.name)
+		h.Cache.Drop(recipe.Name)
 		return h.Cache.Ensure(ctx, recipe)
 	}
 	return a, err
@@ -118,7 +123,7 @@ func awaitQuiet(ctx context.Context, guest wire.Opener) error {
 // again, and of no use to any sandbox that there is or could be.
 func (h Host) IsStale(a store.Artifact) bool {
 	isTemplate := strings.HasPrefix(a.Name, templatePrefix)
-	if isTemplate && a.Source != thisBuild() || images.IsReadOnlyDisk(a) && !a.IsPinned() {
+	if isTemplate && a.Source != thisBuild() || images.IsReadOnlyDisk(a) && !a.IsPinned() || h.isStaleInstall(a) {
 		return true
 	}
 	if !isTemplate || !strings.HasPrefix(a.Description, warmKind) {

@@ -27,6 +27,9 @@ import (
 // new sandboxes. Both are made from a sandbox's pinned files, and nothing else of it.
 const baseKind, warmKind = "base template", "warm template"
 
+// installKind is a warm template whose disk is a project's install instead of a blank one.
+const installKind = warmKind + " of an install"
+
 // warmUpScript brings the shell, and init's own code, into the template's RAM.
 const warmUpScript = "/bin/true; /bin/bash -lc true"
 
@@ -43,7 +46,8 @@ func (p *Plan) baseTemplateName() string {
 }
 
 func (p *Plan) warmTemplateName() string {
-	name := fmt.Sprintf("%s-%s-%v", p.baseTemplateName(), p.Drives.Image.Name(), p.Record.Settings.Disk)
+	name := strings.TrimSuffix(p.baseTemplateName()+"-"+p.install.Name, "-")
+	name = fmt.Sprintf("%s-%s-%v", name, p.Drives.Image.Name(), p.Record.Settings.Disk)
 	if HasSystemd(p.Record, p.Drives) {
 		name += "-" + spec.Systemd
 	}
@@ -81,7 +85,11 @@ func (p *Plan) baseTemplate(ctx context.Context, d state.Dir) (store.Artifact, e
 
 func (p *Plan) warmTemplate(ctx context.Context, d state.Dir, blank store.Artifact) (store.Artifact, error) {
 	madeOf := []string{digest(d.Image()), blank.Digest}
-	return p.ensure(ctx, d, p.warmTemplateName(), warmKind, madeOf, func(ctx context.Context, driver vm.Driver, c machine.Config, out string) error {
+	kind := warmKind
+	if p.install.Dir != "" {
+		kind = installKind
+	}
+	return p.ensure(ctx, d, p.warmTemplateName(), kind, madeOf, func(ctx context.Context, driver vm.Driver, c machine.Config, out string) error {
 		base, err := p.baseTemplate(ctx, d)
 		if err != nil {
 			return err

@@ -1,35 +1,51 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
+
+	"github.com/sandbox/sandbox/internal/sandbox"
 )
 
 func newInitCmd(a *app) *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.withManager(a.jsonFlag(&cobra.Command{
 		Use:     "init",
 		Short:   "Make this directory a project, with a sandbox.toml",
 		GroupID: groupSetup,
 		Long: `Write a short, commented sandbox.toml, which makes this directory a project.
-It names the packages that a go.mod, package.json or pyproject.toml calls for.
+It has the toolchains and the install commands that the project's own files call
+for, such as go.mod, package.json, pyproject.toml, Cargo.toml and pom.xml.
 
 A git work tree is a project without one. A file that is there stays as it is.`,
-		Example: "  sandbox init",
+		Example: "  sandbox init && sandbox run -- npm test",
 		Args:    between(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			path, created, err := a.env.Init(a.env.WorkDir)
-			switch {
-			case err != nil:
-				return err
-			case created:
-				a.ui.Notef("Wrote %s. `sandbox up` starts its sandbox.", path)
-			default:
-				a.ui.Notef("%s is already there.", path)
-			}
-			asJSON(a, struct {
-				Path    string `json:"path"`
-				Created bool   `json:"created"`
-			}{path, created})
-			return nil
-		},
+	}), func(ctx context.Context, m *sandbox.Manager, _ []string) error {
+		done, err := m.Init(ctx)
+		if err != nil {
+			return err
+		}
+		a.reportInit(done)
+		asJSON(a, done)
+		return nil
 	})
+}
+
+func (a *app) reportInit(done sandbox.Initialized) {
+	if !done.Created {
+		a.ui.Notef("%s is already there.", done.Path)
+		return
+	}
+	note := func(label string, texts ...string) {
+		for _, text := range texts {
+			a.ui.Notef("%-11s  %s", label, text)
+		}
+	}
+	note("found", done.Found...)
+	note("passed over", done.PassedOver...)
+	for _, t := range done.Toolchains {
+		note("toolchain", t.Name+", from "+t.Source)
+	}
+	note("install", done.Install...)
+	a.ui.Notef("Wrote %s. `sandbox up` starts its sandbox.", done.Path)
 }

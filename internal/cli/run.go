@@ -29,6 +29,8 @@ func newRunCmd(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&opts.Apply, "apply", false, "if the command succeeds, bring its changes into the project")
 	cmd.Flags().StringArrayVar(&opts.Out, "out", nil, "copy `PATH` back, even if git ignores it or the command fails")
 	completeFlags(cmd, completeFiles, "out")
+	cmd.Flags().StringVar(&opts.From, "from", "", "start as a copy of a sandbox or of its snapshot: `NAME[:SNAPSHOT]`")
+	completeFlags(cmd, anyOf(a.sandboxCandidates), "from")
 	cmd.SetFlagErrorFunc(suggestDash)
 	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, args []string) error {
 		command, err := exec.command(a, args)

@@ -15,7 +15,7 @@ import (
 // upFlags are the flags of every command that takes settings.
 type upFlags struct {
 	sandbox.UpFlags
-	restart, cold bool
+	restart, cold, noInstall bool
 	// values return what each flag of spec.Table was given.
 	values map[string]func() []string
 }
@@ -41,8 +41,12 @@ func (f *upFlags) addInput(a *app, cmd *cobra.Command, setting spec.Setting, inp
 	if fallback := setting.Default(); fallback != "" {
 		usage += " (default " + fallback + ")"
 	}
-	if input.Form == spec.List {
-		list := flags.StringSliceP(input.Flag, input.Short, nil, usage)
+	if input.Form.IsRepeated() {
+		add := flags.StringSliceP
+		if input.Form == spec.Variables {
+			add = flags.StringArrayP // a value may hold commas
+		}
+		list := add(input.Flag, input.Short, nil, usage)
 		f.values[input.Flag] = func() []string { return *list }
 	} else {
 		text := flags.StringP(input.Flag, input.Short, "", usage)
@@ -89,6 +93,7 @@ func (f *upFlags) addTo(a *app, cmd *cobra.Command) {
 	flags.StringArrayVarP(&f.Volumes, "volume", "v", nil, "share a folder, live: `HOST:GUEST[:ro]`; see \"sandbox mount\"")
 	completeFlags(cmd, completeFolders, "ro-disk", "memory", "volume")
 	flags.BoolVar(&f.cold, "cold", false, "boot the kernel this once, instead of restoring a template")
+	flags.BoolVar(&f.noInstall, "no-install", false, "leave out the project's install commands this once")
 	flags.BoolFunc("verbose", "say where the time goes", func(text string) error {
 		verbose, err := strconv.ParseBool(text)
 		if a.watch = nil; verbose {
@@ -111,7 +116,7 @@ func (f *upFlags) parse(a *app) (sandbox.UpOptions, error) {
 		f.Settings[flag] = append(f.Settings[flag], given()...)
 	}
 	opts, err := m.ParseUpFlags(f.UpFlags)
-	opts.Restart, opts.Cold = f.restart, f.cold
+	opts.Restart, opts.Cold, opts.NoInstall = f.restart, f.cold, f.noInstall
 	return opts, err
 }
 

@@ -88,6 +88,9 @@ func statusRows(s statusInfo) (rows [][]ui.Cell) {
 	for _, e := range s.Settings.Entries() {
 		add(e.Label, e.Value+" ("+e.Source+")")
 	}
+	for _, t := range s.Toolchains {
+		add("toolchain", t.Name+" ("+t.Source+")")
+	}
 	for _, disk := range s.ReadOnly {
 		add("ro-disk", disk.String())
 	}

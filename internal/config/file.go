@@ -29,6 +29,16 @@ type File struct {
 	Packages []string `toml:"packages" trust:"free"`
 	Setup    []string `toml:"setup"`
 
+	// Toolchains are NAME[@VERSION]. They show a guest the host's programs, and so need trust.
+	Toolchains []string `toml:"toolchains"`
+	// Install are shell commands. InstallInputs are patterns as in .gitignore, of further files that these read.
+	Install       []string `toml:"install"`
+	InstallInputs []string `toml:"install_inputs"`
+
+	// Volumes and ReadOnlyDisks are written as for --volume and --ro-disk.
+	Volumes       []string `toml:"volumes"`
+	ReadOnlyDisks []string `toml:"ro_disks"`
+
 	env Env `toml:"-"`
 	// given has the values behind Settings as they were written, by key.
 	given map[string][]string `toml:"-"`

@@ -21,6 +21,12 @@ func (e Env) ParseFlags(given map[string][]string) (settings spec.Settings, err 
 				if text != "" && input.Form == spec.Path {
 					text = e.Abs(text)
 				}
+				if input.Form == spec.Variables && !strings.Contains(text, "=") && spec.CheckVariable(text) == nil {
+					if e.Get(text) == "" {
+						continue
+					}
+					text += "=" + e.Get(text)
+				}
 				if input.Form == spec.FileContents {
 					if text == "" {
 						continue

@@ -6,64 +6,71 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/durable"
 )
 
-// starter sets only packages, so it needs no trust and pins no default.
+// starter pins no default.
 const starter = `# This folder is a project: its sandbox has a copy of it at /workspace.
+# After a change to anything but cpus, ram or packages, run "sandbox trust".
 
 # cpus  = 2
 # ram   = "2G"
 # agent = "claude"
 
-# Debian packages, built once into a layer that sandboxes share.
 %s
 
-# Package mirrors are allowed already. These need "sandbox trust".
+# These run once, and again when a lockfile changes. New sandboxes start from the result.
+%s
+
+# Debian packages, built once into a layer that sandboxes share.
+# packages = ["libpq-dev"]
+
 # ports = [3000]
 
+[env]
+# MODE = "test"
+
 [network]
+# Package mirrors are allowed already.
 # allow = ["example.com", "*.example.com"]
 
 [workspace]
 # What git ignores stays out, and so do untracked .env files, keys and credentials.
-# These take patterns as in .gitignore. After a change, run "sandbox trust".
+# These take patterns as in .gitignore.
 # hide    = ["fixtures/private/"]
 # include = [".env.test"]
 `
 
-// toolchains has the packages that each kind of project needs, beyond the headless image's.
-var toolchains = []struct{ manifest, packages string }{
-	{"go.mod", `"golang-go"`},
-	{"package.json", `"nodejs", "npm"`},
-	{"pyproject.toml", `"python3-pip", "python3-venv"`},
+// listLine sets key to values. Without any, it is a comment with an example.
+func listLine(key string, values []string, example string) string {
+	if len(values) == 0 {
+		return fmt.Sprintf("# %s = [%q]", key, example)
+	}
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = strconv.Quote(value) // which for printable text is TOML's quoting too
+	}
+	if line := key + " = [" + strings.Join(quoted, ", ") + "]"; len(line) <= 100 {
+		return line
+	}
+	return key + " = [\n  " + strings.Join(quoted, ",\n  ") + ",\n]"
 }
 
-func packagesLine(dir string) string {
-	var packages []string
-	for _, t := range toolchains {
-		if _, err := os.Stat(filepath.Join(dir, t.manifest)); err == nil {
-			packages = append(packages, t.packages)
-		}
-	}
-	if len(packages) == 0 {
-		return `# packages = ["gcc", "libc6-dev"]`
-	}
-	return "packages = [" + strings.Join(packages, ", ") + "]"
+// HasFile reports whether dir has a settings file of its own.
+func HasFile(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, FileName))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Init makes dir a project, unless it has a settings file already.
-func (e Env) Init(dir string) (path string, created bool, err error) {
-	path = filepath.Join(dir, FileName)
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return path, false, err
+// Init gives dir a settings file with these toolchains and install commands, and trusts it.
+func (e Env) Init(dir string, toolchains, install []string) error {
+	text := fmt.Appendf(nil, starter, listLine("toolchains", toolchains, "node@22"), listLine("install", install, "npm ci"))
+	if err := durable.WriteFile(filepath.Join(dir, FileName), text, 0o644); err != nil {
+		return err
 	}
-	if err := durable.WriteFile(path, fmt.Appendf(nil, starter, packagesLine(dir)), 0o644); err != nil {
-		return path, false, err
-	}
-	// What was trusted in an earlier file at this path would otherwise be reported as removed settings.
-	_, _, err = e.Trust(dir)
-	return path, true, err
+	_, _, err := e.Trust(dir)
+	return err
 }

@@ -94,6 +94,8 @@ func nearestKey(keys []key, typed string) string {
 func (k key) wrongType() error {
 	kind := "text in quotes"
 	switch {
+	case k.input.Form == spec.Variables:
+		kind = "a table of plain values, which starts with the line [" + k.name + "]"
 	case k.isTable:
 		kind = "a table, which starts with the line [" + k.name + "]"
 	case k.input.Form == spec.List || k.field.Kind() == reflect.Slice:

@@ -84,6 +84,9 @@ func (f File) readTable(keys []key, prefix string, table document) *keyError {
 
 // texts returns the values that a key of spec.Table was given. Empty text sets nothing.
 func (k key) texts(value any) ([]string, error) {
+	if k.input.Form == spec.Variables {
+		return k.variables(value)
+	}
 	items, isList := value.([]any)
 	if isList != (k.input.Form == spec.List) {
 		return nil, k.wrongType()
@@ -101,6 +104,26 @@ func (k key) texts(value any) ([]string, error) {
 			return nil, k.wrongType()
 		}
 		texts = append(texts, fmt.Sprint(item))
+	}
+	return texts, nil
+}
+
+// variables returns a table as KEY=VALUE. It refuses a float, whose spelling the decoder has lost.
+func (k key) variables(value any) (texts []string, _ error) {
+	table, isTable := value.(document)
+	if !isTable {
+		return nil, k.wrongType()
+	}
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if err := spec.CheckVariable(name); err != nil {
+			return nil, fmt.Errorf("%s has the key %.80q: %w", k.name, name, err)
+		}
+		switch value := table[name].(type) {
+		case string, int64, bool:
+			texts = append(texts, fmt.Sprint(name, "=", value))
+		default:
+			return nil, fmt.Errorf("%s.%s must be text in quotes", k.name, name)
+		}
 	}
 	return texts, nil
 }

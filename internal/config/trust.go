@@ -19,7 +19,6 @@ import (
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/projects"
-	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // ErrUntrusted reports settings that the user has not agreed to. A cloned
@@ -145,13 +144,20 @@ func (f File) guarded() (map[string]string, error) {
 		case k.isTable || k.harmless:
 		case k.setting == nil && !k.field.IsZero():
 			values[k.name], err = readableJSON(k.field.Interface())
-		case texts != nil && k.input.Form == spec.List:
+		case texts != nil && k.input.Form.IsRepeated():
 			values[k.name], err = readableJSON(texts)
 		case texts != nil:
 			values[k.name], err = readableJSON(texts[0])
 		}
 		if err != nil {
 			return nil, err
+		}
+	}
+	// A guest's work can turn a shared folder into a link to any other.
+	for _, shared := range slices.Concat(f.Volumes, f.ReadOnlyDisks) {
+		given := shared[:max(0, strings.LastIndex(shared, ":/"))]
+		if actual, err := filepath.EvalSymlinks(f.Resolve(given)); err == nil && actual != f.Resolve(given) {
+			values[fmt.Sprintf("link.%q", given)] = strconv.Quote(actual)
 		}
 	}
 	for name, t := range f.Tools {

@@ -24,6 +24,7 @@ const (
 	MemoryUnsaved Code = "memory_unsaved"
 	NotPushed     Code = "not_pushed"
 	PortInUse     Code = "port_in_use"
+	InstallFailed Code = "install_failed"
 	DiskFull      Code = "disk_full"
 	Unresponsive  Code = "unresponsive"
 	Frozen        Code = "frozen"

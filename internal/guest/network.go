@@ -68,7 +68,7 @@ func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire
 		err = errors.Join(err, n.passOnCredentials())
 	}
 	// A full disk must not keep out the user who comes to clean it up.
-	if err = errors.Join(err, useGatewayDNS()); !req.Offline && !reply.NeedsRoots {
+	if err = errors.Join(err, useGatewayDNS(), writePathScript(req.Env)); !req.Offline && !reply.NeedsRoots {
 		err = errors.Join(err, writeSettingsFiles(req.Files), ownStores.start(req.RootsDigest+req.Authority))
 	}
 	if err != nil {

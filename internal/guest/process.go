@@ -57,7 +57,7 @@ func (g *initState) start(cmd wire.Command) (_ *process, err error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or start in another")
 	}
-	cmd.Env = slices.Concat(g.network.environment(), g.harness.environment(), cmd.Env)
+	cmd.Env = slices.Concat(g.harness.environment(), g.network.environment(), cmd.Env)
 	env := environment(who, cmd)
 	program, args := who.shell, []string{"-" + path.Base(who.shell)}
 	if len(cmd.Args) > 0 {
@@ -153,7 +153,10 @@ func environment(who account, cmd wire.Command) []string {
 		env = append(env, "TZ="+zone)
 	}
 	for _, entry := range append(imageEnv(who), cmd.Env...) {
-		key, _, _ := strings.Cut(entry, "=")
+		key, value, _ := strings.Cut(entry, "=")
+		if key == "PATH" {
+			entry = "PATH=" + strings.Join(splitAtPath(value), pathIn(env))
+		}
 		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
 		env = append(env, entry)
 	}
@@ -175,8 +178,7 @@ func findProgram(name string, env []string, dir string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	at := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
-	for candidate := range strings.SplitSeq(strings.TrimPrefix(env[at], "PATH="), ":") {
+	for candidate := range strings.SplitSeq(pathIn(env), ":") {
 		if !path.IsAbs(candidate) {
 			candidate = path.Join(dir, candidate)
 		}

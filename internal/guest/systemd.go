@@ -185,9 +185,11 @@ func (g *initState) shareEnvironment() {
 	defer g.systemd.sharing.Unlock()
 	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
 	var text strings.Builder
-	for _, entry := range slices.Concat(g.network.environment(), g.harness.environment()) {
-		key, value, _ := strings.Cut(entry, "=")
-		fmt.Fprintf(&text, "%s=\"%s\"\n", key, quoted.Replace(value))
+	for _, entry := range slices.Concat(g.harness.environment(), g.network.environment()) {
+		// EnvironmentFile= cannot add to the PATH, so pathScript has that.
+		if key, value, _ := strings.Cut(entry, "="); key != "PATH" {
+			fmt.Fprintf(&text, "%s=\"%s\"\n", key, quoted.Replace(value))
+		}
 	}
 	if err := rewrite(environmentFile, func(string) string { return text.String() }); err != nil {
 		log.Print(err)

@@ -88,6 +88,11 @@ func PackDisk(disk, out string) error {
 		return err
 	}
 	defer from.Close()
+	return PackOpenDisk(from, out)
+}
+
+// PackOpenDisk is PackDisk for a disk that may no longer have a name.
+func PackOpenDisk(from *os.File, out string) error {
 	to, err := os.Create(filepath.Join(out, blankFile))
 	if err != nil {
 		return err
@@ -96,9 +101,12 @@ func PackDisk(disk, out string) error {
 	return errors.Join(sparse.Pack(buffered, from), buffered.Flush(), to.Close())
 }
 
+// PackedDisk returns the file in which an artifact has what PackDisk gave it.
+func PackedDisk(a store.Artifact) string { return a.Path(blankFile) }
+
 // WriteDisk makes a sparse disk at path from an artifact that PackDisk made.
 func WriteDisk(blank store.Artifact, path string) error {
-	from, err := os.Open(blank.Path(blankFile))
+	from, err := os.Open(PackedDisk(blank))
 	if err != nil {
 		return err
 	}

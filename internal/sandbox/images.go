@@ -27,13 +27,33 @@ func (m *Manager) Pull(ctx context.Context, flags spec.Settings, update bool) ([
 	return m.host().Pull(ctx, state.Record{Settings: settings}, boot.PullOptions{Update: update, BootArtifacts: true})
 }
 
-// Build is Pull for a new sandbox of the caller's project, with its packages and setup.
+// Build is Pull for a new sandbox of the caller's project, with its packages, setup and
+// install. With update, the install runs again from nothing.
 func (m *Manager) Build(ctx context.Context, opts UpOptions, update bool) ([]store.Artifact, error) {
 	r, err := m.projectRecord(opts)
 	if err != nil {
 		return nil, err
 	}
-	return m.host().Pull(ctx, r, boot.PullOptions{Update: update})
+	pulled, err := m.host().Pull(ctx, r, boot.PullOptions{Update: update})
+	if err != nil || r.Project == "" {
+		return pulled, err
+	}
+	if r.ProjectKey, err = m.Home.Projects().Key(r.Project); err != nil {
+		return nil, err
+	}
+	hold, err := m.Cache.Hold(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Close()
+	if update {
+		m.host().DropInstalls(r, 0)
+	}
+	installed, err := m.at(m.Home.NewThrowaway()).startingDisk(ctx, r, opts)
+	if installed.Dir != "" {
+		pulled = append(pulled, installed)
+	}
+	return pulled, err
 }
 
 // Push puts the image of the caller's project into a registry, and returns a reference to exactly that version.
@@ -69,5 +89,9 @@ func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
 	if freed > 0 {
 		removals = append(removals, store.Removal{What: "what was kept for undo", Freed: freed})
 	}
-	return removals, errors.Join(undoErr, err)
+	spares, sparesErr := store.RemoveTree("spare disks", m.Home.Spares().Dir)
+	if spares.Freed > 0 {
+		removals = append(removals, spares)
+	}
+	return removals, errors.Join(undoErr, err, sparesErr)
 }

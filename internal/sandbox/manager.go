@@ -17,6 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spare"
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 )
@@ -77,6 +78,12 @@ type Sandbox struct {
 	project string
 	// keepsWork marks a throwaway whose disk may outlive its VM.
 	keepsWork bool
+	// noPush keeps a supervisor that this process starts from pushing the memory.
+	noPush bool
+	// original is what a throwaway's disk is to be turned back into, if anything.
+	original spare.Original
+	// launched is the last supervisor that this process has started for it.
+	launched *control.Supervisor
 }
 
 // Find returns the sandbox with this name.

@@ -60,7 +60,7 @@ func (m *Manager) guarded(place memory.Place) memory.Place {
 
 // findMemory returns the vault for r, brought up to date, or the zero Place.
 func (m *Manager) findMemory(ctx context.Context, r state.Record, opts UpOptions) (memory.Place, error) {
-	if r.SignIn {
+	if r.SignIn || opts.installer != nil {
 		return memory.Place{}, nil
 	}
 	dir := cmp.Or(opts.Memory, r.Memory.Dir, m.Env.Get("SANDBOX_MEMORY"))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/folder"
@@ -18,9 +19,9 @@ import (
 )
 
 // parseMounts refuses any mount that would give a guest the secrets and disks in the home, or the programs in the cache.
-func (m *Manager) parseMounts(texts []string) (mounts []spec.Mount, _ error) {
+func (m *Manager) parseMounts(texts []string, abs func(string) string) (mounts []spec.Mount, _ error) {
 	for _, text := range texts {
-		mount, err := folder.Parse(text, m.Env.Abs)
+		mount, err := folder.Parse(text, abs)
 		if err != nil {
 			return nil, errcode.Usage.Wrap(err)
 		}
@@ -37,7 +38,7 @@ func (m *Manager) parseMounts(texts []string) (mounts []spec.Mount, _ error) {
 
 // Mount gives the sandbox live folders, each written HOST:GUEST[:ACCESS]: now if it runs, and else when it starts.
 func (s *Sandbox) Mount(ctx context.Context, texts []string) (mounts []spec.Mount, now control.State, err error) {
-	if mounts, err = s.m.parseMounts(texts); err != nil {
+	if mounts, err = s.m.parseMounts(texts, s.m.Env.Abs); err != nil {
 		return nil, "", err
 	}
 	err = s.withRecord(ctx, func(r state.Record, _ state.Lock) error {
@@ -59,10 +60,14 @@ func (s *Sandbox) Unmount(ctx context.Context, paths []string) (removed []spec.M
 		now := old
 		now.Mounts = nil
 		for _, mount := range old.Mounts {
-			if slices.ContainsFunc(paths, func(p string) bool { return path.Clean(p) == mount.Guest }) {
-				removed = append(removed, mount)
-			} else {
+			switch {
+			case !slices.ContainsFunc(paths, func(p string) bool { return path.Clean(p) == mount.Guest }):
 				now.Mounts = append(now.Mounts, mount)
+			case mount.IsProjects:
+				err := fmt.Errorf("%s is one of the volumes in %s", mount.Guest, config.FileName)
+				return hint.With(err, "take it out there, then run `sandbox up %s --trust`", s.Name())
+			default:
+				removed = append(removed, mount)
 			}
 		}
 		if _, err := s.setMounts(ctx, now.Mounts); err != nil {
@@ -97,14 +102,21 @@ func (s *Sandbox) mountForUp(ctx context.Context, opts UpOptions) error {
 	return err
 }
 
+// checkMountPlaces keeps live folders out of r's workspace, where sending the project would write through them to the host.
+func checkMountPlaces(r state.Record, mounts []spec.Mount) error {
+	for _, mount := range mounts {
+		if r.Project != "" && spec.Overlap(mount.Guest, wire.Workspace) {
+			err := fmt.Errorf("%s is for the copy of %s", wire.Workspace, r.Project)
+			return hint.With(err, "mount the folder elsewhere, as on /mnt/%s", filepath.Base(mount.Host))
+		}
+	}
+	return nil
+}
+
 // addMounts remembers the new mounts only if they all work.
 func (s *Sandbox) addMounts(ctx context.Context, old state.Record, added []spec.Mount) (_ []control.MountStatus, err error) {
-	for _, mount := range added {
-		// Sending the project would write through the folder, to the host.
-		if old.Project != "" && spec.Overlap(mount.Guest, wire.Workspace) {
-			err := fmt.Errorf("%s is for the copy of %s", wire.Workspace, old.Project)
-			return nil, hint.With(err, "mount the folder elsewhere, as on /mnt/%s", filepath.Base(mount.Host))
-		}
+	if err := checkMountPlaces(old, added); err != nil {
+		return nil, err
 	}
 	now := old
 	if now.Mounts, err = spec.MergeMounts(old.Mounts, added); err != nil || len(now.Mounts) == 0 {

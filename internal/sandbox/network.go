@@ -34,7 +34,7 @@ func (s *Sandbox) Network(ctx context.Context) (control.NetworkStatus, error) {
 		secrets = append(secrets, secret)
 	}
 	imageMirrors, _ := images.AllMirrors(s.dir.Image(), s.m.Cache) // as at a start, a damaged list allows nothing
-	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, s.m.hostMirrors(ctx).Over(imageMirrors), secrets)}
+	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, s.m.hostMirrors(ctx, r.Toolchains).Over(imageMirrors), secrets)}
 	for _, port := range spec.Values(r.Settings.Network.Ports) {
 		status.Ports = append(status.Ports, ports.At(port, port.Host.Port()))
 	}
@@ -195,7 +195,7 @@ func (s *Sandbox) editNetwork(ctx context.Context, changesPorts bool, edit func(
 		case now == control.Unresponsive:
 			return s.client().ErrUnresponsive()
 		case now == control.Running:
-			return s.apply(ctx, old, control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx)})
+			return s.apply(ctx, old, control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx, r.Toolchains)})
 		case now == control.Suspended && changesPorts:
 			// Only a supervisor opens ports.
 			resumed, err := s.resume(ctx, &r, lock)

@@ -30,6 +30,8 @@ type UpOptions struct {
 	Restart bool
 	// Cold boots the kernel instead of restoring a template.
 	Cold bool
+	// NoInstall leaves out the project's install commands this once, and the installers of its toolchains.
+	NoInstall bool
 
 	// asIs is for commands that only need the sandbox running: they create none
 	// by name, and take a running one as it is.
@@ -38,6 +40,8 @@ type UpOptions struct {
 	swap *state.SystemSwap
 	// signIn, if set, is all that the guest is granted, whatever the user's file says.
 	signIn *spec.Network
+	// installer, if set, makes this the throwaway in which an install runs.
+	installer *installer
 }
 
 // StopOptions selects which memory saves to skip when a sandbox stops.
@@ -88,7 +92,7 @@ func (m *Manager) ParseUpFlags(flags UpFlags) (opts UpOptions, err error) {
 			return opts, hint.With(usagef("--memory is the folder of the agent's notes, not a size"), "for RAM, use --ram %s", flags.Memory)
 		}
 	}
-	opts.Mounts, err = m.parseMounts(flags.Volumes)
+	opts.Mounts, err = m.parseMounts(flags.Volumes, m.Env.Abs)
 	return opts, err
 }
 

@@ -81,7 +81,9 @@ func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Durat
 	w, err := s.syncWorkspace(ctx)
 	if err != nil && allowStale && w != nil && ctx.Err() == nil {
 		s.warnf("%s is out of date: %v", wire.Workspace, err)
-		err = nil
+		if err = nil; w.OverInstall && s.workspaceStatus() == nil {
+			err = s.dir.Live().MarkInstalled("") // or the first copy would replace what the session writes
+		}
 	}
 	return open, w, err
 }
@@ -128,6 +130,7 @@ func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOpt
 	if err != nil {
 		return nil, err
 	}
+	s.warnOfStaleInstall()
 	if p.warned = time.Now(); !opts.InWorkDir || cmd.AsImage || p.workspace == nil {
 		return p, nil
 	}
@@ -141,6 +144,11 @@ func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOpt
 		p.Command.Dir = wire.String(path.Join(here, dir))
 	}
 	return p, nil
+}
+
+// process returns one for a sandbox that runs, without sending the project.
+func (s *Sandbox) process(cmd wire.Command) *Process {
+	return &Process{Command: cmd, Guest: s.dial, sandbox: s, warned: time.Now()}
 }
 
 // Attach returns a process of the guest's table. Its Run follows it, as wire.Follow does.

@@ -40,7 +40,10 @@ func (s *Sandbox) Reset(ctx context.Context, opts UpOptions) (image string, _ er
 	if err != nil {
 		return "", err
 	}
-	return s.dir.ImageDescription(), s.awaitBoot(ctx, opts)
+	if err = s.awaitBoot(ctx, opts); err == nil && !opts.NoInstall {
+		err = s.installIfStale(ctx)
+	}
+	return s.dir.ImageDescription(), err
 }
 
 // systemRecord describes the undo entry that is to keep the present system.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/config"
@@ -12,6 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/toolchain"
 )
 
 // fileOf returns the settings file of r's project. A sandbox must not get the
@@ -31,8 +33,18 @@ func (m *Manager) withFile(r state.Record, file config.File, opts UpOptions) (_ 
 	if file.Settings.Image, err = resolveImage(file.Settings.Image, file.Resolve); err != nil {
 		return r, fmt.Errorf("%s: %w", config.FileName, err)
 	}
-	if r.Additions = (images.Additions{Packages: file.Packages, Setup: file.Setup}); opts.ReadOnly != nil {
+	if opts.swap != nil {
+		r.Toolchains = nil // a new system may have other sources
+	}
+	if r.Toolchains, err = toolchain.Resolve(m.Env, r.Project, file.Toolchains, r.Toolchains); err != nil {
+		return r, fmt.Errorf("%s: toolchains: %w", config.FileName, err)
+	}
+	r.Additions = images.Additions{Packages: slices.Concat(file.Packages, r.Toolchains.Needs().Packages), Setup: file.Setup}
+	if opts.ReadOnly != nil {
 		r.ReadOnly = opts.ReadOnly
+	}
+	if r, err = m.withProjectFolders(r, file); err != nil {
+		return r, fmt.Errorf("%s: %w", config.FileName, err)
 	}
 	if r.Tools, err = file.ToolSpecs(); err != nil {
 		return r, err
@@ -42,6 +54,27 @@ func (m *Manager) withFile(r state.Record, file config.File, opts UpOptions) (_ 
 	}
 	r.Flags = opts.Flags.Over(r.Flags)
 	r.Settings, err = m.Env.Resolve(r.Flags, file)
+	return r, err
+}
+
+// withProjectFolders returns r with the live folders and read-only disks that file names now.
+func (m *Manager) withProjectFolders(r state.Record, file config.File) (state.Record, error) {
+	r.ProjectDisks = nil
+	for _, text := range file.ReadOnlyDisks {
+		disk, err := parseReadOnlyDisk(text, file.Resolve)
+		if err != nil {
+			return r, fmt.Errorf("ro_disks: %w", err)
+		}
+		r.ProjectDisks = append(r.ProjectDisks, disk)
+	}
+	mounts, err := m.parseMounts(file.Volumes, file.Resolve)
+	if err = cmp.Or(err, checkMountPlaces(r, mounts)); err != nil {
+		return r, fmt.Errorf("volumes: %w", err)
+	}
+	for i := range mounts {
+		mounts[i].IsProjects = true
+	}
+	r.Mounts, err = spec.MergeMounts(mounts, slices.DeleteFunc(slices.Clone(r.Mounts), func(m spec.Mount) bool { return m.IsProjects }))
 	return r, err
 }
 
@@ -68,6 +101,10 @@ func (m *Manager) resolve(ctx context.Context, r state.Record, opts UpOptions) (
 	r, err = m.withFile(r, file, opts)
 	if r.SignIn = opts.signIn != nil; r.SignIn {
 		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
+		return r, nil, err
+	}
+	if err == nil && opts.installer != nil {
+		r, err = forInstaller(r)
 		return r, nil, err
 	}
 	if err == nil {

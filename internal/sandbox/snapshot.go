@@ -72,9 +72,29 @@ func (s *Sandbox) lockSnapshot(ctx context.Context, tag string) (state.Checkpoin
 	lock, err := s.lockExisting(ctx)
 	if err == nil && !snapshot.Exists() {
 		lock.Release()
-		err = hint.With(errcode.NotFound.Wrap(fmt.Errorf("%s has no snapshot %q", s.Name(), tag)), "see `sandbox snapshot ls -n %s`", s.Name())
+		err = s.errNoSnapshot(tag)
 	}
 	return snapshot, lock, err
+}
+
+func (s *Sandbox) errNoSnapshot(tag string) error {
+	return hint.With(errcode.NotFound.Wrap(fmt.Errorf("%s has no snapshot %q", s.Name(), tag)), "see `sandbox snapshot ls -n %s`", s.Name())
+}
+
+// draftFromSnapshot makes the draft a copy of a snapshot. The caller has the name lock, and deletes the draft.
+func (s *Sandbox) draftFromSnapshot(tag string) error {
+	snapshot, err := s.dir.Snapshot(tag)
+	if err != nil {
+		return err
+	}
+	if !snapshot.Exists() {
+		return s.errNoSnapshot(tag)
+	}
+	droppedRAM, err := s.dir.DraftFrom(snapshot)
+	if err == nil && droppedRAM {
+		s.warnf("the RAM of the snapshot %s has changed since it was saved, so only its files come back", tag)
+	}
+	return err
 }
 
 // RestoreSnapshot takes the sandbox back to a snapshot, which stays, and leaves it
@@ -87,7 +107,7 @@ func (s *Sandbox) RestoreSnapshot(ctx context.Context, tag string, opts StopOpti
 }
 
 func (s *Sandbox) restore(ctx context.Context, tag string, opts StopOptions) error {
-	snapshot, lock, err := s.lockSnapshot(ctx, tag)
+	_, lock, err := s.lockSnapshot(ctx, tag)
 	if err != nil {
 		return err
 	}
@@ -97,12 +117,8 @@ func (s *Sandbox) restore(ctx context.Context, tag string, opts StopOptions) err
 		return err
 	}
 	defer s.dir.Draft().Delete()
-	droppedRAM, err := s.dir.DraftFrom(snapshot)
-	if err != nil {
+	if err := s.draftFromSnapshot(tag); err != nil {
 		return err
-	}
-	if droppedRAM {
-		s.warnf("the RAM of the snapshot %s has changed since it was saved, so only its files come back", tag)
 	}
 	entry, err := s.m.Home.Undo().Begin(undoRecord(r, undo.Restore, "its state before the restore of "+tag))
 	if err != nil {

@@ -14,11 +14,12 @@ import (
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/toolchain"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // start launches a plan, from its template if that works.
-func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) (*control.Supervisor, error) {
+func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) error {
 	// A supervisor that is on its way out may yet leave the disk clean.
 	if !plan.IsNew && s.dir.WaitStopped(ctx) == nil {
 		disk, err := ext4.Inspect(s.dir.Live().Disk())
@@ -28,22 +29,21 @@ func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) (
 		}
 		if err == nil && spec.Size(disk.Size) < plan.Record.Settings.Disk {
 			if err := plan.GrowDisk(ctx, s.dir); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return plan.Start(ctx, func(l control.Launch) (*control.Supervisor, error) { return s.launch(ctx, l, lock) })
+	return plan.Start(ctx, func(l control.Launch) error { return s.launch(ctx, l, lock) })
 }
 
 // launch starts a supervisor and waits until its guest is ready.
-func (s *Sandbox) launch(ctx context.Context, l control.Launch, lock state.Lock) (*control.Supervisor, error) {
+func (s *Sandbox) launch(ctx context.Context, l control.Launch, lock state.Lock) (err error) {
 	if err := s.m.Home.CheckHostPaths(l.Record); err != nil {
-		return nil, err
+		return err
 	}
-	l.Cache = s.m.Cache.Dir
-	supervisor, err := control.Start(ctx, s.dir, l, lock, s.m.Env.Vars, s.m.Watch)
-	if err != nil {
-		return nil, err
+	l.Cache, l.NoPush = s.m.Cache.Dir, s.noPush
+	if s.launched, err = control.Start(ctx, s.dir, l, lock, s.m.Env.Vars, s.m.Watch); err != nil {
+		return err
 	}
 	s.dir.UnpinUnused()
 	s.m.Home.RefillReserve()
@@ -52,7 +52,7 @@ func (s *Sandbox) launch(ctx context.Context, l control.Launch, lock state.Lock)
 			s.warnf("%s in %s is out of step: %s", wire.Memory, s.Name(), report.Problem)
 		}
 	}
-	return supervisor, nil
+	return nil
 }
 
 // startOffline runs the sandbox r as it last ran, but without a network, to get at what it holds.
@@ -72,8 +72,7 @@ func (s *Sandbox) startOffline(ctx context.Context, r state.Record, lock state.L
 		return err
 	}
 	defer plan.Close()
-	_, err = s.start(ctx, plan, lock)
-	return err
+	return s.start(ctx, plan, lock)
 }
 
 // awaitBoot waits for systemd, if the guest has it. If that fails, the sandbox runs on to be looked
@@ -99,7 +98,7 @@ func (s *Sandbox) awaitBoot(ctx context.Context, opts UpOptions) error {
 // liveFor gathers what a supervisor needs to put r in force, in a sandbox that was
 // old. It leaves out the values of the secrets that the supervisor already holds.
 func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []string) (live control.Live, err error) {
-	live = control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx)}
+	live = control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx, r.Toolchains)}
 	for _, name := range r.GuestSecrets() {
 		if slices.Contains(held, name) {
 			continue
@@ -133,6 +132,13 @@ func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []strin
 	return live, issuer.Prime(ctx)
 }
 
-func (m *Manager) hostMirrors(ctx context.Context) mirrors.Set {
-	return mirrors.OfHost(ctx, m.Env, m.Cache.Scratch("mirrors"))
+// hostMirrors also asks those of the host's toolchains that a version manager keeps off the PATH.
+func (m *Manager) hostMirrors(ctx context.Context, toolchains toolchain.Set) mirrors.Set {
+	env := m.Env
+	for _, t := range toolchains {
+		if t.IsFromHost() {
+			env = env.With("PATH", env.Get("PATH")+":"+t.Host.Dir+"/bin")
+		}
+	}
+	return mirrors.OfHost(ctx, env, m.Cache.Scratch("mirrors"))
 }

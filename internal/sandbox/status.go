@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/toolchain"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
@@ -28,6 +29,8 @@ type Status struct {
 	Image     string    `json:"image"`
 	// ReadOnly are the read-only disks of the latest boot.
 	ReadOnly []spec.ReadOnlyDisk `json:"read_only_disks"`
+	// Toolchains are those of the latest `up`.
+	Toolchains []ToolchainStatus `json:"toolchains,omitempty"`
 	// VMM is the driver of the latest boot, and Settings its settings.
 	VMM      string        `json:"vmm"`
 	Settings spec.Resolved `json:"settings"`
@@ -48,6 +51,19 @@ type Status struct {
 	control.Processes
 }
 
+// ToolchainStatus is a toolchain, and where it comes from: a folder of the host, Debian, or an installer.
+type ToolchainStatus struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
+}
+
+func describeToolchains(set toolchain.Set) (all []ToolchainStatus) {
+	for _, t := range set {
+		all = append(all, ToolchainStatus{t.String(), t.Origin()})
+	}
+	return all
+}
+
 // Status describes the sandbox, and never starts it.
 func (s *Sandbox) Status(ctx context.Context) (Status, error) {
 	r, err := s.read()
@@ -59,7 +75,7 @@ func (s *Sandbox) Status(ctx context.Context) (Status, error) {
 	status := Status{
 		Name: s.Name(), State: now, Project: r.Project, Throwaway: r.Throwaway, Created: r.Created,
 		Image: cmp.Or(s.dir.ImageDescription(), r.Image), VMM: r.VMM, Settings: r.Settings, Dir: string(s.dir),
-		Tools: r.Tools, Browser: r.Browser, Processes: processes, DiskUsed: s.dir.DiskUsed(),
+		Toolchains: describeToolchains(r.Toolchains), Tools: r.Tools, Browser: r.Browser, Processes: processes, DiskUsed: s.dir.DiskUsed(),
 		Memory: s.memoryStatus(ctx, r, now), Mounts: s.mountStatus(ctx, r, now), Workspace: s.workspaceStatus(),
 	}
 	drives, _ := s.dir.Live().Drives()

@@ -71,7 +71,7 @@ func (s *Sandbox) resumeForUp(ctx context.Context, opts UpOptions, lock state.Lo
 			return false, err
 		}
 		r = r.WithFlags(spec.Settings{Network: opts.Flags.Network})
-		r.Tools, r.Settings = want.Tools, r.Settings.WithLive(want.Settings)
+		r.Tools, r.Mounts, r.Settings = want.Tools, want.Mounts, r.Settings.WithLive(want.Settings)
 		if r.Browser != nil { // a first one has to be prepared
 			r.Browser = want.Browser
 		}
@@ -120,7 +120,7 @@ func (s *Sandbox) resume(ctx context.Context, want *state.Record, lock state.Loc
 		l.Record.VMM, l.Record.Settings.CPUs, l.Record.Settings.RAM = saved.VMM.Name, saved.Settings.CPUs, saved.Settings.RAM
 		l.Record.Settings.Disk = saved.Settings.Disk
 		// To interrupt a resume would be to end the processes that it brings back.
-		if _, obstacle = s.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
+		if obstacle = s.launch(context.WithoutCancel(ctx), l, lock); obstacle == nil {
 			return true, nil
 		}
 		if _, isRAMToBlame := errors.AsType[control.BootError](obstacle); !isRAMToBlame && live.HasRAM() {

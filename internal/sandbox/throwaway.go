@@ -19,6 +19,8 @@ const lookTimeout = 10 * time.Second
 // RunOptions describes a throwaway, and what to bring back from it.
 type RunOptions struct {
 	Up UpOptions
+	// From, as NAME or NAME:SNAPSHOT, makes it a copy of that sandbox.
+	From string
 	// Apply brings the changes into the project if the command succeeds. Work that
 	// cannot be applied, or is interrupted, stays as a stopped sandbox.
 	Apply bool
@@ -30,11 +32,10 @@ type RunOptions struct {
 
 // Throwaway is a sandbox that lasts no longer than this process. The caller must Close it.
 type Throwaway struct {
-	sandbox    *Sandbox
-	opts       RunOptions
-	record     state.Record
-	supervisor *control.Supervisor
-	started    time.Time
+	sandbox *Sandbox
+	opts    RunOptions
+	record  state.Record
+	started time.Time
 	// isInterrupted is set if the command was cut short, and isFrozen if the sandbox has frozen.
 	isInterrupted, isFrozen bool
 }
@@ -42,6 +43,15 @@ type Throwaway struct {
 // Throwaway creates and starts one, in the caller's project.
 func (m *Manager) Throwaway(ctx context.Context, opts RunOptions) (*Throwaway, error) {
 	project, err := m.Project()
+	if err != nil {
+		return nil, err
+	}
+	source, tag, err := m.findSource(opts.From)
+	if source != nil {
+		var r state.Record
+		r, err = source.read()
+		project = r.Project
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -55,24 +65,36 @@ func (m *Manager) Throwaway(ctx context.Context, opts RunOptions) (*Throwaway, e
 	if slices.Contains(opts.Out, ".") {
 		return nil, hint.With(usagef("--out cannot be the whole project"), "use --apply, which keeps your own changes")
 	}
-	return m.startThrowaway(ctx, project, opts)
+	if source == nil {
+		return m.startThrowaway(ctx, project, opts)
+	}
+	return m.startThrowawayWith(ctx, opts, func(s *Sandbox, lock state.Lock) error { return s.createFrom(ctx, source, tag, opts.Up, lock) })
 }
 
+// startThrowaway starts a new one.
 func (m *Manager) startThrowaway(ctx context.Context, project string, opts RunOptions) (*Throwaway, error) {
+	return m.startThrowawayWith(ctx, opts, func(s *Sandbox, lock state.Lock) error {
+		return s.create(ctx, state.Record{Name: s.Name(), Project: project, Throwaway: true}, opts.Up, lock)
+	})
+}
+
+// startThrowawayWith has create make the sandbox and start it.
+func (m *Manager) startThrowawayWith(ctx context.Context, opts RunOptions, create func(*Sandbox, state.Lock) error) (*Throwaway, error) {
 	m.sweep()
 	s := m.at(m.Home.NewThrowaway())
-	s.keepsWork = opts.Apply
+	s.keepsWork, s.noPush = opts.Apply, opts.NoPush
 	lock, err := s.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
-	t := &Throwaway{sandbox: s, opts: opts}
-	if t.supervisor, t.record, err = s.create(ctx, state.Record{Name: s.Name(), Project: project, Throwaway: true}, opts, lock); err != nil {
+	if err := create(s, lock); err != nil {
 		lock.Release()
 		return nil, err
 	}
-	t.started = time.Now()
-	err = s.mountForUp(ctx, opts.Up)
+	t := &Throwaway{sandbox: s, opts: opts, started: time.Now()}
+	if t.record, err = s.dir.Read(); err == nil {
+		err = s.mountForUp(ctx, opts.Up)
+	}
 	if lock.Release(); err == nil {
 		err = s.awaitBoot(ctx, opts.Up)
 	}
@@ -102,6 +124,7 @@ func (t *Throwaway) Close(ctx context.Context) (Closed, error) {
 	if !t.isInterrupted || !t.isFrozen && len(t.opts.Out) == 0 && s.dir.IsUnfinished() && t.hasNoWork(ctx) {
 		s.dir.MarkFinished()
 	}
+	defer s.m.Home.Spares().Retain(s.original, s.dir.Live().Disk()).Release()
 	unsaved := t.save(ctx)
 	defer s.m.Watch.Lap("remove the sandbox")
 	kept, err := t.end()
@@ -150,12 +173,12 @@ func (t *Throwaway) end() (kept string, err error) {
 		// The lock keeps other commands from taking it for an orphan.
 		lock, err := t.sandbox.lock(context.Background())
 		if err != nil {
-			t.supervisor.End()
+			t.sandbox.launched.End()
 			return "", err
 		}
 		defer lock.Release()
 	}
-	t.supervisor.End()
+	t.sandbox.launched.End()
 	if isKept && d.IsToBeKept() {
 		to, err := d.Keep(context.Background())
 		if err != nil {

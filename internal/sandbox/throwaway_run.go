@@ -37,6 +37,9 @@ func (t *Throwaway) Run(ctx context.Context, cmd wire.Command, execute func(cont
 		t.isInterrupted, t.isFrozen = ctx.Err() != nil || err != nil || wasCutShort(result.Exit), errors.Is(err, wire.ErrFrozen)
 	}()
 	p, err := s.Command(ctx, cmd, CommandOptions{InWorkDir: true})
+	if err == nil && !t.opts.Up.NoInstall {
+		err = s.installIfStale(ctx)
+	}
 	if err != nil {
 		return result, err
 	}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/boot"
@@ -31,6 +32,9 @@ func (s *Sandbox) Up(ctx context.Context, opts UpOptions) (Outcome, error) {
 	outcome, err := s.bringUp(ctx, opts)
 	if err == nil {
 		_, err = s.syncWorkspace(ctx)
+	}
+	if err == nil && !opts.NoInstall {
+		err = s.installIfStale(ctx)
 	}
 	return outcome, err
 }
@@ -75,8 +79,7 @@ func (s *Sandbox) up(ctx context.Context, opts UpOptions, lock state.Lock) (Outc
 			return "", err
 		}
 		r := state.Record{Name: s.Name(), Project: s.project, IsDefault: s.m.Home.DefaultOf(s.project) == s.dir}
-		_, _, err := s.create(ctx, r, RunOptions{Up: opts}, lock)
-		return Created, err
+		return Created, s.create(ctx, r, opts, lock)
 	}
 	s.m.Home.SpendReserve()
 	outcome, now := Unchanged, s.probe(ctx)
@@ -154,8 +157,7 @@ func (s *Sandbox) boot(ctx context.Context, old, want state.Record, opts UpOptio
 			return err
 		}
 	}
-	_, err = s.start(ctx, plan, lock)
-	return err
+	return s.start(ctx, plan, lock)
 }
 
 // reconfigure applies to a running sandbox the settings that need no reboot. It does so
@@ -174,6 +176,11 @@ func (s *Sandbox) reconfigure(ctx context.Context, old, now state.Record) error 
 	if err != nil {
 		return err
 	}
+	if !slices.Equal(old.Mounts, now.Mounts) {
+		if _, err := s.setMounts(ctx, now.Mounts); err != nil {
+			return err
+		}
+	}
 	return s.apply(ctx, old, live)
 }
 
@@ -187,41 +194,52 @@ func (s *Sandbox) apply(ctx context.Context, old state.Record, live control.Live
 
 // create makes the sandbox r and starts it. One that never ran holds nothing of the
 // user's, so it is removed again if it does not start.
-func (s *Sandbox) create(ctx context.Context, r state.Record, opts RunOptions, lock state.Lock) (_ *control.Supervisor, _ state.Record, err error) {
+func (s *Sandbox) create(ctx context.Context, r state.Record, opts UpOptions, lock state.Lock) (err error) {
 	if r.Project != "" {
 		if r.ProjectKey, err = s.m.Home.Projects().Key(r.Project); err != nil {
-			return nil, r, err
+			return err
 		}
 	}
-	if r, err = s.m.resolveAndWarn(ctx, r, opts.Up); err != nil {
-		return nil, r, err
+	if r, err = s.m.resolveAndWarn(ctx, r, opts); err != nil {
+		return err
 	}
-	if r.Memory, err = s.m.findMemory(ctx, r, opts.Up); err != nil {
-		return nil, r, err
+	if r.Memory, err = s.m.findMemory(ctx, r, opts); err != nil {
+		return err
 	}
-	if err := s.checkProject(ctx, r); err != nil {
-		return nil, r, err
+	// This keeps the install in the cache until its disk has been copied.
+	hold, err := s.m.Cache.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer hold.Close()
+	installed, err := s.startingDisk(ctx, r, opts)
+	if err != nil {
+		return err
 	}
 	live, err := s.liveFor(ctx, state.Record{}, r, nil)
 	if err != nil {
-		return nil, r, err
+		return err
 	}
 	var plan *boot.Plan
 	defer func() { plan.Close() }()
 	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) {
-		if plan, err = s.m.host().Prepare(ctx, r, staging, boot.Options{Cold: opts.Up.Cold}); err != nil {
+		if plan, err = s.m.host().Prepare(ctx, r, staging, boot.Options{Cold: opts.Cold, Install: installed}); err != nil {
 			return r, err
+		}
+		if installed.Dir != "" && opts.installer == nil {
+			if err := staging.Live().MarkInstalledAs(installed); err != nil {
+				return r, err
+			}
 		}
 		return plan.Record, staging.Live().SetDrives(plan.Drives)
 	})
 	if err != nil {
-		return nil, r, err
+		return err
 	}
 	s.m.Watch.Lap("create the sandbox")
-	plan.NoPush, plan.Live, plan.Volatile = opts.NoPush, live, r.Throwaway && !opts.Apply
-	supervisor, err := s.start(ctx, plan, lock)
-	if err != nil {
+	plan.Live, plan.Volatile, s.original = live, r.Throwaway && !s.keepsWork, plan.Original
+	if err = s.start(ctx, plan, lock); err != nil {
 		_, _ = s.dir.Delete()
 	}
-	return supervisor, plan.Record, err
+	return err
 }

@@ -31,23 +31,11 @@ func (s *Sandbox) workspace(r state.Record, file config.File) *workspace.Workspa
 	}
 	return &workspace.Workspace{
 		Project: project, State: s.dir.Live().Workspace(), Lock: s.dir.WorkspaceLock(), Guest: s.dial, Name: r.Name, Volatile: r.Throwaway && !s.keepsWork,
+		OverInstall: s.dir.Live().Installed() != "",
 		BeginUndo: func(kind undo.Kind, summary string) (*undo.Held, error) {
 			return home.Undo().Begin(undoRecord(r, kind, summary))
 		},
 	}
-}
-
-// checkProject refuses a project that cannot be copied, before anything is pulled or booted.
-func (s *Sandbox) checkProject(ctx context.Context, r state.Record) error {
-	if r.Project == "" {
-		return nil
-	}
-	file, err := s.m.settingsFile(r.Project)
-	if err != nil {
-		return err
-	}
-	defer s.m.Watch.Lap("measure the project")
-	return s.workspace(r, file).Check(ctx)
 }
 
 // openWorkspace returns the copy of the project in an existing sandbox, which it brings up if need be.

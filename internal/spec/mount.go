@@ -29,12 +29,14 @@ type Mount struct {
 	Access Access `json:"access"`
 	// IsFile says that Host is one file, which is shared without its folder.
 	IsFile bool `json:"file,omitempty"`
+	// IsProjects says that the project's settings file asks for it, and no command.
+	IsProjects bool `json:"from_project,omitempty"`
 }
 
 // ReadOnlyDisk is something of the host's that a guest has on a drive of its
 // own, and cannot change. Scripts depend on its JSON.
 type ReadOnlyDisk struct {
-	// Source is the absolute path of a folder, or "agent" and a name.
+	// Source is the absolute path of a folder, or "agent" or "toolchain" and a name.
 	Source string `json:"source"`
 	Guest  string `json:"guest"`
 }

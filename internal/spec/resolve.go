@@ -58,7 +58,7 @@ func (r Resolved) With(layer Layer) Resolved {
 			Lookup(s.Replaces).value.clear(&r.Settings)
 			delete(sources, s.Replaces)
 		}
-		if s.value.merge(&r.Settings, &layer.Settings, layer.Source); s.Form != List {
+		if s.value.merge(&r.Settings, &layer.Settings, layer.Source); !s.Form.IsRepeated() {
 			sources[s.Name] = layer.Source
 		}
 	}

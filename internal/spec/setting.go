@@ -58,7 +58,11 @@ const (
 	List              // any number of values
 	Path              // a path, which is made absolute
 	FileContents      // the name of a file, which stands for its text
+	Variables         // any number of KEY=VALUE, which in a file are a table
 )
+
+// IsRepeated reports whether an Input of this form takes several values.
+func (f Form) IsRepeated() bool { return f == List || f == Variables }
 
 // Files is a set of settings files.
 type Files int

@@ -26,6 +26,8 @@ type Settings struct {
 	Sync string `json:"sync,omitempty"`
 	// Kernel is the folder of the user's own kernel.
 	Kernel string `json:"kernel,omitempty"`
+	// Env holds for every command.
+	Env []Choice[Variable] `json:"env,omitempty"`
 }
 
 // The values of the settings that take a word.
@@ -101,6 +103,11 @@ var Table = []Setting{{
 	Name: "agent", Files: BothFiles, Change: Reboot, differs: agentDiffers,
 	Input: Input{Flag: "agent", Key: "agent", Usage: "give it a coding agent, with its key held outside: claude, codex, a preset `NAME` of yours, or none"},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Agent }},
+}, {
+	Name: "env", Files: BothFiles, Change: Live, OnlyUp: true,
+	Input: Input{Flag: "env", Short: "e", Key: "env", Form: Variables, Usage: "set a variable for every command: `KEY[=VALUE]`; without a value, the host's present one"},
+	More:  []Input{{Flag: "no-env", Form: List, Usage: "take the variable `KEY` away", set: removeVariable}},
+	value: additive[Variable]{field: func(s *Settings) *[]Choice[Variable] { return &s.Env }, parse: parseVariable, clash: Variable.hasNameOf, bounds: checkVariables},
 }, {
 	Name: "network", Label: "net", Files: BothFiles, Change: Live,
 	Input: Input{Flag: "net", Key: "network.mode", Usage: "what it may reach", Choices: policy.Modes},

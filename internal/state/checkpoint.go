@@ -97,9 +97,11 @@ func (c Checkpoint) CopyDisk(from Checkpoint, duplicate func(from, to string) (i
 	if err != nil {
 		return err
 	}
-	// A link will do, since the file is only ever replaced.
-	if err := os.Link(from.drivesFile(), c.drivesFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	// A link will do, since these are only ever replaced.
+	for _, name := range []string{drivesName, InstalledName} {
+		if err := os.Link(from.file(name), c.file(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return workspace.CopyState(from.Workspace(), c.Workspace())
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/sandbox/sandbox/internal/projects"
+	"github.com/sandbox/sandbox/internal/spare"
 	"github.com/sandbox/sandbox/internal/sparse"
 	"github.com/sandbox/sandbox/internal/undo"
 )
@@ -41,6 +42,7 @@ const (
 
 const (
 	ramName      = "ram"
+	drivesName   = "drives.json"
 	savedRAMName = "saved.json"
 	// olderLogSuffix marks the part of a log that has been rotated out.
 	olderLogSuffix = ".1"
@@ -58,8 +60,16 @@ func (h Home) Copies() string { return h.file("copies") }
 // KeptOut lists the files of a project that were ever ignored or encrypted.
 func (h Home) KeptOut(projectKey string) string { return h.file("projects", projectKey+".kept-out") }
 
+// installLog has the output of a project's last install.
+func (h Home) installLog(projectKey string) Log {
+	return Log{h.file("projects", projectKey+".install.log"), 4 << 20}
+}
+
 // Undo returns the store of what commands have replaced.
 func (h Home) Undo() undo.Store { return undo.Store{Dir: h.file("undo")} }
+
+// Spares returns the store of disks that throwaways have left.
+func (h Home) Spares() spare.Store { return spare.Store{Dir: h.file("spares")} }
 
 // Projects returns the registry of projects.
 func (h Home) Projects() projects.Registry { return projects.Registry{Home: string(h)} }
@@ -107,6 +117,9 @@ func (d Dir) SaveLock() string { return d.file("save.lock") }
 // WorkspaceLock is held by whoever reads or changes the workspace's baseline.
 func (d Dir) WorkspaceLock() string { return d.file("workspace.lock") }
 
+// InstallLock is held by whoever runs the project's install in the sandbox.
+func (d Dir) InstallLock() string { return d.file("install.lock") }
+
 // VM is the VMM's working directory.
 func (d Dir) VM() string { return d.file("vm") }
 
@@ -149,7 +162,7 @@ func Removed(e undo.Entry) Dir { return Dir(filepath.Join(e.Dir, "sandbox")) }
 func Replaced(e undo.Entry) Dir { return Dir(e.Dir) }
 
 func (c Checkpoint) file(name string) string { return filepath.Join(string(c), name) }
-func (c Checkpoint) drivesFile() string      { return c.file("drives.json") }
+func (c Checkpoint) drivesFile() string      { return c.file(drivesName) }
 func (c Checkpoint) snapshotFile() string    { return c.file("snapshot.json") }
 
 // Disk is the writable disk.
@@ -170,6 +183,9 @@ func (c Checkpoint) diskSum() string { return c.file("disk.sum") }
 
 // memorySavedMark exists while the vault has every note on the disk. No copy of a checkpoint has it.
 func (c Checkpoint) memorySavedMark() string { return c.file("memory.saved") }
+
+// InstalledName is the file, in a checkpoint and in an install of the cache, that identifies the install on its disk.
+const InstalledName = "installed"
 
 // undoLink names the undo entry that is to get the live state which c replaces. It
 // is committed with c, so whoever finishes the replacement after a kill keeps that state too.

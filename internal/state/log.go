@@ -56,6 +56,14 @@ func (w *LogWriter) Write(p []byte) (n int, err error) {
 	return w.file.Write(p)
 }
 
+// Close closes the file that the writer has open, if any.
+func (w *LogWriter) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.file.Close()
+	w.file = nil
+}
+
 // ReadLog hands each line of one of the sandbox's logs to line. With follow it goes on until the sandbox stops.
 func (d Dir) ReadLog(ctx context.Context, log Log, follow bool, line func(string)) error {
 	if err := d.CheckExists(); err != nil {

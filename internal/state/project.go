@@ -60,6 +60,9 @@ func (r *Record) hostPaths() []*string {
 	for i := range r.Mounts {
 		paths = append(paths, &r.Mounts[i].Host)
 	}
+	for i := range r.ProjectDisks {
+		paths = append(paths, &r.ProjectDisks[i].Source)
+	}
 	for i := range r.ReadOnly {
 		paths = append(paths, &r.ReadOnly[i].Source)
 	}
@@ -83,6 +86,7 @@ func (h Home) FollowProject(r Record) Record {
 		return r
 	}
 	r.ProjectKey, r.Project = r.ProjectID(), to
+	r.ProjectDisks = slices.Clone(r.ProjectDisks)
 	r.Mounts, r.ReadOnly, r.Tools = slices.Clone(r.Mounts), slices.Clone(r.ReadOnly), slices.Clone(r.Tools)
 	for _, path := range r.hostPaths() {
 		if spec.Within(*path, from) {

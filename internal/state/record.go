@@ -18,6 +18,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/memory"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/toolchain"
 )
 
 const recordVersion = 1
@@ -35,9 +36,11 @@ type Record struct {
 	MachineID string `json:"machine_id"`
 	// ProjectKey is empty in a record that knows only the path: use ProjectID.
 	ProjectKey string `json:"project_key,omitempty"`
-	// Additions are the project's, and ReadOnly is what `up` was last told.
-	Additions images.Additions    `json:"additions,omitzero"`
-	ReadOnly  []spec.ReadOnlyDisk `json:"read_only,omitempty"`
+	// Additions and ProjectDisks are the project's, and ReadOnly is what `up` was last told.
+	ProjectDisks []spec.ReadOnlyDisk `json:"project_disks,omitempty"`
+	Additions    images.Additions    `json:"additions,omitzero"`
+	ReadOnly     []spec.ReadOnlyDisk `json:"read_only,omitempty"`
+	Toolchains   toolchain.Set       `json:"toolchains,omitempty"`
 	// Flags are all that `up` was ever told, and Settings what is in force.
 	Flags    spec.Settings `json:"flags"`
 	Settings spec.Resolved `json:"settings"`
@@ -77,6 +80,22 @@ func (r Record) ToolSecrets() (names []string) {
 
 // GuestSecrets names the secrets that the guest may use through the gateway.
 func (r Record) GuestSecrets() []string { return spec.Values(r.Settings.Network.Secrets) }
+
+// Environment returns the variables, as KEY=VALUE, that r gives to every command. The later win.
+func (r Record) Environment() []string {
+	env := r.Toolchains.Needs().Env
+	for _, v := range spec.Values(r.Settings.Env) {
+		env = append(env, v.String())
+	}
+	return env
+}
+
+// ReadOnlyDisks returns the folders that r is to have as disks. A flag's takes the place of the project's.
+func (r Record) ReadOnlyDisks() []spec.ReadOnlyDisk {
+	return append(slices.DeleteFunc(slices.Clone(r.ProjectDisks), func(disk spec.ReadOnlyDisk) bool {
+		return slices.ContainsFunc(r.ReadOnly, func(other spec.ReadOnlyDisk) bool { return other.Guest == disk.Guest })
+	}), r.ReadOnly...)
+}
 
 // WithFlags returns r as if `up` had been given flags, without reading any settings file.
 func (r Record) WithFlags(flags spec.Settings) Record {

@@ -87,7 +87,7 @@ func (n *network) Apply(ctx context.Context, live control.Live) (err error) {
 	}
 	rules := control.Policy(settings, packages, live.GuestSecrets())
 	access := gateway.Access{Policy: rules, Secrets: live.GuestSecrets(), Mirrors: packages.List()}
-	n.request = wire.NetworkRequest{Env: packages.Env(), Authority: n.s.gateway.Authority.PEM(), Offline: isOffline}
+	n.request = wire.NetworkRequest{Env: append(packages.Env(), live.Record.Environment()...), Authority: n.s.gateway.Authority.PEM(), Offline: isOffline}
 	if !isOffline {
 		n.request.Files = packages.Files()
 		if text := gateway.GitConfig(rules, access.Secrets); text != "" {

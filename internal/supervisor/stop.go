@@ -30,7 +30,7 @@ func (s *supervisor) stop(req control.StopRequest) control.StopReply {
 		f.BeforeStop(req, s.stopped)
 	}
 	hasUnsavedNotes := s.stopped.Memory != nil && s.stopped.Memory.Problem != ""
-	if req.Discard && !hasUnsavedNotes || s.isDisposable() {
+	if req.Discard && !hasUnsavedNotes || s.isDisposable() && !req.FlushOnly {
 		s.machine.Kill()
 		return *s.stopped
 	}

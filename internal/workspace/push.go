@@ -128,6 +128,9 @@ func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, 
 	}
 	p.blockNested()
 	isFirst := len(p.files) == 0
+	if p.OverInstall && p.Version == 0 {
+		p.replaceInstalled(has)
+	}
 	wanted, unconfirmedFiles := p.selectEdits(has)
 	// Save the sending list first. After a kill, these files stay unconfirmed until the guest
 	// is asked again.
@@ -139,7 +142,7 @@ func (p *push) send(ctx context.Context, l *protocol.Conn, has []filetree.File, 
 	for _, e := range wanted {
 		// After the first copy, files get the guest's current time, so that make sees the
 		// change.
-		if !isFirst {
+		if !isFirst || p.OverInstall {
 			e.host.Mtime = 0
 		}
 		if err := p.sendFile(l, e); err != nil {

@@ -57,6 +57,9 @@ type Workspace struct {
 	Name string
 	// Volatile says that the guest's disk will not outlive its VM.
 	Volatile bool
+	// OverInstall says that the first copy goes over what an install has made of an earlier one.
+	// Its files then replace the install's, and count as newer than what was built from them.
+	OverInstall bool
 	// Started is when the guest was created, and OutputRoom is the most bytes that the guest
 	// can hold. Only Output uses them.
 	Started    time.Time
