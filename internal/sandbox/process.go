@@ -34,6 +34,19 @@ const (
 
 // Connect returns the way to the sandbox's guest, and brings the sandbox up if need be.
 func (s *Sandbox) Connect(ctx context.Context) (wire.Opener, error) {
+	open, err := s.connect(ctx)
+	if err == nil && s.awaitsFirstCopy() {
+		return s.Enter(ctx)
+	}
+	return open, err
+}
+
+// awaitsFirstCopy reports whether the project is still to be laid over an install. That would replace what a caller writes first.
+func (s *Sandbox) awaitsFirstCopy() bool {
+	return s.dir.Live().Installed() != "" && s.workspaceStatus() == nil
+}
+
+func (s *Sandbox) connect(ctx context.Context) (wire.Opener, error) {
 	first := make(chan net.Conn, 1)
 	if conn, err := s.dial(ctx); err == nil {
 		// It serves the first call, which an idle sandbox that has begun to suspend then waits for.
@@ -72,7 +85,7 @@ func (s *Sandbox) Enter(ctx context.Context) (wire.Opener, error) {
 
 // enter connects and sends the project. Settings that are not trusted always fail it.
 func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Duration) (wire.Opener, *workspace.Workspace, error) {
-	open, err := s.Connect(ctx)
+	open, err := s.connect(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -81,8 +94,8 @@ func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Durat
 	w, err := s.syncWorkspace(ctx)
 	if err != nil && allowStale && w != nil && ctx.Err() == nil {
 		s.warnf("%s is out of date: %v", wire.Workspace, err)
-		if err = nil; w.OverInstall && s.workspaceStatus() == nil {
-			err = s.dir.Live().MarkInstalled("") // or the first copy would replace what the session writes
+		if err = nil; s.awaitsFirstCopy() {
+			err = s.dir.Live().MarkInstalled("") // so that copy will be an ordinary one, and `up` installs again
 		}
 	}
 	return open, w, err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 
@@ -20,22 +21,25 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 )
 
-// Disk returns the recipe of t's read-only disk, with the installation that the host has for it now.
-// If there is none, it fails with fs.ErrNotExist.
+// Disk returns the recipe of t's read-only disk, with the installation that was found for it, or if that
+// has changed, another. If there is none, it fails with fs.ErrNotExist.
 func (t Toolchain) Disk(env config.Env, project string, library *images.Library) (store.Recipe, error) {
-	found, ok := t.findOnHost(env, project)
+	l, found := kindOf(t.Name).host, t.Host
+	ok := l.version(found.Dir, regexp.MustCompile(l.versionPattern)) == found.Version
+	if !ok {
+		found, ok = t.findOnHost(env, project)
+	}
 	if !ok {
 		return store.Recipe{}, hint.With(fmt.Errorf("the host no longer has it: %w", fs.ErrNotExist), "`sandbox reset` gets it elsewhere")
 	}
-	l := kindOf(t.Name).host
 	// Installers replace files and folders, which shows in those that hold them.
-	version := fmt.Sprint(found, *l)
+	version := fmt.Append(nil, found, *l)
 	for _, name := range matches(found.Dir, slices.Concat(l.contents, l.optional, []string{l.versionFile, path.Dir(l.versionFile)})...) {
 		if info, err := os.Lstat(filepath.Join(found.Dir, name)); err == nil {
-			version += fmt.Sprint(" ", info.Sys().(*syscall.Stat_t).Ctim)
+			version = fmt.Append(version, " ", info.Sys().(*syscall.Stat_t).Ctim)
 		}
 	}
-	return library.ReadOnlyDisk(t.Name+" in "+found.Dir, version, func(ctx context.Context, tree *rootfs.Tree) error {
+	return library.ReadOnlyDisk(t.Name+" in "+found.Dir, string(version), func(ctx context.Context, tree *rootfs.Tree) error {
 		return l.pack(ctx, tree, found.Dir, t.GuestDir())
 	}), nil
 }
