@@ -28,7 +28,8 @@ func main() {
 	case len(os.Args) == 3 && os.Args[1] == wire.ServiceRole:
 		os.Exit(guest.Service(os.Args[2]))
 	case os.Args[0] == control.SupervisorName && len(os.Args) == 2:
-		os.Exit(supervisor.Main(state.Dir(os.Args[1]), config.ProcessEnv(), sandbox.ResumeLocked))
+		actions := supervisor.Actions{Resume: sandbox.ResumeLocked, SyncWatched: sandbox.SyncWatched}
+		os.Exit(supervisor.Main(state.Dir(os.Args[1]), config.ProcessEnv(), actions))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(memoryclone.Main())
 	case len(os.Args) == 2 && os.Args[1] == wire.WorkspaceRole:

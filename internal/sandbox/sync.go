@@ -9,25 +9,17 @@ import (
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
 
 // syncWorkspace sends a running sandbox what has changed in its project, which need not be
 // the caller's. The workspace is nil without a project, and if nothing could be tried.
 func (s *Sandbox) syncWorkspace(ctx context.Context) (*workspace.Workspace, error) {
-	r, err := s.dir.Read()
-	if err != nil || r.Project == "" {
+	r, w, err := s.workspaceToSync()
+	if w == nil {
 		return nil, err
 	}
-	if !s.m.Home.ProjectIsThere(r) {
-		s.warnf("the project of %s is no longer at %s, so nothing is sent", r.Name, r.Project)
-		return nil, nil
-	}
-	file, err := s.m.settingsFile(r.Project)
-	if err != nil {
-		return nil, err
-	}
-	w := s.workspace(r, file)
 	// A manual sandbox gets only the first copy.
 	if r.Settings.Sync == spec.SyncManual && s.workspaceStatus() != nil {
 		return w, nil
@@ -39,12 +31,35 @@ func (s *Sandbox) syncWorkspace(ctx context.Context) (*workspace.Workspace, erro
 	if err != nil && hint.Of(err) == "" {
 		err = hint.With(fmt.Errorf("send the project to %s: %w", r.Name, err), "put that right and repeat the command; `sandbox shell` opens all the same")
 	}
+	s.warnOfSync(synced, err)
+	s.retryWatch(ctx, r)
+	return w, err
+}
+
+// workspaceToSync returns the workspace under the project's trusted settings, or nil if nothing can be sent.
+func (s *Sandbox) workspaceToSync() (state.Record, *workspace.Workspace, error) {
+	r, err := s.dir.Read()
+	if err != nil || r.Project == "" {
+		return r, nil, err
+	}
+	if !s.m.Home.ProjectIsThere(r) {
+		s.warnf("the project of %s is no longer at %s, so nothing is sent", r.Name, r.Project)
+		return r, nil, nil
+	}
+	file, err := s.m.settingsFile(r.Project)
+	if err != nil {
+		return r, nil, err
+	}
+	return r, s.workspace(r, file), nil
+}
+
+// warnOfSync says what the guest lacks after a sync that ended with err.
+func (s *Sandbox) warnOfSync(synced workspace.Synced, err error) {
 	if s.warnOfUnsent(synced); err == nil {
 		for _, a := range synced.Apart {
-			s.warnf("%s", describeApart(r.Name, a))
+			s.warnf("%s", describeApart(s.Name(), a))
 		}
 	}
-	return w, err
 }
 
 // workspaceStatus says how the last sync went. It is nil before the first.

@@ -32,6 +32,7 @@ func (s *Sandbox) workspace(r state.Record, file config.File) *workspace.Workspa
 	return &workspace.Workspace{
 		Project: project, State: s.dir.Live().Workspace(), Lock: s.dir.WorkspaceLock(), Guest: s.dial, Name: r.Name, Volatile: r.Throwaway && !s.keepsWork,
 		OverInstall: s.dir.Live().Installed() != "",
+		KeepsInodes: r.Settings.Sync == spec.SyncWatch,
 		BeginUndo: func(kind undo.Kind, summary string) (*undo.Held, error) {
 			return home.Undo().Begin(undoRecord(r, kind, summary))
 		},

@@ -43,6 +43,7 @@ const (
 	QEMU        = "qemu"
 
 	SyncAuto   = "auto"
+	SyncWatch  = "watch"
 	SyncManual = "manual"
 
 	NoAgent = "none"
@@ -97,7 +98,7 @@ var Table = []Setting{{
 	value: latest[int]{field: func(s *Settings) *int { return &s.Idle }, fallback: Never, parse: parseIdle, text: describeIdle},
 }, {
 	Name: "sync", Files: ProjectFile, Change: Live,
-	Input: Input{Flag: "sync", Key: "workspace.sync", Usage: "when your changes are sent", Choices: []string{SyncAuto, SyncManual}},
+	Input: Input{Flag: "sync", Key: "workspace.sync", Usage: "when your changes are sent", Choices: []string{SyncAuto, SyncWatch, SyncManual}},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Sync }, fallback: SyncAuto},
 }, {
 	Name: "agent", Files: BothFiles, Change: Reboot, differs: agentDiffers,

@@ -34,6 +34,7 @@ func features(b base) []feature {
 		&network{base: b},
 		&toolBroker{base: b},
 		&memorySync{base: b},
+		&workspaceWatch{base: b},
 		&desktopViewer{base: b},
 		&relays{base: b},
 		&idleTimer{base: b},

@@ -34,6 +34,8 @@ type supervisor struct {
 	log    *log.Logger
 	host   boot.Host
 	launch control.Launch
+	// actions are what main has handed over.
+	actions Actions
 	// life ends when the supervisor stops serving.
 	life     context.Context
 	machine  *machine.Machine
@@ -57,8 +59,14 @@ type supervisor struct {
 // Resume starts the suspended sandbox in d, for a caller that has its name lock.
 type Resume func(ctx context.Context, host boot.Host, d state.Dir, lock state.Lock) error
 
+// Actions are what a supervisor needs of package sandbox, which it may not import.
+type Actions struct {
+	Resume      Resume
+	SyncWatched SyncWatched
+}
+
 // Main is the main function of a supervisor, for the sandbox in d.
-func Main(d state.Dir, env config.Env, resume Resume) int {
+func Main(d state.Dir, env config.Env, actions Actions) int {
 	signalled, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	conn, err := net.FileConn(os.NewFile(control.LaunchFD, "launch"))
@@ -68,7 +76,7 @@ func Main(d state.Dir, env config.Env, resume Resume) int {
 	}
 	life, end := context.WithCancel(signalled)
 	defer end()
-	s := &supervisor{dir: d, life: life, log: newLogger(d)}
+	s := &supervisor{dir: d, life: life, log: newLogger(d), actions: actions}
 	s.host = boot.Host{Env: env, Home: d.Home(), Report: logReporter{s.log}}
 
 	launching, services := wire.Mux{}, wire.Mux{}
@@ -94,7 +102,7 @@ func Main(d state.Dir, env config.Env, resume Resume) int {
 		}
 	}
 	if end(); s.suspended && len(s.ports.Open()) > 0 {
-		if err := s.wakeOnConnection(signalled, resume); err != nil {
+		if err := s.wakeOnConnection(signalled, actions.Resume); err != nil {
 			s.log.Print("could not resume: ", err)
 		}
 	}

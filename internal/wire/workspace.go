@@ -62,6 +62,8 @@ type PushRequest struct {
 	Repos []RepoQuery `json:"repos"`
 	// Volatile spares a disk that will not outlive its VM from being flushed.
 	Volatile bool `json:"volatile"`
+	// KeepInodes has a replaced file end up with the inode that it had, where that is safe.
+	KeepInodes bool `json:"keep_inodes,omitempty"`
 }
 
 // Pushed follows the list of what could not be replaced after all.
@@ -144,4 +146,5 @@ func RelayWorkspace(m Mux, open Opener) {
 	FetchCommits.Relay(m, open)
 	Integrate.Relay(m, open)
 	HashFiles.Relay(m, open)
+	standBy.Relay(m, open)
 }

@@ -30,6 +30,7 @@ func (w *Workspace) Integrate(ctx context.Context) (done Integrated, err error) 
 	}
 	defer lock.Close()
 	done.Before, _ = w.LastReport()
+	defer w.takeUnreported(&done.Synced)
 	// An outer repository comes before those in it.
 	for tried := map[string]bool{}; ; {
 		if err := w.sync(ctx, &done.Synced, true); err != nil {

@@ -38,7 +38,7 @@ func (p Project) list(ctx context.Context, only filetree.Scope, excluded []filet
 		}
 		w.Entered = append(w.Entered, top.Repo)
 	}
-	return w.Walk(ctx, top)
+	return p.watch.walk(ctx, w, top)
 }
 
 // surveyRequest returns the rules that a guest needs to list its files as the host does. If

@@ -52,7 +52,7 @@ func (s *session) newPush() *push {
 }
 
 func (p *push) run(ctx context.Context) error {
-	request := wire.PushRequest{Volatile: p.Volatile}
+	request := wire.PushRequest{Volatile: p.Volatile, KeepInodes: p.KeepsInodes}
 	var paths []filetree.File
 	isEdited := map[*hostRepo]bool{}
 	for _, e := range p.edits {

@@ -53,7 +53,9 @@ func (w *Workspace) Sync(ctx context.Context) (s Synced, err error) {
 	}
 	defer lock.Close()
 	s.Before, _ = w.LastReport() // it is about to be replaced
-	return s, w.sync(ctx, &s, false)
+	err = w.sync(ctx, &s, false)
+	w.takeUnreported(&s)
+	return s, err
 }
 
 // sync requires the lock. isExplicit is set for `sandbox sync`.
@@ -72,6 +74,9 @@ func (w *Workspace) sync(ctx context.Context, out *Synced, isExplicit bool) erro
 			break
 		}
 	}
+	if w.watch != nil {
+		raced = nil // the change that raced brings another round
+	}
 	for _, path := range raced {
 		out.Warnings = append(out.Warnings, path+" keeps changing, so the sandbox does not have its latest version")
 	}
@@ -85,6 +90,9 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isExplicit bool) (r
 	if s.excludedErr != nil {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("what git ignores now is not remembered: %v", s.excludedErr))
 	}
+	if err := s.watch.checkSettled(); err != nil {
+		return nil, err
+	}
 	before := s.digest()
 	if err := s.planSync(ctx, isExplicit); err != nil {
 		return nil, err
@@ -92,6 +100,9 @@ func (s *session) syncOnce(ctx context.Context, out *Synced, isExplicit bool) (r
 	out.Report = Report{Files: len(s.found.Files), Hidden: append([]hide.Path{}, s.found.Hidden...), Held: []string{}}
 	p := s.newPush()
 	restamped, err := p.findEdits(ctx, &out.Report)
+	if err == nil {
+		err = s.watch.checkSettled()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,9 @@ type Project struct {
 	// KeptOut is the file that records which paths were ignored or encrypted. All of the
 	// project's sandboxes share it. If it is "", nothing is recorded.
 	KeptOut string
+
+	// watch is set during a round of a Watch.
+	watch *Watch
 }
 
 // Workspace is one guest's copy of a project.
@@ -60,6 +63,8 @@ type Workspace struct {
 	// OverInstall says that the first copy goes over what an install has made of an earlier one.
 	// Its files then replace the install's, and count as newer than what was built from them.
 	OverInstall bool
+	// KeepsInodes is for a guest whose watchers may follow a file's inode and not its name.
+	KeepsInodes bool
 	// Started is when the guest was created, and OutputRoom is the most bytes that the guest
 	// can hold. Only Output uses them.
 	Started    time.Time
@@ -107,7 +112,11 @@ func callGuest[Request, Reply any](ctx context.Context, w *Workspace, service wi
 		defer talking.Unlock()
 		over = true
 	}()
-	return service.Converse(ctx, w.Guest, request, func(s *wire.Stream) (reply Reply, err error) {
+	guest := w.Guest
+	if w.watch != nil && service.Name == wire.Push.Name {
+		guest = w.watch.standby.opener(guest)
+	}
+	return service.Converse(ctx, guest, request, func(s *wire.Stream) (reply Reply, err error) {
 		talking.Lock()
 		defer talking.Unlock()
 		if over {

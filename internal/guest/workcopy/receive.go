@@ -66,6 +66,9 @@ func (g server) receive(s *wire.Stream, req wire.PushRequest) (reply wire.Pushed
 		return reply, err
 	}
 	r.arrived = slices.DeleteFunc(r.arrived, func(f filetree.File) bool { return protocol.InGitDir(f.Path) })
+	if req.KeepInodes {
+		r.keepInodes(failed)
+	}
 	g.saveHashes(r.arrived, os.O_APPEND)
 	reply.Problems = make([]string, len(updates))
 	for i, q := range req.Repos {
@@ -87,7 +90,7 @@ func (r *receiver) forgetCheckouts(repo wire.String, failed []filetree.File) {
 		return
 	}
 	for _, f := range r.arrived {
-		if name, ok := strings.CutPrefix(f.Path, string(repo)); ok && !slices.ContainsFunc(failed, func(other filetree.File) bool { return other.Path == f.Path }) {
+		if name, ok := strings.CutPrefix(f.Path, string(repo)); ok && !containsPath(failed, f.Path) {
 			_ = os.Remove(c.file(protocol.CheckoutRecord(name)))
 		}
 	}

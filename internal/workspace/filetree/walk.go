@@ -103,6 +103,8 @@ type Walker struct {
 	// ignored.
 	Only     Scope
 	IsOutput bool
+	// BeforeRead, if set, is called with the path of each folder, from several goroutines.
+	BeforeRead func(path string)
 
 	group  *errgroup.Group
 	now    time.Time
@@ -173,6 +175,9 @@ func (p *WalkDir) collect(all []ListedFile) []ListedFile {
 func (w *Walker) descend(ctx context.Context, p *WalkDir) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if w.BeforeRead != nil {
+		w.BeforeRead(p.path)
 	}
 	switch err := w.read(p); {
 	case err == nil:
