@@ -20,10 +20,11 @@ import (
 
 // server answers for one Mount during one call of wire.ShareFolder.
 type server struct {
-	mount      spec.Mount
-	root       *os.Root
-	device     uint64 // of root
-	refusedGit func()
+	mount       spec.Mount
+	root        *os.Root
+	device      uint64 // of root
+	refusedGit  func()
+	cannotWatch func(why string)
 	// only is the name in root of a file that is shared without its folder.
 	only string
 
@@ -32,6 +33,7 @@ type server struct {
 	locks      map[uint64]wire.Locks // by handle
 	lockCount  int
 	buffer     []byte
+	watches    watches
 }
 
 // scratch returns size bytes, which are valid until the next request.
@@ -65,6 +67,11 @@ func Share(ctx context.Context, guest wire.Opener, m spec.Mount, logger *log.Log
 		refusedGit: sync.OnceFunc(func() {
 			logger.Printf("refusing writes to .git in %s; mounting it with :git allows them", m.Guest)
 		}),
+		watches: watches{changed: make(chan struct{}, 1)},
+	}
+	var warning sync.Once
+	s.cannotWatch = func(why string) {
+		warning.Do(func() { logger.Printf("watchers in %s miss the host's changes, since %s", m.Guest, why) })
 	}
 	_, err = wire.ShareFolder.Converse(ctx, guest, ForGuest(m), func(call *wire.Stream) (wire.None, error) {
 		return wire.None{}, s.serve(ctx, call, mounted)
@@ -80,7 +87,12 @@ func (s *server) serve(ctx context.Context, call *wire.Stream, mounted func()) e
 			_ = s.release(handle)
 		}
 	}()
-	for stream := (&wire.FileStream{Stream: call}); ; {
+	defer s.watches.close()
+	stream := &wire.FileStream{Stream: call}
+	announcing, stop := context.WithCancel(ctx)
+	defer stop()
+	go s.watches.announce(announcing, stream)
+	for {
 		request, err := stream.ReceiveRequest()
 		// Hanging up closes only our half of a stream, and a guest can go on sending.
 		if ctx.Err() != nil {
@@ -92,7 +104,7 @@ func (s *server) serve(ctx context.Context, call *wire.Stream, mounted func()) e
 		if request.Op == wire.OpMounted {
 			mounted()
 		}
-		if err := stream.SendReply(s.answer(request)); err != nil {
+		if err := stream.SendReply(s.answerUnheard(request)); err != nil {
 			return err
 		}
 	}
@@ -136,6 +148,12 @@ func (s *server) answer(r wire.FileRequest) (reply wire.FileReply) {
 		err = s.check(r.Data, &reply)
 	case wire.OpLock:
 		err = s.lock(r, &reply)
+	case wire.OpWatch:
+		err = s.watch(r.Data, &reply)
+	case wire.OpUnwatch:
+		s.watches.unwatch(r.Data)
+	case wire.OpChanges:
+		s.fetch(&reply)
 	default:
 		err = unix.ENOSYS
 	}

@@ -20,7 +20,7 @@ var errFileMessage = errors.New("malformed message about a live folder")
 // architecture, so it is sent as it lies in memory: encoding it field by field would be much of
 // the cost of a small request.
 type fixedPart interface {
-	FileArgs | FileResult | Attr | FileID | claimHead
+	FileArgs | FileResult | Attr | FileID | claimHead | ChangeHead | WatchID
 }
 
 func bytesOf[T fixedPart](fixed *T) []byte {
@@ -43,7 +43,9 @@ func cutMessage[T fixedPart](b []byte, fixed *T) (name string, rest []byte, err 
 // FileStream is the Stream of ShareFolder. One goroutine may send, and one receive.
 type FileStream struct {
 	*Stream
-	frame Frame
+	// Changed, if set, is called by ReceiveReply for each SendChanged.
+	Changed func()
+	frame   Frame
 }
 
 func sendMessage[T fixedPart](s *FileStream, fixed *T, name string, data []byte) error {
@@ -80,6 +82,10 @@ func (s *FileStream) SendReply(r FileReply) error { return sendMessage(s, &r.Fil
 func (s *FileStream) ReceiveReply(buffer func() []byte) (r FileReply, err error) {
 	var head [unsafe.Sizeof(r.FileResult) + 1]byte
 	kind, size, err := s.receiveHeader(maxFileMessage)
+	for err == nil && kind == Signal && size == 0 && s.Changed != nil {
+		s.Changed()
+		kind, size, err = s.receiveHeader(maxFileMessage)
+	}
 	if err != nil {
 		return r, err
 	}

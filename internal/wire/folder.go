@@ -5,7 +5,7 @@ import "syscall"
 // The guest's services for live folders.
 var (
 	// ShareFolder mounts a folder unless it is mounted, and lasts while it is. In it
-	// the guest sends FileRequests, and the host answers each in turn.
+	// the guest sends FileRequests, and the host answers each in turn. Unasked, it only announces changes.
 	ShareFolder = Service[Folder, None]{Name: "folder-share"}
 	// KeepFolders unmounts all but these.
 	KeepFolders = Service[[]Folder, None]{Name: "folder-keep"}
@@ -47,6 +47,9 @@ const (
 	OpRemove                     // Flags of unlinkat(2)
 	OpCheck                      // Claims in Data; returns a Verdict for each in Data
 	OpLock                       // Handle, and Lock.Args; never waits; with LockTest returns a Lock in Data
+	OpWatch                      // a ClaimDirectory for each in Data; returns a WatchID for each, or 0, in Data, the host's time in Mtime, and perhaps WatchesFull
+	OpUnwatch                    // WatchIDs in Data
+	OpChanges                    // returns Changes in Data, and the host's time in Mtime
 )
 
 // The Flags of OpSetAttr.

@@ -27,6 +27,8 @@ const (
 // second and before each command, and the answers that it refutes are taken back.
 type cache struct {
 	host *host
+	// checked is called after each check.
+	checked func()
 	// checking is held for the whole of a check, and taken before mu.
 	checking sync.Mutex
 
@@ -54,7 +56,9 @@ type lease struct {
 	granted, until time.Time
 }
 
-func newCache(h *host) *cache { return &cache{host: h, leases: map[*node]map[subject]*lease{}} }
+func newCache(h *host, checked func()) *cache {
+	return &cache{host: h, checked: checked, leases: map[*node]map[subject]*lease{}}
+}
 
 // grant records an answer that is about to go to the kernel, and returns its timeout.
 func (c *cache) grant(dir *node, s subject, stamp wire.Stamp) time.Duration {
@@ -107,6 +111,7 @@ func (c *cache) check() {
 	for _, l := range revoked {
 		l.revoke()
 	}
+	c.checked()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timer != nil {

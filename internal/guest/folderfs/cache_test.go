@@ -41,8 +41,8 @@ func withKernel(t *testing.T, files expect.Files, test func(*testing.T, *kernel)
 	synctest.Test(t, func(t *testing.T) {
 		k := &kernel{t: t, dir: dir, fs: newFilesystem(fuse.Owner{})}
 		defer k.fs.host.close()
-		k.root = &node{fs: k.fs}
-		k.raw = cachedMisses{fs.NewNodeFS(k.root, &fs.Options{ServerCallbacks: k})}
+		k.root = k.fs.root
+		k.raw = cachedMisses{staged{fs.NewNodeFS(k.root, &fs.Options{ServerCallbacks: k}), &k.fs.stage}}
 		ours, theirs := net.Pipe()
 		defer ours.Close()
 		services := wire.Mux{}

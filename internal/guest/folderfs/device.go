@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -24,11 +25,13 @@ const workers = 16
 const (
 	opRead, opReaddir, opSetlk, opSetlkw, opReaddirPlus = 15, 28, 32, 33, 44
 	opRelease, opFlush, opReleasedir                    = 18, 25, 29
+	opLookup, opForget, opGetattr, opSetattr            = 1, 2, 3, 4
+	opRename, opOpen                                    = 12, 14
 
-	opcodeAt, uniqueAt, threadAt, readSizeAt = 4, 8, 32, 56 // in a request
-	errorAt                                  = 4            // in a reply
-	outHeaderSize                            = 16
-	expireOnly                               = 1
+	opcodeAt, uniqueAt, nodeAt, threadAt, readSizeAt = 4, 8, 16, 32, 56 // in a request
+	errorAt                                          = 4                // in a reply
+	outHeaderSize                                    = 16
+	expireOnly                                       = 1
 )
 
 // A buffer is small unless it is for a file's data. The small ones have room for an extended
@@ -56,12 +59,7 @@ func mountDevice(dir string, readOnly bool) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
-	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME)
-	if readOnly {
-		flags |= unix.MS_RDONLY
-	}
-	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=0,group_id=0,max_read=%d,allow_other,default_permissions", fd, unix.S_IFDIR, wire.MaxFileData)
-	if err := unix.Mount("host", dir, "fuse.sandbox", flags, options); err != nil {
+	if err := mountFUSE(fd, dir, readOnly); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	// The device can be polled only once it is mounted.
@@ -70,8 +68,37 @@ func mountDevice(dir string, readOnly bool) (*device, error) {
 	return d, err
 }
 
-// tune readies a mount that is being served.
-func tune(dir string) error {
+// mountFUSE makes only the mount read-only and not the filesystem, in which events are replayed through another.
+func mountFUSE(device int, dir string, readOnly bool) error {
+	config, err := unix.Fsopen("fuse", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(config)
+	for _, option := range [][2]string{
+		{"source", "host"}, {"subtype", "sandbox"}, {"fd", strconv.Itoa(device)}, {"rootmode", strconv.FormatInt(unix.S_IFDIR, 8)},
+		{"user_id", "0"}, {"group_id", "0"}, {"max_read", strconv.Itoa(wire.MaxFileData)},
+	} {
+		err = errors.Join(err, unix.FsconfigSetString(config, option[0], option[1]))
+	}
+	err = errors.Join(err, unix.FsconfigSetFlag(config, "allow_other"), unix.FsconfigSetFlag(config, "default_permissions"))
+	if err := errors.Join(err, unix.FsconfigCreate(config)); err != nil {
+		return err
+	}
+	flags := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOATIME
+	if readOnly {
+		flags |= unix.MOUNT_ATTR_RDONLY
+	}
+	mount, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, flags)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(mount)
+	return unix.MoveMount(mount, "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS)
+}
+
+// tune readies a mount that is being served, and returns the number of its device.
+func tune(dir string) (uint64, error) {
 	// Go polls each file that it opens, with a system call during which no other goroutine runs.
 	// go-fuse refuses a poll of this made-up file, and the kernel then never asks again.
 	// It is opened without FOPEN_NOFLUSH, so no child may inherit it.
@@ -79,20 +106,20 @@ func tune(dir string) error {
 	defer syscall.ForkLock.RUnlock()
 	fd, err := unix.Open(dir+"/.go-fuse-epoll-hack", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return fmt.Errorf("turn off polling in %s: %w", dir, err)
+		return 0, fmt.Errorf("turn off polling in %s: %w", dir, err)
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
 	if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); err != nil {
-		return err
+		return 0, err
 	}
 	if err := unix.Fstat(fd, &stat); err != nil {
-		return err
+		return 0, err
 	}
 	// The protocol can lower the kernel's 128 KiB, but not raise it.
 	readAhead := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(stat.Dev), unix.Minor(stat.Dev))
 	_ = os.WriteFile(readAhead, fmt.Append(nil, wire.MaxFileData>>10), 0)
-	return nil
+	return stat.Dev, nil
 }
 
 // serve answers the kernel until the filesystem is unmounted.
@@ -143,7 +170,10 @@ func (d *device) answer(server *fuse.ProtocolServer, request []byte, f *filesyst
 	op, thread := binary.NativeEndian.Uint32(request[opcodeAt:]), binary.NativeEndian.Uint32(request[threadAt:])
 	switch {
 	case op != opRelease && op != opFlush && op != opReleasedir && !f.admits(thread):
-		d.refuse(request)
+		d.refuse(request, syscall.EIO)
+		return
+	case isGhost(binary.NativeEndian.Uint64(request[nodeAt:])) && !f.stage.admitsGhost(op, thread):
+		d.refuse(request, syscall.ESTALE)
 		return
 	case (op == opRead || op == opReaddir || op == opReaddirPlus) && binary.NativeEndian.Uint32(request[readSizeAt:]) > smallBuffer-headroom:
 		buffer := largeBuffers.Get().(*[largeBuffer]byte)
@@ -163,9 +193,9 @@ func (d *device) answer(server *fuse.ProtocolServer, request []byte, f *filesyst
 	}
 }
 
-// refuse answers a request with EIO.
-func (d *device) refuse(request []byte) {
-	header := fuse.OutHeader{Length: outHeaderSize, Status: -int32(syscall.EIO), Unique: binary.NativeEndian.Uint64(request[uniqueAt:])}
+// refuse answers a request with an error.
+func (d *device) refuse(request []byte, errno syscall.Errno) {
+	header := fuse.OutHeader{Length: outHeaderSize, Status: -int32(errno), Unique: binary.NativeEndian.Uint64(request[uniqueAt:])}
 	reply, _ := binary.Append(nil, binary.NativeEndian, header)
 	_ = d.raw.Control(func(fd uintptr) { _, _ = nonblock.Writev(fd, reply) })
 }

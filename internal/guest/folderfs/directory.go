@@ -57,7 +57,9 @@ func (n *node) newChild(ctx context.Context, name string, a wire.Attr, out *fuse
 }
 
 func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.EntryOut) *fs.Inode {
-	child.describe(a, &out.Attr)
+	if child.describe(a, &out.Attr); child.IsDir() {
+		n.fs.watches.want(n, name, child)
+	}
 	timeout := n.fs.cache.grant(n, subject{name, child}, a.Stamp())
 	// A pinned file opens even after it is replaced, so each call must look its name up.
 	if child.pin.Load() == nil {
@@ -68,9 +70,15 @@ func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.Entr
 }
 
 // OnForget implements fs.NodeOnForgetter.
-func (n *node) OnForget() { n.fs.nodes.CompareAndDelete(n.StableAttr(), n) }
+func (n *node) OnForget() {
+	n.fs.nodes.CompareAndDelete(n.StableAttr(), n)
+	n.fs.watches.forget(n)
+}
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
+	if n.fs.stage.hasCaller(ctx) {
+		return n.fs.stage.lookUp(place{n, name}, out)
+	}
 	if r := n.fs.pins.retryOf(ctx); r != nil {
 		if child := n.lookUpAndPin(ctx, name, r, out); child != nil {
 			return child, 0

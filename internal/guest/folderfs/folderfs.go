@@ -44,18 +44,27 @@ type filesystem struct {
 	// closers has the owner of each FLUSH request that is being answered, by the request's channel.
 	closers sync.Map
 	pins    pins
-	// isFile says that the folder holds a single file, and madePlace that an empty one was made to mount it on.
-	isFile, madePlace bool
+	// file is the only name in a folder that holds a single file. madePlace says that an empty one was made to mount it on.
+	file                  string
+	madePlace, isReadOnly bool
+	root                  *node
+	// device is set once it is mounted.
+	device   uint64
+	watches  *watches
+	notifier notifier
+	stage    stage
 	// mount mounts on its first call, and returns the same result afterwards.
 	mount func() error
 }
 
 func newFilesystem(user fuse.Owner) *filesystem {
-	h := newHost()
-	return &filesystem{
-		owner: user, host: h, cache: newCache(h),
+	h, w := newHost(), newWatches()
+	f := &filesystem{
+		owner: user, host: h, cache: newCache(h, w.noteUse), watches: w,
 		locks: lockTable{files: map[*node]map[owner]*holder{}}, pins: pins{retrying: map[uint32]*retry{}},
 	}
+	f.root, f.notifier.fs = &node{fs: f}, f
+	return f
 }
 
 // Share answers a call of wire.ShareFolder. Every file will seem to belong to uid and gid.
@@ -67,7 +76,7 @@ func (t *Table) Share(s *wire.Stream, folder wire.Folder, uid, gid uint32) error
 	f := t.mounts[folder]
 	if f == nil || f.host.isClosed() {
 		f = newFilesystem(fuse.Owner{Uid: uid, Gid: gid})
-		f.isFile = folder.File != ""
+		f.file, f.isReadOnly = folder.File, folder.ReadOnly
 		f.mount = sync.OnceValue(func() error { return f.mountOn(folder) })
 		t.mounts[folder] = f
 	}
@@ -79,6 +88,7 @@ func (t *Table) Share(s *wire.Stream, folder wire.Folder, uid, gid uint32) error
 		f.detach(folder)
 		return fmt.Errorf("in the sandbox: %w", err)
 	}
+	go f.notifier.run(session)
 	_, _ = session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpMounted}}, nil) // the select below notices a lost session
 	select {
 	case <-session.lost:
@@ -142,12 +152,12 @@ func (f *filesystem) mountOn(folder wire.Folder) error {
 	if err != nil {
 		return fmt.Errorf("mount %s: %w", folder.Path, err)
 	}
-	tree := fs.NewNodeFS(&node{fs: f}, &fs.Options{ServerCallbacks: d, NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1}})
+	tree := fs.NewNodeFS(f.root, &fs.Options{ServerCallbacks: d, NullPermissions: true, RootStableAttr: &fs.StableAttr{Ino: 1}})
 	go func() {
-		d.serve(closingUnlocks{cachedMisses{tree}, f}, f)
+		d.serve(closingUnlocks{cachedMisses{staged{tree, &f.stage}}, f}, f)
 		f.host.close()
 	}()
-	if err := tune(dir); err != nil || !f.isFile {
+	if f.device, err = tune(dir); err != nil || f.file == "" {
 		return err
 	}
 	return f.mountLink(folder)

@@ -45,8 +45,9 @@ func (h *host) isClosed() bool {
 func (h *host) attach(s *wire.Stream, prepare func(*session)) *session {
 	next := &session{
 		stream: &wire.FileStream{Stream: s}, waiting: make(chan *call, 2*workers),
-		lost: make(chan struct{}), replaced: make(chan struct{}), abandoned: make(chan struct{}),
+		lost: make(chan struct{}), replaced: make(chan struct{}), abandoned: make(chan struct{}), changed: make(chan struct{}, 1),
 	}
+	next.stream.Changed = func() { signal(next.changed) }
 	go next.receive()
 	prepare(next)
 	h.mu.Lock()
@@ -91,6 +92,16 @@ type session struct {
 
 	lost, replaced chan struct{}
 	abandoned      chan struct{} // reconnectTimeout after lost
+	// changed holds a value when the host has changes to fetch.
+	changed chan struct{}
+}
+
+// signal leaves a value in c, unless it has one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 type call struct {

@@ -58,27 +58,33 @@ func (n *node) list(offset int64) (entries []wire.Entry, next int64, errno sysca
 	return entries, int64(reply.Value), errno
 }
 
+func (n *node) listAll() (entries []wire.Entry, _ syscall.Errno) {
+	for offset := int64(0); ; {
+		batch, next, errno := n.list(offset)
+		if entries, offset = append(entries, batch...), next; errno != 0 || offset == 0 {
+			return entries, errno
+		}
+	}
+}
+
 func (l *listing) load() syscall.Errno {
+	l.dir.fs.watches.flush()
 	l.read, l.stamp = l.dir.fs.now(), wire.EmptyListing
 	entries := []entry{{wire.Entry{Name: "."}, 1}, {wire.Entry{Name: ".."}, 2}}
 	for i, dir := range []*fs.Inode{&l.dir.Inode, l.dir.parentInode()} {
 		entries[i].Mode, entries[i].ID.Inode = syscall.S_IFDIR, dir.StableAttr().Ino
 	}
-	for offset := int64(0); ; {
-		batch, next, errno := l.dir.list(offset)
-		if errno != 0 {
-			return errno
-		}
-		for _, e := range batch {
-			l.stamp = l.stamp.With(e.Name)
-			entries = append(entries, entry{e, 3 + uint64(wire.EmptyListing.With(e.Name))>>2})
-		}
-		if offset = next; offset == 0 {
-			slices.SortFunc(entries, func(a, b entry) int { return byPosition(a, b.position) })
-			l.entries = entries
-			return 0
-		}
+	found, errno := l.dir.listAll()
+	if errno != 0 {
+		return errno
 	}
+	for _, e := range found {
+		l.stamp = l.stamp.With(e.Name)
+		entries = append(entries, entry{e, 3 + uint64(wire.EmptyListing.With(e.Name))>>2})
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return byPosition(a, b.position) })
+	l.entries = entries
+	return 0
 }
 
 func (n *node) parentInode() *fs.Inode {

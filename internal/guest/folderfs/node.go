@@ -58,12 +58,23 @@ func (n *node) path() (string, syscall.Errno) {
 	return name, 0
 }
 
+func (n *node) hasName() bool {
+	_, parent := n.Parent()
+	return parent != nil || n.IsRoot()
+}
+
+// id is zero for the root, which is whatever the host shares.
+func (n *node) id() wire.FileID {
+	if n.IsRoot() {
+		return wire.FileID{}
+	}
+	return wire.FileID{Inode: n.StableAttr().Ino, Birth: n.StableAttr().Gen}
+}
+
 // request returns a request that applies to exactly this node, and fails if another file has
 // taken its path.
 func (n *node) request(args wire.FileArgs) (wire.FileRequest, syscall.Errno) {
-	if !n.IsRoot() {
-		args.ID = wire.FileID{Inode: n.StableAttr().Ino, Birth: n.StableAttr().Gen}
-	}
+	args.ID = n.id()
 	name, errno := n.path()
 	return wire.FileRequest{FileArgs: args, Path: name}, errno
 }
@@ -107,7 +118,7 @@ func (n *node) askOpen(args wire.FileArgs) (wire.FileReply, syscall.Errno) {
 // report passes attributes on to the kernel, under a lease.
 func (n *node) report(a wire.Attr, out *fuse.AttrOut) {
 	n.describe(a, &out.Attr)
-	if n.IsRoot() && n.fs.isFile {
+	if n.IsRoot() && n.fs.file != "" {
 		out.Mode = syscall.S_IFDIR | 0o111 // the file's own mode decides who may use it
 	}
 	switch name, parent := n.Parent(); {
@@ -140,9 +151,13 @@ func (n *node) forgetAttr() { _ = n.NotifyContent(-1, 0) }
 // writes out the pages that a mapping has changed.
 func (n *node) forgetContents() { _ = n.NotifyContent(0, 0) }
 
-func (n *node) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if n.fs.stage.hasCaller(ctx) {
+		n.recall(&out.Attr)
+		return 0
+	}
 	reply, errno := n.askOpen(wire.FileArgs{Op: wire.OpStat})
-	if _, parent := n.Parent(); errno == syscall.ESTALE && parent == nil && !n.IsRoot() {
+	if errno == syscall.ESTALE && !n.hasName() {
 		// A removed FIFO or directory can still be in use, without a handle.
 		n.mu.Lock()
 		reply.Attr, reply.Attr.Links, errno = n.attr, 0, 0
