@@ -74,12 +74,17 @@ func (s *server) collect(own ...string) {
 	if w.events == nil {
 		return
 	}
-	events := w.events.Take()
-	for _, e := range events {
-		w.followRename(e)
+	events, isChecked := w.take(), map[inotify.ID]bool{}
+	isFound := func(dir *watchedDir) bool {
+		if s.isInPlace(dir) {
+			return true
+		}
+		events = append(events, w.take()...) // it may have been renamed this instant
+		clear(isChecked)
+		return s.isInPlace(dir)
 	}
-	isChecked := map[inotify.ID]bool{}
-	for _, e := range events {
+	for i := 0; i < len(events); i++ {
+		e := events[i]
 		dir := w.dirs[e.Dir]
 		switch {
 		case e.Is(unix.IN_Q_OVERFLOW):
@@ -88,13 +93,21 @@ func (s *server) collect(own ...string) {
 		case e.Is(unix.IN_IGNORED):
 			w.lose(e.Dir)
 		case e.Name == "", s.hides(e.Name), slices.Contains(own, e.Name):
-		case !isChecked[e.Dir] && !s.isInPlace(dir):
+		case !isChecked[e.Dir] && !isFound(dir):
 			w.lose(e.Dir)
 		default:
 			isChecked[e.Dir] = true
 			w.add(wire.Change{ChangeHead: wire.ChangeHead{Dir: wire.WatchID(e.Dir), Mask: e.Mask, Cookie: e.Cookie}, Name: e.Name})
 		}
 	}
+}
+
+func (w *watches) take() []inotify.Event {
+	events := w.events.Take()
+	for _, e := range events {
+		w.followRename(e)
+	}
+	return events
 }
 
 // followRename updates the paths at and below a directory that has been renamed within the watched ones.

@@ -27,7 +27,11 @@ func (s standby) keep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case guest := <-s.wanted:
-			time.Sleep(standbyDelay)
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(standbyDelay):
+			}
 			conn, err := wire.StandBy(ctx, guest)
 			if err != nil {
 				continue // the push starts its own

@@ -59,7 +59,9 @@ func (w *Watch) Run(ctx context.Context, round func(context.Context) (Synced, er
 			}
 		}()
 	}
-	go w.standby.keep(ctx)
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	keeping.Go(func() { w.standby.keep(ctx) })
 	for w.awaitRound(ctx) {
 		began := time.Now()
 		synced, err := round(ctx)

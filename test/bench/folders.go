@@ -47,6 +47,7 @@ func (b *bench) folders(context.Context) {
 	compare("Reading them, not cached", 3, forget, "cat big.o >/dev/null")
 	compare(fmt.Sprintf("`git status` of %d files there", files), b.scaled(9), "", status)
 	compare("The same, not cached", 3, forget, status)
+	b.hotReload("From an edit on the host to a watcher there", "default", project, live)
 }
 
 // after returns m with a step before it that is not timed.

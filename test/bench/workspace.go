@@ -27,6 +27,8 @@ func (b *bench) workspace(ctx context.Context) {
 		project := b.project(files)
 		b.firstCopy(project, files)
 		b.check(ctx, project, files)
+		b.shell(project, "sandbox rm -f tar; sandbox up copy --sync watch")
+		b.hotReload(fmt.Sprintf("From an edit to a watcher with `--sync watch`, among %d files", files), "copy", project, wire.Workspace)
 	}
 }
 
