@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/control"
@@ -66,6 +67,8 @@ func (f *workspaceWatch) run(ctx context.Context, watch *workspace.Watch) {
 	s := f.s
 	var logged []string
 	watch.Run(ctx, func(ctx context.Context) (workspace.Synced, error) {
+		ctx, end := f.endIfFrozen(ctx)
+		defer end()
 		host, report := s.host, &roundReporter{logReporter: logReporter{s.log}}
 		host.Report = report
 		synced, err := s.actions.SyncWatched(ctx, host, s.dir, s.machine.Open, watch)
@@ -86,6 +89,24 @@ func (f *workspaceWatch) run(ctx context.Context, watch *workspace.Watch) {
 		logged = report.warnings
 		return synced, err
 	})
+}
+
+// endIfFrozen returns the context of a round. Commands wait for a round's lock, and would otherwise never learn that the guest is frozen.
+func (f *workspaceWatch) endIfFrozen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancel(ctx)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+			if f.s.checkAwake() != nil || !f.s.machine.IsResponsive(f.s.silenceLimit()) {
+				end()
+			}
+		}
+	}()
+	return ctx, end
 }
 
 // roundReporter collects the warnings of a round, so that those which last are logged once.

@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"net"
+	"time"
 )
 
 // standBy has the guest start the process for a workspace call. After its reply, the connection carries that call.
@@ -15,7 +16,7 @@ func StandBy(ctx context.Context, open Opener) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
 	s := &Stream{conn: conn}
 	if err = standBy.send(s, None{}); err == nil {
 		_, err = standBy.Reply(s)

@@ -3,11 +3,13 @@ package workspace
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/inotify"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // Watch syncs a workspace whenever its project changes. It decides only when: each round is a whole
@@ -64,7 +66,9 @@ func (w *Watch) Run(ctx context.Context, round func(context.Context) (Synced, er
 	keeping.Go(func() { w.standby.keep(ctx) })
 	for w.awaitRound(ctx) {
 		began := time.Now()
-		synced, err := round(ctx)
+		roundCtx, end := context.WithCancel(ctx)
+		synced, err := round(roundCtx)
+		end()
 		w.mu.Lock()
 		w.schedule.noteRound(began, time.Now(), synced, err)
 		if w.events == nil {
@@ -137,6 +141,18 @@ func (w *Watch) checkSettled() error {
 		return ErrUnsettled
 	}
 	return nil
+}
+
+// interruptible makes a connection fail once the context of its round ends. A supervisor's own connections
+// are multiplexed streams, which a guest can hold open after they have been closed.
+func interruptible(guest wire.Opener) wire.Opener {
+	return func(ctx context.Context) (net.Conn, error) {
+		conn, err := guest(ctx)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
+		}
+		return conn, err
+	}
 }
 
 // SyncWatched is Sync for a round of watch. What Sync reports only once is kept for the next Sync or Integrate.

@@ -288,3 +288,26 @@ func TestAPushGoesToTheProcessThatStandsBy(t *testing.T) {
 	expect.Equal(t, len(w.watch.standby.ready), 0)
 	expect.Equal(t, w.calls-calls, 1) // to check that the guest still has the edit
 }
+
+// unclosable is like a multiplexed stream whose guest does not hang up.
+type unclosable struct{ net.Conn }
+
+func (unclosable) Close() error { return nil }
+
+func TestAGuestCannotHoldARoundThatHasEnded(t *testing.T) {
+	w := watchPair(newRepoPair(t, "touch a"))
+	ours, theirs := net.Pipe()
+	defer theirs.Close()
+	ctx, end := context.WithCancel(t.Context())
+	w.Guest = func(context.Context) (net.Conn, error) { return unclosable{ours}, nil }
+	go func() {
+		// The request comes first, and then the list of paths.
+		for range 2 {
+			_, _ = theirs.Read(make([]byte, 4096))
+		}
+		end()
+	}()
+	w.host.sh("echo 1 >a")
+	_, err := w.SyncWatched(ctx, w.watch)
+	expect.Equal(t, err != nil && ctx.Err() != nil, true)
+}

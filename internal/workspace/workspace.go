@@ -113,8 +113,11 @@ func callGuest[Request, Reply any](ctx context.Context, w *Workspace, service wi
 		over = true
 	}()
 	guest := w.Guest
-	if w.watch != nil && service.Name == wire.Push.Name {
-		guest = w.watch.standby.opener(guest)
+	if w.watch != nil {
+		if service.Name == wire.Push.Name {
+			guest = w.watch.standby.opener(guest)
+		}
+		guest = interruptible(guest)
 	}
 	return service.Converse(ctx, guest, request, func(s *wire.Stream) (reply Reply, err error) {
 		talking.Lock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,18 +18,21 @@ import (
 // maxKeptInodes bounds the extra writing. A larger push is a checkout, in which git too replaces inodes.
 const maxKeptInodes = 256
 
+// readerTime is how long a push waits in all for the readers of old files to close them.
+const readerTime = 100 * time.Millisecond
+
 // keepInodes follows commit. A file for which it fails has its new content all the same.
 func (r *receiver) keepInodes(failed []filetree.File) {
 	if len(r.arrived) > maxKeptInodes {
 		return
 	}
-	flush := r.staging.NewFlusher(len(r.arrived))
+	flush, deadline := r.staging.NewFlusher(len(r.arrived)), time.Now().Add(readerTime)
 	var refilled []filetree.Stat
 	for _, f := range r.arrived {
 		if !f.IsFile() || !r.seen[f.Path].IsFile() || f.Size > filetree.MaxText || containsPath(failed, f.Path) {
 			continue
 		}
-		if now, err := r.tree.Stat(f.Path); err == nil && now.IsFile() && r.refill(now, flush) == nil {
+		if now, err := r.tree.Stat(f.Path); err == nil && now.IsFile() && r.refill(now, flush, deadline) == nil {
 			refilled = append(refilled, now)
 		}
 	}
@@ -45,7 +49,7 @@ func containsPath(files []filetree.File, path string) bool {
 }
 
 // refill makes the staged file at now.Path a copy of now. It fails for one that is open or has another name or owner.
-func (r *receiver) refill(now filetree.Stat, flush filetree.Flusher) error {
+func (r *receiver) refill(now filetree.Stat, flush filetree.Flusher, deadline time.Time) error {
 	data, err := r.tree.Read(now.File)
 	if err != nil {
 		return err
@@ -64,8 +68,7 @@ func (r *receiver) refill(now filetree.Stat, flush filetree.Flusher) error {
 	if err := unix.Fstat(fd, &st); err != nil || st.Nlink != 1 || int(st.Uid) != os.Getuid() {
 		return errors.Join(err, errors.ErrUnsupported)
 	}
-	// The kernel grants a write lease only to the sole user of a file.
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
+	if err := awaitSoleUse(fd, deadline); err != nil {
 		return err
 	}
 	// Truncating puts the data in new blocks. After a crash that undoes the rename, the old ones are intact.
@@ -82,4 +85,15 @@ func (r *receiver) refill(now filetree.Stat, flush filetree.Flusher) error {
 		unix.UtimesNanoAt(fd, "", []unix.Timespec{{Nsec: unix.UTIME_NOW}, when}, unix.AT_EMPTY_PATH),
 		flush.File(fd),
 	)
+}
+
+// awaitSoleUse takes a write lease, which the kernel grants only if no other process has the file open or mapped.
+func awaitSoleUse(fd int, deadline time.Time) error {
+	for {
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK)
+		if !errors.Is(err, unix.EAGAIN) || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
 }
