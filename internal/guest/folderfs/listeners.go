@@ -3,6 +3,7 @@ package folderfs
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -55,6 +56,17 @@ func (l listeners) hear(dir *node) bool {
 		}
 	}
 	return false
+}
+
+// filter drops the events that no listener would get. It keeps those about directories, which may have listeners of their own.
+func (l listeners) filter(events []event) []event {
+	isHeard := map[*node]bool{}
+	return slices.DeleteFunc(events, func(e event) bool {
+		if _, isKnown := isHeard[e.dir]; !isKnown {
+			isHeard[e.dir] = l.hear(e.dir)
+		}
+		return len(l) == 0 || !isHeard[e.dir] && e.mask&unix.IN_ISDIR == 0
+	})
 }
 
 // namesIn makes half the system calls of os.ReadDir, which counts for a hundred processes under emulation.

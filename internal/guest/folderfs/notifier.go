@@ -2,6 +2,7 @@ package folderfs
 
 import (
 	"log"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	listenerTrust = 10 * time.Second
 	// searchPause is the time between two searches for listeners, as a multiple of what one takes.
 	searchPause = 20
+	// manyEvents is how many events take longer to replay than a search for listeners does.
+	manyEvents = 16
 )
 
 // notifier brings the host's changes to the guest's inotify watchers. It sleeps until the host has some.
@@ -86,15 +89,29 @@ func (n *notifier) fetch(s *session) {
 			events = append(events, event{place{dir, c.Name}, c.Mask, c.Cookie})
 		}
 	}
-	if len(n.listeners) == 0 && len(events) > 0 {
+	if events = withoutRepeats(events); len(events) > manyEvents || len(events) > 0 && len(n.listeners) == 0 {
+		n.search()
+		events = n.listeners.filter(events)
+	}
+	if n.replay(events); len(events) > 0 && time.Since(n.searched) > listenerTrust {
 		n.search()
 	}
-	if len(n.listeners) > 0 {
-		if n.replay(events); time.Since(n.searched) > listenerTrust {
-			n.search()
-		}
-	}
 	w.noteFetched(reply.Attr.Mtime.Nano(), lost, hasOverflowed)
+}
+
+// withoutRepeats keeps the first of the same changes to one file. All have happened by now, so a watcher sees the last.
+func withoutRepeats(events []event) []event {
+	const inPlace = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
+	seen := map[place]uint32{}
+	return slices.DeleteFunc(events, func(e event) bool {
+		if e.mask&inPlace == 0 {
+			delete(seen, e.place)
+			return false
+		}
+		isRepeat := seen[e.place]&e.mask&inPlace != 0
+		seen[e.place] |= e.mask
+		return isRepeat
+	})
 }
 
 // closeGaps makes up for the changes that the host could not report, as during a suspend.

@@ -114,3 +114,24 @@ func TestListenersAreFoundInProc(t *testing.T) {
 	found := findListeners(watched.Dev)
 	expect.Equal(t, fmt.Sprint(found[watched.Ino], found[other.Ino]), "true false")
 }
+
+func TestOnlyWhatAListenerCanTellApartIsReplayed(t *testing.T) {
+	withKernel(t, expect.Files{"heard/f": "", "unheard/f": ""}, func(t *testing.T, k *kernel) {
+		heard, unheard := k.node("heard"), k.node("unheard")
+		var events []event
+		add := func(dir *node, name string, masks ...uint32) {
+			for _, mask := range masks {
+				events = append(events, event{place: place{dir, name}, mask: mask})
+			}
+		}
+		add(heard, "a", unix.IN_MODIFY, unix.IN_CLOSE_WRITE, unix.IN_MODIFY, unix.IN_DELETE, unix.IN_CREATE, unix.IN_MODIFY)
+		add(heard, "b", unix.IN_MODIFY)
+		add(unheard, "file", unix.IN_DELETE)
+		add(unheard, "dir", unix.IN_DELETE|unix.IN_ISDIR)
+		var got []string
+		for _, e := range (listeners{heard.StableAttr().Ino: true}).filter(withoutRepeats(events)) {
+			got = append(got, fmt.Sprintf("%s %#x", e.name, e.mask&^unix.IN_ISDIR))
+		}
+		expect.Equal(t, got, []string{"a 0x2", "a 0x8", "a 0x200", "a 0x100", "a 0x2", "b 0x2", "dir 0x200"})
+	})
+}
