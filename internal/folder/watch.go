@@ -113,9 +113,6 @@ func (s *server) addWatch(claim wire.Claim) (inotify.ID, error) {
 		return 0, unix.ENOTDIR // inotify would follow a link
 	}
 	w := &s.watches
-	if openWatches.Load() >= maxWatches() {
-		return 0, unix.ENOSPC
-	}
 	id, err := w.events.Add(safefs.ProcPath(dir))
 	if err != nil {
 		if inotify.IsLimit(err) {
@@ -123,8 +120,11 @@ func (s *server) addWatch(claim wire.Claim) (inotify.ID, error) {
 		}
 		return 0, err
 	}
-	if w.dirs[id] == nil {
-		openWatches.Add(1)
+	// Only now is it known whether the directory is a new one.
+	if w.dirs[id] == nil && openWatches.Add(1) > maxWatches() {
+		openWatches.Add(-1)
+		w.events.Remove(id)
+		return 0, unix.ENOSPC
 	}
 	w.dirs[id] = &watchedDir{claim.Name, attr.ID}
 	return id, nil

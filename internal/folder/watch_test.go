@@ -125,8 +125,8 @@ func TestWatchesAndTheirChangesAreBounded(t *testing.T) {
 	taken := maxWatches() - openWatches.Load() - 1
 	openWatches.Add(taken)
 	defer openWatches.Add(-taken)
-	granted, reply := w.watch("a", "b")
-	expect.Equal(t, granted, []string{"a"})
+	granted, reply := w.watch("a", "b", "a")
+	expect.Equal(t, granted, []string{"a", "a"})
 	expect.Equal(t, reply.Value, wire.WatchesFull)
 	w.want(0, on("", args{Op: wire.OpUnwatch}, string(reply.Data)))
 	granted, _ = w.watch("b")

@@ -38,7 +38,7 @@ func (n *notifier) run(s *session) {
 	defer n.running.Unlock()
 	w := n.fs.watches
 	w.moveTo(s, n.fs.root)
-	for {
+	for nextRoom := time.Now(); ; {
 		select {
 		case <-s.lost:
 			return
@@ -48,9 +48,10 @@ func (n *notifier) run(s *session) {
 			n.fetch(s)
 		case <-w.wake:
 		}
-		if w.needsRoom() && time.Now().After(n.rested) {
+		if began := time.Now(); began.After(nextRoom) && w.needsRoom() {
 			n.search()
 			w.makeRoom(n.listeners)
+			nextRoom = began.Add(searchPause * time.Since(began))
 		}
 		w.flush()
 		n.closeGaps()
@@ -124,7 +125,7 @@ func (n *notifier) closeGaps() {
 	var events []event
 	for _, gap := range gaps {
 		if n.listeners.hear(gap.dir) {
-			events = append(events, gap.dir.missedSince(gap.missed)...)
+			events = append(events, gap.dir.missedSince(gap.since)...)
 		}
 	}
 	n.replay(events)

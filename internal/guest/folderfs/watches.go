@@ -1,7 +1,6 @@
 package folderfs
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -26,6 +25,16 @@ type watches struct {
 	unwanted []wire.WatchID
 	// isCrowded says that some directory may lack a watch for the host's limit.
 	isCrowded bool
+	// fetched is the host's time, in nanoseconds, up to which its changes are known.
+	fetched int64
+	// gaps are the watched directories whose changes may have been missed.
+	gaps []gap
+}
+
+// gap is a directory whose changes since a time of the host's may have gone unreported.
+type gap struct {
+	dir   *node
+	since int64
 }
 
 type watch struct {
@@ -33,10 +42,8 @@ type watch struct {
 	claim wire.Claim
 	// id is zero while the host does not watch dir.
 	id wire.WatchID
-	// heard is the host's time, in nanoseconds, up to which the changes in dir are known.
-	heard int64
-	// missed, if not zero, is an earlier such time, since which changes may have gone unreported.
-	missed int64
+	// began is the host's time when it took up the watch, and missed, if not zero, that of a gap which the next watch ends.
+	began, missed int64
 }
 
 func newWatches() *watches {
@@ -72,9 +79,11 @@ func (w *watches) request(d *watch, at string) {
 
 // renew asks again for a directory whose changes may have been missed. It is called with w.mu held.
 func (w *watches) renew(d *watch) {
+	if d.id != 0 {
+		d.missed = max(d.began, w.fetched)
+	}
 	w.unlist(d)
 	if at, errno := d.dir.path(); errno == 0 {
-		d.missed = cmp.Or(d.missed, d.heard)
 		w.request(d, at)
 	} else {
 		delete(w.dirs, d.dir)
@@ -169,7 +178,10 @@ func (w *watches) record(asked []*watch, reply wire.FileReply) {
 			if other != d.dir {
 				delete(w.dirs, other)
 			}
-			d.id, d.heard, w.byID[id] = id, reply.Attr.Mtime.Nano(), d.dir
+			if d.missed != 0 {
+				w.gaps = append(w.gaps, gap{d.dir, d.missed})
+			}
+			d.id, d.began, d.missed, w.byID[id] = id, reply.Attr.Mtime.Nano(), 0, d.dir
 		}
 	}
 }
@@ -191,24 +203,18 @@ func (w *watches) noteFetched(until int64, lost []wire.WatchID, hasOverflowed bo
 			w.renew(w.dirs[dir])
 		}
 	}
-	for _, dir := range slices.Collect(maps.Values(w.byID)) {
-		if d := w.dirs[dir]; hasOverflowed {
-			w.renew(d) // the end of its watch may be among the dropped
-		} else {
-			d.heard = until
+	if hasOverflowed {
+		for _, dir := range slices.Collect(maps.Values(w.byID)) {
+			w.renew(w.dirs[dir]) // the end of its watch may be among the dropped
 		}
 	}
+	w.fetched = until
 }
 
-// takeGaps returns the watched directories whose changes may have been missed.
-func (w *watches) takeGaps() (gaps []watch) {
+func (w *watches) takeGaps() (gaps []gap) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, dir := range w.byID {
-		if d := w.dirs[dir]; d.missed != 0 {
-			gaps, d.missed = append(gaps, *d), 0
-		}
-	}
+	gaps, w.gaps = w.gaps, nil
 	return gaps
 }
 
@@ -235,7 +241,6 @@ func (w *watches) makeRoom(l listeners) {
 	for i, d := range needy {
 		if i < len(spare) {
 			w.release(spare[i])
-			spare[i].heard = 0
 		}
 		w.renew(d)
 	}
