@@ -15,8 +15,9 @@ func newImageBuildCmd(a *app) *cobra.Command {
 		Use:   "build",
 		Short: "Build the project's image, with its packages and setup",
 		Long: `Build the project's image, with the packages and setup of its sandbox.toml, run
-its install, and get all else that its sandboxes need to start offline. The first
-"up" does this too. A sandbox that exists takes the new image at "sandbox reset".`,
+its install, and get all else that its sandboxes need to start offline. The
+first "up" does this too. A sandbox that exists takes the new image at
+"sandbox reset".`,
 		Example: "  sandbox image build\n  sandbox image build --update && sandbox reset",
 		Args:    between(0, 0),
 	}, func(ctx context.Context, m *sandbox.Manager, opts sandbox.UpOptions, _ []string) error {
