@@ -146,5 +146,5 @@ func RelayWorkspace(m Mux, open Opener) {
 	FetchCommits.Relay(m, open)
 	Integrate.Relay(m, open)
 	HashFiles.Relay(m, open)
-	standBy.Relay(m, open)
+	StandBy.Relay(m, open)
 }

@@ -32,7 +32,7 @@ func (s standby) keep(ctx context.Context) {
 				return
 			case <-time.After(standbyDelay):
 			}
-			conn, err := wire.StandBy(ctx, guest)
+			conn, err := wire.OpenStandBy(ctx, guest)
 			if err != nil {
 				continue // the push starts its own
 			}

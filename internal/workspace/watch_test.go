@@ -281,7 +281,7 @@ func TestWhenARoundIsDue(t *testing.T) {
 func TestAPushGoesToTheProcessThatStandsBy(t *testing.T) {
 	w := watchPair(newRepoPair(t, "touch a"))
 	w.watch.standby.ready = make(chan net.Conn, 1)
-	w.watch.standby.ready <- expect.Must(wire.StandBy(t.Context(), w.Guest))
+	w.watch.standby.ready <- expect.Must(wire.OpenStandBy(t.Context(), w.Guest))
 	calls := w.calls
 	w.sends("echo 1 >a")
 	w.agree()
