@@ -95,6 +95,10 @@ func (k *keyboard) lend(chords [][]wire.Keysym) (n int, err error) {
 		return 0, errors.New("the desktop's keyboard has no spare key to type that with")
 	}
 	k.bind(lacking)
+	if len(lacking) > 0 {
+		// Chromium can drop a key that arrives together with the news of its meaning.
+		k.settle(remapTimeout)
+	}
 	return n, nil
 }
 
