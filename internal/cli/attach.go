@@ -72,7 +72,7 @@ func (a *app) runAttached(ctx context.Context, p *sandbox.Process, streams wire.
 
 	signals := make(chan syscall.Signal, 8)
 	streams.Signals = signals
-	if p.Command.Terminal != nil {
+	if p.Command.Terminal != nil && !p.Command.Detach {
 		var t *terminal
 		if t, err = a.lendTerminal(ctx, &streams); err != nil {
 			return exit, err

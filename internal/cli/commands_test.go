@@ -86,7 +86,7 @@ func TestEveryCompletionIsDeliberate(t *testing.T) {
 }
 
 func TestEveryCommandTakesJSONUnlessItsOutputIsSomethingElse(t *testing.T) {
-	others := []string{"shell", "ssh", "mcp", "logs", "completion", "help", "desktop open", "desktop screenshot", "memory graph"}
+	others := []string{"shell", "attach", "ssh", "mcp", "logs", "completion", "help", "desktop open", "desktop screenshot", "memory graph"}
 	eachCommand(t, func(t *testing.T, cmd *cobra.Command) {
 		isGroup := cmd.HasSubCommands() && cmd.Use == cmd.Name()
 		if want := !isGroup && !slices.Contains(others, strings.TrimPrefix(cmd.CommandPath(), "sandbox ")); (cmd.Flag("json") != nil) != want {

@@ -53,7 +53,7 @@ func newExecCmd(a *app) *cobra.Command {
 	a.nameFlag(cmd, 1)
 	opts.addTo(cmd)
 	a.trustFlag(cmd)
-	cmd.Flags().BoolVarP(&opts.detach, "detach", "d", false, "return once it has started; its output goes to \"sandbox logs\"")
+	cmd.Flags().BoolVarP(&opts.detach, "detach", "d", false, "start it as a job, and print the job's ID; see \"sandbox ps\"")
 	cmd.SetFlagErrorFunc(suggestDash)
 	cmd.ValidArgsFunction = completeCommand(cmd.ValidArgsFunction)
 	return a.jsonFlag(cmd)
@@ -73,7 +73,11 @@ func (a *app) exec(cmd *cobra.Command, name, args []string, opts execOptions) er
 	if err != nil {
 		return err
 	}
-	return statusOf(a.attach(cmd.Context(), p))
+	exit, err := a.attach(cmd.Context(), p)
+	if err == nil && opts.detach && exit.ID != 0 && !a.json.isOn {
+		a.ui.Resultf("%d", exit.ID)
+	}
+	return statusOf(exit, err)
 }
 
 // execOptions are the flags of every command that runs something in a guest.
@@ -101,9 +105,9 @@ func (o *execOptions) addTo(cmd *cobra.Command) {
 func (o execOptions) command(a *app, args []string) (wire.Command, error) {
 	c := wire.Command{Args: args, Dir: wire.String(o.dir), User: o.user, Timeout: o.timeout, Detach: o.detach, AsImage: o.asImage}
 	switch {
-	case o.tty && (o.noTTY || o.detach):
-		return c, usagef("-t cannot be combined with -T or -d")
-	case o.tty && a.json.isOn:
+	case o.tty && o.noTTY:
+		return c, usagef("-t cannot be combined with -T")
+	case o.tty && a.json.isOn && !o.detach:
 		return c, usagef("-t cannot be combined with --json")
 	case o.timeout < 0:
 		return c, usagef("--timeout cannot be negative")

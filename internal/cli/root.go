@@ -57,6 +57,7 @@ func Commands() *cobra.Command {
 // Groups of commands in the help.
 const (
 	groupDaily  = "daily"
+	groupJobs   = "jobs"
 	groupState  = "state"
 	groupAccess = "access"
 	groupManage = "manage"
@@ -74,6 +75,7 @@ var topCommands = []topCommand{
 	{"up", newUpCmd}, {"shell", newShellCmd}, {"exec", newExecCmd}, {"run", newRunCmd}, {"cp", newCpCmd}, {"down", newDownCmd},
 	{"diff", newDiffCmd}, {"apply", newApplyCmd}, {"fetch", newFetchCmd}, {"sync", newSyncCmd},
 	{"ssh", newSSHCmd}, {"mount", newMountCmd}, {"desktop", newDesktopCmd}, {"mcp", newMCPCmd},
+	{"ps", newPsCmd}, {"attach", newAttachCmd}, {"wait", newWaitCmd}, {"kill", newKillCmd},
 	{"suspend", newSuspendCmd}, {"snapshot", newSnapshotCmd}, {"fork", newForkCmd}, {"reset", newResetCmd}, {"undo", newUndoCmd},
 	{"net", newNetCmd}, {"port", newPortCmd}, {"secret", newSecretCmd}, {"tools", newToolsCmd}, {"browser", newBrowserCmd},
 	{"ls", newLsCmd}, {"status", newStatusCmd}, {"logs", newLogsCmd}, {"rm", newRmCmd},
@@ -105,6 +107,7 @@ func newRoot(a *app, args []string) *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError(err) })
 	root.AddGroup(
 		&cobra.Group{ID: groupDaily, Title: "Everyday commands:"},
+		&cobra.Group{ID: groupJobs, Title: "Jobs, which outlive their terminal:"},
 		&cobra.Group{ID: groupState, Title: "Saving and copying sandboxes:"},
 		&cobra.Group{ID: groupAccess, Title: "Network and secrets:"},
 		&cobra.Group{ID: groupManage, Title: "Looking after sandboxes:"},

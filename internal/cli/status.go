@@ -130,20 +130,6 @@ func ramUsed(s sandbox.Status) string {
 	return ui.Bytes(s.RAMUsed)
 }
 
-func newLogsCmd(a *app) *cobra.Command {
-	var follow bool
-	cmd := &cobra.Command{
-		Use:     "logs [NAME]",
-		Short:   "Print a sandbox's console and the output of detached commands",
-		GroupID: groupManage,
-		Example: "  sandbox logs -f",
-	}
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox stops")
-	return a.onNamed(cmd, func(ctx context.Context, s *sandbox.Sandbox) error {
-		return s.Log(ctx, follow, func(line string) { a.ui.Resultf("%s", line) })
-	})
-}
-
 type statusInfo struct {
 	sandbox.Status
 	grantsInfo

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
@@ -146,9 +148,31 @@ func (t *terminal) Read(p []byte) (int, error) {
 
 func (t *terminal) Write(p []byte) (int, error) {
 	t.mu.Lock()
+	isClosed := t.isClosed // a call that was given up may still be writing
 	t.modes.Observe(p)
 	t.mu.Unlock()
+	if isClosed {
+		return 0, os.ErrClosed
+	}
 	return t.out.Write(p)
+}
+
+// note prints a line of our own amid the guest's output, which a redraw is about to replace.
+func (t *terminal) note(line string) { t.resetModes("\r\n" + line + "\r\n") }
+
+// startAfresh empties the screen, by scrolling so that nothing on it is lost.
+func (t *terminal) startAfresh(size wire.WindowSize) {
+	t.resetModes(strings.Repeat("\n", int(size.Rows)) + ansi.CursorHomePosition)
+}
+
+// resetModes undoes and forgets the guest's modes, and then writes text.
+func (t *terminal) resetModes(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.isClosed {
+		_, _ = t.out.WriteString(t.modes.Undo() + text)
+		t.modes = termmodes.New()
+	}
 }
 
 func (a *app) windowSize() wire.WindowSize {

@@ -50,8 +50,8 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 
 // synonyms maps other tools' commands to ours. They are suggested before any similar spelling.
 var synonyms = map[string]string{
-	"sandbox ps": "ls", "sandbox start": "up", "sandbox create": "up", "sandbox resume": "up",
-	"sandbox stop": "down", "sandbox kill": "down", "sandbox pause": "suspend", "sandbox attach": "shell",
+	"sandbox jobs": "ps", "sandbox start": "up", "sandbox create": "up", "sandbox resume": "up",
+	"sandbox stop": "down", "sandbox pause": "suspend",
 	"sandbox delete": "rm", "sandbox remove": "rm", "sandbox net add": "allow", "sandbox net rm": "deny",
 }
 

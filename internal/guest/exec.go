@@ -26,18 +26,13 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 	if err != nil {
 		return wire.Exit{}, err
 	}
-	j := g.processes.add(cmd)
+	j := g.processes.add(p)
 	if cmd.Detach {
-		_ = p.in.Close()
-		go g.supervise(p, j, func(_ wire.Kind, frame wire.Frame, n int) error {
-			_, _ = os.Stdout.Write(frame.Payload()[:n]) // the console, which `sandbox logs` shows
-			return nil
-		})
+		g.detach(p, j)
 		return wire.Exit{ID: j.ID}, nil
 	}
 	if p.isTerminal {
-		p.jobControl = &jobControl{pid: p.pid, stops: p.stops, ended: j.done, keys: make(chan chan struct{})}
-		go p.jobControl.run(func() { _ = s.Send(wire.Stopped, nil) })
+		p.controlStops(j, func() { _ = s.Send(wire.Stopped, nil) })
 	}
 	go func() {
 		readCaller(s, j, p.stdio)
@@ -45,6 +40,20 @@ func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 	}()
 	g.supervise(p, j, s.SendFrame)
 	return j.exit, nil
+}
+
+// detach has init itself look after p.
+func (g *initState) detach(p *process, j *job) {
+	if p.isTerminal {
+		p.controlStops(j, j.screen.reportStop)
+		go g.supervise(p, j, func(wire.Kind, wire.Frame, int) error { return nil })
+		return
+	}
+	_ = p.in.Close()
+	go g.supervise(p, j, func(_ wire.Kind, frame wire.Frame, n int) error {
+		_, _ = os.Stdout.Write(frame.Payload()[:n]) // the console, which `sandbox logs` shows
+		return nil
+	})
 }
 
 // sendFunc passes on the first n bytes of a frame of output.
@@ -57,7 +66,7 @@ func (g *initState) supervise(p *process, j *job, send sendFunc) {
 		outputs[wire.Stderr] = p.err
 	}
 	keepAndSend := func(kind wire.Kind, frame wire.Frame, n int) error {
-		_, _ = j.output.Write(frame.Payload()[:n])
+		j.keep(frame.Payload()[:n])
 		return send(kind, frame, n)
 	}
 	var pumps sync.WaitGroup
@@ -148,9 +157,16 @@ func (g *initState) wait(p *process, timeout time.Duration, signals <-chan sysca
 	}
 }
 
+// keyboard is where a caller's input goes.
+type keyboard interface {
+	typeIn(data []byte) error
+	endInput(midLine bool)
+	resize(size wire.WindowSize)
+}
+
 // readCaller acts on what a caller sends, until it has gone. It never waits for the
-// command's input, so it always notices a signal. Without stdio it takes only signals.
-func readCaller(s *wire.Stream, j *job, to *stdio) {
+// command's input, so it always notices a signal. Without a keyboard it takes only signals.
+func readCaller(s *wire.Stream, j *job, to keyboard) {
 	in := &inputQueue{to: to, stream: s}
 	for {
 		kind, payload, err := s.Receive()
@@ -179,7 +195,7 @@ func readCaller(s *wire.Stream, j *job, to *stdio) {
 
 // inputQueue holds up to wire.InputWindow bytes for a command that is slow to read.
 type inputQueue struct {
-	to     *stdio
+	to     keyboard
 	stream *wire.Stream
 
 	mu      sync.Mutex
@@ -220,10 +236,7 @@ func (q *inputQueue) feed() {
 		q.waiting = q.spare[:0]
 		q.mu.Unlock()
 
-		if q.to.jobControl != nil && wire.HasSuspendKey(data) {
-			q.to.jobControl.expectStop()
-		}
-		if _, err := q.to.in.Write(data); err != nil {
+		if q.to.typeIn(data) != nil {
 			return
 		}
 		q.spare, q.midLine = data, data[len(data)-1] != '\n'

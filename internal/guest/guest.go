@@ -114,6 +114,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	wire.Exec.Handle(services, g.exec)
 	wire.Processes.Handle(services, g.processes.list)
 	wire.Attach.Handle(services, g.processes.attach)
+	wire.Kill.Handle(services, g.processes.kill)
 	wire.Resident.Handle(services, g.joinResident)
 	wire.Put.Handle(services, g.put)
 	wire.Get.Handle(services, get)

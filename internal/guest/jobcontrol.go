@@ -33,6 +33,12 @@ type jobControl struct {
 	keys chan chan struct{}
 }
 
+// controlStops has report called each time that p, which has a terminal, stops.
+func (p *process) controlStops(j *job, report func()) {
+	p.jobControl = &jobControl{pid: p.pid, stops: p.stops, ended: j.done, keys: make(chan chan struct{})}
+	go p.jobControl.run(report)
+}
+
 // expectStop is called before a Ctrl-Z reaches the terminal.
 func (c *jobControl) expectStop() {
 	ready := make(chan struct{})

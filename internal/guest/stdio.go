@@ -20,7 +20,7 @@ type stdio struct {
 	in, out, err *os.File
 	childEnds    [3]uintptr
 	isTerminal   bool
-	jobControl   *jobControl // nil unless a caller is attached to a terminal
+	jobControl   *jobControl // nil without a terminal
 }
 
 // newStdio gives the child's ends to who, or /dev/stdout would not open.
@@ -98,6 +98,14 @@ func (s *stdio) close() {
 	for _, f := range []*os.File{s.in, s.out, s.err} {
 		_ = f.Close()
 	}
+}
+
+func (s *stdio) typeIn(data []byte) error {
+	if s.jobControl != nil && wire.HasSuspendKey(data) {
+		s.jobControl.expectStop()
+	}
+	_, err := s.in.Write(data)
+	return err
 }
 
 // endInput passes on the end of input. A terminal has none but the keystroke,

@@ -25,12 +25,32 @@ const (
 
 // job is a process's entry in the table.
 type job struct {
-	wire.Process // without its ExitStatus
+	wire.Process // without its end
 	output       output
+	screen       *screen // nil unless it is detached and has a terminal
 	signals      chan syscall.Signal
 	// done is closed once exit is set and the output is complete.
-	done chan struct{}
-	exit wire.Exit
+	done  chan struct{}
+	exit  wire.Exit
+	ended time.Time
+}
+
+// describe returns the job as it is listed.
+func (j *job) describe() wire.Process {
+	p := j.Process
+	if j.hasEnded() {
+		p.ExitStatus, p.Ended = &j.exit.Status, j.ended
+	}
+	return p
+}
+
+// keep adds to the job's output.
+func (j *job) keep(data []byte) {
+	if j.screen != nil {
+		_, _ = j.screen.Write(data)
+	} else {
+		_, _ = j.output.Write(data)
+	}
 }
 
 func (j *job) hasEnded() bool {
@@ -59,15 +79,19 @@ type processTable struct {
 	endedAttached, endedDetached []*job
 }
 
-func (t *processTable) add(cmd wire.Command) *job {
+func (t *processTable) add(p *process) *job {
+	cmd := p.command
 	j := &job{output: output{limit: keptAttachedOutput}, signals: make(chan syscall.Signal), done: make(chan struct{})}
 	if cmd.Detach {
 		j.output.limit = keptDetachedOutput
 	}
+	if cmd.Detach && cmd.Terminal != nil {
+		j.screen = newScreen(p, j)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lastID++
-	j.Process = wire.Process{ID: t.lastID, Command: fmt.Sprintf("%.*s", maxCommandText, strings.Join(cmd.Args, " ")), Started: time.Now(), Detached: cmd.Detach}
+	j.Process = wire.Process{ID: t.lastID, Command: fmt.Sprintf("%.*s", maxCommandText, strings.Join(cmd.Args, " ")), Started: time.Now(), Detached: cmd.Detach, Terminal: cmd.Terminal != nil}
 	t.jobs = append(t.jobs, j)
 	return j
 }
@@ -76,7 +100,10 @@ func (t *processTable) add(cmd wire.Command) *job {
 func (t *processTable) finish(j *job, exit wire.Exit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	j.exit, j.exit.ID = exit, j.ID
+	j.exit, j.exit.ID, j.ended = exit, j.ID, time.Now()
+	if exit.TimedOut {
+		j.exit.Status = wire.ExitTimeout
+	}
 	close(j.done)
 	ended := &t.endedAttached
 	if j.Detached {
@@ -94,49 +121,26 @@ func (t *processTable) find(id wire.ProcessID) (*job, error) {
 	if at := slices.IndexFunc(t.jobs, func(j *job) bool { return j.ID == id }); at >= 0 {
 		return t.jobs[at], nil
 	}
-	return nil, errcode.NotFound.Wrap(fmt.Errorf("the sandbox has no process %d", id))
+	return nil, errcode.NotFound.Wrap(fmt.Errorf("the sandbox has no job %d", id))
 }
 
 func (t *processTable) list(*wire.Stream, wire.None) (all []wire.Process, _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, j := range t.jobs[max(0, len(t.jobs)-maxListed):] {
-		if all = append(all, j.Process); j.hasEnded() {
-			all[len(all)-1].ExitStatus = &j.exit.Status
-		}
+		all = append(all, j.describe())
 	}
 	return all, nil
 }
 
-// attach answers wire.Attach.
-func (t *processTable) attach(s *wire.Stream, id wire.ProcessID) (wire.Exit, error) {
-	j, err := t.find(id)
+// kill answers wire.Kill.
+func (t *processTable) kill(_ *wire.Stream, req wire.KillRequest) (wire.None, error) {
+	j, err := t.find(req.ID)
 	if err != nil {
-		return wire.Exit{}, err
+		return wire.None{}, err
 	}
-	hungUp := make(chan struct{})
-	go func() {
-		defer close(hungUp)
-		readCaller(s, j, nil)
-	}()
-	var offset, skipped int64
-	for w := s.Writer(); ; {
-		hasEnded := j.hasEnded() // before the output is read, so that none comes later
-		data, end, grown := j.output.since(offset)
-		skipped, offset = skipped+end-offset-int64(len(data)), end
-		if _, err := w.Write(data); err != nil {
-			return wire.Exit{}, err
-		}
-		if hasEnded {
-			exit := j.exit
-			exit.Skipped = skipped
-			return exit, nil
-		}
-		select {
-		case <-grown:
-		case <-j.done:
-		case <-hungUp:
-			return wire.Exit{}, wire.ErrLost
-		}
+	if j.signal(req.Signal); req.Signal == syscall.SIGKILL {
+		<-j.done
 	}
+	return wire.None{}, nil
 }

@@ -30,10 +30,10 @@ func TestOutputKeepsItsEnd(t *testing.T) {
 
 func TestQuickCommandsDoNotPushOutADetachedOne(t *testing.T) {
 	var table processTable
-	running, detached := table.add(wire.Command{}), table.add(wire.Command{Detach: true})
+	running, detached := table.add(&process{}), table.add(&process{command: wire.Command{Detach: true}})
 	table.finish(detached, wire.Exit{Status: 7})
 	for range 10 * keptEnded {
-		table.finish(table.add(wire.Command{}), wire.Exit{})
+		table.finish(table.add(&process{}), wire.Exit{})
 	}
 	all := expect.Must(table.list(nil, wire.None{}))
 	expect.Equal(t, len(all), 2+keptEnded)

@@ -21,7 +21,7 @@ import (
 
 // The exit statuses that stand for what a command could not report itself, as in a shell.
 const (
-	ExitTimeout = 124
+	ExitTimeout = wire.ExitTimeout
 	ExitSignal  = 128 // plus the signal's number
 )
 
@@ -127,7 +127,7 @@ type Process struct {
 
 	sandbox   *Sandbox
 	workspace *workspace.Workspace // nil without a project
-	id        wire.ProcessID       // of the entry to follow, if any
+	follow    wire.AttachRequest   // zero unless it is an entry to follow
 	// warned is the time up to which Warnings has reported.
 	warned time.Time
 }
@@ -164,12 +164,6 @@ func (s *Sandbox) process(cmd wire.Command) *Process {
 	return &Process{Command: cmd, Guest: s.dial, sandbox: s, warned: time.Now()}
 }
 
-// Attach returns a process of the guest's table. Its Run follows it, as wire.Follow does.
-func (s *Sandbox) Attach(ctx context.Context, id wire.ProcessID) (*Process, error) {
-	open, err := s.Connect(ctx)
-	return &Process{Guest: open, sandbox: s, id: id, warned: time.Now()}, err
-}
-
 // Processes lists the guest's process table. It never starts the sandbox.
 func (s *Sandbox) Processes(ctx context.Context) ([]wire.Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, control.ProbeTimeout)
@@ -188,8 +182,9 @@ func (p *Process) Run(ctx context.Context, streams wire.Streams) (exit wire.Exit
 		defer cancel()
 	}
 	err := p.sandbox.client().TimeOutIfFrozen(ctx, timeout, func(ctx context.Context) (err error) {
-		if p.id != 0 {
-			exit, err = wire.Follow(ctx, p.Guest, p.id, streams)
+		if p.follow.ID != 0 {
+			exit, err = wire.Follow(ctx, p.Guest, p.follow, streams)
+			err = p.sandbox.adviseOnJob(err)
 		} else {
 			exit, err = wire.Run(ctx, p.Guest, p.Command, streams)
 		}

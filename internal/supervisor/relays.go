@@ -14,6 +14,7 @@ func (r *relays) Start(_ context.Context, _ control.Live, services wire.Mux) err
 	guest := r.s.openActive
 	wire.Exec.Relay(services, guest)
 	wire.Attach.Relay(services, guest)
+	wire.Kill.Relay(services, guest)
 	wire.Processes.Relay(services, r.s.machine.Open) // to look is no activity
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)

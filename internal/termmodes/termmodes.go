@@ -1,5 +1,5 @@
 // Package termmodes follows the modes that a program's output sets in a terminal, so that they can
-// be undone if the program does not do that itself.
+// be undone if the program does not do that itself, or set in another terminal that takes over.
 package termmodes
 
 import (
@@ -26,18 +26,39 @@ type change struct{ undo, redo string }
 
 // Tracker is not safe for concurrent use.
 type Tracker struct {
-	parser  *ansi.Parser
-	changes []change // oldest first
+	// OnQuestion gets a plain terminal's answer to each question that programs wait on.
+	OnQuestion func(answer string)
+
+	parser      *ansi.Parser
+	changes     []change // oldest first
+	isAlternate bool
+	title       string
 }
 
 // New returns a Tracker of a terminal whose modes are at their defaults.
 func New() *Tracker {
-	t := &Tracker{parser: new(ansi.Parser)}
-	t.parser.SetParamsSize(parser.MaxParamsSize)
-	t.parser.SetDataSize(128)
-	t.parser.SetHandler(ansi.Handler{HandleCsi: t.onCSI, HandleEsc: t.onEscape, HandleOsc: t.onOSC})
+	t := &Tracker{OnQuestion: func(string) {}}
+	t.parser = newParser(ansi.Handler{HandleCsi: t.onCSI, HandleEsc: t.onEscape, HandleOsc: t.onOSC})
 	return t
 }
+
+func newParser(handler ansi.Handler) *ansi.Parser {
+	p := new(ansi.Parser)
+	p.SetParamsSize(parser.MaxParamsSize)
+	p.SetDataSize(128)
+	p.SetHandler(handler)
+	return p
+}
+
+// advance leaves out the byte that the parser would take for the end of a string. In UTF-8 it is part of a character, such as ✳.
+func advance(p *ansi.Parser, b byte) {
+	if b != ansi.ST || p.State() != parser.OscStringState {
+		p.Advance(b)
+	}
+}
+
+// Title returns the beginning of the window's title, if the program has set one.
+func (t *Tracker) Title() string { return t.title }
 
 // Observe takes the next part of the program's output.
 func (t *Tracker) Observe(output []byte) {
@@ -49,7 +70,7 @@ func (t *Tracker) Observe(output []byte) {
 			}
 			output = output[next:]
 		}
-		t.parser.Advance(output[0])
+		advance(t.parser, output[0])
 		output = output[1:]
 	}
 }
@@ -98,6 +119,12 @@ func (t *Tracker) onCSI(cmd ansi.Cmd, params ansi.Params) {
 	first, _, _ := params.Param(0, 0)
 	second, _, _ := params.Param(1, 0)
 	switch [3]byte{cmd.Prefix(), cmd.Intermediate(), cmd.Final()} {
+	case [3]byte{0, 0, 'c'}: // what kind of terminal this is
+		t.OnQuestion("\x1b[?62;22c")
+	case [3]byte{0, 0, 'n'}:
+		if first == 6 { // where the cursor is
+			t.OnQuestion("\x1b[1;1R")
+		}
 	case [3]byte{0, 0, 'm'}:
 		t.set(first != 0 || len(params) > 1, "\x1b[m", "")
 	case [3]byte{'?', 0, 'h'}, [3]byte{'?', 0, 'l'}:
@@ -127,6 +154,9 @@ func (t *Tracker) onCSI(cmd ansi.Cmd, params ansi.Params) {
 
 func (t *Tracker) setPrivate(mode int, isOn bool) {
 	const autoWrap, autoRepeat, showCursor = 7, 8, 25
+	if isAlternateScreen(mode) {
+		t.isAlternate = isOn
+	}
 	on, off := fmt.Sprintf("\x1b[?%dh", mode), fmt.Sprintf("\x1b[?%dl", mode)
 	if mode == autoWrap || mode == autoRepeat || mode == showCursor {
 		t.set(!isOn, on, off)
@@ -142,14 +172,18 @@ func (t *Tracker) onEscape(cmd ansi.Cmd) {
 	case [2]byte{'(', '0'}, [2]byte{'(', 'B'}: // line drawing
 		t.set(cmd.Final() == '0', "\x1b(B", "\x1b(0")
 	case [2]byte{0, 'c'}: // a full reset
-		t.changes = nil
+		t.changes, t.isAlternate = nil, false
 	}
 }
 
 func (t *Tracker) onOSC(cmd int, data []byte) {
 	// The number that resets a colour is 100 more than the one that sets it.
 	const palette, link, foreground, background, cursor, reset = 4, 8, 10, 11, 12, 100
+	const iconAndTitle, title = 0, 2
 	switch cmd {
+	case iconAndTitle, title:
+		_, text, _ := bytes.Cut(data, []byte(";"))
+		t.title = strings.ToValidUTF8(string(text), "")
 	case palette, foreground, background, cursor:
 		if !bytes.HasSuffix(data, []byte("?")) {
 			t.set(true, fmt.Sprintf("\x1b]%d\a", reset+cmd), "")

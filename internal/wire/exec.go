@@ -13,6 +13,9 @@ import (
 // buffers that much, so a signal never waits behind input that nobody reads.
 const InputWindow = 1 << 20
 
+// ExitTimeout is the status of a command that has run out of time.
+const ExitTimeout = 124
+
 // Command is what to run in the guest.
 type Command struct {
 	Args     Strings       `json:"args,omitempty"` // none means a login shell
@@ -23,7 +26,8 @@ type Command struct {
 	Timeout  time.Duration `json:"timeout,omitempty"`
 	// MakeDir creates Dir if it is missing.
 	MakeDir bool `json:"make_dir,omitempty"`
-	// Detach replies once the command has started. Its output goes to the console and the process table.
+	// Detach replies once the command has started. Its output goes to the process table and, without
+	// a Terminal, to the console.
 	Detach bool `json:"detach,omitempty"`
 	// AsImage takes the defaults of User and Dir from the guest's ImageConfig.
 	AsImage bool `json:"as_image,omitempty"`
@@ -48,8 +52,6 @@ type Exit struct {
 	TimedOut bool  `json:"timed_out,omitempty"`
 	// Problem says what the command could not say itself.
 	Problem string `json:"problem,omitempty"`
-	// Skipped counts the bytes of output that Follow came too late for.
-	Skipped int64 `json:"skipped,omitempty"`
 
 	// OutOfMemory says that the guest's kernel killed a process for lack of RAM while the command ran.
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
@@ -60,7 +62,7 @@ type Exit struct {
 	ImageDir  string `json:"image_dir,omitempty"`
 }
 
-// Streams connects a command to its caller. Stdin and the channels may be nil.
+// Streams connects a command to its caller. Stdin, the channels and the functions may be nil.
 type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -69,6 +71,9 @@ type Streams struct {
 	Resizes <-chan WindowSize
 	// Stopped is called when a command on a terminal has stopped. The command goes on once it returns.
 	Stopped func()
+	// Cut is called where Follow has missed output, and Redraw before it writes a whole screen.
+	Cut    func(missed int64)
+	Redraw func()
 }
 
 // Run runs cmd to its end. If ctx ends or output cannot be written, it returns
@@ -101,6 +106,15 @@ func exchange(s *Stream, streams Streams, withInput bool) (Exit, error) {
 			_, err = streams.Stderr.Write(payload)
 		case Credit:
 			err = in.credit(payload)
+		case Cut:
+			var missed int64
+			if err = json.Unmarshal(payload, &missed); err == nil && streams.Cut != nil {
+				streams.Cut(missed)
+			}
+		case Redraw:
+			if streams.Redraw != nil {
+				streams.Redraw()
+			}
 		case Stopped:
 			if streams.Stopped != nil {
 				streams.Stopped()

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"syscall"
 	"time"
 )
 
@@ -11,7 +12,9 @@ var (
 	// Processes lists the table, oldest first.
 	Processes = Service[None, []Process]{Name: "processes"}
 	// Attach follows a process; see Follow.
-	Attach = Service[ProcessID, Exit]{Name: "attach"}
+	Attach = Service[AttachRequest, Exit]{Name: "attach"}
+	// Kill sends a signal to a process, unless that has ended. After SIGKILL it waits for the end.
+	Kill = Service[KillRequest, None]{Name: "kill"}
 )
 
 // ProcessID names a process in a guest's table. Unlike a PID, it is not used again until the next boot.
@@ -24,13 +27,40 @@ type Process struct {
 	Command  string    `json:"command"`
 	Started  time.Time `json:"started"`
 	Detached bool      `json:"detached"`
-	// ExitStatus is nil while it runs.
-	ExitStatus *uint8 `json:"exit_status"`
+	Terminal bool      `json:"terminal"`
+	// ExitStatus is nil while it runs, and Ended is zero.
+	ExitStatus *uint8    `json:"exit_status"`
+	Ended      time.Time `json:"ended,omitzero"`
 }
 
-// Follow writes what the guest has kept of a process's output to streams.Stdout, and
-// then what follows, until the process ends. It passes on signals, and no input.
-// The process never waits for a follower, and does not end when one goes away.
-func Follow(ctx context.Context, open Opener, id ProcessID, streams Streams) (Exit, error) {
-	return Attach.Converse(ctx, open, id, func(s *Stream) (Exit, error) { return exchange(s, streams, false) })
+// KillRequest names a process and a signal for its group. SIGKILL ends its whole tree.
+type KillRequest struct {
+	ID     ProcessID      `json:"id"`
+	Signal syscall.Signal `json:"signal"`
+}
+
+// AttachRequest says what a follower wants of a process.
+type AttachRequest struct {
+	ID   ProcessID  `json:"id"`
+	Want AttachMode `json:"want"`
+	// Size is that of the follower's terminal, for WantScreen.
+	Size WindowSize `json:"size,omitzero"`
+}
+
+// AttachMode is what a follower gets.
+type AttachMode string
+
+// The modes of Attach. All but WantKept last until the process ends.
+const (
+	WantExit   AttachMode = "exit"   // no output
+	WantKept   AttachMode = "kept"   // the output that the guest has kept, and no exit status
+	WantOutput AttachMode = "output" // that, and what follows
+	// WantScreen is the terminal of a detached process: what it shows, what follows, and its keyboard.
+	WantScreen AttachMode = "screen"
+)
+
+// Follow writes a process's output to streams.Stdout, and passes on signals. The process never
+// waits for a follower, and does not end when one goes away.
+func Follow(ctx context.Context, open Opener, req AttachRequest, streams Streams) (Exit, error) {
+	return Attach.Converse(ctx, open, req, func(s *Stream) (Exit, error) { return exchange(s, streams, req.Want == WantScreen) })
 }

@@ -31,6 +31,8 @@ const (
 	Resize  // a WindowSize
 	Signal  // a signal's number
 	Stopped // a command on a terminal has stopped, and waits for SIGCONT
+	Cut     // a count of bytes of output that a follower has missed
+	Redraw  // the Data that follows draws a whole screen, from an empty one
 )
 
 const (

@@ -14,11 +14,8 @@ import (
 	"github.com/coder/websocket"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/expect"
-	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/unixsock"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // A trigger makes the host call a service. over is closed when the attack has ended.
@@ -54,12 +51,6 @@ func mcpTool(name, arguments string) trigger {
 			}
 		}, "mcp")
 	}
-}
-
-// followProcess calls through the supervisor, as a front would.
-func followProcess(w *world, _ <-chan struct{}) {
-	client := control.Client{Dir: expect.Must(state.Home(w.path("home")).Dir("box")), Silence: patience}
-	_, _ = wire.Follow(w.Context(), client.Dial, 1, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
 }
 
 func overSSH(use func(*ssh.Client)) trigger {

@@ -28,8 +28,9 @@ func TestAProcessOutlivesItsCaller(t *testing.T) {
 		p := expect.Must(box.Command(t.Context(), wire.Command{Args: []string{"sh", "-c", script}, Detach: true}, sandbox.CommandOptions{}))
 		return expect.Must(p.Run(t.Context(), wire.Streams{})).ID
 	}
+	var missed int64
 	follow := func(ctx context.Context, id wire.ProcessID, out io.Writer, signals chan syscall.Signal) (wire.Exit, error) {
-		return expect.Must(box.Attach(ctx, id)).Run(ctx, wire.Streams{Stdout: out, Signals: signals})
+		return expect.Must(box.Attach(ctx, wire.AttachRequest{ID: id, Want: wire.WantOutput})).Run(ctx, wire.Streams{Stdout: out, Signals: signals, Cut: func(n int64) { missed += n }})
 	}
 
 	// Its output and its status are there after its end, any number of times.
@@ -57,9 +58,9 @@ func TestAProcessOutlivesItsCaller(t *testing.T) {
 	u.sandbox("exec", "--", "sh", "-c", "head -c 1000000 /dev/zero; echo end")
 	all := expect.Must(box.Processes(t.Context()))
 	var out strings.Builder
-	exit := expect.Must(follow(t.Context(), all[len(all)-1].ID, &out, nil))
-	if !strings.HasSuffix(out.String(), "end\n") || exit.Skipped == 0 || exit.Skipped+int64(out.Len()) != 1000004 {
-		t.Errorf("got %d bytes, and %d skipped", out.Len(), exit.Skipped)
+	expect.Must(follow(t.Context(), all[len(all)-1].ID, &out, nil))
+	if !strings.HasSuffix(out.String(), "end\n") || missed == 0 || missed+int64(out.Len()) != 1000004 {
+		t.Errorf("got %d bytes, and %d skipped", out.Len(), missed)
 	}
 	_, err := follow(t.Context(), 9999, io.Discard, nil)
 	expect.Equal(t, errcode.Of(err), errcode.NotFound)
