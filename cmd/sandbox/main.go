@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/guest/fileserver"
 	"github.com/sandbox/sandbox/internal/guest/launch"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
+	"github.com/sandbox/sandbox/internal/guest/modprobe"
 	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/spare"
@@ -42,11 +43,13 @@ func main() {
 		if spare.Recycle(os.Args[1], os.Args[2], os.Args[3]) != nil {
 			os.Exit(1)
 		}
-	// These two get here only without /proc: their packages' init functions come first.
+	// These get here only without /proc: their packages' init functions come first.
 	case len(os.Args) > 4 && os.Args[1] == launch.Role:
 		os.Exit(launch.Main(os.Args[2], os.Args[3], os.Args[4:]))
 	case len(os.Args) > 2 && os.Args[1] == toolcall.Role:
 		os.Exit(toolcall.Main(toolcall.Socket, os.Args[3:]))
+	case len(os.Args) > 2 && os.Args[1] == modprobe.Role:
+		os.Exit(modprobe.Main(os.Args[3:]))
 	default:
 		os.Exit(cli.Main(os.Args[1:]))
 	}

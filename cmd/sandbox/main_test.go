@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/guest/launch"
+	"github.com/sandbox/sandbox/internal/guest/modprobe"
 	"github.com/sandbox/sandbox/internal/wire/toolcall"
 )
 
@@ -20,6 +21,7 @@ func TestEarlyRolesRunBeforeTheLibrariesAreInitialized(t *testing.T) {
 		{[]string{launch.Role, "/", "/bin/sh", "sh", "-c", `echo "$PWD [$1] ${#2}"`, "sh", "", long}, "/ [] 100000\n"},
 		{[]string{launch.Role, "/", "/missing", "name"}, "sandbox: name: no such file or directory\n"},
 		{[]string{toolcall.Role, "tools"}, "error: "},
+		{[]string{modprobe.Role, "modprobe", "veth"}, "modprobe: "},
 	} {
 		cmd := exec.Command(os.Args[0], c.args...)
 		cmd.Env = []string{"GODEBUG=inittrace=1"}

@@ -124,7 +124,8 @@ func kernelRecipe(library *images.Library, settings spec.Settings) (store.Recipe
 	return library.Kernel(), nil
 }
 
-// pin links the cache's artifact into a sandbox. If the cache has been cleared, the one that is there will do.
+// pin links the cache's artifact into a sandbox. If the cache has been cleared, or a later
+// release wants another and the host is offline, the one that is there will do.
 func (h Host) pin(ctx context.Context, recipe store.Recipe, path string) error {
 	pinned, err := store.Load(path)
 	if err == nil && pinned.Recipe == recipe.Revision {
@@ -135,6 +136,9 @@ func (h Host) pin(ctx context.Context, recipe store.Recipe, path string) error {
 	a, err := h.Cache.Ensure(ctx, recipe)
 	if err == nil {
 		_, err = a.Pin(path, h.Home.Copies())
+	} else if pinned.Dir != "" && ctx.Err() == nil {
+		h.Report.Warnf("the %s stays as it is, since it cannot be had anew: %v", recipe.Name, err)
+		return nil
 	}
 	return err
 }

@@ -217,7 +217,8 @@ func Machine(l control.Launch, d state.Dir) (vm.Driver, machine.Config) {
 			CPUs: r.Settings.CPUs, RAM: int64(r.Settings.RAM), Disk: d.Live().Disk(), Layers: images.Layers(d.Pin(l.Drives.ImagePin)),
 		},
 		Mounts: wire.Mounts{System: l.Drives.Resets}, Systemd: HasSystemd(r, l.Drives), Volatile: l.Volatile,
-		Modules: filepath.Join(kernel, images.BootModules), Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
+		Modules: filepath.Join(kernel, images.BootModules), AllModules: filepath.Join(kernel, images.AllModules),
+		Hostname: r.Name, MachineID: r.MachineID, BootTimeout: l.Timeout,
 	}
 	for _, disk := range l.Drives.ReadOnly {
 		c.Layers, c.ReadOnly = append(c.Layers, filepath.Join(d.Pin(disk.Pin), images.LayerFile)), append(c.ReadOnly, disk.Guest)

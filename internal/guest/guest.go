@@ -48,6 +48,7 @@ type initState struct {
 	harness   harness
 	desktop   desktop
 	resident  resident
+	modules   modules
 	systemd   *systemd // nil while this process is PID 1
 	// self returns the command that runs this binary.
 	self    func() ([]string, error)
@@ -66,7 +67,7 @@ type initState struct {
 
 // Listen readies the guest's devices and returns the source of the host's connections.
 func Listen() (func() (io.ReadWriteCloser, error), error) {
-	if err := errors.Join(mountAll(kernelMounts), populateDev(), loadModules()); err != nil {
+	if err := errors.Join(mountAll(kernelMounts), populateDev(), loadBootModules()); err != nil {
 		return nil, err
 	}
 	return listen(os.Getenv(wire.LinkVariable))
@@ -120,6 +121,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	wire.Get.Handle(services, get)
 	wire.SetUpHarness.Handle(services, g.harness.setUp)
 	g.network.offer(services)
+	g.modules.offer(services)
 	wire.Changes.Handle(services, g.changes)
 	offerMemory(services, g.children, g.self)
 	offerWorkspace(services, g.children, g.self)
@@ -132,7 +134,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	return wire.Serve(accept, services)
 }
 
-func loadModules() error {
+func loadBootModules() error {
 	// Drives stay unprobed until Setup, so that it can be given any.
 	if err := os.WriteFile(virtioBus+"drivers_autoprobe", []byte("0"), 0); err != nil {
 		return err

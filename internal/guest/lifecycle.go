@@ -34,6 +34,11 @@ func (g *initState) setup(_ *wire.Stream, req wire.SetupRequest) (wire.None, err
 			log.Print(err)
 		}
 	}
+	if err == nil && req.Modules {
+		if err := g.modules.listen(g.self); err != nil {
+			log.Print(err)
+		}
+	}
 	return wire.None{}, err
 }
 

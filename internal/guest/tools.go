@@ -2,13 +2,11 @@ package guest
 
 import (
 	"errors"
-	"log"
 	"net"
 	"os"
 	"path"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sandbox/sandbox/internal/unixsock"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -43,26 +41,12 @@ func listenForTools(callers chan<- *net.UnixConn) error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for {
-			if caller, err := listener.AcceptUnix(); err == nil {
-				callers <- caller
-			} else {
-				log.Print(err)
-				time.Sleep(time.Second)
-			}
-		}
-	}()
+	go acceptForever(listener, func(caller *net.UnixConn) { callers <- caller })
 	return os.Chmod(toolcall.Socket, 0o666)
 }
 
-// installTools needs a shell only for a loader's arguments, since a #! line takes but one.
 func installTools(command []string) error {
-	run := strings.Join(command, " ") + " " + toolcall.Role
-	script := "#!" + run + "\n"
-	if len(command) > 1 {
-		script = "#!/bin/sh\nexec " + run + " \"$0\" \"$@\"\n"
-	}
+	script := roleScript(command, toolcall.Role)
 	if old, err := os.ReadFile(toolsPath); err == nil && len(old) > 0 && !strings.Contains(string(old), toolcall.Role) {
 		return errors.New(toolsPath + " is another program")
 	}

@@ -4,12 +4,14 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -20,6 +22,7 @@ import (
 	"github.com/sandbox/sandbox/internal/arch"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/kmod"
 )
 
 // Kernel names the kernel's artifact.
@@ -30,6 +33,8 @@ const (
 	KernelFile = "vmlinux"
 	// BootModules is the directory of the modules that the guest's init loads. Their names sort in load order.
 	BootModules = "boot"
+	// AllModules is the archive of every module, for package kmod.
+	AllModules = "modules.zip"
 	// KVMModules is the directory of the modules, named likewise, that let an emulated guest run VMs of its own.
 	KVMModules = "kvm"
 )
@@ -45,7 +50,7 @@ var kernelModules = map[string][]string{
 
 // Kernel returns the recipe of Debian's cloud kernel.
 func (l *Library) Kernel() store.Recipe {
-	return store.Recipe{Name: Kernel, Revision: revision("2", fmt.Sprint(kernelModules)), Plan: func(ctx context.Context) (store.Plan, error) {
+	return store.Recipe{Name: Kernel, Revision: revision("3", fmt.Sprint(kernelModules)), Plan: func(ctx context.Context) (store.Plan, error) {
 		index, err := l.packages(ctx)
 		if err != nil {
 			return store.Plan{}, err
@@ -66,10 +71,20 @@ func unpackKernel(file, out string) error {
 	wanted := map[string]string{"vmlinuz": KernelFile}
 	for dir, modules := range kernelModules {
 		for i, module := range modules {
-			wanted[module+".ko.xz"] = filepath.Join(dir, fmt.Sprintf("%02d-%s.ko", i, module))
+			wanted[module+kmod.Suffix] = filepath.Join(dir, fmt.Sprintf("%02d-%s.ko", i, module))
 		}
 	}
-	err := debian.Walk(file, func(header *tar.Header, content io.Reader) error {
+	archive, err := os.Create(filepath.Join(out, AllModules))
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	packer := kmod.NewPacker(archive)
+	err = debian.Walk(file, func(header *tar.Header, r io.Reader) error {
+		content, err := io.ReadAll(r)
+		if err = cmp.Or(err, packer.Add(header.Name, content)); err != nil {
+			return err
+		}
 		name, decompress := path.Base(header.Name), decompressModule
 		if strings.HasPrefix(header.Name, "/boot/vmlinuz-") {
 			name, decompress = "vmlinuz", arch.Pick(extractBzImage, checkImage)
@@ -79,14 +94,14 @@ func unpackKernel(file, out string) error {
 			return nil
 		}
 		delete(wanted, name)
-		plain, err := decompress(content)
+		plain, err := decompress(bytes.NewReader(content))
 		if err != nil {
 			return err
 		}
 		defer plain.Close()
 		return writeFile(filepath.Join(out, target), plain, 0o644)
 	})
-	if err == nil && len(wanted) > 0 {
+	if err = cmp.Or(err, packer.Close(), archive.Close()); err == nil && len(wanted) > 0 {
 		err = fmt.Errorf("the package lacks %v", slices.Sorted(maps.Keys(wanted)))
 	}
 	return err
@@ -121,17 +136,7 @@ func checkImage(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(image), nil
 }
 
-// decompressModule decompresses a module, and hides its type information (BTF) and its signature
-// from the kernel. Checking those takes longer than the rest of a boot's work in user space, and
-// the package's hash has already verified the module.
 func decompressModule(r io.Reader) (io.ReadCloser, error) {
-	plain, err := deb.DecompressorFor(".xz")(r)
-	if err != nil {
-		return nil, err
-	}
-	defer plain.Close()
-	module, err := io.ReadAll(plain)
-	module = bytes.TrimSuffix(module, []byte("~Module signature appended~\n"))
-	module = bytes.ReplaceAll(module, []byte(".BTF\x00"), []byte(".btf\x00"))
+	module, err := kmod.Unpack(r)
 	return io.NopCloser(bytes.NewReader(module)), err
 }

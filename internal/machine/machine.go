@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/hint"
+	"github.com/sandbox/sandbox/internal/kmod"
 	"github.com/sandbox/sandbox/internal/stopwatch"
 	"github.com/sandbox/sandbox/internal/vm"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -27,6 +29,8 @@ type Config struct {
 	vm.Spec
 	// Modules is the directory of the kernel modules that init loads.
 	Modules string
+	// AllModules, if set, is the archive from which the guest gets any other module that it wants.
+	AllModules string
 	// Init is the binary that becomes init (PID 1). The default is this binary.
 	Init string
 
@@ -87,6 +91,9 @@ func boot(ctx context.Context, driver vm.Driver, c Config, console timerWatch) (
 		err = hint.WithDetail(fmt.Errorf("the guest did not boot: %w", err), m.console.String())
 		return nil, hint.With(err, "%s", cmp.Or(hint.Of(err), "run `sandbox doctor`"))
 	}
+	if c.AllModules != "" && !c.Bare {
+		go kmod.Serve(context.WithoutCancel(ctx), m.Open, c.AllModules)
+	}
 	return m, nil
 }
 
@@ -121,8 +128,9 @@ func (m *Machine) start(ctx context.Context, driver vm.Driver, c Config) (err er
 func (m *Machine) setUp(ctx context.Context, c Config) error {
 	entropy := make([]byte, 32)
 	_, _ = rand.Read(entropy)
+	_, noModules := os.Stat(c.AllModules)
 	_, err := wire.Setup.Call(ctx, m.Open, wire.SetupRequest{
-		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy,
+		Hostname: c.Hostname, MachineID: c.MachineID, Now: time.Now().UnixNano(), Entropy: entropy, Modules: noModules == nil,
 		Layers: len(c.Layers) - len(c.ReadOnly), Scratch: c.Scratch, Volatile: c.Volatile, Systemd: c.Systemd, Mounts: c.Mounts,
 	})
 	c.Watch.Lap("set up the guest")

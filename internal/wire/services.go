@@ -63,6 +63,8 @@ type SetupRequest struct {
 	// Systemd has a guest that is still in its first stage make way for systemd.
 	// Instead of a reply the session ends, and the next finds init as a service.
 	Systemd bool `json:"systemd,omitempty"`
+	// Modules says that the host will call the service of that name.
+	Modules bool `json:"modules,omitempty"`
 	Mounts
 }
 

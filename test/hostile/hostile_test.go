@@ -95,6 +95,7 @@ func of(names ...string) []string { return names }
 var scenes = []scene{
 	{services: of(wire.Setup.Name)},
 	{services: of(wire.Network.Name)},
+	{services: of(wire.Modules.Name)},
 	{services: of(wire.SetUpHarness.Name), flags: withAgent},
 	{services: of(wire.Packets.Name, wire.AttachTools.Name), flags: withAgent},
 	// A million words are 16 MiB as strings, and are copied several times.
