@@ -9,6 +9,7 @@ import (
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/guest"
+	"github.com/sandbox/sandbox/internal/guest/docker"
 	"github.com/sandbox/sandbox/internal/guest/fileserver"
 	"github.com/sandbox/sandbox/internal/guest/launch"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
@@ -39,6 +40,10 @@ func main() {
 		os.Exit(fileserver.Answer())
 	case len(os.Args) == 2 && os.Args[1] == wire.SFTPRole:
 		os.Exit(guest.ServeSFTP())
+	case len(os.Args) == 2 && os.Args[1] == docker.DaemonRole:
+		os.Exit(docker.Daemon())
+	case len(os.Args) > 2 && os.Args[1] == docker.RuntimeRole:
+		os.Exit(docker.Runtime(os.Args[3:]))
 	case os.Args[0] == spare.RecyclerName && len(os.Args) == 4:
 		if spare.Recycle(os.Args[1], os.Args[2], os.Args[3]) != nil {
 			os.Exit(1)

@@ -55,6 +55,11 @@ func (h Host) Pull(ctx context.Context, r state.Record, opts PullOptions) (pulle
 				return err
 			}
 		}
+		if r.Settings.HasDocker() {
+			if _, err := get(ctx, library.Docker()); err != nil {
+				return err
+			}
+		}
 		_, err := get(ctx, library.BlankDisk(r.Settings.Disk))
 		return err
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/state"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // maxReadOnly, with an image of the most layers, stays within Firecracker's 17 devices.
@@ -23,6 +24,18 @@ const maxReadOnly = 8
 
 // harnessSource begins the Source of a harness's disk, and is followed by its name.
 const harnessSource = "agent "
+
+var dockerDisk = spec.ReadOnlyDisk{Source: "Docker", Guest: wire.DockerDir}
+
+// HasDocker reports whether Docker's disk is among drives.
+func HasDocker(drives state.Drives) bool {
+	return slices.ContainsFunc(drives.ReadOnly, func(disk state.PinnedDisk) bool { return disk.ReadOnlyDisk == dockerDisk })
+}
+
+// isOfSetting reports whether a row of spec.Table accounts for a disk.
+func isOfSetting(disk spec.ReadOnlyDisk) bool {
+	return disk == dockerDisk || strings.HasPrefix(disk.Source, harnessSource)
+}
 
 // wantedDisk is a read-only disk, and the way to its content.
 type wantedDisk struct {
@@ -50,6 +63,11 @@ func (h Host) wantedDisks(r state.Record) (wanted []wantedDisk) {
 				return t.Disk(h.Env, r.Project, library)
 			}})
 		}
+	}
+	if r.Settings.HasDocker() {
+		wanted = append(wanted, wantedDisk{dockerDisk, func(_ context.Context, library *images.Library) (store.Recipe, error) {
+			return library.Docker(), nil
+		}})
 	}
 	if name := r.Settings.Agent; r.HasHarness() {
 		disk := spec.ReadOnlyDisk{Source: harnessSource + name, Guest: harness.Preset{Name: name}.Dir()}
@@ -106,7 +124,7 @@ func (h Host) pinDisk(ctx context.Context, d state.Dir, library *images.Library,
 	recipe, err := want.recipe(ctx, library)
 	outOfReach := errors.Is(err, fs.ErrNotExist)
 	if err == nil {
-		if at >= 0 && isCurrent(d, old[at], recipe) {
+		if at >= 0 && h.isCurrent(d, old[at], recipe) {
 			return old[at].Pin, nil
 		}
 		var a store.Artifact
@@ -122,9 +140,14 @@ func (h Host) pinDisk(ctx context.Context, d state.Dir, library *images.Library,
 	return old[at].Pin, nil
 }
 
-func isCurrent(d state.Dir, disk state.PinnedDisk, recipe store.Recipe) bool {
+func (h Host) isCurrent(d state.Dir, disk state.PinnedDisk, recipe store.Recipe) bool {
 	pinned, err := store.Load(d.Pin(disk.Pin))
-	return err == nil && pinned.Recipe == recipe.Revision
+	if err != nil || pinned.Recipe != recipe.Revision {
+		return false
+	}
+	// An update replaces what comes from Debian under the same revision.
+	cached, err := h.Cache.Current(recipe.Name)
+	return err != nil || cached.Recipe != recipe.Revision || cached.Source == pinned.Source
 }
 
 // AgentOf returns the harness whose disk is among drives, or "".
@@ -143,17 +166,17 @@ func (h Host) ReadOnlyChanges(ctx context.Context, d state.Dir, have []state.Pin
 	all := h.wantedDisks(want)
 	for _, wanted := range all {
 		at := slices.IndexFunc(have, func(disk state.PinnedDisk) bool { return disk.ReadOnlyDisk == wanted.ReadOnlyDisk })
-		if at < 0 && !strings.HasPrefix(wanted.Source, harnessSource) {
+		if at < 0 && !isOfSetting(wanted.ReadOnlyDisk) {
 			changes = append(changes, fmt.Sprint("no read-only disk ", wanted))
 		} else if at >= 0 && content {
-			if recipe, err := wanted.recipe(ctx, h.library(want.VMM)); err == nil && !isCurrent(d, have[at], recipe) {
+			if recipe, err := wanted.recipe(ctx, h.library(want.VMM)); err == nil && !h.isCurrent(d, have[at], recipe) {
 				changes = append(changes, "an older "+wanted.Guest)
 			}
 		}
 	}
 	for _, disk := range have {
 		isWanted := slices.ContainsFunc(all, func(wanted wantedDisk) bool { return wanted.ReadOnlyDisk == disk.ReadOnlyDisk })
-		if !isWanted && !strings.HasPrefix(disk.Source, harnessSource) {
+		if !isWanted && !isOfSetting(disk.ReadOnlyDisk) {
 			changes = append(changes, fmt.Sprint("the read-only disk ", disk))
 		}
 	}

@@ -17,12 +17,12 @@ func HasSystemd(r state.Record, drives state.Drives) bool {
 	return isAskedFor || drives.Image.Base == spec.Desktop
 }
 
-// AwaitSystemd waits for a guest's services and its desktop. They take longer than a kernel.
-func AwaitSystemd(ctx context.Context, guest wire.Opener, bootTimeout time.Duration) error {
+// AwaitServices waits for a guest's services, Docker among them, and its desktop. They take longer than a kernel.
+func AwaitServices(ctx context.Context, guest wire.Opener, bootTimeout time.Duration) error {
 	timeout := 3 * bootTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, hint.With(
 		fmt.Errorf("its services or its desktop have not started within %v", timeout),
-		"see why with `sandbox exec -- systemctl list-jobs` and `sandbox exec -- sudo journalctl`"))
+		"see why with `sandbox exec -- systemctl list-jobs` and `sandbox exec -- sudo journalctl`, or for Docker in /var/log/docker.log"))
 	defer cancel()
 	_, err := wire.Booted.Call(ctx, guest, wire.None{})
 	return err

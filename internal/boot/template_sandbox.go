@@ -115,7 +115,7 @@ func (h Host) warmUp(ctx context.Context, guest wire.Opener, c machine.Config) e
 	if _, err := wire.Run(ctx, guest, cmd, wire.Streams{Stdout: io.Discard, Stderr: io.Discard}); err != nil || !c.Systemd {
 		return err
 	}
-	if err := AwaitSystemd(ctx, guest, c.BootTimeout); err != nil {
+	if err := AwaitServices(ctx, guest, c.BootTimeout); err != nil {
 		return err
 	}
 	_, _ = desktop.Screenshot(ctx, guest) // if it has a desktop

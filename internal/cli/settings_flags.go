@@ -48,6 +48,13 @@ func (f *upFlags) addInput(a *app, cmd *cobra.Command, setting spec.Setting, inp
 		}
 		list := add(input.Flag, input.Short, nil, usage)
 		f.values[input.Flag] = func() []string { return *list }
+	} else if input.Form == spec.Switch {
+		var given []string
+		flags.BoolFuncP(input.Flag, input.Short, usage, func(text string) error {
+			given = []string{text}
+			return nil
+		})
+		f.values[input.Flag] = func() []string { return given }
 	} else {
 		text := flags.StringP(input.Flag, input.Short, "", usage)
 		f.values[input.Flag] = func() []string {

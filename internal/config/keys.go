@@ -102,7 +102,7 @@ func (k key) wrongType() error {
 		kind = `a list, as in ["one", "two"]`
 	case k.field.Kind() == reflect.Map:
 		kind = `a table, as in { NAME = "value" }`
-	case k.field.Kind() == reflect.Bool:
+	case k.input.Form == spec.Switch || k.field.Kind() == reflect.Bool:
 		kind = "true or false"
 	case k.input.Form == spec.Number:
 		kind = "a whole number, without quotes"

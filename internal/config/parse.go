@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -87,8 +88,11 @@ func (k key) texts(value any) ([]string, error) {
 	if k.input.Form == spec.Variables {
 		return k.variables(value)
 	}
+	if on, ok := value.(bool); ok && k.input.Form == spec.Switch {
+		return []string{strconv.FormatBool(on)}, nil
+	}
 	items, isList := value.([]any)
-	if isList != (k.input.Form == spec.List) {
+	if isList != (k.input.Form == spec.List) || k.input.Form == spec.Switch {
 		return nil, k.wrongType()
 	}
 	if value == "" {

@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
@@ -46,11 +48,13 @@ type Host struct {
 	Proxy    func(*http.Request) (*url.URL, error)
 	// Roots is nil for the system's.
 	Roots *x509.CertPool
+	// Logins has those for container registries.
+	Logins authn.Keychain
 }
 
 // ThisHost returns the real network, with the proxy that env names.
 func ThisHost(env config.Env) Host {
-	return Host{Resolver: net.DefaultResolver, Dial: new(net.Dialer).DialContext, Addrs: net.InterfaceAddrs, Proxy: env.Transport().Proxy}
+	return Host{Resolver: net.DefaultResolver, Dial: new(net.Dialer).DialContext, Addrs: net.InterfaceAddrs, Proxy: env.Transport().Proxy, Logins: authn.DefaultKeychain}
 }
 
 // Access is what a guest has been given.
@@ -59,6 +63,8 @@ type Access struct {
 	Secrets []spec.Secret
 	// Mirrors describes the servers that Policy's read-only rules are for.
 	Mirrors mirrors.List
+	// Registries are those among the mirrors for which the host's login may be used.
+	Registries []spec.Registry
 	// Credentials, if set, answers at wire.CredentialsPort.
 	Credentials http.Handler
 }
@@ -78,6 +84,7 @@ type Gateway struct {
 
 	access   atomic.Pointer[Access]
 	names    names
+	signIns  signIns
 	local    atomic.Int32 // connections to the gateway itself
 	requests atomic.Int32 // being relayed
 

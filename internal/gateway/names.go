@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandbox/sandbox/internal/policy"
+	"github.com/sandbox/sandbox/internal/wire"
 )
 
 const (
@@ -24,7 +25,7 @@ var (
 	// No packet is ever sent to it.
 	standIns = netip.PrefixFrom(netip.AddrFrom4([4]byte{28, 19}), 16)
 	// hostStandIn is the address of policy.HostName, which those guards are right to take as private.
-	hostStandIn = netip.AddrFrom4([4]byte{198, 18, 0, 3})
+	hostStandIn = wire.HostAddr
 )
 
 // names maps each name to the stand-in address that the guest is given, and caches its real addresses.

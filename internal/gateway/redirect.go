@@ -53,7 +53,7 @@ func (f follower) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, fmt.Errorf("it redirects more than %d times", maxRedirects)
 		}
 		hop := &http.Request{Method: request.Method, URL: to, Header: keepHeaders(request.Header, downloadHeaders)}
-		next, hopErr := f.fetch(hop.WithContext(request.Context()), target, f.widen(target), f.exchange)
+		next, hopErr := f.fetch(hop.WithContext(request.Context()), target, f.forRedirect(target), f.exchange)
 		if _, denied := errors.AsType[policy.Denial](hopErr); denied {
 			break
 		}
@@ -77,8 +77,8 @@ func (f follower) mayFollow(from, to *url.URL, target policy.Target) bool {
 	return !isGuestsChoice && !isDowngrade && f.rules().Judge(target) != nil
 }
 
-// widen returns the change of policy under which a redirect to target is followed.
-func (f follower) widen(target policy.Target) func(policy.Policy) policy.Policy {
+// forRedirect returns the change of policy under which a redirect to target is followed.
+func (f *flow) forRedirect(target policy.Target) func(policy.Policy) policy.Policy {
 	f.state.Lock()
 	defer f.state.Unlock()
 	mirror := f.dialled

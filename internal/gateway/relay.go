@@ -84,7 +84,7 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	access := r.access.Load()
 	packages := access.Mirrors.At(r.scheme, r.target)
 	isDownload := isDownload(request, packages)
-	isReadOnly := isDownload && r.isReadOnly()
+	isReadOnly := isDownload && (r.isReadOnly() || len(access.registriesAt(r.target)) > 0)
 	if err == nil && !isDownload {
 		err = r.claimWrite()
 	}
@@ -128,6 +128,7 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if request.ProtoMajor == 2 && r.scheme == "http" && r.forwarder() == nil {
 		proxy.Transport = r.h2c
 	}
+	proxy.Transport = r.newRegistryClient(proxy.Transport, &secrets)
 	if isReadOnly && request.Method != http.MethodPost {
 		proxy.Transport = r.newFollower(proxy.Transport, request, &secrets)
 	}

@@ -45,7 +45,9 @@ type exchange struct {
 	secrets []spec.Secret
 	// proxyLogin is the login for the host's proxy, which the proxy may quote on an error page.
 	proxyLogin string
-	masker     redact.Set
+	// logins are what the gateway has signed in to a registry with, which it may quote likewise.
+	logins []string
+	masker redact.Set
 }
 
 // framing lists the headers that say how a request travels. They get no secrets, since errors quote them.
@@ -124,6 +126,7 @@ func encodeBasic(login string) string { return base64.StdEncoding.EncodeToString
 func (e *exchange) mask(reply *http.Response) error {
 	if reply.StatusCode >= http.StatusBadRequest {
 		e.masker.Add("", e.proxyLogin)
+		e.maskLogins()
 	}
 	if e.masker.IsEmpty() {
 		return nil
@@ -156,6 +159,12 @@ func (e *exchange) mask(reply *http.Response) error {
 	return nil
 }
 
+func (e *exchange) maskLogins() {
+	for _, login := range e.logins {
+		e.masker.Add("", login)
+	}
+}
+
 func (e *exchange) maskHeader(header http.Header) {
 	for _, values := range header {
 		for i, value := range values {
@@ -167,6 +176,7 @@ func (e *exchange) maskHeader(header http.Header) {
 // maskError hides the values in an error, which may quote what a server sent.
 func (e *exchange) maskError(err error) error {
 	text := err.Error()
+	e.maskLogins()
 	for _, s := range e.secrets {
 		quoted := strconv.Quote(s.Value)
 		text = strings.NewReplacer(s.Value, "***", quoted[1:len(quoted)-1], "***").Replace(text)

@@ -95,10 +95,12 @@ func (f *flow) carryBytes(guest, server *watched) {
 
 func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
 	access := f.access.Load()
-	hasSecrets := len(access.secretsFor(f.target)) > 0 || len(access.Mirrors.At("https", f.target).Tokens()) > 0
+	hasSecrets := len(access.secretsFor(f.target)) > 0 || len(access.Mirrors.At("https", f.target).Tokens()) > 0 ||
+		len(access.registriesAt(f.target)) > 0
 	switch err := f.checkName("SNI", hello.ServerName); {
 	case err != nil:
 		f.explain(guest, f.refuse(err))
+	case access.isPlainRegistry(f.target):
 	case hasSecrets || f.claimWrite() != nil:
 		err := serveHTTPS(guest, f.Authority.ServerConfig(f.target.Host()), f.newRelay(server, "https"))
 		// A client that rejects a certificate sends an alert, which some fail to encrypt.

@@ -49,6 +49,7 @@ type initState struct {
 	desktop   desktop
 	resident  resident
 	modules   modules
+	docker    dockerDaemon
 	systemd   *systemd // nil while this process is PID 1
 	// self returns the command that runs this binary.
 	self    func() ([]string, error)
@@ -98,6 +99,7 @@ func newInitState(home cgroup, self func() ([]string, error)) (*initState, error
 	g := &initState{children: reapChildren(), groups: groups, self: self, hungUp: make(chan struct{})}
 	g.hangUp = sync.OnceFunc(func() { close(g.hungUp) })
 	g.network.changed, g.harness.changed = g.shareEnvironment, g.shareEnvironment
+	g.network.setUpDocker = g.setUpDocker
 	return g, err
 }
 

@@ -115,6 +115,7 @@ func (g *initState) load(*wire.Stream, wire.None) (time.Duration, error) {
 }
 
 func (g *initState) shutdown(*wire.Stream, wire.None) (wire.None, error) {
+	g.docker.stop()
 	if g.systemd != nil {
 		g.stopServices()
 	}

@@ -22,6 +22,7 @@ type network struct {
 	env         []string
 	credentials net.Listener
 	changed     func() // hears of a new env
+	setUpDocker func(wire.DockerSetup)
 }
 
 func (n *network) offer(services wire.Mux) {
@@ -62,7 +63,7 @@ func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire
 			log.Print(err)
 		}
 	}
-	n.env = append(trustEnv(), req.Env...)
+	n.env = append(trustEnv(bundleFile), req.Env...)
 	reply.NeedsRoots, err = trust(req, roots.String())
 	if req.Credentials && n.credentials == nil {
 		err = errors.Join(err, n.passOnCredentials())
@@ -73,6 +74,9 @@ func (n *network) configure(s *wire.Stream, req wire.NetworkRequest) (reply wire
 	}
 	if err != nil {
 		log.Print(err)
+	}
+	if req.Docker != nil && !reply.NeedsRoots {
+		n.setUpDocker(*req.Docker)
 	}
 	return reply, nil
 }

@@ -130,10 +130,10 @@ type systemd struct {
 }
 
 func (g *initState) awaitBoot(s *wire.Stream, _ wire.None) (wire.None, error) {
-	if g.systemd == nil || g.systemd.booted.Load() {
-		return wire.None{}, nil
-	}
 	ctx := untilHangUp(s)
+	if err := g.docker.await(ctx); err != nil || g.systemd == nil || g.systemd.booted.Load() {
+		return wire.None{}, err
+	}
 	// It fails if any unit has, which need not keep the others from use.
 	_ = g.systemctl(ctx, "is-system-running", "--wait")
 	select {

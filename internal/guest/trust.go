@@ -23,12 +23,12 @@ const (
 )
 
 // trustEnv is for the programs that bring a bundle of their own.
-func trustEnv() (env []string) {
+func trustEnv(bundle string) (env []string) {
 	for _, name := range []string{
 		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "PIP_CERT",
 		"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HEX_CACERTS_PATH", "HTTPLIB2_CA_CERTS", "NIX_SSL_CERT_FILE",
 	} {
-		env = append(env, name+"="+bundleFile)
+		env = append(env, name+"="+bundle)
 	}
 	return env
 }

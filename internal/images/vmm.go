@@ -4,8 +4,6 @@ import (
 	"archive/tar"
 	"compress/gzip"
 	"context"
-	"debug/elf"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,7 +15,6 @@ import (
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images/debian"
 	"github.com/sandbox/sandbox/internal/images/download"
-	"github.com/sandbox/sandbox/internal/images/rootfs"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/vm/qemu"
 )
@@ -98,41 +95,13 @@ func (l *Library) QEMU() store.Recipe {
 }
 
 func (l *Library) buildQEMU(ctx context.Context, packages []debian.Package, out, scratch string) error {
-	tree, err := rootfs.New(scratch)
+	tree, err := l.unpack(ctx, "QEMU", packages, scratch)
 	if err != nil {
 		return err
 	}
 	defer tree.Close()
-	if err := l.pull(ctx, "QEMU", packages, func(file string) error { return debian.Walk(file, tree.Add) }); err != nil {
-		return err
-	}
-	needed := append([]string{qemu.Program, qemu.Loader}, qemu.Firmware...)
-	for taken := map[string]bool{}; len(needed) > 0; needed = needed[1:] {
-		name := needed[0]
-		if taken[name] {
-			continue
-		}
-		taken[name] = true
-		content, err := openIn(tree, name, "/usr/bin", "/usr/lib/"+arch.Machine()+"-linux-gnu", "/usr/share/qemu", "/usr/share/seabios")
-		if err != nil {
-			return err
-		}
-		if program, err := elf.NewFile(content); err == nil {
-			libraries, _ := program.ImportedLibraries()
-			needed = append(needed, libraries...)
-		}
-		if err := writeFile(filepath.Join(out, path.Base(name)), content, 0o755); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func openIn(tree *rootfs.Tree, name string, dirs ...string) (*io.SectionReader, error) {
-	for _, dir := range dirs {
-		if content, err := tree.Open(path.Join(dir, name)); err == nil {
-			return content, nil
-		}
-	}
-	return nil, errors.New("QEMU's packages lack " + name)
+	dirs := []string{"/usr/bin", libraryDir, "/usr/share/qemu", "/usr/share/seabios"}
+	return withLibraries(tree, dirs, append([]string{qemu.Program, qemu.Loader}, qemu.Firmware...), func(name string, content *io.SectionReader) error {
+		return writeFile(filepath.Join(out, path.Base(name)), content, 0o755)
+	})
 }

@@ -34,7 +34,8 @@ func (s *Sandbox) Network(ctx context.Context) (control.NetworkStatus, error) {
 		secrets = append(secrets, secret)
 	}
 	imageMirrors, _ := images.AllMirrors(s.dir.Image(), s.m.Cache) // as at a start, a damaged list allows nothing
-	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, s.m.hostMirrors(ctx, r.Toolchains).Over(imageMirrors), secrets)}
+	packages := s.m.hostMirrors(ctx, r.Toolchains).Over(imageMirrors).WithRegistries(r.Settings.Settings)
+	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, packages, secrets)}
 	for _, port := range spec.Values(r.Settings.Network.Ports) {
 		status.Ports = append(status.Ports, ports.At(port, port.Host.Port()))
 	}

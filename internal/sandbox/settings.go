@@ -134,7 +134,7 @@ func (s *Sandbox) rebootReasons(ctx context.Context, r, want state.Record, opts 
 	}
 	// A snapshot may have brought other drives than the record says.
 	have := r.Settings.Settings
-	have.Driver, have.Agent = r.VMM, boot.AgentOf(drives)
+	have.Driver, have.Agent, have.Docker = r.VMM, boot.AgentOf(drives), new(boot.HasDocker(drives))
 	reasons = spec.Differences(have, want.Settings.Settings, spec.Reboot)
 	switch {
 	case want.Memory == r.Memory:

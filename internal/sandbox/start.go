@@ -75,18 +75,20 @@ func (s *Sandbox) startOffline(ctx context.Context, r state.Record, lock state.L
 	return s.start(ctx, plan, lock)
 }
 
-// awaitBoot waits for systemd, if the guest has it. If that fails, the sandbox runs on to be looked
+// awaitBoot waits for systemd and Docker, if the guest has them. If that fails, the sandbox runs on to be looked
 // into. The caller has released the name lock, so that a boot which hangs does not hold up `down`.
 func (s *Sandbox) awaitBoot(ctx context.Context, opts UpOptions) error {
 	r, unread := s.dir.Read()
 	drives, _ := s.dir.Live().Drives()
-	if unread != nil || !boot.HasSystemd(r, drives) {
+	// A command need not wait for Docker, whose socket holds an early client.
+	awaitsDocker := boot.HasDocker(drives) && !r.Throwaway && !opts.asIs
+	if unread != nil || !boot.HasSystemd(r, drives) && !awaitsDocker {
 		return nil //nolint:nilerr // what needs the record has said so
 	}
 	timeout, err := s.m.host().Timeout()
 	if err == nil {
-		err = boot.AwaitSystemd(ctx, s.dial, timeout)
-		s.m.Watch.Lap("wait for systemd")
+		err = boot.AwaitServices(ctx, s.dial, timeout)
+		s.m.Watch.Lap("wait for its services")
 	}
 	if err != nil && opts.asIs && ctx.Err() == nil && !errors.Is(err, wire.ErrLost) {
 		s.warnf("%s: %v", s.Name(), err)

@@ -99,7 +99,7 @@ func Values[T comparable](choices []Choice[T]) (on []T) {
 type additive[T comparable] struct {
 	field  func(*Settings) *[]Choice[T]
 	parse  func(string) (T, error) // may be nil
-	bounds func([]T) error
+	bounds func([]T) error         // likewise
 	// clash, if set, reports whether a value displaces a different, older one.
 	clash func(older, newer T) bool
 }
@@ -108,7 +108,13 @@ func (v additive[T]) isSet(s *Settings) bool   { return len(*v.field(s)) > 0 }
 func (v additive[T]) clear(s *Settings)        { *v.field(s) = nil }
 func (v additive[T]) copy(to, from *Settings)  { *v.field(to) = *v.field(from) }
 func (additive[T]) fillDefault(*Settings) bool { return false }
-func (v additive[T]) check(s *Settings) error  { return v.bounds(Values(*v.field(s))) }
+
+func (v additive[T]) check(s *Settings) error {
+	if v.bounds == nil {
+		return nil
+	}
+	return v.bounds(Values(*v.field(s)))
+}
 
 func (v additive[T]) set(s *Settings, text string) error {
 	item, err := parseAs(v.parse, text)

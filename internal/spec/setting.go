@@ -55,6 +55,7 @@ type Form int
 const (
 	Text         Form = iota
 	Number            // a whole number, without quotes in a file
+	Switch            // true or false, likewise; its flag needs no value
 	List              // any number of values
 	Path              // a path, which is made absolute
 	FileContents      // the name of a file, which stands for its text

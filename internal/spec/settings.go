@@ -26,6 +26,8 @@ type Settings struct {
 	Sync string `json:"sync,omitempty"`
 	// Kernel is the folder of the user's own kernel.
 	Kernel string `json:"kernel,omitempty"`
+	// Docker is nil if it is not set.
+	Docker *bool `json:"docker,omitempty"`
 	// Env holds for every command.
 	Env []Choice[Variable] `json:"env,omitempty"`
 }
@@ -105,6 +107,10 @@ var Table = []Setting{{
 	Input: Input{Flag: "agent", Key: "agent", Usage: "give it a coding agent, with its key held outside: claude, codex, a preset `NAME` of yours, or none"},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Agent }},
 }, {
+	Name: "docker", Files: BothFiles, Change: Reboot, differs: dockerDiffers,
+	Input: Input{Flag: "docker", Key: "docker", Form: Switch, Usage: "run a Docker daemon in it, with Compose and buildx"},
+	value: latest[*bool]{field: func(s *Settings) **bool { return &s.Docker }, parse: parseSwitch, text: describeSwitch},
+}, {
 	Name: "env", Files: BothFiles, Change: Live, OnlyUp: true,
 	Input: Input{Flag: "env", Short: "e", Key: "env", Form: Variables, Usage: "set a variable for every command: `KEY[=VALUE]`; without a value, the host's present one"},
 	More:  []Input{{Flag: "no-env", Form: List, Usage: "take the variable `KEY` away", set: removeVariable}},
@@ -117,6 +123,11 @@ var Table = []Setting{{
 	Name: "rules", Files: BothFiles, Change: Live, value: rules{},
 	Input: Input{Flag: "allow", Key: "network.allow", Form: List, Usage: "let it reach `HOST[:PORT]`: a name, *.domain or CIDR; repeatable", normal: normalHost},
 	More:  []Input{{Key: "network.deny", Form: List, set: rules{deny: true}.set, normal: normalHost}},
+}, {
+	Name: "registry", Files: BothFiles, Change: Live,
+	Input: Input{Flag: "registry", Key: "network.registries", Form: List, Usage: "let it pull from the container registry `HOST[/PREFIX]`, with your login held outside; repeatable"},
+	More:  []Input{{Flag: "no-registry", Form: List, Usage: "take the registry `HOST[/PREFIX]` away from it", set: removeRegistry}},
+	value: additive[Registry]{field: func(s *Settings) *[]Choice[Registry] { return &s.Network.Registries }, parse: parseRegistry},
 }, {
 	Name: "port", Files: ProjectFile, Change: Live,
 	Input: Input{Flag: "publish", Short: "p", Key: "ports", Form: List, Usage: "open a `PORT` on the host's loopback, as [[ADDRESS:]HOST:]GUEST; repeatable", normal: normalPort},

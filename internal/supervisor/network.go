@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
@@ -83,11 +84,18 @@ func (n *network) Apply(ctx context.Context, live control.Live) (err error) {
 	}
 	packages, isOffline := live.Mirrors, settings.Mode == policy.None
 	if !isOffline {
-		packages = packages.Over(n.imageMirrors())
+		packages = packages.Over(n.imageMirrors()).WithRegistries(live.Record.Settings.Settings)
 	}
 	rules := control.Policy(settings, packages, live.GuestSecrets())
-	access := gateway.Access{Policy: rules, Secrets: live.GuestSecrets(), Mirrors: packages.List()}
+	access := gateway.Access{Policy: rules, Secrets: live.GuestSecrets(), Mirrors: packages.List(), Registries: spec.Values(settings.Registries)}
 	n.request = wire.NetworkRequest{Env: append(packages.Env(), live.Record.Environment()...), Authority: n.s.gateway.Authority.PEM(), Offline: isOffline}
+	// A sandbox that runs only to be looked into starts no containers.
+	if boot.HasDocker(n.s.launch.Drives) && !live.IsOffline {
+		n.request.Docker = &wire.DockerSetup{Env: packages.Env(), Mirrors: packages.DockerMirrors()}
+		if !n.s.launch.Drives.Image.IsProfile() {
+			n.request.Env = append(n.request.Env, "PATH=$PATH:/usr/local/bin") // which has the command
+		}
+	}
 	if !isOffline {
 		n.request.Files = packages.Files()
 		if text := gateway.GitConfig(rules, access.Secrets); text != "" {

@@ -25,6 +25,8 @@ var (
 var (
 	GatewayAddr = netip.AddrFrom4([4]byte{198, 18, 0, 1})
 	GuestAddr   = netip.AddrFrom4([4]byte{198, 18, 0, 2})
+	// HostAddr stands in for the host's loopback.
+	HostAddr = netip.AddrFrom4([4]byte{198, 18, 0, 3})
 )
 
 const (
@@ -56,6 +58,8 @@ type NetworkRequest struct {
 	RootsDigest string `json:"roots_digest"`
 	// Credentials says that CredentialsPort is in use.
 	Credentials bool `json:"credentials,omitempty"`
+	// Docker, if set, starts the daemon, which needs all of the above. Booted waits for it.
+	Docker *DockerSetup `json:"docker,omitempty"`
 }
 
 // NetworkReply is a guest's answer to a NetworkRequest.

@@ -66,10 +66,11 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 	}
 }
 
-// busybox returns the program of Debian's busybox-static.
-func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
-	ctx, quiet := context.Background(), func(int64) {}
-	defer expect.Must(bench.Cache.Hold(ctx)).Close()
+// fetchPackages downloads those of Debian's packages that choose returns.
+func fetchPackages(ts *testscript.TestScript, choose func(*debian.Index) []debian.Package) (files []string) {
+	ctx := context.Background()
+	hold := expect.Must(bench.Cache.Hold(ctx))
+	ts.Defer(func() { _ = hold.Close() })
 	main, _, err := debian.Sources(os.DirFS("/"), os.Getenv)
 	ts.Check(err)
 	archive := debian.Archive{Keyring: debian.Keyring, Downloads: download.Client{Dir: bench.Cache.Downloads()}}
@@ -77,8 +78,19 @@ func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
 	ts.Check(err)
 	index, err := archive.Index(ctx, release)
 	ts.Check(err)
-	file, err := archive.Fetch(ctx, expect.Must(index.Package("busybox-static")), quiet)
-	ts.Check(err)
+	for _, p := range choose(index) {
+		file, err := archive.Fetch(ctx, p, func(int64) {})
+		ts.Check(err)
+		files = append(files, file)
+	}
+	return files
+}
+
+// busybox returns the program of Debian's busybox-static.
+func busybox(ts *testscript.TestScript) (program ocitest.Entry) {
+	file := fetchPackages(ts, func(index *debian.Index) []debian.Package {
+		return []debian.Package{expect.Must(index.Package("busybox-static"))}
+	})[0]
 	ts.Check(debian.Walk(file, func(header *tar.Header, content io.Reader) error {
 		if header.Name == "/usr/bin/busybox" {
 			program = ocitest.Entry{Header: *header, Text: string(expect.Must(io.ReadAll(content)))}

@@ -72,6 +72,7 @@ func runScripts(t *testing.T, files []string) {
 			"hold-open":     holdOpenCmd,
 			"free-port":     freePortCmd,
 			"registry":      registryCmd(t),
+			"docker-hub":    dockerHubCmd(t),
 			"debian-mirror": debianMirrorCmd,
 			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,

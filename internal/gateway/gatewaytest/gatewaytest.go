@@ -16,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/netstack"
 	"github.com/sandbox/sandbox/internal/policy"
@@ -30,6 +32,7 @@ type World struct {
 	Own     []net.Addr
 	Proxy   *url.URL
 	Roots   *x509.CertPool
+	Logins  authn.Keychain
 
 	mu    sync.Mutex
 	asked []string
@@ -100,7 +103,7 @@ func New(ctx context.Context, w *World, access gateway.Access, path string, log 
 	}
 	g := &Guest{Gateway: &gateway.Gateway{
 		Host: gateway.Host{
-			Resolver: w, Dial: w.dial, Roots: w.Roots, Proxy: http.ProxyURL(w.Proxy),
+			Resolver: w, Dial: w.dial, Roots: w.Roots, Logins: w.Logins, Proxy: http.ProxyURL(w.Proxy),
 			Addrs: func() ([]net.Addr, error) { return w.Own, nil },
 		},
 		Authority: authority, Log: log, Busy: func(int) {},

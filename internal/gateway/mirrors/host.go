@@ -29,6 +29,9 @@ func OfHost(ctx context.Context, env config.Env, cache string) Set {
 		output, err := env.Command(ctx, "/bin/sh", "-c", Script).Output()
 		set := Parse(string(output))
 		host.addTools(set)
+		if urls := host.dockerMirrors(); urls != "" {
+			set.put(dockerMirror, urls)
+		}
 		sources := append(host.repositories(aptFiles...), env.Get("SANDBOX_DEBIAN_MIRROR"))
 		if set.put(hostApt, strings.Join(sources, " ")); len(Set{hostApt: set[hostApt]}.List().Tokens()) == 0 {
 			delete(set, hostApt)
@@ -71,7 +74,7 @@ func fingerprint(host system) []byte {
 		xdg + "/pip/pip.conf", home + "/.pip/pip.conf", "/etc/pip.conf", "/etc/xdg/pip/pip.conf",
 		env.Get("VIRTUAL_ENV") + "/pip.conf", env.Get("PIP_CONFIG_FILE"),
 	}
-	files = append(append(files, host.settingsFiles()...), host.home("RUSTUP_HOME", ".rustup")+"/toolchains", "/etc/apt/sources.list", "/etc/apt/sources.list.d")
+	files = append(slices.Concat(files, host.settingsFiles(), host.dockerFiles()), host.home("RUSTUP_HOME", ".rustup")+"/toolchains", "/etc/apt/sources.list", "/etc/apt/sources.list.d")
 	for _, tool := range []string{"go", "npm", "pip3"} {
 		program, _ := env.LookPath(tool)
 		files = append(files, program)

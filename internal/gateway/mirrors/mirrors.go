@@ -1,5 +1,5 @@
 // Package mirrors finds the package mirrors that a guest may download from by default.
-// It has no list of its own: it asks the package managers, and reads their files.
+// But for Docker's registry it has no list of its own: it asks the package managers, and reads their files.
 package mirrors
 
 import (
@@ -34,20 +34,23 @@ const (
 	aptSources      = "apt"
 	apkRepositories = "apk"
 	// hostApt has the host's own sources. They allow nothing, and supply the tokens of an image's.
-	hostApt      = "host_apt"
-	npmRegistry  = "npm_config_registry"
-	yarnDefault  = "yarn"
-	pipIndex     = "PIP_INDEX_URL"
-	pipExtra     = "PIP_EXTRA_INDEX_URL"
-	pipTrusted   = "PIP_TRUSTED_HOST"
-	pipFiles     = "pip_files"
-	uvIndex      = "UV_DEFAULT_INDEX"
-	uvExtra      = "UV_INDEX"
-	uvDefault    = "uv"
-	cargoDefault = "cargo"
-	cargoMirror  = "cargo_mirror"
-	mavenDefault = "maven"
-	mavenMirror  = "maven_mirror"
+	hostApt       = "host_apt"
+	npmRegistry   = "npm_config_registry"
+	yarnDefault   = "yarn"
+	pipIndex      = "PIP_INDEX_URL"
+	pipExtra      = "PIP_EXTRA_INDEX_URL"
+	pipTrusted    = "PIP_TRUSTED_HOST"
+	pipFiles      = "pip_files"
+	uvIndex       = "UV_DEFAULT_INDEX"
+	uvExtra       = "UV_INDEX"
+	uvDefault     = "uv"
+	cargoDefault  = "cargo"
+	cargoMirror   = "cargo_mirror"
+	mavenDefault  = "maven"
+	mavenMirror   = "maven_mirror"
+	dockerDefault = "docker"
+	dockerMirror  = "docker_mirror"
+	registries    = "registries"
 )
 
 // settings lists the keys of a Set.
@@ -65,6 +68,7 @@ var settings = []struct {
 	{key: uvIndex, tool: "uv", variable: true}, {key: uvExtra, tool: "uv", variable: true}, {key: uvDefault, tool: "uv", replacedBy: uvIndex},
 	{key: cargoMirror, tool: "cargo"}, {key: cargoDefault, tool: "cargo", replacedBy: cargoMirror},
 	{key: mavenMirror, tool: "Maven"}, {key: mavenDefault, tool: "Maven", replacedBy: mavenMirror},
+	{key: dockerMirror, tool: dockerTool}, {key: dockerDefault, tool: dockerTool, replacedBy: dockerMirror}, {key: registries, tool: dockerTool},
 }
 
 // urls matches each URL of a list, however the tool separates them.

@@ -136,6 +136,16 @@ func (t *Tree) Open(name string) (*io.SectionReader, error) {
 	return nil, &os.PathError{Op: "open", Path: name, Err: os.ErrNotExist}
 }
 
+// List returns the names in a directory, in order.
+func (t *Tree) List(dir string) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := t.find(dir); n != nil {
+		return slices.Sorted(maps.Keys(n.children))
+	}
+	return nil
+}
+
 // Files returns the names of the regular files, in order.
 func (t *Tree) Files() (names []string) {
 	t.mu.Lock()
