@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -101,6 +102,8 @@ func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
 	case err != nil:
 		f.explain(guest, f.refuse(err))
 	case access.isPlainRegistry(f.target):
+		// BuildKit goes on to plain HTTP only after this answer of a plain server's.
+		_, _ = io.WriteString(guest, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n")
 	case hasSecrets || f.claimWrite() != nil:
 		err := serveHTTPS(guest, f.Authority.ServerConfig(f.target.Host()), f.newRelay(server, "https"))
 		// A client that rejects a certificate sends an alert, which some fail to encrypt.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"strconv"
 	"syscall"
@@ -43,6 +44,13 @@ func DaemonEnv() []string {
 
 // WriteConfig writes dockerd's settings. Its containers go below the cgroup parent.
 func WriteConfig(setup wire.DockerSetup, parent string) error {
+	insecure := []string{wire.HostAddr.String() + "/32"}
+	for _, mirror := range setup.Mirrors {
+		// BuildKit ignores the scheme of a mirror.
+		if u, err := url.Parse(mirror); err == nil && u.Scheme == "http" {
+			insecure = append(insecure, u.Host)
+		}
+	}
 	type options = map[string]string
 	ours, _ := json.Marshal(struct {
 		Hosts    []string           `json:"hosts"`
@@ -57,7 +65,7 @@ func WriteConfig(setup wire.DockerSetup, parent string) error {
 	}{
 		[]string{"fd://"}, "warn", parent, []string{"native.cgroupdriver=cgroupfs"},
 		wire.MTU, map[string]options{"bridge": {"com.docker.network.driver.mtu": strconv.Itoa(wire.MTU)}},
-		setup.Mirrors, []string{wire.HostAddr.String() + "/32"},
+		setup.Mirrors, insecure,
 	})
 	var config map[string]json.RawMessage
 	_ = json.Unmarshal(ours, &config)
