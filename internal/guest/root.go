@@ -3,12 +3,10 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -18,13 +16,10 @@ import (
 
 // Where things are in the initramfs while the root is put together.
 const (
-	diskDir = "/disk"
-	newRoot = "/root"
+	diskDir    = "/disk"
+	overlayDir = "/overlay"
+	newRoot    = "/root"
 )
-
-// keptDirs sit on the disk outside the overlay, so that the system can be
-// swapped under them.
-var keptDirs = []string{"/home", wire.Workspace, wire.Memory}
 
 type mount struct {
 	source, target, fstype string
@@ -57,7 +52,7 @@ func mountAll(mounts []mount) error {
 	return nil
 }
 
-// mountRoot lays the writable disk over the layers and makes that the root.
+// mountRoot lays the writable disk over the layers, and makes the root of both.
 func (g *initState) mountRoot(req wire.SetupRequest) error {
 	drives, err := probeDrives(1 + req.Layers)
 	if err != nil {
@@ -79,19 +74,19 @@ func (g *initState) mountRoot(req wire.SetupRequest) error {
 	if err != nil {
 		return err
 	}
-	system := diskDir + "/" + systemDir(req.System)
+	system := diskDir + "/" + numbered(systemPrefix, req.System)
 	upper, work := system+"/upper", system+"/work"
-	if err := errors.Join(dropOldSystems(diskDir, req.Mounts), os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
+	if err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
 		return err
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)
-	if err := mountAll([]mount{{"overlay", newRoot, "overlay", unix.MS_NOATIME, options}}); err != nil {
+	if err := mountAll([]mount{{"overlay", overlayDir, "overlay", unix.MS_NOATIME, options}}); err != nil {
 		return err
 	}
 	if req.Scratch {
-		err = mountAll([]mount{{upper, wire.ScratchDir, "", unix.MS_BIND, ""}})
-	} else {
-		err = mountKeptDirs()
+		err = mountAll([]mount{{overlayDir, newRoot, "", unix.MS_MOVE, ""}, {upper, wire.ScratchDir, "", unix.MS_BIND, ""}})
+	} else if err = mountTopLevel(numbered(rootPrefix, req.System)); err == nil {
+		err = dropOldSystems(diskDir, req.Mounts)
 	}
 	if err == nil && req.Systemd {
 		err = mountAll([]mount{{diskDir, handedDisk, "", unix.MS_BIND, ""}})
@@ -111,56 +106,8 @@ func (g *initState) mountDisk(drive string) error {
 	return g.disk.open(diskDir)
 }
 
-func mountKeptDirs() error {
-	for _, dir := range keptDirs {
-		if _, err := os.Lstat(diskDir + dir); errors.Is(err, fs.ErrNotExist) {
-			if err := seed(dir); err != nil {
-				return err
-			}
-		}
-		if err := mountAll([]mount{{diskDir + dir, newRoot + dir, "", unix.MS_BIND, ""}}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// seed starts the home as a copy of the image's. The others start empty, or the
-// image's files would go to the host as the guest's own work.
-func seed(dir string) error {
-	partial, isHome := diskDir+"/partial", dir == "/home"
-	err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755), os.MkdirAll(newRoot+dir, 0o755))
-	if err == nil && isHome {
-		err = os.CopyFS(partial, os.DirFS(newRoot+dir))
-	}
-	if err != nil {
-		return err
-	}
-	err = fs.WalkDir(os.DirFS(newRoot+dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if name != "." && !isHome {
-			return fs.SkipAll
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		stat := info.Sys().(*syscall.Stat_t)
-		if err := os.Lchown(partial+"/"+name, int(stat.Uid), int(stat.Gid)); err != nil || entry.Type() == fs.ModeSymlink {
-			return err
-		}
-		return os.Chmod(partial+"/"+name, info.Mode())
-	})
-	if err != nil {
-		return err
-	}
-	return os.Rename(partial, diskDir+dir)
-}
-
 func switchRoot() error {
-	for _, dir := range []string{"/proc", "/sys", "/dev", "/run"} {
+	for _, dir := range movedMounts {
 		if err := mountAll([]mount{{dir, newRoot + dir, "", unix.MS_MOVE, ""}}); err != nil {
 			return err
 		}

@@ -13,23 +13,27 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-const systemPrefix = "system"
+// A system has two directories on the disk: one with the changes to the image's folders, and its root.
+const systemPrefix, rootPrefix = "system", "root"
 
-// systemDir names the directory of the disk that holds the changes to the image.
-// The host resets a sandbox by raising the number in this name. That is atomic, which a deletion is not.
-func systemDir(resets int) string {
+// numbered names such a directory. The host resets a sandbox by raising the number in
+// this name. That is atomic, which a deletion is not.
+func numbered(prefix string, resets int) string {
 	if resets == 0 {
-		return systemPrefix
+		return prefix
 	}
-	return systemPrefix + "." + strconv.Itoa(resets)
+	return prefix + "." + strconv.Itoa(resets)
 }
 
 // dropOldSystems deletes, in the background, what resets have left behind on the
-// disk at dir, but for the systems that the host may yet go back to.
+// disk at dir, but for the systems that the host may yet go back to, and any root that still has a kept folder.
 func dropOldSystems(dir string, mounts wire.Mounts) error {
-	wanted := []string{systemDir(mounts.System)}
-	for _, kept := range mounts.KeptSystems {
-		wanted = append(wanted, systemDir(kept))
+	var wanted []string
+	for _, system := range append([]int{mounts.System}, mounts.KeptSystems...) {
+		wanted = append(wanted, numbered(systemPrefix, system), numbered(rootPrefix, system))
+	}
+	for _, kept := range keptDirs {
+		wanted = append(wanted, path.Base(path.Dir(findKept(dir, kept))))
 	}
 	disk, err := os.OpenRoot(dir)
 	if err != nil {
@@ -38,7 +42,8 @@ func dropOldSystems(dir string, mounts wire.Mounts) error {
 	go func() {
 		defer disk.Close()
 		names, _ := fs.Glob(disk.FS(), systemPrefix+"*")
-		for _, name := range names {
+		roots, _ := fs.Glob(disk.FS(), rootPrefix+"*")
+		for _, name := range append(names, roots...) {
 			if slices.Contains(wanted, name) {
 				continue
 			}

@@ -5,11 +5,13 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/guest/javatrust"
@@ -39,16 +41,13 @@ func userJavas() []string {
 // javaStores returns the trust stores of the runtimes that match patterns. A pattern is a folder, or ends in "/*".
 func javaStores(patterns []string) (stores []string) {
 	for _, pattern := range patterns {
-		if !isOwn(strings.TrimSuffix(pattern, "/*"), unix.S_IFDIR) {
+		if resolveOwn(strings.TrimSuffix(pattern, "/*"), fs.ModeDir) == "" {
 			continue
 		}
 		dirs, _ := filepath.Glob(pattern)
 		for _, dir := range dirs {
 			for _, name := range []string{dir + "/lib/security/cacerts", dir + "/jre/lib/security/cacerts"} {
-				if !isOwn(name, unix.S_IFREG) {
-					continue
-				}
-				if store, err := filepath.EvalSymlinks(name); err == nil && !slices.Contains(stores, store) {
+				if store := resolveOwn(name, 0); store != "" && !slices.Contains(stores, store) {
 					stores = append(stores, store)
 				}
 			}
@@ -57,25 +56,36 @@ func javaStores(patterns []string) (stores []string) {
 	return stores
 }
 
-// isOwn reports whether a file of the given kind is on the root filesystem or in /home, without
-// entering any other mount. A store in a live folder or in the workspace is the host's.
-func isOwn(name string, kind uint32) bool {
-	mount := "/"
-	if strings.HasPrefix(name, "/home/") {
-		mount = "/home/"
-	}
-	dir, err := unix.Open(mount, unix.O_PATH|unix.O_CLOEXEC, 0)
+// resolveOwn resolves the links in name. It returns "" unless that is a file of the given kind, reached
+// through the system and the home alone. A store in a live folder or in the workspace is the host's.
+func resolveOwn(name string, kind fs.FileMode) string {
+	resolved, err := securejoin.SecureJoinVFS("/", name, ownFiles{})
 	if err != nil {
-		return false
+		return ""
 	}
-	defer unix.Close(dir)
-	fd, err := unix.Openat2(dir, strings.TrimPrefix(name, mount), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV})
-	if err != nil {
-		return false
+	if info, err := os.Lstat(resolved); err != nil || info.Mode().Type() != kind {
+		return ""
 	}
-	defer unix.Close(fd)
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == kind
+	return resolved
+}
+
+// ownFiles refuses to enter another mount than the overlay's, and asks no live folder's host.
+type ownFiles struct{}
+
+func (ownFiles) Readlink(name string) (string, error) { return os.Readlink(name) }
+
+func (ownFiles) Lstat(name string) (fs.FileInfo, error) {
+	var file, system unix.Statx_t
+	const flags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_STATX_DONT_SYNC
+	name = filepath.Clean(name)
+	if err := errors.Join(unix.Statx(unix.AT_FDCWD, name, flags, 0, &file), unix.Statx(unix.AT_FDCWD, "/etc", flags, 0, &system)); err != nil {
+		return nil, err
+	}
+	isOverlay := file.Dev_major == system.Dev_major && file.Dev_minor == system.Dev_minor
+	if file.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && !isOverlay || name == wire.Workspace || name == wire.Memory {
+		return nil, unix.EXDEV
+	}
+	return os.Lstat(name)
 }
 
 // fileVersion changes whenever a file is written or replaced.
