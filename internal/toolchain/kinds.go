@@ -57,7 +57,8 @@ var kinds = []kind{{
 	name: "node", host: &nodeLayout, installer: installNode, installerName: "npm",
 	debian: []debianVersion{{"20.19", []string{"nodejs", "npm"}}},
 }, {
-	name: "pnpm", installer: installPnpm, installerName: "npm", toolchains: []string{"node"},
+	name: "pnpm", installerName: "npm", toolchains: []string{"node"},
+	installer: func(version string) needs { return needs{script: npmInstall("pnpm", version)} },
 }, {
 	name: "yarn", installer: installYarn, installerName: "npm", toolchains: []string{"node"},
 }, {
@@ -65,7 +66,6 @@ var kinds = []kind{{
 	installer: func(version string) needs { return needs{script: npmInstall("bun", version)} },
 }, {
 	name: "uv", installer: installUv, installerName: "pip",
-	env: []string{"UV_LINK_MODE=copy"}, // its cache is on another mount than the project
 }, {
 	name: "python", host: &pythonLayout, installer: installPython, installerName: "uv",
 	debian: []debianVersion{{"3.13", []string{"python3-dev", "python3-pip", "python3-venv", "python-is-python3"}}},
@@ -157,11 +157,6 @@ echo 99 >"$cache/installVersion"`
 
 func npmInstall(name, version string) string {
 	return fmt.Sprintf("npm install --global --force --prefix ~/.local %s@%s", name, cmp.Or(version, "latest"))
-}
-
-// installPnpm names a store, or pnpm would make one in the project, which is another mount than the home.
-func installPnpm(version string) needs {
-	return needs{script: npmInstall("pnpm", version) + "\npnpm config set --global store-dir ~/.local/share/pnpm/store"}
 }
 
 func installYarn(version string) needs {
