@@ -90,7 +90,7 @@ func (m *modules) answer(caller *net.UnixConn) {
 	err := flags.Parse(cmdline.Split(request))
 	switch names := flags.Args(); {
 	case err != nil || len(names) == 0:
-		err = errors.New("it takes [-q] NAME [PARAMETER=VALUE...], -a NAME... or -r NAME...")
+		err = errors.New("it takes a name and parameters, or -a or -r and names")
 	case *remove:
 		for _, name := range names {
 			err = errors.Join(err, unload(name))

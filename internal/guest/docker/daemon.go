@@ -19,8 +19,10 @@ const (
 	DaemonRole = "--docker-daemon"
 
 	// RunDir has the files that this package writes.
-	RunDir     = "/run/sandbox/docker"
-	DataDir    = "/var/lib/docker"
+	RunDir = "/run/sandbox/docker"
+	// DataDir has the images, containers and volumes.
+	DataDir = "/var/lib/docker"
+	// Socket is where clients find the daemon.
 	Socket     = "/run/docker.sock"
 	configFile = RunDir + "/daemon.json"
 	// usersConfig overrides ours, key by key.

@@ -126,7 +126,7 @@ func (s Shared) forContainer(root string, own []string) (files map[string][]byte
 		"apt.conf":        fmt.Appendf(nil, "Acquire::https::CAInfo %q;\n", Bundle),
 		"wgetrc":          fmt.Appendf(read("/etc/wgetrc"), "\nca_certificate = %s\n", Bundle),
 	}
-	env = append(s.Env, "GIT_SSL_CAINFO="+Bundle, "APT_CONFIG="+trustDir+"/apt.conf", "SYSTEM_WGETRC="+trustDir+"/wgetrc")
+	env = append(slices.Clone(s.Env), "GIT_SSL_CAINFO="+Bundle, "APT_CONFIG="+trustDir+"/apt.conf", "SYSTEM_WGETRC="+trustDir+"/wgetrc")
 	for _, entry := range own {
 		if home, ok := strings.CutPrefix(entry, "JAVA_HOME="); ok {
 			stores := [][]byte{read(home + "/lib/security/cacerts"), read(home + "/jre/lib/security/cacerts")}
