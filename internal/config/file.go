@@ -15,7 +15,7 @@ import (
 //
 // The keys of spec.Table need nothing here. For the fields below, parsing,
 // suggestions and trust follow the tags: a key needs trust unless it is tagged
-// `trust:"free"`, and is for a project's file only unless it is tagged `files:"both"`.
+// `trust:"free"`, and is for a project's file only unless it is tagged `files:"both"` or `files:"user"`.
 type File struct {
 	Path     string        `toml:"-"` // "" if the project has no file
 	Settings spec.Settings `toml:"-"`
@@ -38,6 +38,9 @@ type File struct {
 	// Volumes and ReadOnlyDisks are written as for --volume and --ro-disk.
 	Volumes       []string `toml:"volumes"`
 	ReadOnlyDisks []string `toml:"ro_disks"`
+
+	// Notify is a line of shell that the host runs when an agent changes its state.
+	Notify string `toml:"notify" files:"user"`
 
 	env Env `toml:"-"`
 	// given has the values behind Settings as they were written, by key.

@@ -51,8 +51,11 @@ func fieldKeys(parent key, table reflect.Value) (all []key) {
 			continue
 		}
 		k := key{name: strings.TrimPrefix(parent.name+"."+name, "."), files: parent.files, harmless: field.Tag.Get("trust") == "free", field: value}
-		if field.Tag.Get("files") == "both" {
+		switch field.Tag.Get("files") {
+		case "both":
 			k.files = spec.BothFiles
+		case "user":
+			k.files = spec.UserFile
 		}
 		tools, isTools := reflect.TypeAssert[map[string]Tool](value)
 		k.isTable = isTools || value.Kind() == reflect.Struct
