@@ -30,7 +30,7 @@ func main() {
 	case len(os.Args) == 3 && os.Args[1] == wire.ServiceRole:
 		os.Exit(guest.Service(os.Args[2]))
 	case os.Args[0] == control.SupervisorName && len(os.Args) == 2:
-		actions := supervisor.Actions{Resume: sandbox.ResumeLocked, SyncWatched: sandbox.SyncWatched}
+		actions := supervisor.Actions{Resume: sandbox.ResumeLocked, SyncWatched: sandbox.SyncWatched, FinishTry: sandbox.FinishTry, CountWork: sandbox.CountWork}
 		os.Exit(supervisor.Main(state.Dir(os.Args[1]), config.ProcessEnv(), actions))
 	case len(os.Args) == 2 && os.Args[1] == wire.MemoryRole:
 		os.Exit(memoryclone.Main())

@@ -72,7 +72,7 @@ type topCommand struct {
 
 // topCommands are in the order of the help.
 var topCommands = []topCommand{
-	{"up", newUpCmd}, {"shell", newShellCmd}, {"exec", newExecCmd}, {"run", newRunCmd}, {"cp", newCpCmd}, {"down", newDownCmd},
+	{"agent", newAgentCmd}, {"up", newUpCmd}, {"shell", newShellCmd}, {"exec", newExecCmd}, {"run", newRunCmd}, {"cp", newCpCmd}, {"down", newDownCmd},
 	{"diff", newDiffCmd}, {"apply", newApplyCmd}, {"fetch", newFetchCmd}, {"sync", newSyncCmd},
 	{"ssh", newSSHCmd}, {"mount", newMountCmd}, {"desktop", newDesktopCmd}, {"mcp", newMCPCmd},
 	{"ps", newPsCmd}, {"attach", newAttachCmd}, {"wait", newWaitCmd}, {"kill", newKillCmd},
@@ -97,7 +97,7 @@ func commandsFor(args []string) []topCommand {
 // newRoot returns as much of the tree of commands as args need.
 func newRoot(a *app, args []string) *cobra.Command {
 	root := group("sandbox", "A disposable computer for a coding agent")
-	root.Example = "  sandbox up\n  sandbox exec -- make test\n  sandbox diff && sandbox apply\n  sandbox down"
+	root.Example = "  sandbox agent\n  sandbox up\n  sandbox exec -- make test\n  sandbox diff && sandbox apply\n  sandbox down"
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.SetHelpCommand(newHelpCmd())
 	cobra.EnableCommandSorting = false

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,38 +14,6 @@ import (
 	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )
-
-func newLsCmd(a *app) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "ls",
-		Short:   "List sandboxes, and what they take of the host",
-		GroupID: groupManage,
-		Example: "  sandbox ls\n  sandbox ls --json | jq -r '.[].name'",
-		Args:    between(0, 0),
-	}
-	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) error {
-		all := m.List(ctx)
-		infos := []statusInfo{}
-		for _, s := range all {
-			infos = append(infos, describeStatus(s))
-		}
-		if asJSON(a, infos) {
-			return nil
-		}
-		if len(all) == 0 {
-			a.ui.Notef("No sandboxes yet. `sandbox up` creates one.")
-			return nil
-		}
-		var rows [][]ui.Cell
-		for _, s := range all {
-			row := ui.Row(s.Name, "", s.VMM, strconv.Itoa(s.Settings.CPUs), ramUsed(s), ui.Bytes(s.DiskUsed), cmp.Or(s.Project, "-"))
-			row[1] = stateCell(s.State)
-			rows = append(rows, row)
-		}
-		a.ui.Table([]string{"NAME", "STATE", "VMM", "CPUS", "RAM", "DISK", "PROJECT"}, rows)
-		return nil
-	})
-}
 
 func newStatusCmd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -64,6 +32,9 @@ func newStatusCmd(a *app) *cobra.Command {
 			all, _ := s.Processes(ctx) // the rest is worth showing without them
 			info.Detached = slices.DeleteFunc(all, func(p wire.Process) bool { return !p.Detached })
 		}
+		if hasAgentsWork(status) {
+			info.Unapplied = s.UnappliedWork(ctx)
+		}
 		if !asJSON(a, info) {
 			a.ui.Table(nil, statusRows(info))
 		}
@@ -80,6 +51,7 @@ func statusRows(s statusInfo) (rows [][]ui.Cell) {
 	if rows[1][1] = stateCell(s.State); !s.Started.IsZero() {
 		rows[1][1].Text += ", started " + ui.Ago(s.Started)
 	}
+	rows = append(rows, agentRows(s)...)
 	add("project", cmp.Or(s.Project, "-"))
 	add("created", ui.Ago(s.Created))
 	add("image", s.Image)
@@ -110,6 +82,35 @@ func statusRows(s statusInfo) (rows [][]ui.Cell) {
 	return slices.Concat(rows, mountRows(s.Mounts), workspaceRows(s.Status), memoryRows(s.Memory))
 }
 
+func agentRows(s statusInfo) (rows [][]ui.Cell) {
+	agent := s.Agent
+	if agent == nil {
+		return nil
+	}
+	add := func(label, value string) {
+		if value != "" {
+			rows = append(rows, []ui.Cell{{Text: label, Tone: ui.Quiet}, {Text: value}})
+		}
+	}
+	rows = append(rows, []ui.Cell{{Text: "activity", Tone: ui.Quiet}, agentCell(agent)})
+	if agent.Job != 0 {
+		add("agent's job", fmt.Sprintf("%d, started %s", agent.Job, ui.Ago(agent.Started)))
+	}
+	add("it says", agent.Text)
+	for _, question := range agent.Questions {
+		add("asks", fmt.Sprintf("%s (see `sandbox tools approve -n %s`)", question, s.Name))
+	}
+	add("denied", strings.Join(agent.Denied, ", "))
+	if agent.Try != nil {
+		add("branch", agent.Try.Branch)
+		add("problem", agent.Try.Problem)
+	}
+	if s.Unapplied != nil {
+		add("unapplied", workText(s.Unapplied))
+	}
+	return rows
+}
+
 func stateCell(state control.State) ui.Cell {
 	switch state {
 	case control.Running:
@@ -135,6 +136,8 @@ type statusInfo struct {
 	grantsInfo
 	// Detached are the guest's detached commands. `ls` leaves them out.
 	Detached []wire.Process `json:"detached,omitempty"`
+	// Unapplied is set only for a running sandbox that has had an agent.
+	Unapplied *control.WorkSummary `json:"unapplied,omitempty"`
 }
 
 func describeStatus(s sandbox.Status) statusInfo {

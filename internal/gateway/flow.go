@@ -210,6 +210,20 @@ func (g *Gateway) Denials(since time.Time) (entries []Entry) {
 	return entries
 }
 
+// StillDenied returns the targets that were denied since a time, and that a rule could allow but does not.
+func (g *Gateway) StillDenied(since time.Time) (targets []string) {
+	for _, e := range g.Denials(since) {
+		target := policy.Target{Name: e.Host, Port: e.Port}
+		if addr, err := netip.ParseAddr(e.Host); err == nil {
+			target.Name, target.Addr = "", addr
+		}
+		if e.Verdict == Denied && e.Cure != "" && e.Protocol == "tcp" && g.Policy().Judge(target) != nil {
+			targets = append(targets, e.Target())
+		}
+	}
+	return targets
+}
+
 // metered is the guest's end of a flow.
 type metered struct {
 	*netstack.Conn

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"log"
@@ -16,7 +17,19 @@ import (
 // processes that it left behind. They live on, and write to the console.
 const lateOutput = 200 * time.Millisecond
 
-func (g *initState) exec(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
+func (g *initState) exec(s *wire.Stream, cmd wire.Command) (exit wire.Exit, err error) {
+	if cmd.AgentOf == "" || !cmd.Detach {
+		return g.run(s, cmd)
+	}
+	refusal := g.agent.start(func() *job {
+		exit, err = g.run(s, cmd)
+		j, _ := g.processes.find(exit.ID)
+		return j
+	})
+	return exit, cmp.Or(refusal, err)
+}
+
+func (g *initState) run(s *wire.Stream, cmd wire.Command) (wire.Exit, error) {
 	p, err := g.start(cmd)
 	if failed, ok := errors.AsType[startError](err); ok {
 		exit := wire.Exit{Status: failed.status, Problem: failed.problem}

@@ -42,6 +42,7 @@ type initState struct {
 	children  *children
 	groups    *cgroups
 	processes processTable
+	agent     agentJob
 	disk      disk
 	folders   folders
 	network   network
@@ -118,6 +119,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	wire.Processes.Handle(services, g.processes.list)
 	wire.Attach.Handle(services, g.processes.attach)
 	wire.Kill.Handle(services, g.processes.kill)
+	wire.AwaitAgent.Handle(services, g.agent.await)
 	wire.Resident.Handle(services, g.joinResident)
 	wire.Put.Handle(services, g.put)
 	wire.Get.Handle(services, get)

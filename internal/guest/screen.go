@@ -12,6 +12,9 @@ import (
 // redrawTimeout is how long a program gets to notice a change of size, before that is taken back.
 const redrawTimeout = 500 * time.Millisecond
 
+// echoTime is how long output counts as a reaction to a viewer, rather than as work.
+const echoTime = time.Second
+
 // screen is the terminal of a detached job. It stands in for a real one while nobody is attached.
 type screen struct {
 	process *process
@@ -23,10 +26,12 @@ type screen struct {
 	viewers map[*wire.Stream]bool
 	// isStopped says that the job has stopped, and may not have been continued.
 	isStopped bool
+	// spoke is when the job last wrote by itself, and touched when a viewer last typed or resized.
+	spoke, touched time.Time
 }
 
 func newScreen(p *process, j *job) *screen {
-	s := &screen{process: p, job: j, modes: termmodes.New(), size: p.command.Terminal.Size, viewers: map[*wire.Stream]bool{}}
+	s := &screen{process: p, job: j, spoke: time.Now(), modes: termmodes.New(), size: p.command.Terminal.Size, viewers: map[*wire.Stream]bool{}}
 	s.modes.OnQuestion = func(answer string) {
 		if len(s.viewers) == 0 {
 			// A program that does not read must not hold up its own output.
@@ -41,7 +46,17 @@ func (s *screen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.modes.Observe(p)
+	if now := time.Now(); now.Sub(s.touched) > echoTime {
+		s.spoke = now
+	}
 	return s.job.output.Write(p)
+}
+
+// lastWords returns the window's title, and how long the job has written nothing by itself.
+func (s *screen) lastWords() (title string, silence time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.modes.Title(), time.Since(s.spoke)
 }
 
 // show makes viewer one, and returns what draws the screen from the output between start and end.
@@ -49,7 +64,7 @@ func (s *screen) Write(p []byte) (int, error) {
 func (s *screen) show(viewer *wire.Stream, size wire.WindowSize) (picture []byte, start, end int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.viewers[viewer] = true
+	s.viewers[viewer], s.touched = true, time.Now()
 	s.resume()
 	tail, end, grown := s.job.output.since(0)
 	start = end - int64(len(tail))
@@ -104,12 +119,17 @@ func (s *screen) resize(size wire.WindowSize) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if size != s.size {
-		s.size = size
+		s.size, s.touched = size, time.Now()
 		s.process.resize(size)
 	}
 }
 
-func (s *screen) typeIn(data []byte) error { return s.process.typeIn(data) }
+func (s *screen) typeIn(data []byte) error {
+	s.mu.Lock()
+	s.touched = time.Now()
+	s.mu.Unlock()
+	return s.process.typeIn(data)
+}
 
 // endInput does nothing: that a viewer's terminal has closed is no Ctrl-D.
 func (s *screen) endInput(bool) {}

@@ -28,6 +28,7 @@ type job struct {
 	wire.Process // without its end
 	output       output
 	screen       *screen // nil unless it is detached and has a terminal
+	agentOf      string
 	signals      chan syscall.Signal
 	// done is closed once exit is set and the output is complete.
 	done  chan struct{}
@@ -81,7 +82,7 @@ type processTable struct {
 
 func (t *processTable) add(p *process) *job {
 	cmd := p.command
-	j := &job{output: output{limit: keptAttachedOutput}, signals: make(chan syscall.Signal), done: make(chan struct{})}
+	j := &job{agentOf: cmd.AgentOf, output: output{limit: keptAttachedOutput}, signals: make(chan syscall.Signal), done: make(chan struct{})}
 	if cmd.Detach {
 		j.output.limit = keptDetachedOutput
 	}

@@ -4,13 +4,13 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
@@ -32,20 +32,19 @@ const (
 )
 
 // Disk returns the recipe of the harness's read-only disk. The disk holds the host's installation
-// if that is a single program, and otherwise the vendor's npm package.
+// if that is native and whole, and otherwise the vendor's npm package.
 func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Library) (store.Recipe, error) {
-	if program, info := p.installed(env); info != nil && p.Version == "" {
-		version := fmt.Sprint(program, info.Size(), info.ModTime().UnixNano(), p.program())
-		return library.ReadOnlyDisk("the host's "+p.Command, version, func(_ context.Context, tree *rootfs.Tree) error {
-			f, err := os.Open(program)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			return tree.Add(&tar.Header{Name: p.program(), Typeflag: tar.TypeReg, Mode: 0o755, Size: info.Size()}, f)
-		}), nil
+	program := p.installed(env)
+	if folder := p.folderOf(program); folder != "" {
+		return p.hostDisk(library, folder, path.Dir(p.Manifest))
+	}
+	if program != "" && p.Manifest == "" {
+		return p.hostDisk(library, program, p.program())
 	}
 	version, err := p.version(ctx, env, library.Store)
+	if err != nil && program != "" {
+		return p.hostDisk(library, program, p.program()) // an older release was one program
+	}
 	if err != nil {
 		err = unavailableError{fmt.Errorf("%s is not installed as one program, and %w", p.Command, err)}
 		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
@@ -62,28 +61,6 @@ func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Librar
 type unavailableError struct{ error }
 
 func (e unavailableError) Unwrap() []error { return []error{e.error, fs.ErrNotExist} }
-
-// installed finds the host's copy of the harness, if that is a self-contained binary rather than a script.
-func (p Preset) installed(env config.Env) (string, fs.FileInfo) {
-	program, _ := env.LookPath(p.Command)
-	f, err := elf.Open(program)
-	if err != nil {
-		return "", nil
-	}
-	defer f.Close()
-	if section := f.Section(".interp"); section != nil {
-		if loader, _ := section.Data(); !strings.HasPrefix(string(loader), "/lib") {
-			return "", nil
-		}
-	}
-	// A version manager's shim is a link to the manager.
-	program, _ = filepath.EvalSymlinks(program)
-	if !strings.Contains(program, p.Command) {
-		return "", nil
-	}
-	info, _ := os.Stat(program)
-	return program, info
-}
 
 // version returns the package version to use. Offline it falls back on the last known one, so that
 // a sandbox still starts.

@@ -36,10 +36,16 @@ type Preset struct {
 	Version string `toml:"version"`
 	Variant string `toml:"variant"`
 	Program string `toml:"program"`
+	// Manifest is a file of the package, in a folder above Program. The harness needs all of that folder.
+	Manifest string `toml:"manifest"`
 
 	Hosts   []policy.Pattern  `toml:"hosts"`
 	Secrets []string          `toml:"secrets"`
 	Env     map[string]string `toml:"env"`
+	// KeyPrefixes tell, by the name of a secret, which keys belong in it.
+	KeyPrefixes map[string]string `toml:"key_prefixes"`
+
+	Start Start `toml:"start"`
 
 	Instructions string         `toml:"instructions"`
 	Copy         []string       `toml:"copy"`
@@ -100,7 +106,7 @@ func Load(env config.Env, name string) (Preset, error) {
 		return Preset{}, hint.With(fmt.Errorf("%s: %w", file, err), "%s", cmp.Or(hint.Of(err), "correct it; the manual's page on agents has the format"))
 	}
 	here := strings.NewReplacer("{cpu}", arch.Pick("x64", "arm64"), "{machine}", arch.Machine()).Replace
-	p.Package, p.Variant, p.Program = here(p.Package), here(p.Variant), here(p.Program)
+	p.Package, p.Variant, p.Program, p.Manifest = here(p.Package), here(p.Variant), here(p.Program), here(p.Manifest)
 	return p, nil
 }
 
@@ -110,6 +116,8 @@ func (p Preset) check() (err error) {
 		return errors.New("command must be the name of a program")
 	case p.Package != "" && !filepath.IsLocal(p.Program):
 		return errors.New("program must be a path within the package")
+	case p.Manifest != "" && (!filepath.IsLocal(p.Manifest) || !spec.Within("/"+p.Program, path.Dir("/"+p.Manifest))):
+		return errors.New("manifest must be a file in a folder above program")
 	case len(p.Secrets) > 0 && len(p.Hosts) == 0:
 		return errors.New("secrets need hosts to be sent to")
 	}

@@ -17,6 +17,11 @@ import (
 // Fork makes running copies of the sandbox as it is now, without its snapshots.
 // They need nothing of it afterwards.
 func (s *Sandbox) Fork(ctx context.Context, names []string) error {
+	return s.fork(ctx, names, func(r state.Record) state.Record { return r })
+}
+
+// fork is Fork with a change to each copy's record.
+func (s *Sandbox) fork(ctx context.Context, names []string, change func(state.Record) state.Record) error {
 	var forks []*Sandbox
 	for i, name := range names {
 		dir, err := s.m.Home.Dir(name)
@@ -51,7 +56,7 @@ func (s *Sandbox) Fork(ctx context.Context, names []string) error {
 			starts.Go(func() error {
 				copied := sync.OnceFunc(copies.Done)
 				defer copied()
-				return fork.startFilled(ctx, r.CopyNamed(fork.Name()), func(staging state.Dir) error {
+				return fork.startFilled(ctx, change(r.CopyNamed(fork.Name())), func(staging state.Dir) error {
 					defer copied()
 					return staging.FillFromDraft(s.dir, isLast)
 				})

@@ -18,6 +18,8 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
+var errNoKey = errors.New("needs a key")
+
 // withHarness adds the hosts and the key that r's harness needs. The user's own settings overrule them.
 func (m *Manager) withHarness(ctx context.Context, r state.Record) (state.Record, error) {
 	preset, err := harness.Load(m.Env, r.Settings.Agent)
@@ -48,17 +50,14 @@ func (m *Manager) findKey(ctx context.Context, preset harness.Preset) (string, e
 			return name, err
 		}
 	}
-	var hosts []string
-	for _, host := range preset.Hosts {
-		hosts = append(hosts, host.String())
-	}
+	hosts := preset.HostNames()
 	for _, name := range preset.Secrets {
 		if m.Env.Get(name) != "" {
 			_, err := m.secrets().Set(ctx, secrets.Entry{Name: name, Hosts: hosts, Source: secrets.FromEnv, Variable: name}, "")
 			return name, err
 		}
 	}
-	err := fmt.Errorf("%s needs a key, and there is no secret or variable %s", preset.Name, strings.Join(preset.Secrets, " or "))
+	err := fmt.Errorf("%s %w, and there is no secret or variable %s", preset.Name, errNoKey, strings.Join(preset.Secrets, " or "))
 	return "", hint.With(err, "run `sandbox secret set %s --host %s`", preset.Secrets[0], strings.Join(hosts, ","))
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/toolchain"
 	"github.com/sandbox/sandbox/internal/workspace"
 )
@@ -47,6 +48,8 @@ type Status struct {
 	Memory *MemoryStatus `json:"memory,omitempty"`
 	// Workspace is nil until a project has been copied in.
 	Workspace *workspace.Report `json:"workspace,omitempty"`
+	// Agent is nil if `sandbox agent` has not run in it, and nothing is blocked.
+	Agent *state.Agent `json:"agent,omitempty"`
 	// Processes is set only while it runs.
 	control.Processes
 }
@@ -77,6 +80,7 @@ func (s *Sandbox) Status(ctx context.Context) (Status, error) {
 		Image: cmp.Or(s.dir.ImageDescription(), r.Image), VMM: r.VMM, Settings: r.Settings, Dir: string(s.dir),
 		Toolchains: describeToolchains(r.Toolchains), Tools: r.Tools, Browser: r.Browser, Processes: processes, DiskUsed: s.dir.DiskUsed(),
 		Memory: s.memoryStatus(ctx, r, now), Mounts: s.mountStatus(ctx, r, now), Workspace: s.workspaceStatus(),
+		Agent: s.agentStatus(ctx, now),
 	}
 	drives, _ := s.dir.Live().Drives()
 	for _, disk := range drives.ReadOnly {

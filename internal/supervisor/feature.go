@@ -35,6 +35,7 @@ func features(b base) []feature {
 		&toolBroker{base: b},
 		&memorySync{base: b},
 		&workspaceWatch{base: b},
+		&agentWatch{base: b},
 		&desktopViewer{base: b},
 		&relays{base: b},
 		&idleTimer{base: b},

@@ -16,6 +16,7 @@ func (r *relays) Start(_ context.Context, _ control.Live, services wire.Mux) err
 	wire.Attach.Relay(services, guest)
 	wire.Kill.Relay(services, guest)
 	wire.Processes.Relay(services, r.s.machine.Open) // to look is no activity
+	wire.AwaitAgent.Relay(services, guest)
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
 	wire.Booted.Relay(services, guest)

@@ -25,6 +25,7 @@ import (
 	"github.com/sandbox/sandbox/internal/ports"
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/stopwatch"
+	"github.com/sandbox/sandbox/internal/tools"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -46,6 +47,9 @@ type supervisor struct {
 	activity activity
 	gateway  gateway.Gateway
 	ports    ports.Publisher
+	// approvals returns the broker of tools, whose queue has all the questions for the user.
+	approvals    func() *tools.Broker
+	agentChanged chan struct{}
 	// live is what is in force, with the values of all its secrets. applying is held to change it.
 	live     atomic.Pointer[control.Live]
 	applying sync.Mutex
@@ -63,6 +67,8 @@ type Resume func(ctx context.Context, host boot.Host, d state.Dir, lock state.Lo
 type Actions struct {
 	Resume      Resume
 	SyncWatched SyncWatched
+	FinishTry   FinishTry
+	CountWork   CountWork
 }
 
 // Main is the main function of a supervisor, for the sandbox in d.
@@ -76,7 +82,8 @@ func Main(d state.Dir, env config.Env, actions Actions) int {
 	}
 	life, end := context.WithCancel(signalled)
 	defer end()
-	s := &supervisor{dir: d, life: life, log: newLogger(d), actions: actions}
+	s := &supervisor{dir: d, life: life, log: newLogger(d), actions: actions, agentChanged: make(chan struct{}, 1)}
+	s.approvals = sync.OnceValue(s.newBroker)
 	s.host = boot.Host{Env: env, Home: d.Home(), Report: logReporter{s.log}}
 
 	launching, services := wire.Mux{}, wire.Mux{}

@@ -14,15 +14,21 @@ import (
 // toolBroker is the feature that serves the guest's `tools` command, browsers included.
 type toolBroker struct {
 	base
-	broker   tools.Broker
+	broker   *tools.Broker
 	declared tools.Declared
 	browsers browsers
 }
 
+func (s *supervisor) newBroker() *tools.Broker {
+	return &tools.Broker{
+		Sandbox: s.launch.Record.Name, Dir: s.dir.AsyncCalls(), Log: &state.LogWriter{Log: s.dir.ToolLog()},
+		Busy: s.activity.add, QuestionsChanged: s.noteAgentChange,
+	}
+}
+
 func (t *toolBroker) Start(ctx context.Context, live control.Live, services wire.Mux) error {
 	s, name := t.s, t.s.launch.Record.Name
-	t.broker.Sandbox, t.broker.Dir, t.broker.Busy = name, s.dir.AsyncCalls(), s.activity.add
-	t.broker.Log = &state.LogWriter{Log: s.dir.ToolLog()}
+	t.broker = s.approvals()
 	t.declared.Sandbox, t.declared.Env, t.declared.CheckProject = name, s.host.Env, t.checkProject
 	t.browsers.init(s)
 	if err := t.Apply(ctx, live); err != nil {
@@ -64,7 +70,7 @@ func (t *toolBroker) TellGuest(ctx context.Context, _ control.Live) error {
 }
 
 func (t *toolBroker) Close() []string {
-	t.broker.Close()
+	t.s.approvals().Close()
 	return t.browsers.leases.Unsaved()
 }
 

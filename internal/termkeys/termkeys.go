@@ -23,7 +23,7 @@ func Parse(text string) (keys Sequence, _ error) {
 		char, hasCtrl := strings.CutPrefix(name, "ctrl-")
 		isKey := len(char) == 1 && char[0] > ' ' && char[0] <= '~'
 		// Ctrl-[ is the escape character, with which every arrow key begins.
-		if !isKey || hasCtrl && !strings.Contains(`abcdefghijklmnopqrstuvwxyz@\]^_`, char) {
+		if !isKey || hasCtrl && !strings.ContainsAny(char, `abcdefghijklmnopqrstuvwxyz@\]^_`) {
 			return nil, fmt.Errorf("%q is not a character, or ctrl- and a letter", name)
 		}
 		keys = append(keys, Key{char[0], hasCtrl})

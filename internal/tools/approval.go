@@ -41,7 +41,22 @@ type waiting struct {
 	answer chan Answer
 }
 
-func (q *queue) take(id string) (w waiting, ok bool) {
+func (b *Broker) enqueue(w waiting) {
+	defer b.noteQuestions()
+	b.queue.mu.Lock()
+	defer b.queue.mu.Unlock()
+	b.queue.waiting = append(b.queue.waiting, w)
+}
+
+func (b *Broker) noteQuestions() {
+	if b.QuestionsChanged != nil {
+		b.QuestionsChanged()
+	}
+}
+
+func (b *Broker) dequeue(id string) (w waiting, ok bool) {
+	defer b.noteQuestions()
+	q := &b.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if at := slices.IndexFunc(q.waiting, func(w waiting) bool { return w.ID == id }); at >= 0 {
@@ -63,7 +78,7 @@ func (b *Broker) Questions() (all []Question) {
 
 // Answer decides a question. It fails if the call is no longer waiting.
 func (b *Broker) Answer(a Answer) error {
-	w, ok := b.queue.take(a.ID)
+	w, ok := b.dequeue(a.ID)
 	if !ok {
 		return NotWaiting(b.Sandbox, a.ID)
 	}
@@ -85,9 +100,7 @@ func (c *call) ask(ctx context.Context, secret *SecretRequest) error {
 	timeout, now := cmp.Or(c.grant.AskTimeout, defaultAskTimeout), time.Now().UTC().Truncate(time.Second)
 	w := waiting{Question{c.summary(), c.input, secret, now, now.Add(timeout)}, make(chan Answer, 1)}
 	_ = c.log(Event{Verdict: Asked}) // if the log is full, the call will not start
-	c.queue.mu.Lock()
-	c.queue.waiting = append(c.queue.waiting, w)
-	c.queue.mu.Unlock()
+	c.enqueue(w)
 	// Send the note in the background, so that a guest that does not read cannot delay the timeout.
 	go c.Note(c.approvalNotice())
 
@@ -99,7 +112,7 @@ func (c *call) ask(ctx context.Context, secret *SecretRequest) error {
 	case <-ctx.Done():
 		verdict, err = Withdrawn, fail(ExitRefused, "repeat the call if it is still wanted", "nothing was done: %v", context.Cause(ctx))
 	}
-	if _, ok := c.queue.take(c.id); !ok && verdict == Expired {
+	if _, ok := c.dequeue(c.id); !ok && verdict == Expired {
 		return c.decided(<-w.answer)
 	}
 	_ = c.log(Event{Verdict: verdict})

@@ -30,6 +30,8 @@ type Broker struct {
 	Dir string
 	// Busy, if set, is called with 1 when a call begins and with -1 when it ends.
 	Busy func(int)
+	// QuestionsChanged, if set, is called when a question has come or gone.
+	QuestionsChanged func()
 
 	masker masker
 	queue  queue

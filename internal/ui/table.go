@@ -40,6 +40,10 @@ func Row(texts ...string) []Cell {
 // Table prints aligned columns without borders, so that awk can read them too.
 // The header may be nil. On a terminal, the last column is folded to fit.
 func (u *UI) Table(header []string, rows [][]Cell) {
+	_, _ = io.WriteString(u.Out, u.renderTable(header, rows))
+}
+
+func (u *UI) renderTable(header []string, rows [][]Cell) string {
 	if header != nil {
 		top := Row(header...)
 		for i := range top {
@@ -74,7 +78,7 @@ func (u *UI) Table(header []string, rows [][]Cell) {
 		}
 		table.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
-	_, _ = io.WriteString(u.Out, table.String())
+	return table.String()
 }
 
 // Event prints an entry of a log. It is one line, unless a terminal needs text folded.

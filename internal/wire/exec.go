@@ -29,6 +29,8 @@ type Command struct {
 	// Detach replies once the command has started. Its output goes to the process table and, without
 	// a Terminal, to the console.
 	Detach bool `json:"detach,omitempty"`
+	// AgentOf marks a detached command as the coding agent of the machine with this ID. It fails while another runs.
+	AgentOf string `json:"agent_of,omitempty"`
 	// AsImage takes the defaults of User and Dir from the guest's ImageConfig.
 	AsImage bool `json:"as_image,omitempty"`
 	LocalTime

@@ -174,7 +174,7 @@ func (g *guest) answer(conn net.Conn) {
 func behave(service string, request []byte, c *call) {
 	hasRepo := bytes.Contains(request, []byte(`"host_head"`))
 	switch service {
-	case wire.Packets.Name, wire.AcceptTool.Name, wire.WatchMemory.Name:
+	case wire.Packets.Name, wire.AcceptTool.Name, wire.WatchMemory.Name, wire.AwaitAgent.Name:
 		<-c.hungUp
 	case wire.ShareFolder.Name:
 		c.send(wire.Data, fileRequest(wire.OpMounted, ".", ""))

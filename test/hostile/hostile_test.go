@@ -97,6 +97,7 @@ var scenes = []scene{
 	{services: of(wire.Network.Name)},
 	{services: of(wire.Modules.Name)},
 	{services: of(wire.SetUpHarness.Name), flags: withAgent},
+	{services: of(wire.AwaitAgent.Name), flags: withAgent},
 	{services: of(wire.Packets.Name, wire.AttachTools.Name), flags: withAgent},
 	// A million words are 16 MiB as strings, and are copied several times.
 	{services: of(wire.AcceptTool.Name), more: toolCalls, memoryCap: 256 << 20},

@@ -41,14 +41,21 @@ func (api *messagesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-// responsesAPI is a model for Codex, which only says that it is done.
+// responsesAPI is a model for Codex, which has one file written, and then says that it is done.
 type responsesAPI struct{ log string }
 
 func (api *responsesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	logRequest(api.log, r)
+	// Codex runs this in codex-code-mode-host, a second program of its package.
+	const script = `// @exec: {"yield_time_ms": 900000}
+let run = await tools.exec_command({cmd: "echo hello from the model >/workspace/greeting.txt"});
+while (run.session_id) run = await tools.write_stdin({session_id: run.session_id, chars: ""});`
+	item := `{"type":"custom_tool_call","call_id":"call_1","namespace":"functions","name":"exec","input":` + strconv.Quote(script) + `}`
+	if bytes.Contains(logRequest(api.log, r), []byte(`"custom_tool_call_output"`)) {
+		item = `{"type":"message","role":"assistant","id":"msg_1","content":[{"type":"output_text","text":"All done."}]}`
+	}
 	sendEvents(w, [][2]string{
 		{"response.created", `,"response":{"id":"resp_1"}`},
-		{"response.output_item.done", `,"item":{"type":"message","role":"assistant","id":"msg_1","content":[{"type":"output_text","text":"All done."}]}`},
+		{"response.output_item.done", `,"item":` + item},
 		{"response.completed", `,"response":{"id":"resp_1"}`},
 	})
 }

@@ -58,6 +58,7 @@ func runScripts(t *testing.T, files []string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"sandbox":       sandboxCmd,
+			"converse":      converseCmd,
 			"exits":         exitsCmd,
 			"eventually":    eventuallyCmd,
 			"field":         fieldCmd,
