@@ -60,8 +60,8 @@ func (f File) checkBrowser(data []byte) error {
 			err = keyError{key, mistake}
 		}
 	}
-	if b.Mode != "" && !slices.Contains(policy.Modes, b.Mode) {
-		note("mode", hint.With(fmt.Errorf("unknown mode %q", b.Mode), "use one of %s", strings.Join(policy.Modes, ", ")))
+	if b.Mode != "" && !slices.Contains(browserModes, b.Mode) {
+		note("mode", hint.With(fmt.Errorf("unknown mode %q", b.Mode), "use one of %s", strings.Join(browserModes, ", ")))
 	}
 	for _, host := range b.Allow {
 		note("allow", cmp.Or(host.err, host.CheckAllowable()))
@@ -79,3 +79,6 @@ func (f File) checkBrowser(data []byte) error {
 	}
 	return f.locate(data, "browser", err)
 }
+
+// browserModes lack policy.Ask, since a page makes too many connections to ask about.
+var browserModes = []string{string(policy.Allowlist), string(policy.Open), string(policy.None)}

@@ -67,6 +67,10 @@ func (e Env) Trust(project string) (File, []Change, error) {
 	if err != nil {
 		return File{}, nil, err
 	}
+	return e.trustFile(project, f)
+}
+
+func (e Env) trustFile(project string, f File) (File, []Change, error) {
 	changes, err := e.untrusted(project, f)
 	if err != nil || len(changes) == 0 {
 		return f, nil, err

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,12 +15,13 @@ type Mode string
 // The modes.
 const (
 	Allowlist Mode = "allowlist" // only what a rule allows
+	Ask       Mode = "ask"       // also what the user allows while a connection waits
 	Open      Mode = "open"      // the public internet, UDP included
 	None      Mode = "none"      // nothing at all, whatever the rules say
 )
 
 // Modes lists the modes, the default first.
-var Modes = []string{string(Allowlist), string(Open), string(None)}
+var Modes = []string{string(Allowlist), string(Ask), string(Open), string(None)}
 
 // Rule allows or denies a pattern. Scripts depend on its JSON.
 type Rule struct {
@@ -67,6 +69,8 @@ func (p Policy) match(t Target) (allowed, exact, denied bool) {
 	return allowed, exact, denied
 }
 
+const notListed = "it is not on the allow-list"
+
 // Judge returns a Denial unless t may be resolved and dialled. Admit must then check each of its addresses.
 func (p Policy) Judge(t Target) error {
 	allowed, _, denied := p.match(t)
@@ -78,9 +82,20 @@ func (p Policy) Judge(t Target) error {
 	case denied:
 		return Denial{Reason: "a rule denies it", Allow: suggest(t)}
 	case !allowed && (p.Mode != Open || t.Name == HostName):
-		return Denial{Reason: "it is not on the allow-list", Allow: suggest(t)}
+		return Denial{Reason: notListed, Allow: suggest(t)}
 	}
 	return nil
+}
+
+// Question returns the rule that the user is to be asked about before a connection to t, or "" if the policy decides.
+func (p Policy) Question(t Target) string {
+	if p.Mode != Ask {
+		return ""
+	}
+	if denial, ok := errors.AsType[Denial](p.Judge(t)); ok && denial.Reason == notListed {
+		return denial.Allow
+	}
+	return ""
 }
 
 // JudgeUDP is Judge for datagrams. They carry no server name that could be checked, so they need Open.
