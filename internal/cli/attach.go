@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/ui"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -81,8 +82,17 @@ func (a *app) runAttached(ctx context.Context, p *sandbox.Process, streams wire.
 			t.close(err != nil || exit.TimedOut || exit.Status == sandbox.ExitSignal+uint8(syscall.SIGKILL))
 		}()
 	}
+	go p.WatchHostQuestions(ctx, a.advise)
 	go forwardSignals(ctx, received, signals, p.Command.Terminal != nil, giveUp)
 	return p.Run(ctx, streams)
+}
+
+// advise prints a line while a command runs, which may have made the terminal raw.
+func (a *app) advise(text string) {
+	if text = "sandbox: " + ui.Clean(text); ui.IsTerminal(a.ui.Err) {
+		text = "\r\n" + text + "\r"
+	}
+	_, _ = a.ui.Err.WriteString(text + "\n")
 }
 
 // forwardSignals passes signals on, and sees to it that those meant to end the

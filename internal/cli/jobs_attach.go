@@ -84,6 +84,9 @@ func (a *app) attachJob(ctx context.Context, s *sandbox.Sandbox, job wire.Proces
 	if err != nil {
 		return err
 	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	go p.WatchHostQuestions(watching, a.advise)
 	var exit wire.Exit
 	streams := wire.Streams{Stdout: a.ui.Out, Stderr: a.ui.Err, Cut: a.warnOfCut}
 	if req.Want == wire.WantScreen {

@@ -39,6 +39,9 @@ func newNetLsCmd(a *app) *cobra.Command {
 			return nil
 		}
 		rows := [][]ui.Cell{ruleRow(p.Mode != policy.Open, "*", "--net "+string(p.Mode))}
+		if p.Mode == policy.Ask {
+			rows[0][0] = ui.Cell{Text: "ask", Tone: ui.Caution}
+		}
 		for _, rule := range p.Rules {
 			if p.Mode != policy.None {
 				rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), sourceOf(rule)))

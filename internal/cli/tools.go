@@ -40,6 +40,7 @@ func newToolsLsCmd(a *app) *cobra.Command {
 			return err
 		case asJSON(a, toolsInfo{describeGrants(status.Tools, status.Browser), listOf(status.Waiting)}):
 			return nil
+		case len(rows) == 0 && len(status.Waiting) > 0:
 		case len(rows) == 0:
 			a.ui.Notef("No tools. Declare one under [tools.NAME] in sandbox.toml, then run `sandbox up --trust`.")
 		default:

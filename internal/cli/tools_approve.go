@@ -17,6 +17,7 @@ import (
 type approveOptions struct {
 	yes   bool
 	hosts []string
+	scope string
 }
 
 // answerInfo is the JSON of a call that was approved or rejected.
@@ -35,14 +36,21 @@ func newToolsApproveCmd(a *app) *cobra.Command {
 On a terminal it asks before it approves, and without an ID goes through all the
 calls that wait. If the call asks for a secret, its value is read from a hidden
 prompt or from stdin, unless that secret is stored already. A new secret from
-stdin needs --host, or --yes to accept the hosts that the guest proposes.`,
+stdin needs --host, or --yes to accept the hosts that the guest proposes.
+
+A connection that waits under --net ask is answered here too. Its host is then
+allowed for this sandbox, in the project's sandbox.toml, or in your config.toml.`,
 		Example:           "  sandbox tools approve\n  sandbox tools approve k3v7qa --yes\n  gh auth token | sandbox tools approve k3v7qa --host api.github.com",
 		Args:              between(0, -1),
 		ValidArgsFunction: a.completeQuestions,
 	}
 	cmd.Flags().BoolVarP(&opts.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().StringSliceVar(&opts.hosts, "host", nil, "for a new secret, a `HOST[:PORT]` in place of those that the guest proposes")
+	choiceFlag(cmd, &opts.scope, "for", "what a host is allowed for", sandbox.Scopes)
 	return a.onSandbox(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, ids []string) error {
+		if opts.scope != "" && !slices.Contains(sandbox.Scopes, opts.scope) {
+			return usagef("--for takes one of %s", strings.Join(sandbox.Scopes, ", "))
+		}
 		asks := !opts.yes && ui.IsTerminal(a.ui.In)
 		// Unless the user is asked, the guest would choose what is approved: whatever waits at that moment.
 		needsID := func(waiting int) bool { return !asks && waiting > 0 }
@@ -141,10 +149,17 @@ func (a *app) approve(ctx context.Context, s *sandbox.Sandbox, q tools.Question,
 			a.ui.Notef("That lets %s reach %s, and use %s %s there.", s.Name(), hosts, which, secret.Name)
 		}
 	}
+	prompt, scopes := "Approve? [y]es, [n]o, or Enter to leave it waiting: ", map[string]sandbox.Scope{}
+	if plan.Scope = sandbox.Scope(opts.scope); q.Host != "" && opts.scope == "" {
+		prompt = "Allow? [y]es for this sandbox, for the [p]roject, for [a]ll, [n]o, or Enter to leave it waiting: "
+		scopes = map[string]sandbox.Scope{"p": sandbox.ForProject, "project": sandbox.ForProject, "a": sandbox.ForAll, "all": sandbox.ForAll}
+	}
 	if asks {
-		switch word, err := a.readWord(ctx, "Approve? [y]es, [n]o, or Enter to leave it waiting: "); {
+		switch word, err := a.readWord(ctx, prompt); {
 		case err != nil:
 			return nil, err
+		case scopes[word] != "":
+			plan.Scope = scopes[word]
 		case word == "n" || word == "no":
 			return &answerInfo{q.ID, false}, s.Reject(ctx, q.ID, "")
 		case word != "y" && word != "yes":

@@ -81,12 +81,15 @@ type Gateway struct {
 	Cure func(policy.Denial) string
 	// Busy is told when a connection opens (1) and closes (-1).
 	Busy func(int)
+	// Ask, if set, is called for each new host under policy.Ask.
+	Ask Asker
 
-	access   atomic.Pointer[Access]
-	names    names
-	signIns  signIns
-	local    atomic.Int32 // connections to the gateway itself
-	requests atomic.Int32 // being relayed
+	access    atomic.Pointer[Access]
+	names     names
+	questions questions
+	signIns   signIns
+	local     atomic.Int32 // connections to the gateway itself
+	requests  atomic.Int32 // being relayed
 
 	learning     sync.Mutex // held while a cargo index is asked
 	granting     sync.Mutex
@@ -115,6 +118,7 @@ func (g *Gateway) enforce() {
 	access := g.withCrateServers(g.granted)
 	g.access.Store(&access)
 	g.names.reserve(access.Policy.Rules)
+	g.settleQuestions(access.Policy)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for f := range g.flows {

@@ -25,7 +25,11 @@ func isWeb(port uint16) bool { return port == 80 || port == 443 || port == 8080 
 func (g *Gateway) serveTCP(ctx context.Context, to netip.AddrPort, accept netstack.Accept) {
 	f := &flow{Gateway: g, protocol: "tcp", target: g.names.target(to)}
 	g.learnCrateServer(ctx, f.target)
+	unallowed := g.holdForAnswer(ctx, f.target)
 	err := f.begin(ctx)
+	if unallowed != nil && !errors.Is(err, errTooMany) {
+		err = unallowed
+	}
 	defer f.end()
 	var conn net.Conn
 	if err == nil {

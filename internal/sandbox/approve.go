@@ -36,6 +36,8 @@ type Approval struct {
 	Secret *secrets.Entry
 	// IsNew says that Secret is not stored yet. IsForTools says that only the sandbox's tools would get it.
 	IsNew, IsForTools bool
+	// Scope is for a question about a host.
+	Scope Scope
 }
 
 // PlanApproval says what approving q would do. A new secret goes to hosts or, if there
@@ -47,7 +49,7 @@ func (s *Sandbox) PlanApproval(q tools.Question, hosts []string, acceptsProposal
 	name := q.Secret.Name
 	entry, err := s.m.secrets().Get(name)
 	r, _ := s.dir.Read()
-	a = Approval{q, &entry, errors.Is(err, secrets.ErrNotFound), slices.Contains(r.ToolSecrets(), name)}
+	a = Approval{Call: q, Secret: &entry, IsNew: errors.Is(err, secrets.ErrNotFound), IsForTools: slices.Contains(r.ToolSecrets(), name)}
 	if !a.IsNew {
 		if err == nil && len(hosts) > 0 {
 			err = hint.With(usagef("%s is stored already, with its hosts", name), "drop --host, or first run `sandbox secret set %s --host HOST`", name)
@@ -68,8 +70,12 @@ func (s *Sandbox) PlanApproval(q tools.Question, hosts []string, acceptsProposal
 	return a, err
 }
 
-// Approve lets a call run, after giving the sandbox any secret that it asks for.
+// Approve lets a call run, after giving the sandbox any secret that it asks for. A host is
+// allowed even if its connection has given up meanwhile, since the guest may try again.
 func (s *Sandbox) Approve(ctx context.Context, a Approval, read ValueReader) error {
+	if a.Call.Host != "" {
+		return s.allowHost(ctx, a.Call.Host, a.Scope)
+	}
 	if a.Secret != nil {
 		if err := s.giveSecret(ctx, a, read); err != nil {
 			return err

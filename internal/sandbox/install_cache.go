@@ -34,6 +34,9 @@ func forInstaller(r state.Record) (state.Record, error) {
 	r.Settings.Network.Rules = policy.Merge(rules, r.Settings.Network.Rules)
 	r.Settings.Agent, r.Settings.Sync, r.Settings.Idle, r.Settings.Network.Ports = "", spec.SyncAuto, spec.Never, nil
 	r.Tools, r.Browser, r.Mounts = nil, nil, nil
+	if r.Settings.Network.Mode == policy.Ask {
+		r.Settings.Network.Mode = policy.Allowlist // the user does not know of this sandbox, and so would not answer it
+	}
 	return r, err
 }
 

@@ -44,6 +44,7 @@ func (n *network) Start(ctx context.Context, live control.Live, services wire.Mu
 		return set
 	})
 	g.Host, g.Log, g.Cure, g.Busy = gateway.ThisHost(s.host.Env), &state.LogWriter{Log: s.dir.NetLog()}, n.cure, s.activity.add
+	g.Ask = s.approvals().AskHost
 	if g.Authority, err = gateway.LoadAuthority(s.dir.Authority()); err != nil {
 		return err
 	}

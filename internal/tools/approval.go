@@ -17,9 +17,11 @@ type Question struct {
 	// Input is the standard input that a host command would get.
 	Input []byte `json:"stdin,omitempty"`
 	// Secret is set if the call asks the user for a secret.
-	Secret  *SecretRequest `json:"secret,omitempty"`
-	Asked   time.Time      `json:"asked"`
-	Expires time.Time      `json:"expires"`
+	Secret *SecretRequest `json:"secret,omitempty"`
+	// Host is set for a connection that waits under --net ask. It is the rule that would allow that.
+	Host    string    `json:"host,omitempty"`
+	Asked   time.Time `json:"asked"`
+	Expires time.Time `json:"expires"`
 }
 
 // Answer is the user's reply to a Question.
@@ -98,7 +100,7 @@ func (c *call) approvalNotice() string {
 // ask waits for the user, and returns nil only if they approve in time.
 func (c *call) ask(ctx context.Context, secret *SecretRequest) error {
 	timeout, now := cmp.Or(c.grant.AskTimeout, defaultAskTimeout), time.Now().UTC().Truncate(time.Second)
-	w := waiting{Question{c.summary(), c.input, secret, now, now.Add(timeout)}, make(chan Answer, 1)}
+	w := waiting{Question{Summary: c.summary(), Input: c.input, Secret: secret, Asked: now, Expires: now.Add(timeout)}, make(chan Answer, 1)}
 	_ = c.log(Event{Verdict: Asked}) // if the log is full, the call will not start
 	c.enqueue(w)
 	// Send the note in the background, so that a guest that does not read cannot delay the timeout.

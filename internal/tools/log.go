@@ -74,18 +74,23 @@ func (c *call) summary() Summary {
 }
 
 func (c *call) log(e Event) error {
-	e.Version, e.Time, e.Summary = LogVersion, time.Now().UTC().Truncate(time.Millisecond), c.summary()
+	e.Summary = c.summary()
 	switch {
 	case e.Verdict != Refused && e.Verdict != Asked && e.Verdict != Started:
 		e.Args = nil
 	case len(e.Args) > maxLogged:
 		e.Digest, e.Args = fmt.Sprintf("%x", sha256.Sum256(e.Args)), c.action.abridge(e.Args)
 	}
-	e.Reason = fmt.Sprintf("%.512s", c.masker.maskText(ui.Clean(e.Reason)))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e.Skipped, c.unlogged = c.unlogged, 0
-	_, err := c.Log.Write(append(encode(e), '\n'))
+	return c.write(e)
+}
+
+func (b *Broker) write(e Event) error {
+	e.Version, e.Time = LogVersion, time.Now().UTC().Truncate(time.Millisecond)
+	e.Reason = fmt.Sprintf("%.512s", b.masker.maskText(ui.Clean(e.Reason)))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e.Skipped, b.unlogged = b.unlogged, 0
+	_, err := b.Log.Write(append(encode(e), '\n'))
 	return err
 }
 

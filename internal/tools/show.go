@@ -20,6 +20,14 @@ func (s Summary) String() string {
 	return strings.TrimSpace(Words(strings.Fields(s.Tool+" "+s.Action)) + " " + args)
 }
 
+// String returns a question in one line.
+func (q Question) String() string {
+	if q.Host != "" {
+		return "a connection to " + Words([]string{q.Host})
+	}
+	return q.Summary.String()
+}
+
 // maxIndented is the size of the largest arguments that are indented, since indenting can multiply
 // a size by 64.
 const maxIndented = 64 << 10
@@ -27,6 +35,9 @@ const maxIndented = 64 << 10
 // Exact returns everything that the user would approve. It drops and hides nothing, so that two
 // different calls never look the same.
 func (q Question) Exact() string {
+	if q.Host != "" {
+		return q.String() + "\n"
+	}
 	var out strings.Builder
 	if indented := new(bytes.Buffer); len(q.Args) <= maxIndented && bytes.HasPrefix(q.Args, []byte(`{"`)) && json.Indent(indented, q.Args, "", "  ") == nil {
 		fmt.Fprintln(&out, "tools", Summary{Tool: q.Tool, Action: q.Action}, visible(indented.Bytes()))
