@@ -77,11 +77,7 @@ func (s *session) examineOne(t *filetree.Tree, e *edit, known []filetree.File) (
 		f.ID = git.BlobID(data)
 	}
 	if err == nil && !f.Exempt {
-		e.secret, err = t.FindSecret(f.File, data)
-		// A skip-worktree file is checked by its content alone, to match absentFrom.
-		if r := s.repoOf(f.Path); err == nil && e.secret == "" && (r == nil || !filetree.HasPath(r.Skipped, r.GitPath(f.Path))) {
-			e.secret, err = t.FindSecretMember(f.File, data)
-		}
+		e.secret, err = s.findSecret(t, f.File, data)
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission):
@@ -94,4 +90,14 @@ func (s *session) examineOne(t *filetree.Tree, e *edit, known []filetree.File) (
 		s.texts.keep(f.ID, data)
 	}
 	return nil
+}
+
+// findSecret returns why a file's content is secret, or "". data, if not nil, is that content.
+func (s *session) findSecret(t *filetree.Tree, f filetree.File, data []byte) (hide.Reason, error) {
+	why, err := t.FindSecret(f, data)
+	// A skip-worktree file is checked by its content alone, to match absentFrom.
+	if r := s.repoOf(f.Path); err == nil && why == "" && (r == nil || !filetree.HasPath(r.Skipped, r.GitPath(f.Path))) {
+		return t.FindSecretMember(f, data)
+	}
+	return why, err
 }

@@ -42,29 +42,36 @@ func (w *Workspace) open(ctx context.Context, only filetree.Scope) (*session, er
 	})
 	err := both.Wait()
 	if err == nil {
-		s.host, err = filetree.Open(w.Dir)
+		err = s.openListed()
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.opened = &baseline{files: s.files, versionLog: slices.Clone(s.versionLog)}
-	for _, found := range s.found.Repos {
-		r, err := openRepo(found)
-		if err != nil {
-			s.close()
-			return nil, err
-		}
-		s.repos = append(s.repos, r)
-	}
 	s.texts = &textCache{dir: w.stateFile("originals"), repos: s.repos}
-	if err := s.substituteEncrypted(); err != nil {
-		s.close()
-		return nil, err
-	}
 	if only == nil {
 		s.excludedErr = w.saveExcluded(s.excluded, s.found)
 	}
 	return s, nil
+}
+
+// openListed opens the folder and the repositories that have been listed, and finds the encrypted files.
+func (s *session) openListed() (err error) {
+	if s.host, err = filetree.Open(s.Dir); err != nil {
+		return err
+	}
+	for _, found := range s.found.Repos {
+		r, err := openRepo(found)
+		if err != nil {
+			s.close()
+			return err
+		}
+		s.repos = append(s.repos, r)
+	}
+	if err = s.substituteEncrypted(); err != nil {
+		s.close()
+	}
+	return err
 }
 
 // withSession calls use with a new session, while it holds the lock.
