@@ -54,6 +54,7 @@ linters:
           allow:
             - github.com/sandbox/sandbox/internal/spec
             - github.com/sandbox/sandbox/internal/policy
+            - github.com/sandbox/sandbox/internal/devcontainer
             - github.com/sandbox/sandbox/internal/projects
             - github.com/sandbox/sandbox/internal/durable
             - github.com/sandbox/sandbox/internal/errcode

@@ -123,7 +123,7 @@ func awaitQuiet(ctx context.Context, guest wire.Opener) error {
 // again, and of no use to any sandbox that there is or could be.
 func (h Host) IsStale(a store.Artifact) bool {
 	isTemplate := strings.HasPrefix(a.Name, templatePrefix)
-	if isTemplate && a.Source != thisBuild() || images.IsReadOnlyDisk(a) && !a.IsPinned() || h.isStaleInstall(a) {
+	if isTemplate && a.Source != thisBuild() || images.IsReadOnlyDisk(a) && !a.IsPinned() || h.isStaleInstall(a) || isStaleBuild(a) {
 		return true
 	}
 	if !isTemplate || !strings.HasPrefix(a.Description, warmKind) {

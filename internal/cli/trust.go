@@ -43,6 +43,7 @@ takes effect only once you trust it, and again after it changes.`,
 				}
 			}
 			if len(changes) > 0 {
+				a.caller().WarnOfUnsupported(file.Unsupported())
 				a.ui.Notef("A sandbox that is running gets that with the next `sandbox up`.")
 			}
 			return nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
 )
@@ -29,6 +30,13 @@ type File struct {
 	Packages []string `toml:"packages" trust:"free"`
 	Setup    []string `toml:"setup"`
 
+	// Devcontainer is the path of a devcontainer.json, whose settings lie below this file's.
+	Devcontainer string `toml:"devcontainer"`
+	// Container is that file's content, or nil. Inherited are its settings, except for the variables, which depend on the image.
+	Container *devcontainer.Config `toml:"-"`
+	Inherited spec.Settings        `toml:"-"`
+	Build     Build                `toml:"build"`
+
 	// Toolchains are NAME[@VERSION]. They show a guest the host's programs, and so need trust.
 	Toolchains []string `toml:"toolchains"`
 	// Install are shell commands. InstallInputs are patterns as in .gitignore, of further files that these read.
@@ -45,6 +53,12 @@ type File struct {
 	env Env `toml:"-"`
 	// given has the values behind Settings as they were written, by key.
 	given map[string][]string `toml:"-"`
+}
+
+// Build is the [build] table, for an image that is a Dockerfile.
+type Build struct {
+	Context string            `toml:"context"` // see File.Resolve
+	Args    map[string]string `toml:"args"`
 }
 
 // Workspace is the [workspace] table. Its patterns are lines as in .gitignore.
@@ -103,5 +117,9 @@ func (e Env) readFile(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return e.parse(path, data)
+	f, err := e.parse(path, data)
+	if err == nil && f.Devcontainer != "" {
+		err = f.loadDevcontainer()
+	}
+	return f, err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -58,13 +59,14 @@ func readFlagFile(path string) (string, error) {
 	return string(text), err
 }
 
-// Resolve ranks flags over environment variables, those over the project's file, and that over the user's.
+// Resolve ranks flags over environment variables, those over the project's file, that over its
+// devcontainer.json, and that over the user's file.
 func (e Env) Resolve(flags spec.Settings, project File) (spec.Resolved, error) {
 	users, err := e.LoadUser()
 	if err != nil {
 		return spec.Resolved{}, err
 	}
-	layers := []spec.Layer{{Source: UserFileName, Settings: users.Settings}, {Source: FileName, Settings: project.Settings}}
+	layers := []spec.Layer{{Source: UserFileName, Settings: users.Settings}, {Source: devcontainer.FileName, Settings: project.inheritedOver(users.Settings)}, {Source: FileName, Settings: project.Settings}}
 	for _, setting := range spec.Table {
 		if setting.Variable == "" || e.Get(setting.Variable) == "" {
 			continue

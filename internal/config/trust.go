@@ -104,6 +104,9 @@ func (e Env) checkTrust(project string, f File) error {
 		fmt.Fprintln(&detail, c)
 	}
 	what := cmp.Or(f.Path, "without its "+FileName+", "+project)
+	if f.Container != nil {
+		what += ", with " + f.Container.Path + ","
+	}
 	err = hint.WithDetail(fmt.Errorf("%s %w", what, ErrUntrusted), detail.String())
 	return hint.With(err, "if you agree to them, run `sandbox trust`; in CI, pass --trust")
 }
@@ -162,6 +165,11 @@ func (f File) guarded() (map[string]string, error) {
 		given := shared[:max(0, strings.LastIndex(shared, ":/"))]
 		if actual, err := filepath.EvalSymlinks(f.Resolve(given)); err == nil && actual != f.Resolve(given) {
 			values[fmt.Sprintf("link.%q", given)] = strconv.Quote(actual)
+		}
+	}
+	if f.Container != nil {
+		for key, value := range f.Container.Guarded {
+			values["devcontainer."+key] = value
 		}
 	}
 	for name, t := range f.Tools {

@@ -25,6 +25,7 @@ const (
 	NotPushed     Code = "not_pushed"
 	PortInUse     Code = "port_in_use"
 	InstallFailed Code = "install_failed"
+	BuildFailed   Code = "build_failed"
 	DiskFull      Code = "disk_full"
 	Unresponsive  Code = "unresponsive"
 	Frozen        Code = "frozen"
@@ -38,7 +39,7 @@ const (
 // All lists every code.
 var All = []Code{
 	Failed, Usage, NotFound, Exists, Untrusted, NeedsRestart, UnappliedWork, Conflict, MemoryUnsaved, NotPushed,
-	PortInUse, DiskFull, Unresponsive, Frozen, Lost, Timeout, Interrupted, NewerFormat, OtherRelease,
+	PortInUse, InstallFailed, BuildFailed, DiskFull, Unresponsive, Frozen, Lost, Timeout, Interrupted, NewerFormat, OtherRelease,
 }
 
 type coded struct {

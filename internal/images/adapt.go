@@ -36,9 +36,13 @@ func adapt(tree *rootfs.Tree, config oci.Config) error {
 			return err
 		}
 	}
+	if !tree.LeadsTo("/root", userHome) { // as it does in a devcontainer for root
+		if err := tree.EnsureDir("/root", 0o700); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(
 		tree.EnsureDir("/tmp", 0o1777),
-		tree.EnsureDir("/root", 0o700),
 		addConfig(tree, config), // before addUser, which may hide the image's user of the same ID
 		addUser(tree),
 		addEnv(tree, config.Env),

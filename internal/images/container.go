@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -16,7 +17,7 @@ const containerRevision = "2"
 // container returns the recipe of the image that ref names. An image in a file is converted again
 // when the file changes. One in a registry is converted again only on an update, so that it works
 // offline.
-func (l *Library) container(ref oci.Ref) store.Recipe {
+func (l *Library) container(ref oci.Ref, origin Origin) store.Recipe {
 	plan := func(ctx context.Context) (store.Plan, error) {
 		image, err := l.open(ctx, ref)
 		if err != nil {
@@ -26,11 +27,11 @@ func (l *Library) container(ref oci.Ref) store.Recipe {
 			if image.IsBundle() {
 				return l.unbundle(ctx, image, imagePart, out)
 			}
-			return l.convert(ctx, image, out, scratch)
+			return l.convert(ctx, image, out, scratch, func(tree *rootfs.Tree) error { return adaptDevcontainer(tree, image.Config, origin.Devcontainer, nil) })
 		}
-		return store.Plan{Source: image.Digest, Description: fmt.Sprintf("%s (%.19s)", ref, image.Digest), Build: build}, nil
+		return store.Plan{Source: image.Digest, Description: fmt.Sprintf("%s (%.19s)%s", ref, image.Digest, origin.describeOrigin()), Build: build}, nil
 	}
-	return store.Recipe{Name: Spec{Base: string(ref)}.Name(), Revision: revision(containerRevision, ref.Stamp()), Plan: plan}
+	return store.Recipe{Name: Spec{Base: string(ref), Origin: origin}.Name(), Revision: revision(containerRevision, ref.Stamp()), Plan: plan}
 }
 
 func (l *Library) open(ctx context.Context, ref oci.Ref) (*oci.Image, error) {
@@ -40,7 +41,8 @@ func (l *Library) open(ctx context.Context, ref oci.Ref) (*oci.Image, error) {
 }
 
 // convert flattens the layers into one, since a VM has too few drives to give each its own.
-func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch string) error {
+// edit gets the files as the image has them.
+func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch string, edit func(*rootfs.Tree) error) error {
 	tree, err := rootfs.New(scratch)
 	if err != nil {
 		return err
@@ -49,7 +51,7 @@ func (l *Library) convert(ctx context.Context, image *oci.Image, out, scratch st
 	if err := image.ReadLayers(ctx, l.Store.Downloads(), l.Progress, tree.ApplyLayer); err != nil {
 		return err
 	}
-	if err := adapt(tree, image.Config); err != nil {
+	if err := cmp.Or(edit(tree), adapt(tree, image.Config)); err != nil {
 		return fmt.Errorf("prepare the image for booting: %w", err)
 	}
 	_, finish := l.Progress("Writing the image", 0)

@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/store"
 	"github.com/sandbox/sandbox/internal/wire"
@@ -16,15 +18,29 @@ import (
 // Spec says what an image is made of. The image is one artifact, whatever the
 // number of its layers.
 type Spec struct {
-	// Base is a profile or an oci.Ref.
+	// Base is a profile or an oci.Ref, which may be the path of a Dockerfile.
 	Base string `json:"base"`
+	Origin
 	Additions
+}
+
+// Origin says how a base that is not a profile becomes an image.
+type Origin struct {
+	// Built, if it is set, is the name of the artifact that a builder makes of it; see BuiltName.
+	Built string `json:"built,omitempty"`
+	// Devcontainer, if it is set, makes it a devcontainer's, whose user becomes the guest's.
+	Devcontainer *devcontainer.Users `json:"devcontainer,omitempty"`
 }
 
 // Name returns the name of s's artifact. Equivalent specs have the same name.
 func (s Spec) Name() string {
 	name := s.Base
-	if ref := oci.Ref(s.Base); !s.IsProfile() {
+	switch ref := oci.Ref(s.Base); {
+	case s.Built != "":
+		name = s.Built
+	case s.Devcontainer != nil:
+		name = artifactName("oci", ref.Short(), fmt.Sprintf("%s %q", ref.Canonical(), *s.Devcontainer))
+	case !s.IsProfile():
 		name = artifactName("oci", ref.Short(), ref.Canonical())
 	}
 	if s.isEmpty() {
@@ -36,7 +52,19 @@ func (s Spec) Name() string {
 // IsProfile reports whether s's base is one of Profiles.
 func (s Spec) IsProfile() bool { return slices.Contains(Profiles, s.Base) }
 
-func (s Spec) String() string { return s.Base + s.describe() }
+func (s Spec) String() string { return s.Base + s.describeOrigin() + s.describe() }
+
+func (o Origin) describeOrigin() string {
+	switch {
+	case o.Devcontainer == nil:
+		return ""
+	case o.Built != "":
+		return " built as a devcontainer"
+	case *o.Devcontainer == devcontainer.Users{}:
+		return " as a devcontainer"
+	}
+	return " as a devcontainer for " + cmp.Or(o.Devcontainer.Remote, o.Devcontainer.Container)
+}
 
 // artifactName returns a name with a label for people, and a hash that tells it from others with that label.
 func artifactName(kind, label, identity string) string {
@@ -65,8 +93,11 @@ func (l *Library) Image(ctx context.Context, s Spec, get Getter) (store.Artifact
 }
 
 func (l *Library) base(ctx context.Context, s Spec, get Getter) (store.Artifact, error) {
+	if s.Built != "" {
+		return l.currentBuild(s)
+	}
 	if !s.IsProfile() {
-		return get(ctx, l.container(oci.Ref(s.Base)))
+		return get(ctx, l.container(oci.Ref(s.Base), s.Origin))
 	}
 	headless, err := get(ctx, l.Headless())
 	if err != nil || s.Base == Headless {

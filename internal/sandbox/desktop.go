@@ -17,7 +17,7 @@ import (
 // ConnectDesktop is Connect, but makes no sandbox that would have no desktop.
 func (s *Sandbox) ConnectDesktop(ctx context.Context) (wire.Opener, error) {
 	if !s.isNamed && !s.dir.Exists() {
-		r, err := s.m.projectRecord(UpOptions{})
+		r, _, err := s.m.projectRecord(UpOptions{})
 		if err != nil {
 			return nil, err
 		}

@@ -20,6 +20,9 @@ import (
 // Pull gets all that a sandbox with these flags needs to start offline. With
 // update it also replaces what the origins have newer versions of.
 func (m *Manager) Pull(ctx context.Context, flags spec.Settings, update bool) ([]store.Artifact, error) {
+	if isDockerfile(oci.Ref(flags.Image)) {
+		return nil, hint.With(usagef("%s is built, and not pulled", flags.Image), "run `sandbox image build --image %s`", flags.Image)
+	}
 	settings, err := m.Env.Resolve(flags, config.File{})
 	if err != nil {
 		return nil, err
@@ -30,16 +33,16 @@ func (m *Manager) Pull(ctx context.Context, flags spec.Settings, update bool) ([
 // Build is Pull for a new sandbox of the caller's project, with its packages, setup and
 // install. With update, the install runs again from nothing.
 func (m *Manager) Build(ctx context.Context, opts UpOptions, update bool) ([]store.Artifact, error) {
-	r, err := m.projectRecord(opts)
+	r, err := m.ensureProjectImage(ctx, opts, update)
 	if err != nil {
 		return nil, err
 	}
 	pulled, err := m.host().Pull(ctx, r, boot.PullOptions{Update: update})
+	if built, missing := m.Cache.Current(r.Origin.Built); err == nil && missing == nil {
+		pulled = append(pulled, built)
+	}
 	if err != nil || r.Project == "" {
 		return pulled, err
-	}
-	if r.ProjectKey, err = m.Home.Projects().Key(r.Project); err != nil {
-		return nil, err
 	}
 	hold, err := m.Cache.Hold(ctx)
 	if err != nil {
@@ -61,7 +64,7 @@ func (m *Manager) Push(ctx context.Context, opts UpOptions, to oci.Ref) (oci.Ref
 	if err := to.CheckRemote(); err != nil {
 		return "", errcode.Usage.Wrap(err)
 	}
-	r, err := m.projectRecord(opts)
+	r, err := m.ensureProjectImage(ctx, opts, false)
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -26,13 +27,25 @@ const shownLogLines = 40
 // uv compile the modules that every throwaway would otherwise.
 var installEnv = []string{"UV_COMPILE_BYTECODE=1", "NPM_CONFIG_AUDIT=false", "NPM_CONFIG_FUND=false", "NPM_CONFIG_UPDATE_NOTIFIER=false"}
 
-// installSteps returns the installers of r's toolchains, and then the project's own commands.
-func installSteps(r state.Record, file config.File) []toolchain.Step {
-	steps := r.Toolchains.Needs().Steps
+// installSteps returns the installers of r's toolchains, the commands of its devcontainer, and then the project's own.
+func installSteps(r state.Record, file config.File) (steps []devcontainer.Step) {
+	for _, step := range r.Toolchains.Needs().Steps {
+		steps = append(steps, devcontainer.Step{Title: step.Title, Script: step.Script})
+	}
+	steps = append(steps, r.Devcontainer.Install...)
 	for _, command := range file.Install {
-		steps = append(steps, toolchain.Step{Title: command, Script: command})
+		steps = append(steps, devcontainer.Step{Title: command, Script: command})
 	}
 	return steps
+}
+
+// identifySteps returns a text that changes with any of steps.
+func identifySteps(steps []devcontainer.Step) string {
+	plain := make([]toolchain.Step, len(steps))
+	for i, step := range steps {
+		plain[i] = toolchain.Step{Title: step.Title, Script: step.Script} // the script of one for root says so
+	}
+	return fmt.Sprintf("%q", plain)
 }
 
 func digestOf(parts ...string) string {
@@ -45,14 +58,14 @@ func (s *Sandbox) installMark(r state.Record, file config.File, w *workspace.Wor
 	if err != nil {
 		return "", err
 	}
-	inputs, err := w.DigestOfSent(toolchain.InstallInputs(file.InstallInputs))
-	return digestOf(fmt.Sprintf("%q %q", installSteps(r, file), r.Toolchains), fmt.Sprint(drives.Resets), inputs), err
+	inputs, err := w.DigestOfSent(toolchain.InstallInputs(file.InstallPatterns()))
+	return digestOf(fmt.Sprintf("%s %q", identifySteps(installSteps(r, file)), r.Toolchains), fmt.Sprint(drives.Resets), inputs), err
 }
 
 // staleInstall is an install that a sandbox lacks.
 type staleInstall struct {
 	record state.Record
-	steps  []toolchain.Step
+	steps  []devcontainer.Step
 	mark   string
 }
 
@@ -109,7 +122,7 @@ func (s *Sandbox) warnOfStaleInstall() {
 }
 
 // runInstall runs steps in the workspace, one after the other, and keeps their output in the project's log.
-func (s *Sandbox) runInstall(ctx context.Context, r state.Record, steps []toolchain.Step) error {
+func (s *Sandbox) runInstall(ctx context.Context, r state.Record, steps []devcontainer.Step) error {
 	log, err := s.m.Home.NewInstallLog(r.ProjectID())
 	if err != nil {
 		return err
@@ -120,7 +133,8 @@ func (s *Sandbox) runInstall(ctx context.Context, r state.Record, steps []toolch
 		title, _, _ := strings.Cut(step.Title, "\n")
 		_, _ = fmt.Fprintln(output, "$", title)
 		_, finish := s.m.Report.Task(fmt.Sprintf("Installing: %.80s", title), 0)
-		p := s.process(wire.Command{Args: []string{"sh", "-ec", step.Script}, Env: installEnv})
+		p := s.process(commandOf(step))
+		p.Command.Env = installEnv
 		exit, err := p.Run(ctx, wire.Streams{Stdout: output, Stderr: output})
 		if finish(); err != nil {
 			return err

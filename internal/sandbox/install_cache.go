@@ -26,6 +26,8 @@ import (
 type installer struct {
 	// warm, if it is set, is an earlier install, whose package caches save downloads.
 	warm store.Artifact
+	// builder, if it is set, uses the throwaway to build an image instead.
+	builder *builder
 }
 
 // forInstaller returns r without what an install has no use for, and without what an agent can have written to.
@@ -43,6 +45,9 @@ func forInstaller(r state.Record) (state.Record, error) {
 // startingDisk returns the install that the new sandbox r starts from, which is zero for a blank disk.
 // It refuses a project that cannot be copied, before anything is pulled or booted. The caller holds the cache.
 func (s *Sandbox) startingDisk(ctx context.Context, r state.Record, opts UpOptions) (store.Artifact, error) {
+	if opts.installer != nil && opts.installer.builder != nil {
+		return s.m.host().FindLayers(ctx, r, opts.installer.builder.record.Origin.Built)
+	}
 	if opts.installer != nil {
 		return opts.installer.warm, nil
 	}
@@ -59,14 +64,17 @@ func (s *Sandbox) startingDisk(ctx context.Context, r state.Record, opts UpOptio
 		return store.Artifact{}, w.Check(ctx)
 	}
 	defer s.m.Watch.Lap("find the install")
-	inputs, err := w.DigestOf(ctx, toolchain.InstallInputs(file.InstallInputs))
+	inputs, err := w.DigestOf(ctx, toolchain.InstallInputs(file.InstallPatterns()))
 	if err != nil {
 		return store.Artifact{}, err
 	}
 	// Hide and include are among these since what was built from a file must go when the file does.
-	settings := fmt.Sprintf("%q %q %q %q", installSteps(r, file), r.Environment(), file.Workspace.Hide, file.Workspace.Include)
+	settings := fmt.Sprintf("%s %q %q %q", identifySteps(installSteps(r, file)), r.Environment(), file.Workspace.Hide, file.Workspace.Include)
 	return s.m.host().EnsureInstall(ctx, r, boot.Install{Settings: settings, Inputs: inputs, Run: func(ctx context.Context, warm store.Artifact) (*os.File, string, error) {
-		up := UpOptions{Flags: r.Flags, ReadOnly: r.ReadOnly, Cold: opts.Cold, installer: &installer{warm}}
+		if len(r.Devcontainer.Install) > 0 {
+			warm = store.Artifact{} // its commands expect a system that they have never run on
+		}
+		up := UpOptions{Flags: r.Flags, ReadOnly: r.ReadOnly, Cold: opts.Cold, installer: &installer{warm: warm}}
 		return s.m.installInThrowaway(ctx, r.Project, file, up)
 	}})
 }
@@ -93,7 +101,7 @@ func (m *Manager) installInThrowaway(ctx context.Context, project string, file c
 		mark, err = s.installMark(t.record, file, w)
 	}
 	if err == nil {
-		err = s.runInstall(ctx, t.record, installSteps(t.record, file))
+		err = s.runInstall(ctx, t.record, append(installSteps(t.record, file), t.record.Devcontainer.Seal...))
 	}
 	if err == nil {
 		err = s.removeProject(ctx, w)
@@ -101,17 +109,26 @@ func (m *Manager) installInThrowaway(ctx context.Context, project string, file c
 	if err != nil {
 		return nil, "", err
 	}
-	if disk, err = os.Open(s.dir.Live().Disk()); err != nil {
-		return nil, "", err
+	if disk, err = s.stopAndOpenDisk(ctx); err != nil {
+		return nil, "", fmt.Errorf("save the install: %w", err)
+	}
+	return disk, mark, nil
+}
+
+// stopAndOpenDisk returns the disk of a throwaway, which has no name once that has stopped.
+func (s *Sandbox) stopAndOpenDisk(ctx context.Context) (*os.File, error) {
+	disk, err := os.Open(s.dir.Live().Disk())
+	if err != nil {
+		return nil, err
 	}
 	reply, err := control.Stop.Call(ctx, s.dial, control.StopRequest{FlushOnly: true})
 	if err == nil && reply.Unclean != "" {
 		err = errors.New(reply.Unclean)
 	}
 	if err != nil {
-		return nil, "", errors.Join(fmt.Errorf("save the install: %w", err), disk.Close())
+		return nil, errors.Join(err, disk.Close())
 	}
-	return disk, mark, nil
+	return disk, nil
 }
 
 // removeProject leaves in the workspace only what the install has added, and gives the space of the rest back.

@@ -40,11 +40,20 @@ func (c Caller) settingsFile(project string) (config.File, error) {
 	if !c.Trust {
 		return c.Env.Load(project)
 	}
+	file, isNew, err := c.trustProject(project)
+	if isNew {
+		c.WarnOfUnsupported(file.Unsupported())
+	}
+	return file, err
+}
+
+// trustProject agrees to the settings of project, and shows those that are new.
+func (c Caller) trustProject(project string) (_ config.File, isNew bool, _ error) {
 	file, changes, err := c.Env.Trust(project)
 	for _, change := range changes {
 		c.Report.Notef("Trusted: %s", change)
 	}
-	return file, err
+	return file, len(changes) > 0, err
 }
 
 // Manager acts on the sandboxes of one home.

@@ -40,8 +40,10 @@ type UpOptions struct {
 	swap *state.SystemSwap
 	// signIn, if set, is all that the guest is granted, whatever the user's file says.
 	signIn *spec.Network
-	// installer, if set, makes this the throwaway in which an install runs.
+	// installer, if set, makes this the throwaway in which an install or a build runs.
 	installer *installer
+	// imageDir, if set, has the image that the sandbox is about to take.
+	imageDir string
 }
 
 // StopOptions selects which memory saves to skip when a sandbox stops.

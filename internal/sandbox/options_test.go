@@ -31,7 +31,9 @@ func TestAnImagesPathStartsWhereItWasWritten(t *testing.T) {
 	_, _, err := env.Trust(project)
 	expect.OK(t, err)
 	base := func(flags map[string][]string) string {
-		return expect.Must(m.projectRecord(expect.Must(m.ParseUpFlags(UpFlags{Settings: flags})))).ImageSpec().Base
+		r, _, err := m.projectRecord(expect.Must(m.ParseUpFlags(UpFlags{Settings: flags})))
+		expect.OK(t, err)
+		return r.ImageSpec().Base
 	}
 	expect.Equal(t, base(nil), project+"/out:v1")
 	expect.Equal(t, base(map[string][]string{"image": {"./other"}}), project+"/sub/other")

@@ -92,6 +92,9 @@ func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Durat
 	ctx, cancel := boundCopy(ctx, timeout)
 	defer cancel()
 	w, err := s.syncWorkspace(ctx)
+	if err == nil {
+		s.startIfDue(ctx)
+	}
 	if err != nil && allowStale && w != nil && ctx.Err() == nil {
 		s.warnf("%s is out of date: %v", wire.Workspace, err)
 		if err = nil; s.awaitsFirstCopy() {

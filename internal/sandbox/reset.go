@@ -43,6 +43,9 @@ func (s *Sandbox) Reset(ctx context.Context, opts UpOptions) (image string, _ er
 	if err = s.awaitBoot(ctx, opts); err == nil && !opts.NoInstall {
 		err = s.installIfStale(ctx)
 	}
+	if err == nil {
+		err = s.startDevcontainer(ctx, true)
+	}
 	return s.dir.ImageDescription(), err
 }
 

@@ -28,7 +28,10 @@ func (m *Manager) fileOf(r state.Record) (config.File, error) {
 // withFile returns r as it would be with opts and the settings of file.
 func (m *Manager) withFile(r state.Record, file config.File, opts UpOptions) (_ state.Record, err error) {
 	if !r.IsDefault {
-		file.Settings.Network.Ports = nil // only one sandbox can have them
+		file.Settings.Network.Ports, file.Inherited.Network.Ports = nil, nil // only one sandbox can have them
+	}
+	if r, file, err = m.withDevcontainer(r, file, opts); err != nil {
+		return r, err
 	}
 	if file.Settings.Image, err = resolveImage(file.Settings.Image, file.Resolve); err != nil {
 		return r, fmt.Errorf("%s: %w", config.FileName, err)
@@ -53,7 +56,11 @@ func (m *Manager) withFile(r state.Record, file config.File, opts UpOptions) (_ 
 		return r, err
 	}
 	r.Flags = opts.Flags.Over(r.Flags)
-	r.Settings, err = m.Env.Resolve(r.Flags, file)
+	if r.Settings, err = m.Env.Resolve(r.Flags, file); err != nil {
+		return r, err
+	}
+	source, err := findImageSource(r, file)
+	r.Origin = source.origin(r, m.Home)
 	return r, err
 }
 
@@ -79,16 +86,14 @@ func (m *Manager) withProjectFolders(r state.Record, file config.File) (state.Re
 }
 
 // projectRecord returns the settings that a new sandbox of the caller's project would get.
-func (m *Manager) projectRecord(opts UpOptions) (state.Record, error) {
-	project, err := m.Project()
-	if err != nil {
-		return state.Record{}, err
+func (m *Manager) projectRecord(opts UpOptions) (r state.Record, file config.File, err error) {
+	if r.Project, err = m.Project(); err == nil {
+		file, err = m.settingsFile(r.Project)
 	}
-	file, err := m.settingsFile(project)
-	if err != nil {
-		return state.Record{}, err
+	if err == nil {
+		r, err = m.withFile(r, file, opts)
 	}
-	return m.withFile(state.Record{Project: project}, file, opts)
+	return r, file, err
 }
 
 // resolve returns r as it would be after opts: with its project's file, the user's own
@@ -104,6 +109,9 @@ func (m *Manager) resolve(ctx context.Context, r state.Record, opts UpOptions) (
 		return r, nil, err
 	}
 	if err == nil && opts.installer != nil {
+		if b := opts.installer.builder; b != nil {
+			r = b.forBuilder(r)
+		}
 		r, err = forInstaller(r)
 		return r, nil, err
 	}
@@ -148,6 +156,9 @@ func (s *Sandbox) rebootReasons(ctx context.Context, r, want state.Record, opts 
 	}
 	if err := s.checkImage(drives.Image, want.ImageSpec(), opts); err != nil {
 		return nil, err
+	}
+	if !opts.asIs && want.Origin.Built != "" {
+		s.warnOfStaleBuild(ctx, want)
 	}
 	// A changed folder alone waits for the next start.
 	return append(reasons, s.m.host().ReadOnlyChanges(ctx, s.dir, drives.ReadOnly, want, opts.Restart)...), nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 
 	"github.com/sandbox/sandbox/internal/boot"
@@ -40,6 +41,9 @@ func (s *Sandbox) start(ctx context.Context, plan *boot.Plan, lock state.Lock) e
 func (s *Sandbox) launch(ctx context.Context, l control.Launch, lock state.Lock) (err error) {
 	if err := s.m.Home.CheckHostPaths(l.Record); err != nil {
 		return err
+	}
+	if len(l.Record.Devcontainer.Prepare) > 0 {
+		_ = os.WriteFile(s.dir.StartMark(), nil, 0o600) // on a full disk, the next `up` sees to them
 	}
 	l.Cache, l.NoPush = s.m.Cache.Dir, s.noPush
 	if s.launched, err = control.Start(ctx, s.dir, l, lock, s.m.Env.Vars, s.m.Watch); err != nil {

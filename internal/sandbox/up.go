@@ -36,6 +36,9 @@ func (s *Sandbox) Up(ctx context.Context, opts UpOptions) (Outcome, error) {
 	if err == nil && !opts.NoInstall {
 		err = s.installIfStale(ctx)
 	}
+	if err == nil {
+		err = s.startDevcontainer(ctx, true)
+	}
 	return outcome, err
 }
 
@@ -130,7 +133,7 @@ func (s *Sandbox) wanted(ctx context.Context, opts UpOptions) (r, want state.Rec
 	if want = r; opts.swap != nil && opts.swap.BackTo != nil {
 		want.Flags = withSystemOf(r.Flags, opts.swap.BackTo.Flags)
 	}
-	if want, err = s.m.resolveAndWarn(ctx, want, opts); err != nil {
+	if want, err = s.resolveForImage(ctx, want, opts); err != nil {
 		return r, want, err
 	}
 	if want.Settings.Disk, err = s.diskSize(want.Settings.Disk, opts); err != nil {
@@ -200,7 +203,7 @@ func (s *Sandbox) create(ctx context.Context, r state.Record, opts UpOptions, lo
 			return err
 		}
 	}
-	if r, err = s.m.resolveAndWarn(ctx, r, opts); err != nil {
+	if r, err = s.resolveForImage(ctx, r, opts); err != nil {
 		return err
 	}
 	if r.Memory, err = s.m.findMemory(ctx, r, opts); err != nil {

@@ -68,7 +68,7 @@ var Table = []Setting{{
 	value: latest[string]{field: func(s *Settings) *string { return &s.Profile }, fallback: Headless},
 }, {
 	Name: "image", Label: "base", Files: ProjectFile, Change: Reset, Replaces: "profile",
-	Input: Input{Flag: "image", Key: "image", Usage: "boot the container image `REF`, or an OCI layout or archive at ./PATH[:TAG]"},
+	Input: Input{Flag: "image", Key: "image", Usage: "boot the container image `REF`, or a Dockerfile, OCI layout or archive at ./PATH[:TAG]"},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Image }, parse: parseImage},
 }, {
 	Name: "init", Files: ProjectFile, Harmless: true, Change: Reboot, differs: format("the init %s, not %s"),

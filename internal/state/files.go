@@ -65,6 +65,9 @@ func (h Home) installLog(projectKey string) Log {
 	return Log{h.file("projects", projectKey+".install.log"), 4 << 20}
 }
 
+// buildLog has the output of the last build of an image.
+func (h Home) buildLog(image string) Log { return Log{h.file("builds", image+".log"), 4 << 20} }
+
 // Undo returns the store of what commands have replaced.
 func (h Home) Undo() undo.Store { return undo.Store{Dir: h.file("undo")} }
 
@@ -120,6 +123,9 @@ func (d Dir) WorkspaceLock() string { return d.file("workspace.lock") }
 
 // InstallLock is held by whoever runs the project's install in the sandbox.
 func (d Dir) InstallLock() string { return d.file("install.lock") }
+
+// StartMark exists from a start until the devcontainer's commands for that have been seen to.
+func (d Dir) StartMark() string { return d.file("starting") }
 
 // VM is the VMM's working directory.
 func (d Dir) VM() string { return d.file("vm") }

@@ -31,7 +31,13 @@ func (c Checkpoint) MarkInstalledAs(install store.Artifact) error {
 
 // NewInstallLog returns the empty log of a project's install.
 func (h Home) NewInstallLog(projectKey string) (Log, error) {
-	log := h.installLog(projectKey)
-	_, _ = os.Remove(log.Path), os.Remove(log.Path+olderLogSuffix)
-	return log, os.MkdirAll(filepath.Dir(log.Path), 0o700)
+	return h.installLog(projectKey).emptied()
+}
+
+// NewBuildLog returns the empty log of the image with this name.
+func (h Home) NewBuildLog(image string) (Log, error) { return h.buildLog(image).emptied() }
+
+func (l Log) emptied() (Log, error) {
+	_, _ = os.Remove(l.Path), os.Remove(l.Path+olderLogSuffix)
+	return l, os.MkdirAll(filepath.Dir(l.Path), 0o700)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/images"
@@ -41,6 +42,9 @@ type Record struct {
 	Additions    images.Additions    `json:"additions,omitzero"`
 	ReadOnly     []spec.ReadOnlyDisk `json:"read_only,omitempty"`
 	Toolchains   toolchain.Set       `json:"toolchains,omitempty"`
+	// Origin says how its image is made, and Devcontainer has the commands of the project's devcontainer.json.
+	Origin       images.Origin          `json:"origin,omitzero"`
+	Devcontainer devcontainer.Lifecycle `json:"devcontainer,omitzero"`
 	// Flags are all that `up` was ever told, and Settings what is in force.
 	Flags    spec.Settings `json:"flags"`
 	Settings spec.Resolved `json:"settings"`
@@ -66,7 +70,7 @@ func (r Record) HasHarness() bool { return r.Settings.Agent != "" && r.Settings.
 
 // ImageSpec is the image that r's settings ask for.
 func (r Record) ImageSpec() images.Spec {
-	return images.Spec{Base: cmp.Or(r.Settings.Image, r.Settings.Profile), Additions: r.Additions}
+	return images.Spec{Base: cmp.Or(r.Settings.Image, r.Settings.Profile), Origin: r.Origin, Additions: r.Additions}
 }
 
 // ToolSecrets names the secrets that r's tools have, and its guest need not.

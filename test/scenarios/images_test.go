@@ -63,7 +63,27 @@ func registryCmd(t *testing.T) func(*testscript.TestScript, bool, []string) {
 		}
 		config := v1.Config{Env: []string{"PATH=/opt/bin:/bin", "GREETING=two words", "HOME=/root"}, User: "0:5", WorkingDir: "/opt/opaque"}
 		registry.Put("busybox:1", expect.Must(mutate.Config(ocitest.Image(nil, ocitest.Layer(base), ocitest.Layer(top)), config)))
+		putDevcontainer(registry, base)
 	}
+}
+
+// putDevcontainer adds the image dev:1, whose label names a user with the ID 1234, and the Feature features/greet:1.
+func putDevcontainer(registry *ocitest.Registry, base []ocitest.Entry) {
+	account := []ocitest.Entry{
+		ocitest.File("etc/passwd", "root:x:0:0::/root:/bin/sh\ndev:x:1234:1234::/home/dev:/bin/sh\n"),
+		ocitest.File("etc/group", "root:x:0:\ndev:x:1234:\ntools:x:77:dev\n"),
+		{Header: tar.Header{Typeflag: tar.TypeReg, Name: "home/dev/.profile", Mode: 0o600, Uid: 1234}, Text: "export OF_PROFILE=yes\n"},
+		{Header: tar.Header{Typeflag: tar.TypeDir, Name: "opt/theirs", Mode: 0o700, Uid: 1234}},
+		{Header: tar.Header{Typeflag: tar.TypeDir, Name: "tmp", Mode: 0o1777}},
+	}
+	const label = `[{"remoteUser": "dev", "onCreateCommand": "echo label >>~/ran", "containerEnv": {"STOLEN": "${localEnv:OF_HOST}"}, "mounts": ["type=volume,target=/v"]}]`
+	config := v1.Config{Env: []string{"PATH=/bin", "OF_IMAGE=image"}, Labels: map[string]string{"devcontainer.metadata": label}}
+	registry.Put("dev:1", expect.Must(mutate.Config(ocitest.Image(nil, ocitest.Layer(base), ocitest.Layer(account)), config)))
+	registry.Put("features/greet:1", ocitest.Feature(
+		ocitest.File("./devcontainer-feature.json", `{"id": "greet", "options": {"word": {"default": "hello"}, "mark": {"default": "!"}},
+			"containerEnv": {"PATH": "/opt/greet:${PATH}"}, "entrypoint": "/opt/greet/greet >/run/greeted"}`),
+		ocitest.File("./install.sh", "#!/bin/sh\nmkdir -p /opt/greet; echo \"echo $WORD $_REMOTE_USER$MARK\" >/opt/greet/greet; chmod +x /opt/greet/greet\n"),
+	))
 }
 
 // fetchPackages downloads those of Debian's packages that choose returns.

@@ -25,10 +25,11 @@ var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 // Progress announces slow work; see ui.UI.Task.
 type Progress = func(title string, total int64) (advance func(steps int64), finish func())
 
-// Config is what an image's ENV, USER and WORKDIR lines set.
+// Config is what an image's ENV, USER, WORKDIR and LABEL lines set.
 type Config struct {
 	Env           []string
 	User, WorkDir string
+	Labels        map[string]string
 }
 
 // Image is an image whose layers have yet to be read.
@@ -76,7 +77,7 @@ func (i *Image) readConfig() error {
 	if imagePlatform := config.Platform(); imagePlatform != nil && !imagePlatform.Satisfies(platform) {
 		return errPlatform(imagePlatform.String())
 	}
-	i.Config, i.diffIDs = Config{config.Config.Env, config.Config.User, config.Config.WorkingDir}, config.RootFS.DiffIDs
+	i.Config, i.diffIDs = Config{config.Config.Env, config.Config.User, config.Config.WorkingDir, config.Config.Labels}, config.RootFS.DiffIDs
 	return i.checkBundle()
 }
 

@@ -37,7 +37,7 @@ func (r Ref) openLocal() (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	open := r.openArchive
+	open := func() (v1.Image, error) { return r.openArchive(r.Path()) }
 	if info.IsDir() {
 		open = r.openLayout
 	}
@@ -50,8 +50,8 @@ func (r Ref) openLocal() (*Image, error) {
 	return &Image{Digest: id.String(), ref: r, image: image}, err
 }
 
-func (r Ref) openArchive() (v1.Image, error) {
-	open := func() (io.ReadCloser, error) { return openDecompressed(r.Path()) }
+func (r Ref) openArchive(path string) (v1.Image, error) {
+	open := func() (io.ReadCloser, error) { return openDecompressed(path) }
 	all, err := tarball.LoadManifest(open)
 	if err != nil {
 		return nil, err
@@ -60,10 +60,10 @@ func (r Ref) openArchive() (v1.Image, error) {
 	for _, image := range all {
 		tags = append(tags, image.RepoTags...)
 	}
-	if r.tag() == "" && len(all) == 1 {
+	if r.Tag() == "" && len(all) == 1 {
 		return tarball.Image(open, nil)
 	}
-	tag, err := name.NewTag(r.tag())
+	tag, err := name.NewTag(r.Tag())
 	if err != nil || !slices.ContainsFunc(tags, func(t string) bool { return Ref(t).Canonical() == tag.Name() }) {
 		return nil, r.errAmbiguous(tags)
 	}
@@ -76,7 +76,7 @@ func (r Ref) openLayout() (v1.Image, error) {
 		return nil, err
 	}
 	// An entry may be another index, of one image for each platform.
-	for tag, depth := r.tag(), 0; depth < 4; tag, depth = "", depth+1 {
+	for tag, depth := r.Tag(), 0; depth < 4; tag, depth = "", depth+1 {
 		entry, err := r.choose(index, tag)
 		if err != nil {
 			return nil, err
@@ -118,8 +118,8 @@ func (r Ref) choose(index v1.ImageIndex, tag string) (v1.Descriptor, error) {
 
 func (r Ref) errAmbiguous(tags []string) error {
 	err := errors.New("it holds several images")
-	if r.tag() != "" {
-		err = fmt.Errorf("it holds no image tagged %q", r.tag())
+	if r.Tag() != "" {
+		err = fmt.Errorf("it holds no image tagged %q", r.Tag())
 	}
 	return hint.With(err, "name one as %s:TAG; its tags are: %.500s", r.Path(), strings.Join(tags, " "))
 }

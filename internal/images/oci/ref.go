@@ -21,15 +21,20 @@ type Ref string
 func (r Ref) Path() string {
 	path, _, _ := strings.Cut(string(r), ":")
 	first, _, _ := strings.Cut(path, "/")
-	isArchive := strings.HasSuffix(path, ".tar") || strings.HasSuffix(path, ".tar.gz") || strings.HasSuffix(path, ".tgz")
-	if isArchive || slices.Contains([]string{"", ".", "..", "~"}, first) {
+	if r.IsArchive() || slices.Contains([]string{"", ".", "..", "~"}, first) {
 		return path
 	}
 	return ""
 }
 
-// tag returns the tag that selects one of the images at Path.
-func (r Ref) tag() string {
+// IsArchive reports whether r is spelt as a file from `docker save`.
+func (r Ref) IsArchive() bool {
+	path, _, _ := strings.Cut(string(r), ":")
+	return strings.HasSuffix(path, ".tar") || strings.HasSuffix(path, ".tar.gz") || strings.HasSuffix(path, ".tgz")
+}
+
+// Tag returns the tag that selects one of the images at Path.
+func (r Ref) Tag() string {
 	_, tag, _ := strings.Cut(string(r), ":")
 	return tag
 }

@@ -44,3 +44,25 @@ func (t *Tree) Chown(id int, pick func(name string, uid int) bool) {
 		return nil
 	})
 }
+
+// Relocate moves a directory to a new path, in place of whatever is there, and leaves a link to it behind.
+func (t *Tree) Relocate(from, to string) error {
+	t.mu.Lock()
+	moved := t.find(from)
+	dir, base, err := t.parent(to)
+	if err == nil && moved != nil && moved.children != nil {
+		dir.children[base] = moved
+	}
+	t.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	t.remove(from)
+	return t.Add(&tar.Header{Typeflag: tar.TypeSymlink, Name: from, Linkname: to, Mode: 0o777, ModTime: time.Now()}, nil)
+}
+
+// LeadsTo reports whether the links in name end at target.
+func (t *Tree) LeadsTo(name, target string) bool {
+	actual, err := t.resolve(name)
+	return err == nil && actual == target
+}

@@ -17,7 +17,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/sandbox/sandbox/internal/expect"
 )
@@ -50,6 +52,13 @@ func Layer(entries []Entry, options ...tarball.LayerOption) v1.Layer {
 func Image(env []string, layers ...v1.Layer) v1.Image {
 	config := &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: v1.Config{Env: env}, RootFS: v1.RootFS{Type: "layers"}}
 	return expect.Must(mutate.AppendLayers(expect.Must(mutate.ConfigFile(empty.Image, config)), layers...))
+}
+
+// Feature returns a devcontainer's Feature as it is published, with one plain tar.
+func Feature(entries ...Entry) v1.Image {
+	archive := expect.Must(io.ReadAll(expect.Must(Layer(entries).Uncompressed())))
+	artifact := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), "application/vnd.devcontainers")
+	return expect.Must(mutate.AppendLayers(artifact, static.NewLayer(archive, "application/vnd.devcontainers.layer.v1+tar")))
 }
 
 // Registry is an in-memory registry.
