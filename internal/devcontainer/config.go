@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -52,6 +53,8 @@ type Config struct {
 	project string
 	folder  folder
 	compose *composition
+	// ofHost has the host's variables that the file reads.
+	ofHost map[string]string
 	// locked has the lockfile's digests, by reference.
 	locked map[string]string
 }
@@ -100,7 +103,7 @@ func (c *Config) parse(text []byte, getenv func(string) string) error {
 		return err
 	}
 	c.guard(tree)
-	vars := &variables{project: c.project, getenv: getenv}
+	vars := &variables{project: c.project, getenv: getenv, used: map[string]string{}}
 	// The other keys can refer to the folder, which these decide.
 	var doc document
 	if err := tree.decode(&doc, vars, hostPathKeys); err != nil {
@@ -114,8 +117,8 @@ func (c *Config) parse(text []byte, getenv func(string) string) error {
 	if err := tree.decode(&doc, vars, otherKeys); err != nil {
 		return err
 	}
-	if len(vars.used) > 0 {
-		c.Guarded["variables_of_the_host"] = readable(slices.Compact(slices.Sorted(slices.Values(vars.used))))
+	if c.ofHost = vars.used; len(c.ofHost) > 0 {
+		c.Guarded["variables_of_the_host"] = readable(slices.Sorted(maps.Keys(c.ofHost)))
 	}
 	c.Metadata, c.InstallOrder = doc.Metadata, doc.OverrideFeatureInstallOrder
 	c.takeResources(doc)
@@ -213,8 +216,11 @@ func parseMount(text string) (source, target string) {
 
 func (c *Config) takeResources(doc document) {
 	needs := doc.HostRequirements
-	var err error
-	if c.CPUs = needs.CPUs; needs.Memory != "" {
+	cpus, err := needs.CPUs.Float64()
+	if err == nil {
+		c.CPUs = int(math.Ceil(max(0, min(cpus, math.MaxInt16))))
+	}
+	if needs.Memory != "" {
 		if c.RAM, err = spec.ParseSize(needs.Memory); err != nil {
 			c.passOver("hostRequirements.memory: %v", err)
 		}

@@ -14,7 +14,7 @@ import (
 
 const usual = ".devcontainer/devcontainer.json"
 
-func hostVariable(name string) string { return map[string]string{"TOKEN": "hunter2"}[name] }
+func hostVariable(name string) string { return map[string]string{"TOKEN": "hunter22"}[name] }
 
 // newProject returns a folder named app with these files.
 func newProject(t *testing.T, files expect.Files) string {
@@ -86,9 +86,10 @@ func TestABuildsPathsStartAtTheFile(t *testing.T) {
 
 func TestTrustNamesTheHostsVariablesWithoutTheirValues(t *testing.T) {
 	// The escape hides nothing, and of a key that is given twice only the last counts.
-	c := load(t, expect.Files{usual: `{"image": "a", "name": "${localEnv:UNUSED}", "remoteEnv": {"FIRST": "${env:TOKEN}"}, "remoteEnv": {"T": "${local\u0045nv:TOKEN}"}}`})
-	expect.Equal(t, c.Guarded, map[string]string{"image": `"a"`, "remoteEnv": `{"T":"${localEnv:TOKEN}"}`, "variables_of_the_host": `["TOKEN"]`})
-	expect.Equal(t, c.Variables(Image{}), []spec.Variable{{Name: "T", Value: "hunter2"}})
+	c := load(t, expect.Files{usual: `{"image": "a", "name": "${localEnv:UNUSED}", "postStartCommand": "login ${env:TOKEN}", "remoteEnv": {"FIRST": "${env:TOKEN}"}, "remoteEnv": {"T": "${local\u0045nv:TOKEN}"}}`})
+	expect.Equal(t, c.Guarded, map[string]string{"image": `"a"`, "remoteEnv": `{"T":"${localEnv:TOKEN}"}`, "postStartCommand": `"login ${env:TOKEN}"`, "variables_of_the_host": `["TOKEN"]`})
+	expect.Equal(t, c.Lifecycle(Image{}).Start[0].Title, "postStartCommand: login ${localEnv:TOKEN}")
+	expect.Equal(t, c.Variables(Image{}), []spec.Variable{{Name: "T", Value: "hunter22"}})
 }
 
 func TestVariablesLieOverTheImages(t *testing.T) {
@@ -102,7 +103,7 @@ func TestVariablesLieOverTheImages(t *testing.T) {
 
 func TestWhatHasNoEffectIsNamed(t *testing.T) {
 	c := load(t, expect.Files{usual: `{"image": "a", "initializeCommand": "id", "mounts": ["x"], "runArgs": [], "typo": 1, "customizations": {"a": 1}, "privileged": true,
-		"hostRequirements": {"gpu": true, "cpus": 4, "memory": "8gb"}, "forwardPorts": ["db:5432", "localhost:80"], "appPort": ["8000:8010", "53/udp"],
+		"hostRequirements": {"gpu": true, "cpus": 4.0, "memory": "8gb"}, "forwardPorts": ["db:5432", "localhost:80"], "appPort": ["8000:8010", "53/udp"],
 		"features": {"git": "latest", "https://example.test/f.tgz": {}, "r.test/x/docker-in-docker:2": {}, "r.test/x/off": false}}`})
 	var named []string
 	for _, text := range c.Unsupported {
@@ -127,15 +128,15 @@ func FuzzLoad(f *testing.F) {
 	f.Add(`{"dockerComposeFile": ["f/devcontainer-feature.json"], "service": "app", "forwardPorts": ["db:1"]}`, composeFile)
 	project := expect.Files{".devcontainer/f/x": "", ".devcontainer/app.env": "A=b"}.Write(f, expect.Must(filepath.EvalSymlinks(f.TempDir())))
 	f.Fuzz(func(t *testing.T, text, other string) {
-		expect.Files{usual: text, ".devcontainer/f/" + manifestName: other}.Write(t, project)
-		c, err := Load(project, usual, hostVariable)
-		if err != nil {
+		expect.Files{".devcontainer/f/" + manifestName: other}.Write(t, project)
+		c := &Config{Path: usual, project: project, Guarded: map[string]string{}}
+		if c.parse([]byte(text), hostVariable) != nil {
 			return
 		}
 		label, _ := ParseLabel(other)
 		image := Image{Metadata: label}
 		used := fmt.Sprint(c.Image, c.Dockerfile, c.Features, c.Variables(image), c.Lifecycle(image), c.InstallInputs(), c.Summary())
-		if strings.Contains(used, "hunter2") && !strings.Contains(c.Guarded["variables_of_the_host"], `"TOKEN"`) {
+		if strings.Contains(used, "hunter22") && !strings.Contains(text+other, "hunter") && !strings.Contains(c.Guarded["variables_of_the_host"], `"TOKEN"`) {
 			t.Errorf("trust does not show the host's variable in %s", used)
 		}
 		if d := c.Dockerfile; (c.Image == "") == (d.Path == "") || d.Path != "" && (!filepath.IsLocal(d.Path) || !filepath.IsLocal(d.Context)) {

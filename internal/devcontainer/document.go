@@ -64,7 +64,7 @@ type document struct {
 	ForwardPorts                list               `json:"forwardPorts"`
 	AppPort                     list               `json:"appPort"`
 	HostRequirements            struct {
-		CPUs   int             `json:"cpus"`
+		CPUs   json.Number     `json:"cpus"`
 		Memory string          `json:"memory"`
 		GPU    json.RawMessage `json:"gpu"`
 	} `json:"hostRequirements"`

@@ -101,7 +101,7 @@ func (c *Config) step(key string, command Command, image Image, layers []Metadat
 	if probe != "none" {
 		run = `"$(command -v bash || echo /bin/sh)" -lc 'exec /bin/sh -c "$0"' ` + quote(script)
 	}
-	step := Step{Title: key + ": " + command.String(), AsRoot: image.User == "root"}
+	step := Step{Title: key + ": " + c.Mask(command.String()), AsRoot: image.User == "root"}
 	if step.AsRoot {
 		// With SUDO_UID, git lets root into the repository. The guest's user must be able to go on with what root has made.
 		run = fmt.Sprintf("status=0; HOME=%s SUDO_UID=$(id -u %s) %s || status=$?\n", guestHome, guestUser, run) +

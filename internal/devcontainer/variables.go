@@ -1,6 +1,7 @@
 package devcontainer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -41,7 +42,7 @@ type variables struct {
 	folder, declaredFolder string
 
 	// used are the host's variables that expand has read, and unfilled is a placeholder that it has met.
-	used     []string
+	used     map[string]string
 	unfilled string
 }
 
@@ -52,10 +53,8 @@ func (v *variables) expand(text string) string {
 			if name == "" {
 				return "", false
 			}
-			if v.used = append(v.used, name); v.getenv(name) != "" {
-				return v.getenv(name), true
-			}
-			return fallback, true
+			v.used[name] = v.getenv(name)
+			return cmp.Or(v.used[name], fallback), true
 		case "localWorkspaceFolder":
 			if v.folder != "" {
 				return workspace, true // a guest's Docker mounts the guest's folders
@@ -84,7 +83,22 @@ func (v *variables) expand(text string) string {
 
 // expandForImage fills in a text of an image's metadata. Nobody has trusted that, so it gets no variable of the host.
 func (c *Config) expandForImage(text string) string {
-	return (&variables{project: c.project, getenv: func(string) string { return "" }, folder: c.folder.dir, declaredFolder: c.folder.link}).expand(text)
+	v := variables{project: c.project, getenv: func(string) string { return "" }, used: map[string]string{}, folder: c.folder.dir, declaredFolder: c.folder.link}
+	return v.expand(text)
+}
+
+// Mask returns a text that is to be printed, with the names of the host's variables in place of their values. c may be nil.
+func (c *Config) Mask(text string) string {
+	const shortest = 8 // a shorter value is no key, and would match by chance
+	if c == nil {
+		return text
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.ofHost)) {
+		if value := c.ofHost[name]; len(value) >= shortest {
+			text = strings.ReplaceAll(text, value, "${localEnv:"+name+"}")
+		}
+	}
+	return text
 }
 
 // Variables returns those for every command, over the image's own ENV.

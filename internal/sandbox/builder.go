@@ -178,7 +178,7 @@ func (b *builder) exec(ctx context.Context, what string, streams wire.Streams, a
 		return err
 	}
 	detail := append(lastLines(b.log.Log.Path, shownLogLines), p.Warnings(ctx, exit)...)
-	err = hint.WithDetail(errcode.BuildFailed.New("the builder failed to "+what), strings.Join(detail, "\n"))
+	err = hint.WithDetail(errcode.BuildFailed.New("the builder failed to "+what), b.inputs.container.Mask(strings.Join(detail, "\n")))
 	return hint.With(err, "the log is %s; a build has the network of %s, and only the files that a sandbox gets", b.log.Log.Path, config.FileName)
 }
 
@@ -189,7 +189,7 @@ func (b *builder) build(ctx context.Context, what string, describe func(string) 
 	progress := &dockerfile.Progress{Step: func(title string) {
 		if title = describe(title); title != "" {
 			finish()
-			_, finish = b.m.Report.Task(fmt.Sprintf("Building: %.100s", title), 0)
+			_, finish = b.m.Report.Task(fmt.Sprintf("Building: %.100s", b.inputs.container.Mask(title)), 0)
 		}
 	}}
 	args = append([]string{"docker", "buildx", "build", "--progress=plain", "--provenance=false"}, args...)
