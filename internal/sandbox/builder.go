@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/dockerfile"
@@ -147,6 +148,9 @@ func (b *builder) inThrowaway(ctx context.Context, build func() error) error {
 	}
 	defer func() { _, _ = t.end() }() // the next command clears away what is left
 	b.guest = t.sandbox
+	if err := b.awaitDocker(ctx); err != nil {
+		return hint.With(err, "repeat the command")
+	}
 	failure := build()
 	if failure != nil && errcode.Of(failure) != errcode.BuildFailed {
 		return failure
@@ -155,6 +159,16 @@ func (b *builder) inThrowaway(ctx context.Context, build func() error) error {
 		b.m.Report.Warnf("the next build starts without this one's layers: %v", err)
 	}
 	return failure
+}
+
+// awaitDocker fails with the daemon's own words, which its clients do not get.
+func (b *builder) awaitDocker(ctx context.Context) error {
+	defer b.m.Report.Spin("Waiting for the builder's Docker")()
+	timeout, err := b.m.host().Timeout()
+	if err != nil {
+		return err
+	}
+	return boot.AwaitServices(ctx, b.guest.dial, timeout)
 }
 
 func (b *builder) keepLayers(ctx context.Context, t *Throwaway) error {

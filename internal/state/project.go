@@ -57,6 +57,9 @@ func (h Home) CheckHostPaths(r Record) error {
 // hostPaths are the folders of the host that r uses besides its project.
 func (r *Record) hostPaths() []*string {
 	paths := []*string{&r.Memory.Dir, &r.Memory.Remote}
+	if r.Origin.Built != "" { // another image has its path in its name
+		paths = append(paths, &r.Flags.Image)
+	}
 	for i := range r.Mounts {
 		paths = append(paths, &r.Mounts[i].Host)
 	}
