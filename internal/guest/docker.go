@@ -116,21 +116,26 @@ func (g *initState) runDocker(run *dockerRun, listener *net.UnixListener, setup 
 	if err := docker.WriteConfig(setup, strings.TrimPrefix(string(g.groups.all), cgroupRoot)+"/docker"); err != nil {
 		return err
 	}
-	pid, ended, err := g.spawnDocker(listener)
-	if err != nil {
-		return err
-	}
-	run.pid.Store(int32(pid))
 	answers := make(chan error, 1)
 	go func() { answers <- pingDocker() }()
-	select {
-	case <-ended:
+	for tries := 1; ; tries++ {
+		pid, ended, err := g.spawnDocker(listener)
+		if err != nil {
+			return err
+		}
+		run.pid.Store(int32(pid))
+		select {
+		case <-ended:
+		case <-answers:
+			close(run.settled)
+			<-ended
+			return nil
+		}
+		// dockerd gives containerd a fixed time, which an emulated guest on a busy host can miss.
 		text, _ := os.ReadFile(dockerLog)
-		return hint.WithDetail(errors.New("dockerd has ended"), string(text[max(0, len(text)-2048):]))
-	case <-answers:
-		close(run.settled)
-		<-ended
-		return nil
+		if tries == 4 || g.docker.isStopping.Load() || !strings.Contains(string(text), "timeout waiting for containerd") {
+			return hint.WithDetail(errors.New("dockerd has ended"), string(text[max(0, len(text)-2048):]))
+		}
 	}
 }
 
