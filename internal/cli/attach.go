@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -77,6 +78,9 @@ func (a *app) runAttached(ctx context.Context, p *sandbox.Process, streams wire.
 		var t *terminal
 		if t, err = a.lendTerminal(ctx, &streams); err != nil {
 			return exit, err
+		}
+		if isForeground(t.in) {
+			streams.Stdin = a.newKeyboard(ctx, t, p, strings.Join(p.Command.Args, " "))
 		}
 		defer func() {
 			t.close(err != nil || exit.TimedOut || exit.Status == sandbox.ExitSignal+uint8(syscall.SIGKILL))

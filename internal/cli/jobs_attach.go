@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
@@ -19,13 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-const (
-	defaultDetachKeys = "ctrl-p,ctrl-q"
-	// nextKeyTimeout is how long the beginning of the detach keys is kept from the job.
-	nextKeyTimeout = time.Second
-)
-
-var errDetached = errors.New("detached")
+const defaultDetachKeys = "ctrl-p,ctrl-q"
 
 func newAttachCmd(a *app) *cobra.Command {
 	var keys detachKeys
@@ -90,7 +82,7 @@ func (a *app) attachJob(ctx context.Context, s *sandbox.Sandbox, job wire.Proces
 	var exit wire.Exit
 	streams := wire.Streams{Stdout: a.ui.Out, Stderr: a.ui.Err, Cut: a.warnOfCut}
 	if req.Want == wire.WantScreen {
-		exit, err = a.showScreen(ctx, p, streams, keys)
+		exit, err = a.showScreen(ctx, p, job, streams, keys)
 	} else {
 		if job.ExitStatus == nil && ui.IsTerminal(a.ui.Err) {
 			a.ui.Notef("This is the output of job %d, which takes no keys. Ctrl-C leaves it running.", job.ID)
@@ -110,7 +102,7 @@ func (a *app) attachJob(ctx context.Context, s *sandbox.Sandbox, job wire.Proces
 }
 
 // showScreen lends the terminal to a job that has one of its own.
-func (a *app) showScreen(ctx context.Context, p *sandbox.Process, streams wire.Streams, keys termkeys.Sequence) (exit wire.Exit, err error) {
+func (a *app) showScreen(ctx context.Context, p *sandbox.Process, job wire.Process, streams wire.Streams, keys termkeys.Sequence) (exit wire.Exit, err error) {
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTIN)
 	ctx, detach := context.WithCancelCause(ctx)
 	defer detach(nil)
@@ -120,50 +112,11 @@ func (a *app) showScreen(ctx context.Context, p *sandbox.Process, streams wire.S
 		return exit, err
 	}
 	defer func() { t.close(err != nil || exit.Status > sandbox.ExitSignal) }()
-	streams.Stdin = &detachReader{terminal: t, keys: termkeys.Detector{Keys: keys}, detach: func() { detach(errDetached) }}
+	input := a.newKeyboard(ctx, t, p, job.Command)
+	input.keys.Keys, input.detach, streams.Stdin = keys, func() { detach(errDetached) }, input
 	streams.Redraw = func() { t.startAfresh(a.windowSize()) }
 	streams.Cut = func(missed int64) {
 		t.note(fmt.Sprintf("[sandbox: %s of output is missing here]", ui.Bytes(missed)))
 	}
 	return p.Run(ctx, streams)
-}
-
-// detachReader is a terminal's input without the detach keys.
-type detachReader struct {
-	terminal *terminal
-	keys     termkeys.Detector
-	detach   func()
-
-	unread  []byte
-	isFound bool
-}
-
-func (r *detachReader) Read(p []byte) (int, error) {
-	for len(r.unread) == 0 {
-		if r.isFound { // and what was typed before has been sent
-			r.detach()
-			return 0, errDetached
-		}
-		if r.keys.IsHolding() && !r.hasInputWithin(nextKeyTimeout) {
-			r.unread = r.keys.Release()
-			break
-		}
-		n, err := r.terminal.Read(p)
-		if err != nil {
-			return 0, err
-		}
-		r.unread, r.isFound = r.keys.Filter(p[:n])
-	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
-}
-
-func (r *detachReader) hasInputWithin(timeout time.Duration) bool {
-	for {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(r.terminal.in.Fd()), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
-		if !errors.Is(err, unix.EINTR) {
-			return ready != 0
-		}
-	}
 }

@@ -157,6 +157,12 @@ func (t *terminal) Write(p []byte) (int, error) {
 	return t.out.Write(p)
 }
 
+func (t *terminal) mayHaveCopied(text string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.modes.MayHaveCopied(text)
+}
+
 // note prints a line of our own amid the guest's output, which a redraw is about to replace.
 func (t *terminal) note(line string) { t.resetModes("\r\n" + line + "\r\n") }
 
@@ -171,7 +177,7 @@ func (t *terminal) resetModes(text string) {
 	defer t.mu.Unlock()
 	if !t.isClosed {
 		_, _ = t.out.WriteString(t.modes.Undo() + text)
-		t.modes = termmodes.New()
+		t.modes.Forget()
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 const (
 	// maxChanges bounds the memory that a program can make a Tracker take.
 	maxChanges = 256
+	// maxData is how much is kept of a string such as a title.
+	maxData = 128
 	// popKeyboard undoes one push onto the stack of kitty's keyboard protocol.
 	popKeyboard = "\x1b[<u"
 	// cancel ends a sequence that was cut off, which would swallow whatever follows.
@@ -33,6 +35,7 @@ type Tracker struct {
 	changes     []change // oldest first
 	isAlternate bool
 	title       string
+	copies      []string // see noteCopy
 }
 
 // New returns a Tracker of a terminal whose modes are at their defaults.
@@ -45,7 +48,7 @@ func New() *Tracker {
 func newParser(handler ansi.Handler) *ansi.Parser {
 	p := new(ansi.Parser)
 	p.SetParamsSize(parser.MaxParamsSize)
-	p.SetDataSize(128)
+	p.SetDataSize(maxData)
 	p.SetHandler(handler)
 	return p
 }
@@ -86,6 +89,12 @@ func (t *Tracker) Undo() string {
 		text.WriteString(c.undo)
 	}
 	return text.String()
+}
+
+// Forget takes the modes to be at their defaults, as they are after Undo.
+func (t *Tracker) Forget() {
+	t.parser.Reset()
+	t.changes, t.isAlternate = nil, false
 }
 
 // Redo returns what sets the modes again after Undo, except for colours and styles.
@@ -179,8 +188,12 @@ func (t *Tracker) onEscape(cmd ansi.Cmd) {
 func (t *Tracker) onOSC(cmd int, data []byte) {
 	// The number that resets a colour is 100 more than the one that sets it.
 	const palette, link, foreground, background, cursor, reset = 4, 8, 10, 11, 12, 100
-	const iconAndTitle, title = 0, 2
+	const iconAndTitle, title, clipboard, kittyClipboard = 0, 2, 52, 5522
 	switch cmd {
+	case clipboard:
+		t.noteCopy(data)
+	case kittyClipboard:
+		t.noteCopy(nil)
 	case iconAndTitle, title:
 		_, text, _ := bytes.Cut(data, []byte(";"))
 		t.title = strings.ToValidUTF8(string(text), "")

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/sandbox/sandbox/internal/expect"
 )
 
 // status runs a command that may fail.
@@ -119,6 +121,20 @@ func TestJobs(t *testing.T) {
 		stopped.sees("end")
 		stopped.ends(0)
 		u.wants(0, "MiB of the job's output is missing", "logs", "--job", job)
+	})
+	u.step("a dropped picture arrives, unless the guest has chosen it", func(u user) {
+		expect.Files{"my shot.png": "\x89PNG\r\n\x1a\nmine", "other.png": "\x89PNG\r\n\x1a\nprivate"}.Write(u, u.dir)
+		u.startJob("exec bash", "-t")
+		shell := u.startOnTerminal("attach")
+		shell.sees(prompt)
+		shell.types("tail -n1 \x1b[200~'" + u.dir + "/my shot.png'\x1b[201~ | tr a-z A-Z\r")
+		shell.sees("MINE")
+		shell.types(`printf '\033]52;c;%s\a' $(printf ` + u.dir + "/other.png | base64 -w0); echo $((6*7))copied\r")
+		shell.sees("42copied")
+		shell.types("\x1b[200~" + u.dir + "/other.png\x1b[201~")
+		shell.sees("the picture was not sent")
+		shell.types("\x15exit $(find /tmp/pasted -type f | wc -l)\r")
+		shell.ends(1)
 	})
 	u.step("a stopped sandbox has none, and stays stopped", func(u user) {
 		u.sandbox("down")
