@@ -14,6 +14,7 @@ import (
 	"github.com/sandbox/sandbox/internal/guest/launch"
 	"github.com/sandbox/sandbox/internal/guest/memoryclone"
 	"github.com/sandbox/sandbox/internal/guest/modprobe"
+	"github.com/sandbox/sandbox/internal/guest/toolsmcp"
 	"github.com/sandbox/sandbox/internal/guest/workcopy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/spare"
@@ -48,6 +49,8 @@ func main() {
 		if spare.Recycle(os.Args[1], os.Args[2], os.Args[3]) != nil {
 			os.Exit(1)
 		}
+	case len(os.Args) > 3 && os.Args[1] == toolcall.Role && os.Args[3] == toolcall.MCPFlag:
+		os.Exit(toolsmcp.Main(toolcall.Socket, os.Args[4:]))
 	// These get here only without /proc: their packages' init functions come first.
 	case len(os.Args) > 4 && os.Args[1] == launch.Role:
 		os.Exit(launch.Main(os.Args[2], os.Args[3], os.Args[4:]))

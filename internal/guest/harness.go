@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"path"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sandbox/sandbox/internal/guest/owned"
@@ -36,7 +37,7 @@ func (h *harness) setUp(_ *wire.Stream, f wire.HarnessSetup) (wire.None, error) 
 	h.changed()
 	who, err := lookUp(wire.User)
 	if err == nil {
-		err = errors.Join(linkCommand(f.Command, f.Program), writeHomeFiles(who, f.Files), writeSystemFiles(f.SystemFiles))
+		err = errors.Join(linkCommand(f.Command, f.Program), writeHomeFiles(who, f.Files, f.Executables), writeSystemFiles(f.SystemFiles))
 	}
 	// A full disk or a wrecked system must not keep out the user who comes to put it right.
 	if err != nil {
@@ -61,7 +62,7 @@ func writeSystemFiles(files map[string]string) (err error) {
 	return err
 }
 
-func writeHomeFiles(who account, files map[string][]byte) (err error) {
+func writeHomeFiles(who account, files map[string][]byte, executables []string) (err error) {
 	if len(files) == 0 {
 		return nil
 	}
@@ -79,7 +80,9 @@ func writeHomeFiles(who account, files map[string][]byte) (err error) {
 		old, missing := os.ReadFile(path.Join(who.home, name))
 		if errors.Is(missing, fs.ErrNotExist) || len(old) == 0 || digest(old) == ledger[name] {
 			err = errors.Join(err, write(name, data))
-			ledger[name] = digest(data)
+			if ledger[name] = digest(data); slices.Contains(executables, name) {
+				err = errors.Join(err, os.Chmod(path.Join(who.home, name), 0o755))
+			}
 		}
 	}
 	data, _ := json.Marshal(ledger)

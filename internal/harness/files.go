@@ -48,6 +48,9 @@ func (p Preset) Setup(home string, hasMemory bool) (wire.HarnessSetup, error) {
 	if err := p.copy(home, f.Files); err != nil {
 		return f, err
 	}
+	skills, _ := p.skills(home)
+	maps.Copy(f.Files, skills.files)
+	f.Executables = skills.executables
 	for _, file := range p.Settings {
 		text, err := file.merge(home, hasMemory)
 		if err != nil {
@@ -113,11 +116,8 @@ func (p Preset) copy(home string, files map[string][]byte) error {
 // merge returns the preset's base settings with the user's keys on top. Values are untyped, since
 // only the harness knows their types.
 func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
-	marshal, unmarshal := func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
-	if path.Ext(s.Path) == ".toml" {
-		marshal, unmarshal = toml.Marshal, toml.Unmarshal
-	}
-	merged, users := map[string]any{}, map[string]any{}
+	marshal, unmarshal := s.format()
+	merged := map[string]any{}
 	if s.Base != "" {
 		if err := unmarshal([]byte(s.Base), &merged); err != nil {
 			return nil, fmt.Errorf("its base in the preset: %w", err)
@@ -128,14 +128,9 @@ func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 			return nil, fmt.Errorf("its memory in the preset: %w", err)
 		}
 	}
-	if len(s.Keep) > 0 {
-		text, err := readIfExists(filepath.Join(home, s.Path))
-		if len(text) > 0 {
-			err = unmarshal(text, &users)
-		}
-		if err != nil {
-			return nil, err
-		}
+	users, err := s.read(home)
+	if err != nil && len(s.Keep) > 0 {
+		return nil, err
 	}
 	for _, key := range s.Keep {
 		if value, ok := users[key]; ok {
@@ -143,4 +138,23 @@ func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 		}
 	}
 	return marshal(merged)
+}
+
+// read returns the user's own settings, unless the preset has no use for any.
+func (s SettingsFile) read(home string) (users map[string]any, _ error) {
+	if len(s.Keep)+len(s.Notable) == 0 {
+		return nil, nil
+	}
+	text, err := readIfExists(filepath.Join(home, s.Path))
+	if _, unmarshal := s.format(); len(text) > 0 {
+		err = unmarshal(text, &users)
+	}
+	return users, err
+}
+
+func (s SettingsFile) format() (marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) {
+	if path.Ext(s.Path) == ".toml" {
+		return toml.Marshal, toml.Unmarshal
+	}
+	return func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
 }

@@ -47,9 +47,11 @@ type Preset struct {
 
 	Start Start `toml:"start"`
 
-	Instructions string         `toml:"instructions"`
-	Copy         []string       `toml:"copy"`
-	Settings     []SettingsFile `toml:"settings"`
+	Instructions string   `toml:"instructions"`
+	Copy         []string `toml:"copy"`
+	// Skills are folders with a folder for each skill.
+	Skills   []string       `toml:"skills"`
+	Settings []SettingsFile `toml:"settings"`
 	// MemoryFiles are written at absolute paths in a guest that has a memory.
 	MemoryFiles map[string]string `toml:"memory_files"`
 }
@@ -59,7 +61,9 @@ type Preset struct {
 type SettingsFile struct {
 	Path string   `toml:"path"`
 	Keep []string `toml:"keep"`
-	Base string   `toml:"base"`
+	// Notable are the keys whose absence in a guest the user is told of.
+	Notable []string `toml:"notable"`
+	Base    string   `toml:"base"`
 	// Memory is added to Base in a sandbox that has a memory.
 	Memory string `toml:"memory"`
 }
@@ -121,7 +125,7 @@ func (p Preset) check() (err error) {
 	case len(p.Secrets) > 0 && len(p.Hosts) == 0:
 		return errors.New("secrets need hosts to be sent to")
 	}
-	paths := append([]string{cmp.Or(p.Instructions, ".")}, p.Copy...)
+	paths := slices.Concat([]string{cmp.Or(p.Instructions, ".")}, p.Copy, p.Skills)
 	for _, file := range p.Settings {
 		paths = append(paths, file.Path)
 	}

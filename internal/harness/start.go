@@ -11,21 +11,28 @@ import (
 // ByPreference lists the built-in presets, in the order in which one is chosen for a user who has named none.
 var ByPreference = []string{"claude", "codex"}
 
-// promptWord stands for the prompt in an argument.
-const promptWord = "{prompt}"
+// These stand for the prompt, and for the name of a tool, in an argument.
+const promptWord, nameWord = "{prompt}", "{name}"
 
 // Start has the arguments with which `sandbox agent` runs a harness.
 type Start struct {
 	// Always come first. They turn permission prompts off.
 	Always []string `toml:"always"`
+	// MCPServer follow for each tool that is an MCP server, with nameWord for its name.
+	MCPServer []string `toml:"mcp_server"`
 	// Prompted begin a conversation on a terminal, and Unattended work on a prompt and end.
 	Prompted   []string `toml:"prompted"`
 	Unattended []string `toml:"unattended"`
 }
 
 // Arguments returns the command line that starts the harness. Only an attended one can do without a prompt.
-func (p Preset) Arguments(prompt string, isUnattended bool) ([]string, error) {
+func (p Preset) Arguments(prompt string, isUnattended bool, mcpServers ...string) ([]string, error) {
 	args := append([]string{p.Command}, p.Start.Always...)
+	for _, name := range mcpServers {
+		for _, arg := range p.Start.MCPServer {
+			args = append(args, strings.ReplaceAll(arg, nameWord, name))
+		}
+	}
 	key, more := "prompted", p.Start.Prompted
 	if isUnattended {
 		key, more = "unattended", p.Start.Unattended

@@ -68,26 +68,47 @@ func (s *Sandbox) upForAgent(ctx context.Context, opts AgentOptions) (cmd wire.C
 	if err != nil {
 		return cmd, err
 	}
-	args, err := preset.Arguments(opts.Prompt, opts.Terminal == nil)
-	if err != nil {
+	if _, err := preset.Arguments(opts.Prompt, opts.Terminal == nil); err != nil {
 		return cmd, errcode.Usage.Wrap(err)
 	}
 	if isChosen {
 		opts.Up.Flags.Agent = name
 	}
-	if _, err = s.Up(ctx, opts.Up); errors.Is(err, errNoKey) && opts.ReadKey != nil {
+	outcome, err := s.Up(ctx, opts.Up)
+	if errors.Is(err, errNoKey) && opts.ReadKey != nil {
 		if err = s.m.askForKey(ctx, preset, opts.ReadKey); err == nil {
-			_, err = s.Up(ctx, opts.Up)
+			outcome, err = s.Up(ctx, opts.Up)
 		}
 	}
 	if err != nil {
 		return cmd, err
 	}
+	r, err := s.read()
+	if err != nil {
+		return cmd, err
+	}
+	if outcome != Unchanged && outcome != Resumed {
+		s.noteLeftBehind(r, preset)
+	}
+	var servers []string
+	for _, tool := range r.Tools {
+		if tool.MCP {
+			servers = append(servers, tool.Name)
+		}
+	}
+	args, _ := preset.Arguments(opts.Prompt, opts.Terminal == nil, servers...) // checked above
 	p, err := s.Command(ctx, wire.Command{Args: args, Terminal: opts.Terminal, Env: opts.Env, Detach: true}, CommandOptions{InWorkDir: true})
 	if err != nil {
 		return cmd, err
 	}
 	return p.Command, nil
+}
+
+func (s *Sandbox) noteLeftBehind(r state.Record, preset harness.Preset) {
+	left := preset.LeftBehind(s.m.Env.Get("HOME"), func(folder string) bool { return isHostsFolder(r, inGuestHome(folder)) })
+	if len(left) > 0 {
+		s.m.Report.Notef("Of your set-up for %s, this stays outside: %s.", preset.Name, strings.Join(left, "; "))
+	}
 }
 
 // agentFor names the harness that the settings ask for or, if they ask for none, chooses one.

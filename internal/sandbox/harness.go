@@ -74,11 +74,15 @@ func (m *Manager) harnessSetup(r state.Record) (*wire.HarnessSetup, error) {
 		return nil, hint.With(errors.New("HOME is not set"), "set it, since the settings of %s are copied from there", preset.Name)
 	}
 	setup, err := preset.Setup(m.Env.Get("HOME"), r.HasMemory())
-	// In a live folder, the files would be written to the host.
-	isLive := func(name string) bool {
-		return slices.ContainsFunc(r.Mounts, func(m spec.Mount) bool { return spec.Within(name, m.Guest) })
-	}
-	maps.DeleteFunc(setup.Files, func(name string, _ []byte) bool { return isLive(path.Join("/home", wire.User, name)) })
-	maps.DeleteFunc(setup.SystemFiles, func(name, _ string) bool { return isLive(path.Clean(name)) })
+	maps.DeleteFunc(setup.Files, func(name string, _ []byte) bool { return isHostsFolder(r, inGuestHome(name)) })
+	maps.DeleteFunc(setup.SystemFiles, func(name, _ string) bool { return isHostsFolder(r, path.Clean(name)) })
 	return &setup, err
+}
+
+func inGuestHome(name string) string { return path.Join("/home", wire.User, name) }
+
+// isHostsFolder reports whether a guest's path is in a live folder, where a file would be written to the host, or on a read-only disk.
+func isHostsFolder(r state.Record, name string) bool {
+	return slices.ContainsFunc(r.Mounts, func(m spec.Mount) bool { return spec.Within(name, m.Guest) }) ||
+		slices.ContainsFunc(r.ReadOnlyDisks(), func(disk spec.ReadOnlyDisk) bool { return spec.Within(name, disk.Guest) })
 }

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ Usage:
   tools NAME ACTION - < args.json   with "-", flags as JSON on standard input:
                                     {"flag": "value"}
   tools --async NAME ...            print an ID, for "tools async wait ID"
+  tools --mcp NAME                  serve a tool that is an MCP server on stdio
 
 Granted:
 %s
@@ -38,6 +40,8 @@ type described struct {
 	Help    string  `json:"help,omitempty"`
 	Asks    bool    `json:"asks,omitempty"`
 	Params  []Param `json:"params,omitempty"`
+	// Schema is that of an MCP server's tool.
+	Schema json.RawMessage `json:"input_schema,omitempty"`
 }
 
 // helpReply answers `tools help [NAME [ACTION]] [--json]`, and its other spellings.
@@ -92,7 +96,7 @@ func (b *Broker) describe(ctx context.Context, words []string) (string, []descri
 }
 
 func (o offer) described() described {
-	return described{o.action.Name, o.action.Summary, o.action.Help, o.grant.Asks(o.action.Name), o.action.Params}
+	return described{o.action.Name, o.action.Summary, o.action.Help, o.grant.Asks(o.action.Name), o.action.Params, o.action.schema}
 }
 
 func table(list []described) string {

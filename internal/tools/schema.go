@@ -42,7 +42,7 @@ func actionOf(tool *mcp.Tool) Action {
 	root := readSchema(encode(tool.InputSchema))
 	action := Action{
 		Name: tool.Name, Summary: firstSentence(cmp.Or(tool.Description, tool.Title)), Help: tool.Description,
-		Open: root.Additional != nil && string(root.Additional) != "false", anyFile: true,
+		Open: root.Additional != nil && string(root.Additional) != "false", anyFile: true, schema: encode(tool.InputSchema),
 	}
 	optional := slices.DeleteFunc(slices.Sorted(maps.Keys(root.Properties)), func(name string) bool { return slices.Contains(root.Required, name) })
 	usesDefs := false

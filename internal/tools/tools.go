@@ -65,6 +65,8 @@ type Action struct {
 	// validate, if set, refuses arguments that fit Params but cannot work, before the user is asked to
 	// approve them.
 	validate func(json.RawMessage) error
+	// schema is the one that an MCP server has declared, which Params only approximate.
+	schema json.RawMessage
 	// anyFile gives --out to an action that names its own files.
 	anyFile bool
 	// alwaysMayAsk marks an action that may wait for the user whatever the Rules say.

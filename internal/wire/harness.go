@@ -11,6 +11,8 @@ type HarnessSetup struct {
 	Env     []string `json:"env"`
 	// Files go into User's home, but replace none that the guest has changed.
 	Files map[string][]byte `json:"files"`
+	// Executables are those of Files that are programs.
+	Executables []string `json:"executables,omitempty"`
 	// SystemFiles go to absolute paths, for root, and replace what is there.
 	SystemFiles map[string]string `json:"system_files,omitempty"`
 }

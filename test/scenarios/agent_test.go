@@ -31,8 +31,12 @@ func (api *messagesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Write","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + input + `}`
 	}
+	if bytes.Contains(request, []byte("then add")) && bytes.Count(request, []byte(`"type":"tool_result"`)) == 1 {
+		block, stop = `{"type":"tool_use","id":"toolu_2","name":"mcp__demo__get-sum","input":{}}`, "tool_use"
+		delta = `{"type":"input_json_delta","partial_json":"{\"a\":40,\"b\":2}"}`
+	}
 	sendEvents(w, [][2]string{
-		{"message_start", `,"message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
+		{"message_start", `,"message":{"id":"msg_` + strconv.Itoa(len(request)) + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
 		{"content_block_start", `,"index":0,"content_block":` + block},
 		{"content_block_delta", `,"index":0,"delta":` + delta},
 		{"content_block_stop", `,"index":0`},
@@ -48,7 +52,8 @@ func (api *responsesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Codex runs this in codex-code-mode-host, a second program of its package.
 	const script = `// @exec: {"yield_time_ms": 900000}
 let run = await tools.exec_command({cmd: "echo hello from the model >/workspace/greeting.txt"});
-while (run.session_id) run = await tools.write_stdin({session_id: run.session_id, chars: ""});`
+while (run.session_id) run = await tools.write_stdin({session_id: run.session_id, chars: ""});
+if (tools.mcp__demo__get_sum) text(await tools.mcp__demo__get_sum({a: 40, b: 2}));`
 	item := `{"type":"custom_tool_call","call_id":"call_1","namespace":"functions","name":"exec","input":` + strconv.Quote(script) + `}`
 	if bytes.Contains(logRequest(api.log, r), []byte(`"custom_tool_call_output"`)) {
 		item = `{"type":"message","role":"assistant","id":"msg_1","content":[{"type":"output_text","text":"All done."}]}`

@@ -15,6 +15,8 @@ const (
 	// Role is the argument that makes this binary the command. The command's
 	// own path follows it, as after a #! line.
 	Role = "--call-tools"
+	// MCPFlag, as the first word, has the command serve a tool over MCP. That takes the whole binary.
+	MCPFlag = "--mcp"
 	// Socket is where the guest's init passes callers on to the host.
 	Socket = "/run/sandbox/tools.sock"
 
@@ -52,7 +54,7 @@ func Header(h []byte) (Kind, int) {
 }
 
 func init() {
-	if args := cmdline.Args; len(args) > 2 && args[1] == Role {
+	if args := cmdline.Args; len(args) > 2 && args[1] == Role && (len(args) == 3 || args[3] != MCPFlag) {
 		syscall.Exit(Main(Socket, args[3:]))
 	}
 }
