@@ -2,7 +2,7 @@
 
 GOTEST = go test -timeout 60m
 
-.PHONY: build test test-all test-wide test-slow test-race test-firecracker test-firecracker-brief test-release soak lint lint-workflows bench bench-firecracker bench-memory
+.PHONY: build test test-all test-wide test-slow test-harnesses test-race test-firecracker test-firecracker-brief test-release soak lint lint-workflows bench bench-firecracker bench-memory
 
 build:
 	CGO_ENABLED=0 go build -o bin/sandbox ./cmd/sandbox
@@ -25,6 +25,9 @@ test-wide:
 # These need the desktop's image, and would starve each other side by side.
 test-slow:
 	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' -skip '$(LOGOUT)' ./test/scenarios
+
+test-harnesses:
+	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 1 -run '^TestHarnesses$$' ./test/scenarios
 
 # vmtest waits for guests rather than for goroutines.
 test-race:

@@ -28,7 +28,9 @@ import (
 const (
 	// versionCacheTTL is how long the latest version is cached before the registry is asked again.
 	versionCacheTTL = 24 * time.Hour
-	npmViewTimeout  = 15 * time.Second
+	// These are on the disk of a harness with a Runtime.
+	runtimeDir, launcherFile = ".runtime", ".launch"
+	npmViewTimeout           = 15 * time.Second
 )
 
 // Disk returns the recipe of the harness's read-only disk. The disk holds the host's installation
@@ -52,8 +54,16 @@ func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Librar
 	if p.Variant != "" {
 		version += "-" + p.Variant
 	}
-	return library.ReadOnlyDisk(p.Package, version, func(ctx context.Context, tree *rootfs.Tree) error {
-		return p.unpack(ctx, env, library.Store, p.Package+"@"+version, tree)
+	return library.ReadOnlyDisk(p.Package, strings.TrimSpace(version+" "+p.Runtime.Package), func(ctx context.Context, tree *rootfs.Tree) error {
+		if err := unpack(ctx, env, library.Store, p.Package+"@"+version, p.Program, tree, ""); err != nil || p.Runtime.Package == "" {
+			return err
+		}
+		if err := unpack(ctx, env, library.Store, p.Runtime.Package, p.Runtime.Program, tree, runtimeDir); err != nil {
+			return err
+		}
+		// Presets that name the same packages share the disk, so this finds its own place.
+		script := fmt.Sprintf("#!/bin/sh\ndir=$(dirname \"$(readlink -f \"$0\")\")\nexec \"$dir\"/%q \"$dir\"/%q \"$@\"\n", path.Join(runtimeDir, p.Runtime.Program), p.Program)
+		return tree.Add(&tar.Header{Name: launcherFile, Typeflag: tar.TypeReg, Mode: 0o755, Size: int64(len(script))}, strings.NewReader(script))
 	}), nil
 }
 
@@ -90,7 +100,7 @@ func (p Preset) version(ctx context.Context, env config.Env, cache store.Store) 
 
 // unpack leaves the download to npm, which knows the user's registry and its
 // login, and checks the package's hash. No script of the package runs.
-func (p Preset) unpack(ctx context.Context, env config.Env, cache store.Store, spec string, tree *rootfs.Tree) error {
+func unpack(ctx context.Context, env config.Env, cache store.Store, spec, program string, tree *rootfs.Tree, into string) error {
 	dir, err := os.MkdirTemp(cache.Scratch(""), "npm-")
 	if err != nil {
 		return err
@@ -114,13 +124,13 @@ func (p Preset) unpack(ctx context.Context, env config.Env, cache store.Store, s
 			return nil
 		}
 		_, name, _ := strings.Cut(header.Name, "/")
-		return tree.Add(&tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644 | header.Mode&0o111, Size: header.Size}, content)
+		return tree.Add(&tar.Header{Name: path.Join(into, name), Typeflag: tar.TypeReg, Mode: 0o644 | header.Mode&0o111, Size: header.Size}, content)
 	})
 	if err != nil {
 		return err
 	}
-	if _, err := tree.Open(p.program()); err != nil {
-		return hint.With(fmt.Errorf("%s has no %s", spec, p.program()), "set `program` or `version` in a preset of your own")
+	if _, err := tree.Open(path.Join(into, program)); err != nil {
+		return hint.With(fmt.Errorf("%s has no %s", spec, program), "set `program` or `version` in a preset of your own")
 	}
 	return nil
 }

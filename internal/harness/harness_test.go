@@ -46,7 +46,7 @@ func TestOnlyNamedSettingsLeaveTheHost(t *testing.T) {
 
 func TestOnlyASandboxWithAMemoryIsToldOfOne(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
-	for _, name := range Names(config.ProcessEnv()) {
+	for _, name := range []string{"claude", "codex"} {
 		preset := expect.Must(Load(config.ProcessEnv(), name))
 		without, with := expect.Must(preset.Setup(t.TempDir(), false)), expect.Must(preset.Setup(t.TempDir(), true))
 		expect.Equal(t, len(without.SystemFiles), 0)

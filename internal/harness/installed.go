@@ -32,7 +32,7 @@ func (p Preset) installed(env config.Env) string {
 		}
 	}
 	// A version manager's shim is a link to the manager.
-	if program, _ = filepath.EvalSymlinks(program); !strings.Contains(program, p.Command) || p.Version != "" {
+	if program, _ = filepath.EvalSymlinks(program); !strings.Contains(program, p.Command) || p.Version != "" || p.Runtime.Package != "" {
 		return ""
 	}
 	return program

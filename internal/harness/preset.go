@@ -38,6 +38,8 @@ type Preset struct {
 	Program string `toml:"program"`
 	// Manifest is a file of the package, in a folder above Program. The harness needs all of that folder.
 	Manifest string `toml:"manifest"`
+	// Runtime is set for a Program that is a script.
+	Runtime Runtime `toml:"runtime"`
 
 	Hosts   []policy.Pattern  `toml:"hosts"`
 	Secrets []string          `toml:"secrets"`
@@ -54,6 +56,13 @@ type Preset struct {
 	Settings []SettingsFile `toml:"settings"`
 	// MemoryFiles are written at absolute paths in a guest that has a memory.
 	MemoryFiles map[string]string `toml:"memory_files"`
+}
+
+// Runtime is an interpreter that goes on the harness's disk, so that any image will do.
+type Runtime struct {
+	// Package is an npm package with its version, as NAME@VERSION.
+	Package string `toml:"package"`
+	Program string `toml:"program"`
 }
 
 // SettingsFile describes a JSON or TOML file of settings. It may hold credentials, so only the
@@ -111,6 +120,7 @@ func Load(env config.Env, name string) (Preset, error) {
 	}
 	here := strings.NewReplacer("{cpu}", arch.Pick("x64", "arm64"), "{machine}", arch.Machine()).Replace
 	p.Package, p.Variant, p.Program, p.Manifest = here(p.Package), here(p.Variant), here(p.Program), here(p.Manifest)
+	p.Runtime.Package = here(p.Runtime.Package)
 	return p, nil
 }
 
@@ -122,6 +132,8 @@ func (p Preset) check() (err error) {
 		return errors.New("program must be a path within the package")
 	case p.Manifest != "" && (!filepath.IsLocal(p.Manifest) || !spec.Within("/"+p.Program, path.Dir("/"+p.Manifest))):
 		return errors.New("manifest must be a file in a folder above program")
+	case p.Runtime != (Runtime{}) && (p.Package == "" || strings.LastIndex(p.Runtime.Package, "@") < 1 || !filepath.IsLocal(p.Runtime.Program)):
+		return errors.New("runtime needs a package as NAME@VERSION and a program within it, and is for a harness with a package")
 	case len(p.Secrets) > 0 && len(p.Hosts) == 0:
 		return errors.New("secrets need hosts to be sent to")
 	}
@@ -150,4 +162,9 @@ func (p Preset) check() (err error) {
 func (p Preset) Dir() string { return "/opt/sandbox/" + p.Name }
 
 // program returns the path of the harness's executable within its disk.
-func (p Preset) program() string { return cmp.Or(p.Program, p.Command) }
+func (p Preset) program() string {
+	if p.Runtime.Package != "" {
+		return launcherFile
+	}
+	return cmp.Or(p.Program, p.Command)
+}

@@ -3,6 +3,7 @@ package harness
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/sandbox/sandbox/internal/config"
@@ -44,5 +45,20 @@ func TestANativeCodexComesWithItsWholePackage(t *testing.T) {
 	expect.OK(t, os.WriteFile(folder+"/bin/codex-code-mode-host", []byte("newer"), 0o755))
 	if _, newer, _ := listInstalled(folder, top); newer == version {
 		t.Error("a changed helper has the same version")
+	}
+}
+
+func TestEveryBuiltInPresetCanBeChosenAndStarted(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	expect.Equal(t, slices.Sorted(slices.Values(ByPreference)), Names(config.ProcessEnv()))
+	for _, name := range ByPreference {
+		preset := builtInPreset(t, name)
+		expect.Must(preset.Setup(t.TempDir(), true))
+		for _, isUnattended := range []bool{false, true} {
+			args := expect.Must(preset.Arguments("-x", isUnattended))
+			if at := slices.Index(args, "-x"); at >= 0 && args[at-1] != "--" {
+				t.Errorf("%s takes the prompt for a flag: %q", name, args)
+			}
+		}
 	}
 }

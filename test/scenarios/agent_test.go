@@ -31,6 +31,10 @@ func (api *messagesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Write","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + input + `}`
 	}
+	if bytes.Contains(request, []byte(`"name":"write"`)) && !bytes.Contains(request, []byte(`"type":"tool_result"`)) { // OpenCode's spelling
+		block, stop = `{"type":"tool_use","id":"toolu_1","name":"write","input":{}}`, "tool_use"
+		delta = `{"type":"input_json_delta","partial_json":` + strconv.Quote(`{"filePath":"/workspace/greeting.txt","content":"hello from the model\n"}`) + `}`
+	}
 	if bytes.Contains(request, []byte("then add")) && bytes.Count(request, []byte(`"type":"tool_result"`)) == 1 {
 		block, stop = `{"type":"tool_use","id":"toolu_2","name":"mcp__demo__get-sum","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":"{\"a\":40,\"b\":2}"}`
@@ -63,6 +67,22 @@ if (tools.mcp__demo__get_sum) text(await tools.mcp__demo__get_sum({a: 40, b: 2})
 		{"response.output_item.done", `,"item":` + item},
 		{"response.completed", `,"response":{"id":"resp_1"}`},
 	})
+}
+
+// geminiAPI is the same model for Gemini CLI.
+type geminiAPI struct{ log string }
+
+func (api *geminiAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	request, part := logRequest(api.log, r), `{"text":"All done."}`
+	if bytes.Contains(request, []byte(`"name":"write_file"`)) && !bytes.Contains(request, []byte(`"functionResponse"`)) {
+		part = `{"functionCall":{"name":"write_file","args":{"file_path":"/workspace/greeting.txt","content":"hello from the model\n"}}}`
+	}
+	format, kind := "%s", "application/json"
+	if r.URL.Query().Get("alt") == "sse" {
+		format, kind = "data: %s\n\n", "text/event-stream"
+	}
+	w.Header().Set("Content-Type", kind)
+	_, _ = fmt.Fprintf(w, format, `{"candidates":[{"content":{"role":"model","parts":[`+part+`]},"finishReason":"STOP"}]}`)
 }
 
 func logRequest(file string, r *http.Request) (body []byte) {

@@ -29,7 +29,7 @@ func site(ts *testscript.TestScript) http.Handler {
 	key, mux := ts.Getenv("KEY"), http.NewServeMux()
 	authorized := func(next http.Handler) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if _, password, _ := r.BasicAuth(); password == key || r.URL.Query().Get("key") == key || r.Header.Get("X-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
+			if _, password, _ := r.BasicAuth(); password == key || r.URL.Query().Get("key") == key || r.Header.Get("X-Api-Key") == key || r.Header.Get("X-Goog-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
 				next.ServeHTTP(w, r)
 				return
 			}
@@ -51,6 +51,7 @@ func site(ts *testscript.TestScript) http.Handler {
 	mux.HandleFunc("/release", func(http.ResponseWriter, *http.Request) { release() })
 	mux.Handle("POST /v1/messages", authorized(&messagesAPI{log: ts.MkAbs("requests")}))
 	mux.Handle("POST /v1/responses", authorized(&responsesAPI{log: ts.MkAbs("requests")}))
+	mux.Handle("POST /v1beta/models/", authorized(&geminiAPI{log: ts.MkAbs("requests")}))
 	mux.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUpgradeRequired) }) // no WebSocket
 	mux.HandleFunc("GET /v1/messages", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "data: first\n\n")
