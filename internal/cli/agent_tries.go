@@ -91,7 +91,7 @@ func tryRows(infos []tryInfo) (rows [][]ui.Cell) {
 		if try.State != state.Interrupted {
 			row[4].Text = timeTaken(try.Started, try.Ended)
 		}
-		if result := try.Try; result != nil {
+		if result := try.Try; result != nil && try.ExitStatus != nil {
 			row[3].Text, row[5].Text = fmt.Sprintf("+%d/-%d", result.Insertions, result.Deletions), cmp.Or(result.Branch, "-")
 			switch {
 			case result.CheckStatus == nil:

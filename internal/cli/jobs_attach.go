@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"github.com/sandbox/sandbox/internal/hint"
@@ -90,6 +91,7 @@ func (a *app) attachJob(ctx context.Context, s *sandbox.Sandbox, job wire.Proces
 		exit, err = p.Run(ctx, streams)
 	}
 	if errors.Is(err, errDetached) {
+		_, _ = a.ui.Out.WriteString(ansi.EraseScreenBelow) // the job's cursor may have been amid its drawing
 		a.ui.Notef("Job %d runs on. `sandbox attach -n %s %[1]d` returns to it.", job.ID, s.Name())
 		return nil
 	}

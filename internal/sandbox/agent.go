@@ -173,7 +173,11 @@ func (s *Sandbox) runAgent(ctx context.Context, cmd wire.Command) (wire.ProcessI
 	if err != nil {
 		return 0, err
 	}
-	cmd.AgentOf = r.MachineID
+	if cmd.AgentOf = r.MachineID; r.Try != nil {
+		if err := s.dir.MarkAgentStarted(); err != nil {
+			return 0, err
+		}
+	}
 	exit, err := s.process(cmd).Run(ctx, wire.Streams{})
 	if err != nil {
 		return 0, s.adviseOnRunningAgent(err)

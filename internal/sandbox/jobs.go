@@ -43,7 +43,7 @@ func (s *Sandbox) Jobs(ctx context.Context) ([]wire.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.Processes.Call(ctx, open, wire.None{})
+	return wire.ListProcesses(ctx, open)
 }
 
 // FindJob returns the job with this ID. For 0 that is the only one that runs, or else the only such with a terminal.

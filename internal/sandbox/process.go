@@ -171,7 +171,7 @@ func (s *Sandbox) process(cmd wire.Command) *Process {
 func (s *Sandbox) Processes(ctx context.Context) ([]wire.Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, control.ProbeTimeout)
 	defer cancel()
-	return wire.Processes.Call(ctx, s.dial, wire.None{})
+	return wire.ListProcesses(ctx, s.dial)
 }
 
 // Run returns when the process has ended, with the status that a shell would give.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ type Agent struct {
 	// Questions are those that wait for the user. Denied are the hosts that were refused since the job started, and still would be.
 	Questions []string `json:"questions,omitempty"`
 	Denied    []string `json:"denied,omitempty"`
-	// Try is set once the agent of a try has ended.
+	// Try is set for the agent of a try.
 	Try *TryResult `json:"try,omitempty"`
 }
 
@@ -118,3 +119,9 @@ func (d Dir) ReadAgent() Agent {
 func (d Dir) WriteAgent(a Agent) error {
 	return durable.WriteJSON(d.agentFile(), storedAgent{agentVersion, a})
 }
+
+// MarkAgentStarted says that the user is starting an agent, so that the supervisor can tell its job from one that a guest makes up.
+func (d Dir) MarkAgentStarted() error { return os.WriteFile(d.agentMark(), nil, 0o600) }
+
+// TakeAgentMark removes that mark, and reports whether it was set.
+func (d Dir) TakeAgentMark() bool { return os.Remove(d.agentMark()) == nil }

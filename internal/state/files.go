@@ -91,6 +91,7 @@ func (d Dir) nameLock() string        { return d.Home().file("sandboxes", lockPr
 func (d Dir) staging() Dir            { return d.Home().dir(stagingPrefix + d.Name()) }
 func (d Dir) record() string          { return d.file("sandbox.json") }
 func (d Dir) agentFile() string       { return d.file("agent.json") }
+func (d Dir) agentMark() string       { return d.file("agent.starting") }
 func (d Dir) snapshots() string       { return d.file("snapshots") }
 func (d Dir) unfinishedMark() string  { return d.file("keep.unfinished") }
 func (d Dir) keepMark() string        { return d.file("keep") }

@@ -32,6 +32,8 @@ type agentWatch struct {
 	base
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// hasHeard, which belongs to follow, says that the guest has reported to this supervisor.
+	hasHeard bool
 
 	mu    sync.Mutex
 	agent state.Agent // without what the host knows for itself; see current
@@ -92,7 +94,7 @@ func (w *agentWatch) current() state.Agent {
 
 // follow takes the guest's reports until ctx ends.
 func (w *agentWatch) follow(ctx context.Context) {
-	endFinishing := func() {}
+	finishingJob, endFinishing := 0, func() {}
 	defer func() { endFinishing() }()
 	for known := (wire.AgentReport{ID: -1}); ctx.Err() == nil; {
 		report, err := wire.AwaitAgent.Call(ctx, w.s.machine.Open, known)
@@ -100,16 +102,14 @@ func (w *agentWatch) follow(ctx context.Context) {
 			pause(ctx, retryPause)
 			continue
 		}
-		known = report
-		endFinishing()
-		if now := w.update(ctx, func(old state.Agent) state.Agent { return w.withReport(old, report) }); now.State == state.Checking {
-			finishing, cancel := context.WithCancel(ctx)
-			finished := make(chan struct{})
-			endFinishing = func() { cancel(); <-finished }
-			go func() {
-				defer close(finished)
-				w.finishTry(finishing, *now.Try)
-			}()
+		report.Started, report.Ended = wire.GuestTime(report.Started), wire.GuestTime(report.Ended)
+		now := w.update(ctx, func(old state.Agent) state.Agent { return w.withReport(old, report) })
+		if known, w.hasHeard = report, true; now.State != state.Checking || now.Job != finishingJob {
+			endFinishing()
+			finishingJob = 0
+		}
+		if now.State == state.Checking && finishingJob == 0 {
+			finishingJob, endFinishing = now.Job, w.startFinishing(ctx, now)
 		}
 		pause(ctx, reportPause)
 	}
@@ -133,23 +133,28 @@ func (w *agentWatch) withReport(old state.Agent, report wire.AgentReport) state.
 		return old
 	}
 	isSameJob := old.Job == int(report.ID) && old.Started.Equal(report.Started)
+	// Only a restored snapshot, and so a new supervisor, sees a job run again.
+	if isSameJob && old.ExitStatus != nil && (w.hasHeard || report.ExitStatus != nil) {
+		return old
+	}
+	now := state.Agent{
+		State: state.Working, Job: int(report.ID), Started: report.Started, Ended: report.Ended, ExitStatus: report.ExitStatus,
+		Text: fmt.Sprintf("%.200s", ui.Clean(report.Text)),
+	}
 	if !isSameJob {
 		w.since = time.Now().Add(-reportPause)
 	}
-	now := state.Agent{
-		State: state.Working, Job: int(report.ID), Started: report.Started.UTC(), Ended: report.Ended.UTC(), ExitStatus: report.ExitStatus,
-		Text: fmt.Sprintf("%.200s", ui.Clean(report.Text)),
+	// A guest that makes jobs up must not have its work written into the user's repository again and again.
+	if r.Try != nil && (isSameJob && old.Try != nil || !isSameJob && w.s.dir.TakeAgentMark()) {
+		now.Try = &state.TryResult{}
 	}
 	switch {
-	case report.ExitStatus == nil && report.IsQuiet:
-		now.State = state.AwaitingInput
-	case report.ExitStatus == nil:
-	case r.Try == nil:
+	case report.ExitStatus != nil && now.Try != nil:
+		now.State = state.Checking
+	case report.ExitStatus != nil:
 		now.State = state.Done
-	case isSameJob && old.Try != nil:
-		return old
-	default:
-		now.State, now.Try = state.Checking, &state.TryResult{}
+	case report.IsQuiet:
+		now.State = state.AwaitingInput
 	}
 	return now
 }
@@ -170,16 +175,30 @@ func (w *agentWatch) update(ctx context.Context, change func(state.Agent) state.
 	return w.agent
 }
 
-func (w *agentWatch) finishTry(ctx context.Context, result state.TryResult) {
-	s := w.s
-	s.activity.add(1)
-	defer s.activity.add(-1)
-	save := func(next state.TryResult) {
+// startFinishing takes a try from Checking to Done. end stops that, and returns once it has.
+func (w *agentWatch) startFinishing(ctx context.Context, try state.Agent) (end func()) {
+	s, result := w.s, *try.Try
+	ctx, cancel := context.WithCancel(ctx)
+	save := func(now state.AgentState, next state.TryResult) {
 		result = next
-		w.update(ctx, func(a state.Agent) state.Agent { a.Try = &next; return a })
+		w.update(ctx, func(a state.Agent) state.Agent {
+			if a.Job == try.Job {
+				a.State, a.Try = now, &next
+			}
+			return a
+		})
 	}
-	for ctx.Err() == nil && s.actions.FinishTry(ctx, s.host, s.dir, s.machine.Open, result, save) != nil {
-		pause(ctx, retryPause)
+	var finishing sync.WaitGroup
+	finishing.Go(func() {
+		s.activity.add(1)
+		defer s.activity.add(-1)
+		for ctx.Err() == nil && s.actions.FinishTry(ctx, s.host, s.dir, s.machine.Open, result, func(next state.TryResult) { save(state.Checking, next) }) != nil {
+			pause(ctx, retryPause)
+		}
+		save(state.Done, result)
+	})
+	return func() {
+		cancel()
+		finishing.Wait()
 	}
-	w.update(ctx, func(a state.Agent) state.Agent { a.State = state.Done; return a })
 }

@@ -64,3 +64,20 @@ const (
 func Follow(ctx context.Context, open Opener, req AttachRequest, streams Streams) (Exit, error) {
 	return Attach.Converse(ctx, open, req, func(s *Stream) (Exit, error) { return exchange(s, streams, req.Want == WantScreen) })
 }
+
+// ListProcesses calls Processes, and passes the times through GuestTime.
+func ListProcesses(ctx context.Context, open Opener) ([]Process, error) {
+	all, err := Processes.Call(ctx, open, None{})
+	for i, p := range all {
+		all[i].Started, all[i].Ended = GuestTime(p.Started), GuestTime(p.Ended)
+	}
+	return all, err
+}
+
+// GuestTime returns t in UTC, or zero if JSON could not hold it. JSON reads some times that it refuses to write.
+func GuestTime(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
