@@ -15,7 +15,7 @@ const (
 	// Role is the argument that makes this binary the command. The command's
 	// own path follows it, as after a #! line.
 	Role = "--call-tools"
-	// MCPFlag, as the first word, has the command serve a tool over MCP. That takes the whole binary.
+	// MCPFlag is the first word that has the command serve a tool over MCP. That takes the whole binary.
 	MCPFlag = "--mcp"
 	// Socket is where the guest's init passes callers on to the host.
 	Socket = "/run/sandbox/tools.sock"
