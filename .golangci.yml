@@ -27,10 +27,11 @@ linters:
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/guest", desc: "only a guest runs this code"}
         fronts:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/e2b/**", "!$test"]
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/cli", desc: "only a front may import this"}
             - {pkg: "github.com/sandbox/sandbox/internal/mcp", desc: "only a front may import this"}
+            - {pkg: "github.com/sandbox/sandbox/internal/e2b", desc: "only a front may import this"}
             - {pkg: "github.com/sandbox/sandbox/internal/sandbox", desc: "only a front may import this"}
         supervisor:
           files: ["**/internal/**", "!$test"]
@@ -41,11 +42,11 @@ linters:
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/boot", desc: "only sandbox and supervisor start VMs"}
         control:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/e2b/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!$test"]
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/control", desc: "imports run from the fronts down"}
         state:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!**/internal/control/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/mcp/**", "!**/internal/e2b/**", "!**/internal/sandbox/**", "!**/internal/supervisor/**", "!**/internal/boot/**", "!**/internal/control/**", "!$test"]
           deny:
             - {pkg: "github.com/sandbox/sandbox/internal/state", desc: "a feature is handed its paths"}
         config:

@@ -3,6 +3,7 @@ module github.com/sandbox/sandbox
 go 1.26.0
 
 require (
+	connectrpc.com/connect v1.21.1
 	deps.dev/util/semver v0.0.0-20260727054525-2946ae4a6141
 	filippo.io/age v1.3.2
 	github.com/ProtonMail/go-crypto v1.5.2
@@ -62,6 +63,8 @@ require (
 	pault.ag/go/debian v0.21.4
 	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
+
+require google.golang.org/protobuf v1.36.12 // indirect
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
@@ -147,7 +150,7 @@ require (
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	go.shabbyrobe.org/gocovmerge v0.0.0-20230507111327-fa4f82cfbf4d // indirect
 	golang.org/x/oauth2 v0.36.0 // indirect
-	golang.org/x/time v0.15.0 // indirect
+	golang.org/x/time v0.15.0
 	golang.org/x/tools v0.53.0 // indirect
 	gopkg.in/warnings.v0 v0.1.2 // indirect
 	pault.ag/go/topsort v0.1.1 // indirect

@@ -78,7 +78,7 @@ var topCommands = []topCommand{
 	{"ps", newPsCmd}, {"attach", newAttachCmd}, {"wait", newWaitCmd}, {"kill", newKillCmd},
 	{"suspend", newSuspendCmd}, {"snapshot", newSnapshotCmd}, {"fork", newForkCmd}, {"reset", newResetCmd}, {"undo", newUndoCmd},
 	{"net", newNetCmd}, {"port", newPortCmd}, {"secret", newSecretCmd}, {"tools", newToolsCmd}, {"browser", newBrowserCmd},
-	{"ls", newLsCmd}, {"status", newStatusCmd}, {"logs", newLogsCmd}, {"rm", newRmCmd},
+	{"ls", newLsCmd}, {"status", newStatusCmd}, {"logs", newLogsCmd}, {"rm", newRmCmd}, {"serve", newServeCmd},
 	{"image", newImageCmd}, {"prune", newPruneCmd}, {"doctor", newDoctorCmd},
 	{"memory", newMemoryCmd},
 	{"init", newInitCmd}, {"trust", newTrustCmd},

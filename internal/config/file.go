@@ -49,6 +49,7 @@ type File struct {
 
 	// Notify is a line of shell that the host runs when an agent changes its state.
 	Notify string `toml:"notify" files:"user"`
+	Serve  Serve  `toml:"serve" files:"user"`
 
 	env Env `toml:"-"`
 	// given has the values behind Settings as they were written, by key.
@@ -59,6 +60,12 @@ type File struct {
 type Build struct {
 	Context string            `toml:"context"` // see File.Resolve
 	Args    map[string]string `toml:"args"`
+}
+
+// Serve is the [serve] table.
+type Serve struct {
+	// Templates are container images, by the names that clients give.
+	Templates map[string]string `toml:"templates"`
 }
 
 // Workspace is the [workspace] table. Its patterns are lines as in .gitignore.

@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"net"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -19,14 +20,20 @@ type Authority struct{ tls.Certificate }
 
 // LoadAuthority returns the authority in the file at path, or else makes a new one. Losing the
 // file does no harm, since the guest is given the current certificate at every start.
-func LoadAuthority(path string) (*Authority, error) {
-	if pair, err := tls.LoadX509KeyPair(path, path); err == nil && time.Until(pair.Leaf.NotAfter) > year {
+// Given domains, it can vouch for no other name.
+func LoadAuthority(path string, domains ...string) (*Authority, error) {
+	if pair, err := tls.LoadX509KeyPair(path, path); err == nil && time.Until(pair.Leaf.NotAfter) > year && slices.Equal(pair.Leaf.PermittedDNSDomains, domains) {
 		return &Authority{pair}, nil
 	}
-	pair, err := issue(&x509.Certificate{
+	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "sandbox gateway " + rand.Text()[:8]}, NotAfter: time.Now().Add(10 * year),
 		IsCA: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-	}, nil)
+	}
+	if len(domains) > 0 {
+		template.PermittedDNSDomains, template.PermittedDNSDomainsCritical = domains, true
+		template.ExcludedIPRanges = []*net.IPNet{{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}, {IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)}}
+	}
+	pair, err := issue(template, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ func hostRoots(env config.Env) (text []byte) {
 	return text
 }
 
+// HostCertificates returns those that the host trusts, in PEM.
+func HostCertificates(env config.Env) string { return certificatesOnly(hostRoots(env)) }
+
 // certificatesOnly leaves out any key that shares a file with a certificate.
 func certificatesOnly(text []byte) string {
 	var out strings.Builder

@@ -126,6 +126,7 @@ func (g *initState) serve(accept acceptFunc) error {
 	wire.SetUpHarness.Handle(services, g.harness.setUp)
 	g.network.offer(services)
 	g.modules.offer(services)
+	g.offerE2B(services)
 	wire.Changes.Handle(services, g.changes)
 	offerMemory(services, g.children, g.self)
 	offerWorkspace(services, g.children, g.self)

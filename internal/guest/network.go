@@ -119,16 +119,21 @@ func (n *network) passOnCredentials() error {
 	return nil
 }
 
-// connect finds a server whichever of the guest's addresses it listens on.
 func connect(s *wire.Stream, port uint16) (wire.None, error) {
-	conn, err := net.DialTCP("tcp", nil, tcpAddr(loopback, port))
-	if err != nil {
-		conn, err = dialListener(port)
-	}
+	conn, err := dialOwn(port)
 	if err != nil {
 		return wire.None{}, err
 	}
 	return wire.None{}, s.Splice(conn)
+}
+
+// dialOwn finds a server whichever of the guest's addresses it listens on.
+func dialOwn(port uint16) (*net.TCPConn, error) {
+	conn, err := net.DialTCP("tcp", nil, tcpAddr(loopback, port))
+	if err != nil {
+		return dialListener(port)
+	}
+	return conn, nil
 }
 
 // dialListener connects to a server that listens on some address other than loopback.

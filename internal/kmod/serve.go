@@ -27,7 +27,7 @@ func Serve(ctx context.Context, guest wire.Opener, file string) {
 	})
 	for err := error(nil); err == nil; {
 		_, err = wire.Modules.Converse(ctx, guest, wire.None{}, func(s *wire.Stream) (wire.None, error) {
-			want, err := wire.ReceiveJSON[wire.ModuleWish](s)
+			want, err := wire.ReceiveData[wire.ModuleWish](s)
 			if err != nil {
 				return wire.None{}, err
 			}

@@ -98,3 +98,25 @@ func (m *Manager) Prune(ctx context.Context) ([]store.Removal, error) {
 	}
 	return removals, errors.Join(undoErr, err, sparesErr)
 }
+
+// PullTemplates gets all that sandboxes with these flags need, on their own image and on each of the
+// user's templates, which it returns by name.
+func (m *Manager) PullTemplates(ctx context.Context, flags spec.Settings) (map[string]string, error) {
+	users, err := m.Env.LoadUser()
+	if err == nil {
+		_, err = m.Pull(ctx, flags, false)
+	}
+	templates := map[string]string{}
+	for name, image := range users.Serve.Templates {
+		if err != nil {
+			break
+		}
+		if templates[name], err = resolveImage(image, users.Resolve); err == nil {
+			_, err = m.Pull(ctx, spec.Settings{Image: templates[name]}.Over(flags), false)
+		}
+		if err != nil {
+			err = fmt.Errorf("the template %s: %w", name, err)
+		}
+	}
+	return templates, err
+}

@@ -28,12 +28,19 @@ type Caller struct {
 	Report boot.Reporter
 	// Trust agrees to what is new in a project's settings file, instead of failing.
 	Trust bool
+	// NoProject ignores the working directory.
+	NoProject bool
 	// Watch, if set, times the steps of a start.
 	Watch *stopwatch.Watch
 }
 
 // Project returns the project of the working directory, or "".
-func (c Caller) Project() (string, error) { return config.FindProject(c.Env.WorkDir) }
+func (c Caller) Project() (string, error) {
+	if c.NoProject {
+		return "", nil
+	}
+	return config.FindProject(c.Env.WorkDir)
+}
 
 // settingsFile returns the trusted sandbox.toml of project, which may be "".
 func (c Caller) settingsFile(project string) (config.File, error) {

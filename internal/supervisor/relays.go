@@ -20,6 +20,7 @@ func (r *relays) Start(_ context.Context, _ control.Live, services wire.Mux) err
 	wire.Put.Relay(services, guest)
 	wire.Get.Relay(services, guest)
 	wire.Booted.Relay(services, guest)
+	wire.E2B.Relay(services, guest)
 	wire.RelayWorkspace(services, guest)
 	wire.RelayFiles(services, guest)
 	// Package sshd makes these.

@@ -72,6 +72,27 @@ func (svc Service[Request, Reply]) Converse(ctx context.Context, open Opener, re
 	return r.reply, r.err
 }
 
+// Dial makes a call whose connection, after the reply, is the caller's for another protocol.
+func (svc Service[Request, Reply]) Dial(ctx context.Context, open Opener, request Request) (net.Conn, error) {
+	conn, err := open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
+	s := &Stream{conn: conn}
+	if err = svc.send(s, request); err == nil {
+		_, err = svc.Reply(s)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Accept answers Dial, and returns the connection. It ends when the handler returns.
+func (s *Stream) Accept() (net.Conn, error) { return s.conn, SendJSON(s, kindReply, None{}) }
+
 // hangUp closes conn. For a multiplexed stream that closes only our half, so
 // it reads on until the other side, which may be blocked writing, has finished.
 func hangUp(conn net.Conn) {

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 )
@@ -51,7 +50,7 @@ func SendModules(s *Stream, modules []Module, problem error) error {
 
 // ReceiveModules undoes SendModules.
 func ReceiveModules(s *Stream) ([]Module, error) {
-	list, err := ReceiveJSON[moduleList](s)
+	list, err := ReceiveData[moduleList](s)
 	if list.Problem != "" {
 		return nil, errors.New(list.Problem)
 	}
@@ -61,16 +60,4 @@ func ReceiveModules(s *Stream) ([]Module, error) {
 		_, err = io.ReadFull(contents, list.Modules[i].Content)
 	}
 	return list.Modules, err
-}
-
-// ReceiveJSON receives one Data frame that SendJSON has sent.
-func ReceiveJSON[T any](s *Stream) (v T, _ error) {
-	kind, payload, err := s.Receive()
-	switch {
-	case err != nil:
-		return v, err
-	case kind != Data:
-		return v, unexpected(kind)
-	}
-	return v, json.Unmarshal(payload, &v)
 }

@@ -28,7 +28,7 @@ func main() {
 		log.Fatal(http.ListenAndServe(guestSite, site(nil)))
 	}
 	nested := flag.Bool("nested", false, "this host is itself emulated, and has no Go or network: do less")
-	only := flag.String("only", "", "run only these groups: any of commands,jobs,stream,network,starts,install,saves,many,workspace,folders,desktop,mcp,tools,browser,first")
+	only := flag.String("only", "", "run only these groups: any of commands,jobs,serve,stream,network,starts,install,saves,many,workspace,folders,desktop,mcp,tools,browser,first")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*nested, *only); err != nil {
@@ -60,7 +60,7 @@ func run(nested bool, only string) error {
 		measure func(*bench, context.Context)
 	}{
 		{"commands", (*bench).commands}, {"stream", (*bench).stream}, {"network", (*bench).network}, {"starts", (*bench).starts},
-		{"install", (*bench).install}, {"jobs", (*bench).jobs},
+		{"install", (*bench).install}, {"jobs", (*bench).jobs}, {"serve", (*bench).serve},
 		{"saves", (*bench).saves}, {"many", (*bench).many}, {"workspace", (*bench).workspace}, {"desktop", (*bench).desktop},
 		{"folders", (*bench).folders}, {"mcp", (*bench).mcp}, {"tools", (*bench).tools}, {"browser", (*bench).browser}, {"first", (*bench).firstRun},
 	} {

@@ -2,6 +2,7 @@ package hostile
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 	"golang.org/x/crypto/ssh"
@@ -92,6 +94,45 @@ func publishedPort(w *world, over <-chan struct{}) {
 		go func() { _, _ = io.Copy(io.Discard, conn) }()
 	}
 	w.await("the port's call", over)
+}
+
+// startServer gives `sandbox serve` a sandbox of its own, as an earlier server would have left it.
+func startServer(w *world) {
+	expect.Files{
+		"home/serve/endpoint.json":    `{"version": 1, "key": "made-up"}`,
+		"home/serve/sandboxes/a.json": `{"version": 1, "id": "a", "phase": "running", "token": "made-up", "ends": "2100-01-01T00:00:00Z"}`,
+	}.Write(w, w.dir)
+	w.sandbox("up", "e2b-a", "--cold")
+	server := w.command("serve", "--listen", "127.0.0.1:0")
+	expect.OK(w, server.Start())
+	w.Cleanup(func() {
+		expect.OK(w, server.Process.Signal(os.Interrupt))
+		expect.OK(w, server.wait())
+		w.sandbox("rm", "-f", "e2b-a")
+	})
+	for serverAddress(w) == "" {
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func serverAddress(w *world) string {
+	var endpoint struct{ Address string }
+	expect.OK(w, json.Unmarshal(expect.Must(os.ReadFile(w.path("home/serve/endpoint.json"))), &endpoint))
+	return endpoint.Address
+}
+
+func askServer(w *world, over <-chan struct{}) {
+	w.sandbox("up", "e2b-a", "--cold")
+	ctx, cancel := context.WithCancel(w.Context())
+	defer cancel()
+	request := expect.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+serverAddress(w)+"/sandboxes/a/metrics", nil))
+	request.Header.Set("X-Api-Key", "made-up")
+	go func() {
+		if reply, err := http.DefaultClient.Do(request); err == nil {
+			_ = reply.Body.Close()
+		}
+	}()
+	w.await("the server's call", over)
 }
 
 func viewer(w *world, over <-chan struct{}) {

@@ -128,6 +128,7 @@ var scenes = []scene{
 	{services: of(wire.ReadFile.Name), trigger: mcpTool("read_file", `{"path": "file"}`)},
 	{services: of(wire.WriteFile.Name), trigger: mcpTool("write_file", `{"path": "file", "content": ""}`)},
 	{services: of(wire.Connect.Name), flags: of("-p", "0:80"), trigger: publishedPort},
+	{services: of(wire.E2B.Name), prepare: startServer, trigger: askServer},
 	{services: of(wire.Login.Name), trigger: overSSH(func(*ssh.Client) {})},
 	{services: of(wire.TunnelDial.Name), trigger: overSSH(sshDial)},
 	{services: of(wire.TunnelListen.Name), trigger: overSSH(sshListen)},

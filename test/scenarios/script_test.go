@@ -74,6 +74,7 @@ func runScripts(t *testing.T, files []string) {
 			"free-port":     freePortCmd,
 			"registry":      registryCmd(t),
 			"docker-hub":    dockerHubCmd(t),
+			"tunnel":        tunnelCmd,
 			"debian-mirror": debianMirrorCmd,
 			"s3":            s3Cmd(t),
 			"build-cgo":     buildCgoCmd,

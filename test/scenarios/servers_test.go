@@ -88,17 +88,7 @@ func serveInternet(ts *testscript.TestScript, handler http.Handler) {
 		return company.ServerConfig(hello.ServerName), nil
 	}}
 	server.StartTLS()
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		client, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer client.Close()
-		if conn, err := net.Dial("tcp", server.Listener.Addr().String()); err == nil {
-			_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-			_ = splice.Join(client.(*net.TCPConn), conn.(*net.TCPConn))
-		}
-	}))
+	proxy := proxyTo(server.Listener.Addr().String())
 	ts.Defer(func() {
 		server.CloseClientConnections()
 		server.Close()
@@ -107,6 +97,28 @@ func serveInternet(ts *testscript.TestScript, handler http.Handler) {
 	ts.Check(os.WriteFile(ts.MkAbs("company.pem"), []byte(company.PEM()), 0o600))
 	ts.Setenv("SSL_CERT_FILE", ts.MkAbs("company.pem"))
 	ts.Setenv("HTTPS_PROXY", proxy.URL)
+}
+
+// proxyTo returns a proxy behind which every name is at one address.
+func proxyTo(address string) *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		client, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer client.Close()
+		if conn, err := net.Dial("tcp", address); err == nil {
+			_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+			_ = splice.Join(client.(*net.TCPConn), conn.(*net.TCPConn))
+		}
+	}))
+}
+
+// tunnel VARIABLE PORT gives the URL of such a proxy for a port on loopback. It stands in for DNS.
+func tunnelCmd(ts *testscript.TestScript, _ bool, args []string) {
+	proxy := proxyTo("127.0.0.1:" + args[1])
+	ts.Defer(proxy.Close)
+	ts.Setenv(args[0], proxy.URL)
 }
 
 // free-port VARIABLE finds a port on which nothing listens.

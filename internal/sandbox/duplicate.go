@@ -1,0 +1,35 @@
+package sandbox
+
+import (
+	"context"
+
+	"github.com/sandbox/sandbox/internal/spec"
+	"github.com/sandbox/sandbox/internal/state"
+)
+
+// CopyAs is Fork for one copy that does not start. It is suspended if the sandbox has RAM, and else stopped.
+func (s *Sandbox) CopyAs(ctx context.Context, name string) error {
+	duplicate, err := s.m.Find(name)
+	if err != nil {
+		return err
+	}
+	return s.withDraft(ctx, "", func(r state.Record) error {
+		lock, err := duplicate.lock(ctx)
+		if err != nil {
+			return err
+		}
+		defer lock.Release()
+		if err := duplicate.checkFree(); err != nil {
+			return err
+		}
+		return duplicate.dir.Create(r.CopyNamed(name), func(staging state.Dir, r state.Record) (state.Record, error) {
+			return r, staging.FillFromDraft(s.dir, true)
+		})
+	})
+}
+
+// Settings returns those of the latest boot. Unlike Status, it asks no supervisor.
+func (s *Sandbox) Settings() (spec.Resolved, error) {
+	r, err := s.read()
+	return r.Settings, err
+}
