@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ Each sandbox is an ordinary one without a project. It has the settings of these
 flags and of your config.toml; a client can ask for less, but not for more.`,
 		Example: "  sandbox serve --pool 2 &\n  eval \"$(sandbox serve --env)\"\n  python my_agent.py",
 		Args:    between(0, 0),
+
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	up.addSettings(a, cmd, func(s spec.Setting) bool {
 		return !s.OnlyUp && !slices.Contains([]string{"port", "sync", "agent"}, s.Name)
@@ -42,14 +45,9 @@ flags and of your config.toml; a client can ask for less, but not for more.`,
 	flags.IntVar(&opts.Max, "max", 32, "refuse to run more than `N` sandboxes")
 	flags.BoolVar(&printEnv, "env", false, "print the variables for clients, as lines of shell")
 	flags.BoolVar(&onlyTLS, "tls", false, "with --env, leave out the URLs for plain HTTP")
-	return a.withManager(cmd, func(ctx context.Context, m *sandbox.Manager, _ []string) (err error) {
+	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) (err error) {
 		if printEnv {
-			env, err := e2b.Variables(m, onlyTLS)
-			for _, entry := range env {
-				name, value, _ := strings.Cut(entry, "=")
-				a.ui.Resultf("export %s='%s'", name, strings.ReplaceAll(value, "'", `'\''`))
-			}
-			return err
+			return a.printServeEnv(m, onlyTLS)
 		}
 		var isName bool
 		switch opts.Domain, isName = policy.Canonical(opts.Domain); {
@@ -64,7 +62,20 @@ flags and of your config.toml; a client can ask for less, but not for more.`,
 			return err
 		}
 		return e2b.Serve(ctx, m, opts, func(e e2b.Endpoint) {
-			a.ui.Notef("Listening at %s. `sandbox serve --env` prints what its clients need.", e.Address)
+			if !asJSON(a, map[string]string{"address": e.Address}) {
+				a.ui.Notef("Listening at %s. `sandbox serve --env` prints what its clients need.", e.Address)
+			}
 		})
 	})
+}
+
+func (a *app) printServeEnv(m *sandbox.Manager, onlyTLS bool) error {
+	env, err := e2b.Variables(m, onlyTLS)
+	if err != nil || asJSON(a, env) {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		a.ui.Resultf("export %s='%s'", name, strings.ReplaceAll(env[name], "'", `'\''`))
+	}
+	return nil
 }

@@ -41,21 +41,22 @@ func (f *upFlags) addInput(a *app, cmd *cobra.Command, setting spec.Setting, inp
 	if fallback := setting.Default(); fallback != "" {
 		usage += " (default " + fallback + ")"
 	}
-	if input.Form.IsRepeated() {
+	switch {
+	case input.Form.IsRepeated():
 		add := flags.StringSliceP
 		if input.Form == spec.Variables {
 			add = flags.StringArrayP // a value may hold commas
 		}
 		list := add(input.Flag, input.Short, nil, usage)
 		f.values[input.Flag] = func() []string { return *list }
-	} else if input.Form == spec.Switch {
+	case input.Form == spec.Switch:
 		var given []string
 		flags.BoolFuncP(input.Flag, input.Short, usage, func(text string) error {
 			given = []string{text}
 			return nil
 		})
 		f.values[input.Flag] = func() []string { return given }
-	} else {
+	default:
 		text := flags.StringP(input.Flag, input.Short, "", usage)
 		f.values[input.Flag] = func() []string {
 			if !flags.Changed(input.Flag) {

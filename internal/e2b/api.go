@@ -1,11 +1,11 @@
 package e2b
 
 import (
-	"strconv"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/spec"

@@ -104,7 +104,7 @@ func isSecret(given, secret string) bool {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
 	id, port := r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port")
-	label, isOwn := strings.CutSuffix(host, "."+s.Options.Domain)
+	label, isOwn := strings.CutSuffix(host, "."+s.Domain)
 	first, second, isNamed := strings.Cut(label, "-")
 	if isNamed = isNamed && isOwn; isNamed {
 		port, id = first, second

@@ -54,20 +54,20 @@ func publish(m *sandbox.Manager, address, domain string) (Endpoint, error) {
 	return e, errors.Join(durable.WriteFile(dir.Bundle(), []byte(bundle), 0o644), durable.WriteJSON(dir.Endpoint(), e))
 }
 
-// Variables returns what points the SDKs at the server that has last run in m's home, as KEY=VALUE.
+// Variables returns what points the SDKs at the server that has last run in m's home.
 // On loopback that is over plain HTTP, unless onlyTLS is set.
-func Variables(m *sandbox.Manager, onlyTLS bool) ([]string, error) {
+func Variables(m *sandbox.Manager, onlyTLS bool) (map[string]string, error) {
 	dir := m.Home.Serve()
 	e, err := durable.ReadJSON[Endpoint](dir.Endpoint(), formatVersion)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, hint.With(errcode.NotFound.New("no server has run here yet"), "start one with `sandbox serve`")
 	}
-	env := []string{"E2B_API_KEY=" + e.Key, "E2B_DOMAIN=" + e.Authority}
+	env := map[string]string{"E2B_API_KEY": e.Key, "E2B_DOMAIN": e.Authority}
 	if host, _, _ := net.SplitHostPort(e.Address); isLoopback(host) && !onlyTLS {
-		env = append(env, "E2B_API_URL=http://"+e.Address, "E2B_SANDBOX_URL=http://"+e.Address)
+		env["E2B_API_URL"], env["E2B_SANDBOX_URL"] = "http://"+e.Address, "http://"+e.Address
 	}
 	for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"} {
-		env = append(env, name+"="+dir.Bundle())
+		env[name] = dir.Bundle()
 	}
 	return env, err
 }

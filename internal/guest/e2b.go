@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"io"
-	"net"
 	"os"
 	"strings"
 	"sync"
@@ -38,14 +37,14 @@ func joinPort(s *wire.Stream, port uint16) error {
 	}
 	defer server.Close()
 	conn, err := s.Accept()
-	defer conn.Close()
 	if err != nil {
 		return err
 	}
-	go func(client net.Conn) {
-		_, _ = io.Copy(server, client)
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(server, conn)
 		_ = server.Close()
-	}(conn)
+	}()
 	_, err = io.Copy(conn, server)
 	return err
 }

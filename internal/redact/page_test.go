@@ -17,11 +17,11 @@ func TestASecretIsFoundInTheFormsThatPagesGiveIt(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	alphabet := []rune(`abcXYZ019 -+%&<>"'\/.*[(é🙂`)
 	for range 200 {
-		secret := "k"
+		var middle []rune
 		for range 8 + random.IntN(20) {
-			secret += string(alphabet[random.IntN(len(alphabet))])
+			middle = append(middle, alphabet[random.IntN(len(alphabet))])
 		}
-		secret += "q"
+		secret := "k" + string(middle) + "q"
 		var s PageSet
 		s.Add(secret)
 		quoted := string(expect.Must(json.Marshal(secret)))

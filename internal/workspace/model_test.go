@@ -176,13 +176,13 @@ func (g *game) call(name string, command func() error) bool {
 
 // undoable returns the lines that an undo would make pending again.
 func (g *game) undoable() lineSet {
-	var text string
+	var text strings.Builder
 	for _, e := range g.entries.List() {
 		if !e.Undone {
-			text += side{g.t, e.Dir}.try("cat "+versionsName+"/*") + "\n"
+			text.WriteString(side{g.t, e.Dir}.try("cat "+versionsName+"/*") + "\n")
 		}
 	}
-	return linesIn(text)
+	return linesIn(text.String())
 }
 
 const hostState = "git for-each-ref refs/heads refs/tags | grep -v sandbox/; cat .git/HEAD; git ls-files --stage"

@@ -31,7 +31,7 @@ func (b *bench) withServer(use func(*client), flags ...string) {
 	_, _ = notes.Read(make([]byte, 4096)) // it listens
 	go func() { _, _ = io.Copy(io.Discard, notes) }()
 	env, err := b.command("serve", "--env").Output()
-	if found := regexp.MustCompile(`(?s)KEY='(.*?)'.*API_URL='(.*?)'`).FindSubmatch(env); b.ok(err) {
+	if found := regexp.MustCompile(`KEY='(.*)'\n.*API_URL='(.*)'`).FindSubmatch(env); b.ok(err) {
 		use(&client{bench: b, key: string(found[1]), url: string(found[2])})
 	}
 	b.ok(server.Process.Signal(os.Interrupt))

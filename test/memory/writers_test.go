@@ -2,6 +2,7 @@ package memory_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -24,13 +25,13 @@ func TestThirtyTwoWritersLeaveNoConflictCopy(t *testing.T) {
 	var group errgroup.Group
 	var lines []string
 	for writer, v := range writers {
-		script := ""
+		var script strings.Builder
 		for round := range 2 {
 			text := fmt.Sprintf("of writer %d, round %d.", writer, round)
 			lines = append(lines, "item "+text, "message "+text, "event "+text)
-			script += fmt.Sprintf("echo '- item %[1]s' >>%s; echo 'message %[1]s' >>%[3]s; sandbox memory note 'event %[1]s'; sandbox memory push\n", text, list, chat)
+			fmt.Fprintf(&script, "echo '- item %[1]s' >>%s; echo 'message %[1]s' >>%[3]s; sandbox memory note 'event %[1]s'; sandbox memory push\n", text, list, chat)
 		}
-		group.Go(func() error { return attempt(v.command("sh", "-ec", "cd vault\n"+script)) })
+		group.Go(func() error { return attempt(v.command("sh", "-ec", "cd vault\n"+script.String())) })
 	}
 	memorytest.Check(t, group.Wait())
 	holdsOnce(t, clone(t, remote), lines...)

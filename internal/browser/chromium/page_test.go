@@ -62,11 +62,11 @@ other
 
 	t.Run("a long page comes in parts", func(t *testing.T) {
 		a := open(t, pages{"a.test/": strings.Repeat("<p>ünï and more", 3000) + "<p>end"}, "https://a.test/")
-		var text string
+		var text strings.Builder
 		for part := range a.read().Parts {
-			text += expect.Must(a.Read(a.ctx, part+1)).Text
+			text.WriteString(expect.Must(a.Read(a.ctx, part+1)).Text)
 		}
-		expect.Equal(t, text, strings.Repeat("ünï and more\n", 3000)+"end")
+		expect.Equal(t, text.String(), strings.Repeat("ünï and more\n", 3000)+"end")
 		_, err := a.Read(a.ctx, 4)
 		expect.Error(t, err, "no part 4")
 	})

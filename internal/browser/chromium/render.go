@@ -51,7 +51,7 @@ func (r *renderer) document(d *document) {
 	// A frame that a page has generated has that page's origin.
 	site := r.line(cmp.Or(origin(d.frame.URL), r.originOf(d.target)), maxURL)
 	p := page{d, site, map[string]*node{}, map[string]*node{}, map[*node]bool{}}
-	for i := len(d.nodes) - 1; i >= 0; i-- {
+	for i := range slices.Backward(d.nodes) {
 		n := &d.nodes[i]
 		if id := n.get("id"); id != "" {
 			p.byID[id] = n

@@ -1,11 +1,11 @@
 package envd
 
 import (
-	"os"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"sync"

@@ -1,6 +1,9 @@
 package words
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestFold(t *testing.T) {
 	var f Normalizer
@@ -20,12 +23,12 @@ func TestFold(t *testing.T) {
 func FuzzFold(f *testing.F) {
 	f.Add("Ab МОСКВА Москва ß ß é é 東京䷀ ㌔ 한 \xc0\x80 \xd0 \xe5\x80 and SOME MORE ascii")
 	f.Fuzz(func(t *testing.T, s string) {
-		want := ""
+		var want strings.Builder
 		for _, r := range s {
-			want += foldedForm(r)
+			want.WriteString(foldedForm(r))
 		}
-		if got := Fold(s); got != want {
-			t.Errorf("%q folds to %q, want %q", s, got, want)
+		if got := Fold(s); got != want.String() {
+			t.Errorf("%q folds to %q, want %q", s, got, want.String())
 		}
 	})
 }
