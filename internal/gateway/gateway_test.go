@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -320,4 +322,16 @@ func TestTheHostsProxyIsUsed(t *testing.T) {
 	expect.Must(io.WriteString(conn, "GET http://b.other/\r\n\r\n"))
 	_, _ = io.ReadAll(conn)
 	expect.Equal(t, len(asked), 0)
+}
+
+func TestAnAuthorityWithADomainVouchesForNoOther(t *testing.T) {
+	a := expect.Must(gateway.LoadAuthority(filepath.Join(t.TempDir(), "ca"), "own.test"))
+	roots := x509.NewCertPool()
+	roots.AddCert(a.Leaf)
+	for host, isGood := range map[string]bool{"api.own.test": true, "other.test": false, "203.0.113.1": false} {
+		pair := expect.Must(a.ServerConfig(host).GetCertificate(nil))
+		if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host}); (err == nil) != isGood {
+			t.Errorf("%s: %v", host, err)
+		}
+	}
 }
