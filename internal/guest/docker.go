@@ -116,8 +116,11 @@ func (g *initState) runDocker(run *dockerRun, listener *net.UnixListener, setup 
 	if err := docker.WriteConfig(setup, strings.TrimPrefix(string(g.groups.all), cgroupRoot)+"/docker"); err != nil {
 		return err
 	}
-	answers := make(chan error, 1)
-	go func() { answers <- pingDocker() }()
+	answers := make(chan struct{})
+	go func() {
+		_ = pingDocker() // it fails only once the daemon has ended, which the caller sees
+		close(answers)
+	}()
 	for tries := 1; ; tries++ {
 		pid, ended, err := g.spawnDocker(listener)
 		if err != nil {
