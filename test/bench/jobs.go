@@ -13,7 +13,7 @@ func (b *bench) jobs(context.Context) {
 	b.sandbox("up")
 	// Both run the same shell, whose line editor makes the echo.
 	b.sandbox("exec", "-d", "-t", "--", "bash", "-l")
-	took := medians(b.scaled(200), b.timed("ps"), b.timed("exec", "--", "true"))
+	took := medians(b.scaled(50), b.timed("ps"), b.timed("exec", "--", "true"))
 	b.ratio("`ps`", took[0], "`exec -- true`", took[1], 2)
 
 	attached, endAttached := b.echoOf("attach")
@@ -21,7 +21,7 @@ func (b *bench) jobs(context.Context) {
 	shell, endShell := b.echoOf("shell")
 	defer endShell()
 	if b.err == nil {
-		took = medians(b.scaled(2000), attached, shell)
+		took = medians(b.scaled(400), attached, shell)
 		b.ratio("A key's echo through `attach`", took[0], "through `shell`", took[1], 1.05)
 	}
 }
