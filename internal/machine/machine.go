@@ -169,6 +169,11 @@ func (m *Machine) Script(ctx context.Context, script string, stdout io.Writer) e
 	exit, err := wire.Run(ctx, m.Open, cmd, wire.Streams{Stdout: stdout, Stderr: output})
 	switch {
 	case errors.Is(err, wire.ErrLost):
+		// The console's last lines may still be on their way.
+		select {
+		case <-m.Done():
+		case <-time.After(5 * time.Second):
+		}
 		return hint.WithDetail(vm.ErrExited, m.console.String())
 	case err != nil:
 		return err
