@@ -11,6 +11,7 @@ import (
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
@@ -48,6 +49,24 @@ func (s *Stack) HandleTCP(serve func(to netip.AddrPort, accept Accept)) {
 		}
 	})
 	s.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, forwarder.HandlePacket)
+}
+
+// dropForgotten ends the connection whose ports a SYN uses again. The link keeps the order of packets, so
+// the peer has forgotten that one. Left in place it would take the SYN, and might answer with a reset.
+func (s *Stack) dropForgotten(ip header.IPv4) {
+	segment := header.TCP(ip[header.IPv4MinimumSize:])
+	if ip.TransportProtocol() != tcp.ProtocolNumber || len(segment) < header.TCPMinimumSize || segment.Flags()&(header.TCPFlagSyn|header.TCPFlagAck) != header.TCPFlagSyn {
+		return
+	}
+	id := stack.TransportEndpointID{LocalAddress: ip.DestinationAddress(), LocalPort: segment.DestinationPort(), RemoteAddress: ip.SourceAddress(), RemotePort: segment.SourcePort()}
+	old, isThere := s.stack.FindTransportEndpoint(header.IPv4ProtocolNumber, tcp.ProtocolNumber, id, nic).(*tcp.Endpoint)
+	if !isThere {
+		return
+	}
+	// During a handshake, it is the same SYN again.
+	if state := old.EndpointState(); state != tcp.StateInitial && state != tcp.StateConnecting && state != tcp.StateSynRecv {
+		old.Abort()
+	}
 }
 
 // linger bounds the connections that have been closed but still hold data, as

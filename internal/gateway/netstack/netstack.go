@@ -107,6 +107,7 @@ func (s *Stack) Deliver(payload []byte) {
 			continue
 		}
 		if s.peer.Len() == 0 || ip.SourceAddress() == s.peer {
+			s.dropForgotten(ip)
 			p := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet)})
 			s.link.InjectInbound(ipv4.ProtocolNumber, p)
 			p.DecRef()
