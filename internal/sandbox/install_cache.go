@@ -17,6 +17,7 @@ import (
 	"github.com/sandbox/sandbox/internal/state"
 	"github.com/sandbox/sandbox/internal/toolchain"
 	"github.com/sandbox/sandbox/internal/workspace"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // A project's install runs once, in a throwaway of its own, and the cache keeps that
@@ -101,6 +102,9 @@ func (m *Manager) installInThrowaway(ctx context.Context, project string, file c
 		mark, err = s.installMark(t.record, file, w)
 	}
 	if err == nil {
+		err = s.runAsRoot(ctx, "[ ! -f .git/config ] || cp .git/config "+sentGitConfig, nil)
+	}
+	if err == nil {
 		err = s.runInstall(ctx, t.record, append(installSteps(t.record, file), t.record.Devcontainer.Seal...))
 	}
 	if err == nil {
@@ -131,6 +135,24 @@ func (s *Sandbox) stopAndOpenDisk(ctx context.Context) (*os.File, error) {
 	return disk, nil
 }
 
+const sentGitConfig = "/run/sandbox-sent.config"
+
+// removeAllButGitSetup removes the files that it reads. It keeps the hooks and the settings that husky,
+// pre-commit and their like have added to .git.
+const removeAllButGitSetup = `kept=
+if [ -f ` + sentGitConfig + ` ] && [ -d .git ] && command -v git; then
+	kept=$(mktemp -d "$PWD/.git-XXXXXX")
+	[ ! -d .git/hooks ] || mv .git/hooks "$kept"
+	git config -f ` + sentGitConfig + ` --list >/run/sandbox-sent.list
+	git config -f .git/config --list | grep -vxFf /run/sandbox-sent.list | while IFS== read -r key value; do
+		git config -f "$kept/` + protocol.InstalledConfigFile + `" --add -- "$key" "$value" || true
+	done
+	chmod 755 "$kept"
+	chown -hR 1000:1000 "$kept"
+fi
+xargs -0 rm -rf --
+[ -z "$kept" ] || rmdir "$kept" || mv "$kept" .git`
+
 // removeProject leaves in the workspace only what the install has added, and gives the space of the rest back.
 func (s *Sandbox) removeProject(ctx context.Context, w *workspace.Workspace) error {
 	files, folders, err := w.Sent()
@@ -140,7 +162,7 @@ func (s *Sandbox) removeProject(ctx context.Context, w *workspace.Workspace) err
 	if work, err := w.Unapplied(ctx); err == nil {
 		s.warnOfInstallWork(work)
 	}
-	if err := s.runAsRoot(ctx, "xargs -0 rm -rf --", strings.NewReader(strings.Join(files, "\x00"))); err != nil {
+	if err := s.runAsRoot(ctx, removeAllButGitSetup, strings.NewReader(strings.Join(files, "\x00"))); err != nil {
 		return err
 	}
 	slices.Reverse(folders)

@@ -8,12 +8,15 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"github.com/sandbox/sandbox/internal/git"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
 
 // guestConfig returns the git configuration for a guest's repository. It copies only the keys
 // listed here, because any other may hold a credential or a command.
 func guestConfig(host *config.Config, user git.Identity) []byte {
 	guest := config.New()
+	// This comes first, so that `git config` overrides it.
+	guest.Section("include").SetOption("path", protocol.InstalledConfigFile)
 	// The index comes from another filesystem, so it stays valid only if git compares just
 	// times and sizes.
 	guest.Section("core").SetOption("repositoryformatversion", "0").SetOption("filemode", "true").SetOption("bare", "false").

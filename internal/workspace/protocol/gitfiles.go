@@ -39,6 +39,9 @@ const (
 	FollowedRefsFile = "sandbox/followed.json" // the part of the host's refs that the guest has adopted
 )
 
+// InstalledConfigFile, in a guest's .git, has the settings that the project's install has given git.
+const InstalledConfigFile = "installed.config"
+
 // HostRemote is the prefix under which a guest has the host's branches, even those that the
 // guest has moved.
 const HostRemote = "refs/remotes/host/"
