@@ -30,6 +30,7 @@ require (
 	github.com/firecracker-microvm/firecracker-go-sdk v1.0.0
 	github.com/go-git/go-git/v5 v5.19.4
 	github.com/go-openapi/runtime v0.34.1
+	github.com/go-zeromq/zmq4 v0.17.0
 	github.com/godbus/dbus/v5 v5.2.2
 	github.com/google/go-containerregistry v0.22.1
 	github.com/google/jsonschema-go v0.4.3
@@ -64,7 +65,10 @@ require (
 	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
 
-require google.golang.org/protobuf v1.36.12 // indirect
+require (
+	github.com/go-zeromq/goczmq/v4 v4.2.2 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+)
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect

@@ -96,6 +96,7 @@ func (h Host) ResumingVMM(ctx context.Context, d state.Dir, saver state.VMM) (st
 // library returns the recipes, with builders that run on the named driver.
 func (h Host) library(driver string) *images.Library {
 	library := &images.Library{Store: h.Cache, Progress: h.Report.Task, Getenv: h.Env.Get, Warnf: h.Report.Warnf, Transport: h.Env.Transport()}
+	library.IsEmulated = driver == spec.QEMU
 	library.Driver = func(ctx context.Context) (vm.Driver, error) {
 		v, err := h.findVMM(ctx, driver, library, h.Cache.Ensure)
 		return driverOf(v), err

@@ -47,6 +47,9 @@ func newNetLsCmd(a *app) *cobra.Command {
 				rows = append(rows, ruleRow(rule.Deny, rule.Host.String(), sourceOf(rule)))
 			}
 		}
+		if len(p.Only) > 0 {
+			rows = append(rows, ruleRow(true, fmt.Sprint("all but ", p.Only), "its client's allow_out"))
+		}
 		a.ui.Table([]string{"RULE", "HOST", "FROM"}, rows)
 		return nil
 	})

@@ -137,7 +137,7 @@ func Policy(n spec.Network, packages mirrors.Set, secrets []spec.Secret) policy.
 	for _, secret := range secrets {
 		rules = append(rules, secret.Rules()...)
 	}
-	return policy.Policy{Mode: cmp.Or(n.Mode, policy.Allowlist), Rules: policy.Merge(rules, n.Rules)}
+	return policy.Policy{Mode: cmp.Or(n.Mode, policy.Allowlist), Rules: policy.Merge(rules, n.Rules), Only: n.Only}
 }
 
 // MountStatus describes a live folder. Scripts depend on its JSON.

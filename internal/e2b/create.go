@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	baseTemplate               = "base"
 	defaultTimeout, maxTimeout = 5 * time.Minute, 24 * time.Hour
 	maxForks                   = 100
 )
@@ -88,14 +87,22 @@ func (s *server) flags(c *createRequest) (spec.Settings, error) {
 	return flags, err
 }
 
-// narrow only ever denies. A host that a client allows is reached if the operator allows it, and if
-// the client has not denied all: making an exception to that could open what the operator has not.
+// narrow only ever denies: a host that a client allows is reached only if the operator allows it too.
 func narrow(allow, deny []string, isOffline bool) (n spec.Network, err error) {
 	switch isOffline = isOffline || slices.Contains(deny, "0.0.0.0/0"); {
-	case len(allow) > 0 && (isOffline || len(deny) > 0):
-		return n, refuse(http.StatusBadRequest, "allow_out cannot make an exception to a denial here; the server's own --allow says what is reached")
-	case isOffline:
+	case isOffline && len(allow) == 0:
 		return spec.Network{Mode: policy.None}, nil
+	case isOffline:
+		for _, text := range allow {
+			host, err := policy.ParsePattern(text)
+			if err != nil {
+				return n, refuse(http.StatusBadRequest, "allow_out: %v", err)
+			}
+			n.Only = append(n.Only, host)
+		}
+		return n, nil
+	case len(allow) > 0 && len(deny) > 0:
+		return n, refuse(http.StatusBadRequest, "allow_out makes exceptions here only to a denial of all traffic; deny all, or only what is to be denied")
 	}
 	if n.Rules, err = spec.ParseRules(deny, true); err != nil {
 		return n, refuse(http.StatusBadRequest, "deny_out: %v", err)
@@ -116,25 +123,31 @@ func (s *server) create(_ *http.Request, c *createRequest) (reply connection, er
 	if c.AutoResume.Enabled && !c.AutoPause {
 		return reply, refuse(http.StatusBadRequest, "auto_resume needs on_timeout to be pause")
 	}
-	r, err := s.start(c.TemplateID, flags)
+	snapshot := s.findSnapshot(c.TemplateID)
+	r, err := s.start(c.TemplateID, snapshot, flags)
 	if err != nil {
 		return reply, err
 	}
 	wanted := record{Template: c.TemplateID, Metadata: c.Metadata, PausesAtEnd: c.AutoPause, DropsRAM: isFalse(c.AutoPauseMemory), AutoResumes: c.AutoResume.Enabled}
+	if wanted.Narrowed = flags.Network; snapshot != nil {
+		wanted.Narrowed = spec.Settings{Network: flags.Network}.Over(spec.Settings{Network: s.read(snapshot).Narrowed}).Network
+	}
 	if isFalse(c.Network.AllowPublicTraffic) {
 		wanted.TrafficToken = randomHex(24)
 	}
 	return s.claim(r, wanted, timeout)
 }
 
-// start returns an unclaimed sandbox that runs.
-func (s *server) start(template string, flags spec.Settings) (r *rental, err error) {
-	image, isImage := s.templates[template]
-	snapshot := s.findSnapshot(template)
+// start returns an unclaimed sandbox that runs. snapshot is the one with the template's name, or nil.
+func (s *server) start(template string, snapshot *rental, flags spec.Settings) (r *rental, err error) {
+	named, isNamed := s.templates[template]
 	opts, isPooled := s.Up, false
 	switch {
-	case isImage:
-		flags.Image = image
+	case isNamed:
+		if err := s.awaitImage(named); err != nil {
+			return nil, err
+		}
+		flags = flags.Over(named.system)
 	case snapshot != nil:
 		opts = sandbox.UpOptions{Restart: true} // it remembers the rest
 	case template != baseTemplate:
@@ -147,7 +160,7 @@ func (s *server) start(template string, flags spec.Settings) (r *rental, err err
 		default:
 		}
 	}
-	if isPooled && s.sandboxOf(r).CheckExists() == nil && len(flags.Env)+len(flags.Network.Rules) == 0 && flags.Network.Mode == "" {
+	if isPooled && s.sandboxOf(r).CheckExists() == nil && len(flags.Env)+len(flags.Network.Rules)+len(flags.Network.Only) == 0 && flags.Network.Mode == "" {
 		return r, nil
 	}
 	if !isPooled {
@@ -157,7 +170,7 @@ func (s *server) start(template string, flags spec.Settings) (r *rental, err err
 	}
 	opts.Flags = flags.Over(opts.Flags)
 	return r, s.launch(r, func() error {
-		if snapshot != nil && !isImage {
+		if snapshot != nil && !isNamed {
 			if err := s.sandboxOf(snapshot).CopyAs(s.life, r.name()); err != nil {
 				return err
 			}
@@ -185,6 +198,7 @@ func (s *server) claim(r *rental, wanted record, timeout time.Duration) (connect
 	err := s.change(r, func(record) error {
 		settings, err := s.sandboxOf(r).Settings()
 		wanted.Version, wanted.ID, wanted.Phase, wanted.Token = formatVersion, r.id, running, randomHex(24)
+		wanted.Grants = s.grants()
 		wanted.CPUs, wanted.RAM, wanted.Started, wanted.Ends = settings.CPUs, int64(settings.RAM), time.Now(), time.Now().Add(timeout)
 		if err == nil {
 			err = s.update(r, func(now *record) { *now = wanted })

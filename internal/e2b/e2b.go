@@ -46,8 +46,8 @@ type server struct {
 	m *sandbox.Manager
 	// settings are those that Up leads to.
 	settings spec.Resolved
-	// templates are container images, by the names that clients give.
-	templates map[string]string
+	// templates are by the names that clients give, and lack baseTemplate.
+	templates map[string]*template
 	// life outlasts any request, so that a client which goes away leaves nothing half done.
 	life     context.Context
 	api      *http.ServeMux
@@ -120,7 +120,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.TLS == nil && !s.isPlain && !isProbe:
 		writeError(w, refuse(http.StatusForbidden, "this server needs HTTPS"))
 	// A page of a sandbox's own server may call that server. No page may call this one.
-	case r.Header.Get("Origin") != "" && (!isNamed || number == wire.EnvdPort && !r.URL.Query().Has("signature")):
+	case r.Header.Get("Origin") != "" && (!isNamed || number == wire.InterpreterPort || number == wire.EnvdPort && !r.URL.Query().Has("signature")):
 		writeError(w, refuse(http.StatusForbidden, "a web page may not call this server"))
 	case isProbe:
 		w.WriteHeader(http.StatusNoContent)

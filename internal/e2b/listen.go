@@ -35,7 +35,7 @@ func Serve(ctx context.Context, m *sandbox.Manager, opts Options, ready func(End
 	if s.settings, err = m.Env.Resolve(opts.Up.Flags, config.File{}); err != nil {
 		return err
 	}
-	if s.templates, err = m.PullTemplates(ctx, opts.Up.Flags); err != nil {
+	if err := s.loadTemplates(ctx); err != nil {
 		return err
 	}
 	dir := m.Home.Serve()

@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"path"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/wire"
@@ -103,7 +105,7 @@ func (s *server) admit(request *http.Request, id string, port uint16) (*rental, 
 	switch now := s.read(r); {
 	case port != wire.EnvdPort && now.TrafficToken != "" && !isSecret(request.Header.Get(trafficHeader), now.TrafficToken):
 		return nil, refuse(http.StatusForbidden, "this sandbox's ports need the header %s", trafficHeader)
-	case port != wire.EnvdPort || isSecret(request.Header.Get("X-Access-Token"), now.Token):
+	case !needsToken(port, request.URL.Path) || isSecret(request.Header.Get("X-Access-Token"), now.Token):
 		return r, nil
 	case !isSigned || !hasSignature(request, now.Token):
 		return nil, refuse(http.StatusUnauthorized, "the access token or the signature is wrong")
@@ -111,6 +113,12 @@ func (s *server) admit(request *http.Request, id string, port uint16) (*rental, 
 		return nil, refuse(http.StatusUnauthorized, "signature is already expired")
 	}
 	return r, nil
+}
+
+// needsToken holds for all that runs code or reaches files. The SDKs send no token with a call about contexts.
+func needsToken(port uint16, urlPath string) bool {
+	first, _, _ := strings.Cut(path.Clean("/" + urlPath)[1:], "/")
+	return port == wire.EnvdPort || port == wire.InterpreterPort && first != "contexts" && first != "health"
 }
 
 // hasSignature reports whether the URL of a file was signed with a sandbox's token.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/sandbox"
+	"github.com/sandbox/sandbox/internal/spec"
 )
 
 // phase is what a sandbox is to the clients.
@@ -47,6 +48,9 @@ type record struct {
 	PausesAtEnd bool `json:"pauses_at_end,omitempty"`
 	DropsRAM    bool `json:"drops_ram,omitempty"`
 	AutoResumes bool `json:"auto_resumes,omitempty"`
+	// Grants identifies the operator's settings that it has, and Narrowed is what its client has taken from those.
+	Grants   string       `json:"grants,omitempty"`
+	Narrowed spec.Network `json:"narrowed,omitzero"`
 	// Source and Name are those of a snapshot.
 	Source string `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
@@ -274,8 +278,7 @@ func (s *server) loadRentals() error {
 			if now.Phase == unclaimed || s.sandboxOf(r).CheckExists() != nil {
 				return s.remove(r)
 			}
-			s.schedule(r, now)
-			return nil
+			return s.takeOver(r, now)
 		}))
 	}
 	return err

@@ -55,7 +55,7 @@ func (s *server) saveSnapshot(source *rental, body *snapshotRequest) (info snaps
 	switch {
 	case isFalse(body.Memory):
 		return info, refuse(http.StatusBadRequest, "a snapshot here always has the sandbox's memory")
-	case body.Name != "" && (!snapshotName().MatchString(body.Name) || label == baseTemplate || s.templates[label] != ""):
+	case body.Name != "" && (!snapshotName().MatchString(body.Name) || label == baseTemplate || s.templates[label] != nil):
 		return info, refuse(http.StatusBadRequest, "%.100q cannot name a snapshot; use letters, digits and dashes, and no template's name", body.Name)
 	case body.Name != "":
 		body.Name = withTag(body.Name)
@@ -64,12 +64,13 @@ func (s *server) saveSnapshot(source *rental, body *snapshotRequest) (info snaps
 	if err != nil {
 		return info, err
 	}
-	old := s.findSnapshot(body.Name)
+	old, narrowed := s.findSnapshot(body.Name), s.read(source).Narrowed
 	err = s.launch(r, func() error {
 		return cmp.Or(
 			s.sandboxOf(source).CopyAs(s.life, r.name()),
 			s.update(r, func(now *record) {
 				now.Phase, now.Source, now.Name, now.Started = frozen, source.id, body.Name, time.Now()
+				now.Grants, now.Narrowed = s.grants(), narrowed
 			}),
 		)
 	})

@@ -3,38 +3,46 @@ package guest
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/sandbox/sandbox/internal/guest/envd"
+	"github.com/sandbox/sandbox/internal/guest/interpreter"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
 func (g *initState) offerE2B(services wire.Mux) {
-	server := sync.OnceValues(func() (*envd.Server, error) { return envd.New(envdMachine{g}), addE2BUser() })
+	addUser := sync.OnceValue(addE2BUser)
+	commands := sync.OnceValue(func() *envd.Server { return envd.New(envdMachine{g}) })
+	code := sync.OnceValue(func() *interpreter.Server { return interpreter.New(envdMachine{g}) })
 	wire.E2B.Handle(services, func(s *wire.Stream, port uint16) (wire.None, error) {
+		serve := commands().Serve
 		if port != wire.EnvdPort {
-			return wire.None{}, joinPort(s, port)
+			server, err := dialOwn(port)
+			if err == nil {
+				return wire.None{}, joinPort(s, server)
+			}
+			if port != wire.InterpreterPort {
+				return wire.None{}, err
+			}
+			serve = code().Serve
 		}
-		server, err := server()
-		if err != nil {
+		if err := addUser(); err != nil {
 			return wire.None{}, err
 		}
 		conn, err := s.Accept()
-		if err == nil {
-			server.Serve(conn)
+		if err != nil {
+			return wire.None{}, err
 		}
-		return wire.None{}, errors.Join(err, conn.Close())
+		serve(conn)
+		return wire.None{}, conn.Close()
 	})
 }
 
-func joinPort(s *wire.Stream, port uint16) error {
-	server, err := dialOwn(port)
-	if err != nil {
-		return err
-	}
+func joinPort(s *wire.Stream, server net.Conn) error {
 	defer server.Close()
 	conn, err := s.Accept()
 	if err != nil {
@@ -80,6 +88,11 @@ func (m envdMachine) LookUp(user string) (envd.Account, error) {
 	m.g.folders.refresh()
 	who, err := lookUp(user)
 	return envd.Account{Home: who.home, UID: int(who.credential.Uid), GID: int(who.credential.Gid)}, err
+}
+
+func (m envdMachine) Environment(user string) []string {
+	who, _ := lookUp(user)
+	return environment(who, wire.Command{Env: m.g.variables()})
 }
 
 func (m envdMachine) Start(cmd wire.Command) (envd.Process, error) {

@@ -57,7 +57,7 @@ func (g *initState) start(cmd wire.Command) (_ *process, err error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, hint.With(fmt.Errorf("the sandbox has no directory %s", dir), "create it first, or start in another")
 	}
-	cmd.Env = slices.Concat(g.harness.environment(), g.network.environment(), cmd.Env)
+	cmd.Env = append(g.variables(), cmd.Env...)
 	env := environment(who, cmd)
 	program, args := who.shell, []string{"-" + path.Base(who.shell)}
 	if len(cmd.Args) > 0 {
@@ -87,6 +87,11 @@ func (g *initState) start(cmd wire.Command) (_ *process, err error) {
 		return nil, explain(err, args[0])
 	}
 	return p, nil
+}
+
+// variables returns those that the host has set for every command.
+func (g *initState) variables() []string {
+	return slices.Concat(g.harness.environment(), g.network.environment())
 }
 
 func (g *initState) spawn(p *process, program string, args []string, attr *syscall.ProcAttr, who account) error {

@@ -29,6 +29,10 @@ type Additions struct {
 	Packages []string `json:"packages,omitempty"`
 	// Setup is shell commands, which run as root once the packages are installed.
 	Setup []string `json:"setup,omitempty"`
+
+	// These are for a profile. fill adds files before the builder starts.
+	fill           func(*rootfs.Tree) error
+	compilesLazily bool
 }
 
 // additionsFile, in an image's artifact, says what its top layer was built from.
@@ -107,6 +111,11 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 	if err != nil {
 		return err
 	}
+	if s.fill != nil {
+		if err := s.fill(tree); err != nil {
+			return err
+		}
+	}
 	if err := tree.WriteEROFS(ctx, unpacked); err != nil {
 		return err
 	}
@@ -115,7 +124,7 @@ func (l *Library) buildLayer(ctx context.Context, s Spec, base store.Artifact, p
 		return err
 	}
 	defer m.Kill()
-	if err := l.addTo(ctx, m, staged, s.Setup); err != nil {
+	if err := l.addTo(ctx, m, staged, s.Additions); err != nil {
 		return err
 	}
 	_, finish := l.Progress("Saving the layer", 0)
@@ -159,15 +168,19 @@ func (l *Library) bootOnDisk(ctx context.Context, layers []string, debs, scratch
 	return machine.Boot(ctx, b.driver, c)
 }
 
-func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages stagedPackages, setup []string) error {
+func (l *Library) addTo(ctx context.Context, m *machine.Machine, packages stagedPackages, a Additions) error {
+	script := installScript
+	if a.compilesLazily && l.IsEmulated {
+		script = skipCompiling + script
+	}
 	if steps := packages.unpacked + 2*packages.forApt; steps > 0 {
 		advance, finish := l.Progress("Installing packages in the builder VM", steps)
-		err := runDpkg(ctx, m, installScript, advance, "Unpacking ", "Setting up ")
+		err := runDpkg(ctx, m, script, advance, "Unpacking ", "Setting up ")
 		if finish(); err != nil {
 			return hint.With(fmt.Errorf("install the packages: %w", err), "leave the one that fails out of %s; a builder has no network", config.FileName)
 		}
 	}
-	for _, command := range setup {
+	for _, command := range a.Setup {
 		_, finish := l.Progress(fmt.Sprintf("Running %.60q", command), 0)
 		err := m.Script(ctx, command, nil)
 		if finish(); err != nil {

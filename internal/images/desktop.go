@@ -27,9 +27,6 @@ const Desktop = spec.Desktop
 // desktopProgramsName names the artifact with the desktop's packages.
 const desktopProgramsName = "desktop-programs"
 
-// Profiles are the names of the built-in images.
-var Profiles = []string{Headless, Desktop}
-
 // desktopPackages names dbus-x11 so that nothing chooses dbus-user-session, which would bring in logind.
 var desktopPackages = []string{
 	"systemd", "systemd-sysv", "dbus", "dbus-x11", "tigervnc-standalone-server", "xclip", "xdotool",

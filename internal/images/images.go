@@ -36,6 +36,8 @@ type Library struct {
 	Progress oci.Progress
 	// Driver is called when a recipe needs a builder VM.
 	Driver func(context.Context) (vm.Driver, error)
+	// IsEmulated says that such a VM is slow.
+	IsEmulated bool
 	// Getenv returns the variables that choose Debian's mirrors.
 	Getenv func(name string) string
 	// Warnf tells of a build that goes on without security updates.

@@ -12,6 +12,7 @@ import (
 	"github.com/sandbox/sandbox/internal/devcontainer"
 	"github.com/sandbox/sandbox/internal/images/oci"
 	"github.com/sandbox/sandbox/internal/images/store"
+	"github.com/sandbox/sandbox/internal/spec"
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
@@ -49,8 +50,8 @@ func (s Spec) Name() string {
 	return "build-" + revision(name, s.id())
 }
 
-// IsProfile reports whether s's base is one of Profiles.
-func (s Spec) IsProfile() bool { return slices.Contains(Profiles, s.Base) }
+// IsProfile reports whether s's base is built in.
+func (s Spec) IsProfile() bool { return slices.Contains(spec.Profiles, s.Base) }
 
 func (s Spec) String() string { return s.Base + s.describeOrigin() + s.describe() }
 
@@ -103,9 +104,19 @@ func (l *Library) base(ctx context.Context, s Spec, get Getter) (store.Artifact,
 	if err != nil || s.Base == Headless {
 		return headless, err
 	}
+	if s.Base == spec.E2BInterpreter {
+		return get(ctx, l.interpreter(headless))
+	}
 	programs, err := get(ctx, l.desktopPrograms(headless))
 	if err != nil {
 		return programs, err
+	}
+	if s.Base == spec.E2BDesktop {
+		viewer, err := get(ctx, l.NoVNC())
+		if err != nil {
+			return viewer, err
+		}
+		return get(ctx, l.e2bDesktop(programs, viewer))
 	}
 	return get(ctx, l.desktop(headless, programs))
 }

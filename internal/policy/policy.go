@@ -45,6 +45,8 @@ func Merge(older, newer []Rule) (rules []Rule) {
 type Policy struct {
 	Mode  Mode   `json:"mode"`
 	Rules []Rule `json:"rules"`
+	// Only, unless it is empty, denies all that it does not match. It allows nothing.
+	Only []Pattern `json:"only,omitempty"`
 }
 
 // Denial is a refusal, with the change of settings that would lift it.
@@ -79,6 +81,8 @@ func (p Policy) Judge(t Target) error {
 		return Denial{Reason: "the network is off", Mode: Allowlist, Allow: suggest(t)}
 	case t.Name == "" && isClosed(destination(t.Addr)):
 		return Denial{Reason: "the address is always closed"}
+	case len(p.Only) > 0 && !slices.ContainsFunc(p.Only, func(only Pattern) bool { return only.Matches(t) }):
+		return Denial{Reason: "it is not in the sandbox's allow_out"}
 	case denied:
 		return Denial{Reason: "a rule denies it", Allow: suggest(t)}
 	case !allowed && (p.Mode != Open || t.Name == HostName):
@@ -137,7 +141,7 @@ func (p Policy) ForRedirect(mirror netip.Addr, t Target) Policy {
 // Knows reports whether name is allowed on any port, and so may be looked up.
 func (p Policy) Knows(name string) bool {
 	onPort := func(r Rule) bool { return p.Judge(Target{Name: name, Port: r.Host.Port}) == nil }
-	return onPort(Rule{}) || slices.ContainsFunc(p.Rules, onPort)
+	return onPort(Rule{}) || slices.ContainsFunc(p.Rules, onPort) || slices.ContainsFunc(p.Only, func(only Pattern) bool { return onPort(Rule{Host: only}) })
 }
 
 // Names reports whether a rule allows t by its exact name.

@@ -67,7 +67,7 @@ func TestTheLastRuleThatMatchesWins(t *testing.T) {
 		{Open, "!a.test " + HostName + ":80", "b.test:1 8.8.8.8:1 " + HostName + ":80", "a.test:1 " + HostName + ":81"},
 		{None, "a.test " + HostName + ":80", "", "a.test:1 " + HostName + ":80"},
 	} {
-		p := Policy{c.mode, rules(c.rules)}
+		p := Policy{Mode: c.mode, Rules: rules(c.rules)}
 		for text := range strings.FieldsSeq(c.allowed + " | " + c.denied) {
 			if want := !strings.Contains(" "+c.denied+" ", " "+text+" "); text != "|" && (p.Judge(target(text)) == nil) != want {
 				t.Errorf("%s with %q: %s allowed should be %v", c.mode, c.rules, text, want)
@@ -83,9 +83,9 @@ func TestOnlyAnExactRuleOpensAPrivateAddress(t *testing.T) {
 		"*.corp.test": "is private", "*.corp.test 0.0.0.0/0": "is private", "db.corp.test:80 *.corp.test": "is private",
 		"db.corp.test !db.corp.test:5432 *.corp.test": "is private", "db.corp.test !10.1.0.0/16": "a rule denies",
 	} {
-		expect.Error(t, Policy{Open, rules(text)}.Admit(db, private, nil), want)
+		expect.Error(t, Policy{Mode: Open, Rules: rules(text)}.Admit(db, private, nil), want)
 	}
-	expect.Error(t, Policy{Open, rules("db.corp.test")}.Admit(db, private, []netip.Addr{private}), "the host itself")
+	expect.Error(t, Policy{Mode: Open, Rules: rules("db.corp.test")}.Admit(db, private, []netip.Addr{private}), "the host itself")
 }
 
 func TestDoingWhatADenialSaysLiftsIt(t *testing.T) {
@@ -120,4 +120,22 @@ func FuzzParsePattern(f *testing.F) {
 			expect.Equal(t, expect.Must(ParsePattern(p.String())), p)
 		}
 	})
+}
+
+func TestOnlyNarrowsAndNeverWidens(t *testing.T) {
+	for _, mode := range []Mode{Allowlist, Ask, Open} {
+		wide := Policy{Mode: mode, Rules: rules("a.test b.test !denied.test")}
+		narrow := wide
+		for _, rule := range rules("a.test:443 c.test denied.test 10.0.0.1 " + HostName + ":80") {
+			narrow.Only = append(narrow.Only, rule.Host)
+		}
+		for text, isListed := range map[string]bool{
+			"a.test:443": true, "a.test:80": false, "b.test:80": false, "c.test:80": true, "denied.test:80": true, HostName + ":80": true, "192.0.2.1:80": false,
+		} {
+			expect.Equal(t, narrow.Judge(target(text)) == nil, isListed && wide.Judge(target(text)) == nil)
+		}
+		expect.Equal(t, []bool{narrow.Knows("a.test"), narrow.Knows("b.test")}, []bool{true, false})
+		expect.Equal(t, narrow.Question(target("d.test:80")), "")
+		expect.Error(t, narrow.Admit(target("c.test:80"), netip.MustParseAddr("10.0.0.1"), nil), "private")
+	}
 }

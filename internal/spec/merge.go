@@ -145,9 +145,11 @@ func (v additive[T]) entries(s *Settings) (all []Entry) {
 // rules are the network's rules. Each layer's follow those of the lower ones, and the last match wins.
 type rules struct{ deny bool }
 
-func (rules) isSet(s *Settings) bool     { return len(s.Network.Rules) > 0 }
-func (rules) clear(s *Settings)          { s.Network.Rules = nil }
-func (rules) copy(to, from *Settings)    { to.Network.Rules = from.Network.Rules }
+func (rules) isSet(s *Settings) bool { return len(s.Network.Rules)+len(s.Network.Only) > 0 }
+func (rules) clear(s *Settings)      { s.Network.Rules, s.Network.Only = nil, nil }
+func (rules) copy(to, from *Settings) {
+	to.Network.Rules, to.Network.Only = from.Network.Rules, from.Network.Only
+}
 func (rules) fillDefault(*Settings) bool { return false }
 
 func (v rules) set(s *Settings, text string) error {
@@ -162,6 +164,9 @@ func (rules) merge(s, layer *Settings, source string) {
 		added[i].Source = cmp.Or(added[i].Source, source)
 	}
 	s.Network.Rules = policy.Merge(s.Network.Rules, added)
+	if len(layer.Network.Only) > 0 {
+		s.Network.Only = layer.Network.Only
+	}
 }
 
 func (rules) check(s *Settings) error {

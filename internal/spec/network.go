@@ -16,6 +16,8 @@ type Network struct {
 	Rules   []policy.Rule    `json:"rules,omitempty"`
 	Ports   []Choice[Port]   `json:"ports,omitempty"`
 	Secrets []Choice[string] `json:"secrets,omitempty"`
+	// Only is as in a Policy. A client of `serve` sets it, and it goes with Rules.
+	Only []policy.Pattern `json:"only,omitempty"`
 	// Registries are pulled from with the host's login.
 	Registries []Choice[Registry] `json:"registries,omitempty"`
 	// Role is nil if it is not set, and points to the zero Role for none.

@@ -36,6 +36,9 @@ type Settings struct {
 const (
 	Headless = "headless"
 	Desktop  = "desktop"
+	// These are what the SDKs of E2B's code interpreter and desktop expect.
+	E2BInterpreter = "e2b-interpreter"
+	E2BDesktop     = "e2b-desktop"
 
 	OwnInit = "sandbox"
 	Systemd = "systemd"
@@ -51,6 +54,9 @@ const (
 	NoAgent = "none"
 )
 
+// Profiles are the names of the built-in images.
+var Profiles = []string{Headless, Desktop, E2BInterpreter, E2BDesktop}
+
 // Never is the Idle of a sandbox that stays up.
 const Never = -1
 
@@ -64,7 +70,7 @@ const (
 // command line, the settings files, trust, `status` and `up --restart` all follow it.
 var Table = []Setting{{
 	Name: "profile", Files: BothFiles, Harmless: true, Change: Reset, Replaces: "image",
-	Input: Input{Flag: "profile", Key: "profile", Usage: "the system", Choices: []string{Headless, Desktop}},
+	Input: Input{Flag: "profile", Key: "profile", Usage: "the system", Choices: Profiles},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Profile }, fallback: Headless},
 }, {
 	Name: "image", Label: "base", Files: ProjectFile, Change: Reset, Replaces: "profile",

@@ -7,6 +7,9 @@ var E2B = Service[uint16, None]{Name: "e2b"}
 // EnvdPort is the port that those SDKs ask for. Nothing in the guest listens on it.
 const EnvdPort = 49983
 
+// InterpreterPort is where the SDKs of the code interpreter call. Init answers, unless a program listens on it.
+const InterpreterPort = 49999
+
 // E2BUser is whom they act as unless they name another. It shares the UID of User.
 const E2BUser = "user"
 
