@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ import (
 func newServeCmd(a *app) *cobra.Command {
 	var opts e2b.Options
 	var up upFlags
-	var printEnv, onlyTLS bool
+	var printEnv, printCerts, onlyTLS bool
 	cmd := &cobra.Command{
 		Use:     "serve [--env]",
 		Short:   "Answer E2B's SDKs with sandboxes on this computer",
@@ -43,11 +44,16 @@ flags and of your config.toml; a client can ask for less, but not for more.`,
 	flags.StringVar(&opts.Domain, "domain", "e2b.localhost", "the `NAME` below which it is reached over TLS")
 	flags.IntVar(&opts.Pool, "pool", 0, "keep `N` sandboxes started ahead")
 	flags.IntVar(&opts.Max, "max", 32, "refuse to run more than `N` sandboxes")
+	flags.BoolVar(&opts.SuspendsOnExit, "suspend-on-exit", false, "suspend the sandboxes before it ends, as a container needs")
 	flags.BoolVar(&printEnv, "env", false, "print the variables for clients, as lines of shell")
+	flags.BoolVar(&printCerts, "certs", false, "print the bundle of certificates that --env names, for a client elsewhere")
 	flags.BoolVar(&onlyTLS, "tls", false, "with --env, leave out the URLs for plain HTTP")
 	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) (err error) {
 		if printEnv {
 			return a.printServeEnv(m, onlyTLS)
+		}
+		if printCerts {
+			return a.printServeCerts(m)
 		}
 		var isName bool
 		switch opts.Domain, isName = policy.Canonical(opts.Domain); {
@@ -78,4 +84,17 @@ func (a *app) printServeEnv(m *sandbox.Manager, onlyTLS bool) error {
 		a.ui.Resultf("export %s='%s'", name, strings.ReplaceAll(env[name], "'", `'\''`))
 	}
 	return nil
+}
+
+func (a *app) printServeCerts(m *sandbox.Manager) error {
+	env, err := e2b.Variables(m, true)
+	if err != nil {
+		return err
+	}
+	bundle, err := os.ReadFile(env["SSL_CERT_FILE"])
+	if err != nil || asJSON(a, map[string]string{"certificates": string(bundle)}) {
+		return err
+	}
+	_, err = a.ui.Out.Write(bundle)
+	return err
 }

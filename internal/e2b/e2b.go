@@ -32,6 +32,8 @@ type Options struct {
 	Up sandbox.UpOptions
 	// Pool is how many sandboxes are started ahead, and Max how many may run.
 	Pool, Max int
+	// SuspendsOnExit is for a server whose end is that of its VMs too, as in a container.
+	SuspendsOnExit bool
 }
 
 const (

@@ -65,7 +65,10 @@ func Serve(ctx context.Context, m *sandbox.Manager, opts Options, ready func(End
 	ready(s.Endpoint)
 	err = web.Serve(sniff(listener, s.authority.ServerConfig("*."+opts.Domain)))
 	if s.close(); errors.Is(err, http.ErrServerClosed) {
-		return nil
+		err = nil
+	}
+	if opts.SuspendsOnExit {
+		return errors.Join(err, s.suspendRunning())
 	}
 	return err
 }
