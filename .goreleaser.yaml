@@ -16,6 +16,10 @@ builds:
     flags: [-trimpath, -buildvcs=true]
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
+    hooks:
+      post: >-
+        go run ./cmd/container-image "{{ .Path }}" {{ .Arch }} sandbox:{{ .Version }}
+        dist/sandbox_{{ .Version }}_linux_{{ .Arch }}.image.tar
 
 archives:
   - formats: [tar.gz]
@@ -53,6 +57,8 @@ nfpms:
 
 checksum:
   name_template: checksums.txt
+  extra_files: [glob: dist/*.image.tar]
 
 release:
   github: { owner: sandbox, name: sandbox }
+  extra_files: [glob: dist/*.image.tar]

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds a snapshot release, and gives an ordinary user with an empty home
-# the archive, the deb and `go install` from a clone to work with in turn. The
-# user gets a copy of the cache's images, which take minutes to build.
+# the archive, the deb, `go install` from a clone and the container image to work
+# with in turn. The user gets a copy of the cache's images, which take minutes to build.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 trap 'echo "release.sh: line $LINENO failed" >&2' ERR
@@ -24,10 +24,11 @@ goreleaser release --snapshot --clean
 
 (cd dist && sha256sum --check --quiet checksums.txt)
 for arch in amd64 arm64; do
-	for format in tar.gz deb rpm; do
+	for format in tar.gz deb rpm image.tar; do
 		grep -q "_linux_$arch.$format\$" dist/checksums.txt
 	done
 	go version -m dist/sandbox_linux_"$arch"_*/sandbox | grep -F CGO_ENABLED=0 >/dev/null
+	[ "$(skopeo inspect --format '{{.Architecture}}' docker-archive:"$(echo dist/*_"$arch".image.tar)")" = "$arch" ]
 done
 
 arch=$(go env GOARCH)
@@ -50,13 +51,18 @@ done
 SANDBOX_DRIVER=qemu "$work/archive/sandbox" image pull
 cache=${SANDBOX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandbox}
 
+copy_images() {
+	mkdir -p "$1/.cache/sandbox"/{refs,trees}
+	for name in kernel headless disk-256G qemu; do
+		cp -P "$cache/refs/$name" "$1/.cache/sandbox/refs"
+		cp -a "$(realpath "$cache/refs/$name")" "$1/.cache/sandbox/trees"
+	done
+}
+
 for bin in archive deb/usr/bin go; do
 	home=$work/home
-	mkdir -p "$home/.cache/sandbox"/{refs,trees} "$home/project"
-	for name in kernel headless disk-256G qemu; do
-		cp -P "$cache/refs/$name" "$home/.cache/sandbox/refs"
-		cp -a "$(realpath "$cache/refs/$name")" "$home/.cache/sandbox/trees"
-	done
+	mkdir -p "$home/project"
+	copy_images "$home"
 	become=()
 	if [ "$(id -u)" = 0 ]; then
 		chown -R 65534:65534 "$home"
@@ -78,3 +84,38 @@ for bin in archive deb/usr/bin go; do
 	rm -rf "$home"
 	echo "ok  $bin"
 done
+
+# The image runs under runc, with the user and the variables that it names, and with no network or /dev/kvm.
+skopeo copy --quiet docker-archive:"$(echo dist/*_"$arch".image.tar)" "oci:$work/layout:image"
+rootless=()
+[ "$(id -u)" = 0 ] || rootless=(--rootless)
+umoci unpack "${rootless[@]}" --image "$work/layout:image" "$work/bundle"
+root=$work/bundle/rootfs
+cmp "$root/usr/bin/sandbox" "$work/archive/sandbox"
+openssl storeutl -noout -text -certs "$root/etc/ssl/certs/ca-certificates.crt" | grep -F 'ISRG Root X1' >/dev/null
+copy_images "$root/home/sandbox"
+[ "$(id -u)" != 0 ] || chown -R --reference "$root/home/sandbox" "$root/home/sandbox/.cache"
+
+in_image() {
+	mkdir -p "$work/container"
+	python3 - "$work/bundle" "$@" >"$work/container/config.json" <<-'END'
+		import json, os, sys
+		config = json.load(open(sys.argv[1] + "/config.json"))
+		config["root"]["path"] = sys.argv[1] + "/rootfs"
+		process = config["process"]
+		assert os.getuid() != 0 or process["user"]["uid"] == 65532
+		if os.getuid() != 0:  # runc maps an ordinary user only to the container's root
+		    process["user"] = {"uid": 0, "gid": 0}
+		process.update(terminal=False, capabilities={}, rlimits=[])
+		process["args"] += sys.argv[2:]
+		process["env"].append("SANDBOX_BOOT_TIMEOUT=15m")
+		json.dump(config, sys.stdout)
+	END
+	runc --root "$work/runc" run --bundle "$work/container" "${work##*/}" </dev/null
+}
+in_image run -- true 2>&1 | tee "$work/refusal" && exit 1
+grep -qF 'cannot run Firecracker' "$work/refusal"
+in_image run --driver qemu --ram 512M --cold -- echo xylophone | grep -x xylophone
+echo "ok  image"
+
+PATH=$work/archive:$PATH test/kubernetes.sh
