@@ -47,10 +47,11 @@ test-firecracker-brief:
 test-release:
 	test/release.sh
 
-# Another run: make soak SEED=2
+# Another run: make soak SEED=2 OPERATIONS=5000
 SEED = 1
+OPERATIONS = 500
 soak:
-	$(GOTEST) ./test/soak -count 1 -v -operations 500 -sandboxes 10 -seed $(SEED)
+	go test -timeout 0 ./test/soak -count 1 -v -operations $(OPERATIONS) -sandboxes 10 -seed $(SEED)
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

@@ -3,6 +3,7 @@ package soak
 import (
 	"crypto/md5"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ var operations = []func(*soak, *box){
 	(*soak).write, (*soak).write, (*soak).copyIn, (*soak).verify, (*soak).verify,
 	(*soak).up, (*soak).down, (*soak).down, (*soak).suspend, (*soak).suspend, (*soak).reset,
 	(*soak).save, (*soak).save, (*soak).restore, (*soak).restore, (*soak).remove, (*soak).throwaway,
-	(*soak).removeAndUndo, (*soak).restoreAndUndo,
+	(*soak).removeAndUndo, (*soak).restoreAndUndo, (*soak).writeInJob, (*soak).killJob, (*soak).throwawayFrom,
 }
 
 func (s *soak) operate(b *box) {
@@ -52,6 +53,37 @@ func (s *soak) write(b *box) { s.writeBy(b, cached, "exec", b.name, "--", "sh", 
 
 func (s *soak) writeAndSync(b *box) {
 	s.writeBy(b, durable, "exec", b.name, "--", "sh", "-ec", s.script()+"; sync")
+}
+
+// startJob returns the ID of a job, or "" if anything was killed meanwhile.
+func (s *soak) startJob(b *box, script string) string {
+	before := maps.Clone(s.kills)
+	if !s.attempt(b, "exec", b.name, "-d", "-t", "--", "sh", "-ec", script) || !maps.Equal(before, s.kills) {
+		return ""
+	}
+	return strings.TrimSpace(s.output)
+}
+
+// writeInJob has a job outlive a suspend.
+func (s *soak) writeInJob(b *box) {
+	b.wrote(s.newFile(), unacknowledged)
+	if id := s.startJob(b, s.script()+"; sync"); id != "" {
+		s.sandbox("suspend", b.name)
+		b.disks = b.disks.flushed()
+		s.writeBy(b, durable, "wait", "-n", b.name, id)
+	}
+}
+
+func (s *soak) killJob(b *box) {
+	if id := s.startJob(b, "sleep 9999"); id != "" {
+		s.attempt(b, "kill", "-n", b.name, id)
+	}
+	s.attempt(b, "ps", "-n", b.name)
+}
+
+// throwawayFrom writes a file that the sandbox must never get.
+func (s *soak) throwawayFrom(b *box) {
+	s.attempt(&box{name: "run-*"}, "run", "--from", b.name, "--", "sh", "-ec", s.script()+"; sync")
 }
 
 func (s *soak) copyIn(b *box) {

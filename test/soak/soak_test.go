@@ -43,6 +43,8 @@ type soak struct {
 	// took is how long each command last ran, and so when a kill can still meet it.
 	took  map[string]time.Duration
 	kills map[victim]int
+	// output is that of the last attempt.
+	output string
 }
 
 func TestSoak(t *testing.T) {
@@ -153,7 +155,7 @@ func (s *soak) attempt(b *box, args ...string) (acknowledged bool) {
 		target = victims[n]
 	}
 	began, killed := time.Now(), false
-	_, err := s.run(args, func(cli *os.Process, ended <-chan struct{}) {
+	output, err := s.run(args, func(cli *os.Process, ended <-chan struct{}) {
 		if target == "" {
 			return
 		}
@@ -163,6 +165,7 @@ func (s *soak) attempt(b *box, args ...string) (acknowledged bool) {
 		}
 		killed = target.kill(cli, b.name)
 	})
+	s.output = output
 	outcome := "undisturbed"
 	if killed {
 		s.kills[target]++
