@@ -77,8 +77,20 @@ func addE2BUser() error {
 	if _, missing := os.Stat("/etc/sudoers.d"); missing == nil {
 		err = errors.Join(err, os.WriteFile("/etc/sudoers.d/"+name, []byte(name+" ALL=(ALL:ALL) NOPASSWD: ALL\n"), 0o440))
 	}
+	_ = rewrite("/etc/profile", spareProfileItsPrograms) // an image need not have one
 	// The * stands for no password, and spares the account a line in /etc/shadow.
 	return errors.Join(err, rewrite("/etc/passwd", before(name+":*:1000:1000::"+home+":"+shell)))
+}
+
+// spareProfileItsPrograms has the shell do what Debian's /etc/profile starts two programs for. The SDKs
+// run every command in a login shell, and those two would take as long as the rest of it.
+func spareProfileItsPrograms(profile string) string {
+	quick := strings.NewReplacer(
+		`"$(id -u)"`, `"${EUID:-$(id -u)}"`,
+		`$(run-parts --list --regex '^[a-zA-Z0-9_][a-zA-Z0-9._-]*\.sh$' /etc/profile.d)`, `/etc/profile.d/*.sh`,
+	).Replace(profile)
+	// At the same length, a crash leaves the one or the other.
+	return quick + strings.Repeat(" ", max(0, len(profile)-len(quick)))
 }
 
 // envdMachine runs envd's commands as any others, in the process table.
