@@ -23,7 +23,7 @@ type tryInfo struct {
 }
 
 func (a *app) runTries(ctx context.Context, s *sandbox.Sandbox, start sandbox.AgentOptions, opts agentOptions) error {
-	tries, err := s.Tries(opts.tries)
+	tries, err := s.ExistingTries(opts.tries)
 	if err == nil && start.Prompt != "" {
 		tries, err = s.StartTries(ctx, start, opts.tries, opts.check)
 	}
@@ -119,6 +119,9 @@ func (a *app) explainTry(try tryInfo) {
 		a.ui.Warnf("the check of %s exited with %d; see `sandbox logs %[1]s --job %[3]d`", try.Sandbox, *result.CheckStatus, result.CheckJob)
 	}
 	if result.Problem != "" {
-		a.ui.Warnf("%s: %s; `sandbox fetch %[1]s` tries again", try.Sandbox, result.Problem)
+		a.ui.Warnf("%s: %s; see `sandbox shell %[1]s`, and then `sandbox fetch %[1]s`", try.Sandbox, result.Problem)
+	}
+	if result.Instead != "" {
+		a.ui.Warnf("%s has other work or is checked out, so that of %s is on %s", result.Instead, try.Sandbox, result.Branch)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,7 +98,7 @@ failed. A signal ends the wait, and leaves the jobs running.`,
 	return a.onJobs(a.jsonFlag(cmd), func(ctx context.Context, s *sandbox.Sandbox, ids []wire.ProcessID) (failure error) {
 		var ends []jobEnd
 		for _, id := range ids {
-			exit, err := follow(ctx, s, wire.AttachRequest{ID: id, Want: wire.WantExit}, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
+			exit, err := s.Wait(ctx, id)
 			if err != nil {
 				return err
 			}

@@ -128,7 +128,11 @@ func listTable(infos []statusInfo) (header []string, rows [][]ui.Cell) {
 	for _, s := range infos {
 		row := ui.Row(s.Name, "", s.VMM, strconv.Itoa(s.Settings.CPUs), ramUsed(s.Status), ui.Bytes(s.DiskUsed), cmp.Or(s.Project, "-"))
 		if row[1] = stateCell(s.State); hasAgents {
-			row = append(row, ui.Cell{Text: workText(s.Unapplied)}, agentCell(s.Agent))
+			work := ui.Cell{Text: workText(s.Unapplied)}
+			if s.Unapplied == nil && s.Workspace != nil {
+				work.Text = "?"
+			}
+			row = append(row, work, agentCell(s.Agent))
 		}
 		rows = append(rows, row)
 	}

@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"syscall"
@@ -74,6 +76,44 @@ func (s *Sandbox) FindJob(ctx context.Context, id wire.ProcessID) (wire.Process,
 func (s *Sandbox) Attach(ctx context.Context, req wire.AttachRequest) (*Process, error) {
 	open, err := s.connectToJobs(ctx)
 	return &Process{Guest: open, sandbox: s, follow: req, warned: time.Now()}, err
+}
+
+// Wait returns a job's end. If the sandbox is suspended meanwhile, it leaves it so, and waits on.
+func (s *Sandbox) Wait(ctx context.Context, id wire.ProcessID) (wire.Exit, error) {
+	for {
+		p, err := s.Attach(ctx, wire.AttachRequest{ID: id, Want: wire.WantExit})
+		if err != nil {
+			return wire.Exit{}, err
+		}
+		exit, err := p.Run(ctx, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
+		if errcode.Of(err) != errcode.Lost || !s.awaitResume(ctx) {
+			return exit, cmp.Or(context.Cause(ctx), err)
+		}
+	}
+}
+
+// awaitResume reports whether the sandbox was suspended, and now runs again.
+func (s *Sandbox) awaitResume(ctx context.Context) (wasSuspended bool) {
+	for {
+		// Whatever has cut the connection holds the lock until it is done.
+		lock, err := s.lockExisting(ctx)
+		if err != nil {
+			return false
+		}
+		now := s.probe(ctx)
+		if lock.Release(); now != control.Suspended {
+			return wasSuspended && now == control.Running
+		}
+		if !wasSuspended {
+			s.m.Report.Notef("%s is suspended. The wait goes on after `sandbox up %[1]s`.", s.Name())
+		}
+		wasSuspended = true
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 // Kill sends a signal to a job, unless that has ended. After SIGKILL it returns once nothing of the job is left.

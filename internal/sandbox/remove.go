@@ -71,8 +71,12 @@ func (s *Sandbox) Remove(ctx context.Context, opts RemoveOptions) (removed Remov
 	return removed, s.m.pushMemory(ctx, r.Memory, opts.StopOptions)
 }
 
-// guardWork fails unless the sandbox is known to have no unapplied work, or confirm gives that up.
+// guardWork fails unless the sandbox is known to have no agent at work and no unapplied work, or confirm gives that up.
 func (s *Sandbox) guardWork(ctx context.Context, confirm func(error) bool, lock state.Lock) (reason error) {
+	if agent := s.agentStatus(ctx, s.probe(ctx)); agent != nil && agent.Job != 0 && !agent.IsOver() {
+		reason = fmt.Errorf("the agent of %s has not finished", s.Name())
+		return s.askToGiveUp(hint.With(reason, "end it with `sandbox kill -n %s %d`, or drop it and its work with `sandbox rm -f %[1]s`", s.Name(), agent.Job), confirm)
+	}
 	switch work, unknown := s.unapplied(ctx, lock); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -89,6 +93,10 @@ func (s *Sandbox) guardWork(ctx context.Context, confirm func(error) bool, lock 
 		reason = fmt.Errorf("%s has work that was not applied: %s", s.Name(), DescribeWork(work))
 		reason = hint.With(reason, "see it with `sandbox diff -n %[1]s`, take it with `sandbox apply -n %[1]s` or `sandbox fetch %[1]s`, or drop it with `sandbox rm -f %[1]s`", s.Name())
 	}
+	return s.askToGiveUp(reason, confirm)
+}
+
+func (s *Sandbox) askToGiveUp(reason error, confirm func(error) bool) error {
 	switch {
 	case confirm == nil:
 		return errcode.UnappliedWork.Wrap(reason)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -58,6 +59,9 @@ func (s *Sandbox) StartTries(ctx context.Context, opts AgentOptions, n int, chec
 	if err := s.checkRAMFor(n); err != nil {
 		return nil, err
 	}
+	if check != "" {
+		s.noteUncommitted(ctx)
+	}
 	err = s.fork(ctx, namesOf(tries), func(r state.Record) state.Record {
 		r.Try = &state.Try{Check: check, Dir: string(cmd.Dir)}
 		return r.WithFlags(spec.Settings{Sync: spec.SyncManual})
@@ -73,6 +77,23 @@ func (s *Sandbox) StartTries(ctx context.Context, opts AgentOptions, n int, chec
 		})
 	}
 	return tries, starts.Wait()
+}
+
+// noteUncommitted tells of edits that a check will see although a branch may lack them.
+func (s *Sandbox) noteUncommitted(ctx context.Context) {
+	differs := s.process(wire.Command{Args: []string{"git", "diff", "--quiet", "HEAD", "--"}})
+	if exit, err := differs.Run(ctx, wire.Streams{Stdout: io.Discard, Stderr: io.Discard}); err == nil && exit.Status == 1 {
+		s.m.Report.Notef("The tries start from uncommitted edits, and are checked with them. Those that are yours stay out of the branches.")
+	}
+}
+
+// ExistingTries is Tries without those that have been removed, unless all have.
+func (s *Sandbox) ExistingTries(n int) ([]*Sandbox, error) {
+	all, err := s.Tries(n)
+	if left := slices.DeleteFunc(slices.Clone(all), func(try *Sandbox) bool { return !try.dir.Exists() }); len(left) > 0 {
+		return left, nil
+	}
+	return all, err
 }
 
 func namesOf(all []*Sandbox) (names []string) {
@@ -195,20 +216,17 @@ func FinishTry(ctx context.Context, host boot.Host, d state.Dir, guest wire.Open
 }
 
 func fetchTry(ctx context.Context, w *workspace.Workspace, result *state.TryResult) error {
-	result.Insertions, result.Deletions = 0, 0
-	_, uncounted := w.Diff(ctx, nil, func(p workspace.Patch) error {
-		result.Insertions, result.Deletions = result.Insertions+p.Insertions, result.Deletions+p.Deletions
-		return nil
-	})
 	done, err := w.Fetch(ctx)
-	for _, b := range done.Branches {
-		if b.Repo == "." || result.Branch == "" {
-			result.Branch = b.Name
-		}
+	var uncounted error
+	if branches := slices.DeleteFunc(slices.Clone(done.Branches), func(b workspace.Branch) bool { return b.Name == "" }); len(branches) > 0 {
+		// Those that are checked out come first, and the project's before its submodules'.
+		b := branches[0]
+		result.Branch, result.Instead, result.IsAside = b.Name, b.Instead, !b.IsCheckedOut
+		result.Insertions, result.Deletions, uncounted = w.CountLines(b)
 	}
 	result.IsFetched = err == nil
 	if left := DescribeWork(workspace.Work{Refused: done.Refused, Stashed: done.Stashed, WorkTrees: done.WorkTrees}); left != "" && err == nil {
-		err = errors.New("the branch lacks " + left)
+		err = errors.New("no branch can hold " + left)
 	}
 	return errors.Join(err, uncounted, checkBranches(done.Branches))
 }
@@ -216,6 +234,9 @@ func fetchTry(ctx context.Context, w *workspace.Workspace, result *state.TryResu
 func startCheck(ctx context.Context, guest wire.Opener, try *state.Try, result *state.TryResult) error {
 	if try == nil || try.Check == "" || result.CheckJob != 0 {
 		return nil
+	}
+	if result.IsAside {
+		return errors.New("the check was left out, since the agent has not left its work checked out")
 	}
 	exit, err := wire.Exec.Call(ctx, guest, wire.Command{Args: []string{"sh", "-c", try.Check}, Dir: wire.String(try.Dir), Detach: true})
 	if result.CheckJob = int(exit.ID); err == nil && exit.ID == 0 {

@@ -57,6 +57,10 @@ type TryResult struct {
 	Branch     string `json:"branch"`
 	Insertions int    `json:"insertions"`
 	Deletions  int    `json:"deletions"`
+	// Instead is the usual name of the branch, if that has other work.
+	Instead string `json:"instead_of,omitempty"`
+	// IsAside says that the guest has Branch's work only on a branch that is not checked out, which no check sees.
+	IsAside bool `json:"aside,omitempty"`
 	// CheckStatus is nil without a check, and until CheckJob has ended.
 	CheckJob    int    `json:"check_job,omitempty"`
 	CheckStatus *uint8 `json:"check_status"`

@@ -33,6 +33,8 @@ type Branch struct {
 	// Instead is the usual branch name, if that branch could not be used because it has other
 	// commits or is checked out.
 	Instead string `json:"instead_of,omitempty"`
+	// IsCheckedOut says that it has the guest's HEAD and files, rather than another branch of the guest's.
+	IsCheckedOut bool `json:"-"`
 
 	// isPartial reports that the branch lacks part of an untracked file that the guest has edited.
 	isPartial bool

@@ -55,7 +55,7 @@ func (w *Workspace) Fetch(ctx context.Context) (Fetched, error) {
 			}
 			isMidway := r.guestHead.Busy || slices.ContainsFunc(rv.differingIn(r), func(c Change) bool { return c.isUnmerged })
 			branch, failure := rv.makeBranch(ctx, r, tip, !isMidway)
-			if failure == nil && (branch.Name != "" || !branch.isWhole()) {
+			if branch.IsCheckedOut = true; failure == nil && (branch.Name != "" || !branch.isWhole()) {
 				done.Branches = append(done.Branches, branch)
 			}
 			if isMidway {
