@@ -61,6 +61,7 @@ func ThisHost(env config.Env) Host {
 type Access struct {
 	Policy  policy.Policy
 	Secrets []spec.Secret
+	Logins  []Login
 	// Mirrors describes the servers that Policy's read-only rules are for.
 	Mirrors mirrors.List
 	// Registries are those among the mirrors for which the host's login may be used.

@@ -31,7 +31,7 @@ func (f *flow) newRelay(server *watched, scheme string) *relay {
 	}
 	// The guest's pip was to skip the check, and now leaves it to the gateway.
 	access := f.access.Load()
-	r.isUnverified = access.Mirrors.At(scheme, f.target).IsUnverified() && len(access.secretsFor(f.target)) == 0
+	r.isUnverified = access.Mirrors.At(scheme, f.target).IsUnverified() && !access.hasSecretsFor(f.target)
 	r.transport = &http.Transport{
 		Proxy: http.ProxyURL(f.forwarder()), DialContext: r.connect, TLSClientConfig: &tls.Config{RootCAs: f.Host.Roots, InsecureSkipVerify: r.isUnverified},
 		TLSHandshakeTimeout: dialTimeout, ForceAttemptHTTP2: true, DisableCompression: true,
@@ -127,6 +127,9 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	if request.ProtoMajor == 2 && r.scheme == "http" && r.forwarder() == nil {
 		proxy.Transport = r.h2c
+	}
+	if !isReadOnly {
+		proxy.Transport = r.newLoginClient(proxy.Transport, request, &secrets)
 	}
 	proxy.Transport = r.newRegistryClient(proxy.Transport, &secrets)
 	if isReadOnly && request.Method != http.MethodPost {

@@ -25,6 +25,12 @@ import (
 // outside the sandbox, so it need not be hard to guess, and stays right in a fork.
 func Placeholder(name string) string { return "sandbox-" + name + "-placeholder" }
 
+// variablePrefixes are for the variables whose programs ignore a key that does not begin as a real one does.
+var variablePrefixes = map[string]string{"COPILOT_GITHUB_TOKEN": "github_pat_"}
+
+// Variable returns the value of a secret's variable in a guest.
+func Variable(name string) string { return variablePrefixes[name] + Placeholder(name) }
+
 func (a *Access) secretsFor(t policy.Target) (secrets []spec.Secret) {
 	for _, s := range a.Secrets {
 		if s.IsFor(t) {
@@ -60,7 +66,7 @@ func (e *exchange) fill(header http.Header) (used []string) {
 	}
 	var pairs []string
 	for _, s := range e.secrets {
-		pairs = append(pairs, Placeholder(s.Name), s.Value)
+		pairs = append(pairs, Variable(s.Name), s.Value, Placeholder(s.Name), s.Value)
 		e.masker.Add(s.Name, s.Value)
 	}
 	replacer := strings.NewReplacer(pairs...)
@@ -98,7 +104,8 @@ func (e *exchange) fillQuery(u *url.URL) (used []string) {
 	var pairs []string
 	for _, s := range e.secrets {
 		if s.InQuery && strings.Contains(u.RawQuery, Placeholder(s.Name)) {
-			pairs, used = append(pairs, Placeholder(s.Name), url.QueryEscape(s.Value)), append(used, s.Name)
+			value := url.QueryEscape(s.Value)
+			pairs, used = append(pairs, Variable(s.Name), value, Placeholder(s.Name), value), append(used, s.Name)
 		}
 	}
 	if len(pairs) > 0 {

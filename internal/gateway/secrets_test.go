@@ -209,3 +209,15 @@ func TestAnUnfilledPlaceholderIsReported(t *testing.T) {
 	expect.Equal(t, reported("https://api.test", "the agent says "+placeholder, "X-Key: "+placeholder), "")
 	expect.Equal(t, reported("http://a.test/?key="+placeholder, ""), "")
 }
+
+func TestTheVariablesPrefixGoesWithItsPlaceholder(t *testing.T) {
+	copilot := key
+	copilot.Name = "COPILOT_GITHUB_TOKEN"
+	expect.Equal(t, gateway.Variable(copilot.Name), "github_pat_sandbox-COPILOT_GITHUB_TOKEN-placeholder")
+	l := newLab(t)
+	l.web("api.test", shout)
+	l.start("open", copilot)
+	for _, text := range []string{gateway.Variable(copilot.Name), gateway.Placeholder(copilot.Name)} {
+		expect.Equal(t, l.get("https://api.test", "X-Key: "+text), "200 "+strings.ToUpper(key.Value)+"|||")
+	}
+}

@@ -100,7 +100,7 @@ func (f *flow) carryBytes(guest, server *watched) {
 
 func (f *flow) carryTLS(guest, server *watched, hello *tls.ClientHelloInfo) {
 	access := f.access.Load()
-	hasSecrets := len(access.secretsFor(f.target)) > 0 || len(access.Mirrors.At("https", f.target).Tokens()) > 0 ||
+	hasSecrets := access.hasSecretsFor(f.target) || len(access.Mirrors.At("https", f.target).Tokens()) > 0 ||
 		len(access.registriesAt(f.target)) > 0
 	switch err := f.checkName("SNI", hello.ServerName); {
 	case err != nil:
@@ -139,7 +139,7 @@ func (f *flow) checkName(field, host string) error {
 	defer f.state.Unlock()
 	// A private address that one name has opened is not open to another.
 	// Nor may a connection that can write be taken to a read-only host.
-	if len(access.secretsFor(f.target)) == 0 && access.Policy.JudgeWrite(other, f.dialled) == nil {
+	if !access.hasSecretsFor(f.target) && access.Policy.JudgeWrite(other, f.dialled) == nil {
 		return nil
 	}
 	return policy.Denial{Reason: fmt.Sprintf("its %s names another host, %.100q", field, host)}

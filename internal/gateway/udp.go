@@ -18,7 +18,7 @@ const udpIdleTimeout = 30 * time.Second
 
 func (g *Gateway) judgeUDP(ctx context.Context, to netip.AddrPort) func(net.Conn) {
 	// QUIC would carry placeholders past the gateway. Its clients fall back to TCP.
-	if to.Addr() == wire.GatewayAddr || to.Port() == 443 && len(g.access.Load().secretsFor(g.names.target(to))) > 0 {
+	if to.Addr() == wire.GatewayAddr || to.Port() == 443 && g.access.Load().hasSecretsFor(g.names.target(to)) {
 		return nil
 	}
 	f := &flow{Gateway: g, protocol: "udp", target: g.names.target(to)}

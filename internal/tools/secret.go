@@ -75,7 +75,7 @@ func (b *Broker) secretUsage(name string) string {
 			hosts = append(hosts, host.String())
 		}
 		return fmt.Sprintf("%s is set for %s.\nSend %s in a header, and the host puts the value in its place. New commands have that in $%[1]s.\n",
-			name, strings.Join(hosts, ", "), gateway.Placeholder(name))
+			name, strings.Join(hosts, ", "), gateway.Variable(name))
 	}
 	if slices.ContainsFunc(b.private, func(s spec.Secret) bool { return s.Name == name }) {
 		return name + " is set for the tools that need it.\n"
