@@ -27,7 +27,7 @@ test-slow:
 	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 2 -run '^TestSlow' -skip '$(LOGOUT)' ./test/scenarios
 
 test-harnesses:
-	SANDBOX_DRIVER=qemu $(GOTEST) -tags slow -parallel 1 -run '^TestHarnesses$$' ./test/scenarios
+	SANDBOX_DRIVER=qemu $(GOTEST) -timeout 120m -tags slow -parallel 1 -run '^TestHarnesses$$' ./test/scenarios
 
 # vmtest waits for guests rather than for goroutines.
 test-race:

@@ -25,6 +25,9 @@ const maxReadOnly = 8
 // harnessSource begins the Source of a harness's disk, and is followed by its name.
 const harnessSource = "agent "
 
+// pythonSource does the same for the disk with a harness's Python.
+const pythonSource = "Python for "
+
 var dockerDisk = spec.ReadOnlyDisk{Source: "Docker", Guest: wire.DockerDir}
 
 // HasDocker reports whether Docker's disk is among drives.
@@ -34,7 +37,7 @@ func HasDocker(drives state.Drives) bool {
 
 // isOfSetting reports whether a row of spec.Table accounts for a disk.
 func isOfSetting(disk spec.ReadOnlyDisk) bool {
-	return disk == dockerDisk || strings.HasPrefix(disk.Source, harnessSource)
+	return disk == dockerDisk || strings.HasPrefix(disk.Source, harnessSource) || strings.HasPrefix(disk.Source, pythonSource)
 }
 
 // wantedDisk is a read-only disk, and the way to its content.
@@ -70,14 +73,20 @@ func (h Host) wantedDisks(r state.Record) (wanted []wantedDisk) {
 		}})
 	}
 	if name := r.Settings.Agent; r.HasHarness() {
+		preset, err := harness.Load(h.Env, name)
 		disk := spec.ReadOnlyDisk{Source: harnessSource + name, Guest: harness.Preset{Name: name}.Dir()}
 		wanted = append(wanted, wantedDisk{disk, func(ctx context.Context, library *images.Library) (store.Recipe, error) {
-			preset, err := harness.Load(h.Env, name)
 			if err != nil {
 				return store.Recipe{}, err
 			}
 			return preset.Disk(ctx, h.Env, library)
 		}})
+		if preset.Python != nil {
+			disk := spec.ReadOnlyDisk{Source: pythonSource + name, Guest: preset.PythonDir()}
+			wanted = append(wanted, wantedDisk{disk, func(_ context.Context, library *images.Library) (store.Recipe, error) {
+				return preset.PythonDisk(h.Env, library)
+			}})
+		}
 	}
 	return wanted
 }

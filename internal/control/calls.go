@@ -10,6 +10,7 @@ import (
 	"github.com/sandbox/sandbox/internal/desktop"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
+	"github.com/sandbox/sandbox/internal/login"
 	"github.com/sandbox/sandbox/internal/memorysync"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/ports"
@@ -95,6 +96,8 @@ type Live struct {
 	// Secrets are the values that the supervisor lacks. The command fetches them, since
 	// it may have a terminal to unlock them with. They are never written to a file.
 	Secrets []spec.Secret `json:"secrets"`
+	// Login, if set, stands for one of the guest's secrets.
+	Login *login.Login `json:"login,omitempty"`
 	// Mirrors are the host's package mirrors.
 	Mirrors mirrors.Set `json:"mirrors"`
 	// Harness, if set, is passed on to the guest.

@@ -28,14 +28,17 @@ import (
 const (
 	// versionCacheTTL is how long the latest version is cached before the registry is asked again.
 	versionCacheTTL = 24 * time.Hour
-	// These are on the disk of a harness with a Runtime.
+	// These are on the disk of a harness with an interpreter.
 	runtimeDir, launcherFile = ".runtime", ".launch"
-	npmViewTimeout           = 15 * time.Second
+	versionTimeout           = 15 * time.Second
 )
 
 // Disk returns the recipe of the harness's read-only disk. The disk holds the host's installation
 // if that is native and whole, and otherwise the vendor's npm package.
 func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Library) (store.Recipe, error) {
+	if p.Python != nil {
+		return p.wheelsDisk(ctx, env, library)
+	}
 	program := p.installed(env)
 	if folder := p.folderOf(program); folder != "" {
 		return p.hostDisk(library, folder, path.Dir(p.Manifest))
@@ -43,7 +46,9 @@ func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Librar
 	if program != "" && p.Manifest == "" {
 		return p.hostDisk(library, program, p.program())
 	}
-	version, err := p.version(ctx, env, library.Store)
+	version, err := p.version(ctx, library.Store, func(ctx context.Context) (string, error) {
+		return npm(ctx, env, "view", "--fetch-retries=0", "--", p.Package, "version")
+	})
 	if err != nil && program != "" {
 		return p.hostDisk(library, program, p.program()) // an older release was one program
 	}
@@ -74,7 +79,7 @@ func (e unavailableError) Unwrap() []error { return []error{e.error, fs.ErrNotEx
 
 // version returns the package version to use. Offline it falls back on the last known one, so that
 // a sandbox still starts.
-func (p Preset) version(ctx context.Context, env config.Env, cache store.Store) (string, error) {
+func (p Preset) version(ctx context.Context, cache store.Store, askLatest func(context.Context) (string, error)) (string, error) {
 	if p.Package == "" {
 		return "", errors.New("its preset names no package to fetch")
 	}
@@ -86,11 +91,11 @@ func (p Preset) version(ctx context.Context, env config.Env, cache store.Store) 
 	if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) < versionCacheTTL {
 		return string(known), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, npmViewTimeout)
+	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
-	latest, err := npm(ctx, env, "view", "--fetch-retries=0", "--", p.Package, "version")
+	latest, err := askLatest(ctx)
 	if latest = cmp.Or(latest, string(known)); latest == "" {
-		return "", fmt.Errorf("its package cannot be fetched: %w", cmp.Or(err, errors.New("npm names no version")))
+		return "", fmt.Errorf("its package cannot be fetched: %w", cmp.Or(err, errors.New("the registry names no version")))
 	}
 	if os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		_ = durable.WriteFile(file, []byte(latest), 0o600) // on failure, the registry is asked again
@@ -136,10 +141,14 @@ func unpack(ctx context.Context, env config.Env, cache store.Store, spec, progra
 }
 
 func npm(ctx context.Context, env config.Env, args ...string) (string, error) {
-	cmd := env.Command(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...)
-	output, err := cmd.Output()
+	return output("npm "+args[0], env.Command(ctx, "npm", append([]string{"--no-update-notifier", "--logs-max=0", "--loglevel=error"}, args...)...))
+}
+
+// output runs cmd, which an error calls title.
+func output(title string, cmd *exec.Cmd) (string, error) {
+	text, err := cmd.Output()
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", hint.WithDetail(fmt.Errorf("npm %s: %w", args[0], err), string(failed.Stderr))
+		return "", hint.WithDetail(fmt.Errorf("%s: %w", title, err), string(failed.Stderr))
 	}
-	return strings.TrimSpace(string(output)), err
+	return strings.TrimSpace(string(text)), err
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -128,6 +130,11 @@ func (s SettingsFile) merge(home string, hasMemory bool) ([]byte, error) {
 			return nil, fmt.Errorf("its memory in the preset: %w", err)
 		}
 	}
+	if s.loginInUse != "" {
+		if err := unmarshal([]byte(s.loginInUse), &merged); err != nil {
+			return nil, fmt.Errorf("its login in the preset: %w", err)
+		}
+	}
 	users, err := s.read(home)
 	if err != nil && len(s.Keep) > 0 {
 		return nil, err
@@ -153,8 +160,19 @@ func (s SettingsFile) read(home string) (users map[string]any, _ error) {
 }
 
 func (s SettingsFile) format() (marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) {
-	if path.Ext(s.Path) == ".toml" {
+	switch path.Ext(s.Path) {
+	case ".toml":
 		return toml.Marshal, toml.Unmarshal
+	case ".yml", ".yaml":
+		return yaml.Marshal, yaml.Unmarshal
 	}
-	return func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, json.Unmarshal
+	return func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }, unmarshalCommented
+}
+
+// unmarshalCommented reads JSON that may have comments, as Copilot's and Gemini's settings may.
+func unmarshalCommented(data []byte, v any) error {
+	if plain, err := hujson.Standardize(append(slices.Clone(data), '\n')); err == nil {
+		data = plain
+	}
+	return json.Unmarshal(data, v)
 }

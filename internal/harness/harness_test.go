@@ -70,7 +70,9 @@ func TestAPresetsMistakesAreNamed(t *testing.T) {
 		"command = 'a'": "", "": "command must be", "command = 'a'\nhost = []": `claude.toml:2: unknown key "host"`, "\ncommand = a": "claude.toml:2: ",
 		"command = 'a'\nhosts = ['a b']": "not a host", "command = 'a'\ncopy = ['../x']": "within a home",
 		"command = 'a'\nsecrets = ['A']": "need hosts", "command = 'a'\npackage = 'a'": "within the package",
-		"command = 'a'\n[memory_files]\n'/etc/../memory/a' = ''": "not a path in /etc",
+		"command = 'a'\npython = ['3.12']": "with a package", "command = 'a'\nlogin.secret = 'A'": "must be CLAUDE_LOGIN or CODEX_LOGIN",
+		"command = 'a'\nlogin = {secret = 'CODEX_LOGIN', requests = ['/a']}": "not a method and a path",
+		"command = 'a'\n[memory_files]\n'/etc/../memory/a' = ''":             "not a path in /etc",
 	} {
 		t.Setenv("XDG_CONFIG_HOME", expect.Files{"sandbox/agents/claude.toml": text}.Write(t, t.TempDir()))
 		_, err := Load(config.ProcessEnv(), "claude")

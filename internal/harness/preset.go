@@ -40,12 +40,17 @@ type Preset struct {
 	Manifest string `toml:"manifest"`
 	// Runtime is set for a Program that is a script.
 	Runtime Runtime `toml:"runtime"`
+	// Python lists the versions that a harness in that language runs on. Package is then pip's, and Program a module.
+	Python []string `toml:"python"`
+	// Prelude is Python code that runs before that module.
+	Prelude string `toml:"prelude"`
 
 	Hosts   []policy.Pattern  `toml:"hosts"`
 	Secrets []string          `toml:"secrets"`
 	Env     map[string]string `toml:"env"`
 	// KeyPrefixes tell, by the name of a secret, which keys belong in it.
 	KeyPrefixes map[string]string `toml:"key_prefixes"`
+	Login       Login             `toml:"login"`
 
 	Start Start `toml:"start"`
 
@@ -65,7 +70,7 @@ type Runtime struct {
 	Program string `toml:"program"`
 }
 
-// SettingsFile describes a JSON or TOML file of settings. It may hold credentials, so only the
+// SettingsFile describes a JSON, TOML or YAML file of settings. It may hold credentials, so only the
 // keys in Keep are copied.
 type SettingsFile struct {
 	Path string   `toml:"path"`
@@ -75,6 +80,9 @@ type SettingsFile struct {
 	Base    string   `toml:"base"`
 	// Memory is added to Base in a sandbox that has a memory.
 	Memory string `toml:"memory"`
+	// Login is added likewise, as loginInUse, in a sandbox that uses the preset's login.
+	Login      string `toml:"login"`
+	loginInUse string
 }
 
 // userDir returns the directory of the user's own presets. A project can name a preset, but cannot supply one.
@@ -115,7 +123,7 @@ func Load(env config.Env, name string) (Preset, error) {
 		line, _ := bad.Position()
 		file = fmt.Sprint(file, ":", line)
 	}
-	if err := cmp.Or(err, p.check()); err != nil {
+	if err := cmp.Or(err, p.check(), p.Login.check()); err != nil {
 		return Preset{}, hint.With(fmt.Errorf("%s: %w", file, err), "%s", cmp.Or(hint.Of(err), "correct it; the manual's page on agents has the format"))
 	}
 	here := strings.NewReplacer("{cpu}", arch.Pick("x64", "arm64"), "{machine}", arch.Machine()).Replace
@@ -134,6 +142,8 @@ func (p Preset) check() (err error) {
 		return errors.New("manifest must be a file in a folder above program")
 	case p.Runtime != (Runtime{}) && (p.Package == "" || strings.LastIndex(p.Runtime.Package, "@") < 1 || !filepath.IsLocal(p.Runtime.Program)):
 		return errors.New("runtime needs a package as NAME@VERSION and a program within it, and is for a harness with a package")
+	case p.Python != nil && (len(p.Python) == 0 || p.Package == "" || p.Runtime != Runtime{}):
+		return errors.New("python needs at least one version, and is for a harness with a package and no runtime")
 	case len(p.Secrets) > 0 && len(p.Hosts) == 0:
 		return errors.New("secrets need hosts to be sent to")
 	}
@@ -163,7 +173,7 @@ func (p Preset) Dir() string { return "/opt/sandbox/" + p.Name }
 
 // program returns the path of the harness's executable within its disk.
 func (p Preset) program() string {
-	if p.Runtime.Package != "" {
+	if p.Runtime.Package != "" || p.Python != nil {
 		return launcherFile
 	}
 	return cmp.Or(p.Program, p.Command)

@@ -9,7 +9,7 @@ import (
 )
 
 // ByPreference lists the built-in presets, in the order in which one is chosen for a user who has named none.
-var ByPreference = []string{"claude", "codex", "gemini", "opencode"}
+var ByPreference = []string{"claude", "codex", "gemini", "opencode", "copilot", "aider"}
 
 // These stand for the prompt, and for the name of a tool, in an argument.
 const promptWord, nameWord = "{prompt}", "{name}"

@@ -89,6 +89,9 @@ func (s *Sandbox) upForAgent(ctx context.Context, opts AgentOptions) (cmd wire.C
 	}
 	if outcome != Unchanged && outcome != Resumed {
 		s.noteLeftBehind(r, preset)
+		if login, _ := s.m.loginOf(r); login != nil {
+			s.m.Report.Notef("%s uses your subscription, from %s. The sandbox never sees its tokens.", preset.Name, login.File)
+		}
 	}
 	var servers []string
 	for _, tool := range r.Tools {
@@ -146,7 +149,7 @@ func (m *Manager) likelyAgent() (best string) {
 		if _, err := m.Env.LookPath(preset.Command); err == nil {
 			score += 2
 		}
-		if slices.ContainsFunc(preset.Secrets, hasKey) {
+		if slices.ContainsFunc(preset.Secrets, hasKey) || preset.IsLoggedIn(m.Env) {
 			score++
 		}
 		if score > bestScore {
@@ -160,6 +163,9 @@ func (m *Manager) likelyAgent() (best string) {
 func (m *Manager) askForKey(ctx context.Context, preset harness.Preset, read ValueReader) error {
 	hosts := preset.HostNames()
 	m.Report.Notef("%s needs a key. It is stored on this machine and sent only to %s; the sandbox never sees it.", preset.Name, strings.Join(hosts, ", "))
+	if preset.Login.Secret != "" {
+		m.Report.Notef("To use a subscription instead, press Ctrl-C and %s.", preset.HostLogin(m.Env).Advice())
+	}
 	value, err := read(ctx, strings.Join(preset.Secrets, " or "))
 	if err == nil {
 		_, err = m.secrets().Set(ctx, secrets.Entry{Name: preset.SecretFor(value), Hosts: hosts, Source: secrets.Stored}, value)

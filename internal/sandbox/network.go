@@ -33,6 +33,9 @@ func (s *Sandbox) Network(ctx context.Context) (control.NetworkStatus, error) {
 		secret, _ := s.m.describeSecret(name) // one that is missing allows nothing
 		secrets = append(secrets, secret)
 	}
+	if login, _ := s.m.loginOf(r); login != nil {
+		secrets = append(secrets, login.Secret())
+	}
 	imageMirrors, _ := images.AllMirrors(s.dir.Image(), s.m.Cache) // as at a start, a damaged list allows nothing
 	packages := s.m.hostMirrors(ctx, r.Toolchains).Over(imageMirrors).WithRegistries(r.Settings.Settings)
 	status := control.NetworkStatus{Policy: control.Policy(r.Settings.Network, packages, secrets)}

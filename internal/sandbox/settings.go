@@ -103,6 +103,7 @@ func (m *Manager) resolve(ctx context.Context, r state.Record, opts UpOptions) (
 	if err != nil {
 		return r, nil, err
 	}
+	oldSecrets := r.GuestSecrets()
 	r, err = m.withFile(r, file, opts)
 	if r.SignIn = opts.signIn != nil; r.SignIn {
 		r.Settings.Network, r.Settings.Agent, r.Browser = *opts.signIn, "", nil
@@ -119,7 +120,7 @@ func (m *Manager) resolve(ctx context.Context, r state.Record, opts UpOptions) (
 		r.Tools, warnings, err = m.allTools(r, opts.Mounts)
 	}
 	if err == nil && r.HasHarness() {
-		r, err = m.withHarness(ctx, r)
+		r, err = m.withHarness(ctx, r, oldSecrets)
 	}
 	return r, warnings, err
 }

@@ -105,8 +105,11 @@ func (s *Sandbox) awaitBoot(ctx context.Context, opts UpOptions) error {
 // old. It leaves out the values of the secrets that the supervisor already holds.
 func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []string) (live control.Live, err error) {
 	live = control.Live{Record: r, Mirrors: s.m.hostMirrors(ctx, r.Toolchains)}
+	if live.Login, err = s.m.loginOf(r); err != nil {
+		return live, err
+	}
 	for _, name := range r.GuestSecrets() {
-		if slices.Contains(held, name) {
+		if slices.Contains(held, name) || live.Login != nil && live.Login.Name == name {
 			continue
 		}
 		secret, err := s.m.fetchSecret(ctx, name)
@@ -119,9 +122,9 @@ func (s *Sandbox) liveFor(ctx context.Context, old, r state.Record, held []strin
 		live.Secrets = append(live.Secrets, secret)
 	}
 	live.Secrets = append(live.Secrets, s.m.fetchToolSecrets(ctx, live, held)...)
-	// Saved RAM already holds the agent's setup, so a resume does not read the preset.
-	if !s.dir.Live().HasRAM() {
-		if live.Harness, err = s.m.harnessSetup(r); err != nil {
+	// Saved RAM already holds the agent's setup, so a resume does not repeat it, unless a login may have come or gone.
+	if !s.dir.Live().HasRAM() || !slices.Equal(old.GuestSecrets(), r.GuestSecrets()) {
+		if live.Harness, err = s.m.harnessSetup(r, live.Login); err != nil {
 			return live, err
 		}
 	}

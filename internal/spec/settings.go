@@ -110,7 +110,7 @@ var Table = []Setting{{
 	value: latest[string]{field: func(s *Settings) *string { return &s.Sync }, fallback: SyncAuto},
 }, {
 	Name: "agent", Files: BothFiles, Change: Reboot, differs: agentDiffers,
-	Input: Input{Flag: "agent", Key: "agent", Usage: "give it a coding agent, with its key held outside: claude, codex, gemini, opencode, a preset `NAME` of yours, or none"},
+	Input: Input{Flag: "agent", Key: "agent", Usage: "give it a coding agent, with its key held outside: claude, codex, gemini, opencode, copilot, aider, a preset `NAME` of yours, or none"},
 	value: latest[string]{field: func(s *Settings) *string { return &s.Agent }},
 }, {
 	Name: "docker", Files: BothFiles, Change: Reboot, differs: dockerDiffers,

@@ -13,6 +13,7 @@ import (
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/gateway/mirrors"
 	"github.com/sandbox/sandbox/internal/images"
+	"github.com/sandbox/sandbox/internal/login"
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/secrets"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -32,6 +33,7 @@ type network struct {
 	role    spec.Role
 	issuer  *secrets.Issuer // nil without a role
 	request wire.NetworkRequest
+	keepers map[string]*login.Keeper // by file
 }
 
 func (n *network) Start(ctx context.Context, live control.Live, services wire.Mux) (err error) {
@@ -87,8 +89,12 @@ func (n *network) Apply(ctx context.Context, live control.Live) (err error) {
 	if !isOffline {
 		packages = packages.Over(n.imageMirrors()).WithRegistries(live.Record.Settings.Settings)
 	}
-	rules := control.Policy(settings, packages, live.GuestSecrets())
-	access := gateway.Access{Policy: rules, Secrets: live.GuestSecrets(), Mirrors: packages.List(), Registries: spec.Values(settings.Registries)}
+	access := gateway.Access{Secrets: live.GuestSecrets(), Mirrors: packages.List(), Registries: spec.Values(settings.Registries)}
+	allowing := live.GuestSecrets()
+	if live.Login != nil {
+		access.Logins, allowing = []gateway.Login{n.lend(*live.Login)}, append(allowing, live.Login.Secret())
+	}
+	access.Policy = control.Policy(settings, packages, allowing)
 	n.request = wire.NetworkRequest{Env: append(packages.Env(), live.Record.Environment()...), Authority: n.s.gateway.Authority.PEM(), Offline: isOffline}
 	// A sandbox that runs only to be looked into starts no containers.
 	if boot.HasDocker(n.s.launch.Drives) && !live.IsOffline {
@@ -99,12 +105,12 @@ func (n *network) Apply(ctx context.Context, live control.Live) (err error) {
 	}
 	if !isOffline {
 		n.request.Files = packages.Files()
-		if text := gateway.GitConfig(rules, access.Secrets); text != "" {
+		if text := gateway.GitConfig(access.Policy, access.Secrets); text != "" {
 			n.request.Files[wire.GitConfigFile] = text
 		}
 	}
 	for _, name := range live.Record.GuestSecrets() {
-		n.request.Env = append(n.request.Env, name+"="+gateway.Placeholder(name))
+		n.request.Env = append(n.request.Env, name+"="+gateway.Variable(name))
 	}
 	if n.issuer != nil {
 		access.Credentials, n.request.Credentials = n.issuer, true

@@ -52,6 +52,9 @@ func site(ts *testscript.TestScript) http.Handler {
 	mux.Handle("POST /v1/messages", authorized(&messagesAPI{log: ts.MkAbs("requests")}))
 	mux.Handle("POST /v1/responses", authorized(&responsesAPI{log: ts.MkAbs("requests")}))
 	mux.Handle("POST /v1beta/models/", authorized(&geminiAPI{log: ts.MkAbs("requests")}))
+	mux.Handle("POST /chat/completions", authorized(&chatAPI{log: ts.MkAbs("requests")}))
+	mux.Handle("GET api.github.com/copilot_internal/user", authorized(fixedJSON(copilotUser)))
+	mux.Handle("GET api.individual.githubcopilot.com/models", authorized(fixedJSON(copilotModels)))
 	mux.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUpgradeRequired) }) // no WebSocket
 	mux.HandleFunc("GET /v1/messages", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "data: first\n\n")
