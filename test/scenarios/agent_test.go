@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
@@ -123,6 +124,9 @@ func (api *chatAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func logRequest(file string, r *http.Request) (body []byte) {
 	body, _ = io.ReadAll(r.Body)
+	if r.Header.Get("Content-Encoding") == "zstd" { // as Codex sends it with a login
+		body, _ = zstd.DecodeTo(nil, body)
+	}
 	if log, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
 		_, _ = log.Write(append(body, '\n'))
 		_ = log.Close()
