@@ -1,7 +1,7 @@
 package harness
 
 import (
-	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -24,14 +24,11 @@ func TestAGuestGetsALoginWithoutItsTokens(t *testing.T) {
 		expect.Equal(t, preset.IsLoggedIn(env), true)
 		expect.Equal(t, preset.IsLoggedIn(env.With("HOME", t.TempDir())), false)
 		setup := expect.Must(preset.WithLogin(expect.Must(preset.HostLogin(env).Account())).Setup(home, false))
-		all := strings.Join(setup.Env, "\n")
-		for _, text := range setup.Files {
-			all += string(text)
-		}
+		all := fmt.Sprintf("%s %s", setup.Env, setup.Files)
 		for _, want := range append(wants, gateway.Placeholder(preset.Login.Secret)) {
 			expect.Contains(t, all, want)
 		}
 		expect.Equal(t, strings.Contains(all, "stays"), false)
-		expect.Equal(t, strings.Contains(string(expect.Must(json.Marshal(expect.Must(preset.Setup(home, false)).Env))), "_LOGIN"), false)
+		expect.Equal(t, strings.Contains(fmt.Sprint(expect.Must(preset.Setup(home, false)).Env), "_LOGIN"), false)
 	}
 }
