@@ -67,6 +67,7 @@ type staleInstall struct {
 	record state.Record
 	steps  []devcontainer.Step
 	mark   string
+	work   *workspace.Workspace
 }
 
 // findStaleInstall returns nil if the sandbox has nothing to install, or has installed what it was last sent.
@@ -80,11 +81,12 @@ func (s *Sandbox) findStaleInstall() (*staleInstall, error) {
 	if err != nil || len(steps) == 0 {
 		return nil, err
 	}
-	mark, err := s.installMark(r, file, s.workspace(r, file))
+	w := s.workspace(r, file)
+	mark, err := s.installMark(r, file, w)
 	if err != nil || mark == s.dir.Live().Installed() {
 		return nil, err
 	}
-	return &staleInstall{r, steps, mark}, nil
+	return &staleInstall{r, steps, mark, w}, nil
 }
 
 // installIfStale runs the install in the sandbox itself, if its inputs have changed. No other sandbox gets that result.
@@ -105,7 +107,7 @@ func (s *Sandbox) installIfStale(ctx context.Context) error {
 	if err := s.dir.Live().MarkInstalled(""); err != nil {
 		return err
 	}
-	if err := s.runInstall(ctx, stale.record, stale.steps); err != nil {
+	if err := s.keepingWork(ctx, stale.work, func() error { return s.runInstall(ctx, stale.record, stale.steps) }); err != nil {
 		return err
 	}
 	return s.dir.Live().MarkInstalled(stale.mark)
@@ -117,7 +119,7 @@ func (s *Sandbox) warnOfStaleInstall() {
 		return // which runs it by itself
 	}
 	if stale, _ := s.findStaleInstall(); stale != nil {
-		s.warnf("%s has not run `install` for the manifests that it has now; `sandbox up %[1]s` does", s.Name())
+		s.warnf("%s has not finished `install` for the manifests that it has now; `sandbox up %[1]s` does", s.Name())
 	}
 }
 
@@ -144,7 +146,7 @@ func (s *Sandbox) runInstall(ctx context.Context, r state.Record, steps []devcon
 		}
 		detail := append(lastLines(log.Path, shownLogLines), p.Warnings(ctx, exit)...)
 		err = errcode.InstallFailed.Wrap(fmt.Errorf("the install failed with status %d: %.200s", exit.Status, title))
-		return hint.With(hint.WithDetail(err, strings.Join(detail, "\n")), "the log is %s; --no-install starts a sandbox without it", log.Path)
+		return hint.With(hint.WithDetail(err, strings.Join(detail, "\n")), "the log is %s; --no-install goes without it", log.Path)
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/config"
@@ -142,7 +141,7 @@ const sentGitConfig = "/run/sandbox-sent.config"
 const removeAllButGitSetup = `kept=
 if [ -f ` + sentGitConfig + ` ] && [ -d .git ] && command -v git; then
 	kept=$(mktemp -d "$PWD/.git-XXXXXX")
-	[ ! -d .git/hooks ] || mv .git/hooks "$kept"
+	[ ! -d .git/hooks ] || rmdir .git/hooks || mv .git/hooks "$kept"
 	git config -f ` + sentGitConfig + ` --list >/run/sandbox-sent.list
 	git config -f .git/config --list | grep -vxFf /run/sandbox-sent.list | while IFS== read -r key value; do
 		git config -f "$kept/` + protocol.InstalledConfigFile + `" --add -- "$key" "$value" || true
@@ -162,11 +161,11 @@ func (s *Sandbox) removeProject(ctx context.Context, w *workspace.Workspace) err
 	if work, err := w.Unapplied(ctx); err == nil {
 		s.warnOfInstallWork(work)
 	}
-	if err := s.runAsRoot(ctx, removeAllButGitSetup, strings.NewReader(strings.Join(files, "\x00"))); err != nil {
+	if err := s.runAsRoot(ctx, removeAllButGitSetup, nulSeparated(files)); err != nil {
 		return err
 	}
 	slices.Reverse(folders)
-	return s.runAsRoot(ctx, "xargs -0 rmdir -- || true; sync; fstrim . || true", strings.NewReader(strings.Join(folders, "\x00")))
+	return s.runAsRoot(ctx, "xargs -0 rmdir -- || true; sync; fstrim . || true", nulSeparated(folders))
 }
 
 func (s *Sandbox) warnOfInstallWork(work workspace.Work) {

@@ -88,3 +88,19 @@ func (p *push) replaceInstalled(has []filetree.File) {
 		}
 	}
 }
+
+// DifferingPaths returns, in order, the paths at which the guest's files differ between two lists of its changes.
+func DifferingPaths(before, after []Change) []string {
+	differing := map[string]git.Entry{}
+	for _, c := range before {
+		differing[c.Path] = c.guest.Entry
+	}
+	for _, c := range after {
+		if old, isThere := differing[c.Path]; isThere && old == c.guest.Entry {
+			delete(differing, c.Path)
+		} else {
+			differing[c.Path] = c.guest.Entry
+		}
+	}
+	return slices.Sorted(maps.Keys(differing))
+}

@@ -46,7 +46,7 @@ func (g server) inventory(repo wire.String) (s protocol.Inventory) {
 // to repeat.
 func (g server) updateRepo(q wire.RepoQuery, o protocol.RepoUpdate) error {
 	if q.History {
-		for _, needed := range []string{"objects", "refs/heads"} {
+		for _, needed := range []string{"objects", "refs/heads", "hooks"} {
 			if err := os.MkdirAll(filepath.Join(g.dir, string(q.Repo), ".git", needed), 0o777); err != nil {
 				return err
 			}
