@@ -91,20 +91,22 @@ type workCount struct {
 	inState state.AgentState
 }
 
-// list describes every sandbox, with the work of those that run and have had an agent.
+// list describes every sandbox, with the work of those that run if any has had an agent. Without one, a list stays instant.
 func (counts workCounts) list(ctx context.Context, m *sandbox.Manager) []statusInfo {
 	all := m.List(ctx)
 	infos := make([]statusInfo, len(all))
+	hasAgents := slices.ContainsFunc(all, func(s sandbox.Status) bool { return s.Agent != nil })
 	var counting sync.WaitGroup
 	for i, status := range all {
-		if infos[i] = describeStatus(status); !hasAgentsWork(status) {
+		if infos[i] = describeStatus(status); !hasAgents || !canCountWork(status) {
 			continue
 		}
 		count := cmp.Or(counts[status.Name], &workCount{})
 		counts[status.Name] = count
+		agent := cmp.Or(status.Agent, &state.Agent{}).State
 		counting.Go(func() {
-			if s, err := m.Find(status.Name); err == nil && (time.Since(count.at) > workMaxAge || count.inState != status.Agent.State) {
-				*count = workCount{s.UnappliedWork(ctx), time.Now(), status.Agent.State}
+			if s, err := m.Find(status.Name); err == nil && (time.Since(count.at) > workMaxAge || count.inState != agent) {
+				*count = workCount{s.UnappliedWork(ctx), time.Now(), agent}
 			}
 			infos[i].Unapplied = count.work
 		})
@@ -113,10 +115,8 @@ func (counts workCounts) list(ctx context.Context, m *sandbox.Manager) []statusI
 	return infos
 }
 
-// hasAgentsWork reports whether a sandbox is worth asking for its work.
-func hasAgentsWork(s sandbox.Status) bool {
-	return s.State == control.Running && s.Workspace != nil && s.Agent != nil && s.Agent.Job != 0
-}
+// canCountWork reports whether a sandbox can be asked for its work.
+func canCountWork(s sandbox.Status) bool { return s.State == control.Running && s.Workspace != nil }
 
 // listTable has columns for agents only if there is one. They come last, so that the others keep their places.
 func listTable(infos []statusInfo) (header []string, rows [][]ui.Cell) {

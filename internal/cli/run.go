@@ -93,6 +93,8 @@ func (a *app) reportRun(name string, result sandbox.RunResult, opts sandbox.RunO
 	}
 	switch {
 	case result.Discarded.IsEmpty():
+	case opts.From != "":
+		a.ui.Notef("Discarded %s in the copy of %s, which is unchanged itself.", sandbox.DescribeWork(result.Discarded), opts.From)
 	case opts.Apply:
 		a.ui.Notef("Discarded %s, since the command failed.", sandbox.DescribeWork(result.Discarded))
 	default:

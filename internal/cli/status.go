@@ -32,7 +32,7 @@ func newStatusCmd(a *app) *cobra.Command {
 			all, _ := s.Processes(ctx) // the rest is worth showing without them
 			info.Detached = slices.DeleteFunc(all, func(p wire.Process) bool { return !p.Detached })
 		}
-		if hasAgentsWork(status) {
+		if canCountWork(status) {
 			info.Unapplied = s.UnappliedWork(ctx)
 		}
 		if !asJSON(a, info) {

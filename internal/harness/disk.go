@@ -53,7 +53,7 @@ func (p Preset) Disk(ctx context.Context, env config.Env, library *images.Librar
 		return p.hostDisk(library, program, p.program()) // an older release was one program
 	}
 	if err != nil {
-		err = unavailableError{fmt.Errorf("%s is not installed as one program, and %w", p.Command, err)}
+		err = unavailableError{fmt.Errorf("%s is not installed as one native program, and %w", p.Command, err)}
 		return store.Recipe{}, hint.With(err, "install %s, or an npm that reaches its registry; or use --agent none", p.Command)
 	}
 	if p.Variant != "" {

@@ -41,7 +41,7 @@ func TestAPushedKernelIsTakenOnlyIfItFitsAndThereIsNone(t *testing.T) {
 
 func TestSpecsThatMeanTheSameShareAName(t *testing.T) {
 	name := func(base string, packages []string, setup ...string) string {
-		return Spec{Base: base, Additions: Additions{packages, setup}}.Name()
+		return Spec{Base: base, Additions: Additions{Packages: packages, Setup: setup}}.Name()
 	}
 	expect.Equal(t, name(Headless, []string{}), Headless)
 	expect.Equal(t, name("ubuntu", []string{"b", "a", "a"}), name("library/ubuntu:latest", []string{"a", "b"}))

@@ -118,32 +118,15 @@ func (s *Sandbox) unapplied(ctx context.Context, lock state.Lock) (work workspac
 	if !s.m.Home.ProjectIsThere(r) {
 		return work, fmt.Errorf("its project is no longer at %s", r.Project)
 	}
-	was := s.probe(ctx)
-	if was == control.Unresponsive {
-		return work, errors.New("it does not answer")
+	w, putBack, err := s.openWithoutSettings(ctx, r, lock)
+	if err != nil {
+		return work, err
 	}
-	if was != control.Running {
-		if err := s.dir.WaitStopped(ctx); err != nil {
-			return work, err
-		}
-		if err := s.startOffline(ctx, r, lock); err != nil {
-			return work, err
-		}
-	}
-	// Settings that are not trusted hide nothing, which can only add to the answer.
-	file, _ := s.m.Env.Load(r.Project)
 	// Without a baseline, each file that the project lacks counts as work.
-	if work, err = s.workspace(r, file).Unapplied(ctx); err == nil && work.IsEmpty() && ctx.Err() == nil {
+	if work, err = w.Unapplied(ctx); err == nil && work.IsEmpty() && ctx.Err() == nil {
 		return work, nil
 	}
-	var failure error
-	switch ctx := context.WithoutCancel(ctx); was {
-	case control.Stopped:
-		_, failure = s.stop(ctx, control.StopRequest{})
-	case control.Suspended:
-		failure = s.suspend(ctx, control.Running)
-	}
-	return work, cmp.Or(err, failure)
+	return work, cmp.Or(err, putBack())
 }
 
 func (s *Sandbox) delete(r state.Record) (Removed, error) {

@@ -62,6 +62,11 @@ func (s *Sandbox) StartTries(ctx context.Context, opts AgentOptions, n int, chec
 	if check != "" {
 		s.noteUncommitted(ctx)
 	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	// An interrupt from here on would leave forks without an agent.
+	ctx = context.WithoutCancel(ctx)
 	err = s.fork(ctx, namesOf(tries), func(r state.Record) state.Record {
 		r.Try = &state.Try{Check: check, Dir: string(cmd.Dir)}
 		return r.WithFlags(spec.Settings{Sync: spec.SyncManual})

@@ -170,9 +170,11 @@ func (m *Manager) undoApply(ctx context.Context, e *undo.Held) (Undone, error) {
 	w := &workspace.Workspace{Project: workspace.Project{Dir: dir, Getenv: m.Env.Get}, State: filepath.Join(e.Dir, "state"), Lock: filepath.Join(e.Dir, "state.lock")}
 	for _, s := range m.All() {
 		if r, err := s.dir.Read(); err == nil && r.MachineID == e.MachineID && !r.Throwaway {
-			if w, err = s.openWorkspace(ctx); err != nil {
+			var finish func()
+			if w, finish, err = s.openForUndo(ctx, r); err != nil {
 				return Undone{}, err
 			}
+			defer finish()
 			done.Sandbox = s.Name()
 		}
 	}
@@ -185,4 +187,27 @@ func (m *Manager) undoApply(ctx context.Context, e *undo.Held) (Undone, error) {
 	}
 	err = errcode.Conflict.Wrap(fmt.Errorf("you have changed %s since, so that stays as it is", Some(files.Edited)))
 	return done, hint.With(err, "any file that the %s replaced is in %s", e.Kind, files.Replaced)
+}
+
+// openForUndo does without the project's settings if they cannot be used, since the apply may be what has changed them.
+func (s *Sandbox) openForUndo(ctx context.Context, r state.Record) (_ *workspace.Workspace, finish func(), _ error) {
+	if _, unusable := s.m.settingsFile(r.Project); unusable == nil {
+		w, err := s.openWorkspace(ctx)
+		return w, func() {}, err
+	}
+	lock, err := s.lockExisting(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	w, putBack, err := s.openWithoutSettings(ctx, r, lock)
+	if err != nil {
+		lock.Release()
+		return nil, nil, err
+	}
+	return w, func() {
+		defer lock.Release()
+		if err := putBack(); err != nil {
+			s.warnf("%v", err)
+		}
+	}, nil
 }

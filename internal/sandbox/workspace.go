@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -58,6 +59,33 @@ func (s *Sandbox) openWorkspace(ctx context.Context) (*workspace.Workspace, erro
 		_, err = s.m.at(s.dir).bringUp(ctx, UpOptions{asIs: true})
 	}
 	return s.workspace(r, file), err
+}
+
+// openWithoutSettings is openWorkspace for a project whose settings may be broken or untrusted. Those hide nothing, so the
+// project must not be sent. A sandbox that does not run is started offline, and putBack leaves it as it was.
+func (s *Sandbox) openWithoutSettings(ctx context.Context, r state.Record, lock state.Lock) (_ *workspace.Workspace, putBack func() error, _ error) {
+	was := s.probe(ctx)
+	if was == control.Unresponsive {
+		return nil, nil, errors.New("it does not answer")
+	}
+	if was != control.Running {
+		if err := s.dir.WaitStopped(ctx); err != nil {
+			return nil, nil, err
+		}
+		if err := s.startOffline(ctx, r, lock); err != nil {
+			return nil, nil, err
+		}
+	}
+	file, _ := s.m.Env.Load(r.Project)
+	return s.workspace(r, file), func() (err error) {
+		switch ctx := context.WithoutCancel(ctx); was {
+		case control.Stopped:
+			_, err = s.stop(ctx, control.StopRequest{})
+		case control.Suspended:
+			err = s.suspend(ctx, control.Running)
+		}
+		return err
+	}, nil
 }
 
 // projectPaths returns the caller's paths as they are named from the top of project.

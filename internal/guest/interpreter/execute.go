@@ -93,7 +93,7 @@ func translate(m message) []byte {
 		}
 		// At E2B, a string's text lacks the quotes around it.
 		var text string
-		if _ = json.Unmarshal(result["text"], &text); len(text) > 1 && strings.Contains(`'"`, text[:1]) && text[0] == text[len(text)-1] {
+		if _ = json.Unmarshal(result["text"], &text); len(text) > 1 && (text[0] == '"' || text[0] == '\'') && text[0] == text[len(text)-1] {
 			result["text"] = encode(text[1 : len(text)-1])
 		}
 		result["extra"] = encode(extra)

@@ -39,7 +39,7 @@ const (
 	FollowedRefsFile = "sandbox/followed.json" // the part of the host's refs that the guest has adopted
 )
 
-// InstalledConfigFile, in a guest's .git, has the settings that the project's install has given git.
+// InstalledConfigFile is in a guest's .git, and has the settings that the project's install has given git.
 const InstalledConfigFile = "installed.config"
 
 // HostRemote is the prefix under which a guest has the host's branches, even those that the
