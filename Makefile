@@ -53,10 +53,11 @@ OPERATIONS = 500
 soak:
 	go test -timeout 0 ./test/soak -count 1 -v -operations $(OPERATIONS) -sandboxes 10 -seed $(SEED)
 
+# The linter's cache has absolute paths, so one that two checkouts share reports what is excluded.
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go vet -tags slow ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/.lint golangci-lint run
 
 lint-workflows:
 	actionlint .github/workflows/*.yml examples/github-actions/*.yml
