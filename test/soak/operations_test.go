@@ -40,9 +40,14 @@ const lines = 5000
 func (s *soak) newFile() string { return fmt.Sprint("file", s.step) }
 
 func (s *soak) writeBy(b *box, p promise, args ...string) {
+	s.promise(b, p, func() bool { return s.attempt(b, args...) })
+}
+
+// promise has write make the step's file.
+func (s *soak) promise(b *box, p promise, write func() (acknowledged bool)) {
 	b.wrote(s.newFile(), unacknowledged)
 	before := s.kills[supervisor] + s.kills[vmm]
-	if s.attempt(b, args...) && (p == durable || before == s.kills[supervisor]+s.kills[vmm]) {
+	if write() && (p == durable || before == s.kills[supervisor]+s.kills[vmm]) {
 		b.wrote(s.newFile(), p)
 	}
 }

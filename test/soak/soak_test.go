@@ -35,11 +35,13 @@ const patience = 10 * time.Minute
 
 type soak struct {
 	*testing.T
-	rig   *rig.Rig
-	dir   string
-	dice  *rand.Rand
-	boxes []*box
-	step  int
+	rig *rig.Rig
+	dir string
+	// workDir is where commands run.
+	workDir string
+	dice    *rand.Rand
+	boxes   []*box
+	step    int
 	// took is how long each command last ran, and so when a kill can still meet it.
 	took  map[string]time.Duration
 	kills map[victim]int
@@ -54,6 +56,7 @@ func TestSoak(t *testing.T) {
 	}
 	t.Cleanup(r.Close)
 	s := &soak{T: t, rig: r, dir: t.TempDir(), dice: rand.New(rand.NewPCG(*seed, 0)), took: map[string]time.Duration{}, kills: map[victim]int{}}
+	s.workDir = s.dir
 	s.must(os.Mkdir(filepath.Join(s.dir, "tmp"), 0o700))
 	s.must(adoptOrphans())
 	t.Cleanup(killDescendants)
@@ -61,11 +64,21 @@ func TestSoak(t *testing.T) {
 		s.boxes = append(s.boxes, &box{name: fmt.Sprint("box", i)})
 	}
 
+	project, served := &project{soak: s}, &served{soak: s}
 	for s.step = 1; s.step <= *steps; s.step++ {
-		s.operate(s.boxes[s.dice.IntN(len(s.boxes))])
+		switch s.dice.IntN(5) {
+		case 0:
+			project.operate()
+		case 1:
+			served.operate()
+		default:
+			s.operate(s.boxes[s.dice.IntN(len(s.boxes))])
+		}
 	}
 	t.Logf("seed %d: %d operations; killed %v", *seed, *steps, s.kills)
 
+	project.finish()
+	served.finish()
 	for _, b := range s.boxes {
 		if b.exists() {
 			s.verify(b)
@@ -111,30 +124,42 @@ func (s *soak) expectNoProcess() {
 	}
 }
 
-// run runs a command, calls meanwhile once it has started, and returns its output.
-func (s *soak) run(args []string, meanwhile func(cli *os.Process, ended <-chan struct{})) (string, error) {
+func (s *soak) binary(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.rig.Binary, args...)
+	cmd.Dir, cmd.Env = s.workDir, append(s.rig.Environment(s.dir), "TMPDIR="+filepath.Join(s.dir, "tmp"))
+	return cmd
+}
+
+// meanwhile is what happens to a command or a call while it is under way. It may be nil.
+type meanwhile func(cli *os.Process, ended <-chan struct{})
+
+func (m meanwhile) during(cli *os.Process, wait func() error) (err error) {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		err = wait()
+	}()
+	if m != nil {
+		m(cli, ended)
+	}
+	<-ended
+	return err
+}
+
+// run runs a command, and returns its output.
+func (s *soak) run(args []string, meanwhile meanwhile) (string, error) {
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, s.rig.Binary, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, &stdout, &stderr
-	cmd.Env = append(s.rig.Environment(s.dir), "TMPDIR="+filepath.Join(s.dir, "tmp"))
+	cmd := s.binary(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	s.must(cmd.Start())
-	ended := make(chan struct{})
-	var err error
-	go func() {
-		defer close(ended)
-		err = cmd.Wait()
-	}()
-	if meanwhile != nil {
-		meanwhile(cmd.Process, ended)
-	}
-	<-ended
+	err := meanwhile.during(cmd.Process, cmd.Wait)
 	if ctx.Err() != nil || bytes.Contains(stderr.Bytes(), []byte("goroutine ")) {
 		s.must(fmt.Errorf("%q hung or crashed:\n%s", args, &stderr))
 	}
 	if err != nil {
-		err = fmt.Errorf("%q: %w\n%s", args, err, &stderr)
+		err = fmt.Errorf("%q: %w\n%s%s", args, err, &stdout, &stderr)
 	}
 	return stdout.String(), err
 }
@@ -150,12 +175,21 @@ func (s *soak) sandbox(args ...string) string {
 // attempt runs a command on b, with a kill one time in four, and reports whether it succeeded.
 func (s *soak) attempt(b *box, args ...string) (acknowledged bool) {
 	s.Helper()
+	return s.disturb(b, args, func(meanwhile meanwhile) (err error) {
+		s.output, err = s.run(args, meanwhile)
+		return err
+	})
+}
+
+// disturb is attempt for anything that do does. args describe that.
+func (s *soak) disturb(b *box, args []string, do func(meanwhile) error) (acknowledged bool) {
+	s.Helper()
 	target, moment := victim(""), s.dice.Float64()
 	if n := s.dice.IntN(4 * len(victims)); n < len(victims) {
 		target = victims[n]
 	}
 	began, killed := time.Now(), false
-	output, err := s.run(args, func(cli *os.Process, ended <-chan struct{}) {
+	err := do(func(cli *os.Process, ended <-chan struct{}) {
 		if target == "" {
 			return
 		}
@@ -165,7 +199,6 @@ func (s *soak) attempt(b *box, args ...string) (acknowledged bool) {
 		}
 		killed = target.kill(cli, b.name)
 	})
-	s.output = output
 	outcome := "undisturbed"
 	if killed {
 		s.kills[target]++
