@@ -30,6 +30,7 @@ func TestAProjectsFilesGiveItsToolchainsAndInstall(t *testing.T) {
 		{expect.Files{"README.md": ""}, "", ""},
 		{expect.Files{"go.mod": "module m\ngo 1.98\ntoolchain go1.99.2\nlater directive\n"}, "c go@1.99.2", goInstall},
 		{expect.Files{"go.mod": "module m\ngo 1.21\n", ".tool-versions": "golang 1.22.3 # ours\n"}, "c go@1.22.3", goInstall},
+		{expect.Files{"go.mod": "module m\ngo 1.21\n", ".tool-versions": "# ours\rgolang 1.22.3\r"}, "c go@1.22.3", goInstall},
 		{expect.Files{"Cargo.toml": "[package]\nrust-version.workspace = true"}, "c rust@stable", cargoInstall},
 		{expect.Files{"Cargo.toml": "[package]", "rust-toolchain": "nightly-2026-01-02\n"}, "c rust@nightly-2026-01-02", cargoInstall},
 		{expect.Files{"Cargo.toml": "[package]", "rust-toolchain.toml": "[toolchain]\nchannel = '1.90'"}, "c rust@1.90", cargoInstall},

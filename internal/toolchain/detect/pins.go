@@ -8,6 +8,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/sandbox/sandbox/internal/text"
 	"github.com/sandbox/sandbox/internal/toolchain"
 )
 
@@ -40,7 +41,7 @@ func (f *folder) readPins() {
 
 // wordsByLine leaves out comments and empty lines.
 func wordsByLine(data []byte) (lines [][]string) {
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(text.Read(data)) {
 		line, _, _ = strings.Cut(line, "#")
 		if words := strings.Fields(line); len(words) > 0 {
 			lines = append(lines, words)
