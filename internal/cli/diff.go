@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/hint"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/ui"
@@ -93,7 +94,7 @@ func (a *app) printStat(patches []workspace.Patch) {
 	var rows [][]ui.Cell
 	var insertions, deletions int
 	for _, p := range patches {
-		row := ui.Row(string(p.Kind), p.Path, "binary", "")
+		row := ui.Row(string(p.Kind), git.QuotePath(p.Path), "binary", "")
 		if !p.Binary {
 			row[2], row[3] = ui.Cell{Text: fmt.Sprint("+", p.Insertions), Tone: ui.Good}, ui.Cell{Text: fmt.Sprint("-", p.Deletions), Tone: ui.Bad}
 		}
@@ -157,12 +158,12 @@ has only taken back, as with "git stash", is applied only if a PATH names it.
 
 func appliedRows(done workspace.Applied) (rows [][]ui.Cell) {
 	for _, f := range done.Files {
-		row := ui.Row(string(f.Result), f.Path)
+		row := ui.Row(string(f.Result), git.QuotePath(f.Path))
 		switch {
 		case f.Copy != "":
-			row[0].Tone, row[1].Text = ui.Bad, f.Path+" (the sandbox's is "+f.Copy+")"
+			row[0].Tone, row[1].Text = ui.Bad, row[1].Text+" (the sandbox's is "+git.QuotePath(f.Copy)+")"
 		case f.Result == workspace.Conflict:
-			row[0].Tone, row[1].Text = ui.Bad, f.Path+" (the sandbox deleted it)"
+			row[0].Tone, row[1].Text = ui.Bad, row[1].Text+" (the sandbox deleted it)"
 		}
 		rows = append(rows, row)
 	}
