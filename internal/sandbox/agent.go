@@ -100,7 +100,7 @@ func (s *Sandbox) upForAgent(ctx context.Context, opts AgentOptions) (cmd wire.C
 		}
 	}
 	args, _ := preset.Arguments(opts.Prompt, opts.Terminal == nil, servers...) // checked above
-	p, err := s.Command(ctx, wire.Command{Args: args, Terminal: opts.Terminal, Env: opts.Env, Detach: true}, CommandOptions{InWorkDir: true})
+	p, err := s.Command(ctx, wire.Command{Args: args, Terminal: opts.Terminal, Env: opts.Env, Detach: true}, CommandOptions{InWorkDir: true, isSent: true})
 	if err != nil {
 		return cmd, err
 	}

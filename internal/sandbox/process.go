@@ -79,15 +79,19 @@ func (s *Sandbox) connect(ctx context.Context) (wire.Opener, error) {
 // Enter is Connect for a session that must see the project as it is now. If files
 // cannot be sent, it warns and goes on, since the session may be how that is put right.
 func (s *Sandbox) Enter(ctx context.Context) (wire.Opener, error) {
-	open, _, err := s.enter(ctx, true, 0)
+	open, _, err := s.enter(ctx, CommandOptions{AllowStale: true}, 0)
 	return open, err
 }
 
 // enter connects and sends the project. Settings that are not trusted always fail it.
-func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Duration) (wire.Opener, *workspace.Workspace, error) {
+func (s *Sandbox) enter(ctx context.Context, opts CommandOptions, timeout time.Duration) (wire.Opener, *workspace.Workspace, error) {
 	open, err := s.connect(ctx)
 	if err != nil {
 		return nil, nil, err
+	}
+	if opts.isSent {
+		_, w, err := s.workspaceToSync()
+		return open, w, err
 	}
 	ctx, cancel := boundCopy(ctx, timeout)
 	defer cancel()
@@ -95,7 +99,7 @@ func (s *Sandbox) enter(ctx context.Context, allowStale bool, timeout time.Durat
 	if err == nil {
 		s.startIfDue(ctx)
 	}
-	if err != nil && allowStale && w != nil && ctx.Err() == nil {
+	if err != nil && opts.AllowStale && w != nil && ctx.Err() == nil {
 		s.warnf("%s is out of date: %v", wire.Workspace, err)
 		if err = nil; s.awaitsFirstCopy() {
 			err = s.dir.Live().MarkInstalled("") // so that copy will be an ordinary one, and `up` installs again
@@ -119,6 +123,8 @@ type CommandOptions struct {
 	InWorkDir bool
 	// AllowStale runs it even if the project could not be sent, as Enter does.
 	AllowStale bool
+	// isSent says that Up has just sent the project, and has given the warnings of that.
+	isSent bool
 }
 
 // Process is a command that is ready to run in a guest, or an entry of its process table.
@@ -140,7 +146,7 @@ func (s *Sandbox) Command(ctx context.Context, cmd wire.Command, opts CommandOpt
 	cmd.LocalTime = timezone.Of(s.m.Env)
 	p := &Process{Command: cmd, sandbox: s}
 	err := s.client().TimeOutIfFrozen(ctx, cmd.Timeout, func(ctx context.Context) (err error) {
-		p.Guest, p.workspace, err = s.enter(ctx, opts.AllowStale, cmd.Timeout)
+		p.Guest, p.workspace, err = s.enter(ctx, opts, cmd.Timeout)
 		return err
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox/sandbox/internal/boot"
+	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -162,9 +164,17 @@ func (s *Sandbox) Agent(ctx context.Context) (state.Agent, control.State, error)
 	}
 	now := s.probe(ctx)
 	if a := s.agentStatus(ctx, now); a != nil {
+		s.checkBranchOf(a.Try)
 		return *a, now, nil
 	}
 	return state.Agent{}, now, hint.With(errcode.NotFound.New(s.Name()+" has had no agent"), "start one with `sandbox agent -n %s PROMPT`", s.Name())
+}
+
+// checkBranchOf takes the branch out of a try's result if the user has deleted it since.
+func (s *Sandbox) checkBranchOf(result *state.TryResult) {
+	if r, err := s.dir.Read(); err == nil && result != nil && result.Branch != "" && s.workspace(r, config.File{}).LacksBranch(result.Repo, result.Branch) {
+		result.Branch, result.Instead, result.Problem = "", "", cmp.Or(result.Problem, "its branch has been deleted")
+	}
 }
 
 // supervised returns the sandbox in d and its workspace, for its own supervisor.
@@ -226,7 +236,7 @@ func fetchTry(ctx context.Context, w *workspace.Workspace, result *state.TryResu
 	if branches := slices.DeleteFunc(slices.Clone(done.Branches), func(b workspace.Branch) bool { return b.Name == "" }); len(branches) > 0 {
 		// Those that are checked out come first, and the project's before its submodules'.
 		b := branches[0]
-		result.Branch, result.Instead, result.IsAside = b.Name, b.Instead, !b.IsCheckedOut
+		result.Repo, result.Branch, result.Instead, result.IsAside = b.Repo, b.Name, b.Instead, !b.IsCheckedOut
 		result.Insertions, result.Deletions, uncounted = w.CountLines(b)
 	}
 	result.IsFetched = err == nil

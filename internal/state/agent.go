@@ -53,7 +53,8 @@ type Try struct {
 // TryResult is what has become of a try's work so far. Scripts depend on its JSON.
 type TryResult struct {
 	IsFetched bool `json:"fetched"`
-	// Branch is "" if there was no work.
+	// Branch is "" if there was no work. Repo is "." or the folder of the submodule that has it.
+	Repo       string `json:"repo,omitempty"`
 	Branch     string `json:"branch"`
 	Insertions int    `json:"insertions"`
 	Deletions  int    `json:"deletions"`

@@ -3,13 +3,26 @@ package workspace
 import (
 	"github.com/sandbox/sandbox/internal/git"
 	"github.com/sandbox/sandbox/internal/workspace/filetree"
+	"github.com/sandbox/sandbox/internal/workspace/protocol"
 )
+
+// openRepoAt opens the repository of a Branch.
+func (w *Workspace) openRepoAt(folder string) (*hostRepo, error) {
+	tree, _ := git.WorkTreeAround(w.Dir+"/"+folder, w.Getenv)
+	return openRepo(filetree.Repo{WorkTree: tree})
+}
+
+// LacksBranch reports whether the repository in that folder is known not to have the branch.
+func (w *Workspace) LacksBranch(folder, name string) bool {
+	r, err := w.openRepoAt(folder)
+	defer r.close()
+	return err == nil && r.refs[protocol.BranchPrefix+name] == ""
+}
 
 // CountLines returns what merging a fetched branch would change, as `git diff --stat HEAD...BRANCH` does.
 // A file that is binary or too large to compare has no lines.
 func (w *Workspace) CountLines(b Branch) (insertions, deletions int, _ error) {
-	tree, _ := git.WorkTreeAround(w.Dir+"/"+b.Repo, w.Getenv)
-	r, err := openRepo(filetree.Repo{WorkTree: tree})
+	r, err := w.openRepoAt(b.Repo)
 	if err != nil {
 		return 0, 0, err
 	}
