@@ -25,6 +25,8 @@ type Options struct {
 	Swap *state.SystemSwap
 	// Install, if set, has the disk that a new sandbox gets instead of a blank one.
 	Install store.Artifact
+	// IsServed has a new sandbox ready for E2B's SDKs, with their user.
+	IsServed bool
 }
 
 // Plan is a launch that has all its files. It keeps the cache from being pruned until it is closed.
@@ -35,9 +37,10 @@ type Plan struct {
 	// Original, if it is set, is the large disk that a new throwaway's is a copy of.
 	Original spare.Original
 
-	host    Host
-	hold    *os.File
-	install store.Artifact
+	host     Host
+	hold     *os.File
+	install  store.Artifact
+	isServed bool
 	// extraDrives counts those beyond the usual two. A template must have as many.
 	extraDrives int
 	// templateErr is why no template could be made.
@@ -53,7 +56,7 @@ func (p *Plan) Close() {
 
 // Prepare puts all that r boots from into d. The plan is for a guest without a network until its Live is set.
 func (h Host) Prepare(ctx context.Context, r state.Record, d state.Dir, opts Options) (_ *Plan, err error) {
-	p := &Plan{Launch: control.Launch{Record: r, Cold: opts.Cold, Live: control.Offline(r)}, IsNew: r.Image == "", host: h, install: opts.Install}
+	p := &Plan{Launch: control.Launch{Record: r, Cold: opts.Cold, Live: control.Offline(r)}, IsNew: r.Image == "", host: h, install: opts.Install, isServed: opts.IsServed}
 	if p.Timeout, err = h.Timeout(); err != nil {
 		return nil, err
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -49,6 +47,9 @@ func (p *Plan) baseTemplateName() string {
 
 func (p *Plan) warmTemplateName() string {
 	name := strings.TrimSuffix(p.baseTemplateName()+"-"+p.install.Name, "-")
+	if p.isServed {
+		name += "-served"
+	}
 	name = fmt.Sprintf("%s-%s-%v", name, p.Drives.Image.Name(), p.Record.Settings.Disk)
 	if HasSystemd(p.Record, p.Drives) {
 		name += "-" + spec.Systemd
@@ -102,7 +103,11 @@ func (p *Plan) warmTemplate(ctx context.Context, d state.Dir, blank store.Artifa
 		c.Restore, c.Volatile = state.Checkpoint(base.Dir).RAM(), true
 		hasKernel := p.Drives.Image.Base == spec.E2BInterpreter
 		err = saveMachine(ctx, driver, c, out, c.Systemd || hasKernel, func(m *machine.Machine) error {
-			if err := p.host.warmUp(ctx, m.Open, c); err != nil || !hasKernel {
+			err := p.host.warmUp(ctx, m.Open, c)
+			if err == nil && p.isServed {
+				_ = WarmUpE2B(ctx, m.Open) // a client is told what its image lacks
+			}
+			if err != nil || !hasKernel {
 				return err
 			}
 			return startInterpreter(ctx, m.Open)
@@ -129,23 +134,6 @@ func (h Host) warmUp(ctx context.Context, guest wire.Opener, c machine.Config) e
 	}
 	_, _ = desktop.Screenshot(ctx, guest) // if it has a desktop
 	return awaitQuiet(ctx, guest)
-}
-
-// startInterpreter returns once the guest's Jupyter kernel takes code.
-func startInterpreter(ctx context.Context, guest wire.Opener) error {
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return wire.E2B.Dial(ctx, guest, wire.InterpreterPort)
-	}}
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://guest/health", nil)
-	reply, err := transport.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if problem, _ := io.ReadAll(io.LimitReader(reply.Body, 2000)); reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("start the code interpreter: %q", problem)
-	}
-	return nil
 }
 
 // ensure returns a template, and has build make it from the sandbox's VM without its identity.

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"github.com/sandbox/sandbox/internal/policy"
 	"github.com/sandbox/sandbox/internal/sandbox"
 	"github.com/sandbox/sandbox/internal/spec"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 const (
@@ -246,18 +244,7 @@ func (s *server) warmUp(ctx context.Context, r *rental) error {
 	if _, err := box.Up(ctx, s.Up); err != nil {
 		return err
 	}
-	guest, err := box.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	conn, err := wire.E2B.Dial(ctx, guest, wire.EnvdPort)
-	if err != nil {
-		return err
-	}
-	_ = conn.Close()
-	cmd := wire.Command{Args: []string{"/bin/bash", "-l", "-c", "true"}, User: wire.E2BUser}
-	_, err = wire.Run(ctx, guest, cmd, wire.Streams{Stdout: io.Discard, Stderr: io.Discard})
-	return err
+	return box.WarmUpE2B(ctx)
 }
 
 type forkRequest struct {

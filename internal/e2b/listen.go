@@ -27,7 +27,7 @@ const headerTimeout = 10 * time.Second
 
 // Serve answers until ctx ends, and calls ready once it does. The clients' sandboxes run on without it.
 func Serve(ctx context.Context, m *sandbox.Manager, opts Options, ready func(Endpoint)) (err error) {
-	m.NoProject = true
+	m.NoProject, opts.Up.IsServed = true, true
 	s := &server{
 		Options: opts, m: m, life: context.WithoutCancel(ctx), rentals: map[string]*rental{},
 		requests: rate.NewLimiter(requestRate, requestRate), starts: make(chan struct{}, 2*runtime.NumCPU()), pool: make(chan *rental),

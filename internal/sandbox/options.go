@@ -32,6 +32,8 @@ type UpOptions struct {
 	Cold bool
 	// NoInstall leaves out the project's install commands this once, and the installers of its toolchains.
 	NoInstall bool
+	// IsServed has a new sandbox ready for E2B's SDKs.
+	IsServed bool
 
 	// asIs is for commands that only need the sandbox running: they create none
 	// by name, and take a running one as it is.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandbox/sandbox/internal/boot"
 	"github.com/sandbox/sandbox/internal/control"
 	"github.com/sandbox/sandbox/internal/gateway"
 	"github.com/sandbox/sandbox/internal/spec"
@@ -39,6 +40,15 @@ func (s *Sandbox) Connect(ctx context.Context) (wire.Opener, error) {
 		return s.Enter(ctx)
 	}
 	return open, err
+}
+
+// WarmUpE2B has the guest do all that the first command of E2B's SDKs would wait for.
+func (s *Sandbox) WarmUpE2B(ctx context.Context) error {
+	guest, err := s.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	return boot.WarmUpE2B(ctx, guest)
 }
 
 // awaitsFirstCopy reports whether the project is still to be laid over an install. That would replace what a caller writes first.

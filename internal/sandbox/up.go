@@ -226,7 +226,7 @@ func (s *Sandbox) create(ctx context.Context, r state.Record, opts UpOptions, lo
 	var plan *boot.Plan
 	defer func() { plan.Close() }()
 	err = s.dir.Create(r, func(staging state.Dir, r state.Record) (state.Record, error) {
-		if plan, err = s.m.host().Prepare(ctx, r, staging, boot.Options{Cold: opts.Cold, Install: installed}); err != nil {
+		if plan, err = s.m.host().Prepare(ctx, r, staging, boot.Options{Cold: opts.Cold, Install: installed, IsServed: opts.IsServed}); err != nil {
 			return r, err
 		}
 		if installed.Dir != "" && opts.installer == nil {
