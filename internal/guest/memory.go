@@ -37,7 +37,11 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 		if err := unix.Stat(wire.Memory, &owner); err != nil {
 			return nil, &fs.PathError{Op: "stat", Path: wire.Memory, Err: err}
 		}
-		return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}})
+		return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid},
+			// A note that only root can read is saved too.
+			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
+		})
 	}
 	wire.Collect.Relay(services, helper)
 	wire.Deliver.Relay(services, helper)

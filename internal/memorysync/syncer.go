@@ -82,15 +82,24 @@ func (s *Syncer) Report() Report {
 }
 
 // Exchange merges the guest's commits into the vault, and sends the result to the guest.
-func (s *Syncer) Exchange(ctx context.Context) error { return s.exchange(ctx, wire.Commits) }
+func (s *Syncer) Exchange(ctx context.Context) error { return s.exchange(ctx, wire.Commits, false) }
+
+// Settle is Exchange that first commits the guest's pending edits, if it can. It is for a guest that may be copied: each
+// copy would commit them for itself, and the last to do so would put them over what the others had written since.
+func (s *Syncer) Settle(ctx context.Context) error {
+	if err := s.exchange(ctx, wire.Edits, false); err == nil || ctx.Err() != nil {
+		return err
+	}
+	return s.Exchange(ctx)
+}
 
 // Save puts all the guest's notes in the vault, committed or not.
 func (s *Syncer) Save(ctx context.Context) error {
-	if err := s.exchange(ctx, wire.Edits); err == nil || ctx.Err() != nil {
+	if err := s.exchange(ctx, wire.Edits, true); err == nil || ctx.Err() != nil {
 		return err
 	}
 	// Fall back to the files, since nobody is left to finish a rebase or shorten a huge message.
-	return s.exchange(ctx, wire.Files)
+	return s.exchange(ctx, wire.Files, true)
 }
 
 // lockExchange waits for the lock until ctx ends, since a stalled guest can hold it for minutes.
@@ -106,12 +115,12 @@ func (s *Syncer) lockExchange(ctx context.Context) error {
 
 func (s *Syncer) unlockExchange() { <-s.exchanging }
 
-func (s *Syncer) exchange(ctx context.Context, scope wire.CollectScope) error {
+func (s *Syncer) exchange(ctx context.Context, scope wire.CollectScope, isLast bool) error {
 	if err := s.lockExchange(ctx); err != nil {
 		return err
 	}
 	defer s.unlockExchange()
-	now, err := s.transfer(ctx, scope)
+	now, err := s.transfer(ctx, scope, isLast)
 	s.retry.after(err == nil && !now.Held)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -139,9 +148,9 @@ func (s *Syncer) extend(list, more []string, verb string) []string {
 	return list
 }
 
-// transfer runs one exchange. A guest that is being saved is about to stop, so it
+// transfer runs one exchange. The last is of a guest that is about to stop, and so
 // gets no incoming commits.
-func (s *Syncer) transfer(ctx context.Context, scope wire.CollectScope) (Report, error) {
+func (s *Syncer) transfer(ctx context.Context, scope wire.CollectScope, isLast bool) (Report, error) {
 	s.vaultHead = s.head(ctx)
 	if _, err := wire.AttachMemory.Call(ctx, s.Guest, wire.None{}); err != nil {
 		return Report{}, err
@@ -156,12 +165,12 @@ func (s *Syncer) transfer(ctx context.Context, scope wire.CollectScope) (Report,
 	for _, path := range got.Refused {
 		report.Refused = append(report.Refused, v.Mask(ctx, path))
 	}
-	if err == nil && scope == wire.Edits && len(got.Masked) > 0 {
+	if err == nil && isLast && scope == wire.Edits && len(got.Masked) > 0 {
 		// Replace the guest's unmasked commits, or the next start would send them again, perhaps
 		// when the host cannot read its secrets. The notes are saved even if this fails.
 		_, _ = s.deliver(ctx, v, got, got.Commit)
 	}
-	if err != nil || scope != wire.Commits {
+	if err != nil || isLast {
 		return report, err
 	}
 	s.guestHead = got.sent

@@ -19,7 +19,9 @@ type feature interface {
 	Apply(ctx context.Context, live control.Live) error
 	// TellGuest follows Apply. The change holds whether or not the guest listens.
 	TellGuest(ctx context.Context, live control.Live) error
-	// BeforeSuspend runs while the guest still does.
+	// BeforeCheckpoint precedes a snapshot, a fork and a suspend.
+	BeforeCheckpoint(ctx context.Context)
+	// BeforeSuspend follows it, and runs while the guest still does.
 	BeforeSuspend(ctx context.Context)
 	// BeforeStop does too, and notes in reply what it has saved.
 	BeforeStop(req control.StopRequest, reply *control.StopReply)
@@ -51,6 +53,7 @@ type base struct {
 
 func (base) Apply(context.Context, control.Live) error          { return nil }
 func (base) TellGuest(context.Context, control.Live) error      { return nil }
+func (base) BeforeCheckpoint(context.Context)                   {}
 func (base) BeforeSuspend(context.Context)                      {}
 func (base) BeforeStop(control.StopRequest, *control.StopReply) {}
 func (base) Close() []string                                    { return nil }

@@ -72,15 +72,22 @@ func (m *memorySync) locateVault() (memory.Place, error) {
 	return r.Memory, nil
 }
 
-// BeforeSuspend collects the guest's latest commits, which would otherwise wait until it resumes.
-func (m *memorySync) BeforeSuspend(ctx context.Context) {
+// BeforeCheckpoint collects the guest's notes, committed or not.
+func (m *memorySync) BeforeCheckpoint(ctx context.Context) {
 	if m.syncer == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, shutdownTimeout)
 	defer cancel()
-	_ = m.syncer.Exchange(ctx)
-	ctx, cancel = context.WithTimeout(ctx, lastPushTimeout)
+	_ = m.syncer.Settle(ctx) // `status` shows a failure
+}
+
+// BeforeSuspend pushes those notes, which would otherwise wait until it resumes.
+func (m *memorySync) BeforeSuspend(ctx context.Context) {
+	if m.syncer == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastPushTimeout)
 	defer cancel()
 	_, _ = m.syncer.Push(ctx) // `status` shows a failure
 }

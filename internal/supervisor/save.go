@@ -58,8 +58,8 @@ func (s *supervisor) checkpoint(to state.Checkpoint) error {
 	if err := s.dir.Home().CheckNotFull(); err != nil {
 		return err
 	}
-	if to == live {
-		for _, f := range s.features {
+	for _, f := range s.features {
+		if f.BeforeCheckpoint(s.life); to == live {
 			f.BeforeSuspend(s.life)
 		}
 	}
