@@ -55,6 +55,8 @@ type Process interface {
 type Server struct {
 	machine Machine
 	mux     *http.ServeMux
+	// writing has a lock for each file that an upload is replacing, by its inode.
+	writing [64]sync.Mutex
 
 	mu       sync.Mutex
 	commands []*command

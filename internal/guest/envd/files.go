@@ -62,7 +62,12 @@ func (s *Server) offerFiles() {
 		return reply, err
 	}
 	unary(s, service+"Stat", func(who caller, r *pathRequest) (entryReply, error) { return stat(who.absolute(r.Path)) })
-	unary(s, service+"Remove", func(who caller, r *pathRequest) (none, error) { return none{}, os.RemoveAll(who.absolute(r.Path)) })
+	unary(s, service+"Remove", func(who caller, r *pathRequest) (none, error) {
+		if r.Path == "" { // which would be the whole home
+			return none{}, invalid("the path is empty")
+		}
+		return none{}, os.RemoveAll(who.absolute(r.Path))
+	})
 	unary(s, service+"ListDir", func(who caller, r *pathRequest) (listing, error) { return list(who.absolute(r.Path), r.Depth) })
 	unary(s, service+"MakeDir", func(who caller, r *pathRequest) (entryReply, error) {
 		dir := who.absolute(r.Path)

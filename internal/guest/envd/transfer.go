@@ -1,6 +1,7 @@
 package envd
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 
 	"connectrpc.com/connect"
+	"golang.org/x/sys/unix"
 )
 
 func (s *Server) download(w http.ResponseWriter, r *http.Request) {
@@ -77,7 +79,7 @@ func (s *Server) receive(r *http.Request) ([]written, error) {
 		}
 		name = who.absolute(name)
 		files = append(files, written{path.Base(name), "file", name, metadata})
-		return who.write(name, content, metadata)
+		return s.write(who, name, content, metadata)
 	}
 	parts, err := r.MultipartReader()
 	if err != nil {
@@ -100,18 +102,67 @@ func (s *Server) receive(r *http.Request) ([]written, error) {
 	}
 }
 
-// write changes a file in place, as watchers expect.
-func (c caller) write(name string, content io.Reader, metadata map[string]string) error {
-	if err := c.makeDirs(path.Dir(name)); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0o644)
+// write changes a file in place, as watchers expect. It leaves the file alone until all the content has come, and has room.
+func (s *Server) write(who caller, name string, content io.Reader, metadata map[string]string) error {
+	whole, size, err := spool(content)
 	if err != nil {
 		return err
 	}
-	_ = f.Chown(c.UID, c.GID) // which a live folder refuses
-	_, err = io.Copy(f, content)
-	return errors.Join(err, f.Close(), writeMetadata(name, metadata))
+	defer whole.Close()
+	if err := who.makeDirs(path.Dir(name)); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0o644)
+	if err != nil {
+		return err
+	}
+	_ = f.Chown(who.UID, who.GID) // which a live folder refuses
+	return errors.Join(s.overwrite(f, whole, size), f.Close(), writeMetadata(name, metadata))
+}
+
+// overwrite has the writers of a regular file take turns.
+func (s *Server) overwrite(f *os.File, content io.Reader, size int64) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Mode().IsRegular() {
+		turn := &s.writing[info.Sys().(*syscall.Stat_t).Ino%uint64(len(s.writing))]
+		turn.Lock()
+		defer turn.Unlock()
+		if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size); errors.Is(err, syscall.ENOSPC) {
+			end, _ := f.Seek(0, io.SeekEnd)
+			return errors.Join(err, f.Truncate(end)) // which frees what it did get
+		}
+	}
+	if _, err := io.Copy(f, content); err != nil {
+		return err
+	}
+	if now, err := f.Stat(); err != nil || !now.Mode().IsRegular() || now.Size() <= size {
+		return err
+	}
+	return f.Truncate(size)
+}
+
+// spool returns all of content: from RAM, or from a file without a name if there is much.
+func spool(content io.Reader) (io.ReadCloser, int64, error) {
+	const mostInRAM = 256 << 10
+	var start bytes.Buffer
+	if size, err := start.ReadFrom(io.LimitReader(content, mostInRAM)); err != nil || size < mostInRAM {
+		return io.NopCloser(&start), size, err
+	}
+	f, err := os.OpenFile("/", os.O_RDWR|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return nil, 0, err
+	}
+	size, err := io.Copy(f, io.MultiReader(&start, content))
+	if err == nil {
+		_, err = f.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, size, nil
 }
 
 func writeError(w http.ResponseWriter, err error) {
