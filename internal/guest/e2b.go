@@ -28,7 +28,7 @@ func (g *initState) offerE2B(services wire.Mux) {
 			if port != wire.InterpreterPort {
 				return wire.None{}, err
 			}
-			serve = code().Serve
+			serve = func(conn net.Conn) { code().Serve(conn, s.IsCut) }
 		}
 		if err := addUser(); err != nil {
 			return wire.None{}, err

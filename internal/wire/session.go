@@ -70,6 +70,12 @@ func Serve(accept func() (io.ReadWriteCloser, error), services Mux) error {
 	}
 }
 
+// IsCut reports whether the session of a guest's stream has ended, as it has after a resume. Its caller has then not hung up.
+func (s *Stream) IsCut() bool {
+	stream, ok := s.conn.(*yamux.Stream)
+	return ok && stream.Session().IsClosed()
+}
+
 // muxConfig turns off every timer, since a guest may be paused for any time.
 func muxConfig() *yamux.Config {
 	config := yamux.DefaultConfig()

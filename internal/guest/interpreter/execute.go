@@ -51,7 +51,7 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, body request) e
 		if lost != nil {
 			send(encode(line{Type: "stderr", Text: lost.Error() + "\n", Timestamp: time.Now().UnixNano()}))
 		}
-		err := k.run(r.Context(), body.Code, variables{s.machine.Environment(kernelUser), body.Variables}, func(m message) {
+		err := k.run(untilClientLeaves(r), body.Code, variables{s.machine.Environment(kernelUser), body.Variables}, func(m message) {
 			if encoded := translate(m); encoded != nil {
 				send(encoded)
 			}

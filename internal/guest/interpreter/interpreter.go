@@ -3,6 +3,7 @@ package interpreter
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -107,8 +108,25 @@ func New(machine Machine) *Server {
 	return s
 }
 
-// Serve returns when the connection has ended.
-func (s *Server) Serve(conn net.Conn) { oneconn.Serve(conn, &http.Server{Handler: s.mux}) }
+// isCutKey is that of Serve's isCut, in a request's context.
+type isCutKey struct{}
+
+// Serve returns when the connection has ended. isCut says that this was not the client's doing.
+func (s *Server) Serve(conn net.Conn, isCut func() bool) {
+	base := context.WithValue(context.Background(), isCutKey{}, isCut)
+	oneconn.Serve(conn, &http.Server{Handler: s.mux, BaseContext: func(net.Listener) context.Context { return base }})
+}
+
+// untilClientLeaves returns a context that outlasts a pause, although that ends the request.
+func untilClientLeaves(r *http.Request) context.Context {
+	ctx, leave := context.WithCancel(context.WithoutCancel(r.Context()))
+	context.AfterFunc(r.Context(), func() {
+		if isCut := ctx.Value(isCutKey{}).(func() bool); !isCut() {
+			leave()
+		}
+	})
+	return ctx
+}
 
 func (s *Server) handle(pattern string, answer func(http.ResponseWriter, *http.Request, request) error) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
