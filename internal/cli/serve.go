@@ -50,7 +50,7 @@ flags and of your config.toml; a client can ask for less, but not for more.`,
 	flags.BoolVar(&onlyTLS, "tls", false, "with --env, leave out the URLs for plain HTTP")
 	return a.withManager(a.jsonFlag(cmd), func(ctx context.Context, m *sandbox.Manager, _ []string) (err error) {
 		if printEnv {
-			return a.printServeEnv(m, onlyTLS)
+			return a.printServeEnv(ctx, m, onlyTLS)
 		}
 		if printCerts {
 			return a.printServeCerts(m)
@@ -75,8 +75,12 @@ flags and of your config.toml; a client can ask for less, but not for more.`,
 	})
 }
 
-func (a *app) printServeEnv(m *sandbox.Manager, onlyTLS bool) error {
+func (a *app) printServeEnv(ctx context.Context, m *sandbox.Manager, onlyTLS bool) error {
+	listens := e2b.AwaitServer(ctx, m)
 	env, err := e2b.Variables(m, onlyTLS)
+	if err == nil && !listens {
+		a.ui.Warnf("these are of the last server, which does not answer; start one with `sandbox serve`")
+	}
 	if err != nil || asJSON(a, env) {
 		return err
 	}

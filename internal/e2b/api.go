@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -87,7 +88,7 @@ func (s *server) route() {
 	s.api = http.NewServeMux()
 	// The SDKs put /v2 before these since 2.51.
 	for _, version := range []string{"", "/v2"} {
-		handle(s, "POST "+version+"/sandboxes", http.StatusCreated, s.create)
+		handle(s, "POST "+version+"/sandboxes", http.StatusCreated, s.createOnce)
 		handleSandbox(s, "POST "+version+"/sandboxes/{id}/connect", http.StatusOK, s.connect)
 		s.api.HandleFunc("GET "+version+"/sandboxes", s.list)
 	}
@@ -99,7 +100,8 @@ func (s *server) route() {
 	handleSandbox(s, "POST /sandboxes/{id}/pause", http.StatusNoContent, func(r *rental, body *struct{ Memory *bool }) (none, error) {
 		return none{}, s.change(r, func(now record) error {
 			if now.Phase == paused {
-				return refuse(http.StatusConflict, "the sandbox is paused already")
+				_, err := s.sandboxOf(r).Suspend(s.life) // the operator may have resumed it
+				return cmp.Or[error](err, refuse(http.StatusConflict, "the sandbox is paused already"))
 			}
 			return s.pause(r, !isFalse(body.Memory))
 		})
@@ -128,9 +130,9 @@ func (s *server) setTimeout(r *rental, t *timeoutRequest) (none, error) {
 	if err != nil {
 		return none{}, err
 	}
-	return none{}, s.change(r, func(now record) error {
-		if now.Phase != running {
-			return errGone(http.StatusNotFound, r.id)
+	return none{}, s.change(r, func(record) error {
+		if err := s.checkRuns(r, http.StatusNotFound); err != nil {
+			return err
 		}
 		return s.update(r, func(now *record) { now.Ends = time.Now().Add(timeout) })
 	})

@@ -108,7 +108,24 @@ func narrow(allow, deny []string, isOffline bool) (n spec.Network, err error) {
 	return n, nil
 }
 
-func (s *server) create(_ *http.Request, c *createRequest) (reply connection, err error) {
+// createOnce gives every call with one key the same sandbox. Without a key, a sandbox whose client has left is of no use to anyone.
+func (s *server) createOnce(request *http.Request, c *createRequest) (connection, error) {
+	key := request.Header.Get("Idempotency-Key")
+	if key == "" {
+		return s.create(request.Context(), c, "")
+	}
+	made, err, _ := s.creating.Do(key, func() (any, error) {
+		for _, r := range s.records() {
+			if r.IdempotencyKey == key && s.find(r.ID) != nil {
+				return s.connectionOf(r), nil
+			}
+		}
+		return s.create(s.life, c, key)
+	})
+	return made.(connection), err
+}
+
+func (s *server) create(client context.Context, c *createRequest, key string) (reply connection, err error) {
 	c.TemplateID = cmp.Or(c.TemplateID, baseTemplate)
 	timeout, err := c.duration()
 	if err != nil {
@@ -126,7 +143,14 @@ func (s *server) create(_ *http.Request, c *createRequest) (reply connection, er
 	if err != nil {
 		return reply, err
 	}
-	wanted := record{Template: c.TemplateID, Metadata: c.Metadata, PausesAtEnd: c.AutoPause, DropsRAM: isFalse(c.AutoPauseMemory), AutoResumes: c.AutoResume.Enabled}
+	if client.Err() != nil {
+		s.m.Report.Warnf("a client has given up before its sandbox of %s was ready; the first start of each size is the slowest", c.TemplateID)
+		return reply, errors.Join(client.Err(), s.change(r, func(record) error { return s.remove(r) }))
+	}
+	wanted := record{
+		Template: c.TemplateID, Metadata: c.Metadata, IdempotencyKey: key,
+		PausesAtEnd: c.AutoPause, DropsRAM: isFalse(c.AutoPauseMemory), AutoResumes: c.AutoResume.Enabled,
+	}
 	if wanted.Narrowed = flags.Network; snapshot != nil {
 		wanted.Narrowed = spec.Settings{Network: flags.Network}.Over(spec.Settings{Network: s.read(snapshot).Narrowed}).Network
 	}
@@ -169,7 +193,7 @@ func (s *server) start(template string, snapshot *rental, flags spec.Settings) (
 	opts.Flags = flags.Over(opts.Flags)
 	return r, s.launch(r, func() error {
 		if snapshot != nil && !isNamed {
-			if err := s.sandboxOf(snapshot).CopyAs(s.life, r.name()); err != nil {
+			if err := s.sandboxOf(snapshot).CopyAs(s.life, r.name(), false); err != nil {
 				return err
 			}
 		}
@@ -273,10 +297,12 @@ func (s *server) fork(source *rental, f *forkRequest) (results []forkResult, err
 	if err == nil {
 		err = s.change(source, func(record) error { return s.sandboxOf(source).Fork(s.life, names) })
 	}
+	wanted := s.read(source)
+	wanted.IdempotencyKey = ""
 	for _, r := range forks {
 		if err != nil {
 			_ = s.change(r, func(record) error { return s.remove(r) }) // or the next server does
-		} else if claimed, failure := s.claim(r, s.read(source), timeout); failure != nil {
+		} else if claimed, failure := s.claim(r, wanted, timeout); failure != nil {
 			results = append(results, forkResult{Error: asRefusal(failure)})
 		} else {
 			results = append(results, forkResult{Sandbox: &claimed})

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/sandbox/sandbox/internal/errcode"
@@ -58,6 +59,8 @@ type server struct {
 	starts chan struct{}
 	pool   chan *rental
 	work   sync.WaitGroup
+	// creating joins the calls that have one idempotency key.
+	creating singleflight.Group
 
 	mu      sync.Mutex
 	rentals map[string]*rental

@@ -1,12 +1,14 @@
 package e2b
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/errcode"
@@ -52,6 +54,20 @@ func publish(m *sandbox.Manager, address, domain string) (Endpoint, error) {
 	}
 	bundle := gateway.HostCertificates(m.Env) + e.authority.PEM()
 	return e, errors.Join(durable.WriteFile(dir.Bundle(), []byte(bundle), 0o644), durable.WriteJSON(dir.Endpoint(), e))
+}
+
+// AwaitServer gives a server that has just been started a moment to listen, and reports whether one does.
+func AwaitServer(ctx context.Context, m *sandbox.Manager) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if e, err := durable.ReadJSON[Endpoint](m.Home.Serve().Endpoint(), formatVersion); err == nil {
+			if conn, err := new(net.Dialer).DialContext(ctx, "tcp", e.Address); err == nil {
+				return conn.Close() == nil
+			}
+		}
+	}
+	return false
 }
 
 // Variables returns what points the SDKs at the server that has last run in m's home.

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -27,9 +28,9 @@ func (s *server) dialer(r *rental) func(context.Context, string, string) (net.Co
 		_, text, _ := net.SplitHostPort(address)
 		port, _ := strconv.ParseUint(text, 10, 16)
 		r.changing.RLock()
-		if s.find(r.id) == nil || s.read(r).Phase != running {
+		if err := s.checkRuns(r, http.StatusBadGateway); err != nil {
 			r.changing.RUnlock()
-			return nil, errGone(http.StatusBadGateway, r.id)
+			return nil, err
 		}
 		guest, err := s.sandboxOf(r).Connect(s.life)
 		if r.changing.RUnlock(); err != nil {
@@ -73,9 +74,7 @@ func (s *server) proxy(w http.ResponseWriter, request *http.Request, id string, 
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			_ = s.change(r, func(record) error { return nil }) // a kill or a pause may be under way
-			if s.find(r.id) == nil || s.read(r).Phase != running {
-				err = errGone(http.StatusBadGateway, r.id)
-			}
+			err = cmp.Or(s.checkRuns(r, http.StatusBadGateway), err)
 			writeError(w, refuse(http.StatusBadGateway, "%s", asRefusal(err).Message))
 		},
 	}

@@ -51,6 +51,8 @@ type record struct {
 	// Grants identifies the operator's settings that it has, and Narrowed is what its client has taken from those.
 	Grants   string       `json:"grants,omitempty"`
 	Narrowed spec.Network `json:"narrowed,omitzero"`
+	// IdempotencyKey is that of the call which created it.
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	// Source and Name are those of a snapshot.
 	Source string `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
@@ -88,6 +90,17 @@ func (s *server) read(r *rental) record {
 
 func errGone(status int, id string) error {
 	return refuse(status, "the sandbox %.40q was not found", id)
+}
+
+// checkRuns fails in the words by which the SDKs know a sandbox that does not run.
+func (s *server) checkRuns(r *rental, status int) error {
+	switch {
+	case s.find(r.id) == nil:
+		return errGone(status, r.id)
+	case s.read(r).Phase != running:
+		return refuse(status, "the sandbox %q is paused, so it was not found among those that run; `connect` resumes it", r.id)
+	}
+	return nil
 }
 
 // find returns nil unless a client may know the sandbox. The operator may have removed it.
@@ -129,11 +142,14 @@ func (s *server) checkRoom() error {
 	return nil
 }
 
-// reserve returns an unclaimed rental. It is stored before its sandbox is made, so that no sandbox is ever without one.
-func (s *server) reserve() (*rental, error) {
-	r := s.newRental(record{Version: formatVersion, ID: "i" + randomHex(12), Phase: unclaimed})
+// reserve returns an unclaimed rental that is going to run.
+func (s *server) reserve() (*rental, error) { return s.reserveAs("i", s.checkRoom) }
+
+// reserveAs stores the rental before its sandbox is made, so that no sandbox is ever without one.
+func (s *server) reserveAs(prefix string, checkRoom func() error) (*rental, error) {
+	r := s.newRental(record{Version: formatVersion, ID: prefix + randomHex(12), Phase: unclaimed})
 	s.mu.Lock()
-	err := s.checkRoom()
+	err := checkRoom()
 	if err == nil && len(s.rentals) >= keptPerRunning*s.Max {
 		err = refuse(http.StatusTooManyRequests, "the server keeps %d sandboxes and snapshots, which is its limit; kill some", len(s.rentals))
 	}
@@ -215,7 +231,8 @@ func (s *server) forget(r *rental) error {
 
 // remove is for the same callers as update.
 func (s *server) remove(r *rental) error {
-	_, err := s.sandboxOf(r).Remove(s.life, sandbox.RemoveOptions{Force: true})
+	// A snapshot's notes are those of its source, which saves them.
+	_, err := s.sandboxOf(r).Remove(s.life, sandbox.RemoveOptions{Force: true, StopOptions: sandbox.StopOptions{NoSave: s.read(r).Phase == frozen}})
 	if errors.Is(err, sandbox.ErrNotPushed) {
 		s.m.Report.Warnf("%s: %v", r.name(), err)
 	} else if err != nil && !errors.Is(err, sandbox.ErrNotFound) {

@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"net/http"
 	"regexp"
 	"strings"
@@ -60,19 +59,19 @@ func (s *server) saveSnapshot(source *rental, body *snapshotRequest) (info snaps
 	case body.Name != "":
 		body.Name = withTag(body.Name)
 	}
-	r, err := s.reserve()
+	r, err := s.reserveAs("snapshot-", func() error { return nil })
 	if err != nil {
 		return info, err
 	}
 	old, narrowed := s.findSnapshot(body.Name), s.read(source).Narrowed
 	err = s.launch(r, func() error {
-		return cmp.Or(
-			s.sandboxOf(source).CopyAs(s.life, r.name()),
-			s.update(r, func(now *record) {
-				now.Phase, now.Source, now.Name, now.Started = frozen, source.id, body.Name, time.Now()
-				now.Grants, now.Narrowed = s.grants(), narrowed
-			}),
-		)
+		if err := s.sandboxOf(source).CopyAs(s.life, r.name(), true); err != nil {
+			return err
+		}
+		return s.update(r, func(now *record) {
+			now.Phase, now.Source, now.Name, now.Started = frozen, source.id, body.Name, time.Now()
+			now.Grants, now.Narrowed = s.grants(), narrowed
+		})
 	})
 	if err == nil && old != nil {
 		err = s.change(old, func(record) error { return s.remove(old) })

@@ -17,6 +17,10 @@ func (s *Sandbox) Down(ctx context.Context, opts StopOptions) (wasUp bool, _ err
 	defer lock.Release()
 	s.m.Home.SpendReserve()
 	was := s.probe(ctx)
+	r, _ := s.dir.Read() // one that cannot be read must still stop
+	if r.IsSnapshot && was.IsDown() {
+		return false, nil
+	}
 	if was == control.Suspended {
 		// Its processes get to end as they would have. If they cannot, the disk is still whole.
 		if _, err := s.resume(ctx, nil, lock); err != nil {
@@ -26,7 +30,6 @@ func (s *Sandbox) Down(ctx context.Context, opts StopOptions) (wasUp bool, _ err
 			}
 		}
 	}
-	r, _ := s.dir.Read() // one that cannot be read must still stop
 	err = s.stopAndSave(ctx, control.StopRequest{}, lock)
 	return was != control.Stopped, cmp.Or(err, s.m.pushMemory(ctx, r.Memory, opts))
 }

@@ -8,7 +8,8 @@ import (
 )
 
 // CopyAs is Fork for one copy that does not start. It is suspended if the sandbox has RAM, and else stopped.
-func (s *Sandbox) CopyAs(ctx context.Context, name string) error {
+// Down leaves a snapshot as it is.
+func (s *Sandbox) CopyAs(ctx context.Context, name string, isSnapshot bool) error {
 	duplicate, err := s.m.Find(name)
 	if err != nil {
 		return err
@@ -23,6 +24,7 @@ func (s *Sandbox) CopyAs(ctx context.Context, name string) error {
 			return err
 		}
 		return duplicate.dir.Create(r.CopyNamed(name), func(staging state.Dir, r state.Record) (state.Record, error) {
+			r.IsSnapshot = isSnapshot
 			return r, staging.FillFromDraft(s.dir, true)
 		})
 	})

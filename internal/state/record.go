@@ -58,6 +58,8 @@ type Record struct {
 	Browser *spec.Browser `json:"browser,omitempty"`
 	// SignIn marks the throwaway of `browser login`.
 	SignIn bool `json:"sign_in,omitempty"`
+	// IsSnapshot marks one of `serve`, which stays suspended and is only copied.
+	IsSnapshot bool `json:"snapshot,omitempty"`
 	// Try is set for a fork that `agent --tries` has made.
 	Try *Try `json:"try,omitempty"`
 }
@@ -111,7 +113,7 @@ func (r Record) WithFlags(flags spec.Settings) Record {
 
 // CopyNamed returns r for a second sandbox, without what only one can have.
 func (r Record) CopyNamed(name string) Record {
-	r.Name, r.Throwaway, r.IsDefault, r.Try = name, false, false, nil
+	r.Name, r.Throwaway, r.IsDefault, r.IsSnapshot, r.Try = name, false, false, false, nil
 	r.Flags.Network.Ports, r.Settings.Network.Ports = nil, nil
 	return r
 }
