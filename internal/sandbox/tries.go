@@ -186,7 +186,7 @@ func supervised(host boot.Host, d state.Dir, guest wire.Opener) (state.Record, *
 	if err != nil {
 		return r, nil, err
 	}
-	w, err := s.openWorkspace(context.Background()) // which starts nothing, since there is a supervisor
+	w, err := s.findWorkspace()
 	if err == nil {
 		w.Guest = guest
 	}

@@ -42,6 +42,15 @@ func (s *Sandbox) workspace(r state.Record, file config.File) *workspace.Workspa
 
 // openWorkspace returns the copy of the project in an existing sandbox, which it brings up if need be.
 func (s *Sandbox) openWorkspace(ctx context.Context) (*workspace.Workspace, error) {
+	w, err := s.findWorkspace()
+	if err == nil {
+		w.Guest, err = s.m.at(s.dir).connect(ctx)
+	}
+	return w, err
+}
+
+// findWorkspace is openWorkspace that starts nothing.
+func (s *Sandbox) findWorkspace() (*workspace.Workspace, error) {
 	r, err := s.read()
 	switch {
 	case err != nil:
@@ -55,10 +64,7 @@ func (s *Sandbox) openWorkspace(ctx context.Context) (*workspace.Workspace, erro
 	if err != nil {
 		return nil, err
 	}
-	if !s.dir.HasSupervisor() {
-		_, err = s.m.at(s.dir).bringUp(ctx, UpOptions{asIs: true})
-	}
-	return s.workspace(r, file), err
+	return s.workspace(r, file), nil
 }
 
 // openWithoutSettings is openWorkspace for a project whose settings may be broken or untrusted. Those hide nothing, so the
