@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"net/http"
-	"os"
+	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/test/rig"
@@ -22,7 +22,7 @@ func (b *bench) withServer(use func(*client), flags ...string) {
 	sdk, err := rig.Serve(server, b.command("serve", "--env"))
 	if b.ok(err) {
 		use(&client{bench: b, sdk: sdk})
-		b.ok(server.Process.Signal(os.Interrupt))
+		b.ok(server.Process.Signal(syscall.SIGTERM))
 		b.ok(server.Wait())
 	}
 }

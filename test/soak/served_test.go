@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 
 	"github.com/sandbox/sandbox/test/rig"
 )
@@ -169,7 +169,7 @@ func (s *served) finish() {
 		s.verify(&r.box)
 		s.must(s.client.Kill(r.Rental))
 	}
-	s.must(s.server.Process.Signal(os.Interrupt))
+	s.must(s.server.Process.Signal(syscall.SIGTERM))
 	s.must(s.server.Wait())
 	s.expectNone("home/serve/sandboxes/*")
 }
