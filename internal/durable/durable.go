@@ -30,6 +30,14 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	return err
 }
 
+// RemoveUnfinished deletes what WriteFile has left in dir when it was killed. Nothing may be writing there.
+func RemoveUnfinished(dir string) {
+	left, _ := fs.Glob(os.DirFS(dir), ".*.*")
+	for _, name := range left {
+		_ = os.Remove(filepath.Join(dir, name))
+	}
+}
+
 // Rename is os.Rename that has reached the disk when it returns.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {

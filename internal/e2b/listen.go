@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sandbox/sandbox/internal/config"
+	"github.com/sandbox/sandbox/internal/durable"
 	"github.com/sandbox/sandbox/internal/errcode"
 	"github.com/sandbox/sandbox/internal/flock"
 	"github.com/sandbox/sandbox/internal/hint"
@@ -47,6 +48,8 @@ func Serve(ctx context.Context, m *sandbox.Manager, opts Options, ready func(End
 		return hint.With(fmt.Errorf("%s has a server already: %w", m.Home, err), "stop that one, or give this one another SANDBOX_HOME")
 	}
 	defer lock.Close()
+	durable.RemoveUnfinished(string(dir))
+	durable.RemoveUnfinished(dir.Rentals())
 	listener, err := net.Listen("tcp", opts.Listen)
 	if err != nil {
 		return hint.With(errcode.PortInUse.Wrap(err), "give --listen another address")
