@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/sandbox"
@@ -47,17 +48,48 @@ func (b *bench) command(args ...string) *exec.Cmd {
 }
 
 // time runs cmd, from before its process starts until after it has ended.
-func (b *bench) time(cmd *exec.Cmd) time.Duration {
+func (b *bench) time(cmd *exec.Cmd) time.Duration { return b.timeBeside(cmd, func(int) {}) }
+
+// timeBeside is time that calls started with the PID.
+func (b *bench) timeBeside(cmd *exec.Cmd, started func(pid int)) time.Duration {
 	if b.err != nil {
 		return 0
 	}
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	start := time.Now()
-	if err := cmd.Run(); err != nil {
+	err := cmd.Start()
+	if err == nil {
+		started(cmd.Process.Pid)
+		err = cmd.Wait()
+	}
+	if err != nil {
 		b.err = fmt.Errorf("%v: %w\n%s", cmd, err, &stderr)
 	}
 	return time.Since(start)
+}
+
+// timeAndWeigh is time that also raises most to the peak of cmd's memory. The kernel's own account of a child starts at its parent's peak.
+func (b *bench) timeAndWeigh(cmd *exec.Cmd, most *int64) time.Duration {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	return b.timeBeside(cmd, func(pid int) {
+		watching.Go(func() {
+			for peak, err := peakMemory(pid); err == nil; peak, err = peakMemory(pid) {
+				*most = max(*most, peak)
+				time.Sleep(20 * time.Millisecond)
+			}
+		})
+	})
+}
+
+// peakMemory fails once the process has ended.
+func peakMemory(pid int) (int64, error) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kB int64
+	_, err := fmt.Sscan(peak, &kB)
+	return kB << 10, err
 }
 
 func (b *bench) sandbox(args ...string) time.Duration { return b.time(b.command(args...)) }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/guest"
@@ -35,12 +32,9 @@ func (b *bench) stream(ctx context.Context) {
 		cmd := b.command("exec", "--", "dd", "if=/dev/zero", fmt.Sprint("bs=", chunk), fmt.Sprint("count=", size/chunk))
 		var received counter
 		cmd.Stdout = &received
-		took := b.time(cmd)
+		took := b.timeAndWeigh(cmd, &cliMemory)
 		if b.err == nil && int64(received) != size {
 			b.err = fmt.Errorf("exec gave %d of %d bytes", received, size)
-		}
-		if b.err == nil {
-			cliMemory = max(cliMemory, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
 		}
 		return took
 	}, func() time.Duration {
@@ -53,14 +47,9 @@ func (b *bench) stream(ctx context.Context) {
 	b.ratio(fmt.Sprintf("%d MiB out of `exec`", size>>20), took[0], "the raw channel", took[1], 2)
 	b.memory("Peak memory of the CLI meanwhile", cliMemory, 60)
 	for _, s := range b.list() {
-		var kB int64
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.SupervisorPID))
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		if b.ok(err) {
-			_, err = fmt.Sscan(peak, &kB)
-			b.ok(err)
-		}
-		b.memory("Peak memory of the supervisor", kB<<10, 60)
+		peak, err := peakMemory(s.SupervisorPID)
+		b.ok(err)
+		b.memory("Peak memory of the supervisor", peak, 60)
 	}
 }
 

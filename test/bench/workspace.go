@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/config"
@@ -17,7 +16,6 @@ import (
 )
 
 func (b *bench) workspace(ctx context.Context) {
-	// First, since a child's peak memory starts at its parent's.
 	b.largeFile()
 	sizes := []int{5_000, 50_000}
 	if b.nested {
@@ -102,9 +100,7 @@ func (b *bench) largeFile() {
 	for _, args := range [][]string{{"exec", "--", "mv", "in", "out"}, {"apply"}} {
 		cmd := b.command(args...)
 		cmd.Dir = project
-		if b.time(cmd); b.err == nil {
-			most = max(most, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
-		}
+		b.timeAndWeigh(cmd, &most)
 	}
 	b.sandbox("rm", "large")
 	b.memory("Peak memory of the CLI, sending and applying a file of 512 MiB", most, 60)
