@@ -33,7 +33,7 @@ func (s *Sandbox) fork(ctx context.Context, names []string, change func(state.Re
 		}
 		forks = append(forks, s.m.at(dir))
 	}
-	err := s.withRecord(ctx, func(r state.Record, _ state.Lock) error {
+	err := s.withRecord(ctx, func(r state.Record, lock state.Lock) error {
 		for _, fork := range forks {
 			if err := fork.checkFree(); err != nil {
 				return err
@@ -41,7 +41,7 @@ func (s *Sandbox) fork(ctx context.Context, names []string, change func(state.Re
 		}
 		defer s.m.Report.Spin("Forking " + r.Name)()
 		defer s.dir.Draft().Delete()
-		if err := s.saveDraft(ctx); err != nil {
+		if err := s.saveDraft(ctx, lock); err != nil {
 			return err
 		}
 		var starts errgroup.Group

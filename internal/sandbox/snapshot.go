@@ -34,7 +34,7 @@ func (s *Sandbox) SaveSnapshot(ctx context.Context, tag string) error {
 	}
 	defer s.m.Report.Spin("Saving " + s.Name())()
 	defer s.dir.Draft().Delete()
-	if err := s.saveDraft(ctx); err != nil {
+	if err := s.saveDraft(ctx, lock); err != nil {
 		return err
 	}
 	return s.dir.CommitDraft(snapshot)
@@ -42,8 +42,15 @@ func (s *Sandbox) SaveSnapshot(ctx context.Context, tag string) error {
 
 // saveDraft makes the draft a checkpoint of the sandbox as it is now, and leaves
 // the sandbox as it was. The caller has the name lock, and deletes the draft.
-func (s *Sandbox) saveDraft(ctx context.Context) (err error) {
-	if now := s.probe(ctx); !now.IsDown() {
+func (s *Sandbox) saveDraft(ctx context.Context, lock state.Lock) (err error) {
+	now := s.probe(ctx)
+	// A crash may have left notes that a copy would later commit over newer ones.
+	if r, _ := s.dir.Read(); now == control.Stopped && r.HasMemory() {
+		if err := s.stopAndSave(ctx, control.StopRequest{}, lock); err != nil {
+			s.warnf("%v", err)
+		}
+	}
+	if !now.IsDown() {
 		err = errors.Join(s.save(ctx, now, s.dir.Draft()), context.Cause(ctx))
 	} else if err = s.dir.WaitStopped(ctx); err == nil {
 		err = s.dir.Draft().Copy(s.dir.Live())

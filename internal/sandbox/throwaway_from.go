@@ -62,11 +62,11 @@ func (s *Sandbox) createFrom(ctx context.Context, source *Sandbox, tag string, o
 
 // withDraft calls use while the sandbox's draft is a copy of its snapshot tag, or of itself if tag is "".
 func (s *Sandbox) withDraft(ctx context.Context, tag string, use func(state.Record) error) error {
-	return s.withRecord(ctx, func(r state.Record, _ state.Lock) (err error) {
+	return s.withRecord(ctx, func(r state.Record, lock state.Lock) (err error) {
 		defer s.m.Report.Spin("Copying " + r.Name)()
 		defer s.dir.Draft().Delete()
 		if tag == "" {
-			err = s.saveDraft(ctx)
+			err = s.saveDraft(ctx, lock)
 		} else {
 			err = s.draftFromSnapshot(tag)
 		}
