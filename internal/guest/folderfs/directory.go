@@ -62,7 +62,7 @@ func (n *node) reportChild(name string, child *node, a wire.Attr, out *fuse.Entr
 	}
 	timeout := n.fs.cache.grant(n, subject{name, child}, a.Stamp())
 	// A pinned file opens even after it is replaced, so each call must look its name up.
-	if child.pin.Load() == nil {
+	if n.fs.pins.on(a.ID) == nil {
 		out.SetEntryTimeout(timeout)
 	}
 	out.SetAttrTimeout(timeout)
@@ -79,16 +79,16 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	if n.fs.stage.hasCaller(ctx) {
 		return n.fs.stage.lookUp(place{n, name}, out)
 	}
-	if r := n.fs.pins.retryOf(ctx); r != nil {
-		if child := n.lookUpAndPin(ctx, name, r, out); child != nil {
-			return child, 0
-		}
-	} else if a, ok := n.ahead.take(n, name); ok {
-		return n.child(ctx, name, a, out), 0
-	}
 	at, errno := n.childPath(name)
 	if errno != 0 {
 		return nil, errno
+	}
+	if r := n.fs.pins.retryOf(ctx, at); r != nil {
+		if a, errno := n.fs.pin(at, r); errno == 0 {
+			return n.child(ctx, name, a, out), 0
+		}
+	} else if a, ok := n.ahead.take(n, name); ok {
+		return n.child(ctx, name, a, out), 0
 	}
 	reply, errno := n.fs.host.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpStat}, Path: at})
 	if errno == syscall.ENOENT {
@@ -100,22 +100,6 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	}
 	n.ahead.noteFound()
 	return n.child(ctx, name, reply.Attr, out), 0
-}
-
-// lookUpAndPin returns nil if it fails, as it does for a directory.
-func (n *node) lookUpAndPin(ctx context.Context, name string, r *retry, out *fuse.EntryOut) *fs.Inode {
-	at, errno := n.childPath(name)
-	if errno != 0 {
-		return nil
-	}
-	opened, reply, errno := n.fs.openPin(at)
-	if errno != 0 {
-		return nil
-	}
-	child := n.child(ctx, name, reply.Attr, out)
-	n.fs.pins.keep(child.Operations().(*node), opened, r)
-	out.SetEntryTimeout(0)
-	return child
 }
 
 // change sends a request that modifies a name in n.

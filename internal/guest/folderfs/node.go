@@ -24,7 +24,6 @@ type node struct {
 	fs.Inode
 	fs    *filesystem
 	ahead lookahead
-	pin   atomic.Pointer[pin]
 	// isLocked and isGuarded mirror the lockTable, so that most requests need not wait for it.
 	isLocked, isGuarded atomic.Bool
 	// lastChange is the latest time of modification that the host has reported, in nanoseconds.
@@ -89,13 +88,18 @@ func (n *node) askOn(s *session, args wire.FileArgs) (reply wire.FileReply, errn
 	if errno == syscall.ENOENT {
 		errno = syscall.ESTALE
 	}
-	if p := n.pin.Load(); errno == syscall.ESTALE && p != nil && p.session == s {
-		args.Handle = p.handle
-		if reply, errno = s.ask(wire.FileRequest{FileArgs: args}, nil); errno == syscall.EBADF {
-			errno = syscall.ESTALE // the pin has just run out
+	if errno != syscall.ESTALE {
+		return reply, errno
+	}
+	for _, p := range n.fs.pins.on(n.id()) {
+		if args.Handle = p.handle; p.session == s {
+			// EBADF says that the pin has just been dropped.
+			if reply, errno = s.ask(wire.FileRequest{FileArgs: args}, nil); errno != syscall.EBADF {
+				return reply, errno
+			}
 		}
 	}
-	return reply, errno
+	return reply, syscall.ESTALE
 }
 
 func (n *node) ask(args wire.FileArgs) (wire.FileReply, syscall.Errno) {

@@ -17,8 +17,8 @@ import (
 const (
 	// pinTime is how long a system call may take from an ESTALE to the end of its second try.
 	pinTime = 5 * time.Second
-	// pinsPerRetry allows for a path with links, each of which the kernel may look up twice.
-	pinsPerRetry = 8
+	// pathsPerRetry allows for a path that leads through links.
+	pathsPerRetry = 8
 	// maxPins bounds the handles that pins take.
 	maxPins = 256
 )
@@ -33,14 +33,17 @@ type pins struct {
 	all      []*pin            // oldest first
 }
 
+// retry is a thread's second try. While other threads look up a name that keeps changing, the kernel
+// repeats its own lookup any number of times, and uses only the last answer.
 type retry struct {
-	since time.Time
-	left  int
+	since  time.Time
+	latest map[string]*pin // by path
 }
 
-// pin is a handle that was opened with O_PATH.
+// pin is a handle that was opened with O_PATH. It belongs to a file and not to a node, since
+// lookups that cross may each make a node, of which go-fuse keeps one.
 type pin struct {
-	node    *node
+	file    wire.FileID
 	session *session
 	handle  uint64
 }
@@ -49,57 +52,77 @@ type pin struct {
 func (p *pins) noteStale(thread uint32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if earlier := p.retrying[thread]; earlier != nil {
+		for _, old := range earlier.latest {
+			p.drop(old)
+		}
+	}
 	maps.DeleteFunc(p.retrying, func(_ uint32, r *retry) bool { return time.Since(r.since) > pinTime })
-	p.retrying[thread] = &retry{time.Now(), pinsPerRetry}
+	p.retrying[thread] = &retry{time.Now(), map[string]*pin{}}
 }
 
-// retryOf returns the second try that a request may belong to, or nil.
-func (p *pins) retryOf(ctx context.Context) *retry {
+// retryOf returns the second try that a lookup of path may belong to, or nil.
+func (p *pins) retryOf(ctx context.Context, path string) *retry {
 	caller, ok := fuse.FromContext(ctx)
 	if !ok {
 		return nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r := p.retrying[caller.Pid]; r != nil && r.left > 0 && time.Since(r.since) <= pinTime {
+	if r := p.retrying[caller.Pid]; r != nil && time.Since(r.since) <= pinTime && (r.latest[path] != nil || len(r.latest) < pathsPerRetry) {
 		return r
 	}
 	return nil
 }
 
-// openPin returns the attributes of the file at a path, and a pin that has no node yet.
-func (f *filesystem) openPin(path string) (*pin, wire.FileReply, syscall.Errno) {
+// pin returns the attributes of the file at a path, and holds the file for r, for at most pinTime.
+// It fails for a directory.
+func (f *filesystem) pin(path string, r *retry) (wire.Attr, syscall.Errno) {
 	var opened pin
 	reply, errno := f.host.do(func(s *session) (wire.FileReply, syscall.Errno) {
 		opened.session = s
 		return s.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpOpen, Flags: unix.O_PATH}, Path: path}, nil)
 	})
-	opened.handle = reply.Value
-	return &opened, reply, errno
+	if errno == 0 {
+		opened.file, opened.handle = reply.Attr.ID, reply.Value
+		f.pins.keep(&opened, path, r)
+	}
+	return reply.Attr, errno
 }
 
-// keep gives n the pin for pinTime.
-func (p *pins) keep(n *node, opened *pin, r *retry) {
-	opened.node = n
-	n.pin.Store(opened)
-	time.AfterFunc(pinTime, func() { p.drop(opened) })
+func (p *pins) keep(opened *pin, path string, r *retry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r.left--
+	p.drop(r.latest[path])
+	r.latest[path] = opened
 	if p.all = append(p.all, opened); len(p.all) > maxPins {
-		go p.drop(p.all[len(p.all)-maxPins-1])
+		p.drop(p.all[0])
 	}
+	time.AfterFunc(pinTime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.drop(opened)
+	})
 }
 
-func (p *pins) drop(old *pin) {
+// on returns the pins that hold a file.
+func (p *pins) on(file wire.FileID) (found []*pin) {
 	p.mu.Lock()
-	at := slices.Index(p.all, old)
-	if at >= 0 {
-		p.all = slices.Delete(p.all, at, at+1)
+	defer p.mu.Unlock()
+	for _, held := range p.all {
+		if held.file == file {
+			found = append(found, held)
+		}
 	}
-	p.mu.Unlock()
-	if at >= 0 {
-		old.node.pin.CompareAndSwap(old, nil)
-		_, _ = old.session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpClose, Handle: old.handle}}, nil)
+	return found
+}
+
+// drop closes a pin, if it is still held. It is called with p.mu held.
+func (p *pins) drop(old *pin) {
+	if at := slices.Index(p.all, old); at >= 0 {
+		p.all = slices.Delete(p.all, at, at+1)
+		go func() {
+			_, _ = old.session.ask(wire.FileRequest{FileArgs: wire.FileArgs{Op: wire.OpClose, Handle: old.handle}}, nil)
+		}()
 	}
 }
