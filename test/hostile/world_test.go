@@ -71,7 +71,12 @@ func (w *world) fillCache() {
 	forge(library.Kernel(), images.KernelFile, os.DevNull)
 	forge(library.NoVNC(), "index.html", os.DevNull)
 	for _, a := range []store.Artifact{bench.Image, bench.BlankDisk} {
-		expect.Must(a.Pin(w.path("cache/trees", a.Digest), filepath.Join(bench.Dir, "copies")))
+		pinned := expect.Must(a.Pin(w.path("cache/trees", a.Digest), filepath.Join(bench.Dir, "copies")))
+		// These are hard links into the shared cache. Another test that builds on the image makes them
+		// read-only, which must change nothing that a guard has seen.
+		for _, f := range pinned.Files {
+			expect.OK(w, os.Chmod(pinned.Path(f.Path), 0o444))
+		}
 		expect.OK(w, os.Symlink("../trees/"+a.Digest, w.path("cache/refs", a.Name)))
 	}
 	// The headless image is there by now, so only the desktop's layers are forged.
