@@ -50,11 +50,28 @@ func (p *Plan) warmTemplateName() string {
 	if p.isServed {
 		name += "-served"
 	}
+	if p.standBy().Workspace > 0 {
+		name += "-project"
+	}
+	if p.standBy().Memory > 0 {
+		name += "-memory"
+	}
 	name = fmt.Sprintf("%s-%s-%v", name, p.Drives.Image.Name(), p.Record.Settings.Disk)
 	if HasSystemd(p.Record, p.Drives) {
 		name += "-" + spec.Systemd
 	}
 	return name
+}
+
+// standBy counts the calls that even the shortest sandbox makes, for which its warm template has processes ready.
+func (p *Plan) standBy() (calls wire.StandByRequest) {
+	if p.Record.Project != "" {
+		calls.Workspace = 2 // to send the project, and to look for changes
+	}
+	if p.Record.HasMemory() {
+		calls.Memory = 3 // to collect and to deliver at the start, and to collect at the end
+	}
+	return calls
 }
 
 func (p *Plan) failureMark() string {
@@ -106,6 +123,9 @@ func (p *Plan) warmTemplate(ctx context.Context, d state.Dir, blank store.Artifa
 			err := p.host.warmUp(ctx, m.Open, c)
 			if err == nil && p.isServed {
 				_ = WarmUpE2B(ctx, m.Open) // a client is told what its image lacks
+			}
+			if err == nil {
+				_, _ = wire.StandBy.Call(ctx, m.Open, p.standBy()) // or else each call starts its own
 			}
 			if err != nil || !hasKernel {
 				return err

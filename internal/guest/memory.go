@@ -1,9 +1,7 @@
 package guest
 
 import (
-	"context"
 	"errors"
-	"io/fs"
 	"log"
 	"net"
 	"os"
@@ -20,7 +18,7 @@ import (
 const commandPath = "/usr/local/bin/sandbox"
 
 // offerMemory adds the services for the clone in wire.Memory.
-func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) {
+func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) *standby {
 	wire.AttachMemory.Handle(services, func(*wire.Stream, wire.None) (wire.None, error) {
 		command, err := self()
 		if err == nil {
@@ -32,19 +30,19 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 		return wire.None{}, err
 	})
 	wire.WatchMemory.Handle(services, watchMemory)
-	helper := func(context.Context) (net.Conn, error) {
-		var owner unix.Stat_t
-		if err := unix.Stat(wire.Memory, &owner); err != nil {
-			return nil, &fs.PathError{Op: "stat", Path: wire.Memory, Err: err}
-		}
-		return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{
-			Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid},
-			// A note that only root can read is saved too.
-			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
-		})
+	helpers := &standby{
+		setting: func() (helperSetting, error) { return settingOfOwner(wire.Memory, nil) },
+		start: func(s helperSetting) (net.Conn, error) {
+			return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{
+				Credential: &syscall.Credential{Uid: s.uid, Gid: s.gid},
+				// A note that only root can read is saved too.
+				AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER},
+			})
+		},
 	}
-	wire.Collect.Relay(services, helper)
-	wire.Deliver.Relay(services, helper)
+	wire.Collect.Relay(services, helpers.open)
+	wire.Deliver.Relay(services, helpers.open)
+	return helpers
 }
 
 // installMemoryCommand lets any user run `sandbox memory` and git on the clone.

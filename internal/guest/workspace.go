@@ -1,9 +1,8 @@
 package guest
 
 import (
-	"context"
-	"io/fs"
 	"net"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,19 +13,21 @@ import (
 
 // offerWorkspace has a process of its own answer each call, so that a huge
 // project cannot take init's memory, and so that it may run git.
-func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error)) {
-	wire.RelayWorkspace(services, func(context.Context) (net.Conn, error) {
-		var owner unix.Stat_t
-		if err := unix.Stat(wire.Workspace, &owner); err != nil {
-			return nil, &fs.PathError{Op: "stat", Path: wire.Workspace, Err: err}
-		}
-		who, _ := lookUp(wire.User)
-		return startHelper(c, self, wire.WorkspaceRole, environment(who, wire.Command{}), &syscall.SysProcAttr{
-			Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid},
+func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error)) *standby {
+	helpers := &standby{setting: workspaceSetting, start: func(s helperSetting) (net.Conn, error) {
+		return startHelper(c, self, wire.WorkspaceRole, slices.Clone(s.env), &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: s.uid, Gid: s.gid},
 			// What it makes belongs to the owner, but what sudo made is no obstacle.
 			// A lease tells whether a process is writing to a file.
 			AmbientCaps: []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_LEASE},
 		})
-	})
+	}}
+	wire.RelayWorkspace(services, helpers.open)
 	workcopy.OfferHashFiles(services, wire.Workspace)
+	return helpers
+}
+
+func workspaceSetting() (helperSetting, error) {
+	who, _ := lookUp(wire.User)
+	return settingOfOwner(wire.Workspace, environment(who, wire.Command{}))
 }

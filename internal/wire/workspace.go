@@ -146,5 +146,4 @@ func RelayWorkspace(m Mux, open Opener) {
 	FetchCommits.Relay(m, open)
 	Integrate.Relay(m, open)
 	HashFiles.Relay(m, open)
-	StandBy.Relay(m, open)
 }

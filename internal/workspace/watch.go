@@ -44,7 +44,7 @@ var (
 
 // NewWatch returns a Watch whose first round is due, since the project may have changed while nothing watched.
 func NewWatch() *Watch {
-	w := &Watch{wake: make(chan struct{}, 1), standby: newStandby(), folders: map[inotify.ID]watchedFolder{}}
+	w := &Watch{wake: make(chan struct{}, 1), standby: make(standby, 1), folders: map[inotify.ID]watchedFolder{}}
 	w.events, w.unwatchable = inotify.Open()
 	w.schedule.noteChange(time.Now())
 	return w

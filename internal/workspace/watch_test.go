@@ -15,7 +15,6 @@ import (
 
 	"github.com/sandbox/sandbox/internal/expect"
 	"github.com/sandbox/sandbox/internal/inotify"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // watched is a pair whose rounds the test runs itself. The kernel queues an event before the change
@@ -276,17 +275,6 @@ func TestWhenARoundIsDue(t *testing.T) {
 			t.Errorf("%s: due after %v, want %v", name, s.due().Sub(start), c.want.Sub(start))
 		}
 	}
-}
-
-func TestAPushGoesToTheProcessThatStandsBy(t *testing.T) {
-	w := watchPair(newRepoPair(t, "touch a"))
-	w.watch.standby.ready = make(chan net.Conn, 1)
-	w.watch.standby.ready <- expect.Must(wire.OpenStandBy(t.Context(), w.Guest))
-	calls := w.calls
-	w.sends("echo 1 >a")
-	w.agree()
-	expect.Equal(t, len(w.watch.standby.ready), 0)
-	expect.Equal(t, w.calls-calls, 1) // to check that the guest still has the edit
 }
 
 // unclosable is like a multiplexed stream whose guest does not hang up.

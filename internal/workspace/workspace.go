@@ -114,9 +114,6 @@ func callGuest[Request, Reply any](ctx context.Context, w *Workspace, service wi
 	}()
 	guest := w.Guest
 	if w.watch != nil {
-		if service.Name == wire.Push.Name {
-			guest = w.watch.standby.opener(guest)
-		}
 		guest = interruptible(guest)
 	}
 	return service.Converse(ctx, guest, request, func(s *wire.Stream) (reply Reply, err error) {

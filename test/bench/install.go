@@ -28,8 +28,9 @@ func (b *bench) install(context.Context) {
 			return b.time(cmd)
 		}
 	}
-	took := medians(b.scaled(15), runIn("installed", installScript), runIn("empty", ""))
+	took := medians(b.scaled(15), runIn("installed", installScript), runIn("empty", ""), func() time.Duration { return b.time(b.command("run", "--", "true")) })
 	b.ratio("`run -- true`, with 20,000 installed files", took[0], "an empty project", took[1], 1.5)
+	b.ratio("`run -- true` in an empty project", took[1], "with no project", took[2], 1.5)
 	b.ok(os.RemoveAll(b.dir + "-projects"))
 	// The cache is the user's own. A template has the name of its install in its own.
 	names, _ := b.Cache.Names()

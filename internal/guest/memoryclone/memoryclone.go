@@ -6,7 +6,9 @@ package memoryclone
 import (
 	"context"
 	"io"
+	"os/signal"
 	"slices"
+	"syscall"
 
 	"github.com/sandbox/sandbox/internal/config"
 	"github.com/sandbox/sandbox/internal/git"
@@ -18,7 +20,11 @@ import (
 const maxSkipped = 20
 
 // Main answers one call from the host on stdin, and returns the exit code.
-func Main() int { return Services(wire.Memory).AnswerStdin() }
+func Main() int {
+	// The last call comes after a shutdown has signalled every process, which may find this one standing by.
+	signal.Ignore(syscall.SIGTERM)
+	return Services(wire.Memory).AnswerStdin()
+}
 
 // clone is the directory of the guest's vault.
 type clone string
@@ -28,6 +34,7 @@ func Services(dir string) wire.Mux {
 	c, services := clone(dir), wire.Mux{}
 	wire.Collect.Handle(services, c.collect)
 	wire.Deliver.Handle(services, c.deliver)
+	wire.OfferReady(services)
 	return services
 }
 

@@ -54,7 +54,7 @@ func Services(dir, cache string, syncfs func(fd int) error) wire.Mux {
 	wire.FetchCommits.Handle(services, g.fetchCommits)
 	wire.Integrate.Handle(services, g.integrate)
 	OfferHashFiles(services, g.dir)
-	wire.OfferStandBy(services)
+	wire.OfferReady(services)
 	return services
 }
 
