@@ -48,6 +48,7 @@ func (g *initState) offerFiles(services wire.Mux, self func() ([]string, error))
 		if err != nil {
 			return nil, err
 		}
-		return startHelper(g.children, self, wire.FilesRole, environment(who, wire.Command{}), &syscall.SysProcAttr{Credential: &who.credential})
+		h, err := startHelper(g.children, self, wire.FilesRole, environment(who, wire.Command{}), &syscall.SysProcAttr{Credential: &who.credential})
+		return h.conn, err
 	})
 }

@@ -21,29 +21,34 @@ import (
 // no helper uses. Under emulation they are a fifth of a helper's start.
 const softwareCRC = "GODEBUG=cpu.sse42=off"
 
-// startHelper connects to a process of this binary that answers one call in a
-// role. It is in no command's cgroup, so its work keeps no sandbox awake.
-func startHelper(c *children, self func() ([]string, error), role string, env []string, sys *syscall.SysProcAttr) (net.Conn, error) {
+// helper is a process of this binary that answers one call.
+type helper struct {
+	conn  net.Conn
+	ended <-chan syscall.WaitStatus
+}
+
+// startHelper starts a helper in a role. It is in no command's cgroup, so its work keeps no sandbox awake.
+func startHelper(c *children, self func() ([]string, error), role string, env []string, sys *syscall.SysProcAttr) (helper, error) {
 	command, err := self()
 	if err != nil {
-		return nil, err
+		return helper{}, err
 	}
 	ours, theirs, err := unixsock.Pair()
 	if err != nil {
-		return nil, err
+		return helper{}, err
 	}
 	defer theirs.Close()
 	sys.Setsid = true
 	if runtime.GOARCH == "amd64" {
 		env = append(env, softwareCRC)
 	}
-	_, _, err = c.start(command[0], slices.Concat(command, []string{role}), &syscall.ProcAttr{
+	_, ended, err := c.start(command[0], slices.Concat(command, []string{role}), &syscall.ProcAttr{
 		Dir: "/", Env: env, Files: []uintptr{theirs.Fd(), uintptr(unix.Stderr), uintptr(unix.Stderr)}, Sys: sys,
 	})
 	if err != nil {
-		return nil, errors.Join(err, ours.Close())
+		return helper{}, errors.Join(err, ours.Close())
 	}
-	return ours, nil
+	return helper{ours, ended}, nil
 }
 
 // initramfsDir shows the initramfs, and so this binary, below the new root.

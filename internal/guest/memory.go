@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"log"
-	"net"
 	"os"
 	"path"
 	"strings"
@@ -32,7 +31,7 @@ func offerMemory(services wire.Mux, c *children, self func() ([]string, error)) 
 	wire.WatchMemory.Handle(services, watchMemory)
 	helpers := &standby{
 		setting: func() (helperSetting, error) { return settingOfOwner(wire.Memory, nil) },
-		start: func(s helperSetting) (net.Conn, error) {
+		start: func(s helperSetting) (helper, error) {
 			return startHelper(c, self, wire.MemoryRole, nil, &syscall.SysProcAttr{
 				Credential: &syscall.Credential{Uid: s.uid, Gid: s.gid},
 				// A note that only root can read is saved too.

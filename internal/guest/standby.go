@@ -14,8 +14,12 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-// standbyPatience is how long a helper that stands by may take to show that it has not been stopped.
-const standbyPatience = time.Second
+const (
+	// standbyPatience is how long a helper that stands by may take to show that it has not been stopped.
+	standbyPatience = time.Second
+	// replaceDelay lets a command start, or watchers react to a push, before a helper starts for the next call.
+	replaceDelay = 200 * time.Millisecond
+)
 
 // helperSetting is what a helper is started with.
 type helperSetting struct {
@@ -39,14 +43,18 @@ func settingOfOwner(dir string, env []string) (helperSetting, error) {
 // standby has helpers that were started ahead of their calls.
 type standby struct {
 	setting func() (helperSetting, error)
-	start   func(helperSetting) (net.Conn, error)
+	start   func(helperSetting) (helper, error)
+	// isKept has each call leave a helper for the next.
+	isKept bool
 
+	// filling is held for the whole of a fill, and taken before mu.
+	filling sync.Mutex
 	mu      sync.Mutex
 	waiting []waitingHelper
 }
 
 type waitingHelper struct {
-	conn    net.Conn
+	helper
 	setting helperSetting
 }
 
@@ -56,8 +64,10 @@ func offerStandBy(services wire.Mux, workspace, memory *standby) {
 	})
 }
 
-// fill starts helpers until enough stand by.
+// fill starts helpers until enough stand by, and waits until they are ready.
 func (s *standby) fill(enough int) error {
+	s.filling.Lock()
+	defer s.filling.Unlock()
 	s.mu.Lock()
 	missing := enough - len(s.waiting)
 	s.mu.Unlock()
@@ -66,31 +76,44 @@ func (s *standby) fill(enough int) error {
 		if err != nil {
 			return err
 		}
-		conn, err := s.start(setting)
+		h, err := s.start(setting)
 		if err == nil {
-			err = wire.AwaitReady(context.Background(), conn)
+			err = wire.AwaitReady(context.Background(), h.conn)
 		}
 		if err != nil {
 			return err
 		}
 		s.mu.Lock()
-		s.waiting = append(s.waiting, waitingHelper{conn, setting})
+		s.waiting = append(s.waiting, waitingHelper{h, setting})
 		s.mu.Unlock()
 	}
 	return nil
 }
 
-// open connects to a helper for one call. One that stands by serves only if it is still as a new one would be.
+// open connects to a helper for one call.
 func (s *standby) open(ctx context.Context) (net.Conn, error) {
+	h, err := s.takeOrStart(ctx)
+	if err == nil && s.isKept {
+		go func() {
+			<-h.ended
+			time.Sleep(replaceDelay)
+			_ = s.fill(1) // or else the next call starts its own
+		}()
+	}
+	return h.conn, err
+}
+
+// takeOrStart takes a helper that stands by only if it is still as a new one would be.
+func (s *standby) takeOrStart(ctx context.Context) (helper, error) {
 	setting, err := s.setting()
 	if err != nil {
-		return nil, err
+		return helper{}, err
 	}
 	if h, ok := s.take(); ok {
 		ctx, cancel := context.WithTimeout(ctx, standbyPatience)
 		defer cancel()
 		if h.setting.equal(setting) && wire.AwaitReady(ctx, h.conn) == nil && ctx.Err() == nil {
-			return h.conn, nil
+			return h.helper, nil
 		}
 		_ = h.conn.Close()
 	}

@@ -11,11 +11,11 @@ import (
 
 func TestWhichHelperAnswers(t *testing.T) {
 	for name, c := range map[string]struct {
-		meanwhile func(now *helperSetting, helper net.Conn, stop func())
+		meanwhile func(now *helperSetting, process net.Conn, stop func())
 		want      int
 	}{
 		"the one that stands by":   {func(*helperSetting, net.Conn, func()) {}, 1},
-		"a new one for a killed":   {func(_ *helperSetting, helper net.Conn, _ func()) { _ = helper.Close() }, 2},
+		"a new one for a killed":   {func(_ *helperSetting, process net.Conn, _ func()) { _ = process.Close() }, 2},
 		"a new one for a stopped":  {func(_ *helperSetting, _ net.Conn, stop func()) { stop() }, 2},
 		"a new one for a new user": {func(now *helperSetting, _ net.Conn, _ func()) { now.uid++ }, 2},
 		"a new one for a new PATH": {func(now *helperSetting, _ net.Conn, _ func()) { now.env = []string{"PATH=/"} }, 2},
@@ -26,7 +26,7 @@ func TestWhichHelperAnswers(t *testing.T) {
 				var helpers []net.Conn
 				number, first := wire.Service[wire.None, int]{Name: "number"}, wire.Mux{}
 				s := standby{setting: func() (helperSetting, error) { return now, nil }}
-				s.start = func(helperSetting) (net.Conn, error) {
+				s.start = func(helperSetting) (helper, error) {
 					ours, theirs := net.Pipe()
 					t.Cleanup(func() { _ = theirs.Close() })
 					helpers = append(helpers, theirs)
@@ -37,7 +37,7 @@ func TestWhichHelperAnswers(t *testing.T) {
 					number.Handle(services, func(*wire.Stream, wire.None) (int, error) { return n, nil })
 					wire.OfferReady(services)
 					go services.AnswerLast(theirs)
-					return ours, nil
+					return helper{conn: ours}, nil
 				}
 				for range 2 {
 					expect.OK(t, s.fill(1))

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"net"
 	"slices"
 	"syscall"
 
@@ -14,7 +13,7 @@ import (
 // offerWorkspace has a process of its own answer each call, so that a huge
 // project cannot take init's memory, and so that it may run git.
 func offerWorkspace(services wire.Mux, c *children, self func() ([]string, error)) *standby {
-	helpers := &standby{setting: workspaceSetting, start: func(s helperSetting) (net.Conn, error) {
+	helpers := &standby{isKept: true, setting: workspaceSetting, start: func(s helperSetting) (helper, error) {
 		return startHelper(c, self, wire.WorkspaceRole, slices.Clone(s.env), &syscall.SysProcAttr{
 			Credential: &syscall.Credential{Uid: s.uid, Gid: s.gid},
 			// What it makes belongs to the owner, but what sudo made is no obstacle.

@@ -37,6 +37,7 @@ func features(b base) []feature {
 		&toolBroker{base: b},
 		&memorySync{base: b},
 		&workspaceWatch{base: b},
+		&workspaceStandby{base: b},
 		&agentWatch{base: b},
 		&desktopViewer{base: b},
 		&relays{base: b},

@@ -17,8 +17,7 @@ import (
 // to watch, so a tree that stays out is not watched.
 type Watch struct {
 	// wake tells Run to look at the schedule again.
-	wake    chan struct{}
-	standby standby
+	wake chan struct{}
 
 	mu       sync.Mutex
 	schedule schedule
@@ -44,7 +43,7 @@ var (
 
 // NewWatch returns a Watch whose first round is due, since the project may have changed while nothing watched.
 func NewWatch() *Watch {
-	w := &Watch{wake: make(chan struct{}, 1), standby: make(standby, 1), folders: map[inotify.ID]watchedFolder{}}
+	w := &Watch{wake: make(chan struct{}, 1), folders: map[inotify.ID]watchedFolder{}}
 	w.events, w.unwatchable = inotify.Open()
 	w.schedule.noteChange(time.Now())
 	return w
@@ -61,9 +60,6 @@ func (w *Watch) Run(ctx context.Context, round func(context.Context) (Synced, er
 			}
 		}()
 	}
-	var keeping sync.WaitGroup
-	defer keeping.Wait()
-	keeping.Go(func() { w.standby.keep(ctx) })
 	for w.awaitRound(ctx) {
 		began := time.Now()
 		roundCtx, end := context.WithCancel(ctx)
@@ -170,6 +166,5 @@ func (w *Workspace) SyncWatched(ctx context.Context, watch *Watch) (s Synced, er
 	err = watched.sync(ctx, &s, false)
 	s.Warnings = append(s.Warnings, watch.takeWarnings()...)
 	w.keepUnreported(s)
-	watch.standby.wish(w.Guest)
 	return s, err
 }

@@ -17,6 +17,7 @@ import (
 
 func (b *bench) workspace(ctx context.Context) {
 	b.largeFile()
+	b.editAndRun()
 	sizes := []int{5_000, 50_000}
 	if b.nested {
 		sizes = sizes[:1]
@@ -28,6 +29,22 @@ func (b *bench) workspace(ctx context.Context) {
 		b.shell(project, "sandbox rm -f tar; sandbox up copy --sync watch")
 		b.hotReload(fmt.Sprintf("From an edit to a watcher with `--sync watch`, among %d files", files), "copy", project, wire.Workspace)
 	}
+}
+
+// editAndRun times the commands of a day's work, with a second's rest before each.
+func (b *bench) editAndRun() {
+	project := b.project(200)
+	b.shell(project, "sandbox up edited")
+	rested := func(script string) measure {
+		return func() time.Duration {
+			time.Sleep(time.Second)
+			return b.shell(project, script)
+		}
+	}
+	took := medians(b.scaled(15), rested("sandbox exec edited -- true"), rested("echo $$ >edit; sandbox exec edited -- true"), rested("sandbox diff -n edited"))
+	b.ratio("`exec -- true` after an edit, among 200 files", took[1], "without one", took[0], 2.5)
+	b.ratio("`diff` there", took[2], "the same", took[0], 2)
+	b.shell(project, "sandbox rm -f edited")
 }
 
 func (b *bench) shell(dir, script string) time.Duration {

@@ -119,7 +119,7 @@ var scenes = []scene{
 	{services: of(wire.Get.Name), trigger: cli("cp", ":dir/.", "../out"), given: of("out"), more: archives},
 	{services: of(wire.Changes.Name), trigger: buildImage, given: of("cache", "build", "home/trust"), more: archives},
 	{services: of(wire.Push.Name), trigger: editAndSync, given: of("project/mine"), more: lists},
-	{services: of(wire.StandBy.Name), flags: of("--sync", "watch")},
+	{services: of(wire.StandBy.Name)},
 	{services: of(wire.Survey.Name), trigger: cli("diff"), more: lists},
 	{services: of(wire.Fetch.Name), trigger: cli("apply"), leads: attacks{wire.Survey.Name: surveys("new")}, given: of("project/new")},
 	{services: of(wire.HashFiles.Name), prepare: makeEditedRepository, trigger: cli("exec", "--", "true"), more: lists},
