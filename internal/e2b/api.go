@@ -6,11 +6,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/sandbox/sandbox/internal/spec"
-	"github.com/sandbox/sandbox/internal/wire"
 )
 
 // envdVersion tells the SDKs which of their features the guest has.
@@ -136,37 +134,4 @@ func (s *server) setTimeout(r *rental, t *timeoutRequest) (none, error) {
 		}
 		return s.update(r, func(now *record) { now.Ends = time.Now().Add(timeout) })
 	})
-}
-
-type sample struct {
-	wire.Metrics
-	Time     time.Time `json:"timestamp"`
-	UnixTime int64     `json:"timestampUnix"`
-}
-
-// metrics returns the present alone. No history is kept.
-func (s *server) metrics(request *http.Request, _ *none) ([]sample, error) {
-	// A client that asks up to its own present is a little behind.
-	const lag = 5
-	r, now := s.find(request.PathValue("id")), sample{UnixTime: time.Now().Unix()}
-	if r == nil {
-		return nil, errGone(http.StatusNotFound, request.PathValue("id"))
-	}
-	start, _ := strconv.ParseInt(request.FormValue("start"), 10, 64)
-	if end, _ := strconv.ParseInt(request.FormValue("end"), 10, 64); end != 0 && end > now.UnixTime-lag {
-		now.UnixTime = min(now.UnixTime, end)
-	} else if end != 0 {
-		return []sample{}, nil
-	}
-	if now.Time = time.Unix(now.UnixTime, 0).UTC(); s.read(r).Phase != running || start > now.UnixTime {
-		return []sample{}, nil
-	}
-	client := http.Client{Transport: r.transport, Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	reply, err := client.Get("http://" + guestAddress(wire.EnvdPort) + "/metrics")
-	if err != nil {
-		return nil, err
-	}
-	defer reply.Body.Close()
-	err = json.NewDecoder(io.LimitReader(reply.Body, maxBody)).Decode(&now.Metrics)
-	return []sample{now}, err
 }

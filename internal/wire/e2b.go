@@ -13,8 +13,9 @@ const InterpreterPort = 49999
 // E2BUser is whom they act as unless they name another. It shares the UID of User.
 const E2BUser = "user"
 
-// Metrics is that server's answer at /metrics. The sizes are bytes.
+// Metrics is one sample of those that the server lists at /metrics, where the last is of the present. The sizes are bytes.
 type Metrics struct {
+	UnixTime   int64   `json:"timestampUnix"`
 	CPUs       int     `json:"cpuCount"`
 	CPUPercent float64 `json:"cpuUsedPct"`
 	RAM        int64   `json:"memTotal"`

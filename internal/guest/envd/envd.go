@@ -61,18 +61,20 @@ type Server struct {
 	mu       sync.Mutex
 	commands []*command
 	watchers map[string]*watcher
+	samples  []wire.Metrics
 }
 
-// New returns a Server with nothing running.
+// New returns a Server that has no command, and records metrics from now on.
 func New(machine Machine) *Server {
 	s := &Server{machine: machine, mux: http.NewServeMux(), watchers: map[string]*watcher{}}
 	s.mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
-	s.mux.HandleFunc("GET /metrics", serveMetrics)
+	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
 	s.mux.HandleFunc("GET /files", s.download)
 	s.mux.HandleFunc("POST /files", s.upload)
 	s.offerProcesses()
 	s.offerFiles()
 	s.offerWatches()
+	go s.recordMetrics()
 	return s
 }
 

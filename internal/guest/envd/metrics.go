@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,10 +14,33 @@ import (
 	"github.com/sandbox/sandbox/internal/wire"
 )
 
-func serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	const sample = 100 * time.Millisecond
+const (
+	sampleEvery = 5 * time.Second
+	keptSamples = int(time.Hour / sampleEvery)
+)
+
+// recordMetrics never returns.
+func (s *Server) recordMetrics() {
+	for {
+		latest := measure(sampleEvery)
+		s.mu.Lock()
+		s.samples = append(s.samples[max(0, len(s.samples)+1-keptSamples):], latest)
+		s.mu.Unlock()
+	}
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
+	present := measure(100 * time.Millisecond)
+	s.mu.Lock()
+	all := append(slices.Clone(s.samples), present)
+	s.mu.Unlock()
+	writeJSON(w, http.StatusOK, all)
+}
+
+// measure waits for period, and gives the processors' use during it with the sizes at its end.
+func measure(period time.Duration) wire.Metrics {
 	busyBefore, allBefore := ticks()
-	time.Sleep(sample)
+	time.Sleep(period)
 	busy, all := ticks()
 	ram, _ := os.ReadFile("/proc/meminfo")
 	bytesOf := func(field string) (kib int64) {
@@ -26,11 +50,11 @@ func serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	}
 	var disk unix.Statfs_t
 	_ = unix.Statfs("/", &disk)
-	writeJSON(w, http.StatusOK, wire.Metrics{
-		CPUs: runtime.NumCPU(), CPUPercent: 100 * float64(busy-busyBefore) / float64(max(all-allBefore, 1)),
+	return wire.Metrics{
+		UnixTime: time.Now().Unix(), CPUs: runtime.NumCPU(), CPUPercent: 100 * float64(busy-busyBefore) / float64(max(all-allBefore, 1)),
 		RAM: bytesOf("MemTotal"), RAMUsed: bytesOf("MemTotal") - bytesOf("MemAvailable"), RAMCached: bytesOf("Cached"),
 		Disk: int64(disk.Blocks) * disk.Bsize, DiskUsed: int64(disk.Blocks-disk.Bfree) * disk.Bsize,
-	})
+	}
 }
 
 // ticks returns the processors' time since the boot.
